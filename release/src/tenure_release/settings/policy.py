@@ -1,0 +1,39 @@
+"""release/policy.toml: what a candidate must pass, and how its vote is decided."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from tenure_release.settings.table import Table
+
+
+@dataclass(frozen=True)
+class VoteRules:
+    """The defaults are the Apache Software Foundation's."""
+
+    quorum: int = 3  # binding +1 votes
+    hours: int = 72
+
+    @property
+    def duration(self) -> timedelta:
+        return timedelta(hours=self.hours)
+
+
+@dataclass(frozen=True)
+class Policy:
+    required_cells: tuple[str, ...]
+    max_file_bytes: int
+    vote: VoteRules
+
+
+def load_policy(path: Path) -> Policy:
+    policy = Table.load(path, {"required-cells", "max-file-mib", "vote"})
+    vote = policy.table("vote", {"quorum", "hours"})
+    return Policy(
+        required_cells=policy.texts("required-cells"),
+        max_file_bytes=policy.number("max-file-mib", least=1, most=2**16) * 2**20,
+        vote=VoteRules(
+            quorum=vote.number("quorum", least=1, most=1000),
+            hours=vote.number("hours", least=0, most=24 * 365),
+        ),
+    )

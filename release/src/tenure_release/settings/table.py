@@ -1,0 +1,140 @@
+"""Strict reading of a TOML file: every error names the file and the key."""
+
+import codecs
+import re
+import tomllib
+from collections.abc import Collection
+from pathlib import Path, PurePosixPath
+from typing import Any, Self
+
+from tenure_release.errors import BadInput, suggest
+
+SCHEMA = 1
+MAX_BYTES = 2**20
+_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise BadInput(f"{path} is larger than 1 MiB, the limit for a settings file")
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return tomllib.loads(raw.decode("utf-16" if utf16 else "utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}: line {line} is not UTF-8", tip="Save the file as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    except (RecursionError, ValueError):
+        raise BadInput(f"{path} holds a value too deep or too long to read") from None
+
+
+class Table:
+    """A TOML table with known keys. A getter without a default requires its key."""
+
+    def __init__(self, values: dict[str, Any], where: str, keys: Collection[str]) -> None:
+        self._values = values
+        self.where = where
+        for key in values:
+            if key not in keys:
+                raise self.error(f"unknown setting {key!r}", tip=suggest(key, keys))
+
+    @classmethod
+    def load(cls, path: Path, keys: Collection[str]) -> Self:
+        """Read a settings file. One without `schema` has the first format."""
+        values = read_toml(path)
+        schema = values.pop("schema", 1)
+        if schema != SCHEMA:
+            raise BadInput(
+                f"{path} has schema {schema!r}, and this tenure-release reads schema {SCHEMA}",
+                tip="Upgrade tenure-release, or correct the `schema` line.",
+            )
+        return cls(values, str(path), keys)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._values
+
+    def error(self, problem: str, *, tip: str = "") -> BadInput:
+        return BadInput(f"{self.where}: {problem}", tip=tip)
+
+    def text(self, key: str, default: str | None = None) -> str:
+        value: str = self._get(key, str, "text in quotes", default)
+        return value
+
+    def name(self, key: str) -> str:
+        """Text that is safe in a file name and on a command line."""
+        value = self.text(key)
+        if not _NAME.fullmatch(value):
+            raise self.error(
+                f"{key} must be up to 64 lower-case letters, digits, '-' and '_', not {value!r}"
+            )
+        return value
+
+    def choice(self, key: str, choices: Collection[str]) -> str:
+        value = self.text(key)
+        if value not in choices:
+            raise self.error(f"{key} cannot be {value!r}", tip=suggest(value, choices))
+        return value
+
+    def flag(self, key: str) -> bool:
+        value: bool = self._get(key, bool, "true or false, without quotes", None)
+        return value
+
+    def number(self, key: str, default: int | None = None, *, least: int, most: int) -> int:
+        value: int = self._get(key, int, "a whole number", default)
+        if not least <= value <= most:
+            raise self.error(f"{key} must be from {least} to {most}, not {value}")
+        return value
+
+    def texts(self, key: str, default: tuple[str, ...] | None = None) -> tuple[str, ...]:
+        return self._list(key, str, "a list of quoted texts", default)
+
+    def numbers(self, key: str, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
+        return self._list(key, int, "a list of whole numbers", default)
+
+    def path(self, key: str, root: Path) -> PurePosixPath:
+        """A path that exists in the project at `root`, relative to it."""
+        return self._inside(key, self.text(key), root)
+
+    def paths(self, key: str, root: Path) -> tuple[PurePosixPath, ...]:
+        return tuple(self._inside(key, text, root) for text in self.texts(key, ()))
+
+    def table(self, key: str, keys: Collection[str]) -> "Table":
+        return Table(self._get(key, dict, f"a [{key}] table", None), f"{self.where}: [{key}]", keys)
+
+    def tables(self, key: str, keys: Collection[str]) -> list["Table"]:
+        entries = self._list(key, dict, f"a list of [[{key}]] tables", ())
+        return [
+            Table(entry, f"{self.where}: [[{key}]] number {position}", keys)
+            for position, entry in enumerate(entries, 1)
+        ]
+
+    def _inside(self, key: str, text: str, root: Path) -> PurePosixPath:
+        path = PurePosixPath(text)
+        if path.is_absolute() or ".." in path.parts or not (root / path).exists():
+            raise self.error(
+                f"{key} names {text!r}, which is not in the project",
+                tip="Give a path relative to the project's top folder.",
+            )
+        return path
+
+    def _get(self, key: str, kind: type, expected: str, default: Any) -> Any:
+        if key not in self._values:
+            if default is None:
+                raise self.error(f"{key} is missing", tip=f"Add it, as {expected}.")
+            return default
+        value = self._values[key]
+        if type(value) is not kind:  # not isinstance: true is no number
+            raise self.error(f"{key} must be {expected}, not {value!r}")
+        return value
+
+    def _list(self, key: str, kind: type, expected: str, default: Any) -> tuple[Any, ...]:
+        items = self._get(key, list, expected, default)
+        if any(type(item) is not kind for item in items):
+            raise self.error(f"{key} must be {expected}, not {items!r}")
+        return tuple(items)
