@@ -1,0 +1,116 @@
+"""One mail as plain values. However broken it is, parsing it does not raise."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.errors import MessageError
+from email.header import decode_header
+from email.parser import BytesHeaderParser
+from email.utils import getaddresses, parsedate_to_datetime
+
+from tenure_release.tally.body import Unreadable, decode, read_body
+
+MAX_HEADER_BYTES = 2**20
+MAX_FIELD_CHARS = 2000  # of a subject or an address list; the rest is not read
+
+_ID = re.compile(r"<[^<>\s]+>")
+_PIPERMAIL = re.compile(r"^(\S+) at (\S+)(?= \(|$)")
+_VIA = re.compile(r" \(?via ")
+
+
+@dataclass(frozen=True, eq=False)
+class Mail:
+    id: str
+    parents: tuple[str, ...]  # the ids that it answers, nearest first
+    sender: str  # the author's address in lower case, or "" if that cannot be told
+    subject: str
+    date: datetime | None
+    text: str
+    defect: str  # why the text could not be read, if so
+
+
+def parse_mail(source: bytes, fallback_id: str) -> Mail:
+    headers = _headers(source)
+    try:
+        text, defect = read_body(source), ""
+    except Unreadable as error:
+        text, defect = "", str(error)
+    own_ids = _ids(headers.get("message-id", ""))
+    ancestors = _ids(headers.get("references", "")) + _ids(headers.get("in-reply-to", ""))
+    return Mail(
+        id=own_ids[0] if own_ids else fallback_id,
+        parents=tuple(reversed(ancestors)),
+        sender=_author(headers),
+        subject=_words(headers.get("subject", "")),
+        date=_date(headers.get("date", "")),
+        text=text,
+        defect=defect,
+    )
+
+
+def _headers(source: bytes) -> dict[str, str]:
+    """The first value of each header, unfolded, by its name in lower case."""
+    block = source[:MAX_HEADER_BYTES].partition(b"\n\n")[0]
+    headers: dict[str, str] = {}
+    for name, value in BytesHeaderParser().parsebytes(block).raw_items():
+        text = decode(value.encode("ascii", "surrogateescape"))
+        headers.setdefault(name.lower(), " ".join(text.split()))
+    return headers
+
+
+def _ids(value: str) -> list[str]:
+    return _ID.findall(value) or _ID.findall(f"<{value}>")
+
+
+def _words(value: str) -> str:
+    """A header's text, with its =?charset?...?= words decoded."""
+    value = value[:MAX_FIELD_CHARS]
+    try:
+        pieces = decode_header(value)
+    except (MessageError, ValueError):
+        return value
+    text = "".join(
+        piece if isinstance(piece, str) else decode(piece, charset or "raw-unicode-escape")
+        for piece, charset in pieces
+    )
+    return " ".join(text.split())
+
+
+def _date(value: str) -> datetime | None:
+    try:
+        date = parsedate_to_datetime(value)
+        return date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
+    except (ValueError, OverflowError, IndexError):
+        return None
+
+
+def _author(headers: dict[str, str]) -> str:
+    senders = _addresses(headers, "from")
+    if len(senders) != 1:
+        return ""
+    [(address, name)] = senders.items()
+    recipients = _addresses(headers, "to") | _addresses(headers, "cc")
+    via = _VIA.search(name)
+    if not via or (recipients and address not in recipients and "list-id" not in headers):
+        return address
+
+    # The list put its own address in From, and the author's in one of these.
+    for header in ("x-original-from", "x-original-sender", "reply-to", "cc"):
+        found = _addresses(headers, header)
+        found.pop(address, None)
+        if header == "cc" or len(found) > 1:
+            author = name[: via.start()].strip("'")
+            found = {other: label for other, label in found.items() if label == author}
+        if len(found) == 1:
+            return next(iter(found))
+    return ""
+
+
+def _addresses(headers: dict[str, str], header: str) -> dict[str, str]:
+    """Each address in a header, with the name beside it."""
+    value = _PIPERMAIL.sub(r"\1@\2", headers.get(header, "")[:MAX_FIELD_CHARS])
+    try:
+        pairs = getaddresses([value])
+    except RecursionError:
+        return {}
+    return {address.lower(): _words(name) for name, address in pairs if "@" in address}

@@ -1,0 +1,93 @@
+"""The count, as values, as JSON and as text."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+SCHEMA = 1
+MAX_SHOWN_CHARS = 200
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    OPEN = "open"
+    CANCELLED = "cancelled"
+    NEEDS_REVIEW = "needs-review"
+
+
+@dataclass(frozen=True)
+class Ballot:
+    voter: str  # the roster's id, or the address of someone who is not on it
+    vote: int
+    binding: bool
+    message_id: str
+    line: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A mail that was not counted, and that a person should read."""
+
+    voter: str | None  # None if its author cannot be told
+    binding: bool
+    message_id: str
+    line: str
+    reason: str
+    may_cancel: bool
+
+
+@dataclass(frozen=True)
+class Tally:
+    outcome: Outcome
+    reason: str
+    subject: str  # this and the next two are the call's
+    message_id: str
+    opened: datetime
+    ballots: tuple[Ballot, ...]
+    review: tuple[Doubt, ...]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "outcome": self.outcome.value,
+            "reason": self.reason,
+            "call": {
+                "subject": self.subject,
+                "message_id": self.message_id,
+                "date": self.opened.isoformat(),
+            },
+            "ballots": [asdict(ballot) for ballot in self.ballots],
+            "review": [asdict(doubt) for doubt in self.review],
+        }
+
+    def describe(self) -> str:
+        lines = [self.subject, f"Called {self.opened:%Y-%m-%d %H:%M %Z} in {self.message_id}", ""]
+        lines.append("Ballots:" if self.ballots else "No ballots.")
+        for ballot in self.ballots:
+            vote = f"{ballot.vote:+}" if ballot.vote else " 0"
+            lines += [f"  {vote} {_sender(ballot)}", f"     | {ballot.line}"]
+        if self.review:
+            lines += ["", "For review, not counted (a later clear ballot settles a sender's mail):"]
+        for doubt in self.review:
+            lines.append(f"   ? {_sender(doubt)}: {doubt.reason}")
+            if doubt.line:
+                lines.append(f"     | {doubt.line}")
+        lines += ["", f"Outcome: {self.outcome} ({self.reason})"]
+        return "\n".join(map(printable, lines))
+
+
+def shorten(line: str) -> str:
+    return line if len(line) <= MAX_SHOWN_CHARS else f"{line[: MAX_SHOWN_CHARS - 3]}..."
+
+
+def printable(text: str) -> str:
+    """Text from a mail, with what could steer a terminal written as escapes."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _sender(mail: Ballot | Doubt) -> str:
+    if mail.voter is None:
+        return f"unknown sender in {mail.message_id}"
+    return f"{mail.voter} ({'binding' if mail.binding else 'non-binding'}) in {mail.message_id}"
