@@ -1,0 +1,57 @@
+# Builds one variant: the tenure package, or with TENURE_CUDA_MAJOR a CUDA plugin.
+# scikit-build-core drives it, from pyproject.toml or packaging/VARIANT/pyproject.toml.
+cmake_minimum_required(VERSION 3.26)
+
+cmake_host_system_information(RESULT machine QUERY OS_PLATFORM)
+if(NOT CMAKE_HOST_LINUX OR NOT machine STREQUAL "x86_64")
+  message(FATAL_ERROR "Tenure needs x86-64 Linux, and this is ${machine} ${CMAKE_HOST_SYSTEM_NAME}.")
+endif()
+
+project(tenure LANGUAGES C)
+
+set(TENURE_CUDA_MAJOR "" CACHE STRING "Build the plugin for this CUDA major, not the library")
+option(TENURE_WERROR "Treat warnings as errors, as the pinned compiler can afford to" OFF)
+
+if(NOT SKBUILD_SABI_COMPONENT)
+  message(FATAL_ERROR "Tenure needs CPython 3.11 or later with the GIL, and is built with pip.")
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
+add_compile_definitions(_GNU_SOURCE=1)
+add_compile_options(-Wall -Wextra $<$<BOOL:${TENURE_WERROR}>:-Werror>)
+
+# The same source gives the same bytes: no build paths, and no need for the system's strip.
+add_compile_options("-ffile-prefix-map=${CMAKE_SOURCE_DIR}=." "-ffile-prefix-map=${CMAKE_BINARY_DIR}=.")
+add_link_options($<$<CONFIG:Release>:-s> LINKER:-z,noexecstack)
+
+function(add_extension name package)
+  Python_add_library(${name} MODULE WITH_SOABI USE_SABI 3.11 ${ARGN})
+  install(TARGETS ${name} DESTINATION ${package})
+endfunction()
+
+# Finds a file of an installed build requirement without importing it.
+function(find_in_distribution variable distribution filename)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c [[
+import importlib.metadata, sys
+print(next(f.locate() for f in importlib.metadata.files(sys.argv[1]) if f.name == sys.argv[2]))
+]] ${distribution} ${filename}
+    OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed ERROR_QUIET)
+  if(failed)
+    message(FATAL_ERROR "${filename} is missing: install the build requirement ${distribution}.")
+  endif()
+  cmake_path(GET path PARENT_PATH folder)
+  set(${variable} "${path}" PARENT_SCOPE)
+  set(${variable}_folder "${folder}" PARENT_SCOPE)
+endfunction()
+
+if(TENURE_CUDA_MAJOR)
+  add_subdirectory(src/native/cuda)
+else()
+  add_subdirectory(src/native/core)
+  add_subdirectory(src/native/blas)
+endif()
