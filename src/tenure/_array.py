@@ -1,0 +1,272 @@
+"""`Array`: a revocable handle over memory that it shares with its views and exports.
+
+The memory belongs to an ndarray or a DeviceData. Every view, export and running operation holds
+a reference to that owner, and revoking a handle only drops the handle's own. So memory is freed
+exactly when its last user is gone.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from tenure._blocks import managed
+from tenure._device_data import DeviceData
+from tenure._errors import DisposedError, InvalidType, InvalidValue
+from tenure._frames import Line, calling_line
+from tenure._places import CPU, gpu_at
+from tenure._scope import Scope, join_scope
+
+Data = NDArray[Any] | DeviceData
+
+
+class Array(NDArrayOperatorsMixin):
+    """A handle to an array, revoked when its scope ends. Make one with `tn.array`, `tn.zeros`...
+
+    Indexing, operators, ufuncs and NumPy's functions work on it, and each array that they return
+    is a new handle in the current scope.
+    """
+
+    # No buffer protocol and no __array_interface__: their users can keep a bare pointer.
+    __slots__ = ("__weakref__", "_data", "_freed", "_made", "_scope")
+
+    _data: Data | None
+    _made: Line
+    _freed: Line
+    _scope: Scope | None
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        raise InvalidType("make an Array with tn.array, tn.empty, tn.zeros, tn.ones or tn.full")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._live().shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._live().dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._live().size
+
+    @property
+    def nbytes(self) -> int:
+        return self._live().nbytes
+
+    @property
+    def device(self) -> str:
+        return _place_of(self._live())
+
+    @property
+    def disposed(self) -> bool:
+        return self._data is None
+
+    def keep(self) -> Self:
+        """Move to the scope around the one that owns this array, and return it. Never copies."""
+        self._live()
+        if owner := self._scope:
+            owner._discard(self)
+            self._scope = join_scope(self, outside=owner)
+        return self
+
+    def detach(self) -> Self:
+        """Leave all scopes, and return this array. It is then freed like any Python object."""
+        self._live()
+        self._leave_scope()
+        return self
+
+    def dispose(self) -> None:
+        """Revoke this handle now. Its views and exports stay valid. Harmless if done twice."""
+        self._revoke(calling_line())
+
+    def numpy(self) -> NDArray[Any]:
+        """Return a NumPy view, which keeps the memory for as long as it or its views live."""
+        return self._host().view()
+
+    @managed
+    def to(self, device: str) -> "Array":
+        """Return a new handle on `device`: a copy, or a view if this array is already there."""
+        gpu = gpu_at(device)
+        data = self._live()
+        if _place_of(data) == device:
+            return handle(data)
+        host = _on_host(data)
+        return handle(DeviceData.from_host(gpu, host) if gpu else host)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.numpy(), dtype, copy=copy)
+
+    @managed
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return _forward(getattr(ufunc, method), inputs, kwargs)
+
+    @managed
+    def __array_function__(
+        self,
+        function: Callable[..., Any],
+        types: Collection[type],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+    ) -> Any:
+        return _forward(function, args, kwargs)
+
+    @managed
+    def __getitem__(self, key: Any) -> Any:
+        return wrap(self._host()[unwrap(key)])
+
+    @managed
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._host()[unwrap(key)] = unwrap(value)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise InvalidType("a 0-dimensional Array has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    @managed
+    def __bool__(self) -> bool:
+        return bool(self._host())
+
+    @managed
+    def __int__(self) -> int:
+        return int(self._host())
+
+    @managed
+    def __float__(self) -> float:
+        return float(self._host())
+
+    @managed
+    def __complex__(self) -> complex:
+        return complex(self._host())
+
+    @managed
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial(array, device=self.device), (_on_host(self._live()),)
+
+    def __repr__(self) -> str:
+        data = self._data
+        if data is None:
+            return f"<Array made at {self._made}, freed at {self._freed}>"
+        if isinstance(data, DeviceData):
+            return f"<Array of shape {data.shape} and dtype {data.dtype} on {data.gpu.place}>"
+        return f"A{repr(data)[1:]}"
+
+    def _live(self) -> Data:
+        data = self._data
+        if data is None:
+            raise DisposedError(
+                f"this Array was made at {self._made} and freed at {self._freed}.\n"
+                "To use an Array after its scope ends, call keep() on it inside."
+            )
+        return data
+
+    def _host(self) -> NDArray[Any]:
+        data = self._live()
+        if isinstance(data, DeviceData):
+            place = data.gpu.place
+            del data  # a kept traceback would hold it
+            raise InvalidType(
+                f"this Array is on {place}, and the operation needs it on the host.\n"
+                'Copy it there with .to("cpu").'
+            )
+        return data
+
+    def _leave_scope(self) -> None:
+        if owner := self._scope:
+            owner._discard(self)
+            self._scope = None
+
+    def _revoke(self, line: Line) -> None:
+        if self._data is not None:
+            self._freed = line  # first: another thread reads it as soon as the data is gone
+            self._data = None
+            self._leave_scope()
+
+
+def handle(data: Data) -> Array:
+    """A new Array over `data`, in the current scope."""
+    new = object.__new__(Array)
+    new._data = data
+    new._made = calling_line()
+    new._scope = None  # another thread may revoke it as soon as it has joined
+    new._scope = join_scope(new)
+    return new
+
+
+def unwrap(value: Any) -> Any:
+    """Replace each Array in an argument with its ndarray."""
+    if isinstance(value, Array):
+        return value._host()
+    if isinstance(value, tuple):
+        return tuple(map(unwrap, value))
+    if isinstance(value, list | deque):
+        return list(map(unwrap, value))
+    return value
+
+
+def wrap(result: Any) -> Any:
+    """Make a handle of each plain ndarray in a result. Scalars and subclasses stay as they are."""
+    if type(result) is np.ndarray:
+        return result if result.dtype.hasobject else handle(result)
+    if type(result) in (tuple, list):
+        return type(result)(map(wrap, result))
+    if isinstance(result, tuple) and hasattr(result, "_make"):  # such as np.linalg.svd's
+        return result._make(map(wrap, result))
+    return result
+
+
+def check_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
+        raise InvalidValue(
+            f"an Array cannot have dtype {dtype}: its items point to memory elsewhere.\n"
+            "Use numbers, fixed-width strings, or a plain NumPy array."
+        )
+
+
+@managed
+def array(data: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """Copy `data` into a new Array. `device` defaults to where `data` is."""
+    source = data._live() if isinstance(data, Array) else data
+    if device is None:
+        device = _place_of(source)
+    gpu = gpu_at(device)
+    moves = gpu is not None or isinstance(source, DeviceData)  # and so is copied anyway
+    host = np.array(_on_host(source), dtype, copy=None if moves else True)
+    check_dtype(host.dtype)
+    return handle(DeviceData.from_host(gpu, host) if gpu else host)
+
+
+def _place_of(data: object) -> str:
+    return data.gpu.place if isinstance(data, DeviceData) else CPU
+
+
+def _on_host(data: Any) -> Any:
+    return data.to_host() if isinstance(data, DeviceData) else data
+
+
+def _forward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
+    result = function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
+    out = kwargs.get("out")
+    if out is None:
+        return wrap(result)
+    if not isinstance(out, tuple):
+        return out
+    if len(out) == 1:
+        return out[0]
+    return tuple(map(_given_or_wrapped, out, result))
+
+
+def _given_or_wrapped(given: Any, result: Any) -> Any:
+    return wrap(result) if given is None else given

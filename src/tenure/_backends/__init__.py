@@ -1,0 +1,1 @@
+"""Native code beyond the core, loaded on first use."""

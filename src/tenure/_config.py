@@ -1,0 +1,32 @@
+"""What this installation was built with, and what it finds on this machine."""
+
+import platform
+
+import numpy as np
+
+from tenure import _core
+from tenure._backends.gpu import runtime, version_text
+from tenure._errors import TenureError
+
+
+def show_config() -> None:
+    """Print the build and the back ends, or why a GPU cannot be used."""
+    from tenure import _blas
+
+    rows = {
+        "tenure": f"{_core.VERSION}, compiled by {_core.COMPILER}",
+        "python": f"{platform.python_version()}, NumPy {np.__version__}",
+        "blas": _blas.config(),
+    }
+    try:
+        cuda = runtime()
+        rows["cuda"] = (
+            f"tenure-{cuda.variant}, built with CUDA {version_text(cuda.driver.CUDA_VERSION)} "
+            f"for {cuda.driver.ARCHITECTURES}"
+        )
+        rows["driver"] = f"supports CUDA {version_text(cuda.version)}"
+        rows |= {f"cuda:{ordinal}": cuda.describe(ordinal) for ordinal in range(cuda.count)}
+    except TenureError as error:
+        rows["cuda"] = f"not usable: {error}"
+    for name, text in rows.items():
+        print(f"{name:<8}" + text.replace("\n", "\n" + " " * 8))

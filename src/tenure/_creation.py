@@ -1,0 +1,82 @@
+"""Arrays from a shape."""
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tenure._array import Array, check_dtype, handle
+from tenure._backends.gpu import Gpu
+from tenure._blocks import managed
+from tenure._device_data import DeviceData
+from tenure._errors import InvalidType, InvalidValue
+from tenure._places import gpu_at
+from tenure._sizes import MAX_SIZE
+
+Shape = SupportsIndex | Iterable[SupportsIndex]
+
+_MAX_DIMENSIONS = 64  # NumPy's
+
+
+@managed
+def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """Return an Array whose contents are whatever its memory held."""
+    shape, dtype = _layout(shape, dtype)
+    gpu = _gpu(device)
+    return handle(DeviceData(gpu, shape, dtype) if gpu else np.empty(shape, dtype))
+
+
+@managed
+def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """Return an Array of zeros."""
+    shape, dtype = _layout(shape, dtype)
+    if gpu := _gpu(device):
+        return handle(DeviceData.filled(gpu, shape, np.zeros((), dtype)))
+    return handle(np.zeros(shape, dtype))
+
+
+def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """Return an Array of ones."""
+    return full(shape, 1, np.dtype(dtype), device=device)
+
+
+@managed
+def full(
+    shape: Shape,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """Return an Array filled with `fill_value`, whose type is the default `dtype`."""
+    shape, dtype = _layout(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
+    if gpu := _gpu(device):
+        values = np.full(np.shape(fill_value), fill_value, dtype)
+        return handle(DeviceData.filled(gpu, shape, values))
+    return handle(np.full(shape, fill_value, dtype))
+
+
+def _gpu(device: str | None) -> Gpu | None:
+    return None if device is None else gpu_at(device)
+
+
+def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """Check a shape and a dtype alike for every device, and settle them as NumPy would."""
+    try:
+        lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    except TypeError:
+        raise InvalidType(f"a shape is a whole number or a tuple of them, not {shape!r}") from None
+    given = np.dtype(dtype)
+    check_dtype(given)
+    lengths += given.shape
+    item = np.dtype((given.base, 1)) if given.kind in "SU" and not given.itemsize else given.base
+    if len(lengths) > _MAX_DIMENSIONS:
+        raise InvalidValue(f"an Array has at most {_MAX_DIMENSIONS} dimensions, not {len(lengths)}")
+    if any(length < 0 for length in lengths):
+        raise InvalidValue(f"the shape {lengths} has a negative length")
+    if math.prod(filter(None, lengths)) * max(item.itemsize, 1) > MAX_SIZE:
+        raise InvalidValue(f"an array of shape {lengths} and dtype {item} would pass 8 EiB")
+    return lengths, item
