@@ -28,7 +28,7 @@ void tn_ledger_release(tn_account *account)
 
 const tn_account *tn_ledger_exceeded(const tn_account *account, size_t size)
 {
-    while (account && size <= account->limit - account->live) {
+    while (account && (account->closed || size <= account->limit - account->live)) {
         account = account->parent;
     }
     return account;
@@ -40,7 +40,7 @@ void tn_ledger_charge(tn_account *account, size_t size)
     for (; account; account = account->parent) {
         account->blocks++;
         account->live += size;
-        if (account->live > account->peak) {
+        if (account->live > account->peak && !account->closed) {
             account->peak = account->live;
         }
     }

@@ -5,6 +5,8 @@
 
 #include "source.h"
 
+#include <stdbool.h>
+
 typedef struct tn_account tn_account;
 
 struct tn_account {
@@ -12,9 +14,10 @@ struct tn_account {
     tn_account *parent;
     uint64_t id;       /* never reused, unlike the address */
     size_t references; /* from its owners, its children and its allocations */
-    size_t limit;      /* SIZE_MAX for a root, and for a budget that has ended */
+    size_t limit;      /* SIZE_MAX for a root */
     size_t live, peak; /* requested bytes, those of its children included */
     size_t blocks;
+    bool closed; /* a budget that has ended: its limit is lifted, and its peak is final */
 };
 
 /* Returns an account with one reference, or NULL without memory. A root has no parent. */

@@ -76,7 +76,7 @@ tn_account *tn_budget_open(tn_account *parent, size_t limit)
 void tn_budget_close(tn_account *account)
 {
     lock();
-    account->limit = SIZE_MAX;
+    account->closed = true;
     unlock();
 }
 

@@ -5,8 +5,6 @@
 
 #include "ledger.h"
 
-#include <stdbool.h>
-
 /* Why an allocation failed. */
 typedef struct {
     size_t size;
