@@ -1,0 +1,33 @@
+"""Chooses the places that the library's tests run on.
+
+A test that does not apply is deselected, never skipped: the matrix fails a cell with a skip.
+"""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--place", action="append", help="cpu (the default) or cuda:N; repeatable")
+
+
+def places(config):
+    return config.getoption("--place") or ["cpu"]
+
+
+def pytest_generate_tests(metafunc):
+    """`place` is each chosen place, and `gpu` each chosen GPU."""
+    chosen = places(metafunc.config)
+    if "place" in metafunc.fixturenames:
+        metafunc.parametrize("place", chosen)
+    if "gpu" in metafunc.fixturenames:
+        metafunc.parametrize("gpu", [place for place in chosen if place != "cpu"] or [None])
+
+
+def pytest_collection_modifyitems(config, items):
+    chosen = places(config)
+
+    def applies(item):
+        if "gpu" in item.fixturenames or item.get_closest_marker("simulator"):
+            return chosen != ["cpu"]
+        return "place" in item.fixturenames or "cpu" in chosen
+
+    config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
+    items[:] = filter(applies, items)

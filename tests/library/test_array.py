@@ -1,0 +1,119 @@
+from collections import deque
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import ledger
+
+EXPRESSIONS = [
+    lambda a: a * 2 + 1,
+    lambda a: 1 / (a + 1),
+    lambda a: np.ones(3) - a,
+    lambda a: a @ np.transpose(a),
+    lambda a: a > 2,
+    lambda a: a[1],
+    lambda a: a[a > 2],
+    lambda a: a[:, np.argsort(-a[0])],
+    np.sqrt,
+    np.add.accumulate,
+    lambda a: np.sum(a, axis=0, where=a > 1),
+    lambda a: np.block([[a], [a]]),
+    lambda a: np.concatenate(deque([a, a])),
+    lambda a: np.linalg.svd(a).S,
+    lambda a: np.split(a, 2)[1],
+    lambda a: divmod(a, 4)[1],
+    lambda a: np.zeros(2, like=a),
+    lambda a: next(iter(a)),
+]
+
+
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_result_is_numpys_in_a_handle_of_the_current_scope(expression):
+    plain = np.arange(6.0).reshape(2, 3)
+    array = tn.array(plain)
+    with tn.scope():
+        result = expression(array)
+        np.testing.assert_array_equal(result.numpy(), expression(plain), strict=True)
+    assert (result.disposed, array.disposed) == (True, False)
+
+
+def test_scalar_results_are_scalars():
+    array = tn.array([1.5, 2.5])
+    assert (type(array[0]), np.sum(array), len(array)) == (np.float64, 4.0, 2)
+    single = tn.array(2.5)
+    assert (float(single), int(single), complex(single), bool(single)) == (2.5, 2, 2.5, True)
+    with pytest.raises(TypeError, match="no length"):
+        iter(single)
+
+
+def test_in_place_and_out_return_what_they_were_given():
+    array = same = tn.ones(3)
+    plain = np.empty(3)
+    array += 1
+    assert array is same
+    assert np.multiply(array, 2, out=array) is same
+    assert np.cumsum(array, out=plain) is plain
+    quotient, remainder = np.divmod(plain, 5, out=(None, array))
+    assert remainder is same
+    assert (list(quotient), list(remainder)) == ([0, 1, 2], [4, 3, 2])
+
+
+def test_views_and_exports_share_memory():
+    array = tn.zeros(4)
+    before = ledger()
+    view, export = array[1:], np.asarray(array)
+    view[0] = 5
+    assert (export[1], ledger()) == (5, before)
+    assert not np.shares_memory(np.array(array), export)
+
+
+def test_export_cannot_reshape_the_handle():
+    array = tn.zeros(4)
+    export = array.numpy()
+    export.resize((2, 2))
+    assert (export.shape, array.shape) == ((2, 2), (4,))
+
+
+def test_results_outside_any_block_are_on_the_ledger():
+    array = tn.ones(100)
+    live = tn.stats().live
+    result, plain = array + 1, np.ones(100)
+    assert tn.stats().live == live + result.nbytes
+    assert np._core.multiarray.get_handler_name(plain) == "default_allocator"
+
+
+def test_disposing_a_handle_leaves_its_views():
+    before = ledger()
+    array = tn.array([1, 2, 3])
+    view = array[1:]
+    array.dispose()
+    array.dispose()
+    assert list(view) == [2, 3]
+    view.dispose()
+    assert ledger() == before
+
+
+@pytest.mark.parametrize(
+    "use",
+    [tn.Array.numpy, tn.Array.keep, tn.Array.detach, tn.array, np.asarray, np.sum, abs, len, bool],
+)
+def test_disposed_handle_raises(use):
+    array = tn.ones(1)
+    array.dispose()
+    with pytest.raises(tn.DisposedError):
+        use(array)
+
+
+def test_handle_offers_no_bare_pointer():
+    array = tn.ones(1)
+    assert not hasattr(array, "__array_interface__")
+    with pytest.raises(TypeError):
+        memoryview(array)
+
+
+def test_repr_shows_the_values_or_the_fate():
+    array = tn.array([1, 2], "i2")
+    assert repr(array) == "Array([1, 2], dtype=int16)"
+    array.dispose()
+    assert "freed at" in repr(array)

@@ -1,0 +1,132 @@
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import MiB, here, ledger
+from tenure._sizes import format_size, parse_size
+
+
+def test_limit_is_exact_and_a_refusal_loses_nothing(place):
+    with tn.budget(1000, device=place) as budget:
+        held = [tn.empty(600, "u1", device=place), tn.empty(400, "u1", device=place)]
+        before = tn.stats(place)
+        with pytest.raises(tn.OutOfMemory):
+            tn.empty(1, "u1", device=place)
+        assert tn.stats(place) == before
+        held.clear()
+        tn.empty(1000, "u1", device=place)
+    assert budget.peak == 1000
+
+
+def test_error_names_the_budget_and_its_figures(place):
+    with tn.budget("4MiB", device=place):
+        held = tn.empty(3 * MiB, "u1", device=place)
+        with pytest.raises(MemoryError) as caught:
+            tn.empty(held.size // 2, "u1", device=place)
+    assert str(caught.value).splitlines()[0] == (
+        f"cannot allocate 1.5 MiB on {place}: the budget of 4 MiB ({here(-5)}) has 3 MiB live."
+    )
+
+
+@pytest.mark.parametrize(("outer", "inner", "named"), [(100, 200, 200), (100, 9000, 100)])
+def test_innermost_exceeded_budget_is_the_one_named(outer, inner, named, place):
+    with (
+        tn.budget(outer, device=place),
+        tn.budget(inner, device=place),
+        pytest.raises(tn.OutOfMemory, match=f"budget of {named} B"),
+    ):
+        tn.empty(100, device=place)
+
+
+def test_only_what_is_allocated_inside_counts(place):
+    outside = tn.empty(1000, device=place)
+    with tn.budget(80, device=place) as budget:
+        outside.dispose()
+        inside = tn.empty(10, device=place)
+    tn.empty(1000, device=place)
+    assert budget.peak == inside.nbytes
+
+
+def test_budget_holds_only_its_own_place(gpu):
+    with tn.budget(8) as host, tn.budget(8000, device=gpu) as device:
+        tn.empty(1000, device=gpu)
+        np.empty(1)
+    assert (host.peak, device.peak) == (8, 8000)
+
+
+@pytest.mark.parametrize("make", [np.empty, np.zeros, lambda n: np.fromiter(iter(range(n)), float)])
+def test_numpys_own_error_gets_one_note(make):
+    with pytest.raises(MemoryError) as caught, tn.scope(), tn.budget("1KiB"), tn.scope():
+        make(1000)
+    (note,) = caught.value.__notes__
+    assert f"the budget of 1 KiB ({here(-3)})" in note
+
+
+def test_unrelated_memory_error_gets_no_note():
+    with tn.budget(8), pytest.raises(MemoryError):
+        np.empty(1000)
+    with pytest.raises(MemoryError) as caught, tn.budget(8):
+        raise MemoryError
+    assert not hasattr(caught.value, "__notes__")
+
+
+def test_resize_is_charged_for_its_growth_alone():
+    with tn.budget(1000) as budget:
+        array = np.empty(600, "u1")
+        array[:] = 7
+        array.resize(1000, refcheck=False)
+        with pytest.raises(MemoryError):
+            array.resize(1001, refcheck=False)
+    assert (budget.peak, array[599]) == (1000, 7)
+
+
+def test_array_can_grow_once_its_budget_has_ended():
+    live, blocks = ledger()
+    with tn.budget(100) as budget:
+        array = np.empty(10)
+    array.resize(1000, refcheck=False)
+    assert (ledger(), budget.peak) == ((live + 8000, blocks + 1), 80)
+
+
+def test_freed_memory_is_cached_reused_and_trimmed(place):
+    tn.trim()
+    tn.empty(4 * MiB, "u1", device=place)
+    cached = tn.stats(place).cached
+    assert cached >= 4 * MiB
+    again = tn.empty(4 * MiB, "u1", device=place)
+    assert tn.stats(place).cached == cached - 4 * MiB
+    again.dispose()
+    assert tn.trim() >= 4 * MiB
+    assert tn.stats(place).cached <= cached - 4 * MiB
+    assert tn.stats(place).peak >= 4 * MiB
+
+
+@pytest.mark.parametrize(
+    ("size", "count"),
+    [
+        (0, 0),
+        (np.int32(7), 7),
+        ("12", 12),
+        ("12 B", 12),
+        ("512MiB", 512 * MiB),
+        ("2 GB", 2 * 10**9),
+        (" 1.5gib ", 1536 * MiB),
+        ("4.35 kB", 4350),
+    ],
+)
+def test_size_is_read_exactly(size, count):
+    assert parse_size(size) == count
+
+
+@pytest.mark.parametrize(
+    "size", [-1, 2**63, "8EiB", "-1MiB", "1 MiBs", "5M", "1,5GB", "1.5", "", 1.5, True, None]
+)
+def test_bad_size_is_refused_by_value(size):
+    with pytest.raises(tn.TenureError, match="size") as caught:
+        tn.budget(size)
+    assert repr(size) in str(caught.value)
+
+
+def test_size_is_written_for_people():
+    sizes = [0, 1023, 1024, 1536 * MiB, 2**64 - 1]
+    assert list(map(format_size, sizes)) == ["0 B", "1023 B", "1 KiB", "1.5 GiB", "16 EiB"]

@@ -1,0 +1,153 @@
+"""What is special to a GPU. The rest of the library's tests run on one too, through --place."""
+
+import ctypes
+import os
+import threading
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import MiB, fail_next, run_python, values
+from tenure._backends.gpu import runtime
+
+ASK_FOR_A_GPU = """
+    try:
+        tn.ones(3, device="cuda:0")
+        print("no error")
+    except tn.TenureError as error:
+        print(type(error).__name__, error)
+"""
+
+
+def test_devices_are_named_as_device_arguments(gpu):
+    assert gpu in tn.cuda.devices()
+    array = tn.array([1, 2, 3])
+    for device in tn.cuda.devices():
+        array = array.to(device)
+        assert array.device == device
+    assert values(array).tolist() == [1, 2, 3]
+
+
+def test_missing_device_lists_the_real_ones(gpu):
+    with pytest.raises(ValueError, match=f"no cuda:99.*{gpu}"):
+        tn.empty(1, device="cuda:99")
+
+
+@pytest.mark.parametrize(
+    "use", [tn.Array.numpy, np.asarray, lambda a: a + tn.ones(1), lambda a: tn.linalg.matmul(a, a)]
+)
+def test_host_operation_says_how_to_move_the_array(use, gpu):
+    with pytest.raises(TypeError, match=rf'on {gpu}(.|\n)*\.to\("cpu"\)'):
+        use(tn.ones(1, device=gpu))
+
+
+def test_calling_threads_context_is_left_as_it_was(gpu):
+    current = ctypes.c_void_p(1)
+
+    def use():
+        values(tn.ones(3, device=gpu))
+        ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(current))
+
+    thread = threading.Thread(target=use)
+    thread.start()
+    thread.join()
+    assert current.value is None
+
+
+def test_full_device_is_reported_with_its_figures(gpu):
+    with pytest.raises(tn.OutOfMemory, match=f"64 TiB on {gpu}: the device has .* free of"):
+        tn.empty(2**46, "u1", device=gpu)
+
+
+def test_forked_child_gets_a_clear_error_and_the_parent_is_unharmed(gpu):
+    output = run_python(f"""
+        import os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        array = tn.full(3, 5, device="{gpu}")
+        if os.fork() == 0:
+            try:
+                array.to("cpu")
+            except tn.TenureError as error:
+                print(error, flush=True)
+            array.dispose()
+            tn.trim()
+            os._exit(0)
+        print(os.wait()[1], array.to("cpu"))
+    """)
+    assert "forked" in output
+    assert output.endswith("0 Array([5, 5, 5])\n")
+
+
+def test_show_config_names_the_plugin_and_the_device(gpu, capsys):
+    tn.show_config()
+    output = capsys.readouterr().out
+    assert f"tenure-{runtime().variant}" in output
+    assert f"\n{gpu} " in output
+
+
+def test_plugin_imports_without_a_driver_and_says_what_is_missing(gpu, tmp_path):
+    (tmp_path / "libcuda.so.1").touch()  # the loader stops here, even where a driver is installed
+    path = f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', tmp_path)}"
+    code = f"\n    import tenure_{runtime().variant}\n    print(tn.cuda.devices()){ASK_FOR_A_GPU}"
+    output = run_python(code, LD_LIBRARY_PATH=path)
+    assert output.startswith("[]\nNoGpu the NVIDIA driver is missing")
+    assert "libcuda.so.1" in output
+
+
+@pytest.mark.simulator
+class TestOnTheSimulator:
+    def test_fresh_memory_is_poisoned(self):
+        tn.trim()
+        assert (values(tn.empty(8 * MiB, "u1", device="cuda:1")) == 0xA5).all()
+
+    def test_empty_pool_serves_the_whole_device_after_any_history(self):
+        for size in (3, 128, 200, 256):
+            assert tn.empty(size * MiB, "u1", device="cuda:1").nbytes == size * MiB
+        tn.trim()
+
+    def test_scalar_fill_is_the_kernels_work(self):
+        fail_next("cuLaunchKernel", 801)
+        with pytest.raises(tn.TenureError, match=r"cannot fill .*CUDA_ERROR_NOT_SUPPORTED"):
+            tn.ones(3, device="cuda:0")
+
+    @pytest.mark.parametrize(
+        ("variable", "value", "expected"),
+        [
+            ("TENURE_SIM_VERSION", "11080", "too old: it supports CUDA 11.8"),
+            ("TENURE_SIM_DEVICES", "0", "no CUDA-capable device"),
+            ("TENURE_SIM_ARCHITECTURE", "35", "has kernels for sm_"),
+            ("TENURE_SIM_ARCHITECTURE", "89", "no error"),  # by the cubin of its major
+            ("TENURE_SIM_ARCHITECTURE", "130", "no error"),  # by the PTX
+        ],
+    )
+    def test_machine_is_served_or_told_why_not(self, variable, value, expected):
+        assert expected in run_python(ASK_FOR_A_GPU, **{variable: value})
+
+    def test_oldest_driver_of_the_major_is_enough(self):
+        version = f"{runtime().variant.removeprefix('cu')}000"
+        assert run_python(ASK_FOR_A_GPU, TENURE_SIM_VERSION=version) == "no error\n"
+
+    def test_no_context_is_left_by_stats_or_by_a_failed_start(self):
+        code = f"""{ASK_FOR_A_GPU}
+    import ctypes
+    tn.stats("cuda:0")
+    flags, active = ctypes.c_uint(), ctypes.c_int(1)
+    state = ctypes.CDLL("libcuda.so.1").cuDevicePrimaryCtxGetState
+    print(state(0, ctypes.byref(flags), ctypes.byref(active)), active.value)"""
+        assert run_python(code, TENURE_SIM_ARCHITECTURE="35").endswith("\n0 0\n")
+
+    def test_dead_context_is_device_lost_and_the_rest_goes_on(self):
+        output = run_python("""
+            import ctypes
+            array = tn.ones(3, device="cuda:0")
+            ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(b"cuCtxSynchronize", 700)
+            for use in tn.cuda.synchronize, lambda: tn.empty(2**23, device="cuda:0"):
+                try:
+                    use()
+                except tn.DeviceLost:
+                    print("lost")
+            array.dispose()
+            print(tn.stats("cuda:0").live, tn.ones(1, device="cuda:1").to("cpu"))
+        """)
+        assert output == "lost\nlost\n0 Array([1.])\n"

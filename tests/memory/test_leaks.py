@@ -1,0 +1,130 @@
+"""Every public operation, and its error path, leaves nothing behind."""
+
+import contextlib
+import io
+import pickle
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import fail_next
+from support.witness import assert_steady
+
+
+def fails(error, function, *args, **kwargs):
+    # Not pytest.raises, whose cycles would hold the arrays.
+    try:
+        function(*args, **kwargs)
+    except error:
+        return
+    raise AssertionError(f"{function} did not raise {error}")
+
+
+def scopes(place):
+    with tn.scope():
+        with tn.scope():
+            kept = tn.ones(300, device=place).keep()
+            tn.ones(300, device=place).detach()
+            revoked = tn.ones(300, device=place)
+        kept.dispose()
+    fails(tn.DisposedError, revoked.to, "cpu")
+
+
+def raise_in_scope(place):
+    with contextlib.suppress(KeyError), tn.scope():
+        raise KeyError(tn.ones(300, device=place))
+
+
+def budgets(place):
+    with tn.budget("1MiB", device=place), tn.budget("8KiB", device=place):
+        held = tn.empty(1000, device=place)
+        fails(tn.OutOfMemory, tn.empty, held.shape, device=place)
+
+
+def numpy_over_budget():
+    with contextlib.suppress(MemoryError), tn.budget(100):
+        np.ones(1000)
+
+
+def plain_numpy():
+    with tn.scope():
+        grown = np.zeros(10)
+        grown.resize(5000, refcheck=False)
+        np.fromiter(iter(range(300)), float)
+        np.sort(grown * 2 + 1)
+
+
+def config():
+    with contextlib.redirect_stdout(io.StringIO()):
+        tn.show_config()
+
+
+ANYWHERE = {
+    "empty": lambda place: tn.empty((10, 30), device=place),
+    "zeros": lambda place: tn.zeros(300, "S3", device=place),
+    "full": lambda place: tn.full((100, 3), [1, 2, 3], device=place),
+    "array": lambda place: tn.array(tn.array([1, 2], device=place), float),
+    "to": lambda place: tn.ones(300).to(place).to("cpu"),
+    "pickle": lambda place: pickle.loads(pickle.dumps(tn.ones(30, device=place))),
+    "stats": tn.stats,
+    "trim": lambda place: (tn.empty(300, device=place).dispose(), tn.trim()),
+    "scopes": scopes,
+    "raise in a scope": raise_in_scope,
+    "budgets": budgets,
+    "more than the place has": lambda place: fails(tn.OutOfMemory, tn.empty, 2**50, device=place),
+    "object dtype": lambda place: fails(ValueError, tn.array, [None], device=place),
+    "bad shape": lambda place: fails(ValueError, tn.zeros, -1, device=place),
+    "bad fill": lambda place: fails(ValueError, tn.full, 3, [1, 2], device=place),
+}
+
+ON_THE_HOST = {
+    "operators": lambda: -(tn.ones(300) * 2 + np.ones(300))[::2],
+    "functions": lambda: np.concatenate(np.split(tn.ones(300), 3)),
+    "export": lambda: memoryview(tn.ones(300).numpy()[5:]),
+    "plain numpy": plain_numpy,
+    "numpy over budget": numpy_over_budget,
+    "mismatched operands": lambda: fails(ValueError, np.add, tn.ones(3), tn.ones(4)),
+    "matmul": lambda: tn.linalg.matmul(tn.ones((2, 8, 8)), np.ones((8, 16), "f")[:, ::2]),
+    "matmul mismatch": lambda: fails(ValueError, tn.linalg.matmul, tn.ones(3), tn.ones(4)),
+    "solve": lambda: tn.linalg.solve(tn.array(np.eye(8)), tn.ones(8)),
+    "solve singular": lambda: fails(ValueError, tn.linalg.solve, tn.ones((8, 8)), tn.ones(8)),
+    "show_config": config,
+}
+
+
+@pytest.mark.parametrize("name", ANYWHERE)
+def test_operation_does_not_leak(name, place):
+    assert_steady(lambda: ANYWHERE[name](place), place)
+
+
+@pytest.mark.parametrize("name", ON_THE_HOST)
+def test_host_operation_does_not_leak(name):
+    assert_steady(ON_THE_HOST[name])
+
+
+def test_device_queries_do_not_leak(gpu):
+    assert_steady(lambda: (tn.cuda.devices(), tn.cuda.synchronize()), gpu)
+
+
+@pytest.mark.simulator
+@pytest.mark.parametrize(
+    "call",
+    [
+        "cuCtxPushCurrent_v2",
+        "cuLaunchKernel",
+        "cuStreamSynchronize",
+        "cuMemcpyHtoD_v2",
+        "cuMemcpyDtoH_v2",
+    ],
+)
+def test_failed_driver_call_does_not_leak(call, gpu):
+    def round_trip():
+        tn.ones(300, device=gpu).to("cpu").to(gpu)
+
+    def fail_once():
+        round_trip()  # fills the cache, so that the failure cannot land on a retried allocation
+        fail_next(call, 801)
+        fails(tn.TenureError, round_trip)
+
+    assert_steady(fail_once, gpu)

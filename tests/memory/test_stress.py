@@ -1,0 +1,112 @@
+"""Seeded churn, with every array's contents checked before it is freed."""
+
+import gc
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import MiB, broken_invariant, ledger, values
+
+THREADS = 4
+
+
+def random_size(rng):
+    return int(2 ** rng.uniform(0, 22.5 if rng.random() < 0.03 else 16))
+
+
+def churn(seed, place, steps, shared):
+    """`shared` passes arrays between threads, so that they are freed far from where they began."""
+    rng = random.Random(seed)
+    held = []
+    for _ in range(steps):
+        action = rng.random()
+        if action < 0.5:
+            mark = rng.choice([0, rng.randrange(256)])
+            size = random_size(rng)
+            with tn.scope():
+                if mark:
+                    array = tn.full(size, mark, np.uint8, device=place)
+                else:
+                    array = tn.zeros(size, np.uint8, device=place)
+                rng.choice([held, shared]).append((array.detach(), mark))
+        elif action < 0.98:
+            try:
+                array, mark = shared.pop() if action < 0.74 else held.pop(rng.randrange(len(held)))
+            except (IndexError, ValueError):
+                continue
+            assert (values(array) == mark).all()
+            array.dispose()
+        else:
+            tn.trim()
+            assert broken_invariant(place) is None
+    shared.extend(held)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_threads_churn_without_corruption(seed, place):
+    gc.collect()
+    before, shared = ledger(place), []
+    with ThreadPoolExecutor(THREADS) as pool:
+        runs = [pool.submit(churn, f"{seed}/{n}", place, 1500, shared) for n in range(THREADS)]
+        for run in runs:
+            run.result()
+    assert all((values(array) == mark).all() for array, mark in shared)
+    assert tn.stats(place).live - before[0] == sum(array.nbytes for array, _ in shared)
+    shared.clear()
+    assert ledger(place) == before
+    assert broken_invariant(place) is None
+
+
+def test_churn_survives_a_collection_at_every_step(place):
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1)
+    try:
+        churn("eager collector", place, 500, [])
+    finally:
+        gc.set_threshold(*thresholds)
+    assert broken_invariant(place) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_budget_refuses_exactly_what_does_not_fit(seed, place):
+    rng, held, limit, peak = random.Random(seed), [], 400_000, 0
+    gc.collect()
+    gc.freeze()  # each refusal collects garbage first
+    with tn.budget(limit, device=place) as budget:
+        for _ in range(1000):
+            if held and rng.random() < 0.4:
+                held.pop(rng.randrange(len(held)))
+                continue
+            size = random_size(rng)
+            wanted = size + sum(array.nbytes for array in held)
+            try:
+                held.append(tn.empty(size, np.uint8, device=place))
+            except tn.OutOfMemory:
+                assert wanted > limit
+            else:
+                assert wanted <= limit
+                peak = max(peak, wanted)
+    gc.unfreeze()
+    assert budget.peak == peak
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_resized_arrays_keep_their_contents(seed):
+    rng = random.Random(seed)
+    pattern = np.random.default_rng(seed).integers(1, 256, 8 * MiB, np.uint8)
+    gc.collect()
+    before = tn.stats().live
+    with tn.scope():
+        arrays = [pattern[:1].copy() for _ in range(8)]
+    for _ in range(1000):
+        array = rng.choice(arrays)
+        size = rng.choice([random_size(rng), max(1, array.size + rng.randrange(-70, 70))])
+        kept = min(size, array.size)
+        array.resize(size, refcheck=False)
+        assert np.array_equal(array[:kept], pattern[:kept])
+        array[:] = pattern[:size]
+        assert tn.stats().live - before == sum(each.nbytes for each in arrays)
+    assert broken_invariant("cpu") is None
