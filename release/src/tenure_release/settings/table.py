@@ -107,6 +107,12 @@ class Table:
     def table(self, key: str, keys: Collection[str]) -> "Table":
         return Table(self._get(key, dict, f"a [{key}] table", None), f"{self.where}: [{key}]", keys)
 
+    def text_table(self, key: str) -> dict[str, str]:
+        """An optional table with any keys, and text for values."""
+        values = self._get(key, dict, f"a [{key}] table", {})
+        table = Table(values, f"{self.where}: [{key}]", values)
+        return {name: table.text(name) for name in values}
+
     def tables(self, key: str, keys: Collection[str]) -> list["Table"]:
         entries = self._list(key, dict, f"a list of [[{key}]] tables", ())
         return [

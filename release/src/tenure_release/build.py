@@ -1,0 +1,52 @@
+"""The host engine: builds a wheel from the sdist with `build`, and tags it with auditwheel."""
+
+import platform
+from pathlib import Path
+
+from tenure_release import process
+from tenure_release.archives import unpack_sdist
+from tenure_release.artifacts import file_stem
+from tenure_release.console import progress
+from tenure_release.errors import CheckFailed
+from tenure_release.evidence import BuildEvidence, save_evidence
+from tenure_release.files import copy_whole, digest, scratch
+from tenure_release.settings.project import Project, Target
+from tenure_release.toolchain import toolchain_for
+
+
+def build_wheel(project: Project, target: Target, sdist: Path, out: Path) -> Path:
+    toolchain = toolchain_for(project, target)
+    progress("build", f"{target.name}: building with the host engine")
+    with scratch() as work:
+        root, stamp = unpack_sdist(sdist, work)
+        # The backend's own scratch goes here too, so that an interrupted build leaves none.
+        variables = toolchain.variables | {"SOURCE_DATE_EPOCH": str(stamp), "TMPDIR": str(work)}
+
+        def step(action: str, *command: str | Path) -> Path:
+            """Run a command that ends with the option for its output folder."""
+            folder = work / action
+            process.run([*command, folder], cwd=work, env=variables, to=f"{action} {target.name}")
+            return next(folder.glob("*.whl"))
+
+        source = root / target.source
+        wheel = step("build", "python", "-m", "build", source, "--wheel", "--no-isolation", "-o")
+        if target.native:
+            only = ("--plat", project.platform, "--only-plat")
+            wheel = step("repair", "auditwheel", "repair", wheel, *only, "--wheel-dir")
+        if not wheel.name.startswith(f"{file_stem(project, target.distribution)}-"):
+            raise CheckFailed(
+                f"{target.name} built {wheel.name}, and the project's version is {project.version}",
+                tip=f"Take the version in {target.source}/pyproject.toml from the top one.",
+            )
+        wheel = copy_whole(wheel, out)
+    evidence = BuildEvidence(
+        wheel.name,
+        digest(wheel),
+        sdist_sha256=digest(sdist),
+        engine="host",
+        python=platform.python_version(),
+        toolchain=toolchain.versions,
+    )
+    save_evidence(out, evidence)
+    progress("build", f"{target.name}: {wheel.name}")
+    return wheel

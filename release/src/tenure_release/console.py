@@ -1,0 +1,33 @@
+"""What a person sees: progress on standard error, and results on standard output."""
+
+import sys
+import time
+from collections.abc import Sequence
+
+_started = time.monotonic()
+
+
+def progress(stage: str, message: str) -> None:
+    minutes, seconds = divmod(int(time.monotonic() - _started), 60)
+    # One write, so that lines from two threads do not mix.
+    sys.stderr.write(f"[{minutes}:{seconds:02}] {stage:<9} {printable(message)}\n")
+    sys.stderr.flush()
+
+
+def show(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def printable(text: str) -> str:
+    """Names from other people's files must not drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    lines = (header, ["-" * width for width in widths], *rows)
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def size_text(count: int) -> str:
+    return f"{count / 2**20:.1f} MiB" if count >= 2**20 else f"{count / 2**10:.0f} KiB"

@@ -1,0 +1,102 @@
+"""Virtual environments and downloads. Only `_fetch` reaches a package index, through pip and the
+caller's pip settings."""
+
+import hashlib
+import os
+import shutil
+import sys
+import venv
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from pathlib import Path
+
+from filelock import FileLock
+
+from tenure_release import process
+from tenure_release.console import progress
+from tenure_release.errors import BadInput
+from tenure_release.files import cache_folder
+
+_PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+
+
+@dataclass(frozen=True)
+class Environment:
+    path: Path
+
+    @classmethod
+    def create(cls, path: Path) -> "Environment":
+        """Empty, without even pip: the one that runs this command installs into it."""
+        venv.create(path, symlinks=True)
+        return cls(path)
+
+    @property
+    def bin(self) -> Path:
+        return self.path / "bin"
+
+    @property
+    def python(self) -> Path:
+        return self.bin / "python"
+
+    def versions(self) -> dict[str, str]:
+        folders = [str(folder) for folder in self.path.glob("lib/python*/site-packages")]
+        return {each.name.lower(): each.version for each in distributions(path=folders)}
+
+    def install(self, *arguments: str | Path, to: str) -> None:
+        """Run `pip install` with none of the caller's pip settings, so that every file comes from
+        where `arguments` say."""
+        options = ("--no-compile", "--no-cache-dir", "--only-binary=:all:")
+        process.run(
+            [*_PIP, "--python", self.python, "install", *options, *arguments],
+            to=to,
+            env=process.plain_environment() | {"PIP_CONFIG_FILE": os.devnull},
+        )
+
+
+def cached_environment(name: str, requirements: Iterable[str], pins: Path) -> Environment:
+    def fill(folder: Path, wanted: list[str]) -> None:
+        python = Environment.create(folder).python
+        _fetch(name, ["--python", python, "install", "--no-user"], wanted, pins)
+
+    return Environment(_cached(name, requirements, pins, fill))
+
+
+def cached_downloads(name: str, requirements: Iterable[str], pins: Path) -> Path:
+    """A folder of wheels that meets `requirements`, for pip's --find-links."""
+
+    def fill(folder: Path, wanted: list[str]) -> None:
+        folder.mkdir()
+        if wanted:
+            _fetch(name, ["download", "--dest", folder], wanted, pins)
+
+    return _cached(name, requirements, pins, fill)
+
+
+def _cached(
+    name: str, requirements: Iterable[str], pins: Path, fill: Callable[[Path, list[str]], None]
+) -> Path:
+    wanted = sorted(set(requirements))
+    parent = cache_folder() / "packages"
+    # An environment holds absolute paths, to its Python and to itself.
+    identity = (wanted, pins.read_bytes(), sys.version, sys.base_prefix, parent)
+    folder = parent / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "complete").exists():
+            progress("fetch", f"{name}: {', '.join(each.split(';')[0] for each in wanted)}")
+            shutil.rmtree(folder, ignore_errors=True)
+            fill(folder, wanted)
+            (folder / "complete").touch()
+    return folder
+
+
+def _fetch(name: str, action: list[str | Path], wanted: list[str], pins: Path) -> None:
+    result = process.attempt([*_PIP, *action, "--only-binary=:all:", "-c", pins, "--", *wanted])
+    if not result.ok:
+        raise BadInput(
+            f"cannot download {name}\n{result.excerpt(r'^ERROR|total=0')}",
+            tip="Check the network and pip's index settings (pip config list), and the versions in "
+            f"{pins.parent.name}/{pins.name}; then run again. pip's whole output is in "
+            f"{result.save(f'fetch {name}')}",
+        )

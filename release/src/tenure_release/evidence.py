@@ -1,0 +1,110 @@
+"""What each stage found, in FOLDER/evidence/SHA256.STAGE.json.
+
+The hash is that of the file it is about, so evidence can never be taken for other bytes.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, TypeVar
+
+from tenure_release.errors import CheckFailed
+from tenure_release.files import digest
+from tenure_release.records import read_record, write_record
+from tenure_release.settings.matrix import Device
+
+Status = Literal["passed", "failed", "not run"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    STAGE: ClassVar[str]
+    file: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class SourceEvidence(Evidence):
+    STAGE = "sdist"
+    commit: str | None  # None outside a git checkout
+    dirty: bool
+
+
+@dataclass(frozen=True)
+class BuildEvidence(Evidence):
+    STAGE = "build"
+    sdist_sha256: str
+    engine: str
+    python: str
+    toolchain: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    wheel: str
+    check: str
+    severity: Literal["error", "warning"]
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.wheel}: {self.severity} [{self.check}]: {self.message}"
+
+
+@dataclass(frozen=True)
+class AuditEvidence(Evidence):
+    STAGE = "audit"
+    findings: tuple[Finding, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.severity != "error" for finding in self.findings)
+
+
+@dataclass(frozen=True)
+class CellResult:
+    name: str
+    device: Device
+    status: Status
+    detail: str  # what passed and on what, or why not
+
+
+@dataclass(frozen=True)
+class MatrixEvidence(Evidence):
+    STAGE = "matrix"
+    sdist_sha256: str  # the tests came from it
+    installed: tuple[str, ...]  # SHA-256 of each of the project's wheels in the environment
+    python: str
+    packages: dict[str, str]
+    cells: tuple[CellResult, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Something ran and passed, and nothing failed."""
+        statuses = {cell.status for cell in self.cells}
+        return "passed" in statuses and "failed" not in statuses
+
+    def passed_on(self, device: Device) -> bool:
+        return any(cell.status == "passed" and cell.device == device for cell in self.cells)
+
+
+_Kind = TypeVar("_Kind", bound=Evidence)
+
+
+def _path(folder: Path, sha256: str, kind: type[Evidence]) -> Path:
+    return folder / "evidence" / f"{sha256}.{kind.STAGE}.json"
+
+
+def save_evidence(folder: Path, evidence: Evidence) -> None:
+    write_record(_path(folder, evidence.sha256, type(evidence)), evidence)
+
+
+def load_evidence(file: Path, kind: type[_Kind]) -> _Kind:
+    """The evidence beside `file`, about its present bytes."""
+    sha256 = digest(file)
+    path = _path(file.parent, sha256, kind)
+    if not path.is_file() or (evidence := read_record(path, kind)).sha256 != sha256:
+        command = "matrix" if kind is MatrixEvidence else "build"
+        raise CheckFailed(
+            f"there is no {kind.STAGE} evidence for these bytes of {file.name}",
+            tip=f"Run: tenure-release {command}",
+        )
+    return evidence

@@ -1,0 +1,29 @@
+"""What git knows of the project."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release import process
+
+
+@dataclass(frozen=True)
+class Checkout:
+    commit: str
+    time: int
+    changes: tuple[str, ...]  # changed or untracked paths
+    files: tuple[str, ...]  # tracked, or untracked and not ignored
+
+
+def read_checkout(root: Path) -> Checkout | None:
+    """None for a folder that is not the top of a checkout, such as an unpacked sdist."""
+    if not (root / ".git").exists():
+        return None
+
+    def git(*arguments: str) -> list[str]:
+        output = process.run(["git", *arguments], cwd=root, to="read the git checkout")
+        return output.split("\0")[:-1]
+
+    commit, time = git("log", "-1", "-z", "--no-show-signature", "--format=%H %ct")[0].split()
+    status = git("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
+    files = git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+    return Checkout(commit, int(time), tuple(entry[3:] for entry in status), tuple(files))

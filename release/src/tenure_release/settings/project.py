@@ -1,0 +1,152 @@
+"""packaging/: the project's variants, and how they are built."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from tenure_release.errors import BadInput, suggest
+from tenure_release.settings.table import Table, read_toml
+
+BUILD_SETTINGS = PurePosixPath("packaging/build.toml")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What one wheel is built from: a variant, or a pure-Python companion."""
+
+    name: str
+    distribution: str
+    source: PurePosixPath
+    build_requires: tuple[str, ...]
+    native: bool
+    extends: str | None = None  # the variant that a plugin is installed with
+    gpu_architectures: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    name: str
+    version: str
+    platform: str
+    tools: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    targets: tuple[Target, ...]
+
+    @property
+    def pins(self) -> Path:
+        return self.root / "packaging/toolchain.txt"
+
+    @property
+    def variants(self) -> tuple[Target, ...]:
+        return tuple(target for target in self.targets if target.native)
+
+    @property
+    def main(self) -> Target:
+        """The target at the top of the project, whose backend also makes the sdist."""
+        return next(target for target in self.targets if not target.source.parts)
+
+    def target(self, name: str) -> Target:
+        return select(self.targets, [name])[0]
+
+    def installed_with(self, variant: Target) -> tuple[Target, ...]:
+        """What a user of this variant has: its base first, if it is a plugin."""
+        return (self.target(variant.extends), variant) if variant.extends else (variant,)
+
+
+def select(targets: tuple[Target, ...], names: list[str]) -> tuple[Target, ...]:
+    """The named targets, or all of them for no names."""
+    known = [target.name for target in targets]
+    for name in names:
+        if name not in known:
+            raise BadInput(f"unknown variant {name!r}", tip=suggest(name, known))
+    return tuple(target for target in targets if target.name in names or not names)
+
+
+def load_project(root: Path) -> Project:
+    if not (root / BUILD_SETTINGS).is_file():
+        raise BadInput(
+            f"{root} has no {BUILD_SETTINGS}",
+            tip="Run this in the project's top folder, or name that with --project.",
+        )
+    build = Table.load(root / BUILD_SETTINGS, {"platform", "companions", "tools", "environment"})
+    platform = build.text("platform")
+    if not re.fullmatch(r"manylinux_\d+_\d+_\w+", platform):
+        raise build.error(f"platform must be a tag such as manylinux_2_28_x86_64, not {platform!r}")
+
+    variants = [_variant(root, file) for file in sorted(root.glob("packaging/*/variant.toml"))]
+    bases = [variant.name for variant in variants if not variant.extends]
+    for variant in variants:
+        if variant.extends and variant.extends not in bases:
+            raise BadInput(
+                f"packaging/{variant.name}/variant.toml: it cannot extend {variant.extends!r}",
+                tip=suggest(variant.extends, bases),
+            )
+    if all(variant.source.parts for variant in variants):
+        raise BadInput('no packaging/*/variant.toml has source = "."', tip="Add the main variant.")
+    companions = [_companion(root, source) for source in build.paths("companions", root)]
+    distributions = [target.distribution for target in (*variants, *companions)]
+    if len(set(distributions)) < len(distributions):
+        raise BadInput(
+            f"two variants build the same distribution: {', '.join(distributions)}",
+            tip="Give each its own source in packaging/*/variant.toml.",
+        )
+
+    project = Project(
+        root=root,
+        name=_metadata(root, PurePosixPath())[0],
+        version=_version(root / "pyproject.toml"),
+        platform=platform,
+        tools=build.texts("tools"),
+        environment=tuple(build.text_table("environment").items()),
+        targets=(*variants, *companions),
+    )
+    if not project.pins.is_file():
+        raise BadInput(f"{project.pins} is missing", tip="It pins the toolchain: restore it.")
+    return project
+
+
+def _variant(root: Path, file: Path) -> Target:
+    settings = Table.load(file, {"source", "extends", "gpu-architectures"})
+    source = settings.path("source", root)
+    distribution, requires = _metadata(root, source)
+    return Target(
+        file.parent.name,
+        distribution,
+        source,
+        requires,
+        native=True,
+        extends=settings.name("extends") if "extends" in settings else None,
+        gpu_architectures=settings.numbers("gpu-architectures", ()),
+    )
+
+
+def _companion(root: Path, source: PurePosixPath) -> Target:
+    distribution, requires = _metadata(root, source)
+    return Target(distribution, distribution, source, requires, native=False)
+
+
+def _metadata(root: Path, source: PurePosixPath) -> tuple[str, tuple[str, ...]]:
+    file = root / source / "pyproject.toml"
+    name = _section(file, "project").text("name")
+    return canonicalize_name(name), _section(file, "build-system").texts("requires")
+
+
+def _version(file: Path) -> str:
+    metadata = _section(file, "project")
+    try:
+        return str(Version(metadata.text("version")))
+    except InvalidVersion:
+        raise metadata.error(f"{metadata.text('version')!r} is not a valid version") from None
+
+
+def _section(file: Path, name: str) -> Table:
+    """A table of pyproject.toml, whose other keys are the build backend's to check."""
+    values: Any = read_toml(file).get(name)
+    if not isinstance(values, dict):
+        raise BadInput(f"{file} has no [{name}] table")
+    return Table(values, f"{file}: [{name}]", values)

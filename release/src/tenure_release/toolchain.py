@@ -1,0 +1,55 @@
+"""The host engine's toolchain: pinned packages from PyPI, and nothing of the system's."""
+
+import os
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release.environments import Environment, cached_environment
+from tenure_release.errors import BadInput
+from tenure_release.files import cache_folder
+from tenure_release.process import plain_environment
+from tenure_release.settings.project import Project, Target
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """Commands run with `variables` find the target's `python`, then the shared tools."""
+
+    variables: dict[str, str]
+    versions: dict[str, str]
+
+
+def toolchain_for(project: Project, target: Target) -> Toolchain:
+    environments: list[Environment] = []
+    if target.native:
+        _check_machine(project)
+        environments.append(cached_environment("the toolchain", project.tools, project.pins))
+    needs = ("build", *target.build_requires)
+    environments.insert(0, cached_environment(f"{target.name}'s build tools", needs, project.pins))
+
+    variables = plain_environment() | dict(project.environment)
+    folders = [str(each.bin) for each in environments]
+    variables["PATH"] = os.pathsep.join([*folders, variables.get("PATH", os.defpath)])
+    variables["XDG_CACHE_HOME"] = str(cache_folder() / "tools")  # where the compiler keeps its own
+    versions = {name: version for each in environments for name, version in each.versions().items()}
+    return Toolchain(variables, dict(sorted(versions.items())))
+
+
+def _check_machine(project: Project) -> None:
+    machine = sysconfig.get_platform()
+    if not machine.startswith("linux-") or not project.platform.endswith(machine[len("linux-") :]):
+        raise BadInput(
+            f"cannot build {project.platform} wheels on {machine}",
+            tip="Build on a Linux machine of that architecture.",
+        )
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise BadInput(
+            "a free-threaded Python cannot build abi3 wheels", tip="Use a Python with the GIL."
+        )
+    header = Path(sysconfig.get_config_var("INCLUDEPY"), "Python.h")
+    if not header.is_file():
+        raise BadInput(
+            f"Python's headers are not installed: there is no {header}",
+            tip="Install them, such as with: apt-get install libpython3-dev",
+        )
