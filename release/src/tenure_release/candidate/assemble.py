@@ -1,0 +1,120 @@
+"""Makes and signs a candidate from built files that the gate admits."""
+
+import dataclasses
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release.artifacts import find_sdist, find_wheel
+from tenure_release.candidate.announcement import vote_call
+from tenure_release.candidate.gate import admit
+from tenure_release.candidate.manifest import (
+    MANIFEST,
+    POLICY,
+    ROSTER,
+    Distribution,
+    Kind,
+    Manifest,
+    Rehearsal,
+    candidate_name,
+    record_folder,
+)
+from tenure_release.candidate.pages import write_pages
+from tenure_release.console import progress
+from tenure_release.errors import BadInput
+from tenure_release.evidence import SourceEvidence, load_evidence, save_evidence
+from tenure_release.files import copy_whole, digest, whole, write_whole
+from tenure_release.gpg import Keyring
+from tenure_release.records import write_record
+from tenure_release.settings.policy import load_policy
+from tenure_release.settings.project import Project
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that makes a candidate, besides the built files."""
+
+    parent: Path
+    number: int
+    base_url: str  # ends with a slash
+    keyring: Keyring
+    fingerprint: str
+    roster: Path
+    policy: Path
+    rehearsal: Rehearsal | None = None
+
+
+def unused_folder(project: Project, parent: Path, number: int) -> Path:
+    folder = parent / candidate_name(project.version, number)
+    for taken in (folder, record_folder(folder)):
+        if taken.exists():
+            raise BadInput(
+                f"{taken} exists, and a candidate never changes once signed",
+                tip="Use the next --number.",
+            )
+    return folder
+
+
+def assemble(project: Project, built: Path, request: Request) -> Path:
+    """Return the candidate's folder, which appears whole or not at all."""
+    candidate = unused_folder(project, request.parent, request.number)
+    policy = load_policy(request.policy)
+    evidence = admit(project, policy, built)
+    source = load_evidence(find_sdist(project, built), SourceEvidence)
+    manifest = Manifest(
+        project.name,
+        project.version,
+        request.number,
+        source.commit,
+        source.dirty,
+        request.base_url,
+        request.rehearsal,
+        _distributions(project, built),
+        files={},
+    )
+    with whole(candidate) as folder:
+        for each in manifest.distributions:
+            file = copy_whole(built / each.file, folder)
+            (folder / f"{each.file}.sha512").write_text(sha512_line(file))
+            request.keyring.sign(file, request.fingerprint)
+        for record in evidence:
+            save_evidence(folder, record)
+        shutil.copyfile(request.roster, folder / ROSTER)
+        shutil.copyfile(request.policy, folder / POLICY)
+        write_pages(folder, manifest)
+
+        files = sorted(path for path in folder.rglob("*") if path.is_file())
+        hashes = {path.relative_to(folder).as_posix(): digest(path) for path in files}
+        manifest = dataclasses.replace(manifest, files=hashes)
+        write_record(folder / MANIFEST, manifest)
+        request.keyring.sign(folder / MANIFEST, request.fingerprint)
+        call = vote_call(folder, manifest, request.fingerprint, policy.vote)
+    write_whole(record_folder(candidate) / "vote.eml", call.as_bytes())
+    progress("candidate", f"signed {candidate} with key {request.fingerprint}")
+    return candidate
+
+
+def sha512_line(file: Path) -> str:
+    """As `sha512sum --check` reads it."""
+    return f"{digest(file, 'sha512')}  {file.name}\n"
+
+
+def _distributions(project: Project, built: Path) -> tuple[Distribution, ...]:
+    found = []
+    for target in project.targets:
+        wheel = find_wheel(project, target, built)
+        kind: Kind = "plugin" if target.extends else "variant" if target.native else "companion"
+        found.append(
+            Distribution(
+                file=wheel.name,
+                name=target.distribution,
+                kind=kind,
+                variant=target.name,
+                extends=target.extends,
+                gpu=bool(target.gpu_architectures),
+                size=wheel.stat().st_size,
+            )
+        )
+    sdist = find_sdist(project, built)
+    size = sdist.stat().st_size
+    return (*found, Distribution(sdist.name, project.name, "sdist", "sdist", None, False, size))

@@ -1,0 +1,67 @@
+"""manifest.json, and where things are in and beside a candidate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+MANIFEST = "manifest.json"
+ROSTER = "voters.toml"
+POLICY = "policy.toml"
+
+Kind = Literal["sdist", "variant", "plugin", "companion"]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    file: str
+    name: str  # on an index
+    kind: Kind
+    variant: str
+    extends: str | None
+    gpu: bool
+    size: int
+
+    @property
+    def tested(self) -> bool:
+        """Whether the matrix runs on this kind of file."""
+        return self.kind in ("variant", "plugin")
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """The one index that a rehearsal may be uploaded to: its address, and a random token that only
+    that server shows, since a port gets reused."""
+
+    index: str
+    token: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    project: str
+    version: str
+    rc: int
+    commit: str | None
+    dirty: bool
+    base_url: str
+    rehearsal: Rehearsal | None
+    distributions: tuple[Distribution, ...]
+    files: dict[str, str]  # the SHA-256 of every file but the manifest and its signature
+
+    @property
+    def title(self) -> str:
+        return f"{self.project} {self.version} rc{self.rc}"
+
+    def installed_with(self, variant: Distribution) -> list[Distribution]:
+        bases = [each for each in self.distributions if each.variant == variant.extends]
+        return [*bases, variant]
+
+
+def candidate_name(version: str, number: int) -> str:
+    return f"{version}-rc{number}"
+
+
+def record_folder(candidate: Path) -> Path:
+    """Where all goes that comes after the signing."""
+    folder = candidate.resolve()
+    return folder.with_name(f"{folder.name}.record")

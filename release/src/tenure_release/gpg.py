@@ -1,0 +1,119 @@
+"""Signing and checking with gpg, which is never allowed to reach a key server."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release import process
+from tenure_release.errors import BadInput, CheckFailed
+
+_OFFLINE = ("--disable-dirmngr", "--no-auto-key-retrieve", "--no-auto-key-locate")
+
+# gpg exits 0 for an expired or revoked key, so only its status lines can be trusted.
+_REFUSALS = {
+    "BADSIG": "does not match its signature",
+    "NO_PUBKEY": "is signed by a key that is not in KEYS",
+    "EXPKEYSIG": "is signed by an expired key",
+    "REVKEYSIG": "is signed by a revoked key",
+    "EXPSIG": "has an expired signature",
+}
+
+
+@dataclass(frozen=True)
+class Keyring:
+    home: Path | None = None  # None is the caller's own
+
+    def usable_keys(self, *names: str, secret: bool = False) -> list[str]:
+        """Fingerprints of the keys that can sign today: all of them, or those with these names."""
+        listing = "--list-secret-keys" if secret else "--list-keys"
+        lines = self._gpg("--with-colons", listing, "--", *names).stdout.splitlines()
+        rows = [line.split(":") for line in lines]
+        return [
+            fingerprint[9]
+            for key, fingerprint in _primary_keys(rows)
+            if "S" in key[11] and key[1] not in ("e", "r")
+        ]
+
+    def sign(self, file: Path, fingerprint: str) -> None:
+        """Write `file`.asc."""
+        options = ("--local-user", fingerprint, "--digest-algo", "SHA512", "--no-textmode")
+        output = ("--armor", "--output", f"{file}.asc")
+        self._must(f"sign {file.name}", *options, *output, "--detach-sign", "--", file)
+
+    def signer(self, file: Path) -> str:
+        """The fingerprint of the key that signed `file` in `file`.asc."""
+        result = self._gpg("--no-autostart", "--status-fd=1", "--verify", "--", f"{file}.asc", file)
+        statuses = [line.split()[1:] for line in result.stdout.splitlines()]
+        for keyword, *_ in filter(None, statuses):
+            if keyword in _REFUSALS:
+                raise CheckFailed(f"{file.name} {_REFUSALS[keyword]}")
+        valid = [status for status in statuses if status[:1] == ["VALIDSIG"]]
+        if not result.ok or len(valid) != 1:
+            raise CheckFailed(f"{file.name}.asc is not one valid signature")
+        return valid[0][-1]  # the primary key, even where a subkey signed
+
+    def import_keys(self, keys: Path) -> None:
+        if not keys.is_file():
+            raise BadInput(f"there is no KEYS file at {keys}", tip="Name it with --keys.")
+        result = self._gpg("--no-autostart", "--status-fd=1", "--import", "--", keys)
+        if "IMPORT_OK" not in result.stdout:
+            raise BadInput(
+                f"{keys} holds no public key",
+                tip=f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}",
+            )
+
+    def generate(self, identity: str) -> str:
+        """Make a signing key with no passphrase, and return its fingerprint."""
+        unlocked = ("--pinentry-mode=loopback", "--passphrase=")
+        self._must("make a key", *unlocked, "--quick-gen-key", identity, "ed25519", "sign", "never")
+        return self.usable_keys(f"={identity}", secret=True)[0]
+
+    def export(self, fingerprint: str) -> str:
+        return self._must("export the public key", "--armor", "--export", fingerprint)
+
+    def _gpg(self, *arguments: str | Path) -> process.Result:
+        private = ("--homedir", self.home, "--no-options") if self.home else ()
+        command = ["gpg", *private, "--batch", *_OFFLINE, *arguments]
+        return process.attempt(command, terminal=self.home is None)
+
+    def _must(self, action: str, *arguments: str | Path) -> str:
+        result = self._gpg(*arguments)
+        if not result.ok:
+            no_agent = re.search(r"no agent|connect to the agent", result.stderr, re.IGNORECASE)
+            raise BadInput(
+                f"gpg cannot {action}\n{result.excerpt('failed')}",
+                tip="Install gpg-agent, such as with: apt-get install gpg-agent"
+                if no_agent
+                else "If the key has a passphrase, first run: export GPG_TTY=$(tty)",
+            )
+        return result.stdout
+
+
+@contextmanager
+def private_keyring() -> Iterator[Keyring]:
+    """An empty keyring that is destroyed, with its agent, at the end of the block."""
+    process.require("gpg")
+    # The agent's socket goes in here, and a socket's path holds about 100 bytes.
+    parent = "/tmp" if len(tempfile.gettempdir()) > 50 else None
+    home = Path(tempfile.mkdtemp(prefix="tenure-gpg-", dir=parent))
+    try:
+        yield Keyring(home)
+    finally:
+        if shutil.which("gpgconf"):
+            process.attempt(["gpgconf", "--homedir", home, "--kill", "gpg-agent"])
+        shutil.rmtree(home, ignore_errors=True)
+
+
+def _primary_keys(rows: list[list[str]]) -> Iterator[tuple[list[str], list[str]]]:
+    """Each primary key's row of a listing, with the row of its fingerprint."""
+    key = None
+    for row in rows:
+        if row[0] in ("pub", "sec"):
+            key = row
+        elif row[0] == "fpr" and key:
+            yield key, row
+            key = None

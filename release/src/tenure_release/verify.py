@@ -1,0 +1,135 @@
+"""The reviewer's check of a candidate."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release.archives import unpack_sdist
+from tenure_release.artifacts import find_sdist
+from tenure_release.audit import audit
+from tenure_release.build import build_wheel
+from tenure_release.candidate.assemble import sha512_line
+from tenure_release.candidate.manifest import MANIFEST, Manifest
+from tenure_release.console import progress
+from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.evidence import BuildEvidence, CellResult, load_evidence
+from tenure_release.files import digest, scratch
+from tenure_release.gpg import Keyring, private_keyring
+from tenure_release.matrix import require_no_failure, run_matrix
+from tenure_release.process import in_parallel
+from tenure_release.records import read_record
+from tenure_release.settings.project import Project, load_project
+
+
+@dataclass(frozen=True)
+class Verified:
+    manifest: Manifest
+    sha256: str  # of the manifest
+    signer: str
+    cells: tuple[CellResult, ...] | None  # None after a quick check
+
+    def describe(self) -> str:
+        lines = [
+            f"{self.manifest.title}{' (a rehearsal)' if self.manifest.rehearsal else ''} verifies.",
+            f"Manifest SHA-256: {self.sha256}",
+            f"Signed by: {self.signer}",
+            f"Checked: signatures, the hashes of {len(self.manifest.files)} files, the audit.",
+        ]
+        if self.cells is None:
+            lines.append("Not checked: a rebuild from the sdist, the matrix.")
+        else:
+            lines.append("Checked: every wheel rebuilds from the sdist to the same bytes.")
+            lines += [f"Matrix: {cell.name}: {cell.status}: {cell.detail}" for cell in self.cells]
+        return "\n".join(lines)
+
+
+def require_candidate(candidate: Path) -> None:
+    if not (candidate / MANIFEST).is_file():
+        raise BadInput(
+            f"{candidate} is not a candidate's folder: it has no {MANIFEST}",
+            tip="Download the whole folder, and name that.",
+        )
+
+
+def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> Verified:
+    """Unless `quick`, this runs the candidate's code, and only once its signatures have held."""
+    require_candidate(candidate)
+    sha256 = digest(candidate / MANIFEST)
+    if expect is not None and expect != sha256:
+        raise CheckFailed(f"{MANIFEST} has the SHA-256 {sha256}, not the expected {expect}")
+    with private_keyring() as keyring:
+        keyring.import_keys(keys)
+        signer = keyring.signer(candidate / MANIFEST)
+        manifest = read_record(candidate / MANIFEST, Manifest)
+        _require(list(_compare_files(candidate, manifest)))
+        _require(list(_check_signatures(candidate, manifest, keyring, signer)))
+    progress("verify", f"signatures and the hashes of {len(manifest.files)} files hold")
+
+    sdists = [candidate / each.file for each in manifest.distributions if each.kind == "sdist"]
+    wheels = [candidate / each.file for each in manifest.distributions if each.kind != "sdist"]
+    if len(sdists) != 1:
+        raise CheckFailed(f"the manifest lists {len(sdists)} sdists, and there must be one")
+    with scratch() as work:
+        project = load_project(unpack_sdist(sdists[0], work)[0])
+        findings = [finding for result in audit(wheels, project) for finding in result.findings]
+        _require([str(finding) for finding in findings if finding.severity == "error"])
+        progress("verify", f"the audit of {len(wheels)} wheels passed")
+        if quick:
+            return Verified(manifest, sha256, signer, None)
+        _require(list(_compare_rebuilds(project, candidate, wheels, work / "rebuilt")))
+    results = run_matrix(sdists[0])
+    require_no_failure(results)
+    cells = tuple(cell for result in results for cell in result.cells)
+    return Verified(manifest, sha256, signer, cells)
+
+
+def _require(problems: list[str]) -> None:
+    if problems:
+        raise CheckFailed("\n".join(["the candidate does not verify", *problems]))
+
+
+def _compare_files(candidate: Path, manifest: Manifest) -> Iterator[str]:
+    """Walks the folder, not the manifest, so that nothing unlisted is missed."""
+    present = {
+        path.relative_to(candidate).as_posix(): path
+        for path in candidate.rglob("*")
+        if path.is_symlink() or not path.is_dir()
+    }
+    for name in sorted(present.keys() | manifest.files.keys()):
+        if name not in present:
+            yield f"{name} is missing"
+        elif present[name].is_symlink() or not present[name].is_file():
+            yield f"{name} is not a plain file"
+        elif name not in manifest.files:
+            if name not in (MANIFEST, f"{MANIFEST}.asc"):
+                yield f"{name} is not in the manifest"
+        elif digest(present[name]) != manifest.files[name]:
+            yield f"{name} has changed"
+
+
+def _check_signatures(
+    candidate: Path, manifest: Manifest, keyring: Keyring, signer: str
+) -> Iterator[str]:
+    """People also check these by hand, so they must hold on their own."""
+    for each in manifest.distributions:
+        file = candidate / each.file
+        if not {each.file, f"{each.file}.asc", f"{each.file}.sha512"} <= manifest.files.keys():
+            yield f"{each.file}, its .asc or its .sha512 is not in the manifest"
+        elif keyring.signer(file) != signer:
+            yield f"{each.file} is signed by another key than the manifest"
+        elif (candidate / f"{each.file}.sha512").read_bytes() != sha512_line(file).encode():
+            yield f"{each.file} does not match its .sha512"
+
+
+def _compare_rebuilds(
+    project: Project, candidate: Path, wheels: list[Path], out: Path
+) -> Iterator[str]:
+    sdist = find_sdist(project, candidate)
+    built = in_parallel(lambda target: build_wheel(project, target, sdist, out), project.targets)
+    rebuilt = {wheel.name: digest(wheel) for wheel in built}
+    for wheel in wheels:
+        if rebuilt.get(wheel.name) != digest(wheel):
+            theirs, ours = load_evidence(wheel, BuildEvidence).python, platform.python_version()
+            hint = f" (it was built on Python {theirs}, and this is {ours})"
+            yield f"{wheel.name} is not what its sdist builds{hint if theirs != ours else ''}"
