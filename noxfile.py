@@ -1,0 +1,150 @@
+"""Tenure's tasks. Each is a few lines over tenure-release; `nox --list` shows them."""
+
+import os
+import shutil
+from pathlib import Path
+
+import nox
+from nox.command import CommandFailed
+
+nox.needs_version = ">=2024.4.15"
+nox.options.default_venv_backend = "virtualenv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["lint", "tests"]
+
+ROOT = Path(__file__).parent.resolve()
+PINS = "ci/constraints.txt"
+
+
+def install(session: nox.Session, *arguments: str | Path) -> None:
+    """Run pip quietly, and turn its failure into one message."""
+    log = Path(session.create_tmp(), "pip.log").resolve()
+    pip = ("python", "-m", "pip", "install", "--no-input", "--disable-pip-version-check")
+    try:
+        with log.open("w") as output:
+            session.run_install(*pip, "-c", PINS, *arguments, stdout=output, stderr=output)
+    except CommandFailed:
+        errors = [line.strip() for line in log.read_text().splitlines() if "ERROR" in line]
+        session.error(
+            f"cannot install this session's tools. {' '.join(errors[-2:])}\n"
+            f"Check the network and pip's index settings, then run again. pip's output is in {log}"
+        )
+
+
+def install_release(session: nox.Session, *more: str) -> None:
+    install(session, "--editable", "release[rehearse]", *more)
+
+
+def release(session: nox.Session, *arguments: str | Path) -> None:
+    session.run("tenure-release", *arguments)
+
+
+def stage(session: nox.Session, *arguments: str) -> None:
+    install_release(session)
+    release(session, *arguments, *session.posargs)
+
+
+def empty_folder(session: nox.Session) -> Path:
+    folder = Path(session.create_tmp(), "work").resolve()
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    return folder
+
+
+def compile_everything(session: nox.Session) -> Path:
+    """Build the variants and the simulated driver, all with -Wall -Wextra -Werror."""
+    folder = empty_folder(session)
+    release(session, "build", "cpu", "cu12", "cu13", "--dist", folder)
+    release(session, "run", "cu13", "python", "tests/doubles/build.py", folder / "simulator")
+    return folder
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check all Python with ruff and mypy, and all C with clang-format and the compiler."""
+    install_release(session, "clang-format", "mypy", "nox", "numpy", "ruff")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    native = [
+        path.relative_to(ROOT)
+        for folder in ("src", "tests")
+        for path in sorted((ROOT / folder).rglob("*"))
+        if path.suffix in (".c", ".h", ".cu")
+    ]
+    session.log("clang-format --dry-run --Werror (%d files)", len(native))
+    session.run("clang-format", "--dry-run", "--Werror", *native, log=False)
+    compile_everything(session)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Test fresh wheels (CUDA on the simulator) and tenure-release. `-- ARGS` go to pytest."""
+    install_release(session, "numpy", "psutil", "pytest")
+    built = compile_everything(session)
+    wheels = sorted(built.glob("*.whl"))
+    session.run("python", "-m", "pip", "install", "-q", "--no-index", "--no-deps", "-I", *wheels)
+    folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
+    session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    if not session.posargs:
+        only_gpu = ("tests/library", "tests/memory", "--place=cuda:0")
+        session.run("pytest", *only_gpu, env={"TENURE_CUDA": "cu12"})
+    session.run(
+        "pytest", "--place=cpu", "--place=cuda:0", *session.posargs, env={"TENURE_CUDA": "cu13"}
+    )
+
+
+@nox.session(reuse_venv=False)
+def install_from_git(session: nox.Session) -> None:
+    """pip install the last commit with the system's compiler, and test the library on it."""
+    install(session, "psutil", "pytest")
+    session.install("--no-cache-dir", f"git+{ROOT.as_uri()}")
+    session.run("pytest", "tests/library")
+
+
+@nox.session
+def build_cpu(session: nox.Session) -> None:
+    """Build the audited CPU wheel in dist/."""
+    stage(session, "build", "cpu")
+
+
+@nox.session
+def build_cuda(session: nox.Session) -> None:
+    """Build the audited CUDA wheels in dist/: both majors, or `-- cu13`."""
+    stage(session, "build", "--gpu")
+
+
+@nox.session
+def matrix(session: nox.Session) -> None:
+    """Run the leak and stress matrix on the wheels in dist/: all, or `-- cpu`."""
+    stage(session, "matrix")
+
+
+@nox.session
+def rc(session: nox.Session) -> None:
+    """Build, test and sign a candidate: `-- --number N --base-url URL`."""
+    stage(session, "rc")
+
+
+@nox.session
+def verify(session: nox.Session) -> None:
+    """Check a candidate: `-- CANDIDATE --keys release/KEYS`."""
+    stage(session, "verify")
+
+
+@nox.session
+def tally(session: nox.Session) -> None:
+    """Count a vote by this project's roster and policy: `-- THREAD.mbox`."""
+    stage(session, "tally", "--voters=release/voters.toml", "--policy=release/policy.toml")
+
+
+@nox.session
+def publish(session: nox.Session) -> None:
+    """Upload a candidate that has passed: `-- CANDIDATE --thread MBOX --repository-url URL`."""
+    stage(session, "publish")
+
+
+@nox.session
+def rehearse(session: nox.Session) -> None:
+    """Run the whole release on this machine, with a throwaway key and a loopback index."""
+    stage(session, "rehearse")

@@ -1,0 +1,5 @@
+import sys
+
+from tenure_release.cli import main
+
+sys.exit(main())

@@ -1,0 +1,131 @@
+"""One function for each command. Its docstring is its help, and it returns the exit status."""
+
+import dataclasses
+import json
+import subprocess
+from argparse import Namespace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tenure_release import audit as auditing
+from tenure_release import pipeline, process, rehearsal
+from tenure_release import publish as publishing
+from tenure_release import verify as verifying
+from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder
+from tenure_release.candidate.summary import HEADER, summary_rows
+from tenure_release.console import show, size_text, table
+from tenure_release.records import read_record
+from tenure_release.sdist import make_sdist
+from tenure_release.settings.policy import VoteRules, load_policy
+from tenure_release.settings.project import BUILD_SETTINGS, load_project, select
+from tenure_release.settings.roster import load_roster
+from tenure_release.tally import Outcome, count
+from tenure_release.toolchain import toolchain_for
+
+
+def sdist(args: Namespace) -> int:
+    """Make the sdist."""
+    show(str(make_sdist(load_project(args.project), _dist(args))))
+    return 0
+
+
+def build(args: Namespace) -> int:
+    """Make the sdist, and audited wheels from it."""
+    project = load_project(args.project)
+    choices = tuple(each for each in project.targets if each.gpu_architectures or not args.gpu)
+    files = pipeline.build_audited(project, select(choices, args.variants), _dist(args))
+    show(table(("file", "size"), [(str(file), size_text(file.stat().st_size)) for file in files]))
+    return 0
+
+
+def audit(args: Namespace) -> int:
+    """Find what would break wheels for their users."""
+    project = load_project(args.project) if (args.project / BUILD_SETTINGS).exists() else None
+    results = auditing.audit(args.wheels, project)
+    if args.json:
+        findings = [dataclasses.asdict(each) for result in results for each in result.findings]
+        print(json.dumps({"findings": findings}, indent=2))
+    else:
+        for result in results:
+            show("\n".join(map(str, result.findings)) or f"{result.file}: passed")
+    return 0 if all(result.passed for result in results) else 1
+
+
+def matrix(args: Namespace) -> int:
+    """Run the leak and stress tests on each built wheel, installed in a fresh environment."""
+    project = load_project(args.project)
+    select(project.variants, args.variants)
+    results = pipeline.run_matrix_on(project, _dist(args), args.variants)
+    rows = [dataclasses.astuple(cell) for result in results for cell in result.cells]
+    show(table(("cell", "device", "status", "detail"), rows))
+    return 0 if all(result.passed for result in results) else 1
+
+
+def rc(args: Namespace) -> int:
+    """Build, test and sign a release candidate."""
+    candidate = pipeline.make_candidate(
+        load_project(args.project),
+        _dist(args),
+        number=args.number,
+        base_url=args.base_url,
+        key=args.key,
+    )
+    show(f"Host {candidate} at {args.base_url}")
+    show(f"Then send {record_folder(candidate) / 'vote.eml'}\n")
+    _show_summary(candidate)
+    return 0
+
+
+def verify(args: Namespace) -> int:
+    """Check a candidate: signatures, hashes and the audit; then rebuild it and run the matrix."""
+    show(
+        verifying.verify(args.candidate, args.keys, expect=args.expect, quick=args.quick).describe()
+    )
+    return 0
+
+
+def tally(args: Namespace) -> int:
+    """Count a vote. Exits 0 only if it has passed."""
+    rules = load_policy(args.policy).vote if args.policy else VoteRules()
+    now = args.now or datetime.now(UTC)
+    result = count(args.thread, load_roster(args.voters), rules, now=now, subject=args.subject)
+    show(json.dumps(result.to_json(), indent=2) if args.json else result.describe())
+    return 0 if result.outcome == Outcome.PASSED else 1
+
+
+def publish(args: Namespace) -> int:
+    """Verify and count again, then upload a candidate whose vote has passed."""
+    manifest = publishing.publish(
+        args.candidate,
+        keys=args.keys,
+        thread=args.thread,
+        index=args.repository_url,
+        waivers=dict(args.waive),
+    )
+    show(f"Published {manifest.title} as {manifest.version}.")
+    return 0
+
+
+def rehearse(args: Namespace) -> int:
+    """Run every stage on this machine, with a throwaway key and a loopback index."""
+    candidate = rehearsal.rehearse(load_project(args.project), _dist(args))
+    show("")
+    _show_summary(candidate)
+    return 0
+
+
+def run(args: Namespace) -> int:
+    """Run a program with a variant's pinned toolchain on PATH, and $CC set."""
+    project = load_project(args.project)
+    variables = toolchain_for(project, project.target(args.variant)).variables
+    program = process.require(args.program, variables["PATH"])
+    return subprocess.call([program, *args.arguments], env=variables)
+
+
+def _dist(args: Namespace) -> Path:
+    folder: Path = args.dist or args.project / "dist"
+    return folder
+
+
+def _show_summary(candidate: Path) -> None:
+    show(table(HEADER, summary_rows(candidate, read_record(candidate / MANIFEST, Manifest))))

@@ -1,0 +1,70 @@
+"""The rehearsal's steps, which are the real stages with throwaway inputs."""
+
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from tenure_release import process
+from tenure_release.candidate.assemble import Request, assemble
+from tenure_release.candidate.gate import check_policy
+from tenure_release.candidate.manifest import candidate_name, record_folder
+from tenure_release.console import progress
+from tenure_release.files import scratch, write_whole
+from tenure_release.gpg import private_keyring
+from tenure_release.pipeline import build_audited, run_matrix_on
+from tenure_release.publish import publish
+from tenure_release.rehearsal import vote
+from tenure_release.rehearsal.index import loopback_index, require_pypiserver
+from tenure_release.rehearsal.install import install_and_run
+from tenure_release.settings.policy import load_policy
+from tenure_release.settings.project import Project
+from tenure_release.settings.roster import load_roster
+from tenure_release.tally import count
+from tenure_release.verify import verify
+
+_IDENTITY = "Rehearsal (throwaway key, never for a release) <key@rehearsal.example>"
+_WAIVER = "a rehearsal needs no real GPU"
+
+
+def rehearse(project: Project, out: Path) -> Path:
+    """Leave a candidate, its record and KEYS in `out`/rehearsal, in place of the last ones."""
+    require_pypiserver()
+    policy_file = project.root / "release/policy.toml"
+    policy = load_policy(policy_file)
+    check_policy(project, policy)
+    parent = out.absolute() / "rehearsal"
+    keys = parent / "KEYS"
+
+    # The key and the server come first: what is missing for them shows before the long builds.
+    with scratch() as work, loopback_index(work / "index") as index:
+        with private_keyring() as keyring:
+            fingerprint = keyring.generate(_IDENTITY)
+            build_audited(project, project.targets, work / "built")
+            run_matrix_on(project, work / "built")
+
+            if parent.exists():
+                shutil.rmtree(parent)
+            write_whole(keys, keyring.export(fingerprint).encode())
+            roster = work / "voters.toml"
+            vote.write_roster(roster, policy.vote)
+            base_url = (parent / candidate_name(project.version, 1)).as_uri() + "/"
+            request = Request(parent, 1, base_url, keyring, fingerprint, roster, policy_file, index)
+            candidate = assemble(project, work / "built", request)
+        verified = verify(candidate, keys, expect=None, quick=True)
+        manifest = verified.manifest
+
+        voters = load_roster(roster)
+        thread = record_folder(candidate) / "rehearsal-vote.mbox"
+        vote.write_thread(thread, record_folder(candidate) / "vote.eml", voters, policy.vote)
+        now = datetime.now(UTC)
+        tally = count(thread, voters, policy.vote, now=now, manifest_sha256=verified.sha256)
+        progress("tally", f"REHEARSAL vote of {len(tally.ballots)} sample ballots: {tally.outcome}")
+
+        waivers = {each.variant: _WAIVER for each in manifest.distributions if each.gpu}
+        publish(candidate, keys=keys, thread=thread, index=index.index, waivers=waivers)
+        process.in_parallel(
+            lambda variant: install_and_run(project, candidate, manifest, variant, index.index),
+            [each for each in manifest.distributions if each.tested],
+        )
+    progress("done", "the index is stopped and the throwaway key destroyed; nothing was released")
+    return candidate
