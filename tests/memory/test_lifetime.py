@@ -34,7 +34,7 @@ def test_view_keeps_its_values_after_scope_exit(export):
 
 @pytest.mark.parametrize(
     "fail",
-    [lambda a: a + tn.ones(3), lambda a: np.linalg.inv(a), lambda a: a * 2, bool],
+    [lambda a: a + tn.ones(3), np.linalg.inv, lambda a: a * 2, bool],
     ids=["operator", "numpy function", "out of memory", "bool"],
 )
 def test_kept_exception_does_not_keep_a_scopes_arrays(fail):

@@ -5,6 +5,7 @@ import hashlib
 import os
 import shutil
 import sys
+import sysconfig
 import venv
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ from tenure_release.errors import BadInput
 from tenure_release.files import cache_folder
 
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+
+# Before Python 3.12, two threads that make the first call can see half-filled settings.
+sysconfig.get_config_vars()
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,13 @@ def _compare_rebuilds(
     rebuilt = {wheel.name: digest(wheel) for wheel in built}
     for wheel in wheels:
         if rebuilt.get(wheel.name) != digest(wheel):
-            theirs, ours = load_evidence(wheel, BuildEvidence).python, platform.python_version()
-            hint = f" (it was built on Python {theirs}, and this is {ours})"
-            yield f"{wheel.name} is not what its sdist builds{hint if theirs != ours else ''}"
+            yield f"{wheel.name} is not what its sdist builds{_python_hint(wheel)}"
+
+
+def _python_hint(wheel: Path) -> str:
+    """Python's headers are the one input to a build that is not pinned."""
+    try:
+        theirs, ours = load_evidence(wheel, BuildEvidence).python, platform.python_version()
+    except CheckFailed:
+        return ", and has no build evidence"
+    return f" (it was built on Python {theirs}, and this is {ours})" if theirs != ours else ""

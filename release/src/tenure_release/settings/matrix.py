@@ -49,7 +49,7 @@ def load_matrix(project: Project) -> Matrix:
         if not any(cell.variant == variant.name for cell in cells.values()):
             raise settings.error(f"no cell tests {variant.name}", tip="Add a [[cell]] for it.")
     return Matrix(
-        requires=settings.texts("requires"),
+        requires=settings.requirements("requires"),
         pins=settings.path("pins", root),
         copy=settings.paths("copy", root),
         probe=settings.path("probe", root),

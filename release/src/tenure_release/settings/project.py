@@ -101,7 +101,7 @@ def load_project(root: Path) -> Project:
         name=_metadata(root, PurePosixPath())[0],
         version=_version(root / "pyproject.toml"),
         platform=platform,
-        tools=build.texts("tools"),
+        tools=build.requirements("tools"),
         environment=tuple(build.text_table("environment").items()),
         targets=(*variants, *companions),
     )
@@ -133,7 +133,7 @@ def _companion(root: Path, source: PurePosixPath) -> Target:
 def _metadata(root: Path, source: PurePosixPath) -> tuple[str, tuple[str, ...]]:
     file = root / source / "pyproject.toml"
     name = _section(file, "project").text("name")
-    return canonicalize_name(name), _section(file, "build-system").texts("requires")
+    return canonicalize_name(name), _section(file, "build-system").requirements("requires")
 
 
 def _version(file: Path) -> str:

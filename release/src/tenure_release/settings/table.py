@@ -7,6 +7,8 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from packaging.requirements import InvalidRequirement, Requirement
+
 from tenure_release.errors import BadInput, suggest
 
 SCHEMA = 1
@@ -93,6 +95,14 @@ class Table:
 
     def texts(self, key: str, default: tuple[str, ...] | None = None) -> tuple[str, ...]:
         return self._list(key, str, "a list of quoted texts", default)
+
+    def requirements(self, key: str) -> tuple[str, ...]:
+        for text in self.texts(key):
+            try:
+                Requirement(text)
+            except InvalidRequirement:
+                raise self.error(f"{key} holds {text!r}, not a valid requirement") from None
+        return self.texts(key)
 
     def numbers(self, key: str, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
         return self._list(key, int, "a list of whole numbers", default)

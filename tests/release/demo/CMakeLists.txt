@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.26)
+project(demo LANGUAGES C)
+add_library(answer MODULE answer.c)
+target_link_options(answer PRIVATE -s)
+install(TARGETS answer DESTINATION ${PACKAGE})

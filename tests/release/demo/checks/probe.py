@@ -1,0 +1,13 @@
+import json
+import os
+import sys
+from pathlib import Path
+
+folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+if sys.argv[1] == "cpu":
+    device, summary = "real", "ran on the CPU"
+elif any(Path(folder, "demo-driver").exists() for folder in folders):
+    device, summary = "simulated", "ran on the stand-in"
+else:
+    device, summary = "none", "no <driver> here"
+print(json.dumps({"device": device, "summary": summary}))

@@ -1,0 +1,132 @@
+import json
+import subprocess
+import zipfile
+
+import pytest
+
+from support.release import edit, one, read_json, release
+from tenure_release.candidate.assemble import sha512_line
+from tenure_release.errors import CheckFailed
+from tenure_release.files import digest
+from tenure_release.gpg import private_keyring
+from tenure_release.verify import verify
+
+
+def quick(candidate, keys):
+    return verify(candidate, keys, expect=None, quick=True)
+
+
+def sign(file, keyring, fingerprint):
+    file.with_name(f"{file.name}.asc").unlink()
+    keyring.sign(file, fingerprint)
+
+
+def sign_again(candidate, manager):
+    """What a release manager could do to a candidate by hand."""
+    manifest = read_json(candidate / "manifest.json")
+    present = (name for name in manifest["files"] if (candidate / name).exists())
+    manifest["files"] = {name: digest(candidate / name) for name in present}
+    (candidate / "manifest.json").write_text(json.dumps(manifest))
+    sign(candidate / "manifest.json", *manager)
+
+
+def test_quick_check_needs_no_checkout_and_leaves_the_reviewers_keyring(candidate, keys, tmp_path):
+    home = tmp_path / "home"
+    home.mkdir()
+    expect = ("--expect", digest(candidate / "manifest.json").upper())
+    run = release("verify", candidate, "--keys", keys, *expect, "--quick", cwd=home, GNUPGHOME=home)
+    assert "Not checked: a rebuild" in run.assert_ok().stdout
+    assert not list(home.iterdir())
+
+
+def test_full_check_rebuilds_and_tests(candidate, keys):
+    output = release("verify", candidate, "--keys", keys).assert_ok().stdout
+    assert "rebuilds from the sdist to the same bytes" in output
+    assert "gpu-simulated: passed" in output
+    assert "gpu-real: not run" in output
+
+
+def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manager):
+    wheel = one(candidate, "*gpu*.whl")
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.writestr("demo_gpu/added.py", "")
+    wheel.with_name(f"{wheel.name}.sha512").write_text(sha512_line(wheel))
+    sign(wheel, *manager)
+    sign_again(candidate, manager)
+    run = release("verify", candidate, "--keys", keys)
+    run.assert_refused(1, f"{wheel.name} is not what its sdist builds")
+
+
+def test_changing_any_one_file_fails_and_names_it(candidate, keys):
+    files = [path for path in candidate.rglob("*") if path.is_file()]
+    assert len(files) > 20
+    for file in files:
+        original = file.read_bytes()
+        middle = len(original) // 2
+        file.write_bytes(original[:middle] + bytes([original[middle] ^ 1]) + original[middle + 1 :])
+        with pytest.raises(CheckFailed, match=file.name.removesuffix(".asc")):
+            quick(candidate, keys)
+        file.write_bytes(original)
+    assert quick(candidate, keys).manifest.rc == 1
+
+
+def test_missing_extra_and_linked_files_are_all_named(candidate, keys, tmp_path):
+    (candidate / "index.html").unlink()
+    (candidate / "simple/extra.whl").touch()
+    (candidate / "policy.toml").rename(tmp_path / "policy.toml")
+    (candidate / "policy.toml").symlink_to(tmp_path / "policy.toml")
+    release("verify", candidate, "--keys", keys, "--quick").assert_refused(
+        1, "index.html is missing", "extra.whl is not in the manifest", "policy.toml is not a plain"
+    )
+
+
+@pytest.mark.parametrize("suffix", [".asc", ".sha512"])
+def test_file_without_its_own_signature_or_sum_fails(candidate, keys, manager, suffix):
+    one(candidate, f"*.tar.gz{suffix}").unlink()
+    sign_again(candidate, manager)
+    with pytest.raises(CheckFailed, match="is not in the manifest"):
+        quick(candidate, keys)
+
+
+def test_another_manifest_than_the_calls_fails(candidate, keys):
+    run = release("verify", candidate, "--keys", keys, "--expect", "0" * 64)
+    run.assert_refused(1, "not the expected")
+
+
+def test_unknown_then_revoked_key_fails(candidate, keys):
+    with private_keyring() as keyring:
+        fingerprint = keyring.generate("Second key <second@example.org>")
+        sign(candidate / "manifest.json", keyring, fingerprint)
+        with pytest.raises(CheckFailed, match="not in KEYS"):
+            quick(candidate, keys)
+
+        keys.write_text(keys.read_text() + keyring.export(fingerprint))
+        with pytest.raises(CheckFailed, match="another key than the manifest"):
+            quick(candidate, keys)
+
+        revocation = one(keyring.home, "openpgp-revocs.d/*.rev")
+        edit(revocation, ":-----BEGIN", "-----BEGIN")
+        keyring._must("revoke", "--import", revocation)
+        assert keyring.usable_keys() == []
+        keys.write_text(keyring.export(fingerprint))
+    with pytest.raises(CheckFailed, match="revoked key"):
+        quick(candidate, keys)
+
+
+def test_expired_key_fails(candidate, keys):
+    with private_keyring() as keyring:
+        gpg = ["gpg", "--homedir", keyring.home, "--batch", "--yes", "--disable-dirmngr", "-q"]
+        gpg += ["--faked-system-time=20200101T000000!", "--pinentry-mode=loopback", "--passphrase="]
+        subprocess.check_call([*gpg, "--quick-gen-key", "old@example.org", "ed25519", "sign", "1d"])
+        subprocess.check_call([*gpg, "--armor", "--detach-sign", candidate / "manifest.json"])
+        assert keyring.usable_keys() == []
+        keys.write_text(keyring.export("old@example.org"))
+    with pytest.raises(CheckFailed, match="expired key"):
+        quick(candidate, keys)
+
+
+def test_wrong_arguments_are_bad_input(candidate, keys, tmp_path):
+    release("verify", tmp_path, "--keys", keys).assert_refused(2, "has no manifest.json")
+    release("verify", candidate, "--keys", tmp_path / "K").assert_refused(2, "no KEYS file")
+    run = release("verify", candidate, "--keys", keys, PATH=tmp_path)
+    run.assert_refused(2, "gpg is not installed", "apt-get install gnupg")
