@@ -3,6 +3,7 @@
 Each function takes what NumPy's of the same name takes, and returns an `Array`.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Any:
     columns = _for_blas(right[:, np.newaxis] if right.ndim == 1 else right, dtype)
     stack, rows, columns = _broadcast_stacks(rows, columns)
     product = np.empty((*stack, rows.shape[-2], columns.shape[-1]), dtype)
-    for index in np.ndindex(stack):
+    for index in itertools.product(*map(range, stack)):
         _blas.gemm(rows[index], columns[index], product[index])
     all_or_first = [0 if operand.ndim == 1 else slice(None) for operand in (left, right)]
     product = product[..., *all_or_first]
@@ -63,7 +64,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     solution[...] = sides
     if solution.size:
         factors, pivots = np.empty((n, n), dtype, order="F"), np.empty(n, np.int64)
-        for index in np.ndindex(stack):
+        for index in itertools.product(*map(range, stack)):
             factors[...] = matrices[index]
             if _blas.gesv(factors, solution[index], pivots):
                 raise LinAlgError(f"Singular matrix at {index}" if stack else "Singular matrix")
