@@ -40,7 +40,7 @@ static bool require_driver(void)
 }
 
 /* An "O&" converter. A device is the capsule of its source. */
-static int to_device(PyObject *capsule, void *device)
+static int parse_device(PyObject *capsule, void *device)
 {
     return (*(tn_device **)device = PyCapsule_GetPointer(capsule, TN_SOURCE_CAPSULE)) != NULL;
 }
@@ -125,32 +125,31 @@ static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args)
     return capsule;
 }
 
-static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *copy(PyObject *args, bool to_gpu)
 {
     tn_device *device;
     CUdeviceptr address;
     Py_buffer host;
-    if (!PyArg_ParseTuple(args, "O&Ky*", to_device, &device, &address, &host)) {
+    if (!PyArg_ParseTuple(args, to_gpu ? "O&Ky*" : "O&Kw*", parse_device, &device, &address,
+                          &host)) {
         return NULL;
     }
+    size_t size = (size_t)host.len;
     CUresult result;
-    WITHOUT_GIL(result, tn_device_upload(device, address, host.buf, (size_t)host.len));
+    WITHOUT_GIL(result, to_gpu ? tn_device_upload(device, address, host.buf, size)
+                               : tn_device_download(device, host.buf, address, size));
     PyBuffer_Release(&host);
     return outcome(result);
 }
 
+static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return copy(args, true);
+}
+
 static PyObject *download(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    tn_device *device;
-    CUdeviceptr address;
-    Py_buffer host;
-    if (!PyArg_ParseTuple(args, "O&Kw*", to_device, &device, &address, &host)) {
-        return NULL;
-    }
-    CUresult result;
-    WITHOUT_GIL(result, tn_device_download(device, host.buf, address, (size_t)host.len));
-    PyBuffer_Release(&host);
-    return outcome(result);
+    return copy(args, false);
 }
 
 static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *args)
@@ -159,7 +158,7 @@ static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *args)
     CUdeviceptr address;
     size_t count;
     Py_buffer item;
-    if (!PyArg_ParseTuple(args, "O&Kky*", to_device, &device, &address, &count, &item)) {
+    if (!PyArg_ParseTuple(args, "O&Kky*", parse_device, &device, &address, &count, &item)) {
         return NULL;
     }
     CUresult result;
@@ -171,7 +170,7 @@ static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     tn_device *device;
-    if (!to_device(capsule, &device)) {
+    if (!parse_device(capsule, &device)) {
         return NULL;
     }
     CUresult result;
@@ -182,7 +181,7 @@ static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *capsule)
 static PyObject *memory(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     tn_device *device;
-    if (!to_device(capsule, &device)) {
+    if (!parse_device(capsule, &device)) {
         return NULL;
     }
     size_t available, total;
