@@ -13,7 +13,7 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; display: block; overflow-x: auto }
 th, td { border-bottom: 1px solid #8886; padding: .4rem 1rem .4rem 0; text-align: left }
-td { white-space: nowrap }
+td:not(:last-child) { white-space: nowrap }
 code, li { overflow-wrap: anywhere }
 """
 
