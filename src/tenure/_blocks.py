@@ -130,7 +130,9 @@ def explain_refusal(error: MemoryError, gpu: Gpu | None = None) -> str | None:
         cause = gpu.explain_refusal(code)
     else:
         cause = f"the system refused ({os.strerror(code)})" if code else "that is too large"
-    return f"{failure}: {cause}, and Tenure has {format_size(live)} live there."
+    cached = (gpu.root if gpu else _core.host).stats()[2]
+    gaps = f", with {format_size(cached)} unused between its arrays" if cached else ""
+    return f"{failure}: {cause}, and Tenure has {format_size(live)} live there{gaps}."
 
 
 def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:

@@ -25,8 +25,8 @@ class Account:
         """A NumPy allocator that charges this account, which must be the host's."""
     def stats(self) -> tuple[int, int, int, int]:
         """Live, peak, the whole place's cached bytes, and blocks."""
-    def trim(self) -> int:
-        """Return the place's cache to its source, and say how many bytes that was."""
+    def trim(self) -> None:
+        """Return the place's cache to its source."""
     def check(self) -> str | None:
         """The first broken invariant of the place's heap and ledger."""
 

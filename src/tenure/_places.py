@@ -51,6 +51,8 @@ def stats(place: str = "cpu") -> Stats:
     return Stats(*gpu.root.stats()) if gpu else Stats(0, 0, 0, 0)
 
 
-def trim() -> int:
-    """Return cached memory of every place to the system, and say how many bytes that was."""
-    return _core.host.trim() + sum(gpu.root.trim() for gpu in opened_gpus())
+def trim() -> None:
+    """Return the cached memory of every place to the system."""
+    _core.host.trim()
+    for gpu in opened_gpus():
+        gpu.root.trim()

@@ -96,7 +96,7 @@ def test_freed_memory_is_cached_reused_and_trimmed(place):
     again = tn.empty(4 * MiB, "u1", device=place)
     assert tn.stats(place).cached == cached - 4 * MiB
     again.dispose()
-    assert tn.trim() >= 4 * MiB
+    tn.trim()
     assert tn.stats(place).cached <= cached - 4 * MiB
     assert tn.stats(place).peak >= 4 * MiB
 

@@ -106,6 +106,14 @@ class TestOnTheSimulator:
             assert tn.empty(size * MiB, "u1", device="cuda:1").nbytes == size * MiB
         tn.trim()
 
+    @pytest.mark.parametrize("size", [8, 3 * MiB, 50 * MiB])
+    def test_small_array_does_not_pin_a_large_cached_region(self, size):
+        tn.empty(190 * MiB, "u1", device="cuda:1")
+        survivor = tn.empty(size, "u1", device="cuda:1")
+        tn.empty(190 * MiB, "u1", device="cuda:1")
+        assert tn.stats("cuda:1").live == survivor.nbytes
+        tn.trim()
+
     def test_scalar_fill_is_the_kernels_work(self):
         fail_next("cuLaunchKernel", 801)
         with pytest.raises(tn.TenureError, match=r"cannot fill .*CUDA_ERROR_NOT_SUPPORTED"):

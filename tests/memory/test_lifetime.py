@@ -69,7 +69,7 @@ def test_trim_returns_the_gaps_between_live_arrays():
     assert resident() - start > 90 * MiB
     survivors = arrays[::10]
     del arrays
-    assert tn.trim() >= 90 * MiB
+    tn.trim()
     assert resident() - start < 20 * MiB
     assert all(np.all(array) for array in survivors)
 
@@ -87,6 +87,7 @@ def test_cache_is_given_up_when_the_system_refuses():
         cap = psutil.Process().memory_info().data + 250 * MiB
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
         tn.empty(150 * MiB, "u1")
+        survivors = tn.empty(1), tn.empty(3 * MiB, "u1")  # which must not pin what is cached
         held = tn.empty(200 * MiB, "u1")
         try:
             tn.empty(200 * MiB, "u1")

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* How many blocks of a request's own bin are tried before a larger bin is split. */
+/* How many blocks of a bin are tried before the next bin. */
 #define FIT_PROBES 8
 
 #define LIST_PUSH(head, item)                                                                      \
@@ -55,21 +55,28 @@ static void bin_remove(tn_heap *heap, tn_block *block)
     heap->cached -= block->state == TN_CACHED ? block->size : 0;
 }
 
-static tn_block *find_fit(const tn_bins *bins, size_t size)
+/* The first occupied bin from `bin` on, or TN_BINS. */
+static unsigned next_occupied(const tn_bins *bins, unsigned bin)
 {
-    /* The request's own bin comes first, or a loop would never get back what it just freed. */
-    unsigned bin = bin_of(size);
-    tn_block *block = bins->heads[bin];
-    for (int probe = 0; block && probe < FIT_PROBES; probe++, block = block->next) {
-        if (block->size >= size) {
-            return block;
+    uint64_t wanted = ~(bit_of(bin) - 1);
+    for (unsigned word = bin / 64; word < TN_BINS / 64; word++, wanted = UINT64_MAX) {
+        if (bins->occupied[word] & wanted) {
+            return word * 64 + (unsigned)__builtin_ctzll(bins->occupied[word] & wanted);
         }
     }
-    uint64_t larger = ~(bit_of(bin) | (bit_of(bin) - 1));
-    for (unsigned word = bin / 64; word < TN_BINS / 64; word++, larger = UINT64_MAX) {
-        uint64_t found = bins->occupied[word] & larger;
-        if (found) {
-            return bins->heads[word * 64 + (unsigned)__builtin_ctzll(found)];
+    return TN_BINS;
+}
+
+/* The request's own bin comes first, or a loop would never get back what it just freed. */
+static tn_block *find_fit(const tn_bins *bins, size_t size, size_t largest_region)
+{
+    unsigned bin = next_occupied(bins, bin_of(size));
+    for (; bin < TN_BINS && bin <= bin_of(largest_region); bin = next_occupied(bins, bin + 1)) {
+        tn_block *block = bins->heads[bin];
+        for (int probe = 0; block && probe < FIT_PROBES; probe++, block = block->next) {
+            if (block->size >= size && block->region->size <= largest_region) {
+                return block;
+            }
         }
     }
     return NULL;
@@ -146,10 +153,10 @@ static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
     return block;
 }
 
-tn_block *tn_heap_take(tn_heap *heap, size_t size, tn_state *was)
+tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region, tn_state *was)
 {
     for (tn_state state = TN_CACHED; state != TN_TAKEN; state++) {
-        tn_block *block = find_fit(&heap->free[state], size);
+        tn_block *block = find_fit(&heap->free[state], size, largest_region);
         if (block) {
             *was = state;
             bin_remove(heap, block);
@@ -271,6 +278,6 @@ const char *tn_heap_check(const tn_heap *heap, size_t *requested)
     if (!fault && (binned != sum.free_blocks || heap->cached != sum.cached)) {
         fault = "the bins and the regions disagree on what is free";
     }
-    *requested = sum.requested;
+    *requested += sum.requested;
     return fault;
 }

@@ -55,9 +55,11 @@ typedef struct {
     size_t cached; /* bytes in TN_CACHED blocks */
 } tn_heap;
 
-/* Takes `size` bytes, from the cache if it can, and says which state they were in. NULL if nothing
- * fits. Every size given to one heap must be a multiple of one alignment, of 64 or more. */
-TN_MUST_CHECK tn_block *tn_heap_take(tn_heap *heap, size_t size, tn_state *was);
+/* Takes `size` bytes of a region no larger than `largest_region`, from the cache if it can, and
+ * says which state they were in. NULL if nothing fits. Every size given to one heap must be a
+ * multiple of one alignment, of 64 or more. */
+TN_MUST_CHECK tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region,
+                                     tn_state *was);
 
 /* Frees a taken block, which may then be merged away. */
 void tn_heap_give(tn_heap *heap, tn_block *block, tn_state state);
@@ -73,7 +75,7 @@ TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *siz
  * purge and give back. NULL if nothing is cached. */
 TN_MUST_CHECK tn_block *tn_heap_take_cached_run(tn_heap *heap);
 
-/* Returns the first broken invariant, or NULL. Adds up the taken blocks' `requested`. */
+/* Returns the first broken invariant, or NULL. Adds each taken block's to `requested`. */
 TN_MUST_CHECK const char *tn_heap_check(const tn_heap *heap, size_t *requested);
 
 #endif

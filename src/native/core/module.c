@@ -111,9 +111,9 @@ static PyObject *account_stats(PyObject *self, PyObject *Py_UNUSED(unused))
 static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     PyThreadState *thread = PyEval_SaveThread();
-    size_t returned = tn_trim(account_of(self));
+    tn_trim(account_of(self));
     PyEval_RestoreThread(thread);
-    return PyLong_FromSize_t(returned);
+    Py_RETURN_NONE;
 }
 
 static PyObject *account_check(PyObject *self, PyObject *Py_UNUSED(unused))

@@ -13,10 +13,13 @@
 /* From this size, dropping pages beats writing zeros, and keeps np.zeros lazy. */
 #define PURGE_TO_ZERO_FROM ((size_t)4 << 20)
 
+/* A region goes back only when all of it is free, so a small block must never sit in a large one.
+ * Blocks up to one unit share regions of one unit; a larger block gets one at most twice its size.
+ */
 typedef struct tn_pool {
     tn_source *source;
     tn_account *root;
-    tn_heap heap;
+    tn_heap small, large;
     tn_index index;
 } tn_pool;
 
@@ -42,6 +45,17 @@ __attribute__((constructor)) static void hold_lock_across_fork(void)
 static size_t round_up(size_t size, size_t unit)
 {
     return (size + unit - 1) & ~(unit - 1);
+}
+
+/* For the size of a request, or of a block's region. */
+static tn_heap *heap_for(tn_pool *pool, size_t size)
+{
+    return size <= REGION_UNIT ? &pool->small : &pool->large;
+}
+
+static size_t cached_bytes(const tn_pool *pool)
+{
+    return pool->small.cached + pool->large.cached;
 }
 
 tn_account *tn_pool_create(tn_source *source)
@@ -94,20 +108,29 @@ void tn_account_release(tn_account *account)
     unlock();
 }
 
-/* Returns at least `wanted` cached bytes to the source if it can, idle regions first. Counting
- * bytes, not waiting for an empty cache, ends the loop while other threads go on freeing. */
-static size_t shrink(tn_pool *pool, size_t wanted)
+/* Caller holds the lock. */
+static tn_block *take_cached_run(tn_pool *pool)
+{
+    if (!pool->source->purge) {
+        return NULL;
+    }
+    return tn_heap_take_cached_run(pool->large.cached ? &pool->large : &pool->small);
+}
+
+/* Takes at least `wanted` bytes out of the cache if it can, idle regions first. Counting bytes, not
+ * waiting for an empty cache, ends the loop while other threads go on freeing. */
+static void shrink(tn_pool *pool, size_t wanted)
 {
     tn_source *source = pool->source;
-    size_t returned = 0;
-    while (returned < wanted) {
+    for (size_t done = 0; done < wanted;) {
         uintptr_t base;
         size_t size;
         lock();
-        size_t before = pool->heap.cached;
-        bool idle = tn_heap_drop_idle(&pool->heap, &base, &size);
-        tn_block *run = !idle && source->purge ? tn_heap_take_cached_run(&pool->heap) : NULL;
-        returned += before - pool->heap.cached;
+        size_t before = cached_bytes(pool);
+        bool idle = tn_heap_drop_idle(&pool->large, &base, &size) ||
+                    tn_heap_drop_idle(&pool->small, &base, &size);
+        tn_block *run = idle ? NULL : take_cached_run(pool);
+        done += before - cached_bytes(pool);
         unlock();
 
         if (idle) {
@@ -115,18 +138,17 @@ static size_t shrink(tn_pool *pool, size_t wanted)
         } else if (run) {
             source->purge(source, run->address, run->size);
             lock();
-            tn_heap_give(&pool->heap, run, TN_CLEAN);
+            tn_heap_give(heap_for(pool, run->region->size), run, TN_CLEAN);
             unlock();
         } else {
             break;
         }
     }
-    return returned;
 }
 
-size_t tn_trim(tn_account *account)
+void tn_trim(tn_account *account)
 {
-    return shrink(account->pool, tn_account_stats(account).cached);
+    shrink(account->pool, tn_account_stats(account).cached);
 }
 
 typedef struct {
@@ -191,7 +213,8 @@ static tn_block *take_from_new_region(request *ask)
     tn_block *block = NULL;
     lock();
     if (admit(ask)) { /* again: another thread may have used the budget meanwhile */
-        block = tn_heap_grow(&pool->heap, base, region_size, ask->was, padded_size(ask));
+        block = tn_heap_grow(heap_for(pool, region_size), base, region_size, ask->was,
+                             padded_size(ask));
     }
     if (block) {
         commit(ask, block);
@@ -205,10 +228,14 @@ static tn_block *take_from_new_region(request *ask)
 
 static tn_block *take(request *ask)
 {
+    tn_block *block = NULL;
     lock();
     bool admitted = admit(ask);
-    tn_heap *heap = &ask->account->pool->heap;
-    tn_block *block = admitted ? tn_heap_take(heap, padded_size(ask), &ask->was) : NULL;
+    if (admitted) {
+        size_t size = padded_size(ask);
+        size_t largest_region = size <= REGION_UNIT ? REGION_UNIT : 2 * size;
+        block = tn_heap_take(heap_for(ask->account->pool, size), size, largest_region, &ask->was);
+    }
     if (block) {
         commit(ask, block);
     }
@@ -276,8 +303,8 @@ void tn_free(tn_account *account, uintptr_t address)
     if (block->account) {
         tn_ledger_credit(block->account, block->requested);
     }
-    tn_heap_give(&pool->heap, block, TN_CACHED);
-    size_t cached = pool->heap.cached;
+    tn_heap_give(heap_for(pool, block->region->size), block, TN_CACHED);
+    size_t cached = cached_bytes(pool);
     unlock();
 
     /* Down to half the limit, or every later free would cost a system call. */
@@ -289,7 +316,7 @@ void tn_free(tn_account *account, uintptr_t address)
 tn_stats tn_account_stats(const tn_account *account)
 {
     lock();
-    tn_stats stats = {account->live, account->peak, account->pool->heap.cached, account->blocks};
+    tn_stats stats = {account->live, account->peak, cached_bytes(account->pool), account->blocks};
     unlock();
     return stats;
 }
@@ -297,9 +324,10 @@ tn_stats tn_account_stats(const tn_account *account)
 const char *tn_check(const tn_account *account)
 {
     const tn_pool *pool = account->pool;
-    size_t requested;
+    size_t requested = 0;
     lock();
-    const char *fault = tn_heap_check(&pool->heap, &requested);
+    const char *fault = tn_heap_check(&pool->small, &requested);
+    fault = fault ? fault : tn_heap_check(&pool->large, &requested);
     if (!fault && requested != pool->root->live) {
         fault = "the ledger and the heap disagree on what is live";
     }

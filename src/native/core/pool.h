@@ -37,8 +37,8 @@ void tn_free(tn_account *account, uintptr_t address);
 
 /* `cached` is the whole pool's; the rest is the account's. */
 tn_stats tn_account_stats(const tn_account *account);
-/* Returns the pool's cached memory to its source, and says how many bytes that was. */
-size_t tn_trim(tn_account *account);
+/* Returns to its source all of the pool's cache that can go back. */
+void tn_trim(tn_account *account);
 /* Returns the first broken invariant of the pool, or NULL. */
 TN_MUST_CHECK const char *tn_check(const tn_account *account);
 
