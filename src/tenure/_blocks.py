@@ -18,6 +18,7 @@ from tenure._sizes import format_size
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+_NOTE = "Tenure: "
 _HOST_HANDLER = _core.host.numpy_handler()
 
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
@@ -35,7 +36,8 @@ class Block:
         self._open = False
         self._parent: Block | None = None
         self._handler = _HOST_HANDLER
-        self._outer_handler: object = None
+        self._handler_outside: object = None  # NumPy's allocator outside every block
+        self._refusals = 0
 
     def __enter__(self) -> Self:
         if self._entered:
@@ -43,13 +45,17 @@ class Block:
                 f"the {self._kind} at {self._line} was entered before: make a new one"
             )
         self._entered = True
-        self._parent = _top.get()
+        # Link past closed blocks, or tasks that each start the next would grow an endless chain.
+        around = list(open_blocks())
+        for inner, outer in zip([self, *around], [*around, None], strict=True):
+            inner._parent = outer
         if self._parent:
             self._handler = self._parent._handler
         self._begin()
         self._open = True
-        _core.take_refusal()  # an earlier one explains nothing that fails in here
-        self._outer_handler = _core.set_numpy_handler(self._handler)
+        self._refusals = _core.refusal_count()
+        top, previous = _top.get(), _core.set_numpy_handler(self._handler)
+        self._handler_outside = top._handler_outside if top else previous
         _top.set(self)
         return self
 
@@ -59,14 +65,19 @@ class Block:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if isinstance(error, MemoryError) and (reason := explain_refusal(error)):
-            error.add_note(f"Tenure: {reason}")
+        # A bare MemoryError is Python's own, about memory that Tenure never saw.
+        if (
+            isinstance(error, MemoryError)
+            and error.args
+            and _is_refusal(error, since=self._refusals)
+        ):
+            error.add_note(_NOTE + explain_refusal())
         innermost = next(open_blocks(), None)
         self._open = False
-        # Blocks that were left out of order stay on the stack, closed, until they come to the top.
-        while (top := _top.get()) and not top._open:
-            _core.set_numpy_handler(top._outer_handler)
-            _top.set(top._parent)
+        if innermost is self:  # if not, it stays on the stack, closed, and is passed over
+            outer = next(open_blocks(), None)
+            _core.set_numpy_handler(outer._handler if outer else self._handler_outside)
+            _top.set(outer)
         self._end()
         if innermost is not self:
             raise TenureError(
@@ -104,20 +115,22 @@ def current_account(gpu: Gpu | None) -> _core.Account:
     return next(filter(None, (block._account_for(place) for block in open_blocks())), root)
 
 
-def explain_refusal(error: MemoryError, gpu: Gpu | None = None) -> str | None:
-    """Say why Tenure refused the allocation behind `error`; None if it did not."""
-    refusal = _core.take_refusal()
-    if refusal is None:
-        return None
-    size, account_id, live, code = refusal
+def _is_refusal(error: MemoryError, *, since: int) -> bool:
+    """Whether `error` is NumPy's report, not yet explained, of a refusal after the first `since`."""
+    notes = getattr(error, "__notes__", ())
+    explained = isinstance(error, OutOfMemory) or any(note.startswith(_NOTE) for note in notes)
+    if explained or _core.refusal_count() == since:
+        return False
     shape, dtype = getattr(error, "shape", None), getattr(error, "dtype", None)
-    if (
-        shape is not None
-        and dtype is not None
-        and max(math.prod(shape) * dtype.itemsize, 1) != size
-    ):
-        return None  # NumPy says what it asked for, and this refusal is an older one
+    if shape is None or dtype is None:
+        return True
+    size: int = math.prod(shape) * dtype.itemsize
+    return max(size, 1) == _core.last_refusal()[0]
 
+
+def explain_refusal(gpu: Gpu | None = None) -> str:
+    """This thread's last refusal, in words."""
+    size, account_id, live, code = _core.last_refusal()
     failure = f"cannot allocate {format_size(size)} on {gpu.place if gpu else CPU}"
     if account_id:
         limits = (block._describe_limit(account_id) for block in open_blocks())
@@ -141,13 +154,14 @@ def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 
     @functools.wraps(operation)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        refusals = _core.refusal_count()
         outer = None if _top.get() else _core.set_numpy_handler(_HOST_HANDLER)
         try:
             return operation(*args, **kwargs)
         except BaseException as error:
             clear_library_frames(error)
-            if isinstance(error, MemoryError) and (reason := explain_refusal(error)):
-                raise OutOfMemory(reason) from None
+            if isinstance(error, MemoryError) and _is_refusal(error, since=refusals):
+                raise OutOfMemory(explain_refusal()) from None
             raise
         finally:
             if outer is not None:

@@ -20,7 +20,7 @@ class Account:
     def close(self) -> None:
         """Lift the limit. What was allocated stays on the ledger until it is freed."""
     def allocate(self, size: int, /) -> Buffer:
-        """On MemoryError, `take_refusal` says why."""
+        """On MemoryError, `last_refusal` says why."""
     def numpy_handler(self) -> object:
         """A NumPy allocator that charges this account, which must be the host's."""
     def stats(self) -> tuple[int, int, int, int]:
@@ -38,6 +38,9 @@ def open_place(source: object, /) -> Account:
 def set_numpy_handler(handler: object, /) -> object:
     """Set NumPy's allocator in this context, and return the one before."""
 
-def take_refusal() -> tuple[int, int, int, int] | None:
-    """Return and forget this thread's last failed allocation: its size, the id of the account
-    that was exceeded (0 for none), the bytes live there, and the source's error code."""
+def refusal_count() -> int:
+    """How many allocations have failed in this thread."""
+
+def last_refusal() -> tuple[int, int, int, int]:
+    """This thread's last failed allocation: its size, the id of the account that was exceeded (0
+    for none), the bytes live there, and the source's error code."""

@@ -24,8 +24,8 @@ class DeviceData:
         self.nbytes = self.size * dtype.itemsize
         try:
             self._buffer = current_account(gpu).allocate(self.nbytes)
-        except MemoryError as error:
-            raise OutOfMemory(explain_refusal(error, gpu) or "the host is out of memory") from None
+        except MemoryError:
+            raise OutOfMemory(explain_refusal(gpu)) from None
 
     @classmethod
     def from_host(cls, gpu: Gpu, host: NDArray[Any]) -> Self:

@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -62,12 +64,39 @@ def test_numpys_own_error_gets_one_note(make):
     assert f"the budget of 1 KiB ({here(-3)})" in note
 
 
-def test_unrelated_memory_error_gets_no_note():
-    with tn.budget(8), pytest.raises(MemoryError):
-        np.empty(1000)
-    with pytest.raises(MemoryError) as caught, tn.budget(8):
-        raise MemoryError
-    assert not hasattr(caught.value, "__notes__")
+def test_old_refusal_is_not_blamed_for_another_memory_error():
+    def fail_twice():
+        with contextlib.suppress(MemoryError):
+            np.empty(1000)
+        bytearray(2**50)
+
+    with pytest.raises(MemoryError) as in_block, tn.budget(8):
+        fail_twice()
+    with pytest.raises(MemoryError) as in_operation:
+        np.apply_along_axis(lambda row: bytearray(2**50), 0, tn.ones(2))
+    assert not hasattr(in_block.value, "__notes__")
+    assert type(in_operation.value) is MemoryError
+
+
+def test_note_survives_a_clean_up_that_uses_tenure():
+    def fail():
+        try:
+            np.empty(1000)
+        finally:
+            with tn.scope():
+                tn.ones(1)
+
+    with pytest.raises(MemoryError) as caught, tn.budget(100):
+        fail()
+    assert "budget of 100 B" in caught.value.__notes__[0]
+
+
+def test_resize_is_charged_where_the_array_was_made():
+    with tn.budget(1000) as first:
+        array = np.empty(1, "u1")
+        with tn.budget(10) as later:
+            array.resize(500, refcheck=False)
+    assert (first.peak, later.peak) == (500, 0)
 
 
 def test_resize_is_charged_for_its_growth_alone():

@@ -1,5 +1,7 @@
 import asyncio
 import contextvars
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -121,3 +123,24 @@ def test_new_thread_starts_outside_every_block():
     with tn.budget(8), tn.scope(), ThreadPoolExecutor(1) as pool:
         array = pool.submit(tn.ones, 1000).result()
     assert not array.disposed
+
+
+def test_tasks_that_each_start_the_next_do_not_keep_old_blocks():
+    scopes = weakref.WeakSet()
+
+    async def step(left, done):
+        with tn.scope() as scope:
+            scopes.add(scope)
+            if not left:
+                gc.collect()
+                return done.set_result(len(scopes))
+            tasks[:] = [asyncio.create_task(step(left - 1, done))]
+            return await asyncio.sleep(0)  # so that the next one starts while this scope is open
+
+    async def main():
+        done = asyncio.get_running_loop().create_future()
+        await step(200, done)
+        return await done
+
+    tasks = []
+    assert asyncio.run(main()) < 10

@@ -10,7 +10,7 @@
 
 static void *hook_malloc(void *account, size_t size)
 {
-    return (void *)tn_allocate_or_collect(account, size, false);
+    return (void *)tn_allocate_or_collect(tn_allocate, account, size, false);
 }
 
 static void *hook_calloc(void *account, size_t count, size_t width)
@@ -19,7 +19,7 @@ static void *hook_calloc(void *account, size_t count, size_t width)
     if (__builtin_mul_overflow(count, width, &size)) {
         return NULL;
     }
-    return (void *)tn_allocate_or_collect(account, size, true);
+    return (void *)tn_allocate_or_collect(tn_allocate, account, size, true);
 }
 
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */

@@ -77,13 +77,23 @@ static PyObject *account_close(PyObject *self, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
+/* A device's source can wait for as long as the device is busy. */
+static uintptr_t allocate_without_gil(tn_account *account, size_t size, bool zeroed,
+                                      tn_refusal *why)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    uintptr_t address = tn_allocate(account, size, zeroed, why);
+    PyEval_RestoreThread(thread);
+    return address;
+}
+
 static PyObject *account_allocate(PyObject *self, PyObject *argument)
 {
     size_t size = PyLong_AsSize_t(argument);
     if (PyErr_Occurred()) {
         return NULL;
     }
-    uintptr_t address = tn_allocate_or_collect(account_of(self), size, false);
+    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, account_of(self), size, false);
     if (!address) {
         return PyErr_NoMemory();
     }
@@ -157,7 +167,8 @@ static PyType_Slot account_slots[] = {
 static PyMethodDef functions[] = {
     {"open_place", open_place, METH_O, NULL},
     {"set_numpy_handler", tn_hook_set_handler, METH_O, NULL},
-    {"take_refusal", tn_take_refusal, METH_NOARGS, NULL},
+    {"refusal_count", tn_refusal_count, METH_NOARGS, NULL},
+    {"last_refusal", tn_last_refusal, METH_NOARGS, NULL},
     {0},
 };
 

@@ -1,9 +1,9 @@
 #include "pressure.h"
 
 static _Thread_local struct {
-    bool present;
-    tn_refusal why;
-} last;
+    size_t count;
+    tn_refusal last;
+} refusals;
 
 /* Finalizers run here, under no lock of ours. One that allocates cannot recurse: Python ignores a
  * collection that starts during another. */
@@ -25,12 +25,13 @@ static bool collect_garbage(void)
     return held;
 }
 
-uintptr_t tn_allocate_or_collect(tn_account *account, size_t size, bool zeroed)
+uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account, size_t size,
+                                 bool zeroed)
 {
     tn_refusal why;
-    uintptr_t address = tn_allocate(account, size, zeroed, &why);
+    uintptr_t address = allocate(account, size, zeroed, &why);
     if (!address && !why.hopeless && collect_garbage()) {
-        address = tn_allocate(account, size, zeroed, &why);
+        address = allocate(account, size, zeroed, &why);
     }
     if (!address) {
         tn_remember_refusal(&why);
@@ -40,15 +41,17 @@ uintptr_t tn_allocate_or_collect(tn_account *account, size_t size, bool zeroed)
 
 void tn_remember_refusal(const tn_refusal *why)
 {
-    last.why = *why;
-    last.present = true;
+    refusals.last = *why;
+    refusals.count++;
 }
 
-PyObject *tn_take_refusal(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+PyObject *tn_refusal_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    if (!last.present) {
-        Py_RETURN_NONE;
-    }
-    last.present = false;
-    return Py_BuildValue("kkki", last.why.size, last.why.budget, last.why.live, last.why.code);
+    return PyLong_FromSize_t(refusals.count);
+}
+
+PyObject *tn_last_refusal(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    const tn_refusal *why = &refusals.last;
+    return Py_BuildValue("kkki", why->size, why->budget, why->live, why->code);
 }

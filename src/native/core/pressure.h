@@ -7,12 +7,16 @@
 
 #include "pool.h"
 
-/* tn_allocate, tried again after a garbage collection if the caller holds the GIL. */
-TN_MUST_CHECK uintptr_t tn_allocate_or_collect(tn_account *account, size_t size, bool zeroed);
+typedef uintptr_t tn_allocator(tn_account *account, size_t size, bool zeroed, tn_refusal *why);
+
+/* Calls `allocate`, and again after a garbage collection if the caller holds the GIL. */
+TN_MUST_CHECK uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account,
+                                               size_t size, bool zeroed);
 
 void tn_remember_refusal(const tn_refusal *why);
 
-/* Returns and forgets this thread's last refusal: (size, budget, live, code), or None. */
-PyObject *tn_take_refusal(PyObject *module, PyObject *unused);
+/* How many refusals this thread has met, and the last as (size, budget, live, code). */
+PyObject *tn_refusal_count(PyObject *module, PyObject *unused);
+PyObject *tn_last_refusal(PyObject *module, PyObject *unused);
 
 #endif
