@@ -6,25 +6,25 @@ exactly when its last user is gone.
 """
 
 import functools
-from collections import deque
+import operator
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenure._blocks import managed
 from tenure._device_data import DeviceData
 from tenure._errors import DisposedError, InvalidType, InvalidValue
 from tenure._frames import Line, calling_line
+from tenure._operators import Operators
 from tenure._places import CPU, gpu_at
 from tenure._scope import Scope, join_scope
 
 Data = NDArray[Any] | DeviceData
 
 
-class Array(NDArrayOperatorsMixin):
+class Array(Operators):
     """A handle to an array, revoked when its scope ends. Make one with `tn.array`, `tn.zeros`...
 
     Indexing, operators, ufuncs and NumPy's functions work on it, and each array that they return
@@ -117,6 +117,11 @@ class Array(NDArrayOperatorsMixin):
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
     ) -> Any:
+        # An Array in another kind of container would come straight back here. NumPy's own
+        # implementation reads it through __array__ instead.
+        given = (*args, *kwargs.values())
+        if unwrap(given) is given:
+            function = getattr(function, "_implementation", function)
         return _forward(function, args, kwargs)
 
     @managed
@@ -135,21 +140,12 @@ class Array(NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
-    @managed
-    def __bool__(self) -> bool:
-        return bool(self._host())
+    def __format__(self, specification: str) -> str:
+        text: str = self._apply(format, self, specification) if specification else str(self)
+        return text
 
-    @managed
-    def __int__(self) -> int:
-        return int(self._host())
-
-    @managed
-    def __float__(self) -> float:
-        return float(self._host())
-
-    @managed
-    def __complex__(self) -> complex:
-        return complex(self._host())
+    def __deepcopy__(self, memo: object) -> "Array":
+        return array(self)
 
     @managed
     def __reduce__(self) -> tuple[Any, ...]:
@@ -162,6 +158,16 @@ class Array(NDArrayOperatorsMixin):
         if isinstance(data, DeviceData):
             return f"<Array of shape {data.shape} and dtype {data.dtype} on {data.gpu.place}>"
         return f"A{repr(data)[1:]}"
+
+    @managed
+    def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        return wrap(function(*unwrap(operands)))
+
+    @managed
+    def _update(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
+        host = self._host()
+        result = function(host, unwrap(other))
+        return self if result is host else wrap(result)
 
     def _live(self) -> Data:
         data = self._data
@@ -206,13 +212,13 @@ def handle(data: Data) -> Array:
 
 
 def unwrap(value: Any) -> Any:
-    """Replace each Array in an argument with its ndarray."""
+    """Replace each Array in an argument with its ndarray. One that holds none is not touched."""
     if isinstance(value, Array):
         return value._host()
-    if isinstance(value, tuple):
-        return tuple(map(unwrap, value))
-    if isinstance(value, list | deque):
-        return list(map(unwrap, value))
+    if isinstance(value, tuple | list):
+        items = list(map(unwrap, value))
+        if any(map(operator.is_not, items, value)):
+            return tuple(items) if isinstance(value, tuple) else items
     return value
 
 

@@ -1,4 +1,6 @@
-from collections import deque
+import operator
+import warnings
+from collections import UserList, deque
 
 import numpy as np
 import pytest
@@ -20,6 +22,7 @@ EXPRESSIONS = [
     lambda a: np.sum(a, axis=0, where=a > 1),
     lambda a: np.block([[a], [a]]),
     lambda a: np.concatenate(deque([a, a])),
+    lambda a: np.concatenate(UserList([a, a])),
     lambda a: np.linalg.svd(a).S,
     lambda a: np.split(a, 2)[1],
     lambda a: divmod(a, 4)[1],
@@ -36,6 +39,43 @@ def test_result_is_numpys_in_a_handle_of_the_current_scope(expression):
         result = expression(array)
         np.testing.assert_array_equal(result.numpy(), expression(plain), strict=True)
     assert (result.disposed, array.disposed) == (True, False)
+
+
+BINARY = "add sub mul matmul truediv floordiv mod pow lshift rshift and or xor"
+
+
+@pytest.mark.parametrize("name", f"{BINARY} lt le eq ne gt ge".split())
+def test_binary_operator_is_numpys_from_either_side(name):
+    apply = getattr(operator, f"__{name}__")
+    a, b = np.array([[1, 6], [3, 4]]), np.array([[2, 6], [1, 5]])
+    for left, right in (tn.array(a), b), (a.tolist(), tn.array(b)), (a, tn.array(b)):
+        np.testing.assert_array_equal(apply(left, right).numpy(), apply(a, b), strict=True)
+
+
+@pytest.mark.parametrize("name", BINARY.split())
+def test_in_place_operator_is_numpys(name):
+    apply = getattr(operator, f"__i{name}__")
+    plain = np.array([[1, 6], [3, 4]], float if name == "truediv" else int)
+    array, other = tn.array(plain), np.array([[2, 6], [1, 5]])
+    assert apply(array, tn.array(other)) is array
+    np.testing.assert_array_equal(array.numpy(), apply(plain, other))
+
+
+def test_operators_follow_ndarray_where_it_differs_from_the_ufunc():
+    square, records = tn.array([[1.0, 2], [3, 4]]), tn.zeros(2, "i1,f8")
+    with pytest.raises(ValueError, match="matrix multiplication"):
+        square @= np.ones(2)
+    with warnings.catch_warnings(action="ignore", category=PendingDeprecationWarning):
+        assert (square * np.matrix(np.eye(2))).tolist() == [[1, 2], [3, 4]]
+    assert list(records == records) == [True, True]
+    assert (3 in square, 5 in square) == (True, False)
+    assert ("abc"[tn.array(1)], f"{tn.array(0.5):.2f}") == ("b", "0.50")
+
+
+def test_argument_that_holds_no_array_is_passed_as_it_is():
+    seen = []
+    np.apply_along_axis(lambda row, into: into.append(row.sum()) or 0, 1, tn.ones((2, 3)), seen)
+    assert seen == [3, 3]
 
 
 def test_scalar_results_are_scalars():
