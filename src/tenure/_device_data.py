@@ -17,6 +17,7 @@ class DeviceData:
     """Items in C order, in one allocation that is freed when this object dies."""
 
     def __init__(self, gpu: Gpu, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        gpu.check_alive()
         self.gpu = gpu
         self.shape = shape
         self.dtype = dtype
@@ -35,6 +36,8 @@ class DeviceData:
 
     @classmethod
     def filled(cls, gpu: Gpu, shape: tuple[int, ...], values: NDArray[Any]) -> Self:
+        while values.ndim > len(shape) and len(values) == 1:  # as np.full allows
+            values = values[0, ...]
         whole = np.broadcast_to(values, shape)
         item = values.tobytes() if values.size == 1 else b""
         if len(set(item)) == 1 and len(item) not in _KERNEL_WIDTHS:

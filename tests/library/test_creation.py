@@ -23,7 +23,9 @@ def test_filled_array_is_as_numpys(name, dtype, place):
     assert_same(made, getattr(np, name)((7, 5), dtype), place)
 
 
-@pytest.mark.parametrize("value", [True, -7, 0.1, 1 - 2j, "text", [1, 2, 3], np.float16(3)])
+@pytest.mark.parametrize(
+    "value", [True, -7, 0.1, 1 - 2j, "text", [1, 2, 3], [[[5]]], np.float16(3)]
+)
 @pytest.mark.parametrize("shape", [3, (0, 3), (257, 3), [2, 3]])
 def test_full_is_as_numpys(shape, value, place):
     assert_same(tn.full(shape, value, device=place), np.full(shape, value), place)

@@ -79,6 +79,28 @@ def test_forked_child_gets_a_clear_error_and_the_parent_is_unharmed(gpu):
     assert output.endswith("0 Array([5, 5, 5])\n")
 
 
+def test_child_forked_while_cuda_starts_gets_the_same_error(gpu):
+    output = run_python("""
+        import os, signal, threading, warnings
+        from tenure._backends import gpu
+        warnings.simplefilter("ignore", DeprecationWarning)
+        starting, forked, find_plugin = threading.Event(), threading.Event(), gpu.find_plugin
+        gpu.find_plugin = lambda: (starting.set(), forked.wait(), find_plugin())[-1]
+        threading.Thread(target=tn.cuda.devices).start()
+        starting.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                tn.cuda.devices()
+            except tn.TenureError as error:
+                print(error, flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """)
+    assert "forked" in output
+
+
 def test_show_config_names_the_plugin_and_the_device(gpu, capsys):
     tn.show_config()
     output = capsys.readouterr().out
@@ -150,7 +172,7 @@ class TestOnTheSimulator:
             import ctypes
             array = tn.ones(3, device="cuda:0")
             ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(b"cuCtxSynchronize", 700)
-            for use in tn.cuda.synchronize, lambda: tn.empty(2**23, device="cuda:0"):
+            for use in tn.cuda.synchronize, lambda: tn.empty(3, device="cuda:0"):
                 try:
                     use()
                 except tn.DeviceLost:

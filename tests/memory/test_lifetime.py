@@ -129,10 +129,12 @@ def test_child_forked_during_churn_can_allocate():
         statuses = set()
         for _ in range(30):
             if (child := os.fork()) == 0:
-                signal.alarm(60)
+                signal.alarm(20)
                 mine[:] = 2
                 os._exit(int(np.sum(tn.ones(1000) + mine) != 3000))
             statuses.add(os.waitpid(child, 0)[1])
+            if any(statuses):
+                break
         stop.set()
         thread.join()
         print(statuses, np.sum(mine))

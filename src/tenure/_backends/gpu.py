@@ -26,6 +26,27 @@ _STICKY = {226, 700, 702, 710, *range(714, 720), 721, 810, 911}
 
 _lock = threading.RLock()
 _runtime: "Runtime | None" = None
+_forked = False
+
+
+def _after_fork() -> None:
+    """A thread that held the lock was starting CUDA, and is not in this process to finish."""
+    global _forked  # noqa: PLW0603
+    if _runtime is None and _lock.acquire(blocking=False):
+        _lock.release()
+    else:
+        _forked = True
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def _check_process() -> None:
+    if _forked:
+        raise TenureError(
+            "CUDA cannot be used in a process that was forked after its parent used it.\n"
+            'Start workers with multiprocessing.get_context("spawn").'
+        )
 
 
 def version_text(version: int) -> str:
@@ -37,7 +58,6 @@ class Runtime:
 
     def __init__(self) -> None:
         self.variant, self.driver = find_plugin()
-        self._process = os.getpid()
         self.opened: dict[int, Gpu] = {}
         major = self.driver.CUDA_VERSION // 1000
         needs = f"tenure-{self.variant} needs NVIDIA's driver {_OLDEST_DRIVER[major]} or later"
@@ -59,7 +79,7 @@ class Runtime:
     def call(
         self, action: str, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments
     ) -> _Result:
-        self.check_process()
+        _check_process()
         try:
             return function(*arguments)
         except self.driver.DriverError as error:
@@ -77,13 +97,6 @@ class Runtime:
         if code in _STICKY:
             return DeviceLost(f"{message}\nThe GPU's arrays are lost. Restart the process.")
         return OutOfMemory(message) if code == _OUT_OF_MEMORY else TenureError(message)
-
-    def check_process(self) -> None:
-        if os.getpid() != self._process:
-            raise TenureError(
-                "CUDA cannot be used in a process that was forked after its parent used it.\n"
-                'Start workers with multiprocessing.get_context("spawn").'
-            )
 
     def check_ordinal(self, ordinal: int) -> None:
         if ordinal >= self.count:
@@ -114,6 +127,12 @@ class Gpu:
         action = f"open {self.place} ({runtime.describe(ordinal)})"
         self._device = runtime.call(action, self._driver.open_device, ordinal)
         self.root = _core.open_place(self._device)
+        self._lost = False
+
+    def check_alive(self) -> None:
+        """Memory from the cache involves no driver call, so no error would come by itself."""
+        if self._lost:
+            self.synchronize()
 
     def upload(self, address: int, host: NDArray[Any]) -> None:
         self._copy("copy to", self._driver.upload, address, host)
@@ -124,17 +143,27 @@ class Gpu:
     def fill(self, address: int, count: int, item: bytes) -> None:
         if count:
             action = f"fill an array on {self.place}"
-            self._runtime.call(action, self._driver.fill, self._device, address, count, item)
+            self._call(action, self._driver.fill, self._device, address, count, item)
 
     def synchronize(self) -> None:
-        self._runtime.call(f"synchronize {self.place}", self._driver.synchronize, self._device)
+        self._call(f"synchronize {self.place}", self._driver.synchronize, self._device)
 
     def explain_refusal(self, code: int) -> str:
         """Why the device gave no memory. Raises if the cause was not a lack of it."""
         if code not in (0, _OUT_OF_MEMORY):
+            self._lost = self._lost or code in _STICKY
             raise self._runtime.error(f"allocate on {self.place}", code)
-        free, total = self._runtime.call(f"query {self.place}", self._driver.memory, self._device)
+        free, total = self._call(f"query {self.place}", self._driver.memory, self._device)
         return f"the device has {format_size(free)} free of {format_size(total)}"
+
+    def _call(
+        self, action: str, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments
+    ) -> _Result:
+        try:
+            return self._runtime.call(action, function, *arguments)
+        except DeviceLost:
+            self._lost = True
+            raise
 
     def _copy(
         self,
@@ -146,16 +175,16 @@ class Gpu:
         """`host` is in C order. It goes as bytes, since not every dtype can be a buffer."""
         if host.nbytes:
             raw = host.reshape(-1).view(np.uint8)
-            self._runtime.call(f"{verb} {self.place}", copy, self._device, address, raw)
+            self._call(f"{verb} {self.place}", copy, self._device, address, raw)
 
 
 def runtime() -> Runtime:
     """Start CUDA if it has not started. A failure is not remembered."""
     global _runtime  # noqa: PLW0603
+    _check_process()
     if _runtime is None:
         with _lock:
             _runtime = _runtime or Runtime()
-    _runtime.check_process()
     return _runtime
 
 
