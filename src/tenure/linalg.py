@@ -62,7 +62,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     # Each matrix is in Fortran order, so that LAPACK solves in place.
     solution = np.empty((*stack, sides.shape[-1], n), dtype).mT
     solution[...] = sides
-    if solution.size:
+    if n:
         factors, pivots = np.empty((n, n), dtype, order="F"), np.empty(n, np.int64)
         for index in itertools.product(*map(range, stack)):
             factors[...] = matrices[index]

@@ -105,6 +105,7 @@ def test_nan_spreads_and_old_contents_do_not():
         ("matmul", np.ones((2, 3, 3)), np.ones((4, 3, 3)), ValueError, "do not broadcast"),
         ("solve", np.ones((2, 2)), np.ones(2), np.linalg.LinAlgError, "Singular"),
         ("solve", [np.eye(2), np.ones((2, 2))], np.ones(2), np.linalg.LinAlgError, r"at \(1,\)"),
+        ("solve", np.ones((2, 2)), np.ones((2, 0)), np.linalg.LinAlgError, "Singular"),
         ("solve", np.ones((2, 3)), np.ones(2), np.linalg.LinAlgError, "square"),
         ("solve", np.eye(2), np.ones(3), ValueError, "cannot solve"),
         ("solve", np.eye(2, dtype="e"), np.ones(2), TypeError, "float16"),

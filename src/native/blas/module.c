@@ -56,7 +56,7 @@ static PyObject *run(routine *work, PyObject *args, const int flags[3])
 
 static bool is_matrix(const Py_buffer *view, element type)
 {
-    return view->ndim == 2 && view->len > 0 && type < INT64 && element_of(view) == type;
+    return view->ndim == 2 && view->shape[0] > 0 && type < INT64 && element_of(view) == type;
 }
 
 static bool gemm(const Py_buffer *views, int64_t *Py_UNUSED(result))
@@ -67,7 +67,7 @@ static bool gemm(const Py_buffer *views, int64_t *Py_UNUSED(result))
         return false;
     }
     blasint m = c->shape[0], n = c->shape[1], k = a->shape[1];
-    if (a->shape[0] != m || b->shape[0] != k || b->shape[1] != n) {
+    if (n == 0 || a->shape[0] != m || b->shape[0] != k || b->shape[1] != n) {
         return false;
     }
 
