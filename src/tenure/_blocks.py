@@ -46,9 +46,11 @@ class Block:
             )
         self._entered = True
         # Link past closed blocks, or tasks that each start the next would grow an endless chain.
-        around = list(open_blocks())
-        for inner, outer in zip([self, *around], [*around, None], strict=True):
+        inner: Block = self
+        for outer in open_blocks():
             inner._parent = outer
+            inner = outer
+        inner._parent = None
         if self._parent:
             self._handler = self._parent._handler
         self._begin()
@@ -116,7 +118,7 @@ def current_account(gpu: Gpu | None) -> _core.Account:
 
 
 def _is_refusal(error: MemoryError, *, since: int) -> bool:
-    """Whether `error` is NumPy's report, not yet explained, of a refusal after the first `since`."""
+    """Whether `error` reports a refusal after the first `since`, and is not yet explained."""
     notes = getattr(error, "__notes__", ())
     explained = isinstance(error, OutOfMemory) or any(note.startswith(_NOTE) for note in notes)
     if explained or _core.refusal_count() == since:

@@ -29,6 +29,7 @@ class Operators:
     """A subclass provides `_apply(function, *operands)` and `_update(function, other)`."""
 
     __slots__ = ()
+    __hash__ = None  # type: ignore[assignment]  # as for ndarray, since == gives an array
 
     __add__, __radd__, __iadd__ = _numeric("add")
     __sub__, __rsub__, __isub__ = _numeric("sub")
