@@ -11,6 +11,7 @@ from tenure_release.candidate.gate import admit
 from tenure_release.environments import Environment
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.files import digest
+from tenure_release.gpg import private_keyring
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import load_project
 
@@ -86,6 +87,30 @@ def test_rc_refuses_before_it_builds(built, manager, change, options, expected):
     usual = ("--number", 2, "--base-url", "https://example.org/")
     run = release("rc", *usual, *options, cwd=built, GNUPGHOME=manager[0].home)
     run.assert_refused(2, expected)
+    assert "building" not in run.stderr
+
+
+def test_candidate_is_the_commit_whatever_the_working_tree_hides(built, candidate, manager):
+    git(built, "update-index", "--assume-unchanged", "answer.c", "release/policy.toml")
+    change_a_file(built)
+    edit(built / "release/policy.toml", "quorum = 2", "quorum = 1")
+    options = ("--number", 2, "--base-url", "https://example.org/", "--dist", "elsewhere")
+    release("rc", *options, cwd=built, GNUPGHOME=manager[0].home).assert_ok()
+    second = built / "elsewhere/rc/1.0-rc2"
+    for pattern in ("*.tar.gz", "policy.toml"):
+        assert digest(one(second, pattern)) == digest(one(candidate, pattern))
+
+
+def test_subkey_that_keys_lacks_is_found_before_the_build(demo):
+    with private_keyring() as keyring:
+        fingerprint = keyring.generate("Rotating key <rotating@example.org>")
+        (demo / "release/KEYS").write_text(keyring.export(fingerprint))
+        commit(demo)
+        unlocked = ("--pinentry-mode=loopback", "--passphrase=")
+        keyring._must("add a subkey", *unlocked, "--quick-add-key", fingerprint, "ed25519", "sign")
+        options = ("--number", 1, "--base-url", "https://example.org/")
+        run = release("rc", *options, cwd=demo, GNUPGHOME=keyring.home)
+    run.assert_refused(2, "voters could not check your signature", "--export")
     assert "building" not in run.stderr
 
 

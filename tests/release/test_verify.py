@@ -88,6 +88,13 @@ def test_file_without_its_own_signature_or_sum_fails(candidate, keys, manager, s
         quick(candidate, keys)
 
 
+def test_rules_that_are_not_the_sources_fail(candidate, keys, manager):
+    edit(candidate / "policy.toml", "quorum = 2", "quorum = 1")
+    sign_again(candidate, manager)
+    with pytest.raises(CheckFailed, match="is not the one in the sdist"):
+        quick(candidate, keys)
+
+
 def test_another_manifest_than_the_calls_fails(candidate, keys):
     run = release("verify", candidate, "--keys", keys, "--expect", "0" * 64)
     run.assert_refused(1, "not the expected")

@@ -1,5 +1,6 @@
 """What git knows of the project."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,3 +28,12 @@ def read_checkout(root: Path) -> Checkout | None:
     status = git("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
     files = git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
     return Checkout(commit, int(time), tuple(entry[3:] for entry in status), tuple(files))
+
+
+def clone_commit(root: Path, commit: str, folder: Path) -> Path:
+    """A checkout of exactly that commit, which nothing done in `root` can change."""
+    exact = ("--config", "core.autocrlf=false", "--config", f"core.hooksPath={os.devnull}")
+    action = f"check out {commit}"
+    process.run(["git", "clone", "--shared", "--no-checkout", *exact, root, folder], to=action)
+    process.run(["git", "checkout", "--detach", commit], cwd=folder, to=action)
+    return folder

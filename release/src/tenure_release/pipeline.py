@@ -8,18 +8,19 @@ from tenure_release.audit import audit
 from tenure_release.build import build_wheel
 from tenure_release.candidate.assemble import Request, assemble, unused_folder
 from tenure_release.candidate.gate import check_policy
+from tenure_release.candidate.manifest import POLICY, ROSTER
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import MatrixEvidence, save_evidence
 from tenure_release.files import copy_whole, scratch
-from tenure_release.git import read_checkout
+from tenure_release.git import clone_commit, read_checkout
 from tenure_release.gpg import Keyring, private_keyring
 from tenure_release.indexes import checked_base_url
 from tenure_release.matrix import require_no_failure, run_matrix
 from tenure_release.process import in_parallel
 from tenure_release.sdist import make_sdist
 from tenure_release.settings.policy import load_policy
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.project import Project, Target, load_project
 from tenure_release.settings.roster import load_roster
 
 
@@ -49,57 +50,79 @@ def run_matrix_on(project: Project, built: Path, names: Sequence[str] = ()) -> l
 
 
 def make_candidate(
-    project: Project, out: Path, *, number: int, base_url: str, key: str | None
+    working: Project, out: Path, *, number: int, base_url: str, key: str | None
 ) -> Path:
-    """Build, test and sign. All that can be refused early is, since the rest takes minutes."""
+    """Build, test and sign the last commit. All that can be refused early is, since the rest takes
+    minutes."""
     base_url = checked_base_url(base_url)
-    unused_folder(project, out / "rc", number)
-    _require_clean(project)
-    policy_file, roster_file = (
-        project.root / "release" / n for n in ("policy.toml", "voters.toml")
-    )
-    policy = load_policy(policy_file)
-    check_policy(project, policy)
-    binding = sum(voter.binding for voter in load_roster(roster_file))
-    if binding < policy.vote.quorum:
-        raise BadInput(
-            f"{roster_file} has {binding} binding voters, and the quorum is {policy.vote.quorum}",
-            tip="Add the voters first: the roster is signed into the candidate.",
+    unused_folder(working, out / "rc", number)
+    commit = _clean_commit(working.root)
+    _check_vote_can_pass(working)
+    fingerprint = _signing_key(working.root / "release/KEYS", key)
+    # From a checkout of its own: the working tree can change meanwhile, or hide a change from git.
+    with scratch() as work:
+        project = load_project(clone_commit(working.root, commit, work / "checkout"))
+        settings = project.root / "release"
+        build_audited(project, project.targets, out)
+        run_matrix_on(project, out)
+        request = Request(
+            out / "rc",
+            number,
+            base_url,
+            Keyring(),
+            fingerprint,
+            settings / ROSTER,
+            settings / POLICY,
         )
-    fingerprint = _signing_key(project.root / "release/KEYS", key)
-
-    build_audited(project, project.targets, out)
-    run_matrix_on(project, out)
-    _require_clean(project)
-    request = Request(
-        out / "rc", number, base_url, Keyring(), fingerprint, roster_file, policy_file
-    )
-    return assemble(project, out, request)
+        return assemble(project, out, request)
 
 
-def _require_clean(project: Project) -> None:
-    checkout = read_checkout(project.root)
+def _clean_commit(root: Path) -> str:
+    checkout = read_checkout(root)
     if checkout is None:
-        raise BadInput(f"{project.root} is not a git checkout", tip="A candidate names its commit.")
+        raise BadInput(f"{root} is not a git checkout", tip="A candidate names its commit.")
     if checkout.changes:
         raise BadInput(
             f"the checkout has uncommitted changes: {', '.join(checkout.changes[:5])}",
             tip="Commit or remove them: a candidate is built from exactly one commit.",
         )
+    return checkout.commit
+
+
+def _check_vote_can_pass(project: Project) -> None:
+    policy = load_policy(project.root / "release" / POLICY)
+    check_policy(project, policy)
+    roster = project.root / "release" / ROSTER
+    binding = sum(voter.binding for voter in load_roster(roster))
+    if binding < policy.vote.quorum:
+        raise BadInput(
+            f"{roster} has {binding} binding voters, and the quorum is {policy.vote.quorum}",
+            tip="Add the voters first: the roster is signed into the candidate.",
+        )
 
 
 def _signing_key(keys: Path, wanted: str | None) -> str:
-    with private_keyring() as published:
+    mend = "Add yours, and commit it: gpg --armor --export KEY >> release/KEYS"
+    with private_keyring() as published, scratch() as work:
         published.import_keys(keys)
         trusted = published.usable_keys()
-    mine = Keyring().usable_keys(*([wanted] if wanted else []), secret=True)
-    usable = [fingerprint for fingerprint in mine if fingerprint in trusted]
-    if not usable:
-        which = f"matches {wanted!r} and " if wanted else ""
-        raise BadInput(
-            f"you have no signing key that {which}is in {keys}, unexpired and unrevoked",
-            tip=f"Add yours, and commit it: gpg --armor --export KEY >> {keys}",
-        )
-    if len(usable) > 1:
-        raise BadInput(f"you have several keys: {', '.join(usable)}", tip="Pick one with --key.")
+        mine = Keyring().usable_keys(*([wanted] if wanted else []), secret=True)
+        usable = [fingerprint for fingerprint in mine if fingerprint in trusted]
+        if not usable:
+            which = f"matches {wanted!r} and " if wanted else ""
+            message = f"you have no signing key that {which}is in KEYS, unexpired and unrevoked"
+            raise BadInput(message, tip=mend)
+        if len(usable) > 1:
+            raise BadInput(
+                f"you have several keys: {', '.join(usable)}", tip="Pick one with --key."
+            )
+
+        # gpg signs with the newest subkey, which KEYS may lack.
+        trial = work / "a trial file"
+        trial.touch()
+        Keyring().sign(trial, usable[0])
+        try:
+            published.signer(trial)
+        except CheckFailed as error:
+            raise BadInput(f"voters could not check your signature: {error}", tip=mend) from None
     return usable[0]

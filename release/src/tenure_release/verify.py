@@ -10,7 +10,7 @@ from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
 from tenure_release.build import build_wheel
 from tenure_release.candidate.assemble import sha512_line
-from tenure_release.candidate.manifest import MANIFEST, Manifest
+from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import BuildEvidence, CellResult, load_evidence
@@ -72,6 +72,8 @@ def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> V
         raise CheckFailed(f"the manifest lists {len(sdists)} sdists, and there must be one")
     with scratch() as work:
         project = load_project(unpack_sdist(sdists[0], work)[0])
+        if not manifest.rehearsal:
+            _require(list(_compare_rules(project, candidate)))
         findings = [finding for result in audit(wheels, project) for finding in result.findings]
         _require([str(finding) for finding in findings if finding.severity == "error"])
         progress("verify", f"the audit of {len(wheels)} wheels passed")
@@ -120,6 +122,12 @@ def _check_signatures(
             yield f"{each.file} is signed by another key than the manifest"
         elif (candidate / f"{each.file}.sha512").read_bytes() != sha512_line(file).encode():
             yield f"{each.file} does not match its .sha512"
+
+
+def _compare_rules(project: Project, candidate: Path) -> Iterator[str]:
+    for name in (ROSTER, POLICY):
+        if digest(candidate / name) != digest(project.root / "release" / name):
+            yield f"{name} is not the one in the sdist"
 
 
 def _compare_rebuilds(
