@@ -1,5 +1,7 @@
+import codecs
 import json
 import subprocess
+import textwrap
 import zipfile
 
 import pytest
@@ -118,6 +120,30 @@ def test_unknown_then_revoked_key_fails(candidate, keys):
         keys.write_text(keyring.export(fingerprint))
     with pytest.raises(CheckFailed, match="revoked key"):
         quick(candidate, keys)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda key: codecs.BOM_UTF8 + key.replace("\n", "\r\n").encode(),
+        lambda key: f"\u00c9dition des cl\u00e9s\n{key}".encode("latin-1"),
+        lambda key: key.encode("utf-16"),
+        lambda key: textwrap.indent(key, "    ").encode(),
+    ],
+    ids=["bom-crlf", "prose", "utf-16", "indented"],
+)
+def test_keys_are_read_however_they_were_saved(manager, tmp_path, save):
+    (tmp_path / "KEYS").write_bytes(save(manager[0].export(manager[1])))
+    with private_keyring() as keyring:
+        keyring.import_keys(tmp_path / "KEYS")
+        assert keyring.usable_keys() == [manager[1]]
+
+
+def test_damaged_key_is_named_by_its_line(candidate, keys):
+    good = keys.read_text()
+    keys.write_text(good + "-----BEGIN PGP PUBLIC KEY BLOCK-----\n\ncut short")
+    run = release("verify", candidate, "--keys", keys)
+    run.assert_refused(2, f"the key at line {len(good.splitlines()) + 1}")
 
 
 def test_expired_key_fails(candidate, keys):

@@ -1,5 +1,6 @@
 """Hashes, scratch space, and writes that appear whole or not at all."""
 
+import codecs
 import hashlib
 import os
 import shutil
@@ -9,10 +10,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tenure_release.errors import BadInput
+
 
 def digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def read_text(path: Path, max_mib: int, *, errors: str = "strict") -> str:
+    """A file as an editor on any system saved it: UTF-8, or UTF-16 with its byte order mark."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(max_mib * 2**20 + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    if len(raw) > max_mib * 2**20:
+        raise BadInput(f"{path} is larger than {max_mib} MiB, the limit for a file of its kind")
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if utf16 else "utf-8-sig", errors)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}: line {line} is not UTF-8", tip="Save the file as UTF-8.") from None
+
+
+def require_writable(folder: Path, tip: str) -> None:
+    """Find out before minutes of work, and without making the folder."""
+    existing = next(each for each in (folder, *folder.parents) if each.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise BadInput(f"cannot write in {existing}", tip=tip)
 
 
 def cache_folder() -> Path:

@@ -1,5 +1,6 @@
 """Signing and checking with gpg, which is never allowed to reach a key server."""
 
+import itertools
 import re
 import shutil
 import tempfile
@@ -10,7 +11,11 @@ from pathlib import Path
 
 from tenure_release import process
 from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.files import read_text, scratch
 
+MAX_KEYS_MIB = 16
+
+_BEGIN, _END = (f"-----{word} PGP PUBLIC KEY BLOCK-----" for word in ("BEGIN", "END"))
 _OFFLINE = ("--disable-dirmngr", "--no-auto-key-retrieve", "--no-auto-key-locate")
 
 # gpg exits 0 for an expired or revoked key, so only its status lines can be trusted.
@@ -46,6 +51,8 @@ class Keyring:
 
     def signer(self, file: Path) -> str:
         """The fingerprint of the key that signed `file` in `file`.asc."""
+        if not Path(f"{file}.asc").is_file():
+            raise CheckFailed(f"{file.name}.asc is missing")
         result = self._gpg("--no-autostart", "--status-fd=1", "--verify", "--", f"{file}.asc", file)
         statuses = [line.split()[1:] for line in result.stdout.splitlines()]
         for keyword, *_ in filter(None, statuses):
@@ -57,14 +64,23 @@ class Keyring:
         return valid[0][-1]  # the primary key, even where a subkey signed
 
     def import_keys(self, keys: Path) -> None:
+        """Import each armoured key by itself: gpg is easily put off by the prose around them."""
         if not keys.is_file():
             raise BadInput(f"there is no KEYS file at {keys}", tip="Name it with --keys.")
-        result = self._gpg("--no-autostart", "--status-fd=1", "--import", "--", keys)
-        if "IMPORT_OK" not in result.stdout:
-            raise BadInput(
-                f"{keys} holds no public key",
-                tip=f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}",
-            )
+        mend = f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}"
+        text = read_text(keys, MAX_KEYS_MIB, errors="replace")
+        starts = [match.start() for match in re.finditer(_BEGIN, text)]
+        if not starts:
+            raise BadInput(f"{keys} holds no public key", tip=mend)
+        with scratch() as work:
+            for start, end in itertools.pairwise([*starts, len(text)]):
+                block = text[start:end].partition(_END)[0] + _END
+                lines = (f"{line.strip()}\n" for line in block.splitlines())
+                (work / "key").write_text("".join(lines), encoding="utf-8")
+                result = self._gpg("--no-autostart", "--status-fd=1", "--import", work / "key")
+                if "IMPORT_OK" not in result.stdout:
+                    line = text.count("\n", 0, start) + 1
+                    raise BadInput(f"{keys}: gpg cannot read the key at line {line}", tip=mend)
 
     def generate(self, identity: str) -> str:
         """Make a signing key with no passphrase, and return its fingerprint."""

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 import msgspec
 
 from tenure_release.errors import BadInput
-from tenure_release.files import write_whole
+from tenure_release.files import read_text, write_whole
 
 SCHEMA = 1
-MAX_BYTES = 16 * 2**20
+MAX_MIB = 16
 
 _Record = TypeVar("_Record")
 
@@ -20,15 +20,13 @@ def write_record(path: Path, record: object) -> None:
 
 
 def read_record(path: Path, kind: type[_Record]) -> _Record:
-    if path.stat().st_size > MAX_BYTES:
-        raise BadInput(f"{path} is larger than 16 MiB, the limit for a record")
     try:
-        fields = msgspec.json.decode(path.read_text("utf-8-sig"), type=dict[str, Any])
+        fields = msgspec.json.decode(read_text(path, MAX_MIB), type=dict[str, Any])
         if (schema := fields.pop("schema", None)) != SCHEMA:
             raise BadInput(
                 f"{path} has schema {schema!r}, and this tenure-release reads schema {SCHEMA}",
                 tip="Use the tenure-release that wrote it, or a later one.",
             )
         return msgspec.convert(fields, kind)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise BadInput(f"{path} is damaged: {error}") from None

@@ -1,6 +1,5 @@
 """Strict reading of a TOML file: every error names the file and the key."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Collection
@@ -10,26 +9,16 @@ from typing import Any, Self
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tenure_release.errors import BadInput, suggest
+from tenure_release.files import read_text
 
 SCHEMA = 1
-MAX_BYTES = 2**20
+MAX_MIB = 1
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-    if len(raw) > MAX_BYTES:
-        raise BadInput(f"{path} is larger than 1 MiB, the limit for a settings file")
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return tomllib.loads(raw.decode("utf-16" if utf16 else "utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}: line {line} is not UTF-8", tip="Save the file as UTF-8.") from None
+        return tomllib.loads(read_text(path, MAX_MIB))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
     except (RecursionError, ValueError):
@@ -50,7 +39,9 @@ class Table:
     def load(cls, path: Path, keys: Collection[str]) -> Self:
         """Read a settings file. One without `schema` has the first format."""
         values = read_toml(path)
-        schema = values.pop("schema", 1)
+        table = cls(values, str(path), values)
+        schema = table.number("schema", 1, least=1, most=2**31)
+        values.pop("schema", None)
         if schema != SCHEMA:
             raise BadInput(
                 f"{path} has schema {schema!r}, and this tenure-release reads schema {SCHEMA}",
