@@ -49,13 +49,20 @@ def test_sdist_holds_what_git_sees_and_admits_to_changes(demo):
     [(["gpuu"], "Did you mean 'gpu'?"), (["--gpu", "cpu"], "The choices are: gpu.")],
 )
 def test_misspelt_variant_lists_the_right_ones(demo, arguments, expected):
-    release("build", *arguments, cwd=demo).assert_refused(2, "unknown variant", expected)
+    release("build", *arguments, cwd=demo).assert_refused(2, f"variant {arguments[-1]!r}", expected)
 
 
 def test_missing_tool_is_named(demo, tmp_path):
     release("build", cwd=demo, PATH=tmp_path).assert_refused(
         2, "git is not installed", "install git"
     )
+
+
+def test_unusable_folder_is_named_with_its_setting(demo):
+    file = demo / "answer.c"
+    release("build", "--dist", file / "dist", cwd=demo).assert_refused(2, str(file), "--dist")
+    run = release("build", cwd=demo, TENURE_RELEASE_CACHE=file)
+    run.assert_refused(2, str(file), "TENURE_RELEASE_CACHE")
 
 
 def test_failed_download_says_so_and_leaves_no_cache_entry(demo, tmp_path):

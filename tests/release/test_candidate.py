@@ -74,7 +74,7 @@ def empty(name):
     [
         (None, ["--number", "1"], "never changes once signed"),
         (None, ["--number", "0"], "from 1 to 9999"),
-        (None, ["--base-url", "example.org"], "must be an https"),
+        (None, ["--base-url", "https:/example.org/x"], "must be an https"),
         (None, ["--key", "nobody@example.org"], "no signing key that matches"),
         (change_a_file, [], "uncommitted changes: answer.c"),
         (empty("KEYS"), [], "holds no public key"),

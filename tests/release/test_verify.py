@@ -1,7 +1,10 @@
 import codecs
+import functools
+import http.server
 import json
 import subprocess
 import textwrap
+import threading
 import zipfile
 
 import pytest
@@ -39,6 +42,22 @@ def test_quick_check_needs_no_checkout_and_leaves_the_reviewers_keyring(candidat
     run = release("verify", candidate, "--keys", keys, *expect, "--quick", cwd=home, GNUPGHOME=home)
     assert "Not checked: a rebuild" in run.assert_ok().stdout
     assert not list(home.iterdir())
+
+
+def test_hosted_candidate_is_downloaded_and_checked(candidate, keys):
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=candidate.parent)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{candidate.name}"
+        runs = [release("verify", url, "--keys", keys, "--quick")]
+        (candidate / "index.html").write_text("changed")
+        runs.append(release("verify", url, "--keys", keys, "--quick"))
+        (candidate / "index.html").unlink()
+        runs.append(release("verify", url, "--keys", keys, "--quick"))
+        server.shutdown()
+    runs[0].assert_ok()
+    runs[1].assert_refused(1, "index.html has changed")
+    runs[2].assert_refused(2, f"cannot download {url}/index.html", "404")
 
 
 def test_full_check_rebuilds_and_tests(candidate, keys):

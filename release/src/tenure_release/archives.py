@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 
 from tenure_release.errors import BadInput
 
@@ -15,9 +15,14 @@ MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_MEMBERS = 200_000
 
 
+def is_inside(name: str) -> bool:
+    """Whether a listed path stays in the folder that it is written to, on any system."""
+    path = PureWindowsPath(name)  # which knows both separators
+    return not path.anchor and ".." not in path.parts
+
+
 def _check_member(archive: Path, name: str, members: int, unpacked: int) -> None:
-    path = PurePosixPath(name)
-    if path.is_absolute() or ".." in path.parts:
+    if not is_inside(name):
         raise BadInput(f"{archive.name} has a member outside its own folder: {name!r}")
     if members > MAX_MEMBERS or unpacked > MAX_UNPACKED_BYTES:
         raise BadInput(f"{archive.name} unpacks past the limit of 8 GiB or {MAX_MEMBERS:,} files")

@@ -84,7 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--key", help="the gpg key to sign with (default: your one key in release/KEYS)")
 
     add = command(commands.verify)
-    add("candidate", type=_path, metavar="CANDIDATE", help="the candidate's folder")
+    add("candidate", metavar="CANDIDATE", help="the candidate's folder or URL")
     add("--keys", type=_path, required=True, help="KEYS, from the repository")
     add("--expect", type=_sha256, metavar="SHA256", help="the manifest's hash, from the vote mail")
     add("--quick", action="store_true", help="signatures, hashes and audit only; runs nothing")

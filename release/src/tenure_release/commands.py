@@ -14,6 +14,8 @@ from tenure_release import verify as verifying
 from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder
 from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.console import show, size_text, table
+from tenure_release.download import download_candidate
+from tenure_release.files import require_writable, scratch
 from tenure_release.records import read_record
 from tenure_release.sdist import make_sdist
 from tenure_release.settings.policy import VoteRules, load_policy
@@ -33,7 +35,8 @@ def build(args: Namespace) -> int:
     """Make the sdist, and audited wheels from it."""
     project = load_project(args.project)
     choices = tuple(each for each in project.targets if each.gpu_architectures or not args.gpu)
-    files = pipeline.build_audited(project, select(choices, args.variants), _dist(args))
+    targets = select(choices, args.variants, "GPU variant" if args.gpu else "variant")
+    files = pipeline.build_audited(project, targets, _dist(args))
     show(table(("file", "size"), [(str(file), size_text(file.stat().st_size)) for file in files]))
     return 0
 
@@ -78,9 +81,15 @@ def rc(args: Namespace) -> int:
 
 def verify(args: Namespace) -> int:
     """Check a candidate: signatures, hashes and the audit; then rebuild it and run the matrix."""
-    show(
-        verifying.verify(args.candidate, args.keys, expect=args.expect, quick=args.quick).describe()
-    )
+    with scratch() as work:
+        hosted = "://" in args.candidate
+        folder = (
+            download_candidate(args.candidate, args.keys, work)
+            if hosted
+            else Path(args.candidate).absolute()
+        )
+        verified = verifying.verify(folder, args.keys, expect=args.expect, quick=args.quick)
+    show(verified.describe())
     return 0
 
 
@@ -124,6 +133,7 @@ def run(args: Namespace) -> int:
 
 def _dist(args: Namespace) -> Path:
     folder: Path = args.dist or args.project / "dist"
+    require_writable(folder, "Choose another folder with --dist.")
     return folder
 
 

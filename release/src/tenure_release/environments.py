@@ -17,7 +17,7 @@ from filelock import FileLock
 from tenure_release import process
 from tenure_release.console import progress
 from tenure_release.errors import BadInput
-from tenure_release.files import cache_folder
+from tenure_release.files import cache_folder, require_writable
 
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 
@@ -85,6 +85,7 @@ def _cached(
     # An environment holds absolute paths, to its Python and to itself.
     identity = (wanted, pins.read_bytes(), sys.version, sys.base_prefix, parent)
     folder = parent / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+    require_writable(parent, "Choose another folder for the cache with TENURE_RELEASE_CACHE.")
     parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "complete").exists():

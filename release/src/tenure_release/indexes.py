@@ -8,10 +8,11 @@ from urllib.parse import SplitResult, urlsplit
 from tenure_release.errors import BadInput
 
 
-def checked_base_url(url: str) -> str:
-    parts = _split(url, "--base-url")
-    if parts.scheme not in ("https", "http", "file") or not (parts.hostname or parts.path):
-        raise BadInput(f"--base-url must be an https, http or file URL, not {url!r}")
+def checked_base_url(url: str, what: str = "--base-url") -> str:
+    parts = _split(url, what)
+    web = parts.scheme in ("https", "http") and parts.hostname
+    if not (web or (parts.scheme == "file" and parts.path)):
+        raise BadInput(f"{what} must be an https, http or file URL, not {url!r}")
     return url if url.endswith("/") else f"{url}/"
 
 

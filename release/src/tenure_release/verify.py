@@ -48,7 +48,7 @@ def require_candidate(candidate: Path) -> None:
     if not (candidate / MANIFEST).is_file():
         raise BadInput(
             f"{candidate} is not a candidate's folder: it has no {MANIFEST}",
-            tip="Download the whole folder, and name that.",
+            tip="Name the folder VERSION-rcN itself.",
         )
 
 
@@ -62,7 +62,10 @@ def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> V
         keyring.import_keys(keys)
         signer = keyring.signer(candidate / MANIFEST)
         manifest = read_record(candidate / MANIFEST, Manifest)
-        _require(list(_compare_files(candidate, manifest)))
+        _require(
+            list(_compare_files(candidate, manifest)),
+            tip="If your copy is at fault, fetch it again. If not, say so in the vote.",
+        )
         _require(list(_check_signatures(candidate, manifest, keyring, signer)))
     progress("verify", f"signatures and the hashes of {len(manifest.files)} files hold")
 
@@ -86,9 +89,9 @@ def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> V
     return Verified(manifest, sha256, signer, cells)
 
 
-def _require(problems: list[str]) -> None:
+def _require(problems: list[str], tip: str = "") -> None:
     if problems:
-        raise CheckFailed("\n".join(["the candidate does not verify", *problems]))
+        raise CheckFailed("\n".join(["the candidate does not verify", *problems]), tip=tip)
 
 
 def _compare_files(candidate: Path, manifest: Manifest) -> Iterator[str]:

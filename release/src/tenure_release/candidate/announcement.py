@@ -6,7 +6,7 @@ from email.policy import default
 from pathlib import Path
 from urllib.parse import quote
 
-from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest, candidate_name
+from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest
 from tenure_release.candidate.summary import untested
 from tenure_release.files import digest
 from tenure_release.settings.policy import VoteRules
@@ -17,7 +17,6 @@ REHEARSAL_NOTICE = "This is a rehearsal. No one voted, and nothing is being rele
 def vote_call(folder: Path, manifest: Manifest, fingerprint: str, rules: VoteRules) -> EmailMessage:
     """A draft: the release manager's mail program adds the sender, the list and the date."""
     sha256 = digest(folder / MANIFEST)
-    name = candidate_name(manifest.version, manifest.rc)
     gaps = "".join(f"  {gap}\n" for gap in untested(folder, manifest))
     installs = "".join(_install(manifest, each) for each in manifest.distributions if each.tested)
     notice = f"{REHEARSAL_NOTICE}\n\n" if manifest.rehearsal else ""
@@ -34,10 +33,11 @@ Commit: {manifest.commit}
 Manifest SHA-256: {sha256}
 Signing key: {fingerprint}
 
-Take KEYS from release/KEYS in the repository, never from the candidate's own site.
-Download the candidate's folder, and check it:
+Check it with the tool and the keys in your clone of the repository, never with copies
+from the candidate's own site:
 
-  tenure-release verify {shlex.quote(name)} --keys KEYS --expect {sha256}
+  pip install ./release
+  tenure-release verify {shlex.quote(manifest.base_url)} --keys release/KEYS --expect {sha256}
 
 Try a variant, each in a fresh environment:
 

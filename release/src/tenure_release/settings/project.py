@@ -58,12 +58,14 @@ class Project:
         return (self.target(variant.extends), variant) if variant.extends else (variant,)
 
 
-def select(targets: tuple[Target, ...], names: list[str]) -> tuple[Target, ...]:
+def select(
+    targets: tuple[Target, ...], names: list[str], kind: str = "variant"
+) -> tuple[Target, ...]:
     """The named targets, or all of them for no names."""
     known = [target.name for target in targets]
     for name in names:
         if name not in known:
-            raise BadInput(f"unknown variant {name!r}", tip=suggest(name, known))
+            raise BadInput(f"unknown {kind} {name!r}", tip=suggest(name, known))
     return tuple(target for target in targets if target.name in names or not names)
 
 
