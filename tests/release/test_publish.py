@@ -1,7 +1,9 @@
 """With real gpg, twine and pypiserver, on loopback."""
 
 import json
+import os
 import shutil
+import threading
 
 import pytest
 
@@ -39,7 +41,11 @@ def publish(root, candidate, thread, url, *options):
 
 def test_voted_bytes_are_uploaded_plugins_first_with_the_waiver_on_record(built, candidate, index):
     url, packages = index
-    publish(built, candidate, hold_vote(candidate), url, *WAIVE).assert_ok()
+    thread, pipe = hold_vote(candidate).read_bytes(), built / "pipe"
+    os.mkfifo(pipe)  # as from `--thread <(zcat ...)`, which can be read only once
+    threading.Thread(target=pipe.write_bytes, args=[thread], daemon=True).start()
+    publish(built, candidate, pipe, url, *WAIVE).assert_ok()
+    assert (record_folder(candidate) / "counted.mbox").read_bytes() == thread
     uploads = read_json(record_folder(candidate) / "uploads.json")["uploads"]
     order = [one(candidate, name).name for name in ("*gpu*.whl", "*demo-*.whl", "*.tar.gz")]
     assert [upload["file"] for upload in uploads] == order
@@ -56,10 +62,11 @@ def test_upload_that_stopped_goes_on_in_a_second_run(built, candidate, index):
     obstacle = packages / one(candidate, "*.tar.gz").name
     obstacle.touch()
     run = publish(built, candidate, thread, url, *WAIVE)
-    run.assert_refused(1, f"twine cannot upload {obstacle.name}")
+    run.assert_refused(1, f"twine cannot upload {obstacle.name}", "may already have")
     assert "hush" not in run.stderr
     obstacle.unlink()
-    assert publish(built, candidate, thread, url, *WAIVE).assert_ok().stderr.count("before") == 2
+    run = publish(built, candidate, thread, url.rstrip("/"), *WAIVE).assert_ok()
+    assert run.stderr.count("uploaded before") == 2
     assert digest(obstacle) == digest(candidate / obstacle.name)
 
 

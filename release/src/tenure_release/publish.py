@@ -1,6 +1,7 @@
 """The last stage: uploads the bytes that were voted on, and no others."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tenure_release import process
-from tenure_release.candidate.manifest import POLICY, ROSTER, Manifest, record_folder
+from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest, record_folder
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed, suggest
 from tenure_release.evidence import MatrixEvidence, load_evidence
@@ -48,6 +49,7 @@ def publish(
     with scratch() as work:
         # What is checked and what is uploaded are one private copy, which nothing else can change.
         candidate = shutil.copytree(candidate, work / "candidate", symlinks=True)
+        thread = _keep(thread, work / "thread")
         verified = verify(candidate, keys, expect=None, quick=True)
         manifest = verified.manifest
         _check_index(manifest, index)
@@ -63,6 +65,14 @@ def publish(
         write_whole(record / "counted.mbox", thread.read_bytes())
         _upload_all(candidate, manifest, index, waivers, record / "uploads.json")
     return manifest
+
+
+def _keep(thread: Path, folder: Path) -> Path:
+    """Read it once, so that the record holds what was counted. It may be a pipe."""
+    folder.mkdir()
+    with thread.open("rb") as source, (folder / thread.name).open("wb") as copy:
+        shutil.copyfileobj(source, copy)
+    return folder / thread.name
 
 
 def _check_index(manifest: Manifest, index: str) -> None:
@@ -98,7 +108,9 @@ def _upload_all(
     uploads = read_record(receipts, Receipts).uploads if receipts.exists() else ()
     for each in sorted(manifest.distributions, key=lambda each: _UPLOAD_ORDER.index(each.kind)):
         sha256 = digest(candidate / each.file)
-        if any((done.sha256, done.index) == (sha256, index) for done in uploads):
+        if any(
+            (done.sha256, done.index.rstrip("/")) == (sha256, index.rstrip("/")) for done in uploads
+        ):
             progress("publish", f"{each.file} was uploaded before")
             continue
         _twine(candidate / each.file, index, rehearsal=manifest.rehearsal is not None)
@@ -119,8 +131,14 @@ def _twine(file: Path, index: str, *, rehearsal: bool) -> None:
     result = process.attempt([*command, "--repository-url", index, "--", file], env=variables)
     if not result.ok:
         last = (result.stdout + result.stderr).strip().splitlines()[-2:]
+        if re.search(r"HTTPError: (400|409)", result.stdout + result.stderr):
+            tip = (
+                "The index may already have a file of this name. If its SHA-256 there is the one "
+                f"in {MANIFEST}, upload the remaining files with twine. If not, this version "
+                "cannot be published there."
+            )
+        else:
+            tip = "Check the address, TWINE_USERNAME and TWINE_PASSWORD, then run this again."
         raise CheckFailed(
-            "\n".join([f"twine cannot upload {file.name} to {index}", *last]),
-            tip="Check the address, TWINE_USERNAME and TWINE_PASSWORD. "
-            "A second run goes on from this file.",
+            "\n".join([f"twine cannot upload {file.name} to {index}", *last]), tip=tip
         )
