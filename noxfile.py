@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from pathlib import Path
 
 import nox
@@ -11,6 +12,9 @@ nox.needs_version = ">=2024.4.15"
 nox.options.default_venv_backend = "virtualenv"
 nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
+
+# nox passes only Ctrl-C on to the command that it is running.
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.resolve()
 PINS = "ci/constraints.txt"
@@ -36,7 +40,7 @@ def install_release(session: nox.Session, *more: str) -> None:
 
 
 def release(session: nox.Session, *arguments: str | Path) -> None:
-    session.run("tenure-release", *arguments)
+    session.run("tenure-release", *arguments, terminate_timeout=60)  # time to clean up
 
 
 def stage(session: nox.Session, *arguments: str) -> None:

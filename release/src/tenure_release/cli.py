@@ -13,6 +13,8 @@ from tenure_release import commands
 from tenure_release.console import printable
 from tenure_release.errors import BadInput, ReleaseError
 
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -20,10 +22,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # So that being killed politely cleans up as Ctrl-C does.
-    for name in {"SIGTERM", "SIGHUP"} & signal.Signals.__members__.keys():
-        if signal.getsignal(signal.Signals[name]) == signal.SIG_DFL:
-            signal.signal(signal.Signals[name], signal.default_int_handler)
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
     try:
         arguments = _parser().parse_args(argv)
         status: int = arguments.handler(arguments)
@@ -35,6 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", "No file was left half-written.", 130)
     return status
+
+
+def _stop(number: int, frame: object) -> NoReturn:
+    """Every polite signal unwinds as Ctrl-C does, and a second one cannot cut that short."""
+    for each in _STOP_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _fail(message: str, tip: str, status: int) -> int:
