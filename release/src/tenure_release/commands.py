@@ -14,7 +14,6 @@ from tenure_release import verify as verifying
 from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder
 from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.console import show, size_text, table
-from tenure_release.download import download_candidate
 from tenure_release.files import require_writable, scratch
 from tenure_release.records import read_record
 from tenure_release.sdist import make_sdist
@@ -82,12 +81,10 @@ def rc(args: Namespace) -> int:
 def verify(args: Namespace) -> int:
     """Check a candidate: signatures, hashes and the audit; then rebuild it and run the matrix."""
     with scratch() as work:
-        hosted = "://" in args.candidate
-        folder = (
-            download_candidate(args.candidate, args.keys, work)
-            if hosted
-            else Path(args.candidate).absolute()
-        )
+        if "://" in args.candidate:
+            folder = verifying.download_candidate(args.candidate, args.keys, work)
+        else:
+            folder = Path(args.candidate).absolute()
         verified = verifying.verify(folder, args.keys, expect=args.expect, quick=args.quick)
     show(verified.describe())
     return 0

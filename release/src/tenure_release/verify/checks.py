@@ -1,4 +1,4 @@
-"""The reviewer's check of a candidate."""
+"""What `verify` checks, from the cheapest to the dearest."""
 
 import platform
 from collections.abc import Iterator

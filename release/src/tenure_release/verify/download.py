@@ -1,4 +1,4 @@
-"""Fetches a hosted candidate, for `verify`."""
+"""Fetches a hosted candidate."""
 
 import urllib.request
 from http.client import HTTPException
