@@ -5,6 +5,8 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
+from tenure_release.console import printable
+
 SCHEMA = 1
 MAX_SHOWN_CHARS = 200
 
@@ -75,16 +77,16 @@ class Tally:
             if doubt.line:
                 lines.append(f"     | {doubt.line}")
         lines += ["", f"Outcome: {self.outcome} ({self.reason})"]
-        return "\n".join(map(printable, lines))
+        return "\n".join(map(one_line, lines))
 
 
 def shorten(line: str) -> str:
     return line if len(line) <= MAX_SHOWN_CHARS else f"{line[: MAX_SHOWN_CHARS - 3]}..."
 
 
-def printable(text: str) -> str:
-    """Text from a mail, with what could steer a terminal written as escapes."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def one_line(text: str) -> str:
+    """Text from a mail must not pass for further lines of the report."""
+    return printable(" ".join(text.split("\n")))
 
 
 def _sender(mail: Ballot | Doubt) -> str:

@@ -9,7 +9,7 @@ from datetime import datetime
 from tenure_release.errors import BadInput
 from tenure_release.tally.mail import Mail
 from tenure_release.tally.quoting import split_writing
-from tenure_release.tally.result import printable
+from tenure_release.tally.result import one_line
 from tenure_release.tally.subject import contains, is_reply, tags, topic
 
 _MANIFEST = re.compile(r"(?im)^manifest sha-?256:\s{0,2}([0-9a-f]{64})$")
@@ -107,7 +107,7 @@ def _listing(calls: Sequence[Mail]) -> str:
 
 def _label(call: Mail) -> str:
     defect = f" ({call.defect})" if call.defect else ""
-    return printable(f"{call.subject} {call.id}") + defect
+    return one_line(f"{call.subject} {call.id}") + defect
 
 
 def _replies(
