@@ -155,7 +155,7 @@ FORMATS = {
     "html": mail("voter2", HTML, Content_Type="text/html"),
     "base64": mail("voter2", base64.b64encode(b"+1\r\n"), Content_Transfer_Encoding="base64"),
     "quoted-printable": mail("voter2", "=2B=\n1", Content_Transfer_Encoding="quoted-printable"),
-    "latin-1": mail("voter2", b"+1\xa0tr\xe8s bien", Content_Type="text/plain; charset=latin-1"),
+    "latin-1": mail("voter2", b"+1,\xa0tr\xe8s bien", Content_Type="text/plain; charset=latin-1"),
     "unknown charset": mail("voter2", b"+1 \xe8", Content_Type="text/plain; charset=nonesuch"),
     "pgp/mime": multipart("signed", "\n+1", "Content-Type: application/pgp-signature\n\n-1"),
     "alternative": multipart("alternative", "\n", "Content-Type: text/html\n\n<b>+1</b>"),
@@ -293,16 +293,14 @@ def test_nobody_else_cancels(tally):
     cancel = mail("guest", "Stop.", 2, Subject=f"[CANCEL] {RC1}")
     answer = mail(
         "voter1",
-        "It goes on.",
+        "The vote continues.",
         3,
         Subject=f"Re: [CANCEL] {RC1}",
         In_Reply_To="<guest.2@example.org>",
     )
+    assert tally(call(), AYES, cancel).outcome == "needs-review"
     result = tally(call(), AYES, cancel, answer)
-    assert (result.outcome, [doubt.voter for doubt in result.review]) == (
-        "passed",
-        ["guest@example.org"],
-    )
+    assert (result.outcome, result.review) == ("passed", ())
 
 
 def test_cancelling_another_vote_leaves_this_one(tally):
@@ -321,6 +319,157 @@ def test_result_mail_is_no_ballot(tally):
     assert (result.outcome, result.review) == ("passed", ())
 
 
+# Enough to pass without the caller, so that only a doubt about the vote itself can stop it.
+OTHERS = b"".join(mail(f"voter{n}", "+1") for n in (2, 3, 4))
+STOP_WORDS = [
+    "I cancel this vote.",
+    "Vote cancelled.",
+    "Cancelling. I will cut rc2.",
+    "I am withdrawing this RC.",
+    "Let us call the whole thing off.",
+]
+STOP_SUBJECTS = [
+    "[CANCEL][VOTE] Release tenure 0.1.0-rc1",
+    "[CANCEL][VOTE] tenure 0.1.0 rc1",
+    "[CANCEL] the vote",
+    "Cancelling rc1",
+]
+STOPS = [
+    *({"body": body} for body in STOP_WORDS),
+    *({"body": body, "From": "home@example.net"} for body in STOP_WORDS),
+    *({"Subject": subject, "In_Reply_To": None} for subject in STOP_SUBJECTS),
+    *(
+        {"Subject": subject, "In_Reply_To": parent}
+        for subject in (f"CANCELLED: {RC1}", f"[WITHDRAWN]{RC1}", f"{RC1} - cancelled")
+        for parent in (None, "<rc1@example.org>")
+    ),
+    {"Subject": f"[RESULT]{RC1}", "body": "This vote is cancelled"},
+    {"Subject": f"[RESULT]{RC1}", "body": "The vote did not pass."},
+    {"Subject": f"[RESULT]{RC1}", "body": "The wheel is broken."},
+    {"body": "I am cancelling this vote for the caller.", "From": "voter5@example.org"},
+    {"body": "Here is rc2."},
+    {"body": "Vote cancelled.", "Date": None},
+]
+
+
+@pytest.mark.parametrize("stop", STOPS, ids=str)
+def test_possible_cancellation_blocks_until_the_caller_settles_it(tally, stop):
+    thread = [call(), OTHERS, mail("voter1", hour=5, **{"body": "Sorry."} | stop)]
+    result = tally(*thread, mail("voter1", "+1", 6), manifest_sha256=HASH1)
+    assert (result.outcome, result.review[0].may_cancel) == ("needs-review", True)
+    assert "'The vote continues.'" in result.review[0].reason
+
+    def outcome(*args, **changes):
+        return tally(*thread, mail(*args, 7, **changes), manifest_sha256=HASH1).outcome
+
+    answer = {"In_Reply_To": "<voter1.5@example.org>"}
+    assert outcome("voter1", "The vote continues.", **answer) == "passed"
+    assert outcome("voter6", "The vote continues.", **answer) == "needs-review"
+    assert outcome("voter1", "Sorry.", Subject=f"[CANCEL]{RC1}") == "cancelled"
+
+
+def test_continuing_settles_no_later_cancellation(tally):
+    mails = mail("voter1", "The vote continues.", 4), mail("voter1", "Vote cancelled.", 5)
+    assert tally(call(), OTHERS, *mails).outcome == "needs-review"
+
+
+def test_voter_who_asks_for_a_cancellation_has_no_veto(tally):
+    result = tally(call(), OTHERS, mail("voter5", "-1, please cancel the vote and roll rc2"))
+    assert (result.outcome, votes(result)["voter5"], result.review) == ("passed", -1, ())
+
+
+@pytest.mark.parametrize("parent", [None, "<rc1@example.org>"])
+def test_ordinary_thread_passes_without_review(tally, parent):
+    summary = "The vote passes with 3 binding +1 and no -1:\n\n+1 voter1\n+1 voter2\n+1 voter3"
+    thanks = "Thanks all!\n\nVoter 3\n\nOn Monday, A <\na@example.org> wrote:\n> +1"
+    result = tally(
+        call(Subject=RC2),
+        mail("voter1", "+1 for rc2", Subject=f"Re: {RC2}"),
+        mail("voter2", "+1\n- the rc1 bug is gone\n- Python 3.15.0rc3", Subject=f"Re: {RC2}"),
+        mail("voter1", "One more, please.", 2, Subject=f"Re: {RC2}"),
+        mail("voter3", "+1", 3, Subject=f"Re: {RC2}", In_Reply_To="<voter2.1@example.org>"),
+        mail("voter1", summary, 80, Subject=f"[RESULT]{RC2}", In_Reply_To=parent),
+        mail("voter3", thanks, 81, Subject=f"Re: {RC2}"),
+        mail("voter2", "I am away.", 82, Subject=f"Re: {RC2}", Auto_Submitted="auto-replied"),
+        mail("voter2", "Lunch?", 83, Subject="Meeting cancelled", In_Reply_To=None),
+    )
+    assert (result.outcome, result.review) == ("passed", ())
+
+
+def test_automatic_reply_is_no_ballot(tally):
+    away = mail("voter3", "+1", Auto_Submitted="auto-replied")
+    assert tally(call(), replies("+1", "+1"), away).outcome == "needs-review"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "My vote is now `-1`",
+        "vote = -1",
+        "- 1 from me",
+        "-100 this is broken",
+        "I take it back. The wheel is broken.",
+        "Please hold the release, the wheel segfaults.",
+        "Thanks, but no.",
+        "-----Original Message-----\nFrom: A\n\n-1",
+    ],
+)
+def test_later_words_put_a_plus_one_in_question(tally, body):
+    thread = [call(), AYES, mail("voter3", body, 2)]
+    assert tally(*thread).outcome == "needs-review"
+    assert tally(*thread, mail("voter3", "+1", 3)).outcome == "passed"
+
+
+@pytest.mark.parametrize("prefix", ["Re: ", ""])
+def test_change_of_mind_outside_the_thread_is_seen(tally, prefix):
+    subject = f"{prefix}[VOTE] Release tenure 0.1.0-rc1"
+    change = mail("voter3", "-1 (binding), changing my vote", 2, Subject=subject, In_Reply_To=None)
+    assert tally(call(), AYES, change, manifest_sha256=HASH1).outcome == "needs-review"
+
+
+def test_reply_from_a_slow_clock_follows_its_parent(tally):
+    change = mail("voter3", "-1, sorry", 0.5, In_Reply_To="<voter3.1@example.org>")
+    assert votes(tally(call(), change, AYES))["voter3"] == -1
+
+
+def test_parents_fast_clock_does_not_revive_an_old_ballot(tally):
+    aye = mail("voter3", "+1", 2, In_Reply_To="<guest.50@example.org>")
+    thread = [call(), replies("+1", "+1"), mail("guest", "Hm.", 50), aye, mail("voter3", "-1", 3)]
+    assert votes(tally(*thread))["voter3"] == -1
+
+
+@pytest.mark.parametrize("body", [f"Again. Manifest SHA-256: {HASH2}", "Here is rc2.", "Use rc0."])
+def test_answers_to_another_candidate_are_not_counted(tally, body):
+    answers = replies("+1", "+1", "+1", hour=3, In_Reply_To="<voter4.2@example.org>")
+    result = tally(call(), mail("voter4", body, 2), answers)
+    assert (result.outcome, result.ballots) == ("needs-review", ())
+    assert "descends from <voter4.2@example.org>" in result.review[0].reason
+
+
+def test_ballots_dated_well_before_the_call_are_doubted(tally):
+    result = tally(call(), replies("+1", "+1", "+1", hour=-48))
+    assert (result.outcome, result.ballots) == ("needs-review", ())
+    assert tally(call(), AYES, mail("voter3", "-1", -48)).outcome == "needs-review"
+    assert tally(call(), replies("+1", "+1", "+1", hour=-0.5)).outcome == "passed"
+
+
+@pytest.mark.parametrize("narrowing", [{}, {"manifest_sha256": HASH1}])
+def test_calls_for_one_manifest_are_one_vote(tally, narrowing):
+    again = {"In_Reply_To": "<again@example.org>"}
+    thread = [call("again", hour=2), call(), replies("+1", "+1"), mail("voter3", "+1", 3, **again)]
+    result = tally(*thread, **narrowing)
+    assert (result.outcome, result.message_id, result.review) == ("passed", "<rc1@example.org>", ())
+    assert tally(*thread, mail("voter2", "-1", 4, **again), **narrowing).outcome == "open"
+    cancel = mail("voter1", "Sorry.", 4, Subject=f"[CANCEL]{RC1}", **again)
+    assert tally(*thread, cancel, **narrowing).outcome == "cancelled"
+
+
+def test_hash_under_another_rcs_subject_is_refused(tally):
+    with pytest.raises(BadInput, match="holds 2 calls") as caught:
+        tally(call(), call("rc2", Subject=RC2), manifest_sha256=HASH1)
+    assert "--subject" not in caught.value.tip
+
+
 def test_json_holds_each_ballot_and_doubt(tally):
     report = json.loads(json.dumps(tally(call(), replies("Hello\n+1. Nice", "LGTM")).to_json()))
     assert report["outcome"] == "open"
@@ -337,9 +486,10 @@ def test_json_holds_each_ballot_and_doubt(tally):
 
 
 def test_description_shows_its_evidence_without_control_characters(tally):
-    text = tally(call(), replies("+1 \x1b[2J\u202e", "LGTM\a")).describe()
-    assert "+1 voter1 (binding) in <voter1.1@example.org>\n     | +1 \\x1b[2J\\u202e" in text
-    assert "it gives an opinion, but no +1, 0 or -1\n     | LGTM\\x07" in text
+    text = tally(call(), replies("+1. \x1b[2J\u202e", "LGTM\a")).describe()
+    assert "+1 voter1 (binding) in <voter1.1@example.org>\n     | +1. \\x1b[2J\\u202e" in text
+    assert "it gives an opinion, but no +1, 0 or -1. The sender settles it by" in text
+    assert "\n     | LGTM\\x07" in text
     assert text.endswith("open (1 binding +1 and 0 binding -1, 2 short of the quorum of 3)")
 
 

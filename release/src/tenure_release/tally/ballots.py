@@ -1,21 +1,19 @@
 """Go through a thread in order, keeping each voter's latest ballot and their unsettled doubts."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tenure_release.settings.roster import Voter
-from tenure_release.tally.mail import Mail
-from tenure_release.tally.quoting import split_writing
+from tenure_release.tally import remarks
+from tenure_release.tally.naming import Mention
+from tenure_release.tally.quoting import Writing, split_writing
+from tenure_release.tally.replies import Reply
 from tenure_release.tally.result import Ballot, Doubt, shorten
-from tenure_release.tally.thread import Reply, Thread, manifests
+from tenure_release.tally.thread import Thread
 from tenure_release.tally.wording import Reading, read_call, read_reply
 
-_CALLED_OFF = re.compile(
-    r"(?i)\b(?:cancel\w{0,4}|call(?:ing)? off) (?:the|this) (?:vote|rc|candidate|release)"
-    r"|\b(?:vote|rc\d{0,3}|candidate) (?:is|has been) (?:\w{1,9} )?(?:cancel|withdrawn)"
-)
+_AFTERWORD = "it follows the sender's +1, and may take it back"
 
 
 @dataclass(frozen=True)
@@ -27,47 +25,120 @@ class BallotBox:
 
 def collect(thread: Thread, roster: Sequence[Voter]) -> BallotBox:
     owners = {address: voter for voter in roster for address in voter.addresses}
-    caller = _identify(thread.call.sender, owners)
-    called_on = manifests(thread.call)
-    ballots: dict[Voter | None, Ballot] = {}
-    doubts: defaultdict[Voter | None, list[Doubt]] = defaultdict(list)
-    cancellation = None
+    clerk = _Clerk(roster, caller=_identify(thread.call.sender, owners))
+    for reply in thread.mails:
+        voter = _identify(reply.mail.sender, owners)
+        if reply.mail is thread.call:
+            clerk.record(reply, voter, read_call(split_writing(reply.mail.text)))
+        else:
+            clerk.take(reply, voter)
+    return clerk.box()
 
-    def record(mail: Mail, voter: Voter | None, reading: Reading, may_cancel: bool = False) -> None:
-        line, why = shorten(reading.line), reading.doubt
+
+class _Clerk:
+    def __init__(self, roster: Sequence[Voter], caller: Voter | None) -> None:
+        self.roster, self.caller = frozenset(roster), caller
+        self.names = frozenset(word for voter in roster for word in voter.name.lower().split())
+        self.ballots: dict[Voter | None, tuple[Reply, Ballot]] = {}
+        self.doubts: defaultdict[Voter | None, list[tuple[Reply, Doubt]]] = defaultdict(list)
+        self.stops: list[tuple[Reply, Doubt]] = []  # these doubt the vote, not one ballot
+        self.cancellation: str | None = None
+
+    def box(self) -> BallotBox:
+        doubts = [entry for unsettled in self.doubts.values() for entry in unsettled]
+        return BallotBox(
+            ballots=tuple(ballot for _, ballot in self.ballots.values()),
+            review=tuple(doubt for _, doubt in self.stops + doubts),
+            cancellation=self.cancellation,
+        )
+
+    def take(self, reply: Reply, voter: Voter | None) -> None:
+        by_caller = voter is not None and voter == self.caller
+        if by_caller and "CANCEL" in reply.new_tags and not reply.doubt:
+            self.cancellation = self.cancellation or reply.mail.id
+            self.stops.clear()
+            return
+        writing = split_writing(reply.mail.text)
+        reading = read_call(writing) if by_caller and reply.is_call else read_reply(writing)
+        if by_caller and remarks.continues(writing):
+            self.stops = [
+                (old, doubt)
+                for old, doubt in self.stops
+                if not (reply.answers(old) or (reply.follows(old) and not reply.doubt))
+            ]
+        stop = "" if self.cancellation else self._may_stop(reply, voter, writing, reading)
+        if stop:
+            why = (
+                "it may cancel the vote. The caller settles it, from the call's address: by "
+                f"answering it with the line '{remarks.CONTINUES}', or the call with [CANCEL] "
+                "in the subject"
+            )
+            self.stops.append((reply, _doubt(reply, voter, stop, why, may_cancel=True)))
+        if by_caller and "RESULT" in reply.new_tags:  # it lists other people's votes
+            if not stop:
+                self._settle(reply, voter, only=_AFTERWORD)
+        elif reading or reply.mail.defect:
+            self.record(reply, voter, _in_thread(reply, reading))
+        elif self._vote(voter) == 1 and not (reply.mail.automatic or (by_caller and reply.is_call)):
+            line = remarks.beyond_courtesy(writing, self.names)
+            self.record(reply, voter, None if line is None else Reading(line, doubt=_AFTERWORD))
+
+    def record(self, reply: Reply, voter: Voter | None, reading: Reading | None) -> None:
+        if reading is None:
+            return
+        why = reading.doubt or "its headers do not say who wrote it"
         if voter and reading.vote is not None:
-            if mail.date or voter not in ballots or ballots[voter].vote == reading.vote:
-                ballots[voter] = Ballot(voter.id, reading.vote, voter.binding, mail.id, line)
-                if mail.date:
-                    doubts.pop(voter, None)
+            standing = self._vote(voter)
+            if reply.mail.date and not reply.date:
+                if standing == reading.vote:
+                    return
+                why = "it is dated well before the call"
+            elif standing in (None, reading.vote) or reply.follows(self.ballots[voter][0]):
+                line = shorten(reading.line)
+                ballot = Ballot(voter.id, reading.vote, voter.binding, reply.mail.id, line)
+                if reply.date or standing != reading.vote:
+                    self.ballots[voter] = (reply, ballot)
+                self._settle(reply, voter)
                 return
-            why = "it has no usable Date, and differs from the sender's other ballot"
-        name, binding = (voter.id, voter.binding) if voter else (None, False)
-        why = why or "its headers do not say who wrote it"
-        doubts[voter].append(Doubt(name, binding, mail.id, line, why, may_cancel))
-
-    if own_vote := read_call(split_writing(thread.call.text)):
-        record(thread.call, caller, own_vote)
-    for reply in thread.replies:
-        mail = reply.mail
-        voter = _identify(mail.sender, owners)
-        by_caller = voter is not None and voter == caller
-        if "CANCEL" in reply.new_tags:
-            if by_caller and not reply.doubt:
-                cancellation = cancellation or mail.id
             else:
-                why = reply.doubt or "only the caller can cancel, and it is not from their address"
-                may_cancel = by_caller or voter is None or caller is None
-                record(mail, voter, Reading(mail.subject, doubt=why), may_cancel)
-        elif by_caller and "RESULT" in reply.new_tags:
-            continue  # it lists other people's votes
-        elif by_caller and not cancellation and (line := _calls_off(mail)):
-            why = "it may cancel the vote, but has no [CANCEL] in its subject"
-            record(mail, voter, Reading(line, doubt=why), may_cancel=True)
-        elif reading := _read(reply, called_on):
-            record(mail, voter, reading)
-    review = tuple(doubt for unsettled in doubts.values() for doubt in unsettled)
-    return BallotBox(tuple(ballots.values()), review, cancellation)
+                why = "it differs from the sender's other ballot, and may not be the later one"
+        if voter:
+            target = "the call" if reply.date else "it"
+            why += f". The sender settles it by answering {target} with a plain +1, 0 or -1"
+        else:
+            why += ". Export it again with its full headers, or gather votes that outweigh it"
+        self.doubts[voter].append((reply, _doubt(reply, voter, reading.line, why)))
+
+    def _vote(self, voter: Voter | None) -> int | None:
+        return self.ballots[voter][1].vote if voter in self.ballots else None
+
+    def _settle(self, reply: Reply, voter: Voter | None, only: str = "") -> None:
+        self.doubts[voter] = [
+            (old, doubt)
+            for old, doubt in self.doubts[voter]
+            if not (reply.follows(old) and doubt.reason.startswith(only))
+        ]
+
+    def _may_stop(
+        self, reply: Reply, voter: Voter | None, writing: Writing, reading: Reading | None
+    ) -> str:
+        """The words in which a mail may end the vote. An unlisted address may be the caller's."""
+        subject = reply.mail.subject
+        if reply.stops:
+            return subject
+        if line := remarks.calls_off(writing):
+            return line
+        by_caller = voter == self.caller
+        if (voter in self.roster and not by_caller and self.caller) or reply.is_call:
+            return ""
+        if remarks.continues(writing):
+            return ""
+        if by_caller and (reply.mail.defect or reply.mention in (Mention.MANIFEST, Mention.LATER)):
+            return reply.mail.defect or remarks.first_line(writing) or subject
+        if "RESULT" in reply.new_tags and not remarks.reports_pass(subject, writing):
+            return remarks.first_line(writing) or subject
+        approves = reading is not None and reading.vote == 1 and "RESULT" not in reply.new_tags
+        return "" if approves else remarks.speaks_of_stopping(writing)
 
 
 def _identify(address: str, owners: Mapping[str, Voter]) -> Voter | None:
@@ -78,16 +149,22 @@ def _identify(address: str, owners: Mapping[str, Voter]) -> Voter | None:
     return owners.get(address) or owners.get(plain) or Voter(plain, plain, (plain,), binding=False)
 
 
-def _calls_off(mail: Mail) -> str:
-    return next(filter(_CALLED_OFF.search, split_writing(mail.text).own), "")
+def _doubt(
+    reply: Reply, voter: Voter | None, line: str, why: str, may_cancel: bool = False
+) -> Doubt:
+    name, binding = (voter.id, voter.binding) if voter else (None, False)
+    return Doubt(name, binding, reply.mail.id, shorten(line), why, may_cancel)
 
 
-def _read(reply: Reply, called_on: set[str]) -> Reading | None:
-    if reply.mail.defect:
+def _in_thread(reply: Reply, reading: Reading | None) -> Reading:
+    """What the words are worth, given where the mail stands."""
+    if reading is None:
         return Reading("", doubt=reply.mail.defect)
-    reading = read_reply(split_writing(reply.mail.text))
-    if reading and reply.doubt:
+    if reply.mail.automatic:
+        return Reading(reading.line, doubt="it was sent automatically")
+    if reply.doubt:
         return Reading(reading.line, doubt=reply.doubt)
-    if reading and called_on and manifests(reply.mail) - called_on:
-        return Reading(reading.line, doubt="it names another manifest than the call does")
+    # A -1 often asks for the next rc.
+    if reply.mention and (reading.vote != -1 or reply.mention is Mention.MANIFEST):
+        return Reading(reading.line, doubt=f"it names {reply.mention.value}")
     return reading

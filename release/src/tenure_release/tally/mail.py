@@ -27,6 +27,7 @@ class Mail:
     date: datetime | None
     text: str
     defect: str  # why the text could not be read, if so
+    automatic: bool  # such as an out-of-office reply
 
 
 def parse_mail(source: bytes, fallback_id: str) -> Mail:
@@ -45,6 +46,7 @@ def parse_mail(source: bytes, fallback_id: str) -> Mail:
         date=_date(headers.get("date", "")),
         text=text,
         defect=defect,
+        automatic=not headers.get("auto-submitted", "no").lower().startswith("no"),
     )
 
 

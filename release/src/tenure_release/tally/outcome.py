@@ -14,7 +14,7 @@ def decide(box: BallotBox, rules: VoteRules, open_for: timedelta) -> tuple[Outco
         return Outcome.CANCELLED, f"the caller cancelled the vote in {box.cancellation}"
     votes = Counter(ballot.vote for ballot in box.ballots if ballot.binding)
     outcome, reason = _apply(votes[1], votes[-1], rules, open_for)
-    if any(doubt.may_cancel for doubt in box.review):
+    if outcome != Outcome.FAILED and any(doubt.may_cancel for doubt in box.review):
         return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review may cancel the vote"
     if any(_apply(*extreme, rules, open_for)[0] != outcome for extreme in _extremes(box)):
         return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review could change the outcome"
@@ -38,10 +38,11 @@ def _apply(ayes: int, nays: int, rules: VoteRules, open_for: timedelta) -> tuple
 
 def _extremes(box: BallotBox) -> list[tuple[int, int]]:
     """The binding +1 and -1 if every doubt went for the release, and if every one went against."""
-    unsure = {doubt.voter for doubt in box.review if doubt.binding}
+    doubts = [doubt for doubt in box.review if not doubt.may_cancel]
+    unsure = {doubt.voter for doubt in doubts if doubt.binding}
     sure = Counter(each.vote for each in box.ballots if each.binding and each.voter not in unsure)
     # A mail without an author could be from anyone, and so replace any ballot.
-    anonymous = sum(doubt.voter is None for doubt in box.review)
+    anonymous = sum(doubt.voter is None for doubt in doubts)
     swing = len(unsure) + anonymous
     return [
         (sure[1] + swing, max(0, sure[-1] - anonymous)),

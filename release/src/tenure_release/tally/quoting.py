@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+GAP = ">"  # the line that stands where a quotation or a paste was left out
+
 _LOOKALIKES = str.maketrans(
-    dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")  # hyphens, dashes and the minus sign
+    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")  # hyphens, dashes and the minus sign
     | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff")  # characters without width
     | {"\u2019": "'"}
     | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width ASCII
@@ -53,7 +55,9 @@ def split_writing(text: str) -> Writing:
         if line.startswith(">From ") and not (above.startswith(">") or above.endswith(":")):
             # An mbox escapes "From " so; only its neighbours tell it from a quotation.
             (unsure if quote_follows else current).append(line[1:])
-        elif not line.startswith(">"):
+        elif line.startswith(">"):
+            current.append(GAP)
+        else:
             current.append(line)
             if line == "--" or (_ATTRIBUTION.search(line[-200:]) and not quote_follows):
                 current = unsure
@@ -73,12 +77,14 @@ def _without_pastes(lines: list[str]) -> Iterator[str]:
         if _is_fence(line):
             fences -= 1
             inside = "fence" if inside != "fence" and fences else ""
+            yield GAP
         elif inside == "fence" or (inside == "hunk" and line.startswith(("+", "-", " "))):
             continue
         elif inside == "pgp":
             inside = "" if line.startswith("-----END PGP") else inside
-        elif line.startswith("@@ -"):
+        elif line.startswith(("@@ -", "+++ b/")):
             inside = "hunk"
+            yield GAP
         elif line.startswith("-----BEGIN PGP SIGNATURE"):
             inside = "pgp"
         else:

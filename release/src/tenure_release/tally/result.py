@@ -71,7 +71,7 @@ class Tally:
             vote = f"{ballot.vote:+}" if ballot.vote else " 0"
             lines += [f"  {vote} {_sender(ballot)}", f"     | {ballot.line}"]
         if self.review:
-            lines += ["", "For review, not counted (a later clear ballot settles a sender's mail):"]
+            lines += ["", "For review, not counted:"]
         for doubt in self.review:
             lines.append(f"   ? {_sender(doubt)}: {doubt.reason}")
             if doubt.line:

@@ -4,6 +4,7 @@ import re
 
 _BRACKETS = re.compile(r"\[[^\[\]]*\]")
 _STATUS = re.compile(r"(?i)\b(vote|result|cancel|discuss)(?:s|l?ed|ion)?\b")
+_STOP = re.compile(r"(?i)\b(?:cancel|withdr[ae]w|abort|abandon|retract|supersed|fail|called off)")
 _REPLY = re.compile(
     r"(?i)(?<!\w)(?:re|aw|sv|vs|antw|res|rif|odp|ynt|fwd?|wg|tr|rv|回复|回覆|答复|转发)"
     r"(?:\[\d+\])? ?[:\uff1a]"
@@ -15,6 +16,16 @@ def tags(subject: str) -> frozenset[str]:
     return frozenset(map(str.upper, _STATUS.findall(" ".join(_BRACKETS.findall(subject)))))
 
 
+def stop_words(subject: str) -> frozenset[str]:
+    """The stems of the words that could end a vote, in brackets or not."""
+    return frozenset(map(str.lower, _STOP.findall(subject)))
+
+
+def is_call(subject: str) -> bool:
+    labels = subject.partition("[")[0] + "".join(_BRACKETS.findall(subject))
+    return tags(subject) == {"VOTE"} and not is_reply(subject) and not stop_words(labels)
+
+
 def is_reply(subject: str) -> bool:
     return bool(_REPLY.match(_BRACKETS.sub("", subject).strip()))
 
@@ -23,6 +34,11 @@ def topic(subject: str) -> str:
     """What a call shares with its replies, its result and its cancellation."""
     untagged = _BRACKETS.sub(lambda tag: " " if _STATUS.search(tag[0]) else tag[0], subject)
     return " ".join(_REPLY.sub(" ", untagged).casefold().split())
+
+
+def words(subject: str) -> frozenset[str]:
+    """The topic, whatever its punctuation and order."""
+    return frozenset(re.findall(r"[^\W\d_]+|\d+(?:\.\d+)*", topic(subject)))
 
 
 def contains(subject: str, text: str) -> bool:

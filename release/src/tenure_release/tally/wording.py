@@ -2,6 +2,7 @@
 
 Each signed number is a mark, judged by the words around it: no vote at all, a vote in one of the
 forms listed here, or else doubtful. So a form that is not listed reaches a person, not the count.
+A -1 is held to less than the others: misreading one cannot release anything.
 """
 
 import re
@@ -13,6 +14,7 @@ from tenure_release.tally.quoting import Writing
 
 MAX_MARKS = 10_000
 _REACH = 120  # characters read on each side of a mark, which keeps a long line linear
+_NEAR_LINES = 6  # read above and below a mark, blank ones included
 
 
 def _pattern(*alternatives: str) -> re.Pattern[str]:
@@ -58,12 +60,36 @@ _HEDGE_BEFORE = _pattern(
 _HEDGE_AFTER = _pattern(
     r"[^.,;!]*\?",
     rf"(?:{_BINDING})? (?:from|by|on behalf of) (?!me\b|my side\b)",
-    r" (?:to|on|for) (?!(?:the |this )?(?:releas|rc|candidate)|me\b|now\b)",
     r" (?:is|was|were|would|does|means|or)\b",
 )
-_CONDITION_AFTER = _pattern(
-    rf"(?:{_BINDING})?(?:[^.,;!]*[ (]|[^.,;!]*[,;] (?:but )?(?:only )?){_CONDITION}"
+# All that may follow a +1 or a 0 in its clause. Any other word may be a name or a condition.
+_PLAIN_AFTER = _pattern(
+    rf"(?:{_BINDING})?(?: vote)?(?: from (?:me|my side))?(?: (?:to|on|for)(?: the| this)?)?"
+    rf"(?: (?:releas(?:e|ing)(?: it| this(?: package)?)?|rc ?\d*|candidate|me))?(?:{_BINDING})?"
+    r"[*_\])]*(?::?$|[.,;!]| - | \((?!\d)| [^\w\s]+$|:? (?:i |all )?(?:checked|verified|tested"
+    r"|built|ran|lgtm|looks good|thanks?|approve|no opinion)\b)"
 )
+# Searched in the prose around a mark.
+_RESERVATION = _pattern(
+    rf"(?<!checked )(?<!check )\b{_CONDITION}",
+    r"\b(?:after|first|but|however|except|should|must|needs?|cancel\w*|broken|hold|wait)\b",
+    r"\b(?:votes|tally)\b|\?(?: |$)",
+)
+# Searched in the whole mail, so nothing that a log or a list of checks would say.
+_CONDITIONAL = _pattern(
+    r"\b(?:only (?:if|once|when|after)|(?:conditional|contingent) (?:up)?on|on condition)\b",
+    r"\b(?:provided that|as long as|vote is conditional|take (?:it|that) back|scratch that)\b",
+    r"(?:^|[.!] )(?:(?-i:If|Once|Unless|Provided|Assuming|Subject to)|but if) ",
+    rf"^[*-] {_CONDITION}",
+    r"\b(?:hold|stop|cancel|block) (?:off|(?:the|this) (?:release|vote|rc))",
+)
+_SECOND_HAND = _pattern(
+    r"\b(?:his|her|their|\w{1,40}(?<!\blet)(?<!\bhere)'s) (?:vote\b|\+1)",
+    r"\b(?:behalf|by proxy|asked me to|(?:votes?|tally|count) so far)\b",
+    r"\b(?:forward|relay|pass)(?:ing|ed)? (?:on )?(?:an?|the|this) (?:vote\b|\+1)",
+)
+_LEAD_IN = _pattern(r"(?:^|\bmy )vote(?: is)?:$")
+_NO_PROSE = _pattern(r"^[^a-z(]|::|[=_]|\w/\w")  # an item of a list, a log or a gap
 _PAST_BEFORE = _pattern(
     r"(?:\b(?:earlier|previous|your|their|the|from|of)|\w{3}'s) $",
     r"\b(?:withdraw|retract|chang|switch)\w* my $",
@@ -72,7 +98,7 @@ _OPEN_ENDED = _pattern(
     r"\b(?:an?|my|your|their|as|be|not|give|three|more|than|of|to)$",
     r"\b(?:three|\d|more) binding$",
 )
-_CONTINUATION = re.compile(rf"{_CONDITION}|from\b|votes\b")  # in lower case only
+_CONTINUATION = re.compile(r"from\b|votes\b")  # in lower case only
 
 _OPINION = _pattern(
     r"\b(?:lgtm|looks? (?:\w+ )?(?:good|fine|great|ok)|(?:fine|good|ok|okay) (?:by|with|for) me)\b",
@@ -80,6 +106,7 @@ _OPINION = _pattern(
     r"(?:\bnot|n't) (?:be )?(?:release|ship)|\bblocker\b|👍|👎",
     rf"^(?:{_TICK})(?:release|approve|disapprove|yes|no)\b",
     rf"^(?:[+-]+ ?\d+|0|yes|no|approved?)(?:{_BINDING})?[.!]*$",
+    r"^-\d{1,4},? [a-z]|^- 1 from me",
 )
 _RETRACTION = _pattern(r"\b(?:withdraw|retract|rescind|ignore|disregard|tak\w+ back).{0,30}\bvote")
 
@@ -98,6 +125,8 @@ class _Mark:
     before: str
     after: str
     wrapped: bool  # `before` is the line above, which may or may not run on
+    above: tuple[str, ...]  # the nearest lines with text, nearest first
+    below: tuple[str, ...]
 
     @property
     def vote(self) -> int:
@@ -131,14 +160,30 @@ class _Mark:
         return bool(_START.fullmatch(self.before) and re.fullmatch(rf"(?:{_BINDING})?", self.after))
 
     @property
+    def starts_line(self) -> bool:
+        return bool(_START.fullmatch(self.before))
+
+    @property
+    def is_qualified(self) -> bool:
+        """Whether the words around it may make it less than the sender's whole vote."""
+        lead = self.above[0] if self.above else ""
+        if lead.endswith(":") and not self.is_personal and not _LEAD_IN.search(lead):
+            return True
+        near = (*_prose(self.above), self.before, self.after, *_prose(self.below))
+        return not _PLAIN_AFTER.match(self.after) or bool(_search(_RESERVATION, near))
+
+    @property
     def is_clear(self) -> bool:
         if _HEDGE_BEFORE.search(self.before) or _HEDGE_AFTER.match(self.after):
             return False
-        if self.vote > 0 and _CONDITION_AFTER.match(self.after):  # "-1 until..." is a -1 today
+        if self.vote >= 0 and self.is_qualified:  # "-1 until..." is a -1 today
             return False
-        if self.is_personal or _START.fullmatch(self.before):
+        if self.is_personal or self.starts_line:
             return True
         return bool(_CLAUSE_BEFORE.search(self.before) and _CLAUSE_AFTER.match(self.after))
+
+    def doubted(self) -> Reading:
+        return Reading(self.line, doubt=f"its {self.sign} may be conditional, or not the sender's")
 
 
 def read_reply(writing: Writing) -> Reading | None:
@@ -150,13 +195,9 @@ def read_reply(writing: Writing) -> Reading | None:
     if line := _search(_RETRACTION, writing.own):
         return Reading(line, doubt="it may withdraw a vote")
     if ballot := next((mark for mark in marks if mark.is_clear), None):
-        for other in marks:
-            if other.vote != ballot.vote and not other.is_past:
-                lines = " / ".join(dict.fromkeys((ballot.line, other.line)))
-                return Reading(lines, doubt="it holds two different votes")
-        return Reading(ballot.line, ballot.vote)
+        return _in_context(ballot, marks, writing.own)
     if marks:
-        return Reading(marks[0].line, doubt=f"its {marks[0].sign} may not be the sender's vote")
+        return marks[0].doubted()
     if line := _search(_OPINION, [line for line in writing.own if not _EMPTY_BOX.match(line)]):
         return Reading(line, doubt="it gives an opinion, but no +1, 0 or -1")
     for mark in islice(_marks(writing.unsure), MAX_MARKS):
@@ -173,7 +214,35 @@ def read_call(writing: Writing) -> Reading | None:
         return None
     if own[0].is_clear:
         return Reading(own[0].line, own[0].vote)
-    return Reading(own[0].line, doubt=f"its {own[0].sign} may not be the sender's vote")
+    return own[0].doubted()
+
+
+def _in_context(ballot: _Mark, marks: Sequence[_Mark], lines: Sequence[str]) -> Reading:
+    """A mark that is clear where it stands can still be undone by the rest of the mail."""
+
+    def doubt(line: str, why: str) -> Reading:
+        return Reading(" / ".join(dict.fromkeys((ballot.line, line))), doubt=why)
+
+    for other in marks:
+        if other.vote != ballot.vote and not other.is_past:
+            return doubt(other.line, "it holds two different votes")
+        if ballot.vote >= 0 and other is not ballot and other.starts_line:
+            return doubt(other.line, "it may list other people's votes")
+    if line := _search(_SECOND_HAND, lines):
+        return doubt(line, "it may pass on somebody else's vote")
+    if ballot.vote >= 0 and (line := _search(_CONDITIONAL, lines)):
+        return doubt(line, "its vote may be conditional")
+    return Reading(ballot.line, ballot.vote)
+
+
+def _prose(lines: Sequence[str]) -> Iterator[str]:
+    """The lines up to the first list or log."""
+    for line in lines:
+        if _NO_PROSE.search(line):
+            return
+        yield line
+        if line.endswith(":"):
+            return
 
 
 def _marks(lines: Sequence[str]) -> Iterator[_Mark]:
@@ -189,7 +258,16 @@ def _marks(lines: Sequence[str]) -> Iterator[_Mark]:
             if _CONTINUATION.match(below):
                 after = f"{after} {below}"
             if match[0] != "0" or not start or re.fullmatch(_TICK, before, re.IGNORECASE):
-                yield _Mark(line, match[0], before, after, wrapped)
+                yield _Mark(line, match[0], before, after, wrapped, *_neighbours(lines, index))
+
+
+def _neighbours(lines: Sequence[str], index: int) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    above = reversed(lines[max(0, index - _NEAR_LINES) : index])
+    below = lines[index + 1 : index + 1 + _NEAR_LINES]
+    return (
+        tuple(line[-_REACH:] for line in above if line),
+        tuple(line[:_REACH] for line in below if line),
+    )
 
 
 def _search(pattern: re.Pattern[str], lines: Sequence[str]) -> str:
