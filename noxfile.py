@@ -21,12 +21,18 @@ PINS = "ci/constraints.txt"
 
 
 def install(session: nox.Session, *arguments: str | Path) -> None:
-    """Run pip quietly, and turn its failure into one message."""
+    """Run pip quietly, unless it has nothing new to do, and turn its failure into one message."""
     log = Path(session.create_tmp(), "pip.log").resolve()
+    done = log.with_name("installed")
+    inputs = (PINS, "pyproject.toml", "release/pyproject.toml")
+    wanted = repr([ROOT, session.venv_backend, arguments, *(Path(i).read_text() for i in inputs)])
+    if done.exists() and done.read_text() == wanted:
+        return
     pip = ("python", "-m", "pip", "install", "--no-input", "--disable-pip-version-check")
     try:
         with log.open("w") as output:
-            session.run_install(*pip, "-c", PINS, *arguments, stdout=output, stderr=output)
+            if session.run_install(*pip, "-c", PINS, *arguments, stdout=output, stderr=output):
+                done.write_text(wanted)
     except CommandFailed:
         errors = [line.strip() for line in log.read_text().splitlines() if "ERROR" in line]
         session.error(
