@@ -8,6 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -161,5 +162,8 @@ def in_parallel(work: Callable[[_Item], _Value], items: Iterable[_Item]) -> list
 def _kill(child: subprocess.Popen[bytes]) -> None:
     if child.poll() is None:
         with contextlib.suppress(ProcessLookupError):  # it leads no group, or has just ended
+            # Politely first: ninja keeps its jobs in other groups, and only it can end them.
+            os.killpg(child.pid, signal.SIGTERM)
+            time.sleep(0.3)
             os.killpg(child.pid, signal.SIGKILL)
         child.kill()
