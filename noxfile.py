@@ -93,7 +93,7 @@ def tests(session: nox.Session) -> None:
     install_release(session, "numpy", "psutil", "pytest")
     built = compile_everything(session)
     wheels = sorted(built.glob("*.whl"))
-    session.run("python", "-m", "pip", "install", "-q", "--no-index", "--no-deps", "-I", *wheels)
+    session.run("pip", "install", "-q", "--no-index", "--no-deps", "--force-reinstall", *wheels)
     folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
     session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
     if not session.posargs:
