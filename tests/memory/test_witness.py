@@ -4,12 +4,13 @@ import ctypes
 import functools
 import mmap
 import os
+import sys
 
 import pytest
 
 import tenure as tn
 from support.library import MiB
-from support.witness import assert_steady
+from support.witness import assert_steady, outside_counters
 
 
 def test_sees_an_array_that_is_kept(place):
@@ -63,6 +64,14 @@ def test_sees_a_descriptor():
 def test_a_bounded_cache_is_no_leak():
     cached = functools.lru_cache(maxsize=150)(lambda key: bytearray(1000))
     assert_steady(lambda: cached(object()))
+
+
+def test_reading_leaves_out_the_interpreters_attribute_cache():
+    name = f"missing_{os.getpid()}"
+    references = sys.getrefcount(name)
+    hasattr(tn.ones(1), name)
+    outside_counters("cpu")
+    assert sys.getrefcount(name) == references
 
 
 def test_the_pool_is_no_leak(place):

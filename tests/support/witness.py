@@ -28,6 +28,8 @@ FLOORS = {
 def outside_counters(place):
     tn.trim()
     gc.collect()
+    # CPython's attribute cache keeps up to 4,096 names that C code made on the fly.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     process, heap = psutil.Process(), psutil.heap_info()
     gpu = gpu_at(place)
     free, total = gpu._driver.memory(gpu._device) if gpu else (0, 0)
