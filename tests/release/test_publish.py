@@ -84,6 +84,11 @@ def test_vote_on_other_bytes_uploads_nothing(built, candidate, index):
     assert not list(index[1].iterdir())
 
 
+def test_endless_thread_is_refused_by_its_own_name(built, candidate, index):
+    run = publish(built, candidate, "/dev/zero", index[0], *WAIVE)
+    run.assert_refused(2, "/dev/zero is larger than 128 MiB")
+
+
 def test_changed_candidate_uploads_nothing(built, candidate, index):
     edit(candidate / "policy.toml", "quorum = 2", "quorum = 1")
     run = publish(built, candidate, hold_vote(candidate, voters=1), index[0], *WAIVE)

@@ -49,7 +49,6 @@ def publish(
     with scratch() as work:
         # What is checked and what is uploaded are one private copy, which nothing else can change.
         candidate = shutil.copytree(candidate, work / "candidate", symlinks=True)
-        thread = _keep(thread, work / "thread")
         verified = verify(candidate, keys, expect=None, quick=True)
         manifest = verified.manifest
         _check_index(manifest, index)
@@ -62,17 +61,9 @@ def publish(
         _check_gpu_evidence(candidate, manifest, waivers)
 
         write_record(record / "tally.json", tally.to_json())
-        write_whole(record / "counted.mbox", thread.read_bytes())
+        write_whole(record / "counted.mbox", tally.source)
         _upload_all(candidate, manifest, index, waivers, record / "uploads.json")
     return manifest
-
-
-def _keep(thread: Path, folder: Path) -> Path:
-    """Read it once, so that the record holds what was counted. It may be a pipe."""
-    folder.mkdir()
-    with thread.open("rb") as source, (folder / thread.name).open("wb") as copy:
-        shutil.copyfileobj(source, copy)
-    return folder / thread.name
 
 
 def _check_index(manifest: Manifest, index: str) -> None:

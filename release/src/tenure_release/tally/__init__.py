@@ -8,7 +8,7 @@ from tenure_release.errors import BadInput
 from tenure_release.settings.policy import VoteRules
 from tenure_release.settings.roster import Voter
 from tenure_release.tally.ballots import collect
-from tenure_release.tally.mbox import read_mbox
+from tenure_release.tally.mbox import parse_mbox, read_mbox
 from tenure_release.tally.outcome import decide
 from tenure_release.tally.result import Ballot, Doubt, Outcome, Tally
 from tenure_release.tally.thread import find_thread
@@ -33,7 +33,8 @@ def count(
         raise BadInput(
             f"the time {now.isoformat()} has no time zone", tip="Add one, such as Z or +01:00."
         )
-    vote = find_thread(read_mbox(thread), str(thread), subject, manifest_sha256)
+    source = read_mbox(thread)
+    vote = find_thread(parse_mbox(source, thread), str(thread), subject, manifest_sha256)
     box = collect(vote, roster)
     outcome, reason = decide(box, rules, open_for=now - vote.opened)
     return Tally(
@@ -44,4 +45,5 @@ def count(
         opened=vote.opened,
         ballots=box.ballots,
         review=box.review,
+        source=source,
     )

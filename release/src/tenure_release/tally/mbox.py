@@ -20,9 +20,9 @@ _EXPORT = "Export the thread from the list's archive or a mail program as an unc
 _TRIM = "Export only the vote's thread."
 
 
-def read_mbox(path: Path) -> list[Mail]:
+def parse_mbox(raw: bytes, path: Path) -> list[Mail]:
     """The mails in the file's order. One that was delivered twice appears once."""
-    content = _read(path).lstrip()
+    content = _normalised(raw).lstrip()
     if not content:
         raise BadInput(f"{path} is empty", tip=_EXPORT)
     if not _SEPARATOR.match(content):
@@ -40,7 +40,8 @@ def read_mbox(path: Path) -> list[Mail]:
     return list(mails.values())
 
 
-def _read(path: Path) -> bytes:
+def read_mbox(path: Path) -> bytes:
+    """The file as it is. It may be a pipe, so this is the one read."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -48,6 +49,10 @@ def _read(path: Path) -> bytes:
         raise BadInput(f"cannot read {path}: {error.strerror}", tip=_EXPORT) from None
     if len(raw) > MAX_BYTES:
         raise BadInput(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit", tip=_TRIM)
+    return raw
+
+
+def _normalised(raw: bytes) -> bytes:
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raw = raw.decode("utf-16", "replace").encode()
     raw = raw.removeprefix(codecs.BOM_UTF8)

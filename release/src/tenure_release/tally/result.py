@@ -1,6 +1,6 @@
 """The count, as values, as JSON and as text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
@@ -49,6 +49,7 @@ class Tally:
     opened: datetime
     ballots: tuple[Ballot, ...]
     review: tuple[Doubt, ...]
+    source: bytes = field(repr=False, compare=False)  # the file that was counted
 
     def to_json(self) -> dict[str, Any]:
         return {
