@@ -153,8 +153,8 @@ def test_file_too_large_for_the_index_is_stopped_before_the_vote(built):
 
 
 def test_failed_signing_leaves_no_candidate(built, manager, tmp_path):
-    settings = (built / "release/voters.toml", built / "release/policy.toml")
-    request = Request(tmp_path / "rc", 2, "https://example.org/", manager[0], "0" * 40, *settings)
+    roster = built / "release/voters.toml"
+    request = Request(tmp_path / "rc", 2, "https://example.org/", manager[0], "0" * 40, roster)
     with pytest.raises(BadInput, match="cannot sign"):
         assemble(load_project(built), built / "dist", request)
     assert not list((tmp_path / "rc").iterdir())

@@ -8,7 +8,6 @@ from tenure_release.audit import audit
 from tenure_release.build import build_wheel
 from tenure_release.candidate.assemble import Request, assemble, unused_folder
 from tenure_release.candidate.gate import check_policy
-from tenure_release.candidate.manifest import POLICY, ROSTER
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import MatrixEvidence, save_evidence
@@ -62,18 +61,9 @@ def make_candidate(
     # From a checkout of its own: the working tree can change meanwhile, or hide a change from git.
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
-        settings = project.root / "release"
         build_audited(project, project.targets, out)
         run_matrix_on(project, out)
-        request = Request(
-            out / "rc",
-            number,
-            base_url,
-            Keyring(),
-            fingerprint,
-            settings / ROSTER,
-            settings / POLICY,
-        )
+        request = Request(out / "rc", number, base_url, Keyring(), fingerprint, project.roster)
         return assemble(project, out, request)
 
 
@@ -90,13 +80,13 @@ def _clean_commit(root: Path) -> str:
 
 
 def _check_vote_can_pass(project: Project) -> None:
-    policy = load_policy(project.root / "release" / POLICY)
+    policy = load_policy(project.policy)
     check_policy(project, policy)
-    roster = project.root / "release" / ROSTER
-    binding = sum(voter.binding for voter in load_roster(roster))
+    binding = sum(voter.binding for voter in load_roster(project.roster))
     if binding < policy.vote.quorum:
         raise BadInput(
-            f"{roster} has {binding} binding voters, and the quorum is {policy.vote.quorum}",
+            f"{project.roster} has {binding} binding voters, "
+            f"and the quorum is {policy.vote.quorum}",
             tip="Add the voters first: the roster is signed into the candidate.",
         )
 

@@ -40,7 +40,6 @@ class Request:
     keyring: Keyring
     fingerprint: str
     roster: Path
-    policy: Path
     rehearsal: Rehearsal | None = None
 
 
@@ -58,7 +57,7 @@ def unused_folder(project: Project, parent: Path, number: int) -> Path:
 def assemble(project: Project, built: Path, request: Request) -> Path:
     """Return the candidate's folder, which appears whole or not at all."""
     candidate = unused_folder(project, request.parent, request.number)
-    policy = load_policy(request.policy)
+    policy = load_policy(project.policy)
     evidence = admit(project, policy, built)
     source = load_evidence(find_sdist(project, built), SourceEvidence)
     manifest = Manifest(
@@ -80,7 +79,7 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
         for record in evidence:
             save_evidence(folder, record)
         shutil.copyfile(request.roster, folder / ROSTER)
-        shutil.copyfile(request.policy, folder / POLICY)
+        shutil.copyfile(project.policy, folder / POLICY)
         write_pages(folder, manifest)
 
         files = sorted(path for path in folder.rglob("*") if path.is_file())

@@ -29,8 +29,7 @@ _WAIVER = "a rehearsal needs no real GPU"
 def rehearse(project: Project, out: Path) -> Path:
     """Leave a candidate, its record and KEYS in `out`/rehearsal, in place of the last ones."""
     require_pypiserver()
-    policy_file = project.root / "release/policy.toml"
-    policy = load_policy(policy_file)
+    policy = load_policy(project.policy)
     check_policy(project, policy)
     parent = out.absolute() / "rehearsal"
     keys = parent / "KEYS"
@@ -48,7 +47,7 @@ def rehearse(project: Project, out: Path) -> Path:
             roster = work / "voters.toml"
             vote.write_roster(roster, policy.vote)
             base_url = (parent / candidate_name(project.version, 1)).as_uri() + "/"
-            request = Request(parent, 1, base_url, keyring, fingerprint, roster, policy_file, index)
+            request = Request(parent, 1, base_url, keyring, fingerprint, roster, index)
             candidate = assemble(project, work / "built", request)
         verified = verify(candidate, keys, expect=None, quick=True)
         manifest = verified.manifest

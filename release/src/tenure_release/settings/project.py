@@ -42,6 +42,14 @@ class Project:
         return self.root / "packaging/toolchain.txt"
 
     @property
+    def policy(self) -> Path:
+        return self.root / "release/policy.toml"
+
+    @property
+    def roster(self) -> Path:
+        return self.root / "release/voters.toml"
+
+    @property
     def variants(self) -> tuple[Target, ...]:
         return tuple(target for target in self.targets if target.native)
 

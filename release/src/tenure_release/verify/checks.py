@@ -128,8 +128,8 @@ def _check_signatures(
 
 
 def _compare_rules(project: Project, candidate: Path) -> Iterator[str]:
-    for name in (ROSTER, POLICY):
-        if digest(candidate / name) != digest(project.root / "release" / name):
+    for name, source in ((ROSTER, project.roster), (POLICY, project.policy)):
+        if digest(candidate / name) != digest(source):
             yield f"{name} is not the one in the sdist"
 
 
