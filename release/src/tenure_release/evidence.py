@@ -55,8 +55,12 @@ class AuditEvidence(Evidence):
     findings: tuple[Finding, ...]
 
     @property
+    def errors(self) -> list[str]:
+        return [str(finding) for finding in self.findings if finding.severity == "error"]
+
+    @property
     def passed(self) -> bool:
-        return all(finding.severity != "error" for finding in self.findings)
+        return not self.errors
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,10 @@ class Result:
         return self.status == 0
 
     @property
+    def output(self) -> str:
+        return self.stdout + self.stderr
+
+    @property
     def ending(self) -> str:
         if self.status is None:
             return "timed out"
@@ -49,7 +53,7 @@ class Result:
 
     def excerpt(self, pattern: str = r"\berror\b") -> str:
         """The lines that most likely say what went wrong, each with the line after it."""
-        lines = [line for line in (self.stdout + self.stderr).splitlines() if line.strip()]
+        lines = [line for line in self.output.splitlines() if line.strip()]
         hits = {at for at, line in enumerate(lines) if re.search(pattern, line, re.IGNORECASE)}
         chosen = [line for at, line in enumerate(lines) if at in hits or at - 1 in hits]
         return "\n".join(f"  | {line[:300]}" for line in chosen[:12] or lines[-8:])
@@ -58,7 +62,7 @@ class Result:
         """Keep the whole output, until the next failure of the same name."""
         log = cache_folder() / "logs" / f"{re.sub(r'[^a-z0-9]+', '-', name.lower())[:80]}.log"
         log.parent.mkdir(parents=True, exist_ok=True)
-        log.write_text(self.stdout + self.stderr, encoding="utf-8")
+        log.write_text(self.output, encoding="utf-8")
         return log
 
 

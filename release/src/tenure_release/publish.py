@@ -14,7 +14,7 @@ from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed, suggest
 from tenure_release.evidence import MatrixEvidence, load_evidence
-from tenure_release.files import digest, scratch, write_whole
+from tenure_release.files import scratch, write_whole
 from tenure_release.indexes import checked_upload_url, is_loopback, shows
 from tenure_release.records import read_record, write_record
 from tenure_release.settings.policy import load_policy
@@ -98,7 +98,7 @@ def _upload_all(
 ) -> None:
     uploads = read_record(receipts, Receipts).uploads if receipts.exists() else ()
     for each in sorted(manifest.distributions, key=lambda each: _UPLOAD_ORDER.index(each.kind)):
-        sha256 = digest(candidate / each.file)
+        sha256 = manifest.files[each.file]
         if any(
             (done.sha256, done.index.rstrip("/")) == (sha256, index.rstrip("/")) for done in uploads
         ):
@@ -121,8 +121,8 @@ def _twine(file: Path, index: str, *, rehearsal: bool) -> None:
     command = [sys.executable, "-m", "twine", "--no-color", "upload", *options]
     result = process.attempt([*command, "--repository-url", index, "--", file], env=variables)
     if not result.ok:
-        last = (result.stdout + result.stderr).strip().splitlines()[-2:]
-        if re.search(r"HTTPError: (400|409)", result.stdout + result.stderr):
+        last = result.output.strip().splitlines()[-2:]
+        if re.search(r"HTTPError: (400|409)", result.output):
             tip = (
                 "The index may already have a file of this name. If its SHA-256 there is the one "
                 f"in {MANIFEST}, upload the remaining files with twine. If not, this version "

@@ -44,7 +44,7 @@ def admit(project: Project, policy: Policy, built: Path) -> list[Evidence]:
     for target, wheel in wheels.items():
         audit = load_evidence(wheel, AuditEvidence)
         evidence += [load_evidence(wheel, BuildEvidence), audit]
-        problems += [str(finding) for finding in audit.findings if finding.severity == "error"]
+        problems += audit.errors
         if target.native:
             matrix = _matrix_evidence(project, target, wheels, sdist)
             evidence.append(matrix)

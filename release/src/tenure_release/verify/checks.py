@@ -77,8 +77,7 @@ def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> V
         project = load_project(unpack_sdist(sdists[0], work)[0])
         if not manifest.rehearsal:
             _require(list(_compare_rules(project, candidate)))
-        findings = [finding for result in audit(wheels, project) for finding in result.findings]
-        _require([str(finding) for finding in findings if finding.severity == "error"])
+        _require([error for result in audit(wheels, project) for error in result.errors])
         progress("verify", f"the audit of {len(wheels)} wheels passed")
         if quick:
             return Verified(manifest, sha256, signer, None)
