@@ -1,7 +1,7 @@
 """`Array`: a revocable handle over memory that it shares with its views and exports.
 
-The memory belongs to an ndarray or a DeviceData. Every view, export and running operation holds
-a reference to that owner, and revoking a handle only drops the handle's own. So memory is freed
+The memory belongs to an ndarray or a DeviceData. Every view, lease and running operation holds a
+reference to that owner, and revoking a handle only drops the handle's own. So memory is freed
 exactly when its last user is gone.
 """
 
@@ -13,13 +13,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tenure._blocks import managed
+from tenure._blocks import managed, top
 from tenure._device_data import DeviceData
 from tenure._errors import DisposedError, InvalidType, InvalidValue
-from tenure._frames import Line, calling_line
+from tenure._frames import calling_line
+from tenure._leases import Leases
 from tenure._operators import Operators
 from tenure._places import CPU, gpu_at
-from tenure._scope import Scope, join_scope
+from tenure._reminders import remind
+from tenure._scope import Escape, Scope, join_scope
 
 Data = NDArray[Any] | DeviceData
 
@@ -32,12 +34,14 @@ class Array(Operators):
     """
 
     # No buffer protocol and no __array_interface__: their users can keep a bare pointer.
-    __slots__ = ("__weakref__", "_data", "_freed", "_made", "_scope")
+    __slots__ = ("__weakref__", "_data", "_excuse", "_freed", "_leases", "_made", "_scope")
 
     _data: Data | None
-    _made: Line
-    _freed: Line
+    _made: str
+    _freed: str
     _scope: Scope | None
+    _leases: Leases | None
+    _excuse: Callable[[], object] | None  # calls off the warning of install(warn=True)
 
     def __init__(self, *args: object, **kwargs: object) -> None:
         raise InvalidType("make an Array with tn.array, tn.empty, tn.zeros, tn.ones or tn.full")
@@ -74,14 +78,15 @@ class Array(Operators):
         """Move to the scope around the one that owns this array, and return it. Never copies."""
         self._live()
         if owner := self._scope:
-            owner._discard(self)
-            self._scope = join_scope(self, outside=owner)
+            join_scope(self, owner._parent)
         return self
 
     def detach(self) -> Self:
         """Leave all scopes, and return this array. It is then freed like any Python object."""
         self._live()
-        self._leave_scope()
+        self._scope = None
+        if self._excuse:
+            self._excuse()
         return self
 
     def dispose(self) -> None:
@@ -90,7 +95,10 @@ class Array(Operators):
 
     def numpy(self) -> NDArray[Any]:
         """Return a NumPy view, which keeps the memory for as long as it or its views live."""
-        return self._host().view()
+        data = self._host()
+        if self._leases is None:
+            self._leases = Leases()
+        return self._leases.export(data, self)
 
     @managed
     def to(self, device: str) -> "Array":
@@ -104,6 +112,13 @@ class Array(Operators):
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=copy)
+
+    @managed
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._host().__dlpack_device__()
 
     @managed
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -189,16 +204,17 @@ class Array(Operators):
             )
         return data
 
-    def _leave_scope(self) -> None:
-        if owner := self._scope:
-            owner._discard(self)
-            self._scope = None
-
-    def _revoke(self, line: Line) -> None:
+    def _revoke(self, line: str) -> None:
+        """It stays in its scope, which will still ask for its exports."""
         if self._data is not None:
             self._freed = line  # first: another thread reads it as soon as the data is gone
             self._data = None
-            self._leave_scope()
+            if self._excuse:
+                self._excuse()
+
+    def _exports(self) -> list[Escape]:
+        leases = self._leases.alive() if self._leases else []
+        return [Escape(self._made, lease.line, lease.nbytes) for lease in leases]
 
 
 def handle(data: Data) -> Array:
@@ -206,8 +222,9 @@ def handle(data: Data) -> Array:
     new = object.__new__(Array)
     new._data = data
     new._made = calling_line()
-    new._scope = None  # another thread may revoke it as soon as it has joined
-    new._scope = join_scope(new)
+    new._leases = new._excuse = None
+    if not join_scope(new, top.get()):
+        new._excuse = remind(new, new._made)
     return new
 
 

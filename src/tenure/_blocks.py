@@ -1,8 +1,7 @@
-"""The stack of open blocks (scopes and budgets), and NumPy's allocator under it."""
+"""The stack of open blocks, and NumPy's allocator under it."""
 
 import functools
-import math
-import os
+import inspect
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from types import TracebackType
@@ -10,33 +9,47 @@ from typing import ClassVar, ParamSpec, Self, TypeVar
 
 from tenure import _core
 from tenure._backends.gpu import Gpu
-from tenure._errors import OutOfMemory, TenureError
+from tenure._errors import InvalidType, TenureError
 from tenure._frames import calling_line, clear_library_frames
-from tenure._places import CPU
-from tenure._sizes import format_size
+from tenure._refusals import explain, is_refusal, last_refusal
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_NOTE = "Tenure: "
-_HOST_HANDLER = _core.host.numpy_handler()
-
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
-_top: ContextVar["Block | None"] = ContextVar("tenure.block", default=None)
+top: ContextVar["Block | None"] = ContextVar("tenure.block", default=None)
+
+
+class _Outside:
+    """What lies around the outermost block: the process, which `install` may be managing."""
+
+    def __init__(self) -> None:
+        self.account = _core.host.open()
+        self.account.close()  # so that it passes every request on, to wherever it is redirected
+        self.handler = self.account.numpy_handler()
+        self.installed_handler = self.account.numpy_handler()  # the same, but known by its role
+        self.installed = False
+
+
+outside = _Outside()
+_ROOT_HANDLER = _core.host.numpy_handler()
 
 
 class Block:
     """A `with` block, inside which NumPy allocates from Tenure. It is entered once."""
 
     _kind: ClassVar[str]
+    _suspends: ClassVar[bool] = False  # hides the blocks around it
 
     def __init__(self) -> None:
         self._line = calling_line()
         self._entered = False
         self._open = False
         self._parent: Block | None = None
-        self._handler = _HOST_HANDLER
-        self._handler_outside: object = None  # NumPy's allocator outside every block
+        self._gpu: Gpu | None = None
+        self._account: _core.Account | None = None  # in force for the host, or for `_gpu`
+        self._handler = outside.handler  # over the host's account in force
+        self._foreign_handler: object = None  # NumPy's allocator without Tenure
         self._refusals = 0
 
     def __enter__(self) -> Self:
@@ -51,14 +64,22 @@ class Block:
             inner._parent = outer
             inner = outer
         inner._parent = None
-        if self._parent:
+        self._account = self._open_account()
+        if self._account and not self._gpu:
+            self._handler = self._account.numpy_handler()
+        elif self._suspends:
+            self._handler = _ROOT_HANDLER
+        elif self._parent:
             self._handler = self._parent._handler
-        self._begin()
-        self._open = True
         self._refusals = _core.refusal_count()
-        top, previous = _top.get(), _core.set_numpy_handler(self._handler)
-        self._handler_outside = top._handler_outside if top else previous
-        _top.set(self)
+
+        below, previous = top.get(), _core.set_numpy_handler(self._handler)
+        if below:
+            self._foreign_handler = below._foreign_handler
+        elif previous is not outside.installed_handler:
+            self._foreign_handler = previous
+        self._open = True
+        self._take_over()
         return self
 
     def __exit__(
@@ -67,45 +88,45 @@ class Block:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        # A bare MemoryError is Python's own, about memory that Tenure never saw.
-        if (
-            isinstance(error, MemoryError)
-            and error.args
-            and _is_refusal(error, since=self._refusals)
-        ):
-            error.add_note(_NOTE + explain_refusal())
-        innermost = next(open_blocks(), None)
+        in_order = next(open_blocks(), None) is self
         self._open = False
-        if innermost is self:  # if not, it stays on the stack, closed, and is passed over
-            outer = next(open_blocks(), None)
-            _core.set_numpy_handler(outer._handler if outer else self._handler_outside)
-            _top.set(outer)
-        self._end()
-        if innermost is not self:
+        if in_order:  # if not, it stays on the stack, closed, and is passed over
+            self._hand_back()
+        if self._account:
+            self._account.close()
+        self._end(error)
+        if not in_order:
             raise TenureError(
                 f"the {self._kind} at {self._line} was left out of order, or in another thread "
                 "or task.\nA block must not span a generator's yield."
             )
+        explain(error, since=self._refusals)
 
-    def _begin(self) -> None:
-        """Called on entry, before the block is on the stack."""
+    def _take_over(self) -> None:
+        """Become the innermost block of this context."""
+        _core.set_numpy_handler(self._foreign_handler if self._suspends else self._handler)
+        top.set(self)
 
-    def _end(self) -> None:
+    def _hand_back(self) -> None:
+        if outer := next(open_blocks(), None):
+            outer._take_over()
+        else:
+            installed = outside.installed and outside.installed_handler
+            _core.set_numpy_handler(installed or self._foreign_handler)
+            top.set(None)
+
+    def _open_account(self) -> _core.Account | None:
+        """Called on entry, before the block is on the stack. The account is closed on exit."""
+        return None
+
+    def _end(self, error: BaseException | None) -> None:
         """Called on exit, once the block is closed."""
-
-    def _account_for(self, place: str) -> _core.Account | None:
-        """The account that this block puts in force for a place, if it does."""
-        return None
-
-    def _describe_limit(self, account_id: int) -> str | None:
-        """This block's limit in words, if that account is its own."""
-        return None
 
 
 def open_blocks(innermost: Block | None = None) -> Iterator[Block]:
     """From a block, or from the top of the stack, outwards. A task can outlive its blocks, so
     closed ones are passed over."""
-    block = innermost or _top.get()
+    block = innermost or top.get()
     while block:
         if block._open:
             yield block
@@ -113,41 +134,12 @@ def open_blocks(innermost: Block | None = None) -> Iterator[Block]:
 
 
 def current_account(gpu: Gpu | None) -> _core.Account:
-    place, root = (gpu.place, gpu.root) if gpu else (CPU, _core.host)
-    return next(filter(None, (block._account_for(place) for block in open_blocks())), root)
-
-
-def _is_refusal(error: MemoryError, *, since: int) -> bool:
-    """Whether `error` reports a refusal after the first `since`, and is not yet explained."""
-    notes = getattr(error, "__notes__", ())
-    explained = isinstance(error, OutOfMemory) or any(note.startswith(_NOTE) for note in notes)
-    if explained or _core.refusal_count() == since:
-        return False
-    shape, dtype = getattr(error, "shape", None), getattr(error, "dtype", None)
-    if shape is None or dtype is None:
-        return True
-    size: int = math.prod(shape) * dtype.itemsize
-    return max(size, 1) == _core.last_refusal()[0]
-
-
-def explain_refusal(gpu: Gpu | None = None) -> str:
-    """This thread's last refusal, in words."""
-    size, account_id, live, code = _core.last_refusal()
-    failure = f"cannot allocate {format_size(size)} on {gpu.place if gpu else CPU}"
-    if account_id:
-        limits = (block._describe_limit(account_id) for block in open_blocks())
-        limit = next(filter(None, limits), "a budget")
-        return (
-            f"{failure}: {limit} has {format_size(live)} live.\n"
-            "Raise the limit, or free arrays sooner with tn.scope()."
-        )
-    if gpu:
-        cause = gpu.explain_refusal(code)
-    else:
-        cause = f"the system refused ({os.strerror(code)})" if code else "that is too large"
-    cached = (gpu.root if gpu else _core.host).stats()[2]
-    gaps = f", with {format_size(cached)} unused between its arrays" if cached else ""
-    return f"{failure}: {cause}, and Tenure has {format_size(live)} live there{gaps}."
+    for block in open_blocks():
+        if block._suspends:
+            return gpu.root if gpu else _core.host
+        if block._account and block._gpu is gpu:
+            return block._account
+    return gpu.root if gpu else outside.account
 
 
 def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -157,16 +149,66 @@ def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
     @functools.wraps(operation)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         refusals = _core.refusal_count()
-        outer = None if _top.get() else _core.set_numpy_handler(_HOST_HANDLER)
+        block = top.get()
+        if block is None:
+            previous = _core.set_numpy_handler(outside.handler)
+        else:
+            previous = _core.set_numpy_handler(block._handler) if block._suspends else None
         try:
             return operation(*args, **kwargs)
         except BaseException as error:
             clear_library_frames(error)
-            if isinstance(error, MemoryError) and _is_refusal(error, since=refusals):
-                raise OutOfMemory(explain_refusal()) from None
+            if isinstance(error, MemoryError) and is_refusal(error, since=refusals):
+                raise last_refusal() from None
             raise
         finally:
-            if outer is not None:
-                _core.set_numpy_handler(outer)
+            if previous is not None:
+                _core.set_numpy_handler(previous)
 
     return run
+
+
+class _Unmanaged(Block):
+    _kind = "unmanaged block"
+    _suspends = True
+
+
+def unmanaged() -> Block:
+    """Return a block that suspends all the blocks around it, and `install`.
+
+    NumPy uses its own allocator inside, and an `Array` joins no scope, workspace or budget.
+    """
+    return _Unmanaged()
+
+
+def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]:
+    """Return a function that runs `fn`, in any thread, inside the blocks that are open here.
+
+    It can be called many times, and at once. Blocks that have ended by then are passed over.
+    """
+    if not callable(fn) or runs_later(fn) or inspect.iscoroutinefunction(fn):
+        raise InvalidType(f"carry needs a function that does its work when called, not {fn!r}")
+    carried = top.get()
+
+    @functools.wraps(fn, updated=())
+    def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        block = carried and next(open_blocks(carried), None)
+        if not block:
+            return fn(*args, **kwargs)
+        refusals = _core.refusal_count()
+        own_block, own_handler = top.get(), _core.set_numpy_handler(None)
+        try:
+            block._take_over()
+            return fn(*args, **kwargs)
+        except MemoryError as error:  # only this thread knows the cause
+            explain(error, since=refusals)
+            raise
+        finally:
+            _core.set_numpy_handler(own_handler)
+            top.set(own_block)
+
+    return run
+
+
+def runs_later(function: object) -> bool:
+    return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)

@@ -16,6 +16,7 @@ def show_config() -> None:
     rows = {
         "tenure": f"{_core.VERSION}, compiled by {_core.COMPILER}",
         "python": f"{platform.python_version()}, NumPy {np.__version__}",
+        "guard": "on" if _core.GUARDED else "off (TENURE_GUARD=1 turns it on)",
         "blas": _blas.config(),
     }
     try:

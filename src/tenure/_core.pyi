@@ -1,7 +1,12 @@
-from typing import final
+from typing import Any, Final, final
 
-VERSION: str
-COMPILER: str
+from numpy.typing import NDArray
+
+VERSION: Final[str]
+COMPILER: Final[str]
+GUARDED: Final[bool]
+NO_METADATA: Final[int]
+"""A refusal's code when malloc failed. A source's own codes are positive."""
 
 @final
 class Buffer:
@@ -11,14 +16,36 @@ class Buffer:
     def address(self) -> int: ...
 
 @final
-class Account:
-    """A place's root in the ledger, or a budget under it."""
+class Pool:
+    """The memory of a workspace or of a spill folder. It is closed when this object dies."""
 
     @property
     def id(self) -> int: ...
-    def open_budget(self, limit: int, /) -> Account: ...
+    @property
+    def size(self) -> int | None:
+        """The size that a workspace was given, or has learnt."""
+    def set_size(self, size: int, /) -> int:
+        """Reserve a new workspace's memory. Returns 0, or a refusal's code."""
+    def learn(self) -> None:
+        """Take what a workspace has needed so far as its size, unless that is nothing."""
+    def stats(self) -> tuple[int, int, int, int]:
+        """Live, peak and free bytes, and blocks."""
     def close(self) -> None:
-        """Lift the limit. What was allocated stays on the ledger until it is freed."""
+        """Serve nothing more. What is live stays valid, and goes back as it is freed."""
+
+@final
+class Account:
+    """A place's root in the ledger, or a block under it, which is closed when this object dies."""
+
+    @property
+    def id(self) -> int: ...
+    def open(
+        self, *, limit: int = ..., spill: Pool | None = None, workspace: Pool | None = None
+    ) -> Account: ...
+    def close(self) -> None:
+        """Pass requests on to the parent. What was allocated stays on the ledger until freed."""
+    def redirect(self, parent: Account, /) -> None:
+        """Give another parent to an account that was closed before it was used."""
     def allocate(self, size: int, /) -> Buffer:
         """On MemoryError, `last_refusal` says why."""
     def numpy_handler(self) -> object:
@@ -28,19 +55,49 @@ class Account:
     def trim(self) -> None:
         """Return the place's cache to its source."""
     def check(self) -> str | None:
-        """The first broken invariant of the place's heap and ledger."""
+        """The first broken invariant of the place's heaps and ledger."""
+    def pool_at(self, address: int, /) -> int:
+        """The id of the pool that has an address, or 0. The host's addresses include the files'."""
 
 host: Account
+files: Account
 
 def open_place(source: object, /) -> Account:
-    """Make a pool over a plugin's source, for the life of the process."""
+    """Make a default pool over a plugin's source, for the life of the process."""
+
+def open_pool(
+    place: Account,
+    /,
+    *,
+    overflow: int = ...,
+    folder: bytes | None = None,
+    path: bytes | None = None,
+) -> Pool:
+    """With `overflow` (0 or more), a workspace's. With `folder`, an absolute path, its memory is a
+    new file there: `path`, or else a scratch file."""
+
+def file_at(address: int, /) -> tuple[bytes, int] | None:
+    """The file that Tenure has mapped at an address, and the offset in it."""
+
+def trim_malloc() -> None:
+    """Have the C library return its own free pages to the system."""
 
 def set_numpy_handler(handler: object, /) -> object:
-    """Set NumPy's allocator in this context, and return the one before."""
+    """Set NumPy's allocator in this context (None for its default), and return the one before."""
+
+def lend(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
+    """An array over the same memory whose base is `lease`, which must keep `array` alive. A view
+    would not do: NumPy's views of a view skip to the memory's owner."""
+
+def set_library_files(prefixes: tuple[str, ...], /) -> None:
+    """Say, once, which files are not the user's."""
+
+def calling_line() -> str:
+    """The line of the user's code that led here, as "file:line"."""
 
 def refusal_count() -> int:
     """How many allocations have failed in this thread."""
 
-def last_refusal() -> tuple[int, int, int, int]:
-    """This thread's last failed allocation: its size, the id of the account that was exceeded (0
-    for none), the bytes live there, and the source's error code."""
+def last_refusal() -> tuple[int, int, int, int, int, list[tuple[int, str]]]:
+    """This thread's last failed allocation: its size, a tn_cause, the id of the account or pool at
+    fault, the source's error code, the bytes live there, and the lines that held the most."""

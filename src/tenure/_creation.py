@@ -1,4 +1,4 @@
-"""Arrays from a shape."""
+"""Arrays from a shape, or from another library's memory."""
 
 import math
 import operator
@@ -57,6 +57,18 @@ def full(
         values = np.full(np.shape(fill_value), fill_value, dtype)
         return handle(DeviceData.filled(gpu, shape, values))
     return handle(np.full(shape, fill_value, dtype))
+
+
+@managed
+def from_dlpack(x: Any, /, *, device: str | None = None) -> Array:
+    """Return an Array over the host memory of a DLPack producer, or its copy on another `device`.
+
+    The memory stays the producer's, and so is on the ledger only if that is Tenure.
+    """
+    if not hasattr(x, "__dlpack__"):
+        raise InvalidType(f"a {type(x).__name__} has no __dlpack__: copy it with tn.array")
+    gpu, host = _gpu(device), np.from_dlpack(x)
+    return handle(DeviceData.from_host(gpu, host) if gpu else host)
 
 
 def _gpu(device: str | None) -> Gpu | None:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenure._backends.gpu import Gpu
-from tenure._blocks import current_account, explain_refusal
-from tenure._errors import OutOfMemory
+from tenure._blocks import current_account
+from tenure._refusals import last_refusal
 
 _KERNEL_WIDTHS = (1, 2, 4, 8, 16)
 
@@ -26,12 +26,13 @@ class DeviceData:
         try:
             self._buffer = current_account(gpu).allocate(self.nbytes)
         except MemoryError:
-            raise OutOfMemory(explain_refusal(gpu)) from None
+            raise last_refusal(gpu) from None
+        self.address = self._buffer.address
 
     @classmethod
     def from_host(cls, gpu: Gpu, host: NDArray[Any]) -> Self:
         data = cls(gpu, host.shape, host.dtype)
-        gpu.upload(data._buffer.address, np.ascontiguousarray(host))
+        gpu.upload(data.address, np.ascontiguousarray(host))
         return data
 
     @classmethod
@@ -45,10 +46,10 @@ class DeviceData:
         if len(item) not in _KERNEL_WIDTHS:
             return cls.from_host(gpu, whole)
         data = cls(gpu, shape, values.dtype)
-        gpu.fill(data._buffer.address, data.nbytes // len(item), item)
+        gpu.fill(data.address, data.nbytes // len(item), item)
         return data
 
     def to_host(self) -> NDArray[Any]:
         host = np.empty(self.shape, self.dtype)
-        self.gpu.download(self._buffer.address, host)
+        self.gpu.download(self.address, host)
         return host

@@ -15,6 +15,10 @@ class DisposedError(TenureError):
     """An `Array` was used after its scope ended, or after `dispose()`."""
 
 
+class EscapeError(TenureError):
+    """Exports outlived a strict scope. It has ended as usual, and they are still valid."""
+
+
 class DeviceLost(TenureError):
     """A CUDA context died, and its memory with it. Only a new process can use that GPU again."""
 
@@ -33,3 +37,33 @@ class InvalidType(TenureError, TypeError):
 
 class LinAlgError(TenureError, np.linalg.LinAlgError):
     pass
+
+
+class FileError(TenureError, OSError):
+    pass
+
+
+class NoFileSpace(OSError, OutOfMemory):
+    """File-backed memory could not be reserved."""
+
+
+class FileExists(FileError, FileExistsError):
+    pass
+
+
+class FileNotFound(FileError, FileNotFoundError):
+    pass
+
+
+class NotADirectory(FileError, NotADirectoryError):
+    pass
+
+
+class NoPermission(FileError, PermissionError):
+    pass
+
+
+def file_error(error: OSError, action: str, path: str) -> FileError:
+    """`error` as a TenureError that its own built-in class still catches."""
+    kinds = (kind for kind in FileError.__subclasses__() if type(error) in kind.__bases__)
+    return next(kinds, FileError)(error.errno, f"cannot {action}: {error.strerror}", path)

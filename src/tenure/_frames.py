@@ -2,41 +2,25 @@
 
 import contextlib
 import os
-import sys
 import traceback
 from pathlib import Path
-from types import FrameType
-from typing import NamedTuple
 
 import numpy as np
 
+from tenure import _core
+
 _LIBRARIES = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, np.__file__))
 
+# An ExitStack is not where its blocks were opened or closed.
+_core.set_library_files((*_LIBRARIES, contextlib.contextmanager.__code__.co_filename))
 
-class Line(NamedTuple):
-    file: str
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.number}"
-
-
-def _is_library(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(_LIBRARIES)
-
-
-def calling_line() -> Line:
-    """The line of the user's code that led here."""
-    frame = sys._getframe(1)
-    while _is_library(frame) and frame.f_back:
-        frame = frame.f_back
-    return Line(frame.f_code.co_filename, frame.f_lineno)
+calling_line = _core.calling_line
 
 
 def clear_library_frames(error: BaseException) -> None:
     """Drop the locals of the library frames that `error` has left. They hold an operation's raw
     operands, which no scope could free for as long as someone kept the exception."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if _is_library(frame):
+        if frame.f_code.co_filename.startswith(_LIBRARIES):
             with contextlib.suppress(RuntimeError):  # it is still running
                 frame.clear()

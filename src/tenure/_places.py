@@ -8,12 +8,13 @@ from tenure._backends.gpu import Gpu, opened_gpus, runtime
 from tenure._errors import InvalidType, InvalidValue
 
 CPU = "cpu"
+FILE = "file"
 _GPU = re.compile(r"cuda:(0|[1-9][0-9]{0,5})")
 
 
 @dataclass(frozen=True)
 class Stats:
-    """A snapshot of one place. All four figures are exact."""
+    """A snapshot of one place or workspace. All four figures are exact."""
 
     live: int
     """Bytes that were requested and are not yet freed."""
@@ -42,7 +43,12 @@ def gpu_at(place: str) -> Gpu | None:
 
 
 def stats(place: str = "cpu") -> Stats:
-    """Return the live, peak and cached bytes of a place, and its number of allocations."""
+    """Return the live, peak and cached bytes of a place, and its number of allocations.
+
+    A place is a device, or "file" for all file-backed memory.
+    """
+    if isinstance(place, str) and place == FILE:
+        return Stats(*_core.files.stats())
     ordinal = _ordinal(place)
     if ordinal is None:
         return Stats(*_core.host.stats())
@@ -52,7 +58,7 @@ def stats(place: str = "cpu") -> Stats:
 
 
 def trim() -> None:
-    """Return the cached memory of every place to the system."""
-    _core.host.trim()
-    for gpu in opened_gpus():
-        gpu.root.trim()
+    """Return the cached memory of every place to the system. Workspaces keep their reserves."""
+    for root in _core.host, _core.files, *(gpu.root for gpu in opened_gpus()):
+        root.trim()
+    _core.trim_malloc()  # the freed arrays' metadata, NumPy's and Tenure's

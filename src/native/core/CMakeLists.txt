@@ -1,7 +1,15 @@
 find_package(Threads REQUIRED)
 find_in_distribution(numpy_header numpy arrayobject.h)
 
-add_extension(_core tenure heap.c hook.c host.c index.c ledger.c module.c pool.c pressure.c)
+add_extension(_core tenure
+  # Sources
+  disk.c file.c host.c
+  # Data structures
+  heap.c index.c ledger.c sites.c slab.c
+  # The allocator
+  allocator.c children.c fork.c guard.c lock.c pool.c survey.c workspace.c
+  # Python
+  account_type.c caller.c hook.c module.c pool_type.c pressure.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
 target_link_libraries(_core PRIVATE Threads::Threads)
 target_compile_definitions(_core PRIVATE

@@ -1,27 +1,11 @@
 #include "heap.h"
 
+#include "list.h"
+
 #include <stdlib.h>
 
 /* How many blocks of a bin are tried before the next bin. */
 #define FIT_PROBES 8
-
-#define LIST_PUSH(head, item)                                                                      \
-    do {                                                                                           \
-        (item)->prev = NULL;                                                                       \
-        (item)->next = *(head);                                                                    \
-        if (*(head)) {                                                                             \
-            (*(head))->prev = (item);                                                              \
-        }                                                                                          \
-        *(head) = (item);                                                                          \
-    } while (0)
-
-#define LIST_REMOVE(head, item)                                                                    \
-    do {                                                                                           \
-        *((item)->prev ? &(item)->prev->next : (head)) = (item)->next;                             \
-        if ((item)->next) {                                                                        \
-            (item)->next->prev = (item)->prev;                                                     \
-        }                                                                                          \
-    } while (0)
 
 static unsigned bin_of(size_t size)
 {
@@ -35,24 +19,31 @@ static uint64_t bit_of(unsigned bin)
     return (uint64_t)1 << (bin % 64);
 }
 
+/* The tail is in no bin: it is its region's last block. */
 static void bin_insert(tn_heap *heap, tn_block *block)
 {
-    tn_bins *bins = &heap->free[block->state];
-    unsigned bin = bin_of(block->size);
-    LIST_PUSH(&bins->heads[bin], block);
-    bins->occupied[bin / 64] |= bit_of(bin);
-    heap->cached += block->state == TN_CACHED ? block->size : 0;
+    heap->cached += block->state == TN_CLEAN ? 0 : block->size;
+    if (block->state != TN_TAIL) {
+        tn_bins *bins = &heap->free[block->state];
+        unsigned bin = bin_of(block->size);
+        LIST_PUSH(&bins->heads[bin], block);
+        bins->occupied[bin / 64] |= bit_of(bin);
+        bins->count++;
+    }
 }
 
 static void bin_remove(tn_heap *heap, tn_block *block)
 {
-    tn_bins *bins = &heap->free[block->state];
-    unsigned bin = bin_of(block->size);
-    LIST_REMOVE(&bins->heads[bin], block);
-    if (!bins->heads[bin]) {
-        bins->occupied[bin / 64] &= ~bit_of(bin);
+    heap->cached -= block->state == TN_CLEAN ? 0 : block->size;
+    if (block->state != TN_TAIL) {
+        tn_bins *bins = &heap->free[block->state];
+        unsigned bin = bin_of(block->size);
+        LIST_REMOVE(&bins->heads[bin], block);
+        if (!bins->heads[bin]) {
+            bins->occupied[bin / 64] &= ~bit_of(bin);
+        }
+        bins->count--;
     }
-    heap->cached -= block->state == TN_CACHED ? block->size : 0;
 }
 
 /* The first occupied bin from `bin` on, or TN_BINS. */
@@ -70,7 +61,7 @@ static unsigned next_occupied(const tn_bins *bins, unsigned bin)
 /* The request's own bin comes first, or a loop would never get back what it just freed. */
 static tn_block *find_fit(const tn_bins *bins, size_t size, size_t largest_region)
 {
-    unsigned bin = next_occupied(bins, bin_of(size));
+    unsigned bin = bins->count ? next_occupied(bins, bin_of(size)) : TN_BINS;
     for (; bin < TN_BINS && bin <= bin_of(largest_region); bin = next_occupied(bins, bin + 1)) {
         tn_block *block = bins->heads[bin];
         for (int probe = 0; block && probe < FIT_PROBES; probe++, block = block->next) {
@@ -92,16 +83,42 @@ static tn_block *find_largest(const tn_bins *bins)
     return NULL;
 }
 
+static tn_block *find_tail(const tn_heap *heap)
+{
+    return heap->growing && heap->growing->last->state == TN_TAIL ? heap->growing->last : NULL;
+}
+
+static void keep_spare(tn_heap *heap, tn_block *unused)
+{
+    if (heap->spare) {
+        free(unused);
+    } else {
+        heap->spare = unused;
+    }
+}
+
+/* Describes the `size` bytes above `block` with `new`, as free. */
+static void insert_above(tn_heap *heap, tn_block *block, tn_block *new, size_t size, tn_state state)
+{
+    new->address = block->address + block->size;
+    new->size = size;
+    new->state = state;
+    new->region = block->region;
+    new->below = block;
+    new->above = block->above;
+    *(new->above ? &new->above->below : &new->region->last) = new;
+    block->above = new;
+    bin_insert(heap, new);
+}
+
 /* Neither block is in a bin. */
-static void absorb_above(tn_block *block)
+static void absorb_above(tn_heap *heap, tn_block *block)
 {
     tn_block *above = block->above;
     block->size += above->size;
     block->above = above->above;
-    if (block->above) {
-        block->above->below = block;
-    }
-    free(above);
+    *(block->above ? &block->above->below : &block->region->last) = block;
+    keep_spare(heap, above);
 }
 
 /* Joins a block that is in no bin with the free blocks around it that are in one of `states`, a
@@ -110,12 +127,12 @@ static tn_block *merge(tn_heap *heap, tn_block *block, unsigned states)
 {
     while (block->above && (states >> block->above->state & 1)) {
         bin_remove(heap, block->above);
-        absorb_above(block);
+        absorb_above(heap, block);
     }
     while (block->below && (states >> block->below->state & 1)) {
         block = block->below;
         bin_remove(heap, block);
-        absorb_above(block);
+        absorb_above(heap, block);
     }
     return block;
 }
@@ -123,91 +140,147 @@ static tn_block *merge(tn_heap *heap, tn_block *block, unsigned states)
 static tn_block *merge_all_free(tn_heap *heap, tn_block *block)
 {
     bin_remove(heap, block);
-    return merge(heap, block, 1u << TN_CACHED | 1u << TN_CLEAN);
+    return merge(heap, block, ~(1u << TN_TAKEN));
 }
 
 /* Takes the first `size` bytes of a free block that is in no bin. With no memory to describe the
  * rest, it takes the whole block. */
 static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
 {
-    tn_block *rest = block->size > size ? malloc(sizeof *rest) : NULL;
+    size_t left = block->size - size;
+    tn_block *rest = !left ? NULL : heap->spare ? heap->spare : malloc(sizeof *rest);
     if (rest) {
-        *rest = *block;
-        rest->address += size;
-        rest->size -= size;
-        rest->below = block;
-        if (rest->above) {
-            rest->above->below = rest;
-        }
-        block->above = rest;
+        heap->spare = NULL;
         block->size = size;
-        bin_insert(heap, rest);
+        insert_above(heap, block, rest, left, block->state);
     }
     if (block->region->taken++ == 0) {
         LIST_REMOVE(&heap->idle, block->region);
         LIST_PUSH(&heap->busy, block->region);
     }
     block->state = TN_TAKEN;
-    block->account = NULL;
-    block->requested = 0;
     return block;
 }
 
-tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region, tn_state *was)
+tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region, size_t *dirty)
 {
-    for (tn_state state = TN_CACHED; state != TN_TAKEN; state++) {
-        tn_block *block = find_fit(&heap->free[state], size, largest_region);
-        if (block) {
-            *was = state;
-            bin_remove(heap, block);
-            return carve(heap, block, size);
-        }
+    tn_block *block = find_fit(&heap->free[TN_CACHED], size, largest_region);
+    block = block ? block : find_fit(&heap->free[TN_CLEAN], size, largest_region);
+    block = block ? block : find_tail(heap);
+    if (!block || block->size < size) {
+        return NULL;
     }
-    return NULL;
+    bool clean = block->state == TN_CLEAN;
+    bin_remove(heap, block);
+    carve(heap, block, size);
+
+    uintptr_t end = block->address + block->size, untouched = block->region->untouched;
+    *dirty = clean ? 0 : (end < untouched ? end : untouched) - block->address;
+    block->region->untouched = end > untouched ? end : untouched;
+    return block;
 }
 
-void tn_heap_give(tn_heap *heap, tn_block *block, tn_state state)
+void tn_heap_give(tn_block *block, tn_state state)
 {
-    if (--block->region->taken == 0) {
-        LIST_REMOVE(&heap->busy, block->region);
-        LIST_PUSH(&heap->idle, block->region);
+    tn_region *region = block->region;
+    tn_heap *heap = region->heap;
+    if (--region->taken == 0) {
+        LIST_REMOVE(&heap->busy, region);
+        LIST_PUSH(&heap->idle, region);
     }
     /* Cached and clean neighbours stay apart, which keeps `cached` exact. */
-    block->state = state;
-    bin_insert(heap, merge(heap, block, 1u << state));
+    bool cached = state == TN_CACHED;
+    block = merge(heap, block, cached ? 1u << TN_CACHED | 1u << TN_TAIL : 1u << TN_CLEAN);
+    block->state = cached && !block->above && region == heap->growing ? TN_TAIL : state;
+    bin_insert(heap, block);
 }
 
-tn_block *tn_heap_grow(tn_heap *heap, uintptr_t base, size_t region_size, tn_state state,
-                       size_t size)
+bool tn_heap_add(tn_heap *heap, uintptr_t base, size_t size, tn_state state)
 {
     tn_region *region = malloc(sizeof *region);
     if (!region) {
-        return NULL;
+        return false;
     }
     *region = (tn_region){
-        .size = region_size,
-        .first = {.address = base, .size = region_size, .state = state, .region = region},
+        .heap = heap,
+        .size = size,
+        .untouched = base,
+        .last = &region->first,
+        .first = {.address = base, .size = size, .state = state, .region = region},
     };
+    if (state == TN_TAIL) {
+        tn_block *old = find_tail(heap);
+        if (old) {
+            bin_remove(heap, old);
+            old->state = TN_CACHED;
+            bin_insert(heap, old);
+        }
+        heap->growing = region;
+    }
+    heap->size += size;
     LIST_PUSH(&heap->idle, region);
-    return carve(heap, &region->first, size);
+    bin_insert(heap, &region->first);
+    return true;
 }
 
-bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size)
+size_t tn_heap_tail(const tn_heap *heap)
 {
-    tn_region *region = heap->idle;
+    const tn_block *tail = find_tail(heap);
+    return tail ? tail->size : 0;
+}
+
+void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare)
+{
+    tn_block *tail = find_tail(heap);
+    if (tail) {
+        tail->size += more;
+        heap->cached += more;
+        keep_spare(heap, spare);
+    } else {
+        insert_above(heap, heap->growing->last, spare, more, TN_TAIL);
+    }
+    heap->growing->size += more;
+    heap->size += more;
+}
+
+static bool forget_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_t *size)
+{
+    tn_region *region = *list;
     if (!region) {
         return false;
     }
-    LIST_REMOVE(&heap->idle, region);
-    *base = merge_all_free(heap, &region->first)->address;
+    LIST_REMOVE(list, region);
+    for (tn_block *block = region->last, *below; block; block = below) {
+        below = block->below;
+        if (block->state != TN_TAKEN) {
+            bin_remove(heap, block);
+        }
+        if (below) {
+            free(block);
+        }
+    }
+    *base = region->first.address;
     *size = region->size;
+    heap->size -= region->size;
+    heap->growing = heap->growing == region ? NULL : heap->growing;
     free(region);
     return true;
 }
 
-tn_block *tn_heap_take_cached_run(tn_heap *heap)
+bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size)
 {
-    tn_block *block = find_largest(&heap->free[TN_CACHED]);
+    return forget_first(heap, &heap->idle, base, size);
+}
+
+bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size)
+{
+    free(heap->spare);
+    heap->spare = NULL;
+    return forget_first(heap, heap->idle ? &heap->idle : &heap->busy, base, size);
+}
+
+static tn_block *take_run(tn_heap *heap, tn_block *block)
+{
     if (!block) {
         return NULL;
     }
@@ -215,8 +288,34 @@ tn_block *tn_heap_take_cached_run(tn_heap *heap)
     return carve(heap, block, block->size);
 }
 
+tn_block *tn_heap_take_cached_run(tn_heap *heap)
+{
+    tn_block *tail = find_tail(heap);
+    return take_run(heap, tail ? tail : find_largest(&heap->free[TN_CACHED]));
+}
+
+void tn_heap_exhaust(tn_heap *heap)
+{
+    while (tn_heap_take_cached_run(heap) || take_run(heap, find_largest(&heap->free[TN_CLEAN]))) {
+    }
+    heap->growing = NULL;
+}
+
+static bool any_contains(const tn_region *region, uintptr_t address)
+{
+    while (region && address - region->first.address >= region->size) {
+        region = region->next;
+    }
+    return region != NULL;
+}
+
+bool tn_heap_contains(const tn_heap *heap, uintptr_t address)
+{
+    return any_contains(heap->busy, address);
+}
+
 typedef struct {
-    size_t requested, cached, free_blocks;
+    size_t size, cached, binned;
 } totals;
 
 static const char *check_region(const tn_region *region, bool idle, totals *sum)
@@ -225,46 +324,50 @@ static const char *check_region(const tn_region *region, bool idle, totals *sum)
     size_t taken = 0;
     for (const tn_block *block = &region->first; block; block = block->above) {
         const tn_block *above = block->above;
-        if (block->address != end || block->region != region || (above && above->below != block)) {
+        if (block->address != end || block->region != region ||
+            (above ? above->below : region->last) != block) {
             return "a block does not follow its neighbour";
         }
         end += block->size;
         if (block->state == TN_TAKEN) {
             taken++;
-            sum->requested += block->requested;
             continue;
         }
-        if (above && above->state == block->state) {
+        if (above && (above->state == TN_TAIL ? TN_CACHED : above->state) == block->state) {
             return "two free neighbours were not merged";
         }
-        sum->free_blocks++;
-        sum->cached += block->state == TN_CACHED ? block->size : 0;
+        if (block->state == TN_TAIL && block != find_tail(region->heap)) {
+            return "a tail is not at the end of the growing region";
+        }
+        sum->binned += block->state != TN_TAIL;
+        sum->cached += block->state == TN_CLEAN ? 0 : block->size;
     }
+    sum->size += region->size;
     if (end != region->first.address + region->size) {
         return "the blocks do not cover their region";
     }
     return taken == region->taken && idle == (taken == 0) ? NULL : "a region miscounts its blocks";
 }
 
-static const char *check_bins(const tn_bins *bins, tn_state state, size_t *binned)
+static const char *check_bins(const tn_bins *bins, tn_state state)
 {
+    size_t count = 0;
     for (unsigned bin = 0; bin < TN_BINS; bin++) {
         if (!bins->heads[bin] != !(bins->occupied[bin / 64] & bit_of(bin))) {
             return "a bin disagrees with its bit";
         }
-        for (const tn_block *block = bins->heads[bin]; block; block = block->next, ++*binned) {
+        for (const tn_block *block = bins->heads[bin]; block; block = block->next, count++) {
             if (block->state != state || bin_of(block->size) != bin) {
                 return "a block is in the wrong bin";
             }
         }
     }
-    return NULL;
+    return count == bins->count ? NULL : "the bins miscount their blocks";
 }
 
-const char *tn_heap_check(const tn_heap *heap, size_t *requested)
+const char *tn_heap_check(const tn_heap *heap)
 {
     totals sum = {0};
-    size_t binned = 0;
     const char *fault = NULL;
     for (const tn_region *region = heap->busy; region && !fault; region = region->next) {
         fault = check_region(region, false, &sum);
@@ -272,12 +375,12 @@ const char *tn_heap_check(const tn_heap *heap, size_t *requested)
     for (const tn_region *region = heap->idle; region && !fault; region = region->next) {
         fault = check_region(region, true, &sum);
     }
-    for (tn_state state = TN_CACHED; state != TN_TAKEN && !fault; state++) {
-        fault = check_bins(&heap->free[state], state, &binned);
+    for (tn_state state = TN_CACHED; state != TN_TAIL && !fault; state++) {
+        fault = check_bins(&heap->free[state], state);
     }
-    if (!fault && (binned != sum.free_blocks || heap->cached != sum.cached)) {
+    size_t binned = heap->free[TN_CACHED].count + heap->free[TN_CLEAN].count;
+    if (!fault && (binned != sum.binned || heap->cached != sum.cached || heap->size != sum.size)) {
         fault = "the bins and the regions disagree on what is free";
     }
-    *requested += sum.requested;
     return fault;
 }

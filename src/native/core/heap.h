@@ -3,9 +3,7 @@
 #ifndef TN_HEAP_H
 #define TN_HEAP_H
 
-#include "source.h"
-
-#include <stdbool.h>
+#include "ledger.h"
 
 /* No x86-64 process can map more, and sizes up to here round up without overflow. */
 #define TN_MAX_SIZE ((size_t)1 << 47)
@@ -17,6 +15,8 @@
 typedef enum {
     TN_CACHED, /* free, and still costs the system memory */
     TN_CLEAN,  /* free, reads as zeros, and costs only address space */
+    TN_TAIL,   /* cached, at the end of the region that can grow. It is used last, so that where
+                * blocks go does not depend on how long that region is */
     TN_TAKEN,
 } tn_state;
 
@@ -26,47 +26,62 @@ typedef struct tn_region tn_region;
 struct tn_block {
     uintptr_t address;
     size_t size;
-    tn_state state;
     tn_region *region;
     tn_block *below, *above; /* neighbours in the region */
     tn_block *prev, *next;   /* in its bin while free; the taker's to use while taken */
+    tn_state state;
 
     /* The taker's, too. */
-    struct tn_account *account;
-    size_t requested;
+    uint32_t first_fork; /* the first that could have inherited it */
+    tn_entry entry;
+    struct tn_pool *pool;
+    struct tn_slab *slab; /* if it is cut up further */
 };
 
 struct tn_region {
+    struct tn_heap *heap;
     size_t size;
     size_t taken;           /* blocks; a region with none is idle */
+    uintptr_t untouched;    /* nothing from here on has ever been taken */
     tn_region *prev, *next; /* among the busy or the idle regions */
-    tn_block first;         /* a merge keeps the lower block, so this one always exists */
+    tn_block *last;
+    tn_block first; /* a merge keeps the lower block, so this one always exists */
 };
 
 typedef struct {
+    size_t count;
     uint64_t occupied[TN_BINS / 64];
     tn_block *heads[TN_BINS];
 } tn_bins;
 
 /* All zeros is an empty heap. */
-typedef struct {
-    tn_bins free[TN_TAKEN]; /* by state */
+typedef struct tn_heap {
     tn_region *busy, *idle;
-    size_t cached; /* bytes in TN_CACHED blocks */
+    tn_region *growing;    /* the one that can have a tail, or NULL */
+    tn_block *spare;       /* saves a malloc and a free in a loop */
+    size_t size;           /* of all regions */
+    size_t cached;         /* bytes in TN_CACHED and TN_TAIL blocks */
+    tn_bins free[TN_TAIL]; /* by state */
 } tn_heap;
 
 /* Takes `size` bytes of a region no larger than `largest_region`, from the cache if it can, and
- * says which state they were in. NULL if nothing fits. Every size given to one heap must be a
- * multiple of one alignment, of 64 or more. */
+ * says how many of them, from the start, may have been written. NULL if nothing fits. Every size
+ * given to one heap must be a multiple of one alignment, of 64 or more. */
 TN_MUST_CHECK tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region,
-                                     tn_state *was);
+                                     size_t *dirty);
 
-/* Frees a taken block, which may then be merged away. */
-void tn_heap_give(tn_heap *heap, tn_block *block, tn_state state);
+/* Frees a taken block as cached or clean. It may then be merged away. */
+void tn_heap_give(tn_block *block, tn_state state);
 
-/* Adds a region and takes its first `size` bytes. NULL if there is no memory for the metadata. */
-TN_MUST_CHECK tn_block *tn_heap_grow(tn_heap *heap, uintptr_t base, size_t region_size,
-                                     tn_state state, size_t size);
+/* Adds a free region. As TN_TAIL, it becomes the one that can grow. False if there is no memory
+ * for the metadata. */
+TN_MUST_CHECK bool tn_heap_add(tn_heap *heap, uintptr_t base, size_t size, tn_state state);
+
+/* The free bytes at the end of the region that can grow. */
+size_t tn_heap_tail(const tn_heap *heap);
+
+/* Makes the growing region longer. `spare`, from malloc, may describe the new part; it is taken. */
+void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare);
 
 /* Forgets one idle region, for the caller to release. False if there is none. */
 TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size);
@@ -75,7 +90,15 @@ TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *siz
  * purge and give back. NULL if nothing is cached. */
 TN_MUST_CHECK tn_block *tn_heap_take_cached_run(tn_heap *heap);
 
-/* Returns the first broken invariant, or NULL. Adds each taken block's to `requested`. */
-TN_MUST_CHECK const char *tn_heap_check(const tn_heap *heap, size_t *requested);
+/* Forgets one region, with any blocks that are still taken. False once the heap is gone. */
+TN_MUST_CHECK bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size);
+
+/* Takes all that is free, for good. */
+void tn_heap_exhaust(tn_heap *heap);
+
+TN_MUST_CHECK bool tn_heap_contains(const tn_heap *heap, uintptr_t address);
+
+/* Returns the first broken invariant, or NULL. */
+TN_MUST_CHECK const char *tn_heap_check(const tn_heap *heap);
 
 #endif

@@ -1,5 +1,6 @@
 #include "hook.h"
 
+#include "lock.h"
 #include "pressure.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -26,8 +27,8 @@ static void *hook_calloc(void *account, size_t count, size_t width)
 static void *hook_realloc(void *account, void *data, size_t size)
 {
     tn_refusal why;
-    uintptr_t address = data ? tn_reallocate(account, (uintptr_t)data, size, &why)
-                             : tn_allocate(account, size, false, &why);
+    tn_request ask = {.account = account, .size = size};
+    uintptr_t address = data ? tn_reallocate(&ask, (uintptr_t)data, &why) : tn_allocate(&ask, &why);
     if (!address) {
         tn_remember_refusal(&why);
     }
@@ -38,14 +39,16 @@ static void *hook_realloc(void *account, void *data, size_t size)
 static void hook_free(void *account, void *data, size_t Py_UNUSED(size))
 {
     if (data) {
-        tn_free(account, (uintptr_t)data);
+        tn_free(((tn_account *)account)->place, (uintptr_t)data);
     }
 }
 
 static void destroy_handler(PyObject *capsule)
 {
     PyDataMem_Handler *handler = PyCapsule_GetPointer(capsule, HANDLER_CAPSULE);
-    tn_account_release(handler->allocator.ctx);
+    tn_lock();
+    tn_ledger_release(handler->allocator.ctx);
+    tn_unlock();
     PyMem_Free(handler);
 }
 
@@ -70,15 +73,38 @@ PyObject *tn_hook_handler(tn_account *account)
         PyMem_Free(handler);
         return NULL;
     }
-    tn_account_retain(account);
+    tn_lock();
+    account->references++;
+    tn_unlock();
     return capsule;
 }
 
 PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *handler)
 {
+    if (handler == Py_None) {
+        return PyDataMem_SetHandler(NULL);
+    }
     if (!PyCapsule_IsValid(handler, HANDLER_CAPSULE)) {
         PyErr_SetString(PyExc_TypeError, "expected a NumPy memory handler");
         return NULL;
     }
     return PyDataMem_SetHandler(handler);
+}
+
+PyObject *tn_hook_lend(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyArrayObject *array;
+    PyObject *lease;
+    if (!PyArg_ParseTuple(arguments, "O!O", &PyArray_Type, &array, &lease)) {
+        return NULL;
+    }
+    PyObject *dtype = Py_NewRef((PyObject *)PyArray_DESCR(array));
+    PyObject *lent =
+        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)dtype, PyArray_NDIM(array),
+                             PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_DATA(array),
+                             PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
+    if (lent && PyArray_SetBaseObject((PyArrayObject *)lent, Py_NewRef(lease)) != 0) {
+        Py_CLEAR(lent);
+    }
+    return lent;
 }

@@ -1,4 +1,4 @@
-/* Routes NumPy's array memory to an account, through its allocator interface (NEP 49). */
+/* All that uses NumPy's C interface: its allocator hook (NEP 49), and arrays over lent memory. */
 #ifndef TN_HOOK_H
 #define TN_HOOK_H
 
@@ -12,7 +12,8 @@ TN_MUST_CHECK int tn_hook_init(void);
 /* A new NumPy handler over a host account. Each array keeps its handler, and so its account. */
 PyObject *tn_hook_handler(tn_account *account);
 
-/* Sets the handler of the current context, and returns the one before. */
+/* See set_numpy_handler and lend in _core.pyi. */
 PyObject *tn_hook_set_handler(PyObject *module, PyObject *handler);
+PyObject *tn_hook_lend(PyObject *module, PyObject *arguments);
 
 #endif

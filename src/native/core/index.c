@@ -1,19 +1,12 @@
 #include "index.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MIN_BITS 10
 
-static tn_block **slot_of(const tn_index *index, uintptr_t address)
-{
-    /* Fibonacci hashing: the product's top bits depend on every bit of the address. */
-    return &index->slots[(address * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - index->bits)];
-}
-
 static void push(tn_index *index, tn_block *block)
 {
-    tn_block **slot = slot_of(index, block->address);
+    tn_block **slot = &index->slots[tn_index_slot(index, block->address)];
     block->next = *slot;
     *slot = block;
 }
@@ -35,17 +28,6 @@ static void resize(tn_index *index, unsigned bits)
     *index = resized;
 }
 
-static tn_block **link_to(const tn_index *index, uintptr_t address)
-{
-    for (tn_block **link = slot_of(index, address); *link; link = &(*link)->next) {
-        if ((*link)->address == address) {
-            return link;
-        }
-    }
-    fprintf(stderr, "tenure: %p was freed twice, or was never allocated here\n", (void *)address);
-    abort();
-}
-
 bool tn_index_init(tn_index *index)
 {
     *index = (tn_index){calloc((size_t)1 << MIN_BITS, sizeof *index->slots), MIN_BITS, 0};
@@ -60,18 +42,28 @@ void tn_index_add(tn_index *index, tn_block *block)
     }
 }
 
-tn_block *tn_index_find(tn_index *index, uintptr_t address)
+void tn_index_remove(tn_index *index, tn_block *block)
 {
-    return *link_to(index, address);
-}
-
-tn_block *tn_index_remove(tn_index *index, uintptr_t address)
-{
-    tn_block **link = link_to(index, address);
-    tn_block *block = *link;
+    tn_block **link = &index->slots[tn_index_slot(index, block->address)];
+    while (*link != block) {
+        link = &(*link)->next;
+    }
     *link = block->next;
     if (--index->count < (size_t)1 << (index->bits - 3) && index->bits > MIN_BITS) {
         resize(index, index->bits - 1);
     }
-    return block;
+}
+
+tn_block *tn_index_next(const tn_index *index, const tn_block *block)
+{
+    if (block && block->next) {
+        return block->next;
+    }
+    size_t slot = block ? tn_index_slot(index, block->address) + 1 : 0;
+    for (; slot < (size_t)1 << index->bits; slot++) {
+        if (index->slots[slot]) {
+            return index->slots[slot];
+        }
+    }
+    return NULL;
 }

@@ -13,9 +13,25 @@ typedef struct {
 
 TN_MUST_CHECK bool tn_index_init(tn_index *index);
 void tn_index_add(tn_index *index, tn_block *block);
+void tn_index_remove(tn_index *index, tn_block *block);
 
-/* Both abort on an unknown address: going on after a double free would corrupt live arrays. */
-tn_block *tn_index_find(tn_index *index, uintptr_t address);
-tn_block *tn_index_remove(tn_index *index, uintptr_t address);
+/* The block after `block` in no particular order, or the first after NULL. */
+tn_block *tn_index_next(const tn_index *index, const tn_block *block);
+
+static inline size_t tn_index_slot(const tn_index *index, uintptr_t address)
+{
+    /* Fibonacci hashing: the product's top bits depend on every bit of the address. */
+    return (address * UINT64_C(0x9E3779B97F4A7C15)) >> (64 - index->bits);
+}
+
+/* NULL if no block starts there. */
+static inline tn_block *tn_index_find(const tn_index *index, uintptr_t address)
+{
+    tn_block *block = index->slots[tn_index_slot(index, address)];
+    while (block && block->address != address) {
+        block = block->next;
+    }
+    return block;
+}
 
 #endif

@@ -1,172 +1,102 @@
-/* tenure._core: the Python face of the pools. src/tenure/_core.pyi documents each name. */
+/* tenure._core: the Python face of the allocator. src/tenure/_core.pyi documents each name. */
+#include "caller.h"
+#include "file.h"
+#include "guard.h"
 #include "hook.h"
+#include "host.h"
+#include "lock.h"
 #include "pressure.h"
+#include "survey.h"
+#include "types.h"
 
-typedef struct {
-    PyObject_HEAD
-    tn_account *account;
-} Account;
+#include <malloc.h>
+#include <stdlib.h>
 
-typedef struct {
-    PyObject_HEAD
-    tn_account *account; /* kept alive by the allocation itself */
-    uintptr_t address;
-} Buffer;
+tn_place *tn_file_place;
+static tn_place *host_place;
 
-static PyTypeObject *account_type, *buffer_type;
-
-static tn_account *account_of(PyObject *self)
+/* A place lasts as long as the process. Without a source, it shares the host's addresses. Returns
+ * its root account, or NULL with an exception set. */
+static PyObject *new_place(tn_source *source, tn_place **result)
 {
-    return ((Account *)self)->account;
-}
-
-static void free_object(PyObject *self)
-{
-    PyTypeObject *type = Py_TYPE(self);
-    PyObject_Free(self);
-    Py_DECREF((PyObject *)type);
-}
-
-static void buffer_dealloc(PyObject *self)
-{
-    Buffer *buffer = (Buffer *)self;
-    tn_free(buffer->account, buffer->address);
-    free_object(self);
-}
-
-static PyObject *buffer_address(PyObject *self, void *Py_UNUSED(closure))
-{
-    return PyLong_FromSize_t(((Buffer *)self)->address);
-}
-
-/* Takes over the caller's reference to `account`, which is NULL if it could not be made. */
-static PyObject *wrap_account(tn_account *account)
-{
-    if (!account) {
+    struct {
+        tn_place place;
+        tn_index index;
+    } *new = calloc(1, sizeof *new);
+    if (!new || (source && !tn_index_init(&new->index))) {
+        free(new);
         return PyErr_NoMemory();
     }
-    Account *self = PyObject_New(Account, account_type);
-    if (!self) {
-        tn_account_release(account);
-        return NULL;
+    tn_place *place = *result = &new->place;
+    bool on_host = !source || source->on_host;
+    place->index = source ? &new->index : host_place->index;
+    place->gap = on_host && tn_guarded ? TN_GUARD_GAP : 0;
+
+    tn_lock();
+    place->pool = source ? tn_pool_create(place, source) : NULL;
+    tn_account *root = source && !place->pool ? NULL : tn_ledger_open(place, NULL, SIZE_MAX);
+    if (root) {
+        place->root = root;
+        root->references++; /* one for the place, one for the caller */
+        root->named_from = place->gap ? 0 : root->named_from;
     }
-    self->account = account;
-    return (PyObject *)self;
-}
-
-static void account_dealloc(PyObject *self)
-{
-    tn_account_release(account_of(self));
-    free_object(self);
-}
-
-static PyObject *account_id(PyObject *self, void *Py_UNUSED(closure))
-{
-    return PyLong_FromUnsignedLongLong(account_of(self)->id);
-}
-
-static PyObject *account_open_budget(PyObject *self, PyObject *argument)
-{
-    size_t limit = PyLong_AsSize_t(argument);
-    return PyErr_Occurred() ? NULL : wrap_account(tn_budget_open(account_of(self), limit));
-}
-
-static PyObject *account_close(PyObject *self, PyObject *Py_UNUSED(unused))
-{
-    tn_budget_close(account_of(self));
-    Py_RETURN_NONE;
-}
-
-/* A device's source can wait for as long as the device is busy. */
-static uintptr_t allocate_without_gil(tn_account *account, size_t size, bool zeroed,
-                                      tn_refusal *why)
-{
-    PyThreadState *thread = PyEval_SaveThread();
-    uintptr_t address = tn_allocate(account, size, zeroed, why);
-    PyEval_RestoreThread(thread);
-    return address;
-}
-
-static PyObject *account_allocate(PyObject *self, PyObject *argument)
-{
-    size_t size = PyLong_AsSize_t(argument);
-    if (PyErr_Occurred()) {
-        return NULL;
+    if (place->pool) {
+        place->pool->has_slabs = source == &tn_host_source && !place->gap;
     }
-    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, account_of(self), size, false);
-    if (!address) {
-        return PyErr_NoMemory();
-    }
-    Buffer *buffer = PyObject_New(Buffer, buffer_type);
-    if (!buffer) {
-        tn_free(account_of(self), address);
-        return NULL;
-    }
-    buffer->account = account_of(self);
-    buffer->address = address;
-    return (PyObject *)buffer;
-}
-
-static PyObject *account_numpy_handler(PyObject *self, PyObject *Py_UNUSED(unused))
-{
-    return tn_hook_handler(account_of(self));
-}
-
-static PyObject *account_stats(PyObject *self, PyObject *Py_UNUSED(unused))
-{
-    tn_stats stats = tn_account_stats(account_of(self));
-    return Py_BuildValue("kkkk", stats.live, stats.peak, stats.cached, stats.blocks);
-}
-
-static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
-{
-    PyThreadState *thread = PyEval_SaveThread();
-    tn_trim(account_of(self));
-    PyEval_RestoreThread(thread);
-    Py_RETURN_NONE;
-}
-
-static PyObject *account_check(PyObject *self, PyObject *Py_UNUSED(unused))
-{
-    return Py_BuildValue("z", tn_check(account_of(self)));
+    tn_unlock();
+    return tn_wrap_account(root);
 }
 
 static PyObject *open_place(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
+    tn_place *place;
     tn_source *source = PyCapsule_GetPointer(capsule, TN_SOURCE_CAPSULE);
-    return source ? wrap_account(tn_pool_create(source)) : NULL;
+    return source ? new_place(source, &place) : NULL;
 }
 
-static PyGetSetDef buffer_fields[] = {{.name = "address", .get = buffer_address}, {0}};
-static PyGetSetDef account_fields[] = {{.name = "id", .get = account_id}, {0}};
+static PyObject *file_at(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    uintptr_t address = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    char name[PATH_MAX];
+    size_t offset;
+    return tn_file_locate(address, name, &offset) ? Py_BuildValue("yk", name, offset)
+                                                  : Py_NewRef(Py_None);
+}
 
-static PyMethodDef account_methods[] = {
-    {"open_budget", account_open_budget, METH_O, NULL},
-    {"close", account_close, METH_NOARGS, NULL},
-    {"allocate", account_allocate, METH_O, NULL},
-    {"numpy_handler", account_numpy_handler, METH_NOARGS, NULL},
-    {"stats", account_stats, METH_NOARGS, NULL},
-    {"trim", account_trim, METH_NOARGS, NULL},
-    {"check", account_check, METH_NOARGS, NULL},
-    {0},
-};
+static PyObject *trim_malloc(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+#ifdef __GLIBC__
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)malloc_trim(0);
+    PyEval_RestoreThread(thread);
+#endif
+    Py_RETURN_NONE;
+}
 
-static PyType_Slot buffer_slots[] = {
-    {Py_tp_dealloc, buffer_dealloc},
-    {Py_tp_getset, buffer_fields},
-    {0},
-};
-
-static PyType_Slot account_slots[] = {
-    {Py_tp_dealloc, account_dealloc},
-    {Py_tp_getset, account_fields},
-    {Py_tp_methods, account_methods},
-    {0},
-};
+/* A fault in an array that was never freed, or in one of the last that were, would go unseen. */
+static void check_at_exit(void)
+{
+    tn_lock();
+    const char *fault = tn_check(host_place);
+    fault = fault ? fault : tn_check(tn_file_place);
+    if (fault) {
+        tn_guard_fail(fault);
+    }
+    tn_unlock();
+}
 
 static PyMethodDef functions[] = {
     {"open_place", open_place, METH_O, NULL},
+    {"open_pool", (PyCFunction)(void (*)(void))tn_open_pool, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"file_at", file_at, METH_O, NULL},
+    {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_numpy_handler", tn_hook_set_handler, METH_O, NULL},
+    {"lend", tn_hook_lend, METH_VARARGS, NULL},
+    {"calling_line", tn_calling_line, METH_NOARGS, NULL},
+    {"set_library_files", tn_set_library_files, METH_O, NULL},
     {"refusal_count", tn_refusal_count, METH_NOARGS, NULL},
     {"last_refusal", tn_last_refusal, METH_NOARGS, NULL},
     {0},
@@ -179,8 +109,14 @@ static PyModuleDef definition = {
     .m_methods = functions,
 };
 
-/* Returns a reference that is never dropped: arrays can outlive the module at shutdown. */
-static PyTypeObject *add_type(PyObject *module, const char *name, int size, PyType_Slot *slots)
+void tn_free_object(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF((PyObject *)type);
+}
+
+PyTypeObject *tn_add_type(PyObject *module, const char *name, int size, PyType_Slot *slots)
 {
     unsigned flags = Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION;
     PyType_Spec spec = {name, size, 0, Py_TPFLAGS_DEFAULT | flags, slots};
@@ -188,17 +124,32 @@ static PyTypeObject *add_type(PyObject *module, const char *name, int size, PyTy
     return type && PyModule_AddType(module, type) == 0 ? type : NULL;
 }
 
+static bool add_place(PyObject *module, const char *name, tn_source *source, tn_place **place)
+{
+    PyObject *root = new_place(source, place);
+    int status = PyModule_AddObjectRef(module, name, root);
+    Py_XDECREF(root);
+    return status == 0;
+}
+
 static bool fill_module(PyObject *module)
 {
-    if (!(account_type =
-              add_type(module, "tenure._core.Account", sizeof(Account), account_slots)) ||
-        !(buffer_type = add_type(module, "tenure._core.Buffer", sizeof(Buffer), buffer_slots))) {
+    if (!tn_guard_configure()) {
+        PyErr_Format(PyExc_ImportError, "TENURE_GUARD must be 0 or 1, not '%s'",
+                     getenv("TENURE_GUARD"));
         return false;
     }
-    PyObject *host = wrap_account(tn_pool_create(&tn_host_source));
-    int status = PyModule_AddObjectRef(module, "host", host);
-    Py_XDECREF(host);
-    return status == 0 && PyModule_AddStringConstant(module, "VERSION", TN_VERSION) == 0 &&
+    if (!tn_add_account_types(module) || !tn_add_pool_type(module) ||
+        !add_place(module, "host", &tn_host_source, &host_place) ||
+        !add_place(module, "files", NULL, &tn_file_place)) {
+        return false;
+    }
+    if (tn_guarded) {
+        (void)Py_AtExit(check_at_exit);
+    }
+    return PyModule_AddObjectRef(module, "GUARDED", tn_guarded ? Py_True : Py_False) == 0 &&
+           PyModule_AddIntConstant(module, "NO_METADATA", TN_NO_METADATA) == 0 &&
+           PyModule_AddStringConstant(module, "VERSION", TN_VERSION) == 0 &&
            PyModule_AddStringConstant(module, "COMPILER", TN_COMPILER) == 0;
 }
 

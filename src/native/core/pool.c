@@ -1,336 +1,396 @@
 #include "pool.h"
 
-#include "heap.h"
-#include "index.h"
+#include "children.h"
+#include "guard.h"
+#include "lock.h"
 
-#include <pthread.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* Regions are multiples of a huge page, which is also what CUDA reserves at a time. */
-#define REGION_UNIT ((size_t)2 << 20)
+/* A closed pool lets this much gather, or each small array that outlived it would cost a system
+ * call. */
+#define CLOSED_CACHE ((size_t)256 << 10)
 
-/* From this size, dropping pages beats writing zeros, and keeps np.zeros lazy. */
-#define PURGE_TO_ZERO_FROM ((size_t)4 << 20)
+tn_pool *tn_pools;
 
-/* A region goes back only when all of it is free, so a small block must never sit in a large one.
- * Blocks up to one unit share regions of one unit; a larger block gets one at most twice its size.
- */
-typedef struct tn_pool {
-    tn_source *source;
-    tn_account *root;
-    tn_heap small, large;
-    tn_index index;
-} tn_pool;
-
-/* One lock guards every heap, index and account. Most callers hold the GIL anyway, and with one
- * lock a fork cannot catch any of them half-changed. No source is called while it is held. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-
-static void lock(void)
-{
-    pthread_mutex_lock(&mutex);
-}
-
-static void unlock(void)
-{
-    pthread_mutex_unlock(&mutex);
-}
-
-__attribute__((constructor)) static void hold_lock_across_fork(void)
-{
-    pthread_atfork(lock, unlock, unlock);
-}
-
-static size_t round_up(size_t size, size_t unit)
-{
-    return (size + unit - 1) & ~(unit - 1);
-}
-
-/* For the size of a request, or of a block's region. */
-static tn_heap *heap_for(tn_pool *pool, size_t size)
-{
-    return size <= REGION_UNIT ? &pool->small : &pool->large;
-}
-
-static size_t cached_bytes(const tn_pool *pool)
-{
-    return pool->small.cached + pool->large.cached;
-}
-
-tn_account *tn_pool_create(tn_source *source)
+tn_pool *tn_pool_create(tn_place *place, tn_source *source)
 {
     tn_pool *pool = calloc(1, sizeof *pool);
-    if (!pool) {
-        return NULL;
+    if (pool) {
+        pool->source = source;
+        pool->place = place;
+        pool->id = tn_new_id();
+        pool->owners = 1;
+        LIST_PUSH(&tn_pools, pool);
     }
-    pool->source = source;
-    if (tn_index_init(&pool->index)) {
-        lock();
-        pool->root = tn_ledger_open(pool, NULL, SIZE_MAX);
-        unlock();
+    return pool;
+}
+
+/* Freed blocks that must wait. */
+
+static void enqueue(tn_queue *queue, tn_block *block)
+{
+    block->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = block;
+    queue->last = block;
+    queue->count++;
+    queue->size += block->size;
+}
+
+static tn_block *dequeue(tn_queue *queue)
+{
+    tn_block *block = queue->first;
+    queue->first = block->next;
+    queue->count--;
+    queue->size -= block->size;
+    return block;
+}
+
+static void end_delays(tn_pool *pool, size_t keep)
+{
+    while (pool->delayed.size > keep) {
+        tn_block *block = dequeue(&pool->delayed);
+        tn_guard_check_freed(block);
+        tn_heap_give(block, TN_CACHED);
     }
-    if (!pool->root) {
-        free(pool->index.slots);
-        free(pool);
-        return NULL;
-    }
-    tn_account_retain(pool->root); /* one for the pool, one for the caller */
-    return pool->root;
 }
 
-tn_account *tn_budget_open(tn_account *parent, size_t limit)
+/* A lent block keeps, as its entry's size, the first fork that came too late to inherit it. */
+void tn_pool_reclaim(tn_pool *pool)
 {
-    lock();
-    tn_account *account = tn_ledger_open(parent->pool, parent, limit);
-    unlock();
-    return account;
-}
-
-void tn_budget_close(tn_account *account)
-{
-    lock();
-    account->closed = true;
-    unlock();
-}
-
-void tn_account_retain(tn_account *account)
-{
-    lock();
-    account->references++;
-    unlock();
-}
-
-void tn_account_release(tn_account *account)
-{
-    lock();
-    tn_ledger_release(account);
-    unlock();
-}
-
-/* Caller holds the lock. */
-static tn_block *take_cached_run(tn_pool *pool)
-{
-    if (!pool->source->purge) {
-        return NULL;
-    }
-    return tn_heap_take_cached_run(pool->large.cached ? &pool->large : &pool->small);
-}
-
-/* Takes at least `wanted` bytes out of the cache if it can, idle regions first. Counting bytes, not
- * waiting for an empty cache, ends the loop while other threads go on freeing. */
-static void shrink(tn_pool *pool, size_t wanted)
-{
-    tn_source *source = pool->source;
-    for (size_t done = 0; done < wanted;) {
-        uintptr_t base;
-        size_t size;
-        lock();
-        size_t before = cached_bytes(pool);
-        bool idle = tn_heap_drop_idle(&pool->large, &base, &size) ||
-                    tn_heap_drop_idle(&pool->small, &base, &size);
-        tn_block *run = idle ? NULL : take_cached_run(pool);
-        done += before - cached_bytes(pool);
-        unlock();
-
-        if (idle) {
-            source->release(source, base, size);
-        } else if (run) {
-            source->purge(source, run->address, run->size);
-            lock();
-            tn_heap_give(heap_for(pool, run->region->size), run, TN_CLEAN);
-            unlock();
+    tn_queue waiting = pool->lent;
+    pool->lent = (tn_queue){0};
+    uint32_t first = 0, end = 0; /* neighbours mostly ask the same, and asking is a system call */
+    for (bool in_use = false; waiting.first;) {
+        tn_block *block = dequeue(&waiting);
+        if (block->first_fork != first || block->entry.size != end) {
+            first = block->first_fork;
+            end = (uint32_t)block->entry.size;
+            in_use = tn_children_live(first, end);
+        }
+        if (in_use) {
+            enqueue(&pool->lent, block);
         } else {
-            break;
+            tn_heap_give(block, TN_CACHED);
         }
     }
 }
 
-void tn_trim(tn_account *account)
+/* Whether a block that was just freed must stay out of its heap. */
+static bool hold_back(tn_pool *pool, tn_block *block)
 {
-    shrink(account->pool, tn_account_stats(account).cached);
-}
-
-typedef struct {
-    tn_account *account;
-    size_t size;
-    tn_block *replaces; /* for a reallocation: only the growth counts against a limit */
-    tn_state was;       /* set on success */
-    tn_refusal *why;    /* filled on failure */
-} request;
-
-static size_t padded_size(const request *ask)
-{
-    return round_up(ask->size ? ask->size : 1, ask->account->pool->source->alignment);
-}
-
-/* Caller holds the lock. Fills in the refusal either way, since the source may yet refuse. */
-static bool admit(const request *ask)
-{
-    size_t held = ask->replaces ? ask->replaces->requested : 0;
-    size_t growth = ask->size > held ? ask->size - held : 0;
-    const tn_account *over = tn_ledger_exceeded(ask->account, growth);
-    const tn_account *judge = over ? over : ask->account->pool->root;
-    *ask->why = (tn_refusal){
-        .size = ask->size,
-        .budget = judge->parent ? judge->id : 0,
-        .live = judge->live,
-        .hopeless = ask->size > TN_MAX_SIZE || ask->size > judge->limit,
-    };
-    return !over && ask->size <= TN_MAX_SIZE;
-}
-
-/* Caller holds the lock. The ledger changes only here, once the memory is in hand, so a failed
- * request leaves no trace in it, not even in a peak. */
-static void commit(const request *ask, tn_block *block)
-{
-    if (ask->replaces) {
-        tn_ledger_credit(ask->replaces->account, ask->replaces->requested);
-        ask->replaces->account = NULL;
-        ask->replaces->requested = 0;
+    bool shared = pool->source->shared;
+    bool inherited = shared && block->first_fork < pool->first_own_fork;
+    bool lent = shared && !inherited && tn_children_live(block->first_fork, tn_forks);
+    bool delayed = pool->place->gap && !inherited && !lent && !pool->source->persistent;
+    if (pool->place->gap) {
+        tn_guard_check_live(block);
+        if (delayed) {
+            tn_guard_poison(block);
+        }
+        tn_guard_hide(block->address, block->size);
     }
-    tn_ledger_charge(ask->account, ask->size);
-    block->account = ask->account;
-    block->requested = ask->size;
-    if (block != ask->replaces) {
-        tn_index_add(&ask->account->pool->index, block);
+    if (lent) {
+        block->entry.size = tn_forks;
+        enqueue(&pool->lent, block);
+    } else if (delayed) {
+        end_delays(pool, TN_GUARD_DELAY);
+        enqueue(&pool->delayed, block);
+    }
+    return inherited || lent || delayed;
+}
+
+void tn_pools_in_child(void)
+{
+    for (tn_pool *pool = tn_pools; pool; pool = pool->next) {
+        pool->visitors = 0;
+        pool->workspace.growing = false;
+        if (pool->source && pool->source->shared) {
+            pool->first_own_fork = tn_forks;
+            pool->lent = pool->delayed = (tn_queue){0};
+            for (int heap = 0; heap < TN_HEAPS; heap++) {
+                tn_heap_exhaust(&pool->heaps[heap]);
+            }
+        }
     }
 }
 
-static tn_block *take_from_new_region(request *ask)
+/* Giving memory back to the source. The caller of each is a visitor. */
+
+static void release_region(tn_pool *pool, uintptr_t base, size_t size)
 {
-    tn_pool *pool = ask->account->pool;
     tn_source *source = pool->source;
-    size_t region_size = round_up(padded_size(ask), REGION_UNIT);
+    bool guarded = pool->place->gap;
+    tn_unlock();
+    if (guarded) {
+        tn_guard_show(base, size);
+    }
+    source->release(source, base, size);
+    tn_lock();
+}
+
+static bool release_idle_region(tn_pool *pool)
+{
     uintptr_t base;
-    int code = source->acquire(source, region_size, &base);
-    if (code) {
-        ask->why->code = code;
-        return NULL;
-    }
-
-    ask->was = source->purge ? TN_CLEAN : TN_CACHED;
-    tn_block *block = NULL;
-    lock();
-    if (admit(ask)) { /* again: another thread may have used the budget meanwhile */
-        block = tn_heap_grow(heap_for(pool, region_size), base, region_size, ask->was,
-                             padded_size(ask));
-    }
-    if (block) {
-        commit(ask, block);
-    }
-    unlock();
-    if (!block) {
-        source->release(source, base, region_size);
-    }
-    return block;
-}
-
-static tn_block *take(request *ask)
-{
-    tn_block *block = NULL;
-    lock();
-    bool admitted = admit(ask);
-    if (admitted) {
-        size_t size = padded_size(ask);
-        size_t largest_region = size <= REGION_UNIT ? REGION_UNIT : 2 * size;
-        block = tn_heap_take(heap_for(ask->account->pool, size), size, largest_region, &ask->was);
-    }
-    if (block) {
-        commit(ask, block);
-    }
-    unlock();
-    return block || !admitted ? block : take_from_new_region(ask);
-}
-
-static tn_block *take_or_trim(request *ask)
-{
-    tn_block *block = take(ask);
-    if (!block && ask->why->code) {
-        tn_trim(ask->account);
-        block = take(ask);
-    }
-    return block;
-}
-
-uintptr_t tn_allocate(tn_account *account, size_t size, bool zeroed, tn_refusal *why)
-{
-    request ask = {.account = account, .size = size, .why = why};
-    tn_block *block = take_or_trim(&ask);
-    if (!block) {
-        return 0;
-    }
-    if (zeroed && ask.was != TN_CLEAN) {
-        tn_source *source = account->pool->source;
-        if (size >= PURGE_TO_ZERO_FROM && source->purge) {
-            source->purge(source, block->address, size);
-        } else {
-            memset((void *)block->address, 0, size);
+    size_t size;
+    for (int heap = 0; heap < TN_HEAPS; heap++) {
+        if (tn_heap_drop_idle(&pool->heaps[heap], &base, &size)) {
+            release_region(pool, base, size);
+            return true;
         }
     }
-    return block->address;
+    return false;
 }
 
-uintptr_t tn_reallocate(tn_account *account, uintptr_t address, size_t size, tn_refusal *why)
+static bool purge_cached_run(tn_pool *pool)
 {
-    request ask = {.account = account, .size = size, .why = why};
-    lock();
-    tn_block *old = ask.replaces = tn_index_find(&account->pool->index, address);
-    size_t kept = old->requested < size ? old->requested : size;
-    bool in_place = size <= old->size && size >= old->size / 2 && admit(&ask);
-    if (in_place) {
-        commit(&ask, old);
+    tn_source *source = pool->source;
+    void (*purge)(tn_source *, uintptr_t, size_t) = pool->closed ? source->abandon : source->purge;
+    tn_block *run = NULL;
+    for (int heap = 0; heap < TN_HEAPS && purge && !run; heap++) {
+        run = tn_heap_take_cached_run(&pool->heaps[heap]);
     }
-    unlock();
-    if (in_place) {
-        return address;
+    if (run) {
+        tn_unlock();
+        tn_guard_show(run->address, pool->place->gap ? run->size : 0);
+        purge(source, run->address, run->size);
+        tn_guard_hide(run->address, pool->place->gap ? run->size : 0);
+        tn_lock();
+        tn_heap_give(run, TN_CLEAN);
     }
+    return run != NULL;
+}
 
-    tn_block *block = take_or_trim(&ask);
+static void close_slab(tn_pool *pool, tn_slab *slab)
+{
+    tn_block *block = tn_slab_close(&pool->slabs, slab);
+    tn_index_remove(pool->place->index, block);
+    tn_heap_give(block, TN_CACHED);
+}
+
+/* The one call to a source under the lock: only the host has slabs, and it does not block. */
+static void purge_slabs(tn_pool *pool)
+{
+    for (size_t width = TN_SLOT_STEP; width <= TN_LARGEST_SLOT; width += TN_SLOT_STEP) {
+        for (tn_slab *slab = *tn_slabs_for(&pool->slabs, width), *next; slab; slab = next) {
+            next = slab->next;
+            if (!slab->taken) {
+                close_slab(pool, slab);
+            } else if (slab->cached) {
+                tn_slab_purge(&pool->slabs, slab, pool->source);
+            }
+        }
+    }
+}
+
+/* Brings the cache down to `keep` bytes if it can, idle regions first. */
+static void shrink(tn_pool *pool, size_t keep)
+{
+    end_delays(pool, keep);
+    if (pool->slabs.cached >= keep) {
+        purge_slabs(pool);
+    }
+    /* Counting what there is now ends the loop while other threads go on freeing. */
+    size_t steps = 0;
+    for (int heap = 0; heap < TN_HEAPS; heap++) {
+        const tn_bins *bins = pool->heaps[heap].free;
+        steps += bins[TN_CACHED].count + bins[TN_CLEAN].count + 1;
+    }
+    while (steps-- && (!keep || tn_pool_cached(pool) > keep) &&
+           (release_idle_region(pool) || purge_cached_run(pool))) {
+    }
+}
+
+static void dismantle(tn_pool *pool)
+{
+    end_delays(pool, 0);
+    pool->lent = (tn_queue){0};
+    tn_source *source = pool->source;
+    uintptr_t base;
+    size_t size;
+    for (int heap = 0; heap < TN_HEAPS; heap++) {
+        while (tn_heap_dismantle(&pool->heaps[heap], &base, &size)) {
+            if (source->destroy) {
+                tn_guard_show(base, size);
+            } else {
+                release_region(pool, base, size);
+            }
+        }
+    }
+    pool->source = NULL;
+    if (source->destroy) {
+        tn_unlock();
+        source->destroy(source);
+        tn_lock();
+    }
+}
+
+/* The last visitor to leave a closed pool tidies it. */
+void tn_pool_leave(tn_pool *pool)
+{
+    if (pool->closed && pool->visitors == 1 && pool->source) {
+        if (pool->blocks && tn_pool_cached(pool) > CLOSED_CACHE) {
+            shrink(pool, 0);
+        }
+        if (!pool->blocks && pool->visitors == 1) {
+            dismantle(pool);
+        }
+    }
+    if (--pool->visitors == 0 && !pool->source && !pool->owners) {
+        LIST_REMOVE(&tn_pools, pool);
+        free(pool);
+    }
+}
+
+void tn_pool_close(tn_pool *pool)
+{
+    pool->visitors++;
+    pool->closed = true;
+    tn_pool_reclaim(pool);
+    tn_pool_leave(pool);
+}
+
+void tn_pool_release(tn_pool *pool)
+{
+    pool->visitors++;
+    pool->owners--;
+    tn_pool_leave(pool);
+}
+
+void tn_trim_place(const tn_place *place)
+{
+    tn_pool *pool = tn_pools; /* never empty: the host's default pool is the last */
+    for (pool->visitors++; pool;) {
+        if (pool->place == place && pool->source) {
+            tn_pool_reclaim(pool);
+            /* A workspace keeps its reserve. Another visitor may be making it longer. */
+            if (pool->closed ? pool->visitors == 1 : !pool->is_workspace) {
+                shrink(pool, 0);
+            }
+        }
+        tn_pool *next = pool->next;
+        if (next) {
+            next->visitors++;
+        }
+        tn_pool_leave(pool);
+        pool = next;
+    }
+}
+
+/* Taking and giving. */
+
+int tn_pool_add_region(tn_pool *pool, int heap, size_t size)
+{
+    tn_source *source = pool->source;
+    uintptr_t base;
+    bool to_grow = pool->is_workspace;
+    tn_unlock();
+    int code = source->acquire(source, size, to_grow, &base);
+    tn_lock();
+    if (code) {
+        return code;
+    }
+    tn_state state = to_grow ? TN_TAIL : source->on_host ? TN_CLEAN : TN_CACHED;
+    if (!tn_heap_add(&pool->heaps[heap], base, size, state)) {
+        release_region(pool, base, size);
+        return TN_NO_METADATA;
+    }
+    tn_guard_hide(base, pool->place->gap ? size : 0);
+    return 0;
+}
+
+static bool in_a_slab(const tn_pool *pool, size_t size)
+{
+    return size <= TN_LARGEST_SLOT && pool->has_slabs;
+}
+
+static int heap_for(const tn_pool *pool, size_t padded)
+{
+    return pool->is_workspace || padded > TN_HUGE_PAGE ? TN_LARGE : TN_SMALL;
+}
+
+int tn_pool_supply(tn_pool *pool, size_t size)
+{
+    size_t padded = tn_pool_padded(pool, size);
+    pool->visitors++;
+    /* A huge page is also what CUDA reserves at a time. */
+    int code = tn_pool_add_region(pool, in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded),
+                                  tn_round_up(padded, TN_HUGE_PAGE));
+    tn_pool_leave(pool);
+    return code;
+}
+
+static tn_block *take_block(tn_pool *pool, int heap, size_t size, size_t *dirty)
+{
+    size_t largest_region = pool->is_workspace ? TN_MAX_SIZE
+                            : heap == TN_LARGE ? 2 * size
+                                               : TN_HUGE_PAGE;
+    tn_block *block = tn_heap_take(&pool->heaps[heap], size, largest_region, dirty);
+    if (!block && pool->lent.first) {
+        tn_pool_reclaim(pool);
+        block = tn_heap_take(&pool->heaps[heap], size, largest_region, dirty);
+    }
+    if (block) {
+        block->first_fork = tn_forks;
+        block->entry.account = NULL;
+        block->pool = pool;
+        block->slab = NULL;
+        tn_index_add(pool->place->index, block);
+    }
+    return block;
+}
+
+static int open_slab(tn_pool *pool, size_t size)
+{
+    size_t dirty;
+    tn_block *block = take_block(pool, TN_SLABS, TN_SLAB_SIZE, &dirty);
+    if (block && !tn_slab_open(&pool->slabs, block, size)) {
+        tn_index_remove(pool->place->index, block);
+        tn_heap_give(block, TN_CACHED);
+        return TN_NO_METADATA;
+    }
+    return block ? 0 : TN_NO_ROOM;
+}
+
+int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t *dirty)
+{
+    if (in_a_slab(pool, size)) {
+        tn_slab **open = tn_slabs_for(&pool->slabs, size);
+        int code = *open ? 0 : open_slab(pool, size);
+        if (!code) {
+            spot->block = (*open)->block;
+            spot->entry = tn_slab_take(&pool->slabs, *open, &spot->address);
+            *dirty = size;
+        }
+        return code;
+    }
+    size_t padded = tn_pool_padded(pool, size);
+    tn_block *block = take_block(pool, heap_for(pool, padded), padded, dirty);
     if (!block) {
-        return 0;
+        return TN_NO_ROOM;
     }
-    memcpy((void *)block->address, (void *)address, kept);
-    tn_free(account, address);
-    return block->address;
+    *spot = (tn_spot){block, &block->entry, block->address + pool->place->gap};
+    return 0;
 }
 
-void tn_free(tn_account *account, uintptr_t address)
+void tn_pool_give(const tn_spot *spot)
 {
-    tn_pool *pool = account->pool;
-    lock();
-    tn_block *block = tn_index_remove(&pool->index, address);
-    if (block->account) {
-        tn_ledger_credit(block->account, block->requested);
+    tn_block *block = spot->block;
+    tn_pool *pool = block->pool;
+    if (!block->slab) {
+        tn_index_remove(pool->place->index, block);
+        if (!((pool->source->shared || pool->place->gap) && hold_back(pool, block))) {
+            tn_heap_give(block, TN_CACHED);
+        }
+    } else if (tn_slab_give(&pool->slabs, block->slab, spot->entry)) {
+        close_slab(pool, block->slab);
     }
-    tn_heap_give(heap_for(pool, block->region->size), block, TN_CACHED);
-    size_t cached = cached_bytes(pool);
-    unlock();
 
-    /* Down to half the limit, or every later free would cost a system call. */
-    if (cached > pool->source->cache_limit) {
-        shrink(pool, cached - pool->source->cache_limit / 2);
+    size_t limit = pool->source->cache_limit;
+    if (pool->closed || (!pool->is_workspace && tn_pool_cached(pool) > limit)) {
+        pool->visitors++;
+        if (!pool->closed) {
+            shrink(pool, limit / 2); /* or every later free would cost a system call */
+        }
+        tn_pool_leave(pool);
     }
-}
-
-tn_stats tn_account_stats(const tn_account *account)
-{
-    lock();
-    tn_stats stats = {account->live, account->peak, cached_bytes(account->pool), account->blocks};
-    unlock();
-    return stats;
-}
-
-const char *tn_check(const tn_account *account)
-{
-    const tn_pool *pool = account->pool;
-    size_t requested = 0;
-    lock();
-    const char *fault = tn_heap_check(&pool->small, &requested);
-    fault = fault ? fault : tn_heap_check(&pool->large, &requested);
-    if (!fault && requested != pool->root->live) {
-        fault = "the ledger and the heap disagree on what is live";
-    }
-    unlock();
-    return fault;
 }

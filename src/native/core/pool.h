@@ -1,45 +1,115 @@
-/* A pool joins a source, a heap and a ledger into the allocator of one place. Any thread may call
- * these functions, with or without the GIL; none of them touches Python. */
+/* A pool is the memory that one source has given, and the heaps that cut it up. Each place has a
+ * default pool, and each workspace and spill folder is another.
+ *
+ * Callers hold the allocator's lock. A function that "unlocks" lets go of it around calls to the
+ * source, which may block; after that, only a pool that the caller owns is sure to exist. */
 #ifndef TN_POOL_H
 #define TN_POOL_H
 
-#include "ledger.h"
+#include "index.h"
+#include "slab.h"
 
-/* Why an allocation failed. */
+typedef struct tn_pool tn_pool;
+
+typedef struct tn_place {
+    tn_account *root;
+    tn_pool *pool;   /* the default; "file" has none */
+    tn_index *index; /* shared by places that the host can write, whose arrays NumPy mixes */
+    size_t gap;      /* between a block's start and its data: zero but in guard mode */
+} tn_place;
+
+/* Freed blocks that cannot be reused yet, oldest first, through `block->next`. */
 typedef struct {
+    tn_block *first, *last;
+    size_t count, size;
+} tn_queue;
+
+typedef enum { TN_GROW, TN_USE_POOL, TN_FAIL } tn_overflow;
+
+typedef struct {
+    tn_overflow overflow;
+    bool sized;
+    bool growing; /* a thread is at the source */
     size_t size;
-    uint64_t budget; /* the id of the account that was exceeded; 0 if the source refused */
-    size_t live;     /* in that account, or else in the whole place */
-    int code;        /* the source's error code; 0 if the source was not the cause */
-    bool hopeless;   /* freeing other memory would not help */
-} tn_refusal;
+} tn_workspace;
 
+/* A region goes back only when all of it is free, so a small block must never sit in a large one.
+ * Blocks up to a huge page share regions of that size; a larger block gets one at most twice its
+ * own. A workspace keeps its memory anyway, and has only a large heap. */
+enum { TN_LARGE, TN_SMALL, TN_SLABS, TN_HEAPS };
+
+struct tn_pool {
+    tn_source *source; /* NULL once it is closed and empty */
+    tn_place *place;
+    uint64_t id;
+    size_t live, peak, blocks; /* as in the ledger */
+    size_t owners;
+    size_t visitors; /* threads that are at the source, and need the pool to stay as it is */
+    bool closed;     /* it serves nothing more, and gives back what is freed */
+    bool is_workspace, has_slabs;
+    uint32_t first_own_fork; /* a block from before it belongs to a parent process */
+    tn_workspace workspace;
+    tn_queue lent;    /* to forked children */
+    tn_queue delayed; /* by guard mode */
+    tn_pool *prev, *next;
+    tn_slabs slabs;
+    tn_heap heaps[TN_HEAPS];
+};
+
+/* Where one allocation is. */
 typedef struct {
-    size_t live, peak, cached, blocks;
-} tn_stats;
+    tn_block *block; /* its own, or its slab's */
+    tn_entry *entry;
+    uintptr_t address;
+} tn_spot;
 
-/* Makes a pool that lasts as long as the process. Returns its root account, NULL without memory. */
-TN_MUST_CHECK tn_account *tn_pool_create(tn_source *source);
+/* Codes beside a source's own, which are positive. */
+enum { TN_NO_ROOM = -1, TN_NO_METADATA = -2 };
 
-TN_MUST_CHECK tn_account *tn_budget_open(tn_account *parent, size_t limit);
-/* Lifts the limit. What was allocated under it stays on the ledger until it is freed. */
-void tn_budget_close(tn_account *account);
-void tn_account_retain(tn_account *account);
-void tn_account_release(tn_account *account);
+/* Every pool that exists. */
+extern __attribute__((visibility("hidden"))) tn_pool *tn_pools;
 
-/* Both return 0 and fill `why` on failure, which leaves the ledger and the old block as they were.
- * `zeroed` and tn_reallocate need memory that the host can write. */
-TN_MUST_CHECK uintptr_t tn_allocate(tn_account *account, size_t size, bool zeroed, tn_refusal *why);
-TN_MUST_CHECK uintptr_t tn_reallocate(tn_account *account, uintptr_t address, size_t size,
-                                      tn_refusal *why);
-/* `account` is any account of the pool. */
-void tn_free(tn_account *account, uintptr_t address);
+/* Returns a pool with one owner, or NULL without memory. */
+TN_MUST_CHECK tn_pool *tn_pool_create(tn_place *place, tn_source *source);
 
-/* `cached` is the whole pool's; the rest is the account's. */
-tn_stats tn_account_stats(const tn_account *account);
-/* Returns to its source all of the pool's cache that can go back. */
-void tn_trim(tn_account *account);
-/* Returns the first broken invariant of the pool, or NULL. */
-TN_MUST_CHECK const char *tn_check(const tn_account *account);
+/* All three unlock. Closing twice is harmless, and its creator must close it before releasing. */
+void tn_pool_close(tn_pool *pool);
+void tn_pool_release(tn_pool *pool);
+void tn_trim_place(const tn_place *place);
+
+/* The bytes of a heap that a request takes. */
+static inline size_t tn_pool_padded(const tn_pool *pool, size_t size)
+{
+    return tn_round_up(size ? size : 1, pool->source->alignment) + 2 * pool->place->gap;
+}
+
+/* Free bytes that still cost the system memory. In an open workspace, they are its reserve. */
+static inline size_t tn_pool_cached(const tn_pool *pool)
+{
+    return pool->heaps[TN_LARGE].cached + pool->heaps[TN_SMALL].cached +
+           pool->heaps[TN_SLABS].cached + pool->slabs.cached + pool->delayed.size;
+}
+
+/* Takes room for `size` bytes without asking the source, and says how many of them, from the start,
+ * may not be zero. The caller must fill in the entry. Returns 0 or one of the codes above. */
+TN_MUST_CHECK int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t *dirty);
+
+/* Frees a spot whose entry has left the ledger. Unlocks. */
+void tn_pool_give(const tn_spot *spot);
+
+/* Gets a region in which `size` bytes fit. Returns 0 or an error code. Unlocks. */
+TN_MUST_CHECK int tn_pool_supply(tn_pool *pool, size_t size);
+
+/* Adds a new region to one of the heaps. Returns as tn_pool_supply. The caller is a visitor. */
+TN_MUST_CHECK int tn_pool_add_region(tn_pool *pool, int heap, size_t size);
+
+/* Ends a visit, which began with `pool->visitors++`. Unlocks. */
+void tn_pool_leave(tn_pool *pool);
+
+/* Frees the blocks whose forked children have all ended. */
+void tn_pool_reclaim(tn_pool *pool);
+
+/* Run in a forked child: its pools stop using memory that the parent shares. */
+void tn_pools_in_child(void);
 
 #endif

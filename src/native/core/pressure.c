@@ -1,9 +1,23 @@
 #include "pressure.h"
 
+#include "caller.h"
+#include "lock.h"
+#include "sites.h"
+#include "survey.h"
+
 static _Thread_local struct {
     size_t count;
     tn_refusal last;
+    tn_holders holders;
 } refusals;
+
+uint16_t tn_site_if_possible(void)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    uint16_t site = gil == PyGILState_LOCKED ? tn_calling_site() : 0;
+    PyGILState_Release(gil);
+    return site;
+}
 
 /* Finalizers run here, under no lock of ours. One that allocates cannot recurse: Python ignores a
  * collection that starts during another. */
@@ -25,24 +39,23 @@ static bool collect_garbage(void)
     return held;
 }
 
-uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account, size_t size,
-                                 bool zeroed)
+uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask, tn_refusal *why)
 {
-    tn_refusal why;
-    uintptr_t address = allocate(account, size, zeroed, &why);
-    if (!address && !why.hopeless && collect_garbage()) {
-        address = allocate(account, size, zeroed, &why);
-    }
+    uintptr_t address = !why->hopeless && collect_garbage() ? allocate(ask, why) : 0;
     if (!address) {
-        tn_remember_refusal(&why);
+        tn_remember_refusal(why);
     }
     return address;
 }
 
+/* The holders are found now: by the time that the error is explained, they may be gone. */
 void tn_remember_refusal(const tn_refusal *why)
 {
     refusals.last = *why;
     refusals.count++;
+    tn_lock();
+    refusals.holders = tn_find_holders(why);
+    tn_unlock();
 }
 
 PyObject *tn_refusal_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
@@ -52,6 +65,16 @@ PyObject *tn_refusal_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unus
 
 PyObject *tn_last_refusal(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    const tn_refusal *why = &refusals.last;
-    return Py_BuildValue("kkki", why->size, why->budget, why->live, why->code);
+    const tn_refusal why = refusals.last;
+    const tn_holders found = refusals.holders;
+    PyObject *holders = PyList_New(0);
+    for (int rank = 0; holders && rank < TN_HOLDERS && found.largest[rank].site; rank++) {
+        PyObject *line = PyUnicode_DecodeFSDefault(tn_site_text(found.largest[rank].site));
+        PyObject *holder = Py_BuildValue("kN", found.largest[rank].size, line);
+        if (!holder || PyList_Append(holders, holder) != 0) {
+            Py_CLEAR(holders);
+        }
+        Py_XDECREF(holder);
+    }
+    return Py_BuildValue("kikikN", why.size, why.cause, why.culprit, why.code, found.live, holders);
 }

@@ -1,21 +1,34 @@
-/* The last resorts of an allocation that Python asked for: collect garbage, then remember why it
- * failed, since NumPy's allocator interface can only say NULL. */
+/* What an allocation needs of Python: the line that asked, a garbage collection as the last resort,
+ * and a record of why it failed, since NumPy's allocator interface can only say NULL. */
 #ifndef TN_PRESSURE_H
 #define TN_PRESSURE_H
 
 #include <Python.h>
 
-#include "pool.h"
+#include "allocator.h"
 
-typedef uintptr_t tn_allocator(tn_account *account, size_t size, bool zeroed, tn_refusal *why);
+typedef uintptr_t tn_allocator(const tn_request *ask, tn_refusal *why);
 
-/* Calls `allocate`, and again after a garbage collection if the caller holds the GIL. */
-TN_MUST_CHECK uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account,
-                                               size_t size, bool zeroed);
+/* The calling line, if this thread holds the GIL. */
+uint16_t tn_site_if_possible(void);
+
+/* After a refusal: collects garbage and tries again if this thread holds the GIL. */
+TN_MUST_CHECK uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask,
+                                             tn_refusal *why);
 
 void tn_remember_refusal(const tn_refusal *why);
 
-/* How many refusals this thread has met, and the last as (size, budget, live, code). */
+static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account,
+                                               size_t size, bool zeroed)
+{
+    bool named = size >= account->named_from;
+    tn_request ask = {account, size, named ? tn_site_if_possible() : 0, zeroed};
+    tn_refusal why;
+    uintptr_t address = allocate(&ask, &why);
+    return address ? address : tn_collect_and_retry(allocate, &ask, &why);
+}
+
+/* How many refusals this thread has met, and the last one: see _core.pyi. */
 PyObject *tn_refusal_count(PyObject *module, PyObject *unused);
 PyObject *tn_last_refusal(PyObject *module, PyObject *unused);
 

@@ -3,30 +3,50 @@
 #ifndef TN_SOURCE_H
 #define TN_SOURCE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #define TN_SOURCE_CAPSULE "tenure.source"
 #define TN_MUST_CHECK __attribute__((warn_unused_result))
 
+#define TN_PAGE ((size_t)4096)
+#define TN_HUGE_PAGE ((size_t)2 << 20)
+
+/* `unit` is a power of two. */
+static inline size_t tn_round_up(size_t size, size_t unit)
+{
+    return (size + unit - 1) & ~(unit - 1);
+}
+
 typedef struct tn_source tn_source;
 
-/* A source lives as long as the process. Its functions may block, are called from any thread with
- * no lock held, and never touch Python. */
+/* Its functions may block, are called from any thread with no lock held, and never touch Python.
+ * Those that return an int give 0, or the source's own error code. */
 struct tn_source {
     size_t alignment;   /* of every allocation: a power of two, 64 or more */
     size_t cache_limit; /* freed bytes that are kept for reuse without being asked to trim */
+    bool on_host;       /* the host can write it, and new memory reads as zeros */
+    bool shared;        /* a forked child reads the parent's own pages */
+    bool persistent;    /* what is written must stay after it is freed */
 
-    /* Returns 0, or the source's own error code. */
-    int (*acquire)(tn_source *source, size_t size, uintptr_t *base);
+    /* `to_grow` says that `extend` may follow. */
+    int (*acquire)(tn_source *source, size_t size, bool to_grow, uintptr_t *base);
     void (*release)(tn_source *source, uintptr_t base, size_t size);
 
-    /* Makes a part of a region read as zeros and returns its whole pages to the system. NULL where
-     * that cannot be done. A source that has it also hands out zeroed regions. */
-    void (*purge)(tn_source *source, uintptr_t address, size_t size);
-};
+    /* The rest are optional. */
 
-/* Anonymous pages of this process. Its error codes are errno values. */
-extern tn_source tn_host_source;
+    /* Makes a region longer where it is. */
+    int (*extend)(tn_source *source, uintptr_t base, size_t size, size_t new_size);
+
+    /* Makes a part of a region read as zeros, and returns its whole pages to the system. */
+    void (*purge)(tn_source *source, uintptr_t address, size_t size);
+
+    /* Returns the whole pages of a part. Without `purge`, that part must never be used again. */
+    void (*abandon)(tn_source *source, uintptr_t address, size_t size);
+
+    /* Ends a source that serves one pool, with all its regions. Others last as the process does. */
+    void (*destroy)(tn_source *source);
+};
 
 #endif

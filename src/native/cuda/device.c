@@ -31,8 +31,9 @@ static CUresult wait_and_leave(CUresult work)
     return leave(work ? work : tn_cu.StreamSynchronize(NULL));
 }
 
-static int device_acquire(tn_source *source, size_t size, uintptr_t *base)
+static int device_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
+    (void)to_grow;
     CUdeviceptr address = 0;
     CUresult result = enter((tn_device *)source);
     if (result) {

@@ -1,0 +1,240 @@
+/* Account and Buffer: see _core.pyi. */
+#include "hook.h"
+#include "lock.h"
+#include "pressure.h"
+#include "survey.h"
+#include "types.h"
+
+typedef struct {
+    PyObject_HEAD
+    const tn_place *place;
+    uintptr_t address;
+} Buffer;
+
+static PyTypeObject *buffer_type;
+PyTypeObject *tn_account_type;
+
+static void buffer_dealloc(PyObject *self)
+{
+    tn_free(((Buffer *)self)->place, ((Buffer *)self)->address);
+    tn_free_object(self);
+}
+
+static PyObject *buffer_address(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromSize_t(((Buffer *)self)->address);
+}
+
+/* Caller holds the lock. Unlocks. */
+static void let_go(tn_pool **slot)
+{
+    tn_pool *pool = *slot;
+    *slot = NULL;
+    if (pool) {
+        tn_pool_release(pool);
+    }
+}
+
+/* Caller holds the lock. Unlocks. */
+static void close_account(tn_account *account)
+{
+    account->closed = account->parent != NULL;
+    let_go(&account->workspace);
+    let_go(&account->spill);
+}
+
+static void end_account(tn_account *account)
+{
+    tn_lock();
+    close_account(account);
+    tn_ledger_release(account);
+    tn_unlock();
+}
+
+PyObject *tn_wrap_account(tn_account *account)
+{
+    if (!account) {
+        return PyErr_NoMemory();
+    }
+    tn_account_object *self = PyObject_New(tn_account_object, tn_account_type);
+    if (!self) {
+        end_account(account);
+        return NULL;
+    }
+    self->account = account;
+    return (PyObject *)self;
+}
+
+static void account_dealloc(PyObject *self)
+{
+    end_account(tn_account_of(self));
+    tn_free_object(self);
+}
+
+static PyObject *account_id(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLongLong(tn_account_of(self)->id);
+}
+
+/* Caller holds the lock. */
+static tn_pool *own(tn_pool *pool)
+{
+    if (pool) {
+        pool->owners++;
+    }
+    return pool;
+}
+
+static PyObject *account_open(PyObject *self, PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"limit", "spill", "workspace", NULL};
+    Py_ssize_t limit = -1; /* SIZE_MAX */
+    tn_pool *spill = NULL, *workspace = NULL;
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$nO&O&", names, &limit, tn_as_pool,
+                                     &spill, tn_as_pool, &workspace)) {
+        return NULL;
+    }
+    tn_account *parent = tn_account_of(self);
+    tn_lock();
+    tn_account *account = tn_ledger_open(parent->place, parent, (size_t)limit);
+    if (account) {
+        account->spill = own(spill);
+        account->workspace = own(workspace);
+        if (workspace && workspace->workspace.overflow == TN_FAIL && workspace->workspace.sized) {
+            tn_ledger_name_shares_of(account, workspace->workspace.size);
+        }
+    }
+    tn_unlock();
+    return tn_wrap_account(account);
+}
+
+static PyObject *account_close(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    tn_lock();
+    close_account(tn_account_of(self));
+    tn_unlock();
+    Py_RETURN_NONE;
+}
+
+static PyObject *account_redirect(PyObject *self, PyObject *arguments)
+{
+    PyObject *parent;
+    if (!PyArg_ParseTuple(arguments, "O!", tn_account_type, &parent)) {
+        return NULL;
+    }
+    tn_lock();
+    tn_ledger_redirect(tn_account_of(self), tn_account_of(parent));
+    tn_unlock();
+    Py_RETURN_NONE;
+}
+
+/* A device's source can wait for as long as the device is busy. */
+static uintptr_t allocate_without_gil(const tn_request *ask, tn_refusal *why)
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    uintptr_t address = tn_allocate(ask, why);
+    PyEval_RestoreThread(thread);
+    return address;
+}
+
+static PyObject *account_allocate(PyObject *self, PyObject *argument)
+{
+    size_t size = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    tn_account *account = tn_account_of(self);
+    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, account, size, false);
+    if (!address) {
+        return PyErr_NoMemory();
+    }
+    Buffer *buffer = PyObject_New(Buffer, buffer_type);
+    if (!buffer) {
+        tn_free(account->place, address);
+        return NULL;
+    }
+    buffer->place = account->place;
+    buffer->address = address;
+    return (PyObject *)buffer;
+}
+
+static PyObject *account_numpy_handler(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return tn_hook_handler(tn_account_of(self));
+}
+
+static PyObject *account_stats(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    tn_lock();
+    tn_account account = *tn_account_of(self);
+    size_t cached = tn_place_cached(account.place);
+    tn_unlock();
+    return Py_BuildValue("kkkk", account.live, account.peak, cached, account.blocks);
+}
+
+static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    PyThreadState *thread = PyEval_SaveThread();
+    tn_lock();
+    tn_trim_place(tn_account_of(self)->place);
+    tn_unlock();
+    PyEval_RestoreThread(thread);
+    Py_RETURN_NONE;
+}
+
+static PyObject *account_check(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    tn_lock();
+    const char *fault = tn_check(tn_account_of(self)->place);
+    tn_unlock();
+    return Py_BuildValue("z", fault);
+}
+
+static PyObject *account_pool_at(PyObject *self, PyObject *argument)
+{
+    uintptr_t address = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    tn_lock();
+    const tn_pool *pool = tn_pool_at(tn_account_of(self)->place, address);
+    uint64_t id = pool ? pool->id : 0;
+    tn_unlock();
+    return PyLong_FromUnsignedLongLong(id);
+}
+
+static PyGetSetDef buffer_fields[] = {{.name = "address", .get = buffer_address}, {0}};
+static PyGetSetDef account_fields[] = {{.name = "id", .get = account_id}, {0}};
+
+static PyMethodDef account_methods[] = {
+    {"open", (PyCFunction)(void (*)(void))account_open, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"close", account_close, METH_NOARGS, NULL},
+    {"redirect", account_redirect, METH_VARARGS, NULL},
+    {"allocate", account_allocate, METH_O, NULL},
+    {"numpy_handler", account_numpy_handler, METH_NOARGS, NULL},
+    {"stats", account_stats, METH_NOARGS, NULL},
+    {"trim", account_trim, METH_NOARGS, NULL},
+    {"check", account_check, METH_NOARGS, NULL},
+    {"pool_at", account_pool_at, METH_O, NULL},
+    {0},
+};
+
+static PyType_Slot buffer_slots[] = {
+    {Py_tp_dealloc, buffer_dealloc},
+    {Py_tp_getset, buffer_fields},
+    {0},
+};
+
+static PyType_Slot account_slots[] = {
+    {Py_tp_dealloc, account_dealloc},
+    {Py_tp_getset, account_fields},
+    {Py_tp_methods, account_methods},
+    {0},
+};
+
+bool tn_add_account_types(PyObject *module)
+{
+    return (tn_account_type = tn_add_type(module, "tenure._core.Account", sizeof(tn_account_object),
+                                          account_slots)) &&
+           (buffer_type = tn_add_type(module, "tenure._core.Buffer", sizeof(Buffer), buffer_slots));
+}

@@ -1,0 +1,239 @@
+#include "allocator.h"
+
+#include "guard.h"
+#include "lock.h"
+#include "survey.h"
+#include "workspace.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* From this size, dropping pages beats writing zeros, and keeps np.zeros lazy. */
+#define PURGE_TO_ZERO_FROM ((size_t)4 << 20)
+
+/* Holds the old block of a reallocation while it is copied. It is in no place's ledger. */
+static tn_account moving = {.references = 1};
+
+/* Callers of the static functions hold the lock. */
+
+static inline tn_spot find(const tn_place *place, uintptr_t address)
+{
+    tn_block *block = tn_index_find(place->index, address - place->gap);
+    if (block && !block->slab) {
+        return (tn_spot){block, &block->entry, address};
+    }
+    block = block ? block : tn_index_find(place->index, address & ~(TN_SLAB_SIZE - 1));
+    tn_entry *entry = block && block->slab ? tn_slab_find(block->slab, address) : NULL;
+    if (!entry) {
+        fprintf(stderr, "tenure: %p was freed twice, or never allocated here\n", (void *)address);
+        abort();
+    }
+    return (tn_spot){block, entry, address};
+}
+
+/* Memory in a file is not the asking place's, so none of that place's budgets counts it. */
+static tn_account *payer(tn_account *account, const tn_pool *pool)
+{
+    return pool->place == account->place ? account : pool->place->root;
+}
+
+static inline void enter(const tn_spot *spot, tn_account *account, size_t size, uint16_t site)
+{
+    tn_pool *pool = spot->block->pool;
+    tn_entry entry = {account, size, site};
+    *spot->entry = entry;
+    tn_ledger_charge(entry);
+    pool->blocks++;
+    pool->live += size;
+    pool->peak = pool->live > pool->peak ? pool->live : pool->peak;
+}
+
+static inline void strike(const tn_spot *spot)
+{
+    spot->block->pool->blocks--;
+    spot->block->pool->live -= spot->entry->size;
+    tn_ledger_credit(*spot->entry);
+}
+
+/* Changes what a live spot is charged. The old size and the new are never counted together. */
+static void restate(const tn_spot *spot, tn_account *account, size_t size)
+{
+    uint16_t site = spot->entry->site;
+    account->references++;
+    strike(spot);
+    enter(spot, account, size, site);
+    tn_ledger_release(account);
+}
+
+static tn_pool *nearest_workspace(const tn_account *account)
+{
+    while (account && !(account->workspace && !account->workspace->closed)) {
+        account = account->parent;
+    }
+    return account ? account->workspace : NULL;
+}
+
+static tn_pool *spill_of(const tn_account *account)
+{
+    return account->spill && !account->spill->closed ? account->spill : NULL;
+}
+
+static tn_pool *nearest_spill(const tn_account *account)
+{
+    while (account && !spill_of(account)) {
+        account = account->parent;
+    }
+    return account ? account->spill : NULL;
+}
+
+/* What a request has met so far. */
+typedef struct {
+    bool workspace_full, trimmed, system_refused;
+} history;
+
+/* The pool that should serve a request now, or NULL with the reason. */
+static inline tn_pool *choose(tn_account *account, size_t size, const tn_entry *replaces,
+                              history met, tn_refusal *why)
+{
+    tn_pool *pool = met.workspace_full ? NULL : nearest_workspace(account);
+    pool = pool ? pool : account->place->pool;
+    const tn_account *over = tn_ledger_exceeded(payer(account, pool), size, replaces);
+    if (over && !spill_of(over)) {
+        *why = (tn_refusal){size, TN_OVER_BUDGET, over->id, over->place, 0, size > over->limit};
+        return NULL;
+    }
+    return over ? over->spill : met.system_refused ? nearest_spill(account) : pool;
+}
+
+/* Deals with a pool that could not serve a request: by asking its source, then by trimming, then by
+ * turning to another pool. False once nothing is left to try. Unlocks. */
+static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met, tn_refusal *why)
+{
+    const tn_workspace workspace = pool->workspace;
+    bool possible = ask->size <= TN_MAX_SIZE;
+    *why = (tn_refusal){ask->size, TN_SOURCE_REFUSED, pool->id, pool->place, 0, !possible};
+    if (!possible) {
+        return false;
+    }
+    if (code == TN_NO_ROOM && !pool->is_workspace) {
+        code = tn_pool_supply(pool, ask->size);
+    } else if (code == TN_NO_ROOM && tn_workspace_admits(pool, ask->size)) {
+        code = tn_workspace_supply(pool, ask->size);
+    }
+
+    if (code == TN_NO_ROOM) {
+        why->cause = TN_WORKSPACE_FULL;
+        why->hopeless = ask->size > workspace.size;
+        met->workspace_full = true;
+        return workspace.overflow == TN_USE_POOL;
+    }
+    why->code = code;
+    if (code && !met->trimmed) {
+        tn_trim_place(why->place);
+        met->trimmed = true;
+    } else if (code && why->place == ask->account->place) {
+        met->system_refused = true;
+        met->trimmed = false; /* the disk has a cache of its own */
+    } else if (code) {
+        return false;
+    }
+    return true;
+}
+
+/* The ledger changes only once the memory is in hand, so a failed request leaves no trace in it,
+ * not even in a peak. Each turn starts afresh, since blocks can end while the lock is let go. */
+static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot *spot,
+                         size_t *dirty, tn_refusal *why)
+{
+    for (history met = {0};;) {
+        tn_account *account = tn_ledger_in_force(ask->account);
+        tn_pool *pool = choose(account, ask->size, replaces ? replaces->entry : NULL, met, why);
+        if (!pool) {
+            return false;
+        }
+        bool admitted = ask->size <= TN_MAX_SIZE && tn_workspace_admits(pool, ask->size);
+        int code = admitted ? tn_pool_take(pool, ask->size, spot, dirty) : TN_NO_ROOM;
+        if (code) {
+            if (!relieve(pool, ask, code, &met, why)) {
+                return false;
+            }
+            continue;
+        }
+        if (replaces) {
+            restate(replaces, &moving, replaces->entry->size);
+        }
+        enter(spot, payer(account, pool), ask->size, ask->site);
+        if (pool->place->gap) {
+            tn_guard_arm(spot->block, ask->zeroed);
+            tn_check_now_and_then(pool->place);
+        }
+        return true;
+    }
+}
+
+uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
+{
+    tn_spot spot;
+    size_t dirty;
+    tn_lock();
+    bool served = serve(ask, NULL, &spot, &dirty, why);
+    tn_unlock();
+    if (!served) {
+        return 0;
+    }
+    if (ask->zeroed) {
+        const tn_pool *pool = spot.block->pool;
+        dirty = dirty < ask->size ? dirty : ask->size;
+        /* A workspace keeps its pages: that is what it is for. */
+        if (dirty >= PURGE_TO_ZERO_FROM && pool->source->purge && !pool->is_workspace) {
+            pool->source->purge(pool->source, spot.address, dirty);
+        } else {
+            memset((void *)spot.address, 0, dirty);
+        }
+    }
+    return spot.address;
+}
+
+/* Guard mode always moves, to catch whoever keeps the old address. */
+static bool resize_in_place(const tn_request *ask, const tn_spot *old)
+{
+    const tn_block *block = old->block;
+    size_t room = block->slab ? block->slab->width : block->size;
+    tn_account *account = payer(tn_ledger_in_force(ask->account), block->pool);
+    if (block->pool->place->gap || ask->size > room || ask->size < room / 2 ||
+        tn_ledger_exceeded(account, ask->size, old->entry)) {
+        return false;
+    }
+    restate(old, account, ask->size);
+    return true;
+}
+
+uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why)
+{
+    tn_lock();
+    tn_spot old = find(ask->account->place, address), new;
+    if (resize_in_place(ask, &old)) {
+        tn_unlock();
+        return address;
+    }
+    size_t size = old.entry->size, dirty;
+    tn_request moved = {.account = ask->account, .size = ask->size, .site = old.entry->site};
+    bool served = serve(&moved, &old, &new, &dirty, why);
+    tn_unlock();
+    if (!served) {
+        return 0;
+    }
+    memcpy((void *)new.address, (void *)address, size < ask->size ? size : ask->size);
+    tn_free(ask->account->place, address);
+    return new.address;
+}
+
+void tn_free(const tn_place *place, uintptr_t address)
+{
+    tn_lock();
+    tn_spot spot = find(place, address);
+    strike(&spot);
+    tn_pool_give(&spot);
+    tn_unlock();
+}

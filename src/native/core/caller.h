@@ -1,0 +1,18 @@
+/* Finds the line of the user's code that is running. Callers hold the GIL. */
+#ifndef TN_CALLER_H
+#define TN_CALLER_H
+
+#include <Python.h>
+
+#include <stdint.h>
+
+/* 0 if it is unknown. Leaves any exception as it was, and runs no finalizer of the collector. */
+uint16_t tn_calling_site(void);
+
+/* The same as "file:line". */
+PyObject *tn_calling_line(PyObject *module, PyObject *unused);
+
+/* Takes a tuple of the prefixes of files that are not the user's. */
+PyObject *tn_set_library_files(PyObject *module, PyObject *prefixes);
+
+#endif

@@ -1,0 +1,27 @@
+/* Files and their space on disk. Functions that return an int give 0 or an errno value. */
+#ifndef TN_DISK_H
+#define TN_DISK_H
+
+#include "source.h"
+
+#include <limits.h>
+
+typedef struct {
+    int descriptor;
+    size_t size;
+    char name[PATH_MAX]; /* for a scratch file, the one that lsof shows */
+} tn_disk_file;
+
+/* Makes a new file at `path`, or without one a nameless scratch file in `folder`. */
+TN_MUST_CHECK int tn_disk_create(tn_disk_file *file, const char *folder, const char *path);
+
+/* Gives a range real space. A failure leaves the disk as it was. */
+TN_MUST_CHECK int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size);
+
+/* Returns a range's space, after which it reads as zeros. False if the file system cannot. */
+bool tn_disk_punch(const tn_disk_file *file, size_t offset, size_t size);
+
+TN_MUST_CHECK int tn_disk_write(const tn_disk_file *file, size_t offset, const char *data,
+                                size_t size);
+
+#endif

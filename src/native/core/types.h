@@ -1,0 +1,40 @@
+/* The Python types of tenure._core, as its files share them. */
+#ifndef TN_TYPES_H
+#define TN_TYPES_H
+
+#include <Python.h>
+
+#include "pool.h"
+
+typedef struct {
+    PyObject_HEAD
+    tn_account *account;
+} tn_account_object;
+
+extern PyTypeObject *tn_account_type;
+
+/* The place of all file-backed memory. */
+extern tn_place *tn_file_place;
+
+static inline tn_account *tn_account_of(PyObject *object)
+{
+    return ((tn_account_object *)object)->account;
+}
+
+/* Takes over the caller's reference to `account`, which is NULL if it could not be made. */
+PyObject *tn_wrap_account(tn_account *account);
+
+/* An "O&" converter to a tn_pool *, which is NULL for None. */
+int tn_as_pool(PyObject *object, void *pool);
+
+PyObject *tn_open_pool(PyObject *module, PyObject *arguments, PyObject *keywords);
+
+/* False with an exception set. */
+TN_MUST_CHECK bool tn_add_account_types(PyObject *module);
+TN_MUST_CHECK bool tn_add_pool_type(PyObject *module);
+
+/* Returns a reference that is never dropped: arrays can outlive the module at shutdown. */
+PyTypeObject *tn_add_type(PyObject *module, const char *name, int size, PyType_Slot *slots);
+void tn_free_object(PyObject *self);
+
+#endif
