@@ -1,13 +1,18 @@
-"""Memory-managed arrays under NumPy: scopes, budgets and one native ledger."""
+"""Memory-managed arrays under NumPy: scopes, workspaces, budgets and one native ledger."""
 
 from tenure import _core, cuda, linalg
 from tenure._array import Array, array
+from tenure._blocks import carry, unmanaged
 from tenure._budget import budget
 from tenure._config import show_config
-from tenure._creation import empty, full, ones, zeros
-from tenure._errors import DeviceLost, DisposedError, OutOfMemory, TenureError
+from tenure._creation import empty, from_dlpack, full, ones, zeros
+from tenure._errors import DeviceLost, DisposedError, EscapeError, OutOfMemory, TenureError
+from tenure._install import install, uninstall
+from tenure._locate import locate
 from tenure._places import stats, trim
 from tenure._scope import scope
+from tenure._scoped import scoped
+from tenure._workspace import Workspace
 
 __version__ = _core.VERSION
 
@@ -15,23 +20,32 @@ __all__ = [
     "Array",
     "DeviceLost",
     "DisposedError",
+    "EscapeError",
     "OutOfMemory",
     "TenureError",
+    "Workspace",
     "array",
     "budget",
+    "carry",
     "cuda",
     "empty",
+    "from_dlpack",
     "full",
+    "install",
     "linalg",
+    "locate",
     "ones",
     "scope",
+    "scoped",
     "show_config",
     "stats",
     "trim",
+    "uninstall",
+    "unmanaged",
     "zeros",
 ]
 
 # Pickles and tracebacks then hold these names by their public path, which is the one that stays.
-for _public in (array, DeviceLost, DisposedError, OutOfMemory, TenureError):
+for _public in (array, DeviceLost, DisposedError, EscapeError, OutOfMemory, TenureError):
     _public.__module__ = __name__
 del _public

@@ -1,0 +1,124 @@
+"""Manages the whole process: every thread's NumPy allocations, outside any block too."""
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable
+from types import TracebackType
+from typing import Any
+
+from tenure import _core, _reminders
+from tenure._blocks import outside, top
+from tenure._budget import Limit
+from tenure._files import PathLike
+from tenure._refusals import annotate
+from tenure._sizes import parse_size
+
+_lock = threading.RLock()
+_installation: contextlib.ExitStack | None = None  # undoes it
+_replaced_handler: object = None
+
+
+def install(
+    *, budget: int | str | None = None, spill: PathLike | None = None, warn: bool = False
+) -> None:
+    """Have Tenure serve NumPy in this thread and in all that start later, outside blocks too.
+
+    `budget` and `spill` are as for `tn.budget`, for all that is allocated from now on. With `warn`,
+    an `Array` that was neither scoped nor disposed gives a ResourceWarning, once for each line.
+    Calling it again replaces the settings.
+    """
+    global _installation, _replaced_handler  # noqa: PLW0603
+    limit = Limit(None if budget is None else parse_size(budget), spill)
+    with _lock:
+        uninstall()
+        _installation = undo = contextlib.ExitStack()
+        account = limit.open(_core.host)
+        undo.callback(limit.close)
+        undo.callback(account.close)
+        outside.account.redirect(account)
+        undo.callback(outside.account.redirect, _core.host)
+        _wrap(undo, threading.Thread, "start", _start_managed)
+        _wrap(undo, sys, "excepthook", _print_explained)
+        if warn:
+            undo.enter_context(_reminders.enabled())
+        outside.installed = True
+        _replaced_handler = _manage_this_thread()
+
+
+def uninstall() -> None:
+    """Undo `install`, if it is in force. Arrays that Tenure served stay valid.
+
+    Other threads that it manages lose the budget, but stay on the ledger until they end.
+    """
+    global _installation  # noqa: PLW0603
+    with _lock:
+        if _installation:
+            outside.installed = False
+            _installation.close()
+            _installation = None
+        if not top.get():  # if not, the outermost block sees to it
+            current = _core.set_numpy_handler(_replaced_handler)
+            if current is not outside.installed_handler:
+                _core.set_numpy_handler(current)
+
+
+def _manage_this_thread() -> object:
+    """Returns the allocator that it had, or None for the default."""
+    previous = None if top.get() else _core.set_numpy_handler(outside.installed_handler)
+    return None if previous is outside.installed_handler else previous
+
+
+def _wrap(undo: contextlib.ExitStack, owner: Any, name: str, wrapper: Callable[..., None]) -> None:
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> None:
+        call = functools.partial(wrapper, original) if outside.installed else original
+        call(*args, **kwargs)
+
+    def restore() -> None:
+        if getattr(owner, name) is wrapped:  # if not, another library has wrapped it since
+            setattr(owner, name, original)
+
+    setattr(owner, name, wrapped)
+    undo.callback(restore)
+
+
+def _start_managed(start: Callable[[threading.Thread], None], thread: threading.Thread) -> None:
+    """The allocator is set in `run`, since from Python 3.14 that has a context of its own."""
+    attributes = vars(thread)
+    own_run, run = attributes.get("run"), thread.run
+
+    def restore() -> None:
+        del attributes["run"]  # which held the thread in a cycle
+        if own_run:
+            attributes["run"] = own_run
+
+    def run_managed() -> None:
+        restore()
+        _manage_this_thread()
+        try:
+            run()
+        except MemoryError as error:
+            annotate(error, since=0)
+            raise
+
+    attributes["run"] = run_managed
+    try:
+        start(thread)
+    except RuntimeError:  # it has not started, or not by this call
+        if attributes.get("run") is run_managed:
+            restore()
+        raise
+
+
+def _print_explained(
+    print_error: Callable[..., None],
+    kind: type[BaseException],
+    error: BaseException,
+    traceback: TracebackType | None,
+) -> None:
+    annotate(error, since=0)
+    print_error(kind, error, traceback)

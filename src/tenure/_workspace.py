@@ -1,0 +1,200 @@
+"""Workspaces: reusable scopes with memory of their own."""
+
+import operator
+import threading
+from collections import deque
+from pathlib import Path
+from types import TracebackType
+from typing import Literal, Self, get_args
+
+from tenure import _core
+from tenure._backends.gpu import Gpu
+from tenure._blocks import current_account
+from tenure._errors import InvalidType, InvalidValue, TenureError
+from tenure._files import PathLike, absolute, file_pool
+from tenure._frames import calling_line
+from tenure._places import Stats, gpu_at
+from tenure._refusals import Cause, Refusal, owners, refusal_error
+from tenure._scope import Scope
+from tenure._sizes import format_size, parse_size
+
+Overflow = Literal["grow", "pool", "fail"]  # in the order of the core's tn_overflow
+
+MAX_CYCLES = 1_000_000
+
+
+class _Cycle(Scope):
+    """One pass through a workspace, which decides when its Arrays are revoked."""
+
+    _kind = "workspace"
+
+    def __init__(self, pool: _core.Pool, gpu: Gpu | None) -> None:
+        super().__init__()
+        self._pool = pool
+        self._gpu = gpu
+
+    def _open_account(self) -> _core.Account:
+        return current_account(self._gpu).open(workspace=self._pool)
+
+    def _end(self, error: BaseException | None) -> None:
+        del self._pool  # a task that outlives the cycle must not keep the memory
+
+
+class Workspace:
+    """A scope that can be entered again and again, and serves each cycle from the same memory.
+
+    Inside it, every allocation on `device` comes from the workspace, plain NumPy's too.
+
+    Args:
+        size: The bytes to reserve now. By default it learns the size from its first cycles.
+        device: Whose allocations it serves.
+        dir: A folder: the memory is a scratch file in it, which vanishes by itself.
+        path: The memory is a new file at this path, which stays.
+        overflow: Once it has a size, what happens to an allocation that does not fit. The
+            workspace can "grow", pass it to the default "pool", or "fail".
+        cycles: For how many cycles an `Array` stays valid, its own included.
+    """
+
+    def __init__(
+        self,
+        size: int | str | None = None,
+        *,
+        device: str = "cpu",
+        dir: PathLike | None = None,
+        path: PathLike | None = None,
+        overflow: Overflow = "grow",
+        cycles: int = 1,
+    ) -> None:
+        count = None if size is None else parse_size(size)
+        self._cycles = _checked_cycles(cycles)
+        policy = _checked_overflow(overflow)
+        self._gpu = gpu_at(device)
+        self._folder, file = _checked_backing(dir, path, self._gpu)
+        self._line = calling_line()
+
+        self._in_use = threading.Lock()  # never waited for
+        self._current: _Cycle | None = None
+        self._ring: deque[_Cycle] = deque()  # ended, with Arrays that are still valid
+        self._left_to_learn = self._cycles if count is None else 0
+        self._closed = False
+
+        if self._folder:
+            self._pool = file_pool(self._folder, file, overflow=policy)
+        else:
+            root = self._gpu.root if self._gpu else _core.host
+            self._pool = _core.open_pool(root, overflow=policy)
+        owners[self._pool.id] = self
+        if count is not None:
+            self._reserve(count, file)
+
+    def __enter__(self) -> Self:
+        self._claim("entered")
+        try:
+            if self._closed:
+                raise TenureError(f"{self._describe()} is closed: make a new one")
+            self._current = _Cycle(self._pool, self._gpu).__enter__()
+        except BaseException:
+            self._in_use.release()
+            raise
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        cycle, self._current = self._current, None
+        if cycle is None:
+            raise TenureError(f"{self._describe()} was left, but is not open")
+        try:
+            cycle.__exit__(kind, error, traceback)
+        finally:
+            try:
+                self._ring.append(cycle)
+                self._revoke_down_to(self._cycles - 1)
+                if self._left_to_learn and not error:  # a cycle that was cut short teaches little
+                    self._learn()
+            finally:
+                self._in_use.release()
+
+    def stats(self) -> Stats:
+        """Return this workspace's own figures. What it has reserved is `live` and `cached`."""
+        return Stats(*self._pool.stats())
+
+    def close(self) -> None:
+        """Revoke its remaining `Array`s and give its memory back. Harmless if done twice.
+
+        Plain arrays, kept Arrays and exports stay valid, and hold their parts until they are freed.
+        """
+        self._claim("closed")
+        try:
+            self._closed = True
+            self._revoke_down_to(0)
+            self._pool.close()
+        finally:
+            self._in_use.release()
+
+    def __repr__(self) -> str:
+        return f"<{'closed ' * self._closed}{self._describe().removeprefix('the ')}>"
+
+    def _claim(self, verb: str) -> None:
+        if not self._in_use.acquire(blocking=False):
+            raise TenureError(
+                f"{self._describe()} cannot be {verb} while it is open.\n"
+                "Give each thread or task its own, or share one cycle with tn.carry."
+            )
+
+    def _reserve(self, size: int, file: str | None) -> None:
+        if code := self._pool.set_size(size):
+            self._pool.close()
+            if file:
+                Path(file).unlink(missing_ok=True)
+            live = (self._gpu.root if self._gpu else _core.host).stats()[0]
+            refusal = Refusal(size, Cause.SOURCE_REFUSED, self._pool.id, code, live, [])
+            raise refusal_error(refusal, self._gpu)
+
+    def _revoke_down_to(self, cycles: int) -> None:
+        while len(self._ring) > cycles:
+            self._ring.popleft()._revoke_all()
+
+    def _learn(self) -> None:
+        if self._left_to_learn > 1:
+            self._left_to_learn -= 1
+            return
+        self._pool.learn()
+        self._left_to_learn = int(self._pool.size is None)  # if nothing was allocated, it goes on
+
+    def _describe(self) -> str:
+        size = self._pool.size
+        return f"the workspace{'' if size is None else f' of {format_size(size)}'} ({self._line})"
+
+
+def _checked_cycles(cycles: int) -> int:
+    if isinstance(cycles, bool) or not hasattr(cycles, "__index__"):
+        raise InvalidType(f"cycles must be a whole number, not {cycles!r}")
+    if not 1 <= operator.index(cycles) <= MAX_CYCLES:
+        raise InvalidValue(f"cycles must be from 1 to {MAX_CYCLES:,}, not {cycles!r}")
+    return operator.index(cycles)
+
+
+def _checked_overflow(overflow: str) -> int:
+    if overflow not in get_args(Overflow):
+        raise InvalidValue(f'overflow must be "grow", "pool" or "fail", not {overflow!r}')
+    return get_args(Overflow).index(overflow)
+
+
+def _checked_backing(
+    folder: PathLike | None, path: PathLike | None, gpu: Gpu | None
+) -> tuple[str | None, str | None]:
+    """The folder that a file-backed workspace's file is in, and the file if it has a name."""
+    if folder is None and path is None:
+        return None, None
+    if gpu:
+        raise InvalidValue(f'only a workspace on "cpu" can be a file, not one on {gpu.place}')
+    if path is None:
+        return absolute("dir", folder or ""), None
+    if folder is not None:
+        raise InvalidValue("a workspace takes dir (for a scratch file) or path, not both")
+    file = absolute("path", path)
+    return str(Path(file).parent), file
