@@ -39,6 +39,7 @@ static void let_go(tn_pool **slot)
 static void close_account(tn_account *account)
 {
     account->closed = account->parent != NULL;
+    tn_routes_changed();
     let_go(&account->workspace);
     let_go(&account->spill);
 }
@@ -124,6 +125,7 @@ static PyObject *account_redirect(PyObject *self, PyObject *arguments)
     }
     tn_lock();
     tn_ledger_redirect(tn_account_of(self), tn_account_of(parent));
+    tn_routes_changed();
     tn_unlock();
     Py_RETURN_NONE;
 }
@@ -166,6 +168,7 @@ static PyObject *account_numpy_handler(PyObject *self, PyObject *Py_UNUSED(unuse
 static PyObject *account_stats(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     tn_lock();
+    tn_settle();
     tn_account account = *tn_account_of(self);
     size_t cached = tn_place_cached(account.place);
     tn_unlock();
@@ -176,6 +179,7 @@ static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     PyThreadState *thread = PyEval_SaveThread();
     tn_lock();
+    tn_settle();
     tn_trim_place(tn_account_of(self)->place);
     tn_unlock();
     PyEval_RestoreThread(thread);
@@ -185,6 +189,7 @@ static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
 static PyObject *account_check(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     tn_lock();
+    tn_settle();
     const char *fault = tn_check(tn_account_of(self)->place);
     tn_unlock();
     return Py_BuildValue("z", fault);

@@ -1,7 +1,9 @@
 #include "allocator.h"
 
 #include "guard.h"
+#include "host.h"
 #include "lock.h"
+#include "recent.h"
 #include "survey.h"
 #include "workspace.h"
 
@@ -14,6 +16,8 @@
 
 /* Holds the old block of a reallocation while it is copied. It is in no place's ledger. */
 static tn_account moving = {.references = 1};
+
+static tn_recent recent;
 
 /* Callers of the static functions hold the lock. */
 
@@ -54,6 +58,28 @@ static inline void strike(const tn_spot *spot)
     spot->block->pool->blocks--;
     spot->block->pool->live -= spot->entry->size;
     tn_ledger_credit(*spot->entry);
+}
+
+/* Unlocks. */
+static void release(const tn_place *place, uintptr_t address)
+{
+    tn_spot spot = find(place, address);
+    strike(&spot);
+    tn_pool_give(&spot);
+}
+
+void tn_settle(void)
+{
+    while (recent.freed) {
+        tn_recent_slot waiting = tn_recent_pop(&recent);
+        release(waiting.place, waiting.address);
+    }
+}
+
+void tn_routes_changed(void)
+{
+    tn_settle();
+    recent = (tn_recent){0};
 }
 
 /* Changes what a live spot is charged. The old size and the new are never counted together. */
@@ -172,12 +198,32 @@ static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot
     }
 }
 
+/* Only what came from the host, by the usual route, and needs neither a line nor a canary. */
+static bool can_be_taken_over(const tn_request *ask, const tn_pool *pool)
+{
+    const tn_pool *usual = nearest_workspace(tn_ledger_in_force(ask->account));
+    return ask->size < ask->account->named_from && pool->source == &tn_host_source &&
+           pool == (usual ? usual : pool->place->pool) && !pool->place->gap;
+}
+
+uintptr_t tn_allocate_again(tn_account *account, size_t size)
+{
+    tn_lock();
+    uintptr_t address = tn_recent_take(&recent, account, size);
+    tn_unlock();
+    return address;
+}
+
 uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
 {
     tn_spot spot;
     size_t dirty;
     tn_lock();
+    tn_settle();
     bool served = serve(ask, NULL, &spot, &dirty, why);
+    if (served && can_be_taken_over(ask, spot.block->pool)) {
+        tn_recent_add(&recent, spot.address, ask->account, ask->size);
+    }
     tn_unlock();
     if (!served) {
         return 0;
@@ -212,6 +258,8 @@ static bool resize_in_place(const tn_request *ask, const tn_spot *old)
 uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why)
 {
     tn_lock();
+    tn_settle();
+    tn_recent_forget(&recent, address);
     tn_spot old = find(ask->account->place, address), new;
     if (resize_in_place(ask, &old)) {
         tn_unlock();
@@ -232,8 +280,9 @@ uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *wh
 void tn_free(const tn_place *place, uintptr_t address)
 {
     tn_lock();
-    tn_spot spot = find(place, address);
-    strike(&spot);
-    tn_pool_give(&spot);
+    if (!tn_recent_give(&recent, place, address)) {
+        tn_settle();
+        release(place, address);
+    }
     tn_unlock();
 }

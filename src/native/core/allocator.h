@@ -29,8 +29,17 @@ typedef struct {
 TN_MUST_CHECK uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why);
 TN_MUST_CHECK uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why);
 
+/* The short way, for a request like one that was just freed. 0 if there is none. */
+TN_MUST_CHECK uintptr_t tn_allocate_again(tn_account *account, size_t size);
+
 /* `place` is the one that was asked, wherever the memory came from. Aborts on an unknown address:
  * going on after a double free would corrupt live arrays. */
 void tn_free(const tn_place *place, uintptr_t address);
+
+/* These two are called with the lock, and unlock. The first carries out the frees that were put off
+ * (see recent.h), and comes before any reading of the ledger or the pools. The second follows any
+ * change in where an account's requests go. */
+void tn_settle(void);
+void tn_routes_changed(void);
 
 #endif

@@ -3,6 +3,8 @@
 #include "lock.h"
 #include "pressure.h"
 
+#include <string.h>
+
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
@@ -11,7 +13,8 @@
 
 static void *hook_malloc(void *account, size_t size)
 {
-    return (void *)tn_allocate_or_collect(tn_allocate, account, size, false);
+    uintptr_t again = tn_allocate_again(account, size);
+    return (void *)(again ? again : tn_allocate_or_collect(tn_allocate, account, size, false));
 }
 
 static void *hook_calloc(void *account, size_t count, size_t width)
@@ -20,7 +23,9 @@ static void *hook_calloc(void *account, size_t count, size_t width)
     if (__builtin_mul_overflow(count, width, &size)) {
         return NULL;
     }
-    return (void *)tn_allocate_or_collect(tn_allocate, account, size, true);
+    uintptr_t again = tn_allocate_again(account, size);
+    return again ? memset((void *)again, 0, size)
+                 : (void *)tn_allocate_or_collect(tn_allocate, account, size, true);
 }
 
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */

@@ -1,6 +1,7 @@
 /* Pool: see _core.pyi. Whatever may reach a source is done without the GIL. */
 #include "types.h"
 
+#include "allocator.h"
 #include "file.h"
 #include "lock.h"
 #include "workspace.h"
@@ -137,6 +138,7 @@ static PyObject *pool_stats(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     const tn_pool *pool = pool_of(self);
     tn_lock();
+    tn_settle();
     size_t live = pool->live, peak = pool->peak, blocks = pool->blocks;
     size_t cached = tn_pool_cached(pool);
     tn_unlock();
