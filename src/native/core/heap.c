@@ -7,6 +7,8 @@
 /* How many blocks of a bin are tried before the next bin. */
 #define FIT_PROBES 8
 
+#define MOST_SPARES 256
+
 static unsigned bin_of(size_t size)
 {
     unsigned power = 63 - (unsigned)__builtin_clzll(size);
@@ -90,11 +92,25 @@ static tn_block *find_tail(const tn_heap *heap)
 
 static void keep_spare(tn_heap *heap, tn_block *unused)
 {
-    if (heap->spare) {
+    if (heap->spare_count == MOST_SPARES) {
         free(unused);
     } else {
-        heap->spare = unused;
+        unused->next = heap->spares;
+        heap->spares = unused;
+        heap->spare_count++;
     }
+}
+
+/* NULL without memory. */
+static tn_block *take_spare(tn_heap *heap)
+{
+    tn_block *spare = heap->spares;
+    if (!spare) {
+        return malloc(sizeof *spare);
+    }
+    heap->spares = spare->next;
+    heap->spare_count--;
+    return spare;
 }
 
 /* Describes the `size` bytes above `block` with `new`, as free. */
@@ -148,9 +164,8 @@ static tn_block *merge_all_free(tn_heap *heap, tn_block *block)
 static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
 {
     size_t left = block->size - size;
-    tn_block *rest = !left ? NULL : heap->spare ? heap->spare : malloc(sizeof *rest);
+    tn_block *rest = left ? take_spare(heap) : NULL;
     if (rest) {
-        heap->spare = NULL;
         block->size = size;
         insert_above(heap, block, rest, left, block->state);
     }
@@ -243,6 +258,21 @@ void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare)
     heap->size += more;
 }
 
+void tn_heap_fence(tn_heap *heap, size_t offset, size_t width)
+{
+    tn_block *tail = find_tail(heap);
+    uintptr_t fence = tail->region->first.address + offset;
+    if (tail->address < fence && fence + width < tail->address + tail->size) {
+        bin_remove(heap, tail);
+        tn_block *before = carve(heap, tail, fence - tail->address);
+        if ((tail = find_tail(heap))) {
+            bin_remove(heap, tail);
+            carve(heap, tail, width);
+        }
+        tn_heap_give(before, TN_CACHED);
+    }
+}
+
 static bool forget_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_t *size)
 {
     tn_region *region = *list;
@@ -274,8 +304,9 @@ bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size)
 
 bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size)
 {
-    free(heap->spare);
-    heap->spare = NULL;
+    while (heap->spares) {
+        free(take_spare(heap));
+    }
     return forget_first(heap, heap->idle ? &heap->idle : &heap->busy, base, size);
 }
 

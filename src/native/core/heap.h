@@ -57,8 +57,9 @@ typedef struct {
 /* All zeros is an empty heap. */
 typedef struct tn_heap {
     tn_region *busy, *idle;
-    tn_region *growing;    /* the one that can have a tail, or NULL */
-    tn_block *spare;       /* saves a malloc and a free in a loop */
+    tn_region *growing; /* the one that can have a tail, or NULL */
+    size_t spare_count;
+    tn_block *spares;      /* unused metadata, through `next`: saves a loop its mallocs */
     size_t size;           /* of all regions */
     size_t cached;         /* bytes in TN_CACHED and TN_TAIL blocks */
     tn_bins free[TN_TAIL]; /* by state */
@@ -82,6 +83,9 @@ size_t tn_heap_tail(const tn_heap *heap);
 
 /* Makes the growing region longer. `spare`, from malloc, may describe the new part; it is taken. */
 void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare);
+
+/* Takes `width` bytes for good at an offset in the growing region, if they are inside its tail. */
+void tn_heap_fence(tn_heap *heap, size_t offset, size_t width);
 
 /* Forgets one idle region, for the caller to release. False if there is none. */
 TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size);

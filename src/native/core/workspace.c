@@ -8,9 +8,12 @@
 #include <time.h>
 
 /* A learnt size has an eighth over the live peak, for a result that stays until the next cycle.
- * With steps of a sixteenth at most, that is under 1.2 times the peak. */
+ * With steps of 1/32 at most, that is under 1.17 times the peak. */
 #define HEADROOM_SHARE 8
-#define STEP_SHARE 16
+#define STEP_SHARE 32
+
+#define GUTTER_SHARE 32
+#define LEAST_GUTTER ((size_t)256)
 
 static size_t round_to_step(const tn_pool *pool, size_t size)
 {
@@ -59,6 +62,21 @@ static int make_room(tn_pool *pool, size_t padded)
     return tn_pool_add_region(pool, TN_LARGE, padded > least ? round_to_step(pool, padded) : least);
 }
 
+/* A tiny array, such as NumPy makes of the 2 in `a * 2`, must not take the start of a gap that a
+ * large one would just fill. So the first large request leaves them a gutter, behind a fence. */
+static int make_room_and_gutter(tn_pool *pool, size_t padded)
+{
+    tn_heap *heap = &pool->heaps[TN_LARGE];
+    size_t fence = pool->source->alignment, gutter = tn_round_up(padded / GUTTER_SHARE, fence);
+    bool wanted = !pool->workspace.sized && pool->source->extend && !pool->source->persistent &&
+                  gutter >= LEAST_GUTTER && gutter > heap->size;
+    int code = make_room(pool, wanted ? padded + gutter + fence : padded);
+    if (wanted && !code) {
+        tn_heap_fence(heap, gutter, fence);
+    }
+    return code;
+}
+
 /* Runs `step` unless another thread is growing the workspace, whose result may serve both. */
 static int grow_alone(tn_pool *pool, int (*step)(tn_pool *pool, size_t size), size_t size)
 {
@@ -84,7 +102,7 @@ int tn_workspace_supply(tn_pool *pool, size_t size)
     /* A forked child starts a file workspace again, with no region of its own. */
     bool first = !pool->heaps[TN_LARGE].growing && padded <= own->size;
     bool may_grow = !own->sized || own->overflow == TN_GROW || first || pool->place->gap;
-    return may_grow ? grow_alone(pool, make_room, padded) : TN_NO_ROOM;
+    return may_grow ? grow_alone(pool, make_room_and_gutter, padded) : TN_NO_ROOM;
 }
 
 int tn_workspace_set_size(tn_pool *pool, size_t size)
