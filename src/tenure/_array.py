@@ -11,22 +11,26 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tenure._blocks import managed, top
+from tenure import _reminders
+from tenure._blocks import managed, raise_if_refused, top, use_ledger
+from tenure._core import Handle, new_handle, refusal_count, set_numpy_handler
 from tenure._device_data import DeviceData
 from tenure._errors import DisposedError, InvalidType, InvalidValue
 from tenure._frames import calling_line
 from tenure._leases import Leases
 from tenure._operators import Operators
 from tenure._places import CPU, gpu_at
-from tenure._reminders import remind
-from tenure._scope import Escape, Scope, join_scope
+from tenure._scope import Escape
 
 Data = NDArray[Any] | DeviceData
 
+_NOTHING = object()
 
-class Array(Operators):
+
+class Array(Handle, Operators):
     """A handle to an array, revoked when its scope ends. Make one with `tn.array`, `tn.zeros`...
 
     Indexing, operators, ufuncs and NumPy's functions work on it, and each array that they return
@@ -34,12 +38,10 @@ class Array(Operators):
     """
 
     # No buffer protocol and no __array_interface__: their users can keep a bare pointer.
-    __slots__ = ("__weakref__", "_data", "_excuse", "_freed", "_leases", "_made", "_scope")
+    __slots__ = ("__weakref__", "_excuse", "_freed", "_leases")
 
     _data: Data | None
-    _made: str
     _freed: str
-    _scope: Scope | None
     _leases: Leases | None
     _excuse: Callable[[], object] | None  # calls off the warning of install(warn=True)
 
@@ -77,14 +79,13 @@ class Array(Operators):
     def keep(self) -> Self:
         """Move to the scope around the one that owns this array, and return it. Never copies."""
         self._live()
-        if owner := self._scope:
-            join_scope(self, owner._parent)
+        self._move_out()
         return self
 
     def detach(self) -> Self:
         """Leave all scopes, and return this array. It is then freed like any Python object."""
         self._live()
-        self._scope = None
+        self._leave()
         if self._excuse:
             self._excuse()
         return self
@@ -120,11 +121,11 @@ class Array(Operators):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._host().__dlpack_device__()
 
-    @managed
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and len(inputs) == 2 and not kwargs:  # such as ndarray + Array
+            return self._apply(ufunc, inputs[0], inputs[1])
         return _forward(getattr(ufunc, method), inputs, kwargs)
 
-    @managed
     def __array_function__(
         self,
         function: Callable[..., Any],
@@ -138,10 +139,6 @@ class Array(Operators):
         if unwrap(given) is given:
             function = getattr(function, "_implementation", function)
         return _forward(function, args, kwargs)
-
-    @managed
-    def __getitem__(self, key: Any) -> Any:
-        return wrap(self._host()[unwrap(key)])
 
     @managed
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -174,9 +171,23 @@ class Array(Operators):
             return f"<Array of shape {data.shape} and dtype {data.dtype} on {data.gpu.place}>"
         return f"A{repr(data)[1:]}"
 
-    @managed
-    def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
-        return wrap(function(*unwrap(operands)))
+    def _apply(self, function: Callable[..., Any], left: Any, right: Any = _NOTHING) -> Any:
+        # `managed` is written out: on a small array, its call would cost more than the arithmetic.
+        refusals, previous = refusal_count(), use_ledger()
+        try:
+            if right is _NOTHING:
+                result = function(unwrap(left))
+            else:
+                result = function(unwrap(left), unwrap(right))
+        except BaseException as error:
+            raise_if_refused(error, since=refusals)
+            raise
+        finally:
+            if previous is not None:
+                set_numpy_handler(previous)
+        if type(result) is ndarray and not result.dtype.hasobject:
+            return handle(result, 3)  # that frame, this one and the operator's
+        return wrap(result)
 
     @managed
     def _update(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
@@ -194,15 +205,14 @@ class Array(Operators):
         return data
 
     def _host(self) -> NDArray[Any]:
-        data = self._live()
-        if isinstance(data, DeviceData):
-            place = data.gpu.place
-            del data  # a kept traceback would hold it
-            raise InvalidType(
-                f"this Array is on {place}, and the operation needs it on the host.\n"
-                'Copy it there with .to("cpu").'
-            )
-        return data
+        data = self._data
+        if type(data) is ndarray:
+            return data
+        del data  # a kept traceback would hold it
+        raise InvalidType(
+            f"this Array is on {self.device}, and the operation needs it on the host.\n"
+            'Copy it there with .to("cpu").'
+        )
 
     def _revoke(self, line: str) -> None:
         """It stays in its scope, which will still ask for its exports."""
@@ -217,22 +227,21 @@ class Array(Operators):
         return [Escape(self._made, lease.line, lease.nbytes) for lease in leases]
 
 
-def handle(data: Data) -> Array:
+def handle(data: Data, own_frames: int = 1) -> Array:
     """A new Array over `data`, in the current scope."""
-    new = object.__new__(Array)
-    new._data = data
-    new._made = calling_line()
-    new._leases = new._excuse = None
-    if not join_scope(new, top.get()):
-        new._excuse = remind(new, new._made)
+    block = top.get()
+    new = new_handle(Array, data, block._roll if block else None, own_frames)
+    new._leases = None
+    new._excuse = _reminders.remind(new) if _reminders.warned is not None else None
     return new
 
 
 def unwrap(value: Any) -> Any:
     """Replace each Array in an argument with its ndarray. One that holds none is not touched."""
-    if isinstance(value, Array):
-        return value._host()
-    if isinstance(value, tuple | list):
+    if type(value) is Array:
+        data = value._data
+        return data if type(data) is ndarray else value._host()
+    if issubclass(type(value), (tuple, list)):  # quicker than isinstance to say no
         items = list(map(unwrap, value))
         if any(map(operator.is_not, items, value)):
             return tuple(items) if isinstance(value, tuple) else items
@@ -241,7 +250,7 @@ def unwrap(value: Any) -> Any:
 
 def wrap(result: Any) -> Any:
     """Make a handle of each plain ndarray in a result. Scalars and subclasses stay as they are."""
-    if type(result) is np.ndarray:
+    if type(result) is ndarray:
         return result if result.dtype.hasobject else handle(result)
     if type(result) in (tuple, list):
         return type(result)(map(wrap, result))
@@ -279,6 +288,7 @@ def _on_host(data: Any) -> Any:
     return data.to_host() if isinstance(data, DeviceData) else data
 
 
+@managed
 def _forward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
     result = function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
     out = kwargs.get("out")

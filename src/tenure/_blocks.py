@@ -39,6 +39,7 @@ class Block:
     """A `with` block, inside which NumPy allocates from Tenure. It is entered once."""
 
     _kind: ClassVar[str]
+    _revokes: ClassVar[bool] = False  # has handles of its own
     _suspends: ClassVar[bool] = False  # hides the blocks around it
 
     def __init__(self) -> None:
@@ -46,6 +47,7 @@ class Block:
         self._entered = False
         self._open = False
         self._parent: Block | None = None
+        self._roll: _core.Roll | None = None  # where a new handle goes
         self._gpu: Gpu | None = None
         self._account: _core.Account | None = None  # in force for the host, or for `_gpu`
         self._handler = outside.handler  # over the host's account in force
@@ -64,6 +66,9 @@ class Block:
             inner._parent = outer
             inner = outer
         inner._parent = None
+        self._roll = self._parent._roll if self._parent else None
+        if self._revokes or self._suspends:
+            self._roll = _core.open_roll(self._roll, self._suspends)
         self._account = self._open_account()
         if self._account and not self._gpu:
             self._handler = self._account.numpy_handler()
@@ -92,6 +97,8 @@ class Block:
         self._open = False
         if in_order:  # if not, it stays on the stack, closed, and is passed over
             self._hand_back()
+        if self._roll and (self._revokes or self._suspends):
+            self._roll.close()
         if self._account:
             self._account.close()
         self._end(error)
@@ -142,24 +149,32 @@ def current_account(gpu: Gpu | None) -> _core.Account:
     return gpu.root if gpu else outside.account
 
 
+def use_ledger() -> object:
+    """Have NumPy allocate from Tenure. Returns the allocator to put back, or None if it did so."""
+    block = top.get()
+    if block is None:
+        return _core.set_numpy_handler(outside.handler)
+    return _core.set_numpy_handler(block._handler) if block._suspends else None
+
+
+def raise_if_refused(error: BaseException, *, since: int) -> None:
+    """For any error that leaves an operation."""
+    clear_library_frames(error)
+    if isinstance(error, MemoryError) and is_refusal(error, since=since):
+        raise last_refusal() from None
+
+
 def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """Put an operation's NumPy allocations on the ledger, outside any block too, and raise their
     refusals as OutOfMemory."""
 
     @functools.wraps(operation)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        refusals = _core.refusal_count()
-        block = top.get()
-        if block is None:
-            previous = _core.set_numpy_handler(outside.handler)
-        else:
-            previous = _core.set_numpy_handler(block._handler) if block._suspends else None
+        refusals, previous = _core.refusal_count(), use_ledger()
         try:
             return operation(*args, **kwargs)
         except BaseException as error:
-            clear_library_frames(error)
-            if isinstance(error, MemoryError) and is_refusal(error, since=refusals):
-                raise last_refusal() from None
+            raise_if_refused(error, since=refusals)
             raise
         finally:
             if previous is not None:

@@ -1,6 +1,8 @@
-from typing import Any, Final, final
+from typing import Any, Final, TypeVar, final
 
 from numpy.typing import NDArray
+
+_Handle = TypeVar("_Handle", bound=Handle)
 
 VERSION: Final[str]
 COMPILER: Final[str]
@@ -59,6 +61,28 @@ class Account:
     def pool_at(self, address: int, /) -> int:
         """The id of the pool that has an address, or 0. The host's addresses include the files'."""
 
+class Handle:
+    """The base of what a scope can revoke."""
+
+    _data: Any
+    @property
+    def _made(self) -> str: ...
+    @property
+    def _roll(self) -> Roll | None: ...
+    def _move_out(self) -> None:
+        """Go to the first open roll around its own."""
+    def _leave(self) -> None:
+        """Be on no roll."""
+
+@final
+class Roll:
+    """The handles of one scope, held weakly."""
+
+    def members(self) -> list[Any]:
+        """In the order that they came."""
+    def close(self) -> None:
+        """Pass newcomers on to the outer roll."""
+
 host: Account
 files: Account
 
@@ -75,6 +99,13 @@ def open_pool(
 ) -> Pool:
     """With `overflow` (0 or more), a workspace's. With `folder`, an absolute path, its memory is a
     new file there: `path`, or else a scratch file."""
+
+def open_roll(outer: Roll | None, barrier: bool, /) -> Roll:
+    """While a barrier is open, a handle that comes to it is on no roll."""
+
+def new_handle(kind: type[_Handle], data: object, roll: Roll | None, own_frames: int, /) -> _Handle:
+    """A handle on the first open roll from `roll` outwards. Its line is the calling one, which is
+    found sooner if told that so many of the innermost frames are Tenure's."""
 
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""

@@ -8,8 +8,12 @@ from typing import Any
 _Operator = Callable[..., Any]
 
 
-def _method(function: _Operator) -> Callable[..., Any]:
-    return lambda self, *others: self._apply(function, self, *others)
+def _unary(function: _Operator) -> Callable[[Any], Any]:
+    return lambda self: self._apply(function, self)
+
+
+def _binary(function: _Operator) -> Callable[[Any, Any], Any]:
+    return lambda self, other: self._apply(function, self, other)
 
 
 def _reflected(function: _Operator) -> Callable[[Any, Any], Any]:
@@ -22,11 +26,11 @@ def _in_place(function: _Operator) -> Callable[[Any, Any], Any]:
 
 def _numeric(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     function, update = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-    return _method(function), _reflected(function), _in_place(update)
+    return _binary(function), _reflected(function), _in_place(update)
 
 
 class Operators:
-    """A subclass provides `_apply(function, *operands)` and `_update(function, other)`."""
+    """A subclass provides `_apply(function, left[, right])` and `_update(function, other)`."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]  # as for ndarray, since == gives an array
@@ -44,22 +48,23 @@ class Operators:
     __and__, __rand__, __iand__ = _numeric("and")
     __or__, __ror__, __ior__ = _numeric("or")
     __xor__, __rxor__, __ixor__ = _numeric("xor")
-    __divmod__, __rdivmod__ = _method(divmod), _reflected(divmod)
+    __divmod__, __rdivmod__ = _binary(divmod), _reflected(divmod)
 
-    __lt__ = _method(operator.lt)
-    __le__ = _method(operator.le)
-    __eq__ = _method(operator.eq)
-    __ne__ = _method(operator.ne)
-    __gt__ = _method(operator.gt)
-    __ge__ = _method(operator.ge)
-    __neg__ = _method(operator.neg)
-    __pos__ = _method(operator.pos)
-    __abs__ = _method(operator.abs)
-    __invert__ = _method(operator.invert)
-    __contains__ = _method(operator.contains)
-    __index__ = _method(operator.index)
+    __lt__ = _binary(operator.lt)
+    __le__ = _binary(operator.le)
+    __eq__ = _binary(operator.eq)
+    __ne__ = _binary(operator.ne)
+    __gt__ = _binary(operator.gt)
+    __ge__ = _binary(operator.ge)
+    __neg__ = _unary(operator.neg)
+    __pos__ = _unary(operator.pos)
+    __abs__ = _unary(operator.abs)
+    __invert__ = _unary(operator.invert)
+    __getitem__ = _binary(operator.getitem)
+    __contains__ = _binary(operator.contains)
+    __index__ = _unary(operator.index)
 
-    __bool__ = _method(bool)
-    __int__ = _method(int)
-    __float__ = _method(float)
-    __complex__ = _method(complex)
+    __bool__ = _unary(bool)
+    __int__ = _unary(int)
+    __float__ = _unary(float)
+    __complex__ = _unary(complex)

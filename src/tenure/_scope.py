@@ -1,7 +1,6 @@
 """Scopes: blocks that revoke what was made inside them."""
 
 import gc
-import weakref
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -28,22 +27,15 @@ class Escape:
 
 
 class Revocable(Protocol):
-    _scope: "Scope | None"
-
+    def _move_out(self) -> None: ...
+    def _leave(self) -> None: ...
     def _revoke(self, line: str) -> None: ...
     def _exports(self) -> list[Escape]: ...
 
 
-class _Link(weakref.ref[Revocable]):
-    """Known by its own identity, since an array has no hash."""
-
-    __slots__ = ()
-    __hash__ = object.__hash__
-    __eq__ = object.__eq__
-
-
 class Scope(Block):
     _kind = "scope"
+    _revokes = True
 
     escaped: list[Escape]
     """The exports of this scope's `Array`s that were alive when it ended."""
@@ -52,20 +44,16 @@ class Scope(Block):
         super().__init__()
         self.escaped = []
         self._strict = strict
-        # Weak, so that temporaries still die early. One that has moved on keeps its link.
-        self._links: set[_Link] = set()
-        self._unlink = self._links.discard
 
     def _members(self) -> list[Revocable]:
-        linked = (link() for link in list(self._links))  # a copy: other threads change the set
-        return [member for member in linked if member is not None and member._scope is self]
+        return self._roll.members() if self._roll else []
 
     def _revoke_all(self) -> list[Revocable]:
-        line, members = calling_line(), self._members()
+        members = self._members()
+        line = calling_line() if members else ""
         for member in members:
             member._revoke(line)
-            member._scope = None
-        self._links.clear()
+            member._leave()
         return members
 
     def _end(self, error: BaseException | None) -> None:
@@ -83,23 +71,6 @@ class Scope(Block):
         exports = "1 export" if count == 1 else f"{count} exports"
         advice = "Drop each before the scope ends, export a copy, or call keep() on its Array."
         return "\n".join([f"{exports} outlived the scope at {self._line}:", *rows, *more, advice])
-
-
-def join_scope(member: Revocable, block: Block | None) -> bool:
-    """Put `member` in the nearest open scope from `block` outwards, or in none. False if it has
-    none, and was not meant to."""
-    while block is not None:
-        if block._open:
-            if isinstance(block, Scope):
-                member._scope = block  # first: another thread may be ending the scope
-                block._links.add(_Link(member, block._unlink))
-                if block._open:
-                    return True
-            elif block._suspends:
-                break
-        block = block._parent
-    member._scope = None
-    return block is not None
 
 
 def scope(*, strict: bool = False) -> Scope:

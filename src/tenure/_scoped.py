@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from tenure._blocks import runs_later
 from tenure._errors import InvalidType
-from tenure._scope import Scope, join_scope
+from tenure._scope import Scope
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
@@ -51,7 +51,7 @@ def _keep_within(result: _Result, scope: Scope) -> _Result:
     while pending and members:
         value = pending.pop()
         if id(value) in members:
-            join_scope(members.pop(id(value)), scope._parent)
+            members.pop(id(value))._move_out()
         elif id(value) not in opened and (items := _items(value)) is not None:
             opened[id(value)] = value
             pending.extend(items)

@@ -17,12 +17,13 @@ typedef struct {
 } position;
 
 static position cache[1 << CACHE_BITS];
-static PyObject *library_files, *sites_by_line, *f_lasti, *f_back;
+static PyObject *library_files, *sites_by_line, *f_lasti, *f_back, *getframe;
 
 PyObject *tn_set_library_files(PyObject *Py_UNUSED(module), PyObject *prefixes)
 {
     if (!library_files && (f_lasti = PyUnicode_InternFromString("f_lasti")) &&
         (f_back = PyUnicode_InternFromString("f_back")) && (sites_by_line = PyDict_New())) {
+        getframe = Py_XNewRef(PySys_GetObject("_getframe"));
         library_files = Py_NewRef(prefixes);
     }
     return library_files ? Py_NewRef(Py_None) : NULL;
@@ -71,11 +72,22 @@ static position *position_of(PyFrameObject *frame)
     return slot;
 }
 
+/* Python makes an object for each frame that is visited, which sys._getframe saves. */
+static PyObject *frame_at(PyObject *depth)
+{
+    PyObject *frame =
+        depth && getframe ? PyObject_CallFunctionObjArgs(getframe, depth, NULL) : NULL;
+    if (!frame && depth) {
+        PyErr_Clear(); /* the stack is not that deep */
+    }
+    return frame ? frame : Py_XNewRef((PyObject *)PyEval_GetFrame());
+}
+
 /* The innermost frame that is the user's, or else the outermost. NULL on an exception, or if no
  * Python code is running. */
-static position *calling_position(void)
+static position *calling_position(PyObject *depth)
 {
-    PyObject *frame = library_files ? Py_XNewRef((PyObject *)PyEval_GetFrame()) : NULL;
+    PyObject *frame = library_files ? frame_at(depth) : NULL;
     position *at = NULL;
     while (frame && frame != Py_None) {
         at = position_of((PyFrameObject *)frame);
@@ -89,7 +101,12 @@ static position *calling_position(void)
 
 PyObject *tn_calling_line(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    const position *at = calling_position();
+    return tn_line_beyond(NULL);
+}
+
+PyObject *tn_line_beyond(PyObject *own_frames)
+{
+    const position *at = calling_position(own_frames);
     return at ? Py_NewRef(at->line) : PyErr_Occurred() ? NULL : PyUnicode_FromString("unknown:0");
 }
 
@@ -115,7 +132,7 @@ uint16_t tn_calling_site(void)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     int collecting = PyGC_Disable();
-    position *at = calling_position();
+    position *at = calling_position(NULL);
     if (at && !at->site) {
         at->site = site_of(at->line);
     }

@@ -91,6 +91,8 @@ static void check_at_exit(void)
 static PyMethodDef functions[] = {
     {"open_place", open_place, METH_O, NULL},
     {"open_pool", (PyCFunction)(void (*)(void))tn_open_pool, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"open_roll", tn_open_roll, METH_VARARGS, NULL},
+    {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_numpy_handler", tn_hook_set_handler, METH_O, NULL},
@@ -140,7 +142,7 @@ static bool fill_module(PyObject *module)
         return false;
     }
     if (!tn_add_account_types(module) || !tn_add_pool_type(module) ||
-        !add_place(module, "host", &tn_host_source, &host_place) ||
+        !tn_add_handle_types(module) || !add_place(module, "host", &tn_host_source, &host_place) ||
         !add_place(module, "files", NULL, &tn_file_place)) {
         return false;
     }

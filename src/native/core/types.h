@@ -28,9 +28,12 @@ PyObject *tn_wrap_account(tn_account *account);
 int tn_as_pool(PyObject *object, void *pool);
 
 PyObject *tn_open_pool(PyObject *module, PyObject *arguments, PyObject *keywords);
+PyObject *tn_open_roll(PyObject *module, PyObject *arguments);
+PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 /* False with an exception set. */
 TN_MUST_CHECK bool tn_add_account_types(PyObject *module);
+TN_MUST_CHECK bool tn_add_handle_types(PyObject *module);
 TN_MUST_CHECK bool tn_add_pool_type(PyObject *module);
 
 /* Returns a reference that is never dropped: arrays can outlive the module at shutdown. */

@@ -1,0 +1,192 @@
+/* Handle and Roll: see _core.pyi. The GIL guards them. Weak references in a set would do the same
+ * job, at the cost of a whole operation on a small array. */
+#include "caller.h"
+#include "list.h"
+#include "types.h"
+
+#include <structmember.h>
+
+typedef struct Handle Handle;
+
+typedef struct Roll {
+    PyObject_HEAD
+    struct Roll *outer;
+    Handle *members; /* not counted as references: each leaves when it dies */
+    bool closed, barrier;
+} Roll;
+
+struct Handle {
+    PyObject_HEAD
+    PyObject *data, *made;
+    Roll *roll;
+    Handle *prev, *next;
+};
+
+static PyTypeObject *roll_type, *handle_type;
+
+static Roll *first_open(Roll *roll)
+{
+    while (roll && roll->closed) {
+        roll = roll->outer;
+    }
+    return roll;
+}
+
+/* Puts a handle on the first open roll from `roll` outwards, or on none. */
+static void move(Handle *handle, Roll *roll)
+{
+    Roll *old = handle->roll, *open = first_open(roll);
+    if (old) {
+        LIST_REMOVE(&old->members, handle);
+    }
+    handle->roll = open && !open->barrier ? (Roll *)Py_NewRef((PyObject *)open) : NULL;
+    if (handle->roll) {
+        LIST_PUSH(&open->members, handle);
+    }
+    Py_XDECREF((PyObject *)old);
+}
+
+/* An "O&" converter. */
+static int as_roll(PyObject *object, void *roll)
+{
+    if (object != Py_None && !Py_IS_TYPE(object, roll_type)) {
+        PyErr_SetString(PyExc_TypeError, "expected a Roll or None");
+        return 0;
+    }
+    *(Roll **)roll = object == Py_None ? NULL : (Roll *)object;
+    return 1;
+}
+
+PyObject *tn_open_roll(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Roll *outer;
+    int barrier;
+    Roll *self = PyArg_ParseTuple(arguments, "O&p", as_roll, &outer, &barrier)
+                     ? (Roll *)PyType_GenericAlloc(roll_type, 0)
+                     : NULL;
+    if (self) {
+        self->barrier = barrier;
+        self->outer = (Roll *)Py_XNewRef((PyObject *)outer);
+    }
+    /* Link past closed rolls, or tasks that each start the next would grow an endless chain. */
+    for (Roll *each = self; each; each = each->outer) {
+        PyObject *old = (PyObject *)each->outer;
+        each->outer = (Roll *)Py_XNewRef((PyObject *)first_open(each->outer));
+        Py_XDECREF(old);
+    }
+    return (PyObject *)self;
+}
+
+static void roll_dealloc(PyObject *self)
+{
+    Py_XDECREF((PyObject *)((Roll *)self)->outer);
+    tn_free_object(self);
+}
+
+static PyObject *roll_close(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    ((Roll *)self)->closed = true;
+    Py_RETURN_NONE;
+}
+
+/* Appending runs no Python, so the roll cannot change meanwhile. */
+static PyObject *roll_members(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    PyObject *members = PyList_New(0);
+    for (Handle *each = ((Roll *)self)->members; members && each; each = each->next) {
+        bool dying = Py_REFCNT((PyObject *)each) == 0;
+        if (!dying && PyList_Append(members, (PyObject *)each) != 0) {
+            Py_CLEAR(members);
+            break;
+        }
+    }
+    if (members && PyList_Reverse(members) != 0) {
+        Py_CLEAR(members);
+    }
+    return members;
+}
+
+PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
+{
+    Roll *roll;
+    PyTypeObject *type = count == 4 && PyType_Check(arguments[0]) ? (void *)arguments[0] : NULL;
+    if (!type || !PyType_IsSubtype(type, handle_type)) {
+        return PyErr_Format(PyExc_TypeError, "expected a kind of Handle and three more arguments");
+    }
+    PyObject *made = as_roll(arguments[2], &roll) ? tn_line_beyond(arguments[3]) : NULL;
+    Handle *self = made ? (Handle *)PyType_GenericAlloc(type, 0) : NULL;
+    if (!self) {
+        Py_XDECREF(made);
+        return NULL;
+    }
+    self->data = Py_NewRef(arguments[1]);
+    self->made = made;
+    move(self, roll);
+    return (PyObject *)self;
+}
+
+static PyObject *handle_move_out(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    Handle *handle = (Handle *)self;
+    move(handle, handle->roll ? handle->roll->outer : NULL);
+    Py_RETURN_NONE;
+}
+
+static PyObject *handle_leave(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    move((Handle *)self, NULL);
+    Py_RETURN_NONE;
+}
+
+/* The collector is not shown the data, which never leads back to its handle. */
+static void handle_dealloc(PyObject *self)
+{
+    Handle *handle = (Handle *)self;
+    PyTypeObject *type = Py_TYPE(self);
+    move(handle, NULL);
+    Py_XDECREF(handle->data);
+    Py_XDECREF(handle->made);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyMethodDef roll_methods[] = {
+    {"close", roll_close, METH_NOARGS, NULL},
+    {"members", roll_members, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMethodDef handle_methods[] = {
+    {"_move_out", handle_move_out, METH_NOARGS, NULL},
+    {"_leave", handle_leave, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef handle_fields[] = {
+    {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
+    {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
+    {"_roll", T_OBJECT, offsetof(Handle, roll), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot roll_slots[] = {
+    {Py_tp_dealloc, roll_dealloc},
+    {Py_tp_methods, roll_methods},
+    {0},
+};
+
+static PyType_Slot handle_slots[] = {
+    {Py_tp_dealloc, handle_dealloc},
+    {Py_tp_methods, handle_methods},
+    {Py_tp_members, handle_fields},
+    {0},
+};
+
+bool tn_add_handle_types(PyObject *module)
+{
+    PyType_Spec spec = {"tenure._core.Handle", sizeof(Handle), 0,
+                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, handle_slots};
+    return (roll_type = tn_add_type(module, "tenure._core.Roll", sizeof(Roll), roll_slots)) &&
+           (handle_type = (PyTypeObject *)PyType_FromSpec(&spec)) &&
+           PyModule_AddType(module, handle_type) == 0;
+}
