@@ -232,7 +232,7 @@ def handle(data: Data, own_frames: int = 1) -> Array:
     block = top.get()
     new = new_handle(Array, data, block._roll if block else None, own_frames)
     new._leases = None
-    new._excuse = _reminders.remind(new) if _reminders.warned is not None else None
+    new._excuse = None if _reminders.warned is None else _reminders.remind(new)
     return new
 
 

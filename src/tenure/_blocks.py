@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from types import TracebackType
 from typing import ClassVar, ParamSpec, Self, TypeVar
@@ -42,17 +42,20 @@ class Block:
     _revokes: ClassVar[bool] = False  # has handles of its own
     _suspends: ClassVar[bool] = False  # hides the blocks around it
 
+    # A workspace enters a block in each cycle, with the processor's caches cold, so every step on
+    # the way in and out counts. These defaults stand until a block has values of its own.
+    _entered = False
+    _open = False
+    _parent: "Block | None" = None
+    _roll: _core.Roll | None = None  # where a new handle goes
+    _gpu: Gpu | None = None
+    _account: _core.Account | None = None  # in force for the host, or for `_gpu`
+    _handler = outside.handler  # over the host's account in force
+    _foreign_handler: object = None  # NumPy's allocator without Tenure
+    _refusals = 0
+
     def __init__(self) -> None:
         self._line = calling_line()
-        self._entered = False
-        self._open = False
-        self._parent: Block | None = None
-        self._roll: _core.Roll | None = None  # where a new handle goes
-        self._gpu: Gpu | None = None
-        self._account: _core.Account | None = None  # in force for the host, or for `_gpu`
-        self._handler = outside.handler  # over the host's account in force
-        self._foreign_handler: object = None  # NumPy's allocator without Tenure
-        self._refusals = 0
 
     def __enter__(self) -> Self:
         if self._entered:
@@ -60,13 +63,8 @@ class Block:
                 f"the {self._kind} at {self._line} was entered before: make a new one"
             )
         self._entered = True
-        # Link past closed blocks, or tasks that each start the next would grow an endless chain.
-        inner: Block = self
-        for outer in open_blocks():
-            inner._parent = outer
-            inner = outer
-        inner._parent = None
-        self._roll = self._parent._roll if self._parent else None
+        if below := top.get():
+            self._inherit(below)
         if self._revokes or self._suspends:
             self._roll = _core.open_roll(self._roll, self._suspends)
         self._account = self._open_account()
@@ -74,17 +72,15 @@ class Block:
             self._handler = self._account.numpy_handler()
         elif self._suspends:
             self._handler = _ROOT_HANDLER
-        elif self._parent:
-            self._handler = self._parent._handler
         self._refusals = _core.refusal_count()
 
-        below, previous = top.get(), _core.set_numpy_handler(self._handler)
-        if below:
-            self._foreign_handler = below._foreign_handler
-        elif previous is not outside.installed_handler:
+        previous = _core.set_numpy_handler(self._handler)
+        if not below and previous is not outside.installed_handler:
             self._foreign_handler = previous
+        if self._suspends:
+            _core.set_numpy_handler(self._foreign_handler)
         self._open = True
-        self._take_over()
+        top.set(self)
         return self
 
     def __exit__(
@@ -93,7 +89,7 @@ class Block:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        in_order = next(open_blocks(), None) is self
+        in_order = first_open(top.get()) is self
         self._open = False
         if in_order:  # if not, it stays on the stack, closed, and is passed over
             self._hand_back()
@@ -107,7 +103,17 @@ class Block:
                 f"the {self._kind} at {self._line} was left out of order, or in another thread "
                 "or task.\nA block must not span a generator's yield."
             )
-        explain(error, since=self._refusals)
+        if error is not None:
+            explain(error, since=self._refusals)
+
+    def _inherit(self, below: "Block") -> None:
+        self._foreign_handler = below._foreign_handler
+        if parent := first_open(below):
+            self._parent, self._roll, self._handler = parent, parent._roll, parent._handler
+        # Link past closed blocks, or tasks that each start the next would grow an endless chain.
+        while parent:
+            parent._parent = first_open(parent._parent)
+            parent = parent._parent
 
     def _take_over(self) -> None:
         """Become the innermost block of this context."""
@@ -115,7 +121,7 @@ class Block:
         top.set(self)
 
     def _hand_back(self) -> None:
-        if outer := next(open_blocks(), None):
+        if self._parent and (outer := first_open(self._parent)):
             outer._take_over()
         else:
             installed = outside.installed and outside.installed_handler
@@ -130,22 +136,21 @@ class Block:
         """Called on exit, once the block is closed."""
 
 
-def open_blocks(innermost: Block | None = None) -> Iterator[Block]:
-    """From a block, or from the top of the stack, outwards. A task can outlive its blocks, so
-    closed ones are passed over."""
-    block = innermost or top.get()
-    while block:
-        if block._open:
-            yield block
+def first_open(block: Block | None) -> Block | None:
+    """From `block` outwards. A task can outlive its blocks, so closed ones are passed over."""
+    while block and not block._open:
         block = block._parent
+    return block
 
 
 def current_account(gpu: Gpu | None) -> _core.Account:
-    for block in open_blocks():
-        if block._suspends:
+    block = top.get()
+    while block:
+        if block._open and block._suspends:
             return gpu.root if gpu else _core.host
-        if block._account and block._gpu is gpu:
+        if block._open and block._account and block._gpu is gpu:
             return block._account
+        block = block._parent
     return gpu.root if gpu else outside.account
 
 
@@ -207,7 +212,7 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
 
     @functools.wraps(fn, updated=())
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        block = carried and next(open_blocks(carried), None)
+        block = first_open(carried)
         if not block:
             return fn(*args, **kwargs)
         refusals = _core.refusal_count()

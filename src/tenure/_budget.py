@@ -23,9 +23,7 @@ class Limit:
         self._spill = file_pool(self._folder) if self._folder else None
 
     def open(self, parent: _core.Account) -> _core.Account:
-        account = parent.open(
-            limit=MAX_SIZE if self._size is None else self._size, spill=self._spill
-        )
+        account = parent.open(MAX_SIZE if self._size is None else self._size, self._spill)
         owners[account.id] = self
         if self._spill:
             owners[self._spill.id] = self

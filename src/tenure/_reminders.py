@@ -5,7 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 
-from tenure._blocks import open_blocks
+from tenure._blocks import first_open, top
 from tenure._core import Handle
 
 _MESSAGE = "an Array made here was neither scoped nor disposed"
@@ -32,8 +32,11 @@ def remind(array: Handle) -> Callable[[], object] | None:
     """Warn when a new array dies, or at exit, if it needs that. Returns what calls it off."""
     if warned is None or array._roll or array._made in warned:
         return None
-    if any(block._suspends for block in open_blocks()):
-        return None
+    block = top.get()
+    while block := first_open(block):
+        if block._suspends:
+            return None
+        block = block._parent
     return weakref.finalize(array, _warn, array._made, warned).detach
 
 

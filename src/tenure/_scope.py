@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tenure._blocks import Block
+from tenure._core import Roll
 from tenure._errors import EscapeError
 from tenure._frames import calling_line
 from tenure._sizes import format_size
@@ -27,7 +28,6 @@ class Escape:
 
 
 class Revocable(Protocol):
-    def _move_out(self) -> None: ...
     def _leave(self) -> None: ...
     def _revoke(self, line: str) -> None: ...
     def _exports(self) -> list[Escape]: ...
@@ -45,19 +45,8 @@ class Scope(Block):
         self.escaped = []
         self._strict = strict
 
-    def _members(self) -> list[Revocable]:
-        return self._roll.members() if self._roll else []
-
-    def _revoke_all(self) -> list[Revocable]:
-        members = self._members()
-        line = calling_line() if members else ""
-        for member in members:
-            member._revoke(line)
-            member._leave()
-        return members
-
     def _end(self, error: BaseException | None) -> None:
-        members = self._revoke_all()  # all first: one may hold an export of another
+        members = revoke_members(self._roll)  # all first: one may hold an export of another
         if self._strict and not error and any(member._exports() for member in members):
             gc.collect()  # an export that only garbage holds has not escaped
         self.escaped = [escape for member in members for escape in member._exports()]
@@ -71,6 +60,16 @@ class Scope(Block):
         exports = "1 export" if count == 1 else f"{count} exports"
         advice = "Drop each before the scope ends, export a copy, or call keep() on its Array."
         return "\n".join([f"{exports} outlived the scope at {self._line}:", *rows, *more, advice])
+
+
+def revoke_members(roll: Roll | None) -> list[Revocable]:
+    members: list[Revocable] = roll.members() if roll else []
+    if members:
+        line = calling_line()
+        for member in members:
+            member._revoke(line)
+            member._leave()
+    return members
 
 
 def scope(*, strict: bool = False) -> Scope:

@@ -45,7 +45,7 @@ def scoped(function: _Function, /) -> _Function:
 
 
 def _keep_within(result: _Result, scope: Scope) -> _Result:
-    members = {id(member): member for member in scope._members()}
+    members = {id(each): each for each in scope._roll.members()} if scope._roll else {}
     pending: list[object] = [result]
     opened: dict[int, object] = {}  # holds each, so that no id is used twice
     while pending and members:

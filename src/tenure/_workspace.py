@@ -9,13 +9,13 @@ from typing import Literal, Self, get_args
 
 from tenure import _core
 from tenure._backends.gpu import Gpu
-from tenure._blocks import current_account
+from tenure._blocks import Block, current_account
 from tenure._errors import InvalidType, InvalidValue, TenureError
 from tenure._files import PathLike, absolute, file_pool
 from tenure._frames import calling_line
 from tenure._places import Stats, gpu_at
 from tenure._refusals import Cause, Refusal, owners, refusal_error
-from tenure._scope import Scope
+from tenure._scope import revoke_members
 from tenure._sizes import format_size, parse_size
 
 Overflow = Literal["grow", "pool", "fail"]  # in the order of the core's tn_overflow
@@ -23,21 +23,21 @@ Overflow = Literal["grow", "pool", "fail"]  # in the order of the core's tn_over
 MAX_CYCLES = 1_000_000
 
 
-class _Cycle(Scope):
+class _Cycle(Block):
     """One pass through a workspace, which decides when its Arrays are revoked."""
 
     _kind = "workspace"
+    _revokes = True
 
-    def __init__(self, pool: _core.Pool, gpu: Gpu | None) -> None:
-        super().__init__()
+    def __init__(self, pool: _core.Pool, gpu: Gpu | None, line: str) -> None:
         self._pool = pool
         self._gpu = gpu
+        self._line = line
 
     def _open_account(self) -> _core.Account:
-        return current_account(self._gpu).open(workspace=self._pool)
-
-    def _end(self, error: BaseException | None) -> None:
+        pool = self._pool
         del self._pool  # a task that outlives the cycle must not keep the memory
+        return current_account(self._gpu).open_cycle(pool)
 
 
 class Workspace:
@@ -74,7 +74,9 @@ class Workspace:
 
         self._in_use = threading.Lock()  # never waited for
         self._current: _Cycle | None = None
-        self._ring: deque[_Cycle] = deque()  # ended, with Arrays that are still valid
+        self._ring: deque[_core.Roll | None] = (
+            deque()
+        )  # of ended cycles, with Arrays that are still valid
         self._left_to_learn = self._cycles if count is None else 0
         self._closed = False
 
@@ -92,7 +94,7 @@ class Workspace:
         try:
             if self._closed:
                 raise TenureError(f"{self._describe()} is closed: make a new one")
-            self._current = _Cycle(self._pool, self._gpu).__enter__()
+            self._current = _Cycle(self._pool, self._gpu, self._line).__enter__()
         except BaseException:
             self._in_use.release()
             raise
@@ -111,7 +113,7 @@ class Workspace:
             cycle.__exit__(kind, error, traceback)
         finally:
             try:
-                self._ring.append(cycle)
+                self._ring.append(cycle._roll)
                 self._revoke_down_to(self._cycles - 1)
                 if self._left_to_learn and not error:  # a cycle that was cut short teaches little
                     self._learn()
@@ -156,7 +158,7 @@ class Workspace:
 
     def _revoke_down_to(self, cycles: int) -> None:
         while len(self._ring) > cycles:
-            self._ring.popleft()._revoke_all()
+            revoke_members(self._ring.popleft())
 
     def _learn(self) -> None:
         if self._left_to_learn > 1:

@@ -86,18 +86,11 @@ static tn_pool *own(tn_pool *pool)
     return pool;
 }
 
-static PyObject *account_open(PyObject *self, PyObject *arguments, PyObject *keywords)
+static PyObject *open_child(PyObject *self, size_t limit, tn_pool *spill, tn_pool *workspace)
 {
-    static char *names[] = {"limit", "spill", "workspace", NULL};
-    Py_ssize_t limit = -1; /* SIZE_MAX */
-    tn_pool *spill = NULL, *workspace = NULL;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "|$nO&O&", names, &limit, tn_as_pool,
-                                     &spill, tn_as_pool, &workspace)) {
-        return NULL;
-    }
     tn_account *parent = tn_account_of(self);
     tn_lock();
-    tn_account *account = tn_ledger_open(parent->place, parent, (size_t)limit);
+    tn_account *account = tn_ledger_open(parent->place, parent, limit);
     if (account) {
         account->spill = own(spill);
         account->workspace = own(workspace);
@@ -107,6 +100,21 @@ static PyObject *account_open(PyObject *self, PyObject *arguments, PyObject *key
     }
     tn_unlock();
     return tn_wrap_account(account);
+}
+
+static PyObject *account_open(PyObject *self, PyObject *arguments)
+{
+    Py_ssize_t limit = -1; /* SIZE_MAX */
+    tn_pool *spill = NULL;
+    return PyArg_ParseTuple(arguments, "|nO&", &limit, tn_as_pool, &spill)
+               ? open_child(self, (size_t)limit, spill, NULL)
+               : NULL;
+}
+
+static PyObject *account_open_cycle(PyObject *self, PyObject *argument)
+{
+    tn_pool *workspace;
+    return tn_as_pool(argument, &workspace) ? open_child(self, SIZE_MAX, NULL, workspace) : NULL;
 }
 
 static PyObject *account_close(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -212,7 +220,8 @@ static PyGetSetDef buffer_fields[] = {{.name = "address", .get = buffer_address}
 static PyGetSetDef account_fields[] = {{.name = "id", .get = account_id}, {0}};
 
 static PyMethodDef account_methods[] = {
-    {"open", (PyCFunction)(void (*)(void))account_open, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"open", account_open, METH_VARARGS, NULL},
+    {"open_cycle", account_open_cycle, METH_O, NULL},
     {"close", account_close, METH_NOARGS, NULL},
     {"redirect", account_redirect, METH_VARARGS, NULL},
     {"allocate", account_allocate, METH_O, NULL},

@@ -79,7 +79,7 @@ void tn_settle(void)
 void tn_routes_changed(void)
 {
     tn_settle();
-    recent = (tn_recent){0};
+    recent.known = 0;
 }
 
 /* Changes what a live spot is charged. The old size and the new are never counted together. */

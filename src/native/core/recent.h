@@ -11,15 +11,15 @@
 #define TN_RECENT_BITS 6
 
 typedef struct {
-    uintptr_t address; /* 0 if the slot is empty */
-    uint64_t asker;    /* the id of the account that was asked */
+    uintptr_t address;
+    uint64_t asker; /* the id of the account that was asked */
     size_t size;
     const struct tn_place *place;
 } tn_recent_slot;
 
 /* All zeros is an empty table. */
 typedef struct {
-    uint64_t freed; /* a bit for each slot */
+    uint64_t known, freed; /* a bit for each slot that is live, or waits to be freed */
     tn_recent_slot slots[1 << TN_RECENT_BITS];
 } tn_recent;
 
@@ -35,14 +35,14 @@ static inline void tn_recent_add(tn_recent *table, uintptr_t address, const tn_a
     unsigned index = tn_recent_index(address);
     if (!(table->freed >> index & 1)) {
         table->slots[index] = (tn_recent_slot){address, asker->id, size, asker->place};
+        table->known |= (uint64_t)1 << index;
     }
 }
 
-/* Forgets an allocation that is live, if it was known. */
+/* Forgets a live allocation, or whichever has its slot. */
 static inline void tn_recent_forget(tn_recent *table, uintptr_t address)
 {
-    tn_recent_slot *slot = &table->slots[tn_recent_index(address)];
-    slot->address = slot->address == address ? 0 : slot->address;
+    table->known &= ~((uint64_t)1 << tn_recent_index(address));
 }
 
 /* False if the caller must free it now. A second free is passed on too, to be caught. */
@@ -50,7 +50,8 @@ static inline bool tn_recent_give(tn_recent *table, const struct tn_place *place
 {
     unsigned index = tn_recent_index(address);
     const tn_recent_slot *slot = &table->slots[index];
-    bool known = slot->address == address && slot->place == place && !(table->freed >> index & 1);
+    bool known = table->known >> index & 1 && slot->address == address && slot->place == place;
+    table->known ^= (uint64_t)known << index;
     table->freed |= (uint64_t)known << index;
     return known;
 }
@@ -62,6 +63,7 @@ static inline uintptr_t tn_recent_take(tn_recent *table, const tn_account *asker
         const tn_recent_slot *slot = &table->slots[__builtin_ctzll(left)];
         if (slot->size == size && slot->asker == asker->id) {
             table->freed ^= left & -left;
+            table->known |= left & -left;
             return slot->address;
         }
     }
@@ -71,9 +73,8 @@ static inline uintptr_t tn_recent_take(tn_recent *table, const tn_account *asker
 /* Takes out one that waits, for the caller to free. There must be one. */
 static inline tn_recent_slot tn_recent_pop(tn_recent *table)
 {
-    tn_recent_slot *slot = &table->slots[__builtin_ctzll(table->freed)], popped = *slot;
+    tn_recent_slot popped = table->slots[__builtin_ctzll(table->freed)];
     table->freed &= table->freed - 1;
-    slot->address = 0;
     return popped;
 }
 
