@@ -18,6 +18,7 @@ _Result = TypeVar("_Result")
 
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
 top: ContextVar["Block | None"] = ContextVar("tenure.block", default=None)
+_set_top = top.set  # only through set_numpy_handler
 
 
 class _Outside:
@@ -74,13 +75,12 @@ class Block:
             self._handler = _ROOT_HANDLER
         self._refusals = _core.refusal_count()
 
-        previous = _core.set_numpy_handler(self._handler)
+        self._open = True
+        previous = _core.set_numpy_handler(self._handler, _set_top, self)
         if not below and previous is not outside.installed_handler:
             self._foreign_handler = previous
         if self._suspends:
             _core.set_numpy_handler(self._foreign_handler)
-        self._open = True
-        top.set(self)
         return self
 
     def __exit__(
@@ -117,16 +117,15 @@ class Block:
 
     def _take_over(self) -> None:
         """Become the innermost block of this context."""
-        _core.set_numpy_handler(self._foreign_handler if self._suspends else self._handler)
-        top.set(self)
+        handler = self._foreign_handler if self._suspends else self._handler
+        _core.set_numpy_handler(handler, _set_top, self)
 
     def _hand_back(self) -> None:
         if self._parent and (outer := first_open(self._parent)):
             outer._take_over()
         else:
             installed = outside.installed and outside.installed_handler
-            _core.set_numpy_handler(installed or self._foreign_handler)
-            top.set(None)
+            _core.set_numpy_handler(installed or self._foreign_handler, _set_top, None)
 
     def _open_account(self) -> _core.Account | None:
         """Called on entry, before the block is on the stack. The account is closed on exit."""
@@ -224,8 +223,7 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
             explain(error, since=refusals)
             raise
         finally:
-            _core.set_numpy_handler(own_handler)
-            top.set(own_block)
+            _core.set_numpy_handler(own_handler, _set_top, own_block)
 
     return run
 

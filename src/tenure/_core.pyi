@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Final, TypeVar, final
 
 from numpy.typing import NDArray
@@ -112,8 +113,11 @@ def file_at(address: int, /) -> tuple[bytes, int] | None:
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
 
-def set_numpy_handler(handler: object, /) -> object:
-    """Set NumPy's allocator in this context (None for its default), and return the one before."""
+def set_numpy_handler(
+    handler: object, set_variable: Callable[[Any], object] = ..., value: object = ..., /
+) -> object:
+    """Set NumPy's allocator in this context (None for its default), and return the one before.
+    With a ContextVar's `set` and a value, set that too: no finalizer runs in between."""
 
 def lend(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
     """An array over the same memory whose base is `lease`, which must keep `array` alive. A view

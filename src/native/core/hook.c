@@ -84,16 +84,24 @@ PyObject *tn_hook_handler(tn_account *account)
     return capsule;
 }
 
-PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *handler)
+/* Python 3.11 can collect garbage in the middle of setting a context variable, and crashes if a
+ * finalizer then sets another. So the collector is off meanwhile. */
+PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                              Py_ssize_t count)
 {
-    if (handler == Py_None) {
-        return PyDataMem_SetHandler(NULL);
+    PyObject *handler = count == 1 || count == 3 ? arguments[0] : NULL;
+    if (!handler || (handler != Py_None && !PyCapsule_IsValid(handler, HANDLER_CAPSULE))) {
+        return PyErr_Format(PyExc_TypeError, "expected a NumPy memory handler, or None");
     }
-    if (!PyCapsule_IsValid(handler, HANDLER_CAPSULE)) {
-        PyErr_SetString(PyExc_TypeError, "expected a NumPy memory handler");
-        return NULL;
+    int collecting = PyGC_Disable();
+    PyObject *token = count == 3 ? PyObject_CallFunctionObjArgs(arguments[1], arguments[2], NULL)
+                                 : Py_NewRef(Py_None);
+    PyObject *previous = token ? PyDataMem_SetHandler(handler == Py_None ? NULL : handler) : NULL;
+    if (collecting) {
+        PyGC_Enable();
     }
-    return PyDataMem_SetHandler(handler);
+    Py_XDECREF(token);
+    return previous;
 }
 
 PyObject *tn_hook_lend(PyObject *Py_UNUSED(module), PyObject *arguments)

@@ -13,7 +13,7 @@ TN_MUST_CHECK int tn_hook_init(void);
 PyObject *tn_hook_handler(tn_account *account);
 
 /* See set_numpy_handler and lend in _core.pyi. */
-PyObject *tn_hook_set_handler(PyObject *module, PyObject *handler);
+PyObject *tn_hook_set_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *tn_hook_lend(PyObject *module, PyObject *arguments);
 
 #endif

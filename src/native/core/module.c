@@ -95,7 +95,7 @@ static PyMethodDef functions[] = {
     {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
-    {"set_numpy_handler", tn_hook_set_handler, METH_O, NULL},
+    {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
     {"lend", tn_hook_lend, METH_VARARGS, NULL},
     {"calling_line", tn_calling_line, METH_NOARGS, NULL},
     {"set_library_files", tn_set_library_files, METH_O, NULL},
