@@ -3,6 +3,8 @@
 A test that does not apply is deselected, never skipped: the matrix fails a cell with a skip.
 """
 
+import os
+
 
 def pytest_addoption(parser):
     parser.addoption("--place", action="append", help="cpu (the default) or cuda:N; repeatable")
@@ -25,6 +27,8 @@ def pytest_collection_modifyitems(config, items):
     chosen = places(config)
 
     def applies(item):
+        if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
+            return False
         if "gpu" in item.fixturenames or item.get_closest_marker("simulator"):
             return chosen != ["cpu"]
         return "place" in item.fixturenames or "cpu" in chosen

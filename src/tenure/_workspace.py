@@ -190,12 +190,10 @@ def _checked_backing(
     folder: PathLike | None, path: PathLike | None, gpu: Gpu | None
 ) -> tuple[str | None, str | None]:
     """The folder that a file-backed workspace's file is in, and the file if it has a name."""
-    if folder is None and path is None:
-        return None, None
-    if gpu:
+    if gpu and (folder is not None or path is not None):
         raise InvalidValue(f'only a workspace on "cpu" can be a file, not one on {gpu.place}')
     if path is None:
-        return absolute("dir", folder or ""), None
+        return None if folder is None else absolute("dir", folder), None
     if folder is not None:
         raise InvalidValue("a workspace takes dir (for a scratch file) or path, not both")
     file = absolute("path", path)

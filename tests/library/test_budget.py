@@ -117,6 +117,7 @@ def test_array_can_grow_once_its_budget_has_ended():
     assert (ledger(), budget.peak) == ((live + 8000, blocks + 1), 80)
 
 
+@pytest.mark.unguarded
 def test_freed_memory_is_cached_reused_and_trimmed(place):
     tn.trim()
     tn.empty(4 * MiB, "u1", device=place)

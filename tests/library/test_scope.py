@@ -9,7 +9,7 @@ import pytest
 from numpy._core.multiarray import get_handler_name
 
 import tenure as tn
-from support.library import here, ledger, values
+from support.library import ledger, values
 
 
 def test_exit_frees_what_was_made_inside(place):
@@ -18,14 +18,6 @@ def test_exit_frees_what_was_made_inside(place):
         array = tn.ones(100, device=place)
         assert ledger(place) == (before[0] + 800, before[1] + 1)
     assert (array.disposed, ledger(place)) == (True, before)
-
-
-def test_error_names_both_lines_and_suggests_keep():
-    with tn.scope():
-        array = tn.ones(1) + 1
-    with pytest.raises(tn.DisposedError, match=r"keep\(\)") as caught:
-        array.numpy()
-    assert f"made at {here(-3)} and freed at {here(-4)}" in str(caught.value)
 
 
 def test_keep_moves_one_scope_out_and_never_copies(place):

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import textwrap
 
+import psutil
+
 import tenure as tn
 from tenure import _core
 from tenure._places import gpu_at
@@ -30,9 +32,22 @@ def ledger(place="cpu"):
     return stats.live, stats.blocks
 
 
+def address(plain):
+    return plain.__array_interface__["data"][0]
+
+
+def resident():
+    return psutil.Process().memory_info().rss
+
+
+def reserve(workspace):
+    stats = workspace.stats()
+    return stats.live + stats.cached
+
+
 def broken_invariant(place):
     gpu = gpu_at(place)
-    return (gpu.root if gpu else _core.host).check()
+    return gpu.root.check() if gpu else _core.host.check() or _core.files.check()
 
 
 def fail_next(function, code):
@@ -40,14 +55,18 @@ def fail_next(function, code):
     ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(function.encode(), code)
 
 
-def run_python(code, **variables):
-    """Run `code` in a new interpreter that has `np` and `tn`. It must end well and in silence on
-    standard error. A variable set to None is removed."""
+def python(code, **variables):
+    """Run `code` in a new interpreter that has `np` and `tn`. A variable set to None is removed."""
     env = {name: value for name, value in (os.environ | variables).items() if value is not None}
     script = "import numpy as np, tenure as tn\n" + textwrap.dedent(code)
     command = [sys.executable, "-P", "-X", "faulthandler", "-c", script]
-    done = subprocess.run(
+    return subprocess.run(
         command, env=env, capture_output=True, text=True, timeout=120, check=False
     )
+
+
+def run_python(code, **variables):
+    """As `python`, but it must end well and in silence on standard error. Returns its output."""
+    done = python(code, **variables)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout

@@ -48,10 +48,10 @@ def assert_steady(operation, place="cpu"):
     leak if it grows in every round, which a cache that fills up does not."""
 
     def one_round():
-        before = ledger(), ledger(place)
+        before = ledger(), ledger("file"), ledger(place)
         for _ in range(CALLS):
             operation()
-        after = ledger(), ledger(place)
+        after = ledger(), ledger("file"), ledger(place)
         assert after == before, f"the ledger (bytes, blocks) went from {before} to {after}"
         return outside_counters(place)
 
