@@ -3,6 +3,7 @@
 import contextlib
 import io
 import pickle
+import threading
 
 import numpy as np
 import pytest
@@ -55,6 +56,46 @@ def plain_numpy():
         np.sort(grown * 2 + 1)
 
 
+def cycles(place):
+    workspace = tn.Workspace(device=place, cycles=2, overflow="fail")
+    for _ in range(3):
+        with workspace:
+            kept = tn.ones(300, device=place).keep()
+    with workspace:
+        fails(tn.OutOfMemory, tn.empty, 100 * kept.size, device=place)
+
+
+def escape():
+    with contextlib.suppress(tn.EscapeError), tn.scope(strict=True):
+        return tn.ones(300).numpy()
+
+
+def installed():
+    tn.install(budget="1MiB")
+    thread = threading.Thread(target=np.ones, args=[300])
+    thread.start()
+    thread.join()
+    tn.uninstall()
+
+
+def carried():
+    with tn.budget("1MiB"), tn.scope():
+        tn.carry(tn.ones)(300)
+        with tn.unmanaged():
+            tn.ones(300)
+
+
+def within(block, function, *arguments):
+    with block:
+        return function(*arguments)
+
+
+def named_file(folder):
+    within(tn.Workspace(path=folder / "file"), np.ones, 300)
+    fails(FileExistsError, tn.Workspace, path=folder / "file")
+    (folder / "file").unlink()
+
+
 def config():
     with contextlib.redirect_stdout(io.StringIO()):
         tn.show_config()
@@ -72,6 +113,10 @@ ANYWHERE = {
     "scopes": scopes,
     "raise in a scope": raise_in_scope,
     "budgets": budgets,
+    "workspace": cycles,
+    "closed workspace": lambda place: tn.Workspace("1MiB", device=place).close(),
+    "scoped": lambda place: tn.scoped(lambda: [tn.ones(30, device=place) for _ in "ab"][:1])(),
+    "locate": lambda place: tn.locate(tn.ones(30, device=place)),
     "more than the place has": lambda place: fails(tn.OutOfMemory, tn.empty, 2**50, device=place),
     "object dtype": lambda place: fails(ValueError, tn.array, [None], device=place),
     "bad shape": lambda place: fails(ValueError, tn.zeros, -1, device=place),
@@ -82,6 +127,11 @@ ON_THE_HOST = {
     "operators": lambda: -(tn.ones(300) * 2 + np.ones(300))[::2],
     "functions": lambda: np.concatenate(np.split(tn.ones(300), 3)),
     "export": lambda: memoryview(tn.ones(300).numpy()[5:]),
+    "escape": escape,
+    "dlpack": lambda: (tn.from_dlpack(tn.ones(300)), tn.ones(300).__dlpack__()),
+    "install": installed,
+    "carry": carried,
+    "bad workspace": lambda: fails(MemoryError, tn.Workspace, 2**60),
     "plain numpy": plain_numpy,
     "numpy over budget": numpy_over_budget,
     "mismatched operands": lambda: fails(ValueError, np.add, tn.ones(3), tn.ones(4)),
@@ -91,6 +141,19 @@ ON_THE_HOST = {
     "solve singular": lambda: fails(ValueError, tn.linalg.solve, tn.ones((8, 8)), tn.ones(8)),
     "show_config": config,
 }
+
+IN_FILES = {
+    "workspace": lambda folder: tn.locate(within(tn.Workspace(dir=folder), np.ones, 300)),
+    "named file": named_file,
+    "spill": lambda folder: within(tn.budget(100, spill=folder), plain_numpy),
+    "missing folder": lambda folder: fails(OSError, tn.budget, 1, spill=folder / "missing"),
+    "full disk": lambda folder: fails(OSError, tn.Workspace, 2**46, dir=folder),
+}
+
+
+@pytest.mark.parametrize("name", IN_FILES)
+def test_file_operation_does_not_leak(name, tmp_path):
+    assert_steady(lambda: IN_FILES[name](tmp_path))
 
 
 @pytest.mark.parametrize("name", ANYWHERE)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import MiB, broken_invariant, ledger, values
+from support.library import MiB, broken_invariant, ledger, run_python, values
 
 THREADS = 4
 
@@ -61,13 +61,78 @@ def test_threads_churn_without_corruption(seed, place):
 
 
 def test_churn_survives_a_collection_at_every_step(place):
-    thresholds = gc.get_threshold()
+    """cupy/cupy 2074. Finalizers free and allocate in the middle of other allocations."""
+
+    class Garbage:
+        def __init__(self):
+            self.cycle, self.array = self, tn.ones(100, device=place).detach()
+
+        def __del__(self):
+            sums.add(float(values(self.array).sum() + np.ones(100).sum()))
+
+    def work(seed):
+        for turn in range(10):
+            Garbage()
+            churn(f"{seed}/{turn}", place, 25, [])
+
+    thresholds, sums = gc.get_threshold(), set()
     gc.set_threshold(1)
     try:
-        churn("eager collector", place, 500, [])
+        with tn.Workspace(device=place), ThreadPoolExecutor(2) as pool:
+            list(pool.map(tn.carry(work), range(2)))
     finally:
         gc.set_threshold(*thresholds)
-    assert broken_invariant(place) is None
+    gc.collect()
+    assert (sums, broken_invariant(place)) == ({200}, None)
+
+
+def test_finalizers_that_use_blocks_can_interrupt_a_block():
+    output = run_python(
+        """
+        import gc
+        class Garbage:
+            def __init__(self):
+                self.cycle = self
+            def __del__(self):
+                if turn < 3000:
+                    Garbage()
+                    with tn.scope():
+                        array + array
+        turn, array = 0, tn.ones(3)
+        Garbage()
+        gc.set_threshold(1)
+        for turn in range(3001):
+            array + array
+            with tn.scope(), tn.budget("1MiB"):
+                array + array
+            gc.collect(1)
+        print(np._core.multiarray.get_handler_name(), tn.stats().blocks)
+        """,
+        PYTHONMALLOC="debug",
+    )
+    assert output == "default_allocator 1\n"
+
+
+@pytest.mark.parametrize("backing", ["memory", "file", "spill"])
+def test_threads_churn_in_one_block_that_ends_under_them(backing, tmp_path):
+    gc.collect()
+    before, shared = (ledger(), ledger("file")), []
+    block = {
+        "memory": tn.Workspace,
+        "file": lambda: tn.Workspace(dir=tmp_path),
+        "spill": lambda: tn.budget("1MiB", spill=tmp_path),
+    }[backing]()
+    with ThreadPoolExecutor(THREADS) as pool:
+        with block:
+            runs = [pool.submit(tn.carry(churn), n, "cpu", 300 * n, shared) for n in range(1, 5)]
+            runs[0].result()
+        if backing != "spill":
+            block.close()
+        for run in runs:
+            run.result()
+    assert all((values(array) == mark).all() for array, mark in shared)
+    shared.clear()
+    assert ((ledger(), ledger("file")), broken_invariant("cpu")) == (before, None)
 
 
 @pytest.mark.parametrize("seed", range(3))

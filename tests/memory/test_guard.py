@@ -1,0 +1,62 @@
+"""Guard mode shows the faults that a pool would hide, and nothing else."""
+
+import signal
+
+import pytest
+
+from support.library import python, run_python
+
+BLOCKS = ["tn.scope()", "tn.Workspace('1MiB', overflow='fail')", "tn.budget(0, spill={folder!r})"]
+
+# Each follows line 4, which makes `a`, of 100 bytes at the address `at`.
+FAULTS = {
+    "past its end, at byte 100": "poke(at + 100); del a",
+    "before its start, at byte -1": "poke(at - 1); del a",
+    "past its end, at byte 163": "poke(at + 163); ctypes.pythonapi.Py_IncRef(ctypes.py_object(a))",
+    "after it was freed, at byte 7": "del a; np.ones(100, 'u1'); poke(at + 7); tn.trim()",
+    "after it was freed, at byte 0": "a.resize(101, refcheck=False); poke(at); tn.trim()",
+}
+
+
+def script(block, fault):
+    return f"""\
+        import ctypes; poke = lambda address: ctypes.memset(address, 1, 1)
+        with {block}:
+            a = np.ones(100, "u1"); at = a.ctypes.data
+            {fault}
+    """
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_stray_write_aborts_and_names_the_array(fault, block, tmp_path):
+    done = python(script(block.format(folder=str(tmp_path)), FAULTS[fault]), TENURE_GUARD="1")
+    assert done.returncode == -signal.SIGABRT
+    assert f"an array of 100 bytes, made at <string>:4, was written {fault}" in done.stderr
+
+
+def test_new_memory_is_nan_and_freed_memory_waits():
+    output = run_python(
+        """
+        with tn.scope():
+            addresses = {np.empty(1000).ctypes.data for _ in range(100)}
+            print(np.isnan(np.empty(1000)).all(), np.zeros(1000).any(), len(addresses))
+        """,
+        TENURE_GUARD="1",
+    )
+    assert output == "True False 100\n"
+
+
+def test_limits_and_figures_are_the_same_under_guard():
+    code = """
+        with tn.budget(8000) as budget, tn.Workspace(8000, overflow="fail") as workspace:
+            for _ in range(20_000):
+                held = np.empty(1000)
+                del held
+        print(budget.peak, workspace.stats().peak, tn.stats().live)
+    """
+    assert {run_python(code, TENURE_GUARD=setting) for setting in "01"} == {"8000 8000 0\n"}
+
+
+def test_misspelt_setting_is_refused():
+    assert "TENURE_GUARD must be 0 or 1, not 'yes'" in python("", TENURE_GUARD="yes").stderr
