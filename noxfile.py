@@ -18,6 +18,7 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.resolve()
 PINS = "ci/constraints.txt"
+TEST_TOOLS = ("hypothesis", "psutil", "pytest")
 
 
 def install(session: nox.Session, *arguments: str | Path) -> None:
@@ -69,6 +70,19 @@ def compile_everything(session: nox.Session) -> Path:
     return folder
 
 
+def install_wheels(session: nox.Session, folder: Path) -> None:
+    wheels = sorted(folder.glob("*.whl"))
+    session.run("pip", "install", "-q", "--no-index", "--no-deps", "--force-reinstall", *wheels)
+
+
+def install_library(session: nox.Session, *tools: str) -> None:
+    """Install a fresh CPU wheel, built as for a release."""
+    install_release(session, "numpy", *tools)
+    folder = empty_folder(session)
+    release(session, "build", "cpu", "--dist", folder)
+    install_wheels(session, folder)
+
+
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check all Python with ruff and mypy, and all C with clang-format and the compiler."""
@@ -90,10 +104,9 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test fresh wheels (CUDA on the simulator) and tenure-release. `-- ARGS` go to pytest."""
-    install_release(session, "numpy", "psutil", "pytest")
+    install_release(session, "numpy", *TEST_TOOLS)
     built = compile_everything(session)
-    wheels = sorted(built.glob("*.whl"))
-    session.run("pip", "install", "-q", "--no-index", "--no-deps", "--force-reinstall", *wheels)
+    install_wheels(session, built)
     folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
     session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
     if not session.posargs:
@@ -104,10 +117,36 @@ def tests(session: nox.Session) -> None:
     )
 
 
+@nox.session
+def ecosystem(session: nox.Session) -> None:
+    """Run unchanged SciPy, scikit-learn, pandas and gensim code inside Tenure's blocks."""
+    install_library(session, *TEST_TOOLS, "gensim", "pandas", "scikit-learn", "scipy")
+    session.run("pytest", "tests/ecosystem", *session.posargs)
+
+
+@nox.session
+def numpy_suite(session: nox.Session) -> None:
+    """Run NumPy's own _core and linalg tests under tn.install(). `-- ARGS` go to pytest."""
+    install_library(session, *TEST_TOOLS, "cython", "meson", "ninja", "pytest-xdist")
+    session.chdir(empty_folder(session))  # away from this project's pytest settings
+    suites = ("--pyargs", "numpy._core", "numpy.linalg", "-m", "not slow")
+    options = ("-q", "-p", "support.numpy_suite", "--rootdir=.", f"--config-file={os.devnull}")
+    env = {"PYTHONPATH": str(ROOT / "tests")}
+    session.run("pytest", *suites, *options, "--numprocesses=auto", *session.posargs, env=env)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Measure the speed and memory targets side by side: all, or `-- PART`."""
+    install_library(session, "psutil")
+    session.chdir("tests")
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
 @nox.session(reuse_venv=False)
 def install_from_git(session: nox.Session) -> None:
     """pip install the last commit with the system's compiler, and test the library on it."""
-    install(session, "psutil", "pytest")
+    install(session, *TEST_TOOLS)
     session.install("--no-cache-dir", f"git+{ROOT.as_uri()}")
     session.run("pytest", "tests/library")
 

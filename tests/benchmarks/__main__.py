@@ -1,0 +1,37 @@
+"""Runs the benchmarks, prints their tables, and exits with 1 unless every target was met."""
+
+import argparse
+import os
+import platform
+import sys
+
+import numpy as np
+
+import tenure as tn
+from benchmarks import footprint, overhead, temporaries
+from benchmarks.report import print_table
+
+PARTS = {"temporaries": temporaries, "overhead": overhead, "footprint": footprint}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--rounds", type=int, default=5, help="fresh processes for each contender")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)!r}: choose from {', '.join(PARTS)}")
+    if arguments.rounds < 3:
+        parser.error("noise cannot be told from fewer than 3 rounds")
+
+    cores = len(os.sched_getaffinity(0))
+    print(f"tenure {tn.__version__}, NumPy {np.__version__}, ", end="")
+    print(f"Python {platform.python_version()}, {cores} cores, {arguments.rounds} rounds")
+    targets = [
+        target for name in arguments.parts or PARTS for target in PARTS[name].run(arguments.rounds)
+    ]
+    print_table("Targets", ["Target", "Measured", "Verdict"], [each.row() for each in targets])
+    return int(not all(target.met for target in targets))
+
+
+sys.exit(main())
