@@ -49,6 +49,15 @@ def test_only_what_is_allocated_inside_counts(place):
     assert budget.peak == inside.nbytes
 
 
+def test_small_array_that_replaces_another_is_charged_afresh():
+    with tn.budget("1GiB") as outer:
+        np.empty(10)
+        np.empty(20)
+        with tn.budget(1000) as inner:
+            np.empty(20)
+    assert (outer.peak, inner.peak) == (160, 160)
+
+
 def test_budget_holds_only_its_own_place(gpu):
     with tn.budget(8) as host, tn.budget(8000, device=gpu) as device:
         tn.empty(1000, device=gpu)
@@ -62,6 +71,21 @@ def test_numpys_own_error_gets_one_note(make):
         make(1000)
     (note,) = caught.value.__notes__
     assert f"the budget of 1 KiB ({here(-3)})" in note
+
+
+def test_error_lists_the_largest_holders():
+    with tn.budget("4MiB"):
+        held = [np.empty(MiB // 2, "u1") for _ in range(2)]
+        held.append(tn.empty(2 * MiB, "u1"))
+        held.append(np.empty(100, "u1"))
+        with pytest.raises(tn.OutOfMemory) as caught:
+            tn.empty(MiB, "u1")
+    assert str(caught.value).splitlines()[1:] == [
+        f"  2 MiB  {here(-5)}",
+        f"  1 MiB  {here(-7)}",
+        "  100 B  other lines, and small arrays",
+        'Raise the limit, or pass spill="/some/folder".',
+    ]
 
 
 def test_old_refusal_is_not_blamed_for_another_memory_error():

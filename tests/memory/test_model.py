@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -133,6 +134,14 @@ class Program(RuleBasedStateMachine):
     def enter(self, kind, real, **details):
         self.stack.insert(0, Frame(kind, real.__enter__(), list(self.stack), **details))
 
+    @initialize(kind=st.sampled_from(["scope", "workspace", "ring", "none"]))
+    def begin(self, kind):
+        if kind == "scope":
+            self.enter_scope(kind)
+        elif kind != "none":
+            self.make_workspace(None, False, 1 if kind == "workspace" else 2)
+        self.make(1000, 1, False)
+
     @rule(kind=st.sampled_from(["scope", "scope", "unmanaged"]))
     def enter_scope(self, kind):
         self.enter(kind, getattr(tn, kind)())
@@ -179,6 +188,13 @@ class Program(RuleBasedStateMachine):
             if len(frame.ring.ended) == frame.ring.cycles:
                 self.revoke(frame.ring.ended.pop(0))
 
+    @precondition(lambda self: self.stack and self.stack[0].ring)
+    @rule()
+    def next_cycle(self):
+        ring = self.stack[0].ring
+        self.leave(False)
+        self.enter("cycle", ring.real, ring=ring)
+
     # Arrays.
 
     @rule(size=SIZES, mark=st.integers(0, 3), plain=st.booleans())
@@ -188,6 +204,24 @@ class Program(RuleBasedStateMachine):
         module = np if plain else tn
         make = (lambda: module.array(contents)) if mark else lambda: module.zeros(size, "u1")
         self.allocate(contents, plain, make)
+
+    @rule(
+        size=SIZES,
+        plain=st.booleans(),
+        between=st.sampled_from(["nothing", "budget", "workspace", "leave"]),
+    )
+    def replace(self, size, plain, between):
+        """A free and a like request as one step, since reading the ledger keeps them apart."""
+        count = len(self.references)
+        self.make(size, 1, plain)
+        if between == "leave" and self.stack:
+            self.leave(False)
+        del self.references[count:]
+        if between == "budget":
+            self.enter_budget(2048, True)
+        elif between == "workspace":
+            self.make_workspace(None, False, 1)
+        self.make(size, 0, plain)
 
     @rule(pick=PICK)
     def compute(self, pick):
