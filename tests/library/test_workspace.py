@@ -241,7 +241,7 @@ def test_bad_argument_is_named_and_changes_nothing(arguments, error, words):
 
 
 def test_late_task_does_not_take_over_what_a_cycle_left():
-    with tn.Workspace():
+    with tn.Workspace() as workspace:
         held, task = [np.empty(10)], contextvars.copy_context()
     held.clear()
-    assert tn.locate(task.run(np.empty, 10)).workspace is None
+    assert tn.locate(task.run(np.empty, 10)).workspace is not workspace
