@@ -16,7 +16,7 @@ folder.mkdir(parents=True, exist_ok=True)
 header = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/include/cuda.h"))
 command = [
     *shlex.split(os.environ["CC"]),
-    *("-std=c11", "-D_GNU_SOURCE", "-O2", "-Wall", "-Wextra", "-Werror", "-fPIC", "-shared"),
+    *("-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra", "-Werror", "-fPIC", "-shared"),
     *("-isystem", header.parent, "-I", here.parents[1] / "src/native/cuda"),
     *("-pthread", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"),
     *sorted(here.glob("libcuda/*.c")),

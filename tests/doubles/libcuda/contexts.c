@@ -1,204 +1,85 @@
-/* Start-up, devices, contexts and errors. TENURE_SIM_VERSION, TENURE_SIM_DEVICES and
- * TENURE_SIM_ARCHITECTURE describe the machine. */
+/* The primary contexts, and each thread's stack of current ones. */
 #include "simulator.h"
-
-#include <pthread.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 #define MAX_DEPTH 16
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pid_t started_in;
 static struct CUctx_st contexts[SIM_MAX_DEVICES];
 static _Thread_local CUcontext stack[MAX_DEPTH];
 static _Thread_local int depth;
-static char failing[64];
-static CUresult failure;
 
-static int setting(const char *name, int otherwise)
+/* NULL for a number that no device could have. */
+CUcontext sim_primary(CUdevice device)
 {
-    const char *text = getenv(name);
-    return text ? atoi(text) : otherwise;
+    return device >= 0 && device < SIM_MAX_DEVICES ? &contexts[device] : NULL;
 }
 
-static int device_count(void)
+CUcontext sim_current(void)
 {
-    int count = setting("TENURE_SIM_DEVICES", SIM_MAX_DEVICES);
-    return count < SIM_MAX_DEVICES ? count : SIM_MAX_DEVICES;
+    return depth ? stack[depth - 1] : NULL;
 }
 
-static bool is_device(int device)
+/* `handle` if it is a retained context, and otherwise NULL. */
+static CUcontext live(CUcontext handle)
 {
-    return device >= 0 && device < device_count();
-}
-
-int sim_architecture(void)
-{
-    return setting("TENURE_SIM_ARCHITECTURE", 86);
-}
-
-void tenure_simulator_fail(const char *function, int code)
-{
-    pthread_mutex_lock(&mutex);
-    snprintf(failing, sizeof failing, "%s", function);
-    failure = (CUresult)code;
-    pthread_mutex_unlock(&mutex);
-}
-
-CUresult sim_begin(const char *function, CUcontext *context)
-{
-    if (started_in && started_in != getpid()) {
-        fprintf(stderr, "simulated driver: %s was called in a forked child\n", function);
-        abort();
+    for (CUdevice device = 0; device < SIM_MAX_DEVICES; device++) {
+        if (handle == &contexts[device] && handle->references) {
+            return handle;
+        }
     }
-    pthread_mutex_lock(&mutex);
-    if (!started_in) {
-        return CUDA_ERROR_NOT_INITIALIZED;
+    return NULL;
+}
+
+CUresult sim_retain(CUdevice device)
+{
+    if (!sim_is_device(device)) {
+        return CUDA_ERROR_INVALID_DEVICE;
     }
-    CUresult result = CUDA_SUCCESS;
-    if (strcmp(function, failing) == 0) {
-        failing[0] = '\0';
-        result = failure;
+    CUcontext context = &contexts[device];
+    if (context->references++) {
+        return CUDA_SUCCESS;
     }
+    *context = (struct CUctx_st){
+        .device = device, .references = 1, .legacy = {.context = context, .ordering = SIM_LEGACY}};
+    if (sim_used_here(context) + sim_used_by_others() > SIM_CAPACITY) {
+        context->references = 0;
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    return CUDA_SUCCESS;
+}
+
+/* The last release takes all that the context made with it, portable pinned memory included. */
+CUresult sim_release(CUdevice device)
+{
+    CUcontext context = live(sim_primary(device));
     if (!context) {
-        return result;
-    }
-    if (depth == 0) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
-    *context = stack[depth - 1];
-    if (result == CUDA_ERROR_ILLEGAL_ADDRESS) {
-        (*context)->sticky = result;
+    if (--context->references == 0) {
+        sim_run_context(context);
+        sim_free_owned(context);
+        sim_destroy_owned(context);
     }
-    return (*context)->sticky ? (*context)->sticky : result;
-}
-
-void sim_end(const CUresult *unused)
-{
-    (void)unused;
-    pthread_mutex_unlock(&mutex);
-}
-
-CUresult cuDriverGetVersion(int *version)
-{
-    *version = setting("TENURE_SIM_VERSION", 13000);
     return CUDA_SUCCESS;
-}
-
-CUresult cuInit(unsigned int flags)
-{
-    if (flags || device_count() == 0) {
-        return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_ERROR_NO_DEVICE;
-    }
-    started_in = getpid();
-    return CUDA_SUCCESS;
-}
-
-#define ERRORS(X)                                                                                  \
-    X(INVALID_VALUE, "invalid argument")                                                           \
-    X(OUT_OF_MEMORY, "out of memory")                                                              \
-    X(NOT_INITIALIZED, "initialization error")                                                     \
-    X(NO_DEVICE, "no CUDA-capable device is detected")                                             \
-    X(INVALID_DEVICE, "invalid device ordinal")                                                    \
-    X(INVALID_IMAGE, "device kernel image is invalid")                                             \
-    X(INVALID_CONTEXT, "invalid device context")                                                   \
-    X(NO_BINARY_FOR_GPU, "no kernel image is available for execution on the device")               \
-    X(INVALID_HANDLE, "invalid resource handle")                                                   \
-    X(NOT_FOUND, "named symbol not found")                                                         \
-    X(ILLEGAL_ADDRESS, "an illegal memory access was encountered")                                 \
-    X(NOT_SUPPORTED, "operation not supported")
-
-static CUresult look_up(CUresult error, bool name, const char **out)
-{
-#define MATCH(id, text)                                                                            \
-    if (error == CUDA_ERROR_##id) {                                                                \
-        *out = name ? "CUDA_ERROR_" #id : text;                                                    \
-        return CUDA_SUCCESS;                                                                       \
-    }
-    ERRORS(MATCH)
-    *out = NULL;
-    return CUDA_ERROR_INVALID_VALUE;
-}
-
-CUresult cuGetErrorName(CUresult error, const char **name)
-{
-    return look_up(error, true, name);
-}
-
-CUresult cuGetErrorString(CUresult error, const char **text)
-{
-    return look_up(error, false, text);
-}
-
-CUresult cuDeviceGetCount(int *count)
-{
-    SIM_CALL(NULL);
-    *count = device_count();
-    return CUDA_SUCCESS;
-}
-
-CUresult cuDeviceGet(CUdevice *device, int ordinal)
-{
-    SIM_CALL(NULL);
-    *device = ordinal;
-    return is_device(ordinal) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
-}
-
-CUresult cuDeviceGetName(char *name, int length, CUdevice device)
-{
-    SIM_CALL(NULL);
-    snprintf(name, (size_t)length, "Simulated GPU");
-    return is_device(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
-}
-
-CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device)
-{
-    SIM_CALL(NULL);
-    *bytes = SIM_CAPACITY;
-    return is_device(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
-}
-
-CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device)
-{
-    SIM_CALL(NULL);
-    if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) {
-        *value = sim_architecture() / 10;
-    } else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR) {
-        *value = sim_architecture() % 10;
-    } else {
-        return CUDA_ERROR_NOT_SUPPORTED;
-    }
-    return is_device(device) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_DEVICE;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
-    SIM_CALL(NULL);
-    if (!is_device(device)) {
-        return CUDA_ERROR_INVALID_DEVICE;
-    }
+    SIM_CALL(sim_primary(device), 0);
+    SIM_TRY(sim_retain(device));
     *context = &contexts[device];
-    contexts[device].references++;
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRelease(CUdevice device)
 {
-    SIM_CALL(NULL);
-    if (!is_device(device) || contexts[device].references == 0) {
-        return CUDA_ERROR_INVALID_CONTEXT;
-    }
-    contexts[device].references--;
-    return CUDA_SUCCESS;
+    SIM_CALL(sim_primary(device), SIM_RELEASES);
+    return sim_release(device);
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned int *flags, int *active)
 {
-    SIM_CALL(NULL);
-    if (!is_device(device)) {
+    SIM_CALL(sim_primary(device), 0);
+    if (!sim_is_device(device)) {
         return CUDA_ERROR_INVALID_DEVICE;
     }
     *flags = 0;
@@ -208,9 +89,12 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned int *flags, int *a
 
 CUresult cuCtxPushCurrent(CUcontext context)
 {
-    SIM_CALL(NULL);
-    if (!context || context->references == 0 || depth == MAX_DEPTH) {
+    SIM_CALL(live(context), 0);
+    if (!live(context)) {
         return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    if (depth == MAX_DEPTH) {
+        return sim_unmodelled(__func__, "a stack of more than 16 contexts");
     }
     stack[depth++] = context;
     return CUDA_SUCCESS;
@@ -218,31 +102,41 @@ CUresult cuCtxPushCurrent(CUcontext context)
 
 CUresult cuCtxPopCurrent(CUcontext *context)
 {
-    SIM_CALL(NULL);
+    SIM_CALL(sim_current(), SIM_RELEASES);
     if (depth == 0) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
-    *context = stack[--depth];
+    if (context) {
+        *context = sim_current();
+    }
+    depth--;
+    return CUDA_SUCCESS;
+}
+
+/* Replaces the top of the stack. NULL only pops it. */
+CUresult cuCtxSetCurrent(CUcontext context)
+{
+    SIM_CALL(live(context), 0);
+    if (context && !live(context)) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    depth -= depth > 0;
+    if (context) {
+        stack[depth++] = context;
+    }
     return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext *context)
 {
-    SIM_CALL(NULL);
-    *context = depth ? stack[depth - 1] : NULL;
+    SIM_CALL(sim_current(), 0);
+    *context = sim_current();
     return CUDA_SUCCESS;
 }
 
-CUresult cuCtxSynchronize(void)
+CUresult cuCtxGetDevice(CUdevice *device)
 {
-    CUcontext context;
-    SIM_CALL(&context);
+    SIM_CALL(sim_current(), SIM_NEEDS_CURRENT);
+    *device = sim_current()->device;
     return CUDA_SUCCESS;
-}
-
-CUresult cuStreamSynchronize(CUstream stream)
-{
-    CUcontext context;
-    SIM_CALL(&context);
-    return stream ? CUDA_ERROR_INVALID_HANDLE : CUDA_SUCCESS;
 }

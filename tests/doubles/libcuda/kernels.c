@@ -1,8 +1,7 @@
-/* Modules and launches. Loading picks code from the real fatbin as a driver would; a launch runs
- * the kernel's source, compiled for the host, once for each thread of the grid. */
+/* The plugin's kernels, compiled for the host. Each range that one may touch is checked first. */
 #include "simulator.h"
 
-#include <stdbool.h>
+#include <stddef.h>
 #include <string.h>
 
 static struct {
@@ -11,92 +10,145 @@ static struct {
 
 #include "kernels.cu"
 
-#define FATBIN_MAGIC 0xBA55ED50u
-enum { PTX = 1, CUBIN = 2 };
+/* Laid out as a GPU lays out parameters: tests/abi holds each field to the shipped fatbin. */
+typedef union {
+    struct {
+        void *data;
+        unsigned long long count;
+        unsigned int width;
+        unsigned long long low, high;
+    } fill;
+    struct {
+        void *data;
+        unsigned long long count, side;
+        unsigned int words, above;
+    } clear;
+    struct {
+        void *data;
+        unsigned long long count;
+        unsigned int expected;
+        void *found;
+    } check;
+} parameters;
 
 typedef struct {
-    uint32_t magic;
-    uint16_t version, header_size;
-    uint64_t size;
-} fatbin_header;
+    CUcontext context;
+    unsigned int grid, block;
+    parameters in;
+} launch;
 
-typedef struct {
-    uint16_t kind, version;
-    uint32_t header_size;
-    uint64_t size;
-    uint32_t unread[3], architecture;
-} entry_header;
+/* Runs `call` once for each thread. The kernels stride over any grid, so a large launch runs as
+ * one thread, which walks memory in order and is many times quicker. */
+#define OVER_GRID(job, items, call)                                                                \
+    if ((items) > 1 << 16 || (uint64_t)(job)->grid * (job)->block > 1 << 16) {                     \
+        gridDim.x = blockDim.x = 1;                                                                \
+        blockIdx.x = threadIdx.x = 0;                                                              \
+        call;                                                                                      \
+    } else {                                                                                       \
+        gridDim.x = (job)->grid;                                                                   \
+        blockDim.x = (job)->block;                                                                 \
+        for (blockIdx.x = 0; blockIdx.x < gridDim.x; blockIdx.x++) {                               \
+            for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) {                       \
+                call;                                                                              \
+            }                                                                                      \
+        }                                                                                          \
+    }
 
-/* A cubin runs on its own major from its own minor on; PTX runs on anything as new. */
-static bool runs_here(const entry_header *entry)
+static size_t times(size_t a, size_t b)
 {
-    uint32_t device = (uint32_t)sim_architecture();
-    bool same_major = entry->architecture / 10 == device / 10;
-    return entry->architecture <= device &&
-           (entry->kind == PTX || (entry->kind == CUBIN && same_major));
+    size_t product;
+    return __builtin_mul_overflow(a, b, &product) ? SIZE_MAX : product;
 }
 
-/* A module, and its one function, are known by their context. */
-CUresult cuModuleLoadData(CUmodule *module, const void *image)
+/* Replaces a kernel's pointer to `count` items of `width` bytes with the host's. */
+static CUresult reach(const launch *job, void **pointer, size_t count, size_t width)
 {
-    CUcontext context;
-    SIM_CALL(&context);
-    const fatbin_header *fatbin = image;
-    if (fatbin->magic != FATBIN_MAGIC) {
-        return CUDA_ERROR_INVALID_IMAGE;
-    }
-    const char *at = (const char *)image + fatbin->header_size;
-    for (const char *end = at + fatbin->size; at < end;) {
-        const entry_header *entry = (const entry_header *)at;
-        if (runs_here(entry)) {
-            *module = (CUmodule)context;
-            return CUDA_SUCCESS;
-        }
-        at += entry->header_size + entry->size;
-    }
-    return CUDA_ERROR_NO_BINARY_FOR_GPU;
-}
-
-CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
-{
-    CUcontext context;
-    SIM_CALL(&context);
-    *function = (CUfunction)module;
-    return strcmp(name, "tn_fill") == 0 ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
-}
-
-CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int grid_y,
-                        unsigned int grid_z, unsigned int block_x, unsigned int block_y,
-                        unsigned int block_z, unsigned int shared_bytes, CUstream stream,
-                        void **arguments, void **extra)
-{
-    CUcontext context;
-    SIM_CALL(&context);
-    if (function != (CUfunction)context || stream) {
-        return CUDA_ERROR_INVALID_HANDLE;
-    }
-    if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > 1024) {
-        return CUDA_ERROR_INVALID_VALUE;
-    }
-    if (grid_y != 1 || grid_z != 1 || block_y != 1 || block_z != 1 || shared_bytes || extra) {
-        return CUDA_ERROR_NOT_SUPPORTED;
-    }
-
-    CUdeviceptr address = *(CUdeviceptr *)arguments[0];
-    unsigned long long count = *(unsigned long long *)arguments[1];
-    unsigned int width = *(unsigned int *)arguments[2];
-    void *data = sim_resolve(context, address, count * width);
-    if (!data || address % width) {
-        context->sticky = CUDA_ERROR_ILLEGAL_ADDRESS; /* as on a GPU, a later call reports it */
+    if (count == 0) {
         return CUDA_SUCCESS;
     }
-    gridDim.x = grid_x;
-    blockDim.x = block_x;
-    for (blockIdx.x = 0; blockIdx.x < grid_x; blockIdx.x++) {
-        for (threadIdx.x = 0; threadIdx.x < block_x; threadIdx.x++) {
-            tn_fill(data, count, width, *(unsigned long long *)arguments[3],
-                    *(unsigned long long *)arguments[4]);
-        }
+    if ((uintptr_t)*pointer % width) {
+        return CUDA_ERROR_MISALIGNED_ADDRESS;
     }
+    *pointer = sim_resolve(job->context, *pointer, times(count, width));
+    return *pointer ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+__attribute__((flatten)) static CUresult run_fill(const void *payload)
+{
+    const launch *job = payload;
+    __auto_type in = job->in.fill;
+    bool one_store = in.width == 1 || in.width == 2 || in.width == 4 || in.width == 8;
+    SIM_TRY(reach(job, &in.data, times(in.count, one_store ? 1 : 2), one_store ? in.width : 8));
+    OVER_GRID(job, in.count, tn_fill(in.data, in.count, in.width, in.low, in.high))
     return CUDA_SUCCESS;
+}
+
+__attribute__((flatten)) static CUresult run_clear(const void *payload)
+{
+    const launch *job = payload;
+    __auto_type in = job->in.clear;
+    size_t words = times(times(in.count, in.words), times(in.side, in.side));
+    SIM_TRY(reach(job, &in.data, words, 4));
+    OVER_GRID(job, words, tn_clear_triangle(in.data, in.count, in.side, in.words, in.above))
+    return CUDA_SUCCESS;
+}
+
+__attribute__((flatten)) static CUresult run_check(const void *payload)
+{
+    const launch *job = payload;
+    __auto_type in = job->in.check;
+    SIM_TRY(reach(job, &in.data, in.count, 1));
+    SIM_TRY(reach(job, &in.found, 1, 8));
+    OVER_GRID(job, in.count, tn_check_bytes(in.data, in.count, in.expected, in.found))
+    return CUDA_SUCCESS;
+}
+
+#define AT(field) {offsetof(parameters, field), sizeof(((parameters *)0)->field)}
+
+static const struct {
+    const char *name;
+    sim_task *run;
+    struct {
+        size_t offset, size;
+    } fields[6]; /* up to one of no size */
+} kernels[SIM_KERNELS] = {
+    {"tn_fill",
+     run_fill,
+     {AT(fill.data), AT(fill.count), AT(fill.width), AT(fill.low), AT(fill.high)}},
+    {"tn_clear_triangle",
+     run_clear,
+     {AT(clear.data), AT(clear.count), AT(clear.side), AT(clear.words), AT(clear.above)}},
+    {"tn_check_bytes",
+     run_check,
+     {AT(check.data), AT(check.count), AT(check.expected), AT(check.found)}},
+};
+
+int sim_kernel_named(const char *name)
+{
+    int kernel = SIM_KERNELS - 1;
+    while (kernel >= 0 && strcmp(name, kernels[kernel].name) != 0) {
+        kernel--;
+    }
+    return kernel;
+}
+
+void sim_launch(sim_stream *stream, int kernel, unsigned grid, unsigned block, void **arguments)
+{
+    launch job = {.context = stream->context, .grid = grid, .block = block};
+    __auto_type fields = kernels[kernel].fields;
+    for (int i = 0; fields[i].size; i++) {
+        memcpy((char *)&job.in + fields[i].offset, arguments[i], fields[i].size);
+    }
+    SIM_ENQUEUE(stream, kernels[kernel].run, job);
+}
+
+int tenure_simulator_argument(const char *name, int index, size_t *offset, size_t *size)
+{
+    int kernel = sim_kernel_named(name);
+    if (kernel < 0 || (size_t)index >= SIM_LENGTH(kernels->fields)) {
+        return 0;
+    }
+    *offset = kernels[kernel].fields[index].offset;
+    *size = kernels[kernel].fields[index].size;
+    return *size > 0;
 }

@@ -1,0 +1,155 @@
+/* Streams, events and the ways to wait. Work never points back at a stream or an event, so either
+ * can be destroyed, and an event recorded again, with no effect on what is already queued. */
+#include "simulator.h"
+
+/* One query of unfinished work in this many lets it run, so that polling ends. */
+#define QUERY_ODDS 8
+
+static _Thread_local sim_stream per_thread[SIM_MAX_DEVICES];
+static long waits;
+
+long sim_count_waits(void)
+{
+    return waits;
+}
+
+sim_stream *sim_stream_of(CUstream handle)
+{
+    if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
+        return sim_find(SIM_STREAM, handle);
+    }
+    CUcontext context = sim_current();
+    if (!context || handle != CU_STREAM_PER_THREAD) {
+        return context ? &context->legacy : NULL;
+    }
+    sim_stream *stream = &per_thread[context->device];
+    stream->context = context;
+    stream->ordering = SIM_BLOCKING;
+    return stream;
+}
+
+CUcontext sim_stream_context(CUstream handle)
+{
+    sim_stream *stream = sim_stream_of(handle);
+    return stream ? stream->context : NULL;
+}
+
+static CUresult wait_for(sim_mark mark, CUcontext context)
+{
+    waits += !sim_is_done(mark);
+    sim_run_to(mark);
+    return context->sticky;
+}
+
+/* What it lets run ends just after the answer, so a first query of queued work is NOT_READY. */
+static CUresult query(sim_mark mark)
+{
+    if (sim_is_done(mark)) {
+        return CUDA_SUCCESS;
+    }
+    if (sim_random() % QUERY_ODDS == 0) {
+        sim_run_to(mark);
+    }
+    return CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuCtxSynchronize(void)
+{
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    waits += sim_run_context(sim_current());
+    return sim_current()->sticky;
+}
+
+CUresult cuStreamCreate(CUstream *handle, unsigned int flags)
+{
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    if (flags & ~(unsigned)CU_STREAM_NON_BLOCKING) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    sim_stream made = {sim_current(), flags ? SIM_NON_BLOCKING : SIM_BLOCKING, {0}};
+    *handle = sim_create(SIM_STREAM, made.context, &made, sizeof made);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream handle)
+{
+    SIM_CALL(sim_owner(SIM_STREAM, handle), SIM_IN_CONTEXT | SIM_RELEASES);
+    return sim_destroy(SIM_STREAM, handle) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuStreamQuery(CUstream handle)
+{
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    sim_stream *stream = sim_stream_of(handle);
+    return stream ? query(stream->last) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuStreamSynchronize(CUstream handle)
+{
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    sim_stream *stream = sim_stream_of(handle);
+    return stream ? wait_for(stream->last, stream->context) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+/* The event may be of any context. One that was never recorded holds nothing up. */
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned int flags)
+{
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    sim_stream *stream = sim_stream_of(handle);
+    sim_mark *recorded = sim_find(SIM_EVENT, event);
+    if (!stream || !recorded) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    if (flags) {
+        return sim_unmodelled(__func__, "a flag such as CU_EVENT_WAIT_EXTERNAL");
+    }
+    sim_enqueue_point(stream, *recorded);
+    return CUDA_SUCCESS;
+}
+
+/* An event is the mark of its latest record. */
+CUresult cuEventCreate(CUevent *event, unsigned int flags)
+{
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    if (flags & CU_EVENT_INTERPROCESS) {
+        return sim_unmodelled(__func__, "CU_EVENT_INTERPROCESS");
+    }
+    if (flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) {
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    *event = sim_create(SIM_EVENT, sim_current(), &(sim_mark){0}, sizeof(sim_mark));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event)
+{
+    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_IN_CONTEXT | SIM_RELEASES);
+    return sim_destroy(SIM_EVENT, event) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle)
+{
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    sim_stream *stream = sim_stream_of(handle);
+    if (!stream || sim_owner(SIM_EVENT, event) != stream->context) {
+        return CUDA_ERROR_INVALID_HANDLE;
+    }
+    sim_enqueue_point(stream, (sim_mark){0});
+    *(sim_mark *)sim_find(SIM_EVENT, event) = stream->last;
+    return CUDA_SUCCESS;
+}
+
+/* Alone among these, cuda.h does not list INVALID_CONTEXT for it: it needs no current context. */
+CUresult cuEventQuery(CUevent event)
+{
+    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_REPORTS_STICKY);
+    sim_mark *recorded = sim_find(SIM_EVENT, event);
+    return recorded ? query(*recorded) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuEventSynchronize(CUevent event)
+{
+    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_IN_CONTEXT);
+    sim_mark *recorded = sim_find(SIM_EVENT, event);
+    return recorded ? wait_for(*recorded, sim_owner(SIM_EVENT, event)) : CUDA_ERROR_INVALID_HANDLE;
+}
