@@ -1,24 +1,68 @@
-"""Build the simulated driver as FOLDER/libcuda.so.1, in a CUDA variant's toolchain:
+"""Build the simulated driver and its companions into FOLDER, in a CUDA variant's toolchain:
 
 tenure-release run cu13 python tests/doubles/build.py FOLDER
 """
 
 import os
+import re
 import shlex
 import subprocess
 import sys
 import sysconfig
+import tempfile
 from pathlib import Path
 
-here = Path(__file__).resolve().parent
-folder = Path(sys.argv[1])
-folder.mkdir(parents=True, exist_ok=True)
-header = next(Path(sysconfig.get_path("purelib")).glob("nvidia/*/include/cuda.h"))
-command = [
-    *shlex.split(os.environ["CC"]),
-    *("-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra", "-Werror", "-fPIC", "-shared"),
-    *("-isystem", header.parent, "-I", here.parents[1] / "src/native/cuda"),
-    *("-pthread", "-Wl,-soname,libcuda.so.1", "-o", folder / "libcuda.so.1"),
-    *sorted(here.glob("libcuda/*.c")),
-]
-sys.exit(subprocess.call(command))
+from headers import include_folders
+
+HERE = Path(__file__).resolve().parent
+FLAGS = ("-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall", "-Wextra", "-Werror", "-fPIC", "-pthread")
+
+
+def companions(major):
+    """Each library's soname, and its sources under companions/."""
+    return {
+        f"libcublas.so.{major}": ("cublas.c", "companion.c", "maths.c"),
+        f"libcusolver.so.{major - 1}": ("cusolver.c", "companion.c", "maths.c"),
+        "libnccl.so.2": ("nccl.c", "companion.c"),
+        "libnvidia-ml.so.1": ("nvml.c",),
+    }
+
+
+def toolkit():
+    """The toolchain's CUDA major, and the folder of its runtime's headers."""
+    for header in Path(sysconfig.get_path("purelib")).glob("nvidia/*/include/cuda.h"):
+        version = re.search(r"#define CUDA_VERSION (\d+)", header.read_text())[1]
+        return int(version) // 1000, header.parent
+    sys.exit(f"error: this Python has no CUDA toolkit.\n{__doc__}")
+
+
+def build(folder):
+    major, runtime = toolkit()
+    theirs = [runtime, *include_folders(major)]
+    ours = [HERE / "libcuda", HERE.parents[1] / "src/native/cuda"]
+    includes = [*(f"-isystem{each}" for each in theirs), *(f"-I{each}" for each in ours)]
+
+    def cc(*arguments):
+        if status := subprocess.call(
+            [*shlex.split(os.environ["CC"]), *FLAGS, *includes, *arguments]
+        ):
+            sys.exit(status)
+
+    def link(soname, *inputs):
+        cc("-shared", f"-Wl,-soname,{soname}", "-Wl,-z,defs", "-o", folder / soname, *inputs)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        cc("-c", HERE / "check_tables.c", "-o", Path(scratch, "check_tables.o"))
+    link("libcuda.so.1", *sorted(HERE.glob("libcuda/*.c")))
+    for soname, names in companions(major).items():
+        sources = (HERE / "companions" / name for name in names)
+        link(soname, *sources, folder / "libcuda.so.1", "-lm", "-Wl,-rpath,$ORIGIN")
+    # For tests/abi, which runs outside the toolchain.
+    (folder / f"headers-cu{major}.txt").write_text("".join(f"{each}\n" for each in theirs))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    build(Path(sys.argv[1]).resolve())

@@ -7,10 +7,12 @@
 #include <string.h>
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static const char *holder;
 static bool started, forked;
 static long calls, failing_call;
 static char failing_name[64];
 static int code_by_number, code_by_name;
+long sim_default_workspace_uses;
 
 void sim_complain(const char *format, ...)
 {
@@ -85,7 +87,14 @@ int sim_lock(const char *function)
         sim_complain("%s was called in a forked child", function);
         abort();
     }
-    return pthread_mutex_lock(&mutex);
+    pthread_mutex_lock(&mutex);
+    holder = function;
+    return 0;
+}
+
+const char *sim_call_name(void)
+{
+    return holder;
 }
 
 void sim_unlock(const int *unused)
@@ -192,6 +201,7 @@ long tenure_simulator_count(const char *kind)
     ANSWER("cusolver", sim_count_handles(SIM_CUSOLVER))
     ANSWER("cusolver params", sim_count_handles(SIM_CUSOLVER_PARAMS))
     ANSWER("nccl", sim_count_handles(SIM_NCCL))
+    ANSWER("default workspace", sim_default_workspace_uses)
     ANSWER("pending", sim_count_pending())
     ANSWER("waits", sim_count_waits())
     sim_complain("tenure_simulator_count: there is no count of '%s'", kind);

@@ -49,7 +49,7 @@ static CUresult queue_copy(void *to, const void *from, size_t size, sim_stream *
         return CUDA_ERROR_INVALID_VALUE;
     }
     if ((uintptr_t)to - (uintptr_t)from < size || (uintptr_t)from - (uintptr_t)to < size) {
-        return sim_unmodelled("cuMemcpy", "a copy between ranges that overlap");
+        return sim_unmodelled(sim_call_name(), "a copy between ranges that overlap");
     }
     if (job.from.pageable) {
         job.from.address = memcpy(sim_calloc(size), from, size);

@@ -62,10 +62,14 @@ enum {
 
 int sim_lock(const char *function);
 void sim_unlock(const int *unused);
+const char *sim_call_name(void); /* of the function that holds the lock */
 CUresult sim_admit(const char *function, CUcontext subject, int traits);
 
 /* The same for a companion, in its own statuses: `internal` stands for any error of the driver. */
 int sim_admit_library(const char *function, CUcontext subject, int traits, int internal);
+
+/* How many products cuBLAS has queued with its own workspace, having been given none. */
+extern long sim_default_workspace_uses;
 
 void sim_start(void);
 bool sim_forked(void);
@@ -144,7 +148,9 @@ uint64_t sim_random(void);
 
 /* streams.c */
 
-/* NULL if stale. The handles of the default streams mean those of the current context. */
+/* NULL if stale. The handles of the default streams mean those of `context`, or of the current
+ * one. */
+sim_stream *sim_stream_in(CUcontext context, CUstream handle);
 sim_stream *sim_stream_of(CUstream handle);
 CUcontext sim_stream_context(CUstream handle);
 long sim_count_waits(void);

@@ -13,12 +13,11 @@ long sim_count_waits(void)
     return waits;
 }
 
-sim_stream *sim_stream_of(CUstream handle)
+sim_stream *sim_stream_in(CUcontext context, CUstream handle)
 {
     if (handle && handle != CU_STREAM_LEGACY && handle != CU_STREAM_PER_THREAD) {
         return sim_find(SIM_STREAM, handle);
     }
-    CUcontext context = sim_current();
     if (!context || handle != CU_STREAM_PER_THREAD) {
         return context ? &context->legacy : NULL;
     }
@@ -26,6 +25,11 @@ sim_stream *sim_stream_of(CUstream handle)
     stream->context = context;
     stream->ordering = SIM_BLOCKING;
     return stream;
+}
+
+sim_stream *sim_stream_of(CUstream handle)
+{
+    return sim_stream_in(sim_current(), handle);
 }
 
 CUcontext sim_stream_context(CUstream handle)
