@@ -39,9 +39,14 @@ static _Thread_local struct {
 /* Signed sums wrap, so they are the unsigned ones. */
 #define TYPES(X)                                                                                   \
     X(ncclInt8, uint8_t)                                                                           \
-    X(ncclUint8, uint8_t) X(ncclInt32, uint32_t) X(ncclUint32, uint32_t) X(ncclInt64, uint64_t)    \
-        X(ncclUint64, uint64_t) X(ncclFloat16, _Float16) X(ncclFloat32, float)                     \
-            X(ncclFloat64, double)
+    X(ncclUint8, uint8_t)                                                                          \
+    X(ncclInt32, uint32_t)                                                                         \
+    X(ncclUint32, uint32_t)                                                                        \
+    X(ncclInt64, uint64_t)                                                                         \
+    X(ncclUint64, uint64_t)                                                                        \
+    X(ncclFloat16, _Float16)                                                                       \
+    X(ncclFloat32, float)                                                                          \
+    X(ncclFloat64, double)
 
 static size_t width(ncclDataType_t type)
 {

@@ -79,7 +79,11 @@ __attribute__((flatten)) static CUresult run_fill(const void *payload)
     __auto_type in = job->in.fill;
     bool one_store = in.width == 1 || in.width == 2 || in.width == 4 || in.width == 8;
     SIM_TRY(reach(job, &in.data, times(in.count, one_store ? 1 : 2), one_store ? in.width : 8));
-    OVER_GRID(job, in.count, tn_fill(in.data, in.count, in.width, in.low, in.high))
+    if (in.width == 1) { /* as a constant, so that the compiler makes a memset of it */
+        OVER_GRID(job, in.count, tn_fill(in.data, in.count, 1, in.low, in.high))
+    } else {
+        OVER_GRID(job, in.count, tn_fill(in.data, in.count, in.width, in.low, in.high))
+    }
     return CUDA_SUCCESS;
 }
 

@@ -72,13 +72,21 @@ static const struct {
 #define TIMES_64(X, n)                                                                             \
     TIMES_8(X, n##0)                                                                               \
     TIMES_8(X, n##1)                                                                               \
-    TIMES_8(X, n##2) TIMES_8(X, n##3) TIMES_8(X, n##4) TIMES_8(X, n##5) TIMES_8(X, n##6)           \
-        TIMES_8(X, n##7)
+    TIMES_8(X, n##2)                                                                               \
+    TIMES_8(X, n##3)                                                                               \
+    TIMES_8(X, n##4)                                                                               \
+    TIMES_8(X, n##5)                                                                               \
+    TIMES_8(X, n##6)                                                                               \
+    TIMES_8(X, n##7)
 #define TIMES_512(X, n)                                                                            \
     TIMES_64(X, n##0)                                                                              \
     TIMES_64(X, n##1)                                                                              \
-    TIMES_64(X, n##2) TIMES_64(X, n##3) TIMES_64(X, n##4) TIMES_64(X, n##5) TIMES_64(X, n##6)      \
-        TIMES_64(X, n##7)
+    TIMES_64(X, n##2)                                                                              \
+    TIMES_64(X, n##3)                                                                              \
+    TIMES_64(X, n##4)                                                                              \
+    TIMES_64(X, n##5)                                                                              \
+    TIMES_64(X, n##6)                                                                              \
+    TIMES_64(X, n##7)
 #define STAND_INS(X) TIMES_512(X, 00) TIMES_512(X, 01)
 
 static char names[1024][80];
