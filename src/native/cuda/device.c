@@ -1,15 +1,17 @@
 #include "device.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #define THREADS_PER_BLOCK 256
-#define MAX_BLOCKS 4096 /* enough to fill any GPU; the kernel strides over the rest */
+#define MAX_BLOCKS 4096 /* enough to fill any GPU; a kernel strides over the rest */
+#define ALIGNMENT 256   /* cuMemAlloc's own */
 
 /* Written by make_fatbin.py. */
 extern const unsigned char tn_fatbin[];
 
-static CUresult enter(const tn_device *device)
+static tn_device *_Atomic newest;
+
+CUresult tn_enter(const tn_device *device)
 {
     if (getpid() != device->owner) {
         return CUDA_ERROR_NOT_INITIALIZED;
@@ -17,112 +19,136 @@ static CUresult enter(const tn_device *device)
     return tn_cu.CtxPushCurrent(device->context);
 }
 
-/* Returns the first error: the work's, or else the driver's on leaving. */
-static CUresult leave(CUresult work)
+CUresult tn_leave(CUresult work)
 {
     CUcontext popped;
     CUresult left = tn_cu.CtxPopCurrent(&popped);
     return work ? work : left;
 }
 
-/* A launch, and a copy from pageable memory, can return before the device is done. */
-static CUresult wait_and_leave(CUresult work)
+CUresult tn_launch(const tn_device *device, CUstream stream, tn_kernel kernel, size_t items,
+                   void **arguments)
 {
-    return leave(work ? work : tn_cu.StreamSynchronize(NULL));
+    size_t needed = (items - 1) / THREADS_PER_BLOCK + 1;
+    unsigned blocks = needed < MAX_BLOCKS ? (unsigned)needed : MAX_BLOCKS;
+    return tn_cu.LaunchKernel(device->kernels[kernel], blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
+                              stream, arguments, NULL);
+}
+
+bool tn_enter_to_release(const tn_device *device)
+{
+    return tn_enter(device) == CUDA_SUCCESS || tn_enter(device) == CUDA_SUCCESS;
+}
+
+/* A freed block may still have work queued, and the driver does not promise to wait for it. */
+static void finish_work(const tn_device *device)
+{
+    for (int tries = 0; tries < 2 && tn_enter_to_release(device); tries++) {
+        if (tn_leave(tn_cu.CtxSynchronize()) == CUDA_SUCCESS) {
+            return;
+        }
+    }
 }
 
 static int device_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
     (void)to_grow;
+    tn_device *device = (tn_device *)source;
     CUdeviceptr address = 0;
-    CUresult result = enter((tn_device *)source);
-    if (result) {
-        return (int)result;
+    CUresult result = tn_enter(device);
+    if (!result) {
+        result = tn_cu.MemAlloc(&address, size);
+        tn_leave(result); /* memory in hand must reach the heap */
     }
-    result = tn_cu.MemAlloc(&address, size);
-    (void)leave(result); /* memory in hand must reach the heap */
+    device->held += result ? 0 : size;
     *base = address;
     return (int)result;
 }
 
 static void device_release(tn_source *source, uintptr_t base, size_t size)
 {
-    (void)size;
-    /* This fails only once the context is out of reach, and its memory with it. */
-    if (enter((tn_device *)source) == CUDA_SUCCESS) {
-        (void)leave(tn_cu.MemFree(base));
+    tn_device *device = (tn_device *)source;
+    finish_work(device);
+    if (tn_enter_to_release(device)) {
+        tn_leave(tn_cu.MemFree(base));
+    }
+    device->held -= size;
+}
+
+/* Pinned memory belongs to the context that made it, so that is always the same one. */
+static const tn_device *oldest(void)
+{
+    const tn_device *device = newest;
+    while (device->older) {
+        device = device->older;
+    }
+    return device;
+}
+
+static int pinned_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
+{
+    (void)source, (void)to_grow;
+    void *address = NULL;
+    CUresult result = tn_enter(oldest());
+    if (!result) {
+        unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+        result = tn_cu.MemHostAlloc(&address, size, flags);
+        tn_leave(result);
+    }
+    *base = (uintptr_t)address;
+    return (int)result;
+}
+
+static void pinned_release(tn_source *source, uintptr_t base, size_t size)
+{
+    (void)source, (void)size;
+    for (const tn_device *each = newest; each; each = each->older) {
+        finish_work(each); /* any of them may have spilled here */
+    }
+    if (tn_enter_to_release(oldest())) {
+        tn_leave(tn_cu.MemFreeHost((void *)base));
     }
 }
 
+tn_source tn_pinned_source = {
+    .alignment = ALIGNMENT,
+    .granule = TN_HUGE_PAGE,
+    .cache_limit = (size_t)1 << 30, /* pinning is slow, but the system cannot swap these pages */
+    .acquire = pinned_acquire,
+    .release = pinned_release,
+};
+
 static CUresult load_kernels(tn_device *device)
 {
+    static const char *const names[TN_KERNELS] = {"tn_fill", "tn_clear_triangle", "tn_check_bytes"};
     CUmodule module;
     CUresult result = tn_cu.ModuleLoadData(&module, tn_fatbin);
-    return result ? result : tn_cu.ModuleGetFunction(&device->fill, module, "tn_fill");
+    for (int each = 0; each < TN_KERNELS && !result; each++) {
+        result = tn_cu.ModuleGetFunction(&device->kernels[each], module, names[each]);
+    }
+    return result;
 }
 
 CUresult tn_device_open(tn_device *device, int ordinal)
 {
     *device = (tn_device){
-        .source = {.alignment = 256,
-                   .cache_limit = SIZE_MAX, /* cuMemFree stalls the device: only trim calls it */
+        .source = {.alignment = ALIGNMENT,
+                   .granule = TN_HUGE_PAGE,
+                   .cache_limit = SIZE_MAX, /* releasing stalls the device: only trim does it */
                    .acquire = device_acquire,
                    .release = device_release},
         .owner = getpid(),
     };
-    CUdevice handle;
     CUresult result;
-    if ((result = tn_cu.DeviceGet(&handle, ordinal)) ||
-        (result = tn_cu.DevicePrimaryCtxRetain(&device->context, handle))) {
+    if ((result = tn_cu.DeviceGet(&device->handle, ordinal)) ||
+        (result = tn_cu.DevicePrimaryCtxRetain(&device->context, device->handle))) {
         return result;
     }
-    if ((result = enter(device)) || (result = leave(load_kernels(device)))) {
-        (void)tn_cu.DevicePrimaryCtxRelease(handle); /* an idle context costs hundreds of MiB */
-    }
-    return result;
-}
-
-CUresult tn_device_upload(tn_device *device, CUdeviceptr to, const void *from, size_t size)
-{
-    CUresult result = enter(device);
-    return result ? result : wait_and_leave(tn_cu.MemcpyHtoD(to, from, size));
-}
-
-CUresult tn_device_download(tn_device *device, void *to, CUdeviceptr from, size_t size)
-{
-    CUresult result = enter(device);
-    return result ? result : leave(tn_cu.MemcpyDtoH(to, from, size));
-}
-
-CUresult tn_device_fill(tn_device *device, CUdeviceptr to, size_t count, const void *item,
-                        size_t width)
-{
-    unsigned long long items = count, halves[2] = {0, 0};
-    unsigned int item_width = (unsigned int)width;
-    if (count == 0 || width == 0 || width > sizeof halves || (width & (width - 1))) {
-        return CUDA_ERROR_INVALID_VALUE;
-    }
-    memcpy(halves, item, width);
-    void *arguments[] = {&to, &items, &item_width, &halves[0], &halves[1]};
-    size_t needed = (count - 1) / THREADS_PER_BLOCK + 1;
-    unsigned int blocks = needed < MAX_BLOCKS ? (unsigned int)needed : MAX_BLOCKS;
-
-    CUresult result = enter(device);
-    if (result) {
+    if ((result = tn_enter(device)) || (result = tn_leave(load_kernels(device)))) {
+        (void)tn_cu.DevicePrimaryCtxRelease(device->handle); /* it costs hundreds of MiB */
         return result;
     }
-    return wait_and_leave(tn_cu.LaunchKernel(device->fill, blocks, 1, 1, THREADS_PER_BLOCK, 1, 1, 0,
-                                             NULL, arguments, NULL));
-}
-
-CUresult tn_device_synchronize(tn_device *device)
-{
-    CUresult result = enter(device);
-    return result ? result : leave(tn_cu.CtxSynchronize());
-}
-
-CUresult tn_device_memory(tn_device *device, size_t *free, size_t *total)
-{
-    CUresult result = enter(device);
-    return result ? result : leave(tn_cu.MemGetInfo(free, total));
+    device->older = newest; /* callers open one device at a time */
+    newest = device;
+    return CUDA_SUCCESS;
 }

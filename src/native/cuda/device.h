@@ -1,32 +1,49 @@
-/* One GPU, through its primary context. Each operation has finished on the device when it returns,
- * so freed memory is safe to reuse at once. None touches Python or changes the calling thread's
- * current context. */
+/* One GPU, through its primary context, and the sources of its memory and of pinned memory. Nothing
+ * here touches Python. A source's error codes are CUresults. */
 #ifndef TN_DEVICE_H
 #define TN_DEVICE_H
 
 #include "../core/source.h"
 #include "driver.h"
+#include "libraries.h"
 
+#include <stdatomic.h>
 #include <sys/types.h>
 
-typedef struct {
-    tn_source source; /* first, so that a source is its device; error codes are CUresults */
+typedef enum { TN_FILL, TN_CLEAR_TRIANGLE, TN_CHECK_BYTES, TN_KERNELS } tn_kernel;
+
+typedef struct tn_device {
+    tn_source source; /* first, so that a source is its device */
     pid_t owner;      /* a forked child must not call the driver */
+    CUdevice handle;
     CUcontext context;
-    CUfunction fill;
+    CUfunction kernels[TN_KERNELS];
+    atomic_size_t held; /* bytes that the source has handed out */
+    struct tn_device *older;
+
+    /* Made on first use. Callers let one thread at a time use them. */
+    struct cublasContext *blas;
+    struct cusolverDnContext *solver;
+    struct cusolverDnParams *solver_params;
 } tn_device;
 
-/* The context and the kernels stay for the life of the process. */
+/* Every GPU can use pinned memory, at the host's address. It needs one device to be open. */
+extern tn_source tn_pinned_source;
+
+/* A device that opens stays for the life of the process. */
 TN_MUST_CHECK CUresult tn_device_open(tn_device *device, int ordinal);
 
-TN_MUST_CHECK CUresult tn_device_upload(tn_device *device, CUdeviceptr to, const void *from,
-                                        size_t size);
-TN_MUST_CHECK CUresult tn_device_download(tn_device *device, void *to, CUdeviceptr from,
-                                          size_t size);
-/* `item` is `width` bytes: 1, 2, 4, 8 or 16. */
-TN_MUST_CHECK CUresult tn_device_fill(tn_device *device, CUdeviceptr to, size_t count,
-                                      const void *item, size_t width);
-TN_MUST_CHECK CUresult tn_device_synchronize(tn_device *device);
-TN_MUST_CHECK CUresult tn_device_memory(tn_device *device, size_t *free, size_t *total);
+/* Make the device's context current, and put the thread's own back. tn_leave follows only a
+ * tn_enter that succeeded, and returns the first error: the work's, or else its own. */
+TN_MUST_CHECK CUresult tn_enter(const tn_device *device);
+CUresult tn_leave(CUresult work);
+
+/* Giving something back can report no error, so this tries twice. If it still fails, the context is
+ * out of reach, and all that it held with it. */
+TN_MUST_CHECK bool tn_enter_to_release(const tn_device *device);
+
+/* Queues a kernel over `items`, which must not be zero. The caller has entered the device. */
+TN_MUST_CHECK CUresult tn_launch(const tn_device *device, CUstream stream, tn_kernel kernel,
+                                 size_t items, void **arguments);
 
 #endif

@@ -16,18 +16,27 @@
     X(DeviceGet, 2000, "")                                                                         \
     X(DeviceGetName, 2000, "")                                                                     \
     X(DeviceGetAttribute, 2000, "")                                                                \
+    X(DeviceGetPCIBusId, 4010, "")                                                                 \
     X(DeviceTotalMem, 3020, "_v2")                                                                 \
     X(DevicePrimaryCtxRetain, 7000, "")                                                            \
     X(DevicePrimaryCtxRelease, 11000, "_v2")                                                       \
     X(CtxPushCurrent, 4000, "_v2")                                                                 \
     X(CtxPopCurrent, 4000, "_v2")                                                                  \
     X(CtxSynchronize, 2000, "")                                                                    \
+    X(StreamCreate, 2000, "")                                                                      \
     X(StreamSynchronize, 2000, "")                                                                 \
+    X(StreamWaitEvent, 3020, "")                                                                   \
+    X(EventCreate, 2000, "")                                                                       \
+    X(EventDestroy, 4000, "_v2")                                                                   \
+    X(EventRecord, 2000, "")                                                                       \
+    X(EventQuery, 2000, "")                                                                        \
+    X(EventSynchronize, 2000, "")                                                                  \
     X(MemGetInfo, 3020, "_v2")                                                                     \
     X(MemAlloc, 3020, "_v2")                                                                       \
     X(MemFree, 3020, "_v2")                                                                        \
-    X(MemcpyHtoD, 3020, "_v2")                                                                     \
-    X(MemcpyDtoH, 3020, "_v2")                                                                     \
+    X(MemHostAlloc, 2020, "")                                                                      \
+    X(MemFreeHost, 2000, "")                                                                       \
+    X(MemcpyAsync, 4000, "")                                                                       \
     X(ModuleLoadData, 2000, "")                                                                    \
     X(ModuleGetFunction, 2000, "")                                                                 \
     X(LaunchKernel, 4000, "")

@@ -26,3 +26,31 @@ KERNEL tn_fill(void *data, unsigned long long count, unsigned int width, unsigne
         }
     }
 }
+
+/* Zeros what lies above the diagonal, or below it, in `count` square matrices in C order. An item
+ * is `words` 32-bit words. */
+KERNEL tn_clear_triangle(unsigned int *data, unsigned long long count, unsigned long long side,
+                         unsigned int words, unsigned int above)
+{
+    unsigned long long stride = (unsigned long long)gridDim.x * blockDim.x;
+    unsigned long long i = (unsigned long long)blockIdx.x * blockDim.x + threadIdx.x;
+    for (; i < count * side * side * words; i += stride) {
+        unsigned long long row = i / words / side % side, column = i / words % side;
+        if (above ? column > row : column < row) {
+            data[i] = 0;
+        }
+    }
+}
+
+/* If any of `count` bytes is not `expected`, stores the offset of one such in `*found`. */
+KERNEL tn_check_bytes(const unsigned char *data, unsigned long long count, unsigned int expected,
+                      unsigned long long *found)
+{
+    unsigned long long stride = (unsigned long long)gridDim.x * blockDim.x;
+    unsigned long long i = (unsigned long long)blockIdx.x * blockDim.x + threadIdx.x;
+    for (; i < count; i += stride) {
+        if (data[i] != expected) {
+            *found = i;
+        }
+    }
+}

@@ -40,8 +40,10 @@ def compile_kernels(nvrtc: Library, source: bytes, target: str, output: str) -> 
     """Return the "CUBIN" or the "PTX" for a target such as sm_90 or compute_90."""
     program = c_void_p()
     nvrtc.call("CreateProgram", byref(program), source, PROGRAM, 0, None, None)
+    # To find its cache, NVRTC would start whatever driver is on the path.
+    options = (c_char_p * 2)(f"-arch={target}".encode(), b"--no-cache")
     try:
-        nvrtc.call("CompileProgram", program, 1, (c_char_p * 1)(f"-arch={target}".encode()))
+        nvrtc.call("CompileProgram", program, len(options), options)
     except RuntimeError as error:
         log = nvrtc.fetch("GetProgramLogSize", "GetProgramLog", program).rstrip(b"\0").decode()
         sys.exit(f"error: cannot compile the kernels for {target}: {log or error}")

@@ -1,24 +1,9 @@
-/* A plugin's _native module: the Python face of the driver. The `Driver` protocol in
- * src/tenure/_backends/plugin.py documents each name. */
-#include <Python.h>
+/* A plugin's _native module: starting the driver, and opening devices. */
+#include "binding.h"
 
-#include "device.h"
+static PyObject *driver_error, *library_error;
 
-#include <stdbool.h>
-
-static PyObject *driver_error;
-static bool loaded;
-
-/* Driver calls can block for as long as the device is busy. */
-#define WITHOUT_GIL(result, call)                                                                  \
-    do {                                                                                           \
-        PyThreadState *thread = PyEval_SaveThread();                                               \
-        (result) = (call);                                                                         \
-        PyEval_RestoreThread(thread);                                                              \
-    } while (0)
-
-/* Raises DriverError(code) for a failed call, and otherwise returns None. */
-static PyObject *outcome(CUresult result)
+PyObject *tn_outcome(CUresult result)
 {
     if (result == CUDA_SUCCESS) {
         Py_RETURN_NONE;
@@ -31,42 +16,56 @@ static PyObject *outcome(CUresult result)
     return NULL;
 }
 
-static bool require_driver(void)
+PyObject *tn_library_outcome(CUresult result, const char *library, unsigned status)
 {
-    if (!loaded) {
-        PyErr_SetString(PyExc_RuntimeError, "the driver is not loaded");
+    if (result || !status) {
+        return tn_outcome(result);
     }
-    return loaded;
+    bool blas = strcmp(library, "cuBLAS") == 0, solver = strcmp(library, "cuSOLVER") == 0;
+    bool no_memory = (blas && status == TN_CUBLAS_STATUS_ALLOC_FAILED) ||
+                     (solver && status == TN_CUSOLVER_STATUS_ALLOC_FAILED);
+    const char *text = blas     ? tn_nv.cublasGetStatusName(status)
+                       : solver ? "see cusolverStatus_t"
+                                : tn_nv.ncclGetErrorString(status);
+    PyObject *message = PyUnicode_FromFormat("%s gave status %u (%s)", library, status, text);
+    PyObject *arguments = Py_BuildValue("NO", message, no_memory ? Py_True : Py_False);
+    if (arguments) {
+        PyErr_SetObject(library_error, arguments);
+        Py_DECREF(arguments);
+    }
+    return NULL;
 }
 
-/* An "O&" converter. A device is the capsule of its source. */
-static int parse_device(PyObject *capsule, void *device)
+int tn_as_device(PyObject *capsule, void *device)
 {
     return (*(tn_device **)device = PyCapsule_GetPointer(capsule, TN_SOURCE_CAPSULE)) != NULL;
 }
 
+int tn_as_pointer(PyObject *number, void *pointer)
+{
+    void *value = PyLong_AsVoidPtr(number);
+    memcpy(pointer, &value, sizeof value); /* it may be any kind of pointer, or a CUdeviceptr */
+    return value || !PyErr_Occurred();
+}
+
 static PyObject *load(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    const char *problem = loaded ? NULL : tn_driver_load();
+    const char *problem = tn_driver_load();
     if (problem) {
         return PyErr_Format(PyExc_OSError, "%s", problem);
     }
-    loaded = true;
     int version;
     CUresult result = tn_cu.DriverGetVersion(&version);
-    return result ? outcome(result) : PyLong_FromLong(version);
+    return result ? tn_outcome(result) : PyLong_FromLong(version);
 }
 
 static PyObject *start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    if (!require_driver()) {
-        return NULL;
-    }
     int count;
     CUresult result;
     WITHOUT_GIL(result, tn_cu.Init(0));
     if (result || (result = tn_cu.DeviceGetCount(&count))) {
-        return outcome(result);
+        return tn_outcome(result);
     }
     return PyLong_FromLong(count);
 }
@@ -74,7 +73,7 @@ static PyObject *start(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 static PyObject *explain(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int code;
-    if (!PyArg_ParseTuple(args, "i", &code) || !require_driver()) {
+    if (!PyArg_ParseTuple(args, "i", &code)) {
         return NULL;
     }
     const char *name, *text;
@@ -87,7 +86,7 @@ static PyObject *explain(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int ordinal, major, minor;
-    if (!PyArg_ParseTuple(args, "i", &ordinal) || !require_driver()) {
+    if (!PyArg_ParseTuple(args, "i", &ordinal)) {
         return NULL;
     }
     CUdevice device;
@@ -101,7 +100,7 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args)
         (result = tn_cu.DeviceGetAttribute(&major, major_key, device)) ||
         (result = tn_cu.DeviceGetAttribute(&minor, minor_key, device)) ||
         (result = tn_cu.DeviceTotalMem(&total, device))) {
-        return outcome(result);
+        return tn_outcome(result);
     }
     return Py_BuildValue("sik", name, major * 10 + minor, total);
 }
@@ -109,85 +108,38 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *args)
 static PyObject *open_device(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int ordinal;
-    if (!PyArg_ParseTuple(args, "i", &ordinal) || !require_driver()) {
+    if (!PyArg_ParseTuple(args, "i", &ordinal)) {
         return NULL;
     }
-    tn_device *device = malloc(sizeof *device); /* a source lives as long as the process */
+    tn_device *device = malloc(sizeof *device);
     if (!device) {
         return PyErr_NoMemory();
     }
     CUresult result;
     WITHOUT_GIL(result, tn_device_open(device, ordinal));
-    PyObject *capsule = result ? outcome(result) : PyCapsule_New(device, TN_SOURCE_CAPSULE, NULL);
-    if (!capsule) {
+    if (result) {
         free(device);
+        return tn_outcome(result);
     }
-    return capsule;
+    return PyCapsule_New(device, TN_SOURCE_CAPSULE, NULL);
 }
 
-static PyObject *copy(PyObject *args, bool to_gpu)
+static PyObject *pinned_source(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    tn_device *device;
-    CUdeviceptr address;
-    Py_buffer host;
-    if (!PyArg_ParseTuple(args, to_gpu ? "O&Ky*" : "O&Kw*", parse_device, &device, &address,
-                          &host)) {
-        return NULL;
-    }
-    size_t size = (size_t)host.len;
-    CUresult result;
-    WITHOUT_GIL(result, to_gpu ? tn_device_upload(device, address, host.buf, size)
-                               : tn_device_download(device, host.buf, address, size));
-    PyBuffer_Release(&host);
-    return outcome(result);
-}
-
-static PyObject *upload(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    return copy(args, true);
-}
-
-static PyObject *download(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    return copy(args, false);
-}
-
-static PyObject *fill(PyObject *Py_UNUSED(module), PyObject *args)
-{
-    tn_device *device;
-    CUdeviceptr address;
-    size_t count;
-    Py_buffer item;
-    if (!PyArg_ParseTuple(args, "O&Kky*", parse_device, &device, &address, &count, &item)) {
-        return NULL;
-    }
-    CUresult result;
-    WITHOUT_GIL(result, tn_device_fill(device, address, count, item.buf, (size_t)item.len));
-    PyBuffer_Release(&item);
-    return outcome(result);
-}
-
-static PyObject *synchronize(PyObject *Py_UNUSED(module), PyObject *capsule)
-{
-    tn_device *device;
-    if (!parse_device(capsule, &device)) {
-        return NULL;
-    }
-    CUresult result;
-    WITHOUT_GIL(result, tn_device_synchronize(device));
-    return outcome(result);
+    return PyCapsule_New(&tn_pinned_source, TN_SOURCE_CAPSULE, NULL);
 }
 
 static PyObject *memory(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     tn_device *device;
-    if (!parse_device(capsule, &device)) {
+    if (!tn_as_device(capsule, &device)) {
         return NULL;
     }
-    size_t available, total;
+    size_t available = 0, total = 0;
     CUresult result;
-    WITHOUT_GIL(result, tn_device_memory(device, &available, &total));
-    return result ? outcome(result) : Py_BuildValue("kk", available, total);
+    ON_DEVICE(result, device, tn_cu.MemGetInfo(&available, &total));
+    return result ? tn_outcome(result)
+                  : Py_BuildValue("kkk", available, total, (size_t)device->held);
 }
 
 static PyMethodDef functions[] = {
@@ -196,10 +148,7 @@ static PyMethodDef functions[] = {
     {"explain", explain, METH_VARARGS, NULL},
     {"describe", describe, METH_VARARGS, NULL},
     {"open_device", open_device, METH_VARARGS, NULL},
-    {"upload", upload, METH_VARARGS, NULL},
-    {"download", download, METH_VARARGS, NULL},
-    {"fill", fill, METH_VARARGS, NULL},
-    {"synchronize", synchronize, METH_O, NULL},
+    {"pinned_source", pinned_source, METH_NOARGS, NULL},
     {"memory", memory, METH_O, NULL},
     {0},
 };
@@ -211,15 +160,28 @@ static PyModuleDef definition = {
     .m_methods = functions,
 };
 
-PyMODINIT_FUNC PyInit__native(void)
+static bool fill_module(PyObject *module)
 {
     extern const char tn_fatbin_architectures[];
+    PyMethodDef *more[] = {tn_work_functions, tn_library_functions, tn_algebra_functions,
+                           tn_collective_functions, tn_dlpack_functions};
+    for (size_t each = 0; each < sizeof more / sizeof *more; each++) {
+        if (PyModule_AddFunctions(module, more[each]) != 0) {
+            return false;
+        }
+    }
+    return (driver_error = PyErr_NewException(TN_PACKAGE "._native.DriverError", NULL, NULL)) &&
+           (library_error = PyErr_NewException(TN_PACKAGE "._native.LibraryError", NULL, NULL)) &&
+           PyModule_AddObjectRef(module, "DriverError", driver_error) == 0 &&
+           PyModule_AddObjectRef(module, "LibraryError", library_error) == 0 &&
+           PyModule_AddIntMacro(module, CUDA_VERSION) == 0 &&
+           PyModule_AddStringConstant(module, "ARCHITECTURES", tn_fatbin_architectures) == 0;
+}
+
+PyMODINIT_FUNC PyInit__native(void)
+{
     PyObject *module = PyModule_Create(&definition);
-    if (module &&
-        (!(driver_error = PyErr_NewException(TN_PACKAGE "._native.DriverError", NULL, NULL)) ||
-         PyModule_AddObjectRef(module, "DriverError", driver_error) < 0 ||
-         PyModule_AddIntMacro(module, CUDA_VERSION) < 0 ||
-         PyModule_AddStringConstant(module, "ARCHITECTURES", tn_fatbin_architectures) < 0)) {
+    if (module && !fill_module(module)) {
         Py_CLEAR(module);
     }
     return module;

@@ -1,0 +1,44 @@
+/* What the files of a plugin's _native module share. src/tenure/_backends/driver.py documents each
+ * of its names. */
+#ifndef TN_BINDING_H
+#define TN_BINDING_H
+
+#include <Python.h>
+
+#include "device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Any call can block for as long as the device is busy. */
+#define WITHOUT_GIL(result, call)                                                                  \
+    do {                                                                                           \
+        PyThreadState *thread = PyEval_SaveThread();                                               \
+        (result) = (call);                                                                         \
+        PyEval_RestoreThread(thread);                                                              \
+    } while (0)
+
+#define ON_DEVICE(result, device, call)                                                            \
+    WITHOUT_GIL(result, ((result) = tn_enter(device)) ? (result) : tn_leave(call))
+
+/* For a library's call, whose status is not a CUresult. */
+#define LIBRARY_ON_DEVICE(result, status, device, call)                                            \
+    ON_DEVICE(result, device, ((status) = (call), CUDA_SUCCESS))
+
+/* None, or NULL with DriverError(result) raised. */
+PyObject *tn_outcome(CUresult result);
+
+/* The same, or LibraryError for a status that is not zero. */
+PyObject *tn_library_outcome(CUresult result, const char *library, unsigned status);
+
+/* "O&" converters. A device is the capsule of its source; a pointer is an int. */
+int tn_as_device(PyObject *capsule, void *device);
+int tn_as_pointer(PyObject *number, void *pointer);
+
+/* Most functions take these two first. */
+#define DEVICE_AND_STREAM tn_as_device, &device, tn_as_pointer, &stream
+
+extern PyMethodDef tn_work_functions[], tn_library_functions[], tn_algebra_functions[],
+    tn_collective_functions[], tn_dlpack_functions[];
+
+#endif
