@@ -55,12 +55,13 @@ def test_file_memory_is_counted_apart_and_goes_with_its_last_array(in_a_file, tm
     assert (ledger("file"), open_files(tmp_path)) == ((live, blocks), [])
 
 
-def test_small_survivor_does_not_hold_the_disk(in_a_file, tmp_path):
+@pytest.mark.parametrize("size", [0, 64 * MiB])
+def test_small_survivor_does_not_hold_the_disk(size, in_a_file, tmp_path):
     with in_a_file(tmp_path):
-        large, small = np.empty(64 * MiB, "u1"), np.arange(10)
+        large, small = np.empty(size, "u1"), np.arange(10)
     del large
     tn.trim()
-    assert disk_use(tmp_path) < 3 * MiB
+    assert disk_use(tmp_path) < 64 * 1024
     assert small.sum() == 45
 
 
@@ -169,6 +170,13 @@ def test_disk_that_is_too_small_is_an_oserror_and_loses_nothing(make, in_a_file,
     assert isinstance(caught.value, tn.OutOfMemory)
     assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, str(tmp_path))
     assert (ledger("file"), held.sum()) == (before, 499_500)
+
+
+@pytest.mark.parametrize("size", ["100TiB", "1PiB"])
+def test_size_beyond_the_address_space_is_the_same_error(size, tmp_path):
+    with pytest.raises(OSError, match="No space left") as caught:
+        tn.Workspace(size, dir=tmp_path)
+    assert caught.value.filename == str(tmp_path)
 
 
 def test_reservation_that_the_kernel_refuses_leaves_the_workspace_working(tmp_path):

@@ -1,10 +1,13 @@
 """Memory that is freed goes back to the system."""
 
+from pathlib import Path
+
 import numpy as np
+import psutil
 import pytest
 
 import tenure as tn
-from support.library import MiB, resident, run_python
+from support.library import MiB, address, resident, run_python
 
 
 @pytest.mark.unguarded
@@ -54,3 +57,40 @@ def test_cache_is_given_up_when_the_system_refuses():
             print(error)
     """)
     assert "200 MiB on cpu: the system refused" in output
+
+
+@pytest.mark.unguarded
+@pytest.mark.parametrize("side", [200, 363, 513, 725])
+def test_arrays_cost_the_system_little_more_than_their_size(side):
+    tn.trim()
+    start = psutil.Process().memory_info().data
+    arrays = [tn.empty((side, side)) for _ in range(100)]
+    assert psutil.Process().memory_info().data - start < 1.15 * 100 * arrays[0].nbytes
+
+
+def test_many_large_arrays_do_not_use_up_the_mappings():
+    maps = Path("/proc/self/maps")
+    before = len(maps.read_text().splitlines())
+    arrays = [tn.empty(size, "u1") for size in (1_100_000, 2 * MiB) for _ in range(200)]
+    assert len(maps.read_text().splitlines()) - before < len(arrays) // 4
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_first_zeros_of_a_workspace_are_not_written(in_file, tmp_path):
+    start = resident()
+    with tn.Workspace(dir=tmp_path if in_file else None):
+        zeros = np.zeros(200 * MiB, "u1")
+    assert resident() - start < zeros.size // 10
+
+
+@pytest.mark.unguarded
+@pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
+def test_array_that_grows_by_steps_seldom_moves(block):
+    tn.trim()
+    with block():
+        array, copied = np.zeros(1, "u1"), 0
+        for size in range(32 * 1024, 32 * MiB, 32 * 1024):
+            before = address(array)
+            array.resize(size, refcheck=False)
+            copied += size * (address(array) != before)
+    assert copied < 4 * array.size

@@ -158,20 +158,21 @@ def test_budget_refuses_exactly_what_does_not_fit(seed, place):
     assert budget.peak == peak
 
 
+@pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
 @pytest.mark.parametrize("seed", range(3))
-def test_resized_arrays_keep_their_contents(seed):
+def test_resized_arrays_keep_their_contents(seed, block):
     rng = random.Random(seed)
     pattern = np.random.default_rng(seed).integers(1, 256, 8 * MiB, np.uint8)
     gc.collect()
     before = tn.stats().live
-    with tn.scope():
+    with block():
         arrays = [pattern[:1].copy() for _ in range(8)]
-    for _ in range(1000):
-        array = rng.choice(arrays)
-        size = rng.choice([random_size(rng), max(1, array.size + rng.randrange(-70, 70))])
-        kept = min(size, array.size)
-        array.resize(size, refcheck=False)
-        assert np.array_equal(array[:kept], pattern[:kept])
-        array[:] = pattern[:size]
-        assert tn.stats().live - before == sum(each.nbytes for each in arrays)
-    assert broken_invariant("cpu") is None
+        for _ in range(1000):
+            array = rng.choice(arrays)
+            size = rng.choice([random_size(rng), max(1, array.size + rng.randrange(-70, 7000))])
+            kept = min(size, array.size)
+            array.resize(size, refcheck=False)
+            assert array[:kept].tobytes() == pattern[:kept].tobytes()
+            array[:] = pattern[:size]
+            assert tn.stats().live - before == sum(each.nbytes for each in arrays)
+            assert broken_invariant("cpu") is None

@@ -115,7 +115,7 @@ static tn_pool *nearest_spill(const tn_account *account)
 
 /* What a request has met so far. */
 typedef struct {
-    bool workspace_full, trimmed, system_refused;
+    bool growing, workspace_full, trimmed, system_refused;
 } history;
 
 /* The pool that should serve a request now, or NULL with the reason. */
@@ -143,7 +143,7 @@ static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met
         return false;
     }
     if (code == TN_NO_ROOM && !pool->is_workspace) {
-        code = tn_pool_supply(pool, ask->size);
+        code = tn_pool_supply(pool, ask->size, met->growing);
     } else if (code == TN_NO_ROOM && tn_workspace_admits(pool, ask->size)) {
         code = tn_workspace_supply(pool, ask->size);
     }
@@ -172,7 +172,7 @@ static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met
 static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot *spot,
                          size_t *dirty, tn_refusal *why)
 {
-    for (history met = {0};;) {
+    for (history met = {.growing = replaces && ask->size > replaces->entry->size};;) {
         tn_account *account = tn_ledger_in_force(ask->account);
         tn_pool *pool = choose(account, ask->size, replaces ? replaces->entry : NULL, met, why);
         if (!pool) {
@@ -241,17 +241,46 @@ uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
     return spot.address;
 }
 
-/* Guard mode always moves, to catch whoever keeps the old address. */
-static bool resize_in_place(const tn_request *ask, const tn_spot *old)
+/* Unlocks. A workspace's last block grows with its region. */
+static bool lengthen(const tn_spot *old, size_t size)
 {
-    const tn_block *block = old->block;
-    size_t room = block->slab ? block->slab->width : block->size;
-    tn_account *account = payer(tn_ledger_in_force(ask->account), block->pool);
-    if (block->pool->place->gap || ask->size > room || ask->size < room / 2 ||
-        tn_ledger_exceeded(account, ask->size, old->entry)) {
+    tn_block *block = old->block;
+    tn_pool *pool = block->pool;
+    size_t padded = tn_pool_padded(pool, size);
+    if (block->slab || pool->closed) {
         return false;
     }
-    restate(old, account, ask->size);
+    if (tn_heap_lengthen(block, padded)) {
+        return true;
+    }
+    bool last = block->region == block->region->heap->growing &&
+                (!block->above || block->above->state == TN_TAIL);
+    return last && tn_workspace_supply(pool, padded - block->size) == 0 && !pool->closed &&
+           tn_heap_lengthen(block, padded);
+}
+
+static bool may_restate(const tn_request *ask, const tn_spot *old)
+{
+    tn_account *account = payer(tn_ledger_in_force(ask->account), old->block->pool);
+    return ask->size <= TN_MAX_SIZE && !tn_ledger_exceeded(account, ask->size, old->entry);
+}
+
+/* An array that has become much smaller would rather move, than pin a large region. Guard mode
+ * always moves, to catch whoever keeps the old address. Unlocks. */
+static bool resize_in_place(const tn_request *ask, const tn_spot *old, bool last_resort)
+{
+    tn_block *block = old->block;
+    tn_pool *pool = block->pool;
+    size_t room = block->slab ? block->slab->width : block->size;
+    bool would_move = ask->size < room / 2 && !pool->is_workspace && !last_resort;
+    if (pool->place->gap || would_move || !may_restate(ask, old) ||
+        (ask->size > room && !(lengthen(old, ask->size) && may_restate(ask, old)))) {
+        return false;
+    }
+    if (pool->is_workspace && !pool->source->shared) { /* a forked child may be reading a file */
+        tn_heap_shorten(block, tn_pool_padded(pool, ask->size));
+    }
+    restate(old, payer(tn_ledger_in_force(ask->account), pool), ask->size);
     return true;
 }
 
@@ -261,16 +290,17 @@ uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *wh
     tn_settle();
     tn_recent_forget(&recent, address);
     tn_spot old = find(ask->account->place, address), new;
-    if (resize_in_place(ask, &old)) {
+    if (resize_in_place(ask, &old, false)) {
         tn_unlock();
         return address;
     }
     size_t size = old.entry->size, dirty;
     tn_request moved = {.account = ask->account, .size = ask->size, .site = old.entry->site};
     bool served = serve(&moved, &old, &new, &dirty, why);
+    bool stayed = !served && resize_in_place(ask, &old, true);
     tn_unlock();
     if (!served) {
-        return 0;
+        return stayed ? address : 0;
     }
     memcpy((void *)new.address, (void *)address, size < ask->size ? size : ask->size);
     tn_free(ask->account->place, address);

@@ -4,9 +4,13 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+/* A signal makes tmpfs undo a whole call, so a long one might never end. */
+#define RESERVE_STEP ((size_t)8 << 20)
 
 static int open_scratch(const char *folder, char name[PATH_MAX])
 {
@@ -36,11 +40,32 @@ int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
     } else {
         file->descriptor = open_scratch(folder, file->name);
     }
-    return file->descriptor < 0 ? errno : 0;
+    struct stat status = {0};
+    int code = file->descriptor < 0 ? errno : 0;
+    if (!code) {
+        (void)fstat(file->descriptor, &status);
+    }
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    return code;
 }
 
-/* Asking for more than there is would fill the disk, for every program, before it failed. */
-static bool cannot_fit(const tn_disk_file *file, size_t size)
+bool tn_disk_is_open(const tn_disk_file *file)
+{
+    struct stat status;
+    return fstat(file->descriptor, &status) == 0 && status.st_dev == file->device &&
+           status.st_ino == file->inode;
+}
+
+void tn_disk_close(tn_disk_file *file)
+{
+    if (tn_disk_is_open(file)) {
+        (void)close(file->descriptor);
+    }
+    file->descriptor = -1;
+}
+
+bool tn_disk_cannot_fit(const tn_disk_file *file, size_t size)
 {
     struct statvfs disk;
     return fstatvfs(file->descriptor, &disk) == 0 && disk.f_blocks && disk.f_frsize &&
@@ -49,13 +74,16 @@ static bool cannot_fit(const tn_disk_file *file, size_t size)
 
 int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size)
 {
-    if (cannot_fit(file, size)) {
+    /* Asking for more than there is would fill the disk, for every program, before it failed. */
+    if (tn_disk_cannot_fit(file, size)) {
         return ENOSPC;
     }
-    int code;
-    do {
-        code = posix_fallocate(file->descriptor, (off_t)offset, (off_t)size);
-    } while (code == EINTR);
+    int code = 0;
+    for (size_t done = 0; done < size && (!code || code == EINTR);) {
+        size_t step = size - done < RESERVE_STEP ? size - done : RESERVE_STEP;
+        code = posix_fallocate(file->descriptor, (off_t)(offset + done), (off_t)step);
+        done += code ? 0 : step;
+    }
     if (code) {
         (void)tn_disk_punch(file, offset, size);
         (void)!ftruncate(file->descriptor, (off_t)file->size); /* only what was never mapped */
@@ -71,14 +99,17 @@ bool tn_disk_punch(const tn_disk_file *file, size_t offset, size_t size)
     return fallocate(file->descriptor, mode, (off_t)offset, (off_t)size) == 0;
 }
 
-int tn_disk_write(const tn_disk_file *file, size_t offset, const char *data, size_t size)
+bool tn_disk_copy(const tn_disk_file *to, const tn_disk_file *from, size_t offset, size_t size)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t count = pwrite(file->descriptor, data + done, size - done, (off_t)(offset + done));
-        if (count < 0 && errno != EINTR) {
-            return errno;
-        }
-        done += count > 0 ? (size_t)count : 0;
+    off_t at = (off_t)offset, end = (off_t)(offset + size);
+    if (lseek(to->descriptor, at, SEEK_SET) != at) {
+        return false;
     }
-    return 0;
+    while (at < end) {
+        ssize_t count = sendfile(to->descriptor, from->descriptor, &at, (size_t)(end - at));
+        if (count == 0 || (count < 0 && errno != EINTR)) {
+            return false;
+        }
+    }
+    return true;
 }

@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 typedef struct mapping {
     uintptr_t base;
@@ -91,6 +90,9 @@ static int back_with_file(file *owner, uintptr_t base, size_t size, size_t offse
 /* Uses the first gap in the file, so that a long loop does not make it ever longer. */
 static int add_mapping(file *owner, size_t size, bool to_grow, uintptr_t *base)
 {
+    if (tn_disk_cannot_fit(&owner->disk, size)) {
+        return ENOSPC; /* first, since it may not fit among the addresses either */
+    }
     size_t offset = 0;
     mapping **link = &owner->mappings;
     for (; *link && (*link)->offset - offset < size; link = &(*link)->next) {
@@ -185,9 +187,7 @@ static void file_destroy(tn_source *source)
             while (each->mappings) {
                 remove_mapping(&each->mappings);
             }
-            if (each->disk.descriptor >= 0) {
-                (void)close(each->disk.descriptor);
-            }
+            tn_disk_close(&each->disk);
             LIST_REMOVE(&files, each);
             free(each);
         }
@@ -205,6 +205,7 @@ int tn_file_source(const char *folder, const char *path, tn_source **source)
     strcpy(self->folder, folder);
     self->source = (tn_source){
         .alignment = tn_host_source.alignment,
+        .granule = TN_PAGE,
         .cache_limit = tn_host_source.cache_limit,
         .on_host = true,
         .shared = true,
@@ -270,8 +271,8 @@ static bool copy_to_scratch(const file *owner, tn_disk_file *copy)
     }
     for (const mapping *each = owner->mappings; each; each = each->next) {
         if (tn_disk_reserve(copy, each->offset, each->size) ||
-            tn_disk_write(copy, each->offset, (const char *)each->base, each->size)) {
-            (void)close(copy->descriptor);
+            !tn_disk_copy(copy, &owner->disk, each->offset, each->size)) {
+            tn_disk_close(copy);
             return false;
         }
     }
@@ -282,9 +283,10 @@ static bool copy_to_scratch(const file *owner, tn_disk_file *copy)
 static void stop_sharing(file *owner)
 {
     static tn_disk_file copy; /* not on the stack: the forking thread's may be small */
+    owner->disk.descriptor = tn_disk_is_open(&owner->disk) ? owner->disk.descriptor : -1;
     bool copied = owner->mappings && !fits_in_memory(owner) && copy_to_scratch(owner, &copy);
     if (copied) {
-        (void)close(owner->disk.descriptor);
+        tn_disk_close(&owner->disk);
         owner->disk = copy;
     }
     int flags = copied ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE;
@@ -294,8 +296,7 @@ static void stop_sharing(file *owner)
         }
     }
     if (!copied) {
-        (void)close(owner->disk.descriptor);
-        owner->disk.descriptor = -1;
+        tn_disk_close(&owner->disk);
     }
 }
 

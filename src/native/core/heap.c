@@ -61,12 +61,12 @@ static unsigned next_occupied(const tn_bins *bins, unsigned bin)
 }
 
 /* The request's own bin comes first, or a loop would never get back what it just freed. */
-static tn_block *find_fit(const tn_bins *bins, size_t size, size_t largest_region)
+static tn_block *find_fit(const tn_bins *bins, size_t size, size_t largest_region, size_t probes)
 {
     unsigned bin = bins->count ? next_occupied(bins, bin_of(size)) : TN_BINS;
     for (; bin < TN_BINS && bin <= bin_of(largest_region); bin = next_occupied(bins, bin + 1)) {
         tn_block *block = bins->heads[bin];
-        for (int probe = 0; block && probe < FIT_PROBES; probe++, block = block->next) {
+        for (size_t probe = 0; block && probe < probes; probe++, block = block->next) {
             if (block->size >= size && block->region->size <= largest_region) {
                 return block;
             }
@@ -113,8 +113,8 @@ static tn_block *take_spare(tn_heap *heap)
     return spare;
 }
 
-/* Describes the `size` bytes above `block` with `new`, as free. */
-static void insert_above(tn_heap *heap, tn_block *block, tn_block *new, size_t size, tn_state state)
+/* Describes the `size` bytes above `block` with `new`, which is in no bin. */
+static tn_block *link_above(tn_block *block, tn_block *new, size_t size, tn_state state)
 {
     new->address = block->address + block->size;
     new->size = size;
@@ -124,7 +124,7 @@ static void insert_above(tn_heap *heap, tn_block *block, tn_block *new, size_t s
     new->above = block->above;
     *(new->above ? &new->above->below : &new->region->last) = new;
     block->above = new;
-    bin_insert(heap, new);
+    return new;
 }
 
 /* Neither block is in a bin. */
@@ -167,7 +167,7 @@ static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
     tn_block *rest = left ? take_spare(heap) : NULL;
     if (rest) {
         block->size = size;
-        insert_above(heap, block, rest, left, block->state);
+        bin_insert(heap, link_above(block, rest, left, block->state));
     }
     if (block->region->taken++ == 0) {
         LIST_REMOVE(&heap->idle, block->region);
@@ -177,22 +177,67 @@ static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
     return block;
 }
 
+static void touch(const tn_block *block)
+{
+    uintptr_t end = block->address + block->size;
+    block->region->untouched = end > block->region->untouched ? end : block->region->untouched;
+}
+
 tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region, size_t *dirty)
 {
-    tn_block *block = find_fit(&heap->free[TN_CACHED], size, largest_region);
-    block = block ? block : find_fit(&heap->free[TN_CLEAN], size, largest_region);
-    block = block ? block : find_tail(heap);
-    if (!block || block->size < size) {
+    const tn_bins *cached = &heap->free[TN_CACHED];
+    tn_block *block = find_fit(cached, size, largest_region, FIT_PROBES);
+    block = block ? block : find_fit(&heap->free[TN_CLEAN], size, largest_region, FIT_PROBES);
+    block = block || tn_heap_tail(heap) < size ? block : find_tail(heap);
+    /* A heap with a tail may not be allowed to grow, so it must not miss a gap. */
+    block = block || !heap->growing ? block : find_fit(cached, size, largest_region, SIZE_MAX);
+    if (!block) {
         return NULL;
     }
     bool clean = block->state == TN_CLEAN;
     bin_remove(heap, block);
     carve(heap, block, size);
 
-    uintptr_t end = block->address + block->size, untouched = block->region->untouched;
-    *dirty = clean ? 0 : (end < untouched ? end : untouched) - block->address;
-    block->region->untouched = end > untouched ? end : untouched;
+    uintptr_t untouched = block->region->untouched;
+    size_t touched = clean || untouched < block->address ? 0 : untouched - block->address;
+    *dirty = touched < block->size ? touched : block->size;
+    touch(block);
     return block;
+}
+
+bool tn_heap_lengthen(tn_block *block, size_t size)
+{
+    tn_heap *heap = block->region->heap;
+    size_t room = block->size;
+    for (tn_block *each = block->above; room < size; each = each->above) {
+        if (!each || each->state == TN_TAKEN) {
+            return false;
+        }
+        room += each->size;
+    }
+    while (block->size < size) {
+        tn_block *above = block->above;
+        size_t more = size - block->size;
+        bin_remove(heap, above);
+        carve(heap, above, more < above->size ? more : above->size);
+        block->region->taken--;
+        absorb_above(heap, block);
+    }
+    touch(block);
+    return true;
+}
+
+void tn_heap_shorten(tn_block *block, size_t size)
+{
+    tn_heap *heap = block->region->heap;
+    size_t left = block->size - size;
+    tn_block *rest = left ? take_spare(heap) : NULL;
+    if (rest) {
+        block->size = size;
+        link_above(block, rest, left, TN_TAKEN);
+        block->region->taken++;
+        tn_heap_give(rest, TN_CACHED);
+    }
 }
 
 void tn_heap_give(tn_block *block, tn_state state)
@@ -252,7 +297,7 @@ void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare)
         heap->cached += more;
         keep_spare(heap, spare);
     } else {
-        insert_above(heap, heap->growing->last, spare, more, TN_TAIL);
+        bin_insert(heap, link_above(heap->growing->last, spare, more, TN_TAIL));
     }
     heap->growing->size += more;
     heap->size += more;

@@ -71,6 +71,10 @@ typedef struct tn_heap {
 TN_MUST_CHECK tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region,
                                      size_t *dirty);
 
+/* Resize a taken block where it is. It may stay larger than asked. False if it cannot grow. */
+TN_MUST_CHECK bool tn_heap_lengthen(tn_block *block, size_t size);
+void tn_heap_shorten(tn_block *block, size_t size);
+
 /* Frees a taken block as cached or clean. It may then be merged away. */
 void tn_heap_give(tn_block *block, tn_state state);
 

@@ -19,15 +19,26 @@ static void *map_nothing(uintptr_t hint, size_t size)
 int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base)
 {
     size = tn_round_up(size, TN_PAGE);
+    if (!to_grow) { /* Neighbours merge into one mapping, of which a process may have 65,530. */
+        void *pages = map_nothing(0, size);
+        if (pages == MAP_FAILED) {
+            return errno;
+        }
+        *base = (uintptr_t)pages;
+        if (size % TN_HUGE_PAGE || *base % TN_HUGE_PAGE == 0) {
+            return 0;
+        }
+        (void)munmap(pages, size);
+    }
     for (size_t room = to_grow ? ROOM_TO_GROW : 0;; room /= 16) {
         size_t span = size + tn_round_up(room, TN_PAGE) + TN_HUGE_PAGE;
         uintptr_t start = (uintptr_t)map_nothing(0, span);
         if ((void *)start != MAP_FAILED) {
-            *base = tn_round_up(start, TN_HUGE_PAGE);
-            if (*base > start) {
-                (void)munmap((void *)start, *base - start);
+            *base = (start + TN_HUGE_PAGE) & ~(TN_HUGE_PAGE - 1);
+            (void)munmap((void *)start, *base - start);
+            if (*base + size < start + span) {
+                (void)munmap((void *)(*base + size), start + span - (*base + size));
             }
-            (void)munmap((void *)(*base + size), start + span - (*base + size));
             return 0;
         }
         if (room < TN_HUGE_PAGE) {
@@ -120,6 +131,7 @@ static void host_purge(tn_source *source, uintptr_t address, size_t size)
 
 tn_source tn_host_source = {
     .alignment = 64,
+    .granule = TN_PAGE,
     .cache_limit = (size_t)256 << 20,
     .on_host = true,
     .acquire = host_acquire,

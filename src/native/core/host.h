@@ -4,10 +4,10 @@
 
 #include "source.h"
 
-/* Its regions start on a huge page, and its error codes are errno values. */
+/* Its error codes are errno values. */
 extern tn_source tn_host_source;
 
-/* Holds `size` bytes of address space from the start of a huge page, for the caller to map over.
+/* Holds `size` bytes of address space, for the caller to map over. Whole huge pages are aligned.
  * With `to_grow`, the addresses after it are the last that the kernel will give to others. */
 TN_MUST_CHECK int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base);
 

@@ -262,6 +262,7 @@ void tn_trim_place(const tn_place *place)
     for (pool->visitors++; pool;) {
         if (pool->place == place && pool->source) {
             tn_pool_reclaim(pool);
+            end_delays(pool, 0);
             /* A workspace keeps its reserve. Another visitor may be making it longer. */
             if (pool->closed ? pool->visitors == 1 : !pool->is_workspace) {
                 shrink(pool, 0);
@@ -289,7 +290,7 @@ int tn_pool_add_region(tn_pool *pool, int heap, size_t size)
     if (code) {
         return code;
     }
-    tn_state state = to_grow ? TN_TAIL : source->on_host ? TN_CLEAN : TN_CACHED;
+    tn_state state = to_grow ? TN_TAIL : source->purge ? TN_CLEAN : TN_CACHED;
     if (!tn_heap_add(&pool->heaps[heap], base, size, state)) {
         release_region(pool, base, size);
         return TN_NO_METADATA;
@@ -303,18 +304,23 @@ static bool in_a_slab(const tn_pool *pool, size_t size)
     return size <= TN_LARGEST_SLOT && pool->has_slabs;
 }
 
+/* A block that shares a region can waste its own size at the end of it. */
 static int heap_for(const tn_pool *pool, size_t padded)
 {
-    return pool->is_workspace || padded > TN_HUGE_PAGE ? TN_LARGE : TN_SMALL;
+    size_t shares_up_to = pool->source->granule == TN_PAGE ? TN_HUGE_PAGE / 8 : TN_HUGE_PAGE;
+    return pool->is_workspace || padded > shares_up_to ? TN_LARGE : TN_SMALL;
 }
 
-int tn_pool_supply(tn_pool *pool, size_t size)
+int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
 {
-    size_t padded = tn_pool_padded(pool, size);
+    size_t padded = tn_pool_padded(pool, size), granule = pool->source->granule;
+    int heap = in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded), code = TN_NO_ROOM;
+    size_t least = heap == TN_LARGE ? tn_round_up(padded, granule) : TN_HUGE_PAGE;
     pool->visitors++;
-    /* A huge page is also what CUDA reserves at a time. */
-    int code = tn_pool_add_region(pool, in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded),
-                                  tn_round_up(padded, TN_HUGE_PAGE));
+    if (to_grow && heap == TN_LARGE) { /* or growing by steps would take quadratic time */
+        code = tn_pool_add_region(pool, heap, tn_round_up(padded + padded / 2, granule));
+    }
+    code = code ? tn_pool_add_region(pool, heap, least) : 0;
     tn_pool_leave(pool);
     return code;
 }

@@ -34,8 +34,8 @@ typedef struct {
 } tn_workspace;
 
 /* A region goes back only when all of it is free, so a small block must never sit in a large one.
- * Blocks up to a huge page share regions of that size; a larger block gets one at most twice its
- * own. A workspace keeps its memory anyway, and has only a large heap. */
+ * Small blocks share regions of one huge page; a large block gets one at most twice its own
+ * size. A workspace keeps its memory anyway, and has only a large heap. */
 enum { TN_LARGE, TN_SMALL, TN_SLABS, TN_HEAPS };
 
 struct tn_pool {
@@ -97,8 +97,9 @@ TN_MUST_CHECK int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t
 /* Frees a spot whose entry has left the ledger. Unlocks. */
 void tn_pool_give(const tn_spot *spot);
 
-/* Gets a region in which `size` bytes fit. Returns 0 or an error code. Unlocks. */
-TN_MUST_CHECK int tn_pool_supply(tn_pool *pool, size_t size);
+/* Gets a region in which `size` bytes fit, with room to spare for an array that is growing. Returns
+ * 0 or an error code. Unlocks. */
+TN_MUST_CHECK int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow);
 
 /* Adds a new region to one of the heaps. Returns as tn_pool_supply. The caller is a visitor. */
 TN_MUST_CHECK int tn_pool_add_region(tn_pool *pool, int heap, size_t size);

@@ -25,6 +25,7 @@ typedef struct tn_source tn_source;
  * Those that return an int give 0, or the source's own error code. */
 struct tn_source {
     size_t alignment;   /* of every allocation: a power of two, 64 or more */
+    size_t granule;     /* the unit in which it really gives memory: a page, or a huge one */
     size_t cache_limit; /* freed bytes that are kept for reuse without being asked to trim */
     bool on_host;       /* the host can write it, and new memory reads as zeros */
     bool shared;        /* a forked child reads the parent's own pages */

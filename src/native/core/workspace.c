@@ -74,6 +74,9 @@ static int make_room_and_gutter(tn_pool *pool, size_t padded)
     if (wanted && !code) {
         tn_heap_fence(heap, gutter, fence);
     }
+    if (pool->workspace.overflow == TN_GROW && heap->size > pool->workspace.size) {
+        pool->workspace.size = heap->size;
+    }
     return code;
 }
 

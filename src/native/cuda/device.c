@@ -65,6 +65,7 @@ CUresult tn_device_open(tn_device *device, int ordinal)
 {
     *device = (tn_device){
         .source = {.alignment = 256,
+                   .granule = TN_HUGE_PAGE,
                    .cache_limit = SIZE_MAX, /* cuMemFree stalls the device: only trim calls it */
                    .acquire = device_acquire,
                    .release = device_release},
