@@ -8,7 +8,7 @@ exactly when its last user is gone.
 import functools
 import operator
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 from numpy import ndarray
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenure import _reminders
 from tenure._blocks import managed, raise_if_refused, top, use_ledger
-from tenure._core import Handle, new_handle, refusal_count, set_numpy_handler
+from tenure._core import Handle, make_method, new_handle, set_method_hooks
 from tenure._device_data import DeviceData
 from tenure._errors import DisposedError, InvalidType, InvalidValue
 from tenure._frames import calling_line
@@ -26,8 +26,8 @@ from tenure._places import CPU, gpu_at
 from tenure._scope import Escape
 
 Data = NDArray[Any] | DeviceData
-
-_NOTHING = object()
+_Call = Callable[..., Any]
+Plan = tuple[_Call, tuple[Any, ...], dict[str, Any], Callable[[Any], Any]]  # see make_method
 
 
 class Array(Handle, Operators):
@@ -121,28 +121,46 @@ class Array(Handle, Operators):
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._host().__dlpack_device__()
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if method == "__call__" and len(inputs) == 2 and not kwargs:  # such as ndarray + Array
-            return self._apply(ufunc, inputs[0], inputs[1])
-        return _forward(getattr(ufunc, method), inputs, kwargs)
+    def _plan_ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Plan:
+        return self._plan(getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(
+    def _plan_function(
         self,
-        function: Callable[..., Any],
+        function: _Call,
         types: Collection[type],
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
-    ) -> Any:
+    ) -> Plan:
         # An Array in another kind of container would come straight back here. NumPy's own
         # implementation reads it through __array__ instead.
         given = (*args, *kwargs.values())
         if unwrap(given) is given:
             function = getattr(function, "_implementation", function)
-        return _forward(function, args, kwargs)
+        function, operands, options, finish = self._plan(function, args, kwargs)
 
-    @managed
-    def __setitem__(self, key: Any, value: Any) -> None:
-        self._host()[unwrap(key)] = unwrap(value)
+        def finish_or_out(result: Any) -> Any:
+            """A result that is one of the later arguments was an `out`, given by position."""
+            later = zip(args[1:], operands[1:], strict=True) if type(result) is ndarray else ()
+            outs = [argument for argument, operand in later if operand is result]
+            return outs[-1] if outs else finish(result)
+
+        return function, operands, options, finish_or_out
+
+    def _plan_assignment(self, key: Any, value: Any) -> Plan:
+        return self._plan(operator.setitem, (self, key, value))
+
+    __array_ufunc__ = make_method(_plan_ufunc, ..., False)
+    __array_function__ = make_method(_plan_function, None, False)
+    __setitem__: Callable[[Any, Any], None] = make_method(_plan_assignment, None, False)
+
+    if not TYPE_CHECKING:  # which would take any name for a member
+
+        def __getattr__(self, name: str) -> NoReturn:
+            lacks = f"an Array has no {name!r}"
+            if not name.startswith("_") and hasattr(ndarray, name):
+                function = f"np.{name}(a), or " if hasattr(np, name) else ""
+                lacks += f": it is only a handle. Use {function}a.numpy().{name}"
+            raise AttributeError(lacks, name=name)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -153,8 +171,10 @@ class Array(Handle, Operators):
         return map(self.__getitem__, range(len(self)))
 
     def __format__(self, specification: str) -> str:
-        text: str = self._apply(format, self, specification) if specification else str(self)
+        text: str = self._format(specification) if specification else str(self)
         return text
+
+    _format = make_method(lambda *operands: operands[0]._plan(format, operands), None, False)
 
     def __deepcopy__(self, memo: object) -> "Array":
         return array(self)
@@ -171,29 +191,22 @@ class Array(Handle, Operators):
             return f"<Array of shape {data.shape} and dtype {data.dtype} on {data.gpu.place}>"
         return f"A{repr(data)[1:]}"
 
-    def _apply(self, function: Callable[..., Any], left: Any, right: Any = _NOTHING) -> Any:
-        # `managed` is written out: on a small array, its call would cost more than the arithmetic.
-        refusals, previous = refusal_count(), use_ledger()
-        try:
-            if right is _NOTHING:
-                result = function(unwrap(left))
-            else:
-                result = function(unwrap(left), unwrap(right))
-        except BaseException as error:
-            raise_if_refused(error, since=refusals)
-            raise
-        finally:
-            if previous is not None:
-                set_numpy_handler(previous)
-        if type(result) is ndarray and not result.dtype.hasobject:
-            return handle(result, 3)  # that frame, this one and the operator's
-        return wrap(result)
+    def _plan(
+        self, function: _Call, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None = None
+    ) -> Plan:
+        if not kwargs:
+            return function, unwrap(args), {}, wrap
+        options = {name: unwrap(value) for name, value in kwargs.items()}
+        return (
+            function,
+            unwrap(args),
+            options,
+            functools.partial(_out_or_wrapped, kwargs.get("out")),
+        )
 
-    @managed
-    def _update(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
+    def _plan_update(self, function: _Call, other: Any) -> Plan:
         host = self._host()
-        result = function(host, unwrap(other))
-        return self if result is host else wrap(result)
+        return function, (host, unwrap(other)), {}, lambda new: self if new is host else wrap(new)
 
     def _live(self) -> Data:
         data = self._data
@@ -227,10 +240,10 @@ class Array(Handle, Operators):
         return [Escape(self._made, lease.line, lease.nbytes) for lease in leases]
 
 
-def handle(data: Data, own_frames: int = 1) -> Array:
+def handle(data: Data) -> Array:
     """A new Array over `data`, in the current scope."""
     block = top.get()
-    new = new_handle(Array, data, block._roll if block else None, own_frames)
+    new = new_handle(Array, data, block._roll if block else None)
     new._leases = None
     new._excuse = None if _reminders.warned is None else _reminders.remind(new)
     return new
@@ -288,18 +301,12 @@ def _on_host(data: Any) -> Any:
     return data.to_host() if isinstance(data, DeviceData) else data
 
 
-@managed
-def _forward(function: Callable[..., Any], args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
-    result = function(*unwrap(args), **{name: unwrap(value) for name, value in kwargs.items()})
-    out = kwargs.get("out")
+def _out_or_wrapped(out: Any, result: Any) -> Any:
     if out is None:
         return wrap(result)
     if not isinstance(out, tuple):
         return out
-    if len(out) == 1:
-        return out[0]
-    return tuple(map(_given_or_wrapped, out, result))
+    return out[0] if len(out) == 1 else tuple(map(_out_or_wrapped, out, result))
 
 
-def _given_or_wrapped(given: Any, result: Any) -> Any:
-    return wrap(result) if given is None else given
+set_method_hooks(use_ledger, raise_if_refused, wrap)

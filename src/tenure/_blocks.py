@@ -1,17 +1,17 @@
 """The stack of open blocks, and NumPy's allocator under it."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import TracebackType
 from typing import ClassVar, ParamSpec, Self, TypeVar
 
 from tenure import _core
 from tenure._backends.gpu import Gpu
 from tenure._errors import InvalidType, TenureError
 from tenure._frames import calling_line, clear_library_frames
-from tenure._refusals import explain, is_refusal, last_refusal
+from tenure._refusals import annotate, explain, last_refusal, refusal_behind, refusal_error
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -36,7 +36,7 @@ outside = _Outside()
 _ROOT_HANDLER = _core.host.numpy_handler()
 
 
-class Block:
+class Block(_core.Exiting):
     """A `with` block, inside which NumPy allocates from Tenure. It is entered once."""
 
     _kind: ClassVar[str]
@@ -75,36 +75,36 @@ class Block:
             self._handler = _ROOT_HANDLER
         self._refusals = _core.refusal_count()
 
-        self._open = True
-        previous = _core.set_numpy_handler(self._handler, _set_top, self)
-        if not below and previous is not outside.installed_handler:
-            self._foreign_handler = previous
-        if self._suspends:
-            _core.set_numpy_handler(self._foreign_handler)
+        try:
+            self._open = True
+            previous = _core.set_numpy_handler(self._handler, _set_top, self)
+            if not below and previous is not outside.installed_handler:
+                self._foreign_handler = previous
+            if self._suspends:
+                _core.set_numpy_handler(self._foreign_handler)
+        except BaseException:  # such as Ctrl-C, after which no one would leave the block
+            self._leave(None)
+            raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        in_order = first_open(top.get()) is self
+    def _leave(self, error: BaseException | None) -> BaseException | None:
+        innermost = top.get()
+        while innermost and innermost is not self and not innermost._open:
+            innermost = innermost._parent
         self._open = False
-        if in_order:  # if not, it stays on the stack, closed, and is passed over
+        if innermost is self:  # if not, it stays on the stack, closed, and is passed over
             self._hand_back()
         if self._roll and (self._revokes or self._suspends):
             self._roll.close()
         if self._account:
             self._account.close()
-        self._end(error)
-        if not in_order:
-            raise TenureError(
+        complaint = self._end(error)
+        if innermost is not self:
+            return TenureError(
                 f"the {self._kind} at {self._line} was left out of order, or in another thread "
                 "or task.\nA block must not span a generator's yield."
             )
-        if error is not None:
-            explain(error, since=self._refusals)
+        return complaint if error is None else explain(error, since=self._refusals)
 
     def _inherit(self, below: "Block") -> None:
         self._foreign_handler = below._foreign_handler
@@ -131,8 +131,9 @@ class Block:
         """Called on entry, before the block is on the stack. The account is closed on exit."""
         return None
 
-    def _end(self, error: BaseException | None) -> None:
-        """Called on exit, once the block is closed."""
+    def _end(self, error: BaseException | None) -> TenureError | None:
+        """Called on exit, perhaps again, once the block is closed. Returns any error to raise."""
+        return None
 
 
 def first_open(block: Block | None) -> Block | None:
@@ -161,11 +162,20 @@ def use_ledger() -> object:
     return _core.set_numpy_handler(block._handler) if block._suspends else None
 
 
-def raise_if_refused(error: BaseException, *, since: int) -> None:
+@contextlib.contextmanager
+def off_the_ledger() -> Iterator[None]:
+    previous = _core.set_numpy_handler(None)
+    try:
+        yield
+    finally:
+        _core.set_numpy_handler(previous)
+
+
+def raise_if_refused(error: BaseException, since: int) -> None:
     """For any error that leaves an operation."""
     clear_library_frames(error)
-    if isinstance(error, MemoryError) and is_refusal(error, since=since):
-        raise last_refusal() from None
+    if refusal := refusal_behind(error, since=since):
+        raise refusal_error(refusal) from None
 
 
 def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -178,7 +188,7 @@ def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
         try:
             return operation(*args, **kwargs)
         except BaseException as error:
-            raise_if_refused(error, since=refusals)
+            raise_if_refused(error, refusals)
             raise
         finally:
             if previous is not None:
@@ -219,8 +229,9 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
         try:
             block._take_over()
             return fn(*args, **kwargs)
-        except MemoryError as error:  # only this thread knows the cause
-            explain(error, since=refusals)
+        except MemoryError as error:  # its future may never be read inside the block
+            if isinstance(annotate(error, since=refusals), OSError):
+                raise last_refusal() from error  # as `explain` has it
             raise
         finally:
             _core.set_numpy_handler(own_handler, _set_top, own_block)

@@ -8,7 +8,7 @@ from tenure._files import PathLike, absolute, file_pool
 from tenure._frames import calling_line
 from tenure._places import gpu_at
 from tenure._refusals import owners
-from tenure._sizes import MAX_SIZE, format_size, parse_size
+from tenure._sizes import MAX_SIZE, Size, format_size, parse_size
 
 
 class Limit:
@@ -59,7 +59,7 @@ class Budget(Block):
         self._limit.close()
 
 
-def budget(limit: int | str, *, device: str = "cpu", spill: PathLike | None = None) -> Budget:
+def budget(limit: Size, *, device: str = "cpu", spill: PathLike | None = None) -> Budget:
     """Return a block with a hard limit on the bytes allocated inside it and not yet freed.
 
     It holds for plain NumPy code too. Budgets nest, and each one around an allocation counts it.

@@ -61,6 +61,20 @@ class Account:
     def pool_at(self, address: int, /) -> int:
         """The id of the pool that has an address, or 0. The host's addresses include the files'."""
 
+class Exiting:
+    """A context manager whose exit a signal cannot skip or cut short."""
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object, /) -> None: ...
+    def _leave(self, error: BaseException | None) -> BaseException | None:
+        """The subclass's. It returns any error to raise, and is called again if it raises."""
+
+@final
+class Method:
+    """A method of a Handle that calls NumPy with no frame of Tenure's in between, so that NumPy's
+    warnings name the user's line."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
 class Handle:
     """The base of what a scope can revoke."""
 
@@ -103,9 +117,22 @@ def open_pool(
 def open_roll(outer: Roll | None, barrier: bool, /) -> Roll:
     """While a barrier is open, a handle that comes to it is on no roll."""
 
-def new_handle(kind: type[_Handle], data: object, roll: Roll | None, own_frames: int, /) -> _Handle:
-    """A handle on the first open roll from `roll` outwards. Its line is the calling one, which is
-    found sooner if told that so many of the innermost frames are Tenure's."""
+def new_handle(kind: type[_Handle], data: object, roll: Roll | None, /) -> _Handle:
+    """A handle, made at the calling line, on the first open roll from `roll` outwards."""
+
+def set_method_hooks(
+    begin: Callable[[], object],
+    failed: Callable[[BaseException, int], None],
+    wrap: Callable[[Any], Any],
+    /,
+) -> None:
+    """What every Method does first, which returns a NumPy allocator to put back or None; what it
+    does on an error, given the earlier `refusal_count`; and what it does with a result."""
+
+def make_method(plan: Callable[..., object], operator: object, reflected: bool, /) -> Method:
+    """`plan` takes the method's arguments, and returns the function to call, its arguments, its
+    keywords, and what to do with its result. It is passed over if the operands are plain: then
+    `operator` is called, or with Ellipsis in its place, the ufunc of an `__array_ufunc__`."""
 
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
@@ -130,8 +157,10 @@ def calling_line() -> str:
     """The line of the user's code that led here, as "file:line"."""
 
 def refusal_count() -> int:
-    """How many allocations have failed in this thread."""
+    """How many allocations have failed, in all threads."""
 
-def last_refusal() -> tuple[int, int, int, int, int, list[tuple[int, str]]]:
-    """This thread's last failed allocation: its size, a tn_cause, the id of the account or pool at
-    fault, the source's error code, the bytes live there, and the lines that held the most."""
+def last_refusal(
+    of_any_thread: bool, /
+) -> tuple[int, int, int, int, int, list[tuple[int, str]], int, str]:
+    """The last failed allocation: its size, a tn_cause, the id of the account or pool at fault, the
+    source's error code, the bytes live there, the lines that held the most, its number and line."""

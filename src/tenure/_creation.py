@@ -1,5 +1,6 @@
 """Arrays from a shape, or from another library's memory."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tenure._array import Array, check_dtype, handle
 from tenure._backends.gpu import Gpu
-from tenure._blocks import managed
+from tenure._blocks import managed, off_the_ledger
 from tenure._device_data import DeviceData
 from tenure._errors import InvalidType, InvalidValue
 from tenure._places import gpu_at
@@ -40,7 +41,7 @@ def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = 
 
 def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """Return an Array of ones."""
-    return full(shape, 1, np.dtype(dtype), device=device)
+    return full(shape, 1, float if dtype is None else dtype, device=device)
 
 
 @managed
@@ -52,10 +53,14 @@ def full(
     device: str | None = None,
 ) -> Array:
     """Return an Array filled with `fill_value`, whose type is the default `dtype`."""
-    shape, dtype = _layout(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
-    if gpu := _gpu(device):
-        values = np.full(np.shape(fill_value), fill_value, dtype)
-        return handle(DeviceData.filled(gpu, shape, values))
+    # NumPy makes an array of a scalar, which must not stop the result from just filling a budget.
+    with off_the_ledger() if np.isscalar(fill_value) else contextlib.nullcontext():
+        shape, dtype = _layout(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
+        gpu = _gpu(device)
+        if gpu or np.isscalar(fill_value):
+            fill_value = np.full(np.shape(fill_value), fill_value, dtype)
+    if gpu:
+        return handle(DeviceData.filled(gpu, shape, np.asarray(fill_value)))
     return handle(np.full(shape, fill_value, dtype))
 
 
@@ -67,6 +72,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None) -> Array:
     """
     if not hasattr(x, "__dlpack__"):
         raise InvalidType(f"a {type(x).__name__} has no __dlpack__: copy it with tn.array")
+    if isinstance(x, Array):  # as a view, so that its scope does not count an export
+        return x.to(x.device if device is None else device)
     gpu, host = _gpu(device), np.from_dlpack(x)
     return handle(DeviceData.from_host(gpu, host) if gpu else host)
 
@@ -81,7 +88,10 @@ def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dt
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
         raise InvalidType(f"a shape is a whole number or a tuple of them, not {shape!r}") from None
-    given = np.dtype(dtype)
+    try:
+        given = np.dtype(dtype)
+    except TypeError as error:
+        raise InvalidType(str(error)) from None
     check_dtype(given)
     lengths += given.shape
     item = np.dtype((given.base, 1)) if given.kind in "SU" and not given.itemsize else given.base

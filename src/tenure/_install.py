@@ -13,7 +13,7 @@ from tenure._blocks import outside, top
 from tenure._budget import Limit
 from tenure._files import PathLike
 from tenure._refusals import annotate
-from tenure._sizes import parse_size
+from tenure._sizes import Size, parse_size
 
 _lock = threading.RLock()
 _installation: contextlib.ExitStack | None = None  # undoes it
@@ -21,7 +21,7 @@ _replaced_handler: object = None
 
 
 def install(
-    *, budget: int | str | None = None, spill: PathLike | None = None, warn: bool = False
+    *, budget: Size | None = None, spill: PathLike | None = None, warn: bool = False
 ) -> None:
     """Have Tenure serve NumPy in this thread and in all that start later, outside blocks too.
 

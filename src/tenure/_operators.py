@@ -3,34 +3,44 @@ would differ for `@=`, `**`, `==` on records, and np.matrix."""
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from tenure._core import make_method
+
+if TYPE_CHECKING:
+    from tenure._array import Array
 
 _Operator = Callable[..., Any]
+_Binary = Callable[[Any, Any], "Array"]
 
 
-def _unary(function: _Operator) -> Callable[[Any], Any]:
-    return lambda self: self._apply(function, self)
+def _method(function: _Operator) -> Callable[..., Any]:
+    return make_method(lambda *operands: operands[0]._plan(function, operands), function, False)
 
 
-def _binary(function: _Operator) -> Callable[[Any, Any], Any]:
-    return lambda self, other: self._apply(function, self, other)
+def _unary(function: _Operator) -> Callable[[Any], "Array"]:
+    return _method(function)
 
 
-def _reflected(function: _Operator) -> Callable[[Any, Any], Any]:
-    return lambda self, other: self._apply(function, other, self)
+def _binary(function: _Operator) -> _Binary:
+    return _method(function)
 
 
-def _in_place(function: _Operator) -> Callable[[Any, Any], Any]:
-    return lambda self, other: self._update(function, other)
+def _reflected(function: _Operator) -> _Binary:
+    return make_method(lambda self, other: self._plan(function, (other, self)), function, True)
 
 
-def _numeric(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
+def _in_place(function: _Operator) -> _Binary:
+    return make_method(lambda self, other: self._plan_update(function, other), None, False)
+
+
+def _numeric(name: str) -> tuple[_Binary, _Binary, _Binary]:
     function, update = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
     return _binary(function), _reflected(function), _in_place(update)
 
 
 class Operators:
-    """A subclass provides `_apply(function, left[, right])` and `_update(function, other)`."""
+    """A subclass provides `_plan(function, operands)` and `_plan_update(function, other)`."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]  # as for ndarray, since == gives an array
@@ -48,23 +58,24 @@ class Operators:
     __and__, __rand__, __iand__ = _numeric("and")
     __or__, __ror__, __ior__ = _numeric("or")
     __xor__, __rxor__, __ixor__ = _numeric("xor")
-    __divmod__, __rdivmod__ = _binary(divmod), _reflected(divmod)
+    __divmod__ = _method(divmod)
+    __rdivmod__: Callable[[Any, Any], Any] = _reflected(divmod)
 
     __lt__ = _binary(operator.lt)
     __le__ = _binary(operator.le)
-    __eq__ = _binary(operator.eq)
-    __ne__ = _binary(operator.ne)
+    __eq__ = _binary(operator.eq)  # type: ignore[assignment]
+    __ne__ = _binary(operator.ne)  # type: ignore[assignment]
     __gt__ = _binary(operator.gt)
     __ge__ = _binary(operator.ge)
     __neg__ = _unary(operator.neg)
     __pos__ = _unary(operator.pos)
     __abs__ = _unary(operator.abs)
     __invert__ = _unary(operator.invert)
-    __getitem__ = _binary(operator.getitem)
-    __contains__ = _binary(operator.contains)
-    __index__ = _unary(operator.index)
+    __getitem__ = _method(operator.getitem)
+    __contains__ = _method(operator.contains)
+    __index__ = _method(operator.index)
 
-    __bool__ = _unary(bool)
-    __int__ = _unary(int)
-    __float__ = _unary(float)
-    __complex__ = _unary(complex)
+    __bool__ = _method(bool)
+    __int__ = _method(int)
+    __float__ = _method(float)
+    __complex__ = _method(complex)

@@ -1,8 +1,10 @@
 """Puts a failed allocation into words."""
 
 import enum
+import errno
 import math
 import os
+import traceback
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
@@ -13,6 +15,7 @@ from tenure._places import CPU
 from tenure._sizes import format_size
 
 _NOTE = "Tenure: "
+_MOST_CAUSES = 16
 
 
 class Owner(Protocol):
@@ -42,14 +45,16 @@ class Refusal(NamedTuple):
     code: int
     live: int
     holders: list[tuple[int, str]]
+    number: int = 0
+    line: str = ""
 
 
 def last_refusal(gpu: Gpu | None = None) -> OutOfMemory:
     """This thread's last failed allocation, as the error to raise."""
-    return refusal_error(Refusal(*_core.last_refusal()), gpu)
+    return refusal_error(Refusal(*_core.last_refusal(False)), gpu)
 
 
-def refusal_error(refusal: Refusal, gpu: Gpu | None) -> OutOfMemory:
+def refusal_error(refusal: Refusal, gpu: Gpu | None = None) -> OutOfMemory:
     size, live = format_size(refusal.size), format_size(refusal.live)
     owner = owners.get(refusal.culprit)
     name = owner._describe() if owner else "a block"
@@ -60,9 +65,10 @@ def refusal_error(refusal: Refusal, gpu: Gpu | None) -> OutOfMemory:
     elif refusal.cause == Cause.WORKSPACE_FULL:
         cause = f"{name} has {live} live, and no gap that large"
         advice = '\nGive it a larger size, or pass overflow="grow".'
-    elif owner and owner._folder and refusal.code > 0:
-        text = f"cannot reserve {size} for {name}: {os.strerror(refusal.code)}"
-        return NoFileSpace(refusal.code, text, owner._folder)
+    elif owner and owner._folder and refusal.code != _core.NO_METADATA:
+        code = refusal.code if refusal.code > 0 else errno.ENOSPC  # too large even to ask for
+        text = f"cannot reserve {size} for {name}: {os.strerror(code)}"
+        return NoFileSpace(code, text, owner._folder)
     else:
         cached = (gpu.root if gpu else _core.host).stats()[2]
         gaps = f", with {format_size(cached)} unused between its arrays" if cached else ""
@@ -88,29 +94,50 @@ def _table(refusal: Refusal) -> str:
     return "".join(f"\n  {size:>{width}}  {line}" for size, line in rows)
 
 
-def is_refusal(error: MemoryError, *, since: int) -> bool:
-    """Whether `error` reports a refusal after the first `since`, and is not yet explained."""
-    notes = getattr(error, "__notes__", ())
-    explained = isinstance(error, OutOfMemory) or any(note.startswith(_NOTE) for note in notes)
-    if explained or _core.refusal_count() == since:
-        return False
+def refusal_behind(error: BaseException, *, since: int) -> Refusal | None:
+    """The refusal, after the first `since`, that `error` reports and does not yet explain."""
+    if not isinstance(error, MemoryError) or isinstance(error, OutOfMemory):
+        return None
+    if any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
+        return None
+    for of_any_thread in False, True:  # an error can come from a worker, through a future
+        refusal = Refusal(*_core.last_refusal(of_any_thread))
+        if refusal.number > since and _reports(error, refusal, own=not of_any_thread):
+            return refusal
+    return None
+
+
+def _reports(error: MemoryError, refusal: Refusal, *, own: bool) -> bool:
     shape, dtype = getattr(error, "shape", None), getattr(error, "dtype", None)
-    if shape is None or dtype is None:
+    if shape is not None and dtype is not None:
+        return bool(max(math.prod(shape) * dtype.itemsize, 1) == refusal.size)
+    if own and error.args:
         return True
-    size: int = math.prod(shape) * dtype.itemsize
-    return max(size, 1) == _core.last_refusal()[0]
+    # A bare MemoryError may be Python's own, about memory that Tenure never saw.
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(f"{frame.f_code.co_filename}:{line}" == refusal.line for frame, line in frames)
 
 
-def annotate(error: BaseException | None, *, since: int) -> bool:
-    """If `error` is NumPy's own report of a refusal, add the cause as a note, and return True."""
-    # A bare MemoryError is Python's own, about memory that Tenure never saw.
-    if not (isinstance(error, MemoryError) and error.args and is_refusal(error, since=since)):
-        return False
-    error.add_note(f"{_NOTE}{last_refusal()}")
-    return True
+def annotate(error: BaseException, *, since: int) -> OutOfMemory | None:
+    """Add the cause, as a note, to NumPy's own report of a refusal, and return that cause. Another
+    library may have raised an error of its own from NumPy's."""
+    each: BaseException | None = error
+    for _ in range(_MOST_CAUSES):
+        if each is None:
+            break
+        if refusal := refusal_behind(each, since=since):
+            cause = refusal_error(refusal)
+            each.add_note(f"{_NOTE}{cause}")
+            return cause if each is error else None
+        each = each.__cause__
+    return None
 
 
-def explain(error: BaseException | None, *, since: int) -> None:
-    """As `annotate`, but for a full disk, which NumPy cannot tell from memory, raise OSError."""
-    if annotate(error, since=since) and isinstance(last_refusal(), NoFileSpace):
-        raise last_refusal() from error
+def explain(error: BaseException, *, since: int) -> OSError | None:
+    """As `annotate`. For a full disk, which NumPy cannot tell from memory, return the error to
+    raise instead."""
+    cause = annotate(error, since=since)
+    if not isinstance(cause, NoFileSpace):
+        return None
+    cause.__cause__ = error
+    return cause

@@ -45,13 +45,12 @@ class Scope(Block):
         self.escaped = []
         self._strict = strict
 
-    def _end(self, error: BaseException | None) -> None:
+    def _end(self, error: BaseException | None) -> EscapeError | None:
         members = revoke_members(self._roll)  # all first: one may hold an export of another
-        if self._strict and not error and any(member._exports() for member in members):
+        if self._strict and error is None and any(member._exports() for member in members):
             gc.collect()  # an export that only garbage holds has not escaped
         self.escaped = [escape for member in members for escape in member._exports()]
-        if self._strict and self.escaped and not error:
-            raise EscapeError(self._explain_escapes())
+        return EscapeError(self._explain_escapes()) if self._strict and self.escaped else None
 
     def _explain_escapes(self) -> str:
         count = len(self.escaped)

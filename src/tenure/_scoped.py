@@ -15,9 +15,20 @@ from tenure._scope import Scope
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
 
+_VALUES: Any = type({}.values())
+
 # Only types whose items are already there: iterating any other could load, compute or consume.
-_SEQUENCES = (tuple, list, set, frozenset, collections.deque, collections.UserList)
+_SEQUENCES = (
+    tuple,
+    list,
+    set,
+    frozenset,
+    collections.deque,
+    collections.UserList,
+    _VALUES,
+)
 _MAPPINGS = (dict, collections.UserDict, collections.ChainMap, types.MappingProxyType)
+_SCALARS = frozenset({bool, bytes, complex, float, int, str, type(None)})
 
 
 def scoped(function: _Function, /) -> _Function:
@@ -46,15 +57,15 @@ def scoped(function: _Function, /) -> _Function:
 
 def _keep_within(result: _Result, scope: Scope) -> _Result:
     members = {id(each): each for each in scope._roll.members()} if scope._roll else {}
-    pending: list[object] = [result]
+    pending = collections.deque[object]([result])
     opened: dict[int, object] = {}  # holds each, so that no id is used twice
     while pending and members:
-        value = pending.pop()
+        value = pending.popleft()
         if id(value) in members:
             members.pop(id(value))._move_out()
         elif id(value) not in opened and (items := _items(value)) is not None:
             opened[id(value)] = value
-            pending.extend(items)
+            pending.extend([item for item in items if type(item) not in _SCALARS])
     return result
 
 

@@ -3,8 +3,11 @@
 import operator
 import re
 from fractions import Fraction
+from typing import SupportsIndex
 
 from tenure._errors import InvalidType, InvalidValue
+
+Size = SupportsIndex | str
 
 MAX_SIZE = 2**63 - 1
 
@@ -13,7 +16,7 @@ _SIZE = re.compile(rf"(\d{{1,30}}(?:\.\d{{1,30}})?)\s?(?:([{_PREFIXES}])(i?)B|B)
 _EXAMPLES = 'a whole number of bytes, or text such as "512MiB" or "2 GB"'
 
 
-def parse_size(size: int | str) -> int:
+def parse_size(size: Size) -> int:
     if isinstance(size, str):
         count = _parse_text(size)
     elif hasattr(size, "__index__") and not isinstance(size, bool):

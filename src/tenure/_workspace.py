@@ -1,10 +1,8 @@
 """Workspaces: reusable scopes with memory of their own."""
 
 import operator
-import threading
 from collections import deque
 from pathlib import Path
-from types import TracebackType
 from typing import Literal, Self, get_args
 
 from tenure import _core
@@ -16,7 +14,7 @@ from tenure._frames import calling_line
 from tenure._places import Stats, gpu_at
 from tenure._refusals import Cause, Refusal, owners, refusal_error
 from tenure._scope import revoke_members
-from tenure._sizes import format_size, parse_size
+from tenure._sizes import Size, format_size, parse_size
 
 Overflow = Literal["grow", "pool", "fail"]  # in the order of the core's tn_overflow
 
@@ -40,7 +38,7 @@ class _Cycle(Block):
         return current_account(self._gpu).open_cycle(pool)
 
 
-class Workspace:
+class Workspace(_core.Exiting):
     """A scope that can be entered again and again, and serves each cycle from the same memory.
 
     Inside it, every allocation on `device` comes from the workspace, plain NumPy's too.
@@ -57,7 +55,7 @@ class Workspace:
 
     def __init__(
         self,
-        size: int | str | None = None,
+        size: Size | None = None,
         *,
         device: str = "cpu",
         dir: PathLike | None = None,
@@ -72,12 +70,12 @@ class Workspace:
         self._folder, file = _checked_backing(dir, path, self._gpu)
         self._line = calling_line()
 
-        self._in_use = threading.Lock()  # never waited for
-        self._current: _Cycle | None = None
+        self._claims: dict[None, _Cycle] = {}  # the open cycle, which setdefault picks atomically
         self._ring: deque[_core.Roll | None] = (
             deque()
         )  # of ended cycles, with Arrays that are still valid
         self._left_to_learn = self._cycles if count is None else 0
+        self._may_learn_longer = True
         self._closed = False
 
         if self._folder:
@@ -90,35 +88,31 @@ class Workspace:
             self._reserve(count, file)
 
     def __enter__(self) -> Self:
-        self._claim("entered")
+        cycle = _Cycle(self._pool, self._gpu, self._line)
         try:
+            self._claim(cycle, "entered")
             if self._closed:
                 raise TenureError(f"{self._describe()} is closed: make a new one")
-            self._current = _Cycle(self._pool, self._gpu, self._line).__enter__()
+            cycle.__enter__()
         except BaseException:
-            self._in_use.release()
+            if self._claims.get(None) is cycle:
+                del self._claims[None]
+                cycle._leave(None)
             raise
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        cycle, self._current = self._current, None
+    def _leave(self, error: BaseException | None) -> BaseException | None:
+        cycle = self._claims.get(None)
         if cycle is None:
-            raise TenureError(f"{self._describe()} was left, but is not open")
-        try:
-            cycle.__exit__(kind, error, traceback)
-        finally:
-            try:
-                self._ring.append(cycle._roll)
-                self._revoke_down_to(self._cycles - 1)
-                if self._left_to_learn and not error:  # a cycle that was cut short teaches little
-                    self._learn()
-            finally:
-                self._in_use.release()
+            return TenureError(f"{self._describe()} was left, but is not open")
+        complaint = cycle._leave(error)
+        if not self._ring or self._ring[-1] is not cycle._roll:
+            self._ring.append(cycle._roll)
+        self._revoke_down_to(self._cycles - 1)
+        if self._left_to_learn and error is None:  # a cycle that was cut short teaches little
+            self._learn()
+        del self._claims[None]
+        return complaint
 
     def stats(self) -> Stats:
         """Return this workspace's own figures. What it has reserved is `live` and `cached`."""
@@ -129,19 +123,21 @@ class Workspace:
 
         Plain arrays, kept Arrays and exports stay valid, and hold their parts until they are freed.
         """
-        self._claim("closed")
+        claim = _Cycle(self._pool, self._gpu, self._line)
         try:
+            self._claim(claim, "closed")
             self._closed = True
             self._revoke_down_to(0)
             self._pool.close()
         finally:
-            self._in_use.release()
+            if self._claims.get(None) is claim:
+                del self._claims[None]
 
     def __repr__(self) -> str:
         return f"<{'closed ' * self._closed}{self._describe().removeprefix('the ')}>"
 
-    def _claim(self, verb: str) -> None:
-        if not self._in_use.acquire(blocking=False):
+    def _claim(self, cycle: _Cycle, verb: str) -> None:
+        if self._claims.setdefault(None, cycle) is not cycle:
             raise TenureError(
                 f"{self._describe()} cannot be {verb} while it is open.\n"
                 "Give each thread or task its own, or share one cycle with tn.carry."
@@ -158,11 +154,16 @@ class Workspace:
 
     def _revoke_down_to(self, cycles: int) -> None:
         while len(self._ring) > cycles:
-            revoke_members(self._ring.popleft())
+            revoke_members(self._ring[0])
+            self._ring.popleft()
 
     def _learn(self) -> None:
         if self._left_to_learn > 1:
             self._left_to_learn -= 1
+            return
+        live, peak, _, _ = self._pool.stats()
+        if self._may_learn_longer and live > peak // 8:  # more than the headroom would hold
+            self._may_learn_longer = False  # the next cycle shows whether the two overlap
             return
         self._pool.learn()
         self._left_to_learn = int(self._pool.size is None)  # if nothing was allocated, it goes on

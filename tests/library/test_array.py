@@ -157,3 +157,30 @@ def test_repr_shows_the_values_or_the_fate():
     assert repr(array) == "Array([1, 2], dtype=int16)"
     array.dispose()
     assert "freed at" in repr(array)
+
+
+def test_out_given_by_position_is_returned_as_it_was_given():
+    array, plain = tn.zeros(2), np.zeros(2)
+    assert np.dot(tn.ones((2, 2)), tn.ones(2), array) is array
+    assert np.clip(array, 0, 1, plain) is plain
+    assert np.atleast_1d(array) is not array
+
+
+@pytest.mark.parametrize(
+    "divide",
+    [
+        lambda a: a / 0,
+        lambda a: 1 / (a - 1),
+        lambda a: np.divide(a, [0]),
+        lambda a: a.__itruediv__(0),
+    ],
+)
+def test_numpys_warning_names_the_users_line(divide):
+    with pytest.warns(RuntimeWarning, match="divide by zero") as caught:
+        divide(tn.ones(1))
+    assert (caught[0].filename, caught[0].lineno) == (__file__, divide.__code__.co_firstlineno)
+
+
+def test_missing_ndarray_method_says_what_to_use():
+    with pytest.raises(AttributeError, match=r"np\.sum\(a\), or a\.numpy\(\)\.sum"):
+        tn.ones(1).sum()

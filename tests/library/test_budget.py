@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 
 import numpy as np
@@ -18,6 +19,13 @@ def test_limit_is_exact_and_a_refusal_loses_nothing(place):
         held.clear()
         tn.empty(1000, "u1", device=place)
     assert budget.peak == 1000
+
+
+@pytest.mark.parametrize("make", [tn.ones, tn.zeros, lambda n, **where: tn.full(n, 2.5, **where)])
+def test_filled_array_is_charged_its_own_bytes_alone(make, place):
+    with tn.budget(8000, device=place) as budget:
+        make(1000, device=place)
+    assert budget.peak == 8000
 
 
 def test_error_names_the_budget_and_its_figures(place):
@@ -73,6 +81,7 @@ def test_numpys_own_error_gets_one_note(make):
     assert f"the budget of 1 KiB ({here(-3)})" in note
 
 
+@pytest.mark.unguarded
 def test_error_lists_the_largest_holders():
     with tn.budget("4MiB"):
         held = [np.empty(MiB // 2, "u1") for _ in range(2)]
@@ -86,6 +95,28 @@ def test_error_lists_the_largest_holders():
         "  100 B  other lines, and small arrays",
         'Raise the limit, or pass spill="/some/folder".',
     ]
+
+
+def wrapped_by_a_library(column):
+    try:
+        np.empty(10_000)
+    except MemoryError as error:
+        raise RuntimeError from error
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda column: column.sort(),  # its buffer fails with a bare MemoryError
+        lambda column: asyncio.run(asyncio.to_thread(np.empty, 10_000)),
+        wrapped_by_a_library,
+    ],
+)
+def test_refusal_is_explained_however_it_arrives(fail):
+    column = np.ones((10_000, 2))[:, 0]
+    with pytest.raises((MemoryError, RuntimeError)) as caught, tn.budget(1000):
+        fail(column)
+    assert "budget of 1000 B" in (caught.value.__cause__ or caught.value).__notes__[0]
 
 
 def test_old_refusal_is_not_blamed_for_another_memory_error():

@@ -82,9 +82,11 @@ def test_handle_offers_no_bare_pointer():
 def test_dlpack_shares_memory_both_ways():
     plain = np.arange(12.0).reshape(3, 4).T
     array = tn.from_dlpack(plain)
-    back = np.from_dlpack(array)
-    array[1, 2] = -1
-    assert (plain[1, 2], address(back), back.strides) == (-1, address(plain), plain.strides)
+    plain[1, 2] = -1
+    assert (array[1, 2], address(array.numpy())) == (-1, address(plain))
+    own = tn.array(plain)
+    back = np.from_dlpack(own)
+    assert (address(back), back.strides) == (address(own.numpy()), plain.strides)
     assert array.__dlpack_device__() == plain.__dlpack_device__()
 
 

@@ -245,3 +245,33 @@ def test_late_task_does_not_take_over_what_a_cycle_left():
         held, task = [np.empty(10)], contextvars.copy_context()
     held.clear()
     assert tn.locate(task.run(np.empty, 10)).workspace is not workspace
+
+
+def test_result_that_lasts_into_the_next_cycle_is_learnt_too():
+    workspace = tn.Workspace(overflow="fail")
+    for turn in range(6):
+        with workspace:
+            result = np.full(100_000, turn) * 2
+    with workspace, pytest.raises(MemoryError):
+        np.empty(10 * result.size)
+
+
+@pytest.mark.unguarded
+def test_array_is_resized_in_place_in_a_full_workspace():
+    with tn.Workspace("1MiB", overflow="fail"):
+        array = np.empty(MiB // 4 * 3, "u1")
+        array[:] = 7
+        array.resize(MiB, refcheck=False)
+        array.resize(MiB // 4, refcheck=False)
+        assert (np.empty(MiB // 4 * 3, "u1").size, address(array) % 64) == (MiB // 4 * 3, 0)
+    assert array.min() == 7
+
+
+@pytest.mark.unguarded
+def test_full_workspace_finds_the_one_gap_that_fits():
+    sizes = [65536 + 128] + [65536] * 20
+    with tn.Workspace(sum(sizes) + 64 * len(sizes), overflow="fail"):
+        pairs = [[np.empty(size, "u1"), np.empty(64, "u1")] for size in sizes]
+        for pair in pairs:
+            del pair[0]
+        assert np.empty(sizes[0], "u1").size == sizes[0]

@@ -9,7 +9,7 @@ add_extension(_core tenure
   # The allocator
   allocator.c children.c fork.c guard.c lock.c pool.c survey.c workspace.c
   # Python
-  account_type.c caller.c handle_type.c hook.c module.c pool_type.c pressure.c)
+  account_type.c caller.c exiting_type.c handle_type.c hook.c method_type.c module.c pool_type.c pressure.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
 target_link_libraries(_core PRIVATE Threads::Threads)
 target_compile_definitions(_core PRIVATE

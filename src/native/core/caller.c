@@ -17,13 +17,12 @@ typedef struct {
 } position;
 
 static position cache[1 << CACHE_BITS];
-static PyObject *library_files, *sites_by_line, *f_lasti, *f_back, *getframe;
+static PyObject *library_files, *sites_by_line, *f_lasti, *f_back;
 
 PyObject *tn_set_library_files(PyObject *Py_UNUSED(module), PyObject *prefixes)
 {
     if (!library_files && (f_lasti = PyUnicode_InternFromString("f_lasti")) &&
         (f_back = PyUnicode_InternFromString("f_back")) && (sites_by_line = PyDict_New())) {
-        getframe = Py_XNewRef(PySys_GetObject("_getframe"));
         library_files = Py_NewRef(prefixes);
     }
     return library_files ? Py_NewRef(Py_None) : NULL;
@@ -72,22 +71,11 @@ static position *position_of(PyFrameObject *frame)
     return slot;
 }
 
-/* Python makes an object for each frame that is visited, which sys._getframe saves. */
-static PyObject *frame_at(PyObject *depth)
-{
-    PyObject *frame =
-        depth && getframe ? PyObject_CallFunctionObjArgs(getframe, depth, NULL) : NULL;
-    if (!frame && depth) {
-        PyErr_Clear(); /* the stack is not that deep */
-    }
-    return frame ? frame : Py_XNewRef((PyObject *)PyEval_GetFrame());
-}
-
 /* The innermost frame that is the user's, or else the outermost. NULL on an exception, or if no
  * Python code is running. */
-static position *calling_position(PyObject *depth)
+static position *calling_position(void)
 {
-    PyObject *frame = library_files ? frame_at(depth) : NULL;
+    PyObject *frame = library_files ? Py_XNewRef((PyObject *)PyEval_GetFrame()) : NULL;
     position *at = NULL;
     while (frame && frame != Py_None) {
         at = position_of((PyFrameObject *)frame);
@@ -101,12 +89,7 @@ static position *calling_position(PyObject *depth)
 
 PyObject *tn_calling_line(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return tn_line_beyond(NULL);
-}
-
-PyObject *tn_line_beyond(PyObject *own_frames)
-{
-    const position *at = calling_position(own_frames);
+    const position *at = calling_position();
     return at ? Py_NewRef(at->line) : PyErr_Occurred() ? NULL : PyUnicode_FromString("unknown:0");
 }
 
@@ -132,7 +115,7 @@ uint16_t tn_calling_site(void)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     int collecting = PyGC_Disable();
-    position *at = calling_position(NULL);
+    position *at = calling_position();
     if (at && !at->site) {
         at->site = site_of(at->line);
     }

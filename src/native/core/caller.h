@@ -12,9 +12,6 @@ uint16_t tn_calling_site(void);
 /* The same as "file:line". */
 PyObject *tn_calling_line(PyObject *module, PyObject *unused);
 
-/* The same again, but sooner: it skips `own_frames`, an int, which must all be Tenure's. */
-PyObject *tn_line_beyond(PyObject *own_frames);
-
 /* Takes a tuple of the prefixes of files that are not the user's. */
 PyObject *tn_set_library_files(PyObject *module, PyObject *prefixes);
 

@@ -109,11 +109,11 @@ static PyObject *roll_members(PyObject *self, PyObject *Py_UNUSED(unused))
 PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
     Roll *roll;
-    PyTypeObject *type = count == 4 && PyType_Check(arguments[0]) ? (void *)arguments[0] : NULL;
+    PyTypeObject *type = count == 3 && PyType_Check(arguments[0]) ? (void *)arguments[0] : NULL;
     if (!type || !PyType_IsSubtype(type, handle_type)) {
-        return PyErr_Format(PyExc_TypeError, "expected a kind of Handle and three more arguments");
+        return PyErr_Format(PyExc_TypeError, "expected a kind of Handle, its data and a roll");
     }
-    PyObject *made = as_roll(arguments[2], &roll) ? tn_line_beyond(arguments[3]) : NULL;
+    PyObject *made = as_roll(arguments[2], &roll) ? tn_calling_line(NULL, NULL) : NULL;
     Handle *self = made ? (Handle *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self) {
         Py_XDECREF(made);
@@ -123,6 +123,11 @@ PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments,
     self->made = made;
     move(self, roll);
     return (PyObject *)self;
+}
+
+PyObject *tn_data_of(PyObject *object)
+{
+    return PyObject_TypeCheck(object, handle_type) ? ((Handle *)object)->data : NULL;
 }
 
 static PyObject *handle_move_out(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -184,9 +189,7 @@ static PyType_Slot handle_slots[] = {
 
 bool tn_add_handle_types(PyObject *module)
 {
-    PyType_Spec spec = {"tenure._core.Handle", sizeof(Handle), 0,
-                        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, handle_slots};
     return (roll_type = tn_add_type(module, "tenure._core.Roll", sizeof(Roll), roll_slots)) &&
-           (handle_type = (PyTypeObject *)PyType_FromSpec(&spec)) &&
-           PyModule_AddType(module, handle_type) == 0;
+           (handle_type = tn_add_type_with(module, "tenure._core.Handle", sizeof(Handle),
+                                           handle_slots, Py_TPFLAGS_BASETYPE));
 }

@@ -35,7 +35,7 @@ static void *hook_realloc(void *account, void *data, size_t size)
     tn_request ask = {.account = account, .size = size};
     uintptr_t address = data ? tn_reallocate(&ask, (uintptr_t)data, &why) : tn_allocate(&ask, &why);
     if (!address) {
-        tn_remember_refusal(&why);
+        tn_remember_refusal(&why, 0);
     }
     return (void *)address;
 }
@@ -102,6 +102,11 @@ PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *const *argu
     }
     Py_XDECREF(token);
     return previous;
+}
+
+bool tn_is_plain_array(PyObject *object)
+{
+    return PyArray_CheckExact(object);
 }
 
 PyObject *tn_hook_lend(PyObject *Py_UNUSED(module), PyObject *arguments)

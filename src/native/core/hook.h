@@ -12,6 +12,9 @@ TN_MUST_CHECK int tn_hook_init(void);
 /* A new NumPy handler over a host account. Each array keeps its handler, and so its account. */
 PyObject *tn_hook_handler(tn_account *account);
 
+/* Whether an object is an ndarray, and of no subclass. */
+bool tn_is_plain_array(PyObject *object);
+
 /* See set_numpy_handler and lend in _core.pyi. */
 PyObject *tn_hook_set_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *tn_hook_lend(PyObject *module, PyObject *arguments);

@@ -93,6 +93,8 @@ static PyMethodDef functions[] = {
     {"open_pool", (PyCFunction)(void (*)(void))tn_open_pool, METH_VARARGS | METH_KEYWORDS, NULL},
     {"open_roll", tn_open_roll, METH_VARARGS, NULL},
     {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
+    {"set_method_hooks", tn_set_method_hooks, METH_VARARGS, NULL},
+    {"make_method", tn_make_method, METH_VARARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
@@ -100,7 +102,7 @@ static PyMethodDef functions[] = {
     {"calling_line", tn_calling_line, METH_NOARGS, NULL},
     {"set_library_files", tn_set_library_files, METH_O, NULL},
     {"refusal_count", tn_refusal_count, METH_NOARGS, NULL},
-    {"last_refusal", tn_last_refusal, METH_NOARGS, NULL},
+    {"last_refusal", tn_last_refusal, METH_O, NULL},
     {0},
 };
 
@@ -120,8 +122,14 @@ void tn_free_object(PyObject *self)
 
 PyTypeObject *tn_add_type(PyObject *module, const char *name, int size, PyType_Slot *slots)
 {
-    unsigned flags = Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION;
-    PyType_Spec spec = {name, size, 0, Py_TPFLAGS_DEFAULT | flags, slots};
+    return tn_add_type_with(module, name, size, slots, Py_TPFLAGS_DISALLOW_INSTANTIATION);
+}
+
+PyTypeObject *tn_add_type_with(PyObject *module, const char *name, int size, PyType_Slot *slots,
+                               unsigned flags)
+{
+    PyType_Spec spec = {name, size, 0, Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | flags,
+                        slots};
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(&spec);
     return type && PyModule_AddType(module, type) == 0 ? type : NULL;
 }
@@ -142,7 +150,8 @@ static bool fill_module(PyObject *module)
         return false;
     }
     if (!tn_add_account_types(module) || !tn_add_pool_type(module) ||
-        !tn_add_handle_types(module) || !add_place(module, "host", &tn_host_source, &host_place) ||
+        !tn_add_handle_types(module) || !tn_add_exiting_type(module) ||
+        !tn_add_method_type(module) || !add_place(module, "host", &tn_host_source, &host_place) ||
         !add_place(module, "files", NULL, &tn_file_place)) {
         return false;
     }

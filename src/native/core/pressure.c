@@ -5,11 +5,16 @@
 #include "sites.h"
 #include "survey.h"
 
-static _Thread_local struct {
-    size_t count;
-    tn_refusal last;
+typedef struct {
+    size_t number; /* from 1 */
+    uint16_t site;
+    tn_refusal why;
     tn_holders holders;
-} refusals;
+} record;
+
+static _Thread_local record own;
+static record newest; /* of any thread; under the lock */
+atomic_size_t tn_refusals;
 
 uint16_t tn_site_if_possible(void)
 {
@@ -43,38 +48,40 @@ uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask, tn
 {
     uintptr_t address = !why->hopeless && collect_garbage() ? allocate(ask, why) : 0;
     if (!address) {
-        tn_remember_refusal(why);
+        tn_remember_refusal(why, tn_site_if_possible());
     }
     return address;
 }
 
 /* The holders are found now: by the time that the error is explained, they may be gone. */
-void tn_remember_refusal(const tn_refusal *why)
+void tn_remember_refusal(const tn_refusal *why, uint16_t site)
 {
-    refusals.last = *why;
-    refusals.count++;
     tn_lock();
-    refusals.holders = tn_find_holders(why);
+    newest = own = (record){++tn_refusals, site, *why, tn_find_holders(why)};
     tn_unlock();
 }
 
 PyObject *tn_refusal_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return PyLong_FromSize_t(refusals.count);
+    return PyLong_FromSize_t(tn_refusals);
 }
 
-PyObject *tn_last_refusal(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+PyObject *tn_last_refusal(PyObject *Py_UNUSED(module), PyObject *of_any_thread)
 {
-    const tn_refusal why = refusals.last;
-    const tn_holders found = refusals.holders;
+    tn_lock();
+    const record last = of_any_thread == Py_True ? newest : own;
+    tn_unlock();
+    const tn_holders *found = &last.holders;
     PyObject *holders = PyList_New(0);
-    for (int rank = 0; holders && rank < TN_HOLDERS && found.largest[rank].site; rank++) {
-        PyObject *line = PyUnicode_DecodeFSDefault(tn_site_text(found.largest[rank].site));
-        PyObject *holder = Py_BuildValue("kN", found.largest[rank].size, line);
+    for (int rank = 0; holders && rank < TN_HOLDERS && found->largest[rank].site; rank++) {
+        PyObject *line = PyUnicode_DecodeFSDefault(tn_site_text(found->largest[rank].site));
+        PyObject *holder = Py_BuildValue("kN", found->largest[rank].size, line);
         if (!holder || PyList_Append(holders, holder) != 0) {
             Py_CLEAR(holders);
         }
         Py_XDECREF(holder);
     }
-    return Py_BuildValue("kikikN", why.size, why.cause, why.culprit, why.code, found.live, holders);
+    return Py_BuildValue("kikikNkN", last.why.size, last.why.cause, last.why.culprit, last.why.code,
+                         found->live, holders, last.number,
+                         PyUnicode_DecodeFSDefault(tn_site_text(last.site)));
 }

@@ -7,6 +7,8 @@
 
 #include "allocator.h"
 
+#include <stdatomic.h>
+
 typedef uintptr_t tn_allocator(const tn_request *ask, tn_refusal *why);
 
 /* The calling line, if this thread holds the GIL. */
@@ -16,7 +18,10 @@ uint16_t tn_site_if_possible(void);
 TN_MUST_CHECK uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask,
                                              tn_refusal *why);
 
-void tn_remember_refusal(const tn_refusal *why);
+void tn_remember_refusal(const tn_refusal *why, uint16_t site);
+
+/* How many there have been, in all threads. */
+extern atomic_size_t tn_refusals;
 
 static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account,
                                                size_t size, bool zeroed)
@@ -28,8 +33,8 @@ static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_accoun
     return address ? address : tn_collect_and_retry(allocate, &ask, &why);
 }
 
-/* How many refusals this thread has met, and the last one: see _core.pyi. */
+/* See _core.pyi. */
 PyObject *tn_refusal_count(PyObject *module, PyObject *unused);
-PyObject *tn_last_refusal(PyObject *module, PyObject *unused);
+PyObject *tn_last_refusal(PyObject *module, PyObject *of_any_thread);
 
 #endif

@@ -29,15 +29,24 @@ int tn_as_pool(PyObject *object, void *pool);
 
 PyObject *tn_open_pool(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tn_open_roll(PyObject *module, PyObject *arguments);
+PyObject *tn_set_method_hooks(PyObject *module, PyObject *arguments);
+PyObject *tn_make_method(PyObject *module, PyObject *arguments);
 PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* What a Handle holds, as a borrowed reference. NULL for any other object. */
+PyObject *tn_data_of(PyObject *object);
 
 /* False with an exception set. */
 TN_MUST_CHECK bool tn_add_account_types(PyObject *module);
+TN_MUST_CHECK bool tn_add_exiting_type(PyObject *module);
+TN_MUST_CHECK bool tn_add_method_type(PyObject *module);
 TN_MUST_CHECK bool tn_add_handle_types(PyObject *module);
 TN_MUST_CHECK bool tn_add_pool_type(PyObject *module);
 
 /* Returns a reference that is never dropped: arrays can outlive the module at shutdown. */
 PyTypeObject *tn_add_type(PyObject *module, const char *name, int size, PyType_Slot *slots);
+PyTypeObject *tn_add_type_with(PyObject *module, const char *name, int size, PyType_Slot *slots,
+                               unsigned flags);
 void tn_free_object(PyObject *self);
 
 #endif

@@ -1,0 +1,167 @@
+/* Method: see _core.pyi. It only makes the calls; what they mean is in _array.py. */
+#include "hook.h"
+#include "pressure.h"
+#include "types.h"
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *plan, *operation;
+    bool reflected;
+} Method;
+
+static PyTypeObject *method_type;
+static PyObject *begin, *failed, *wrap, *bind;
+
+PyObject *tn_set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    if (!PyArg_ParseTuple(arguments, "OOO", &begin, &failed, &wrap)) {
+        return NULL;
+    }
+    Py_INCREF(arguments); /* which holds the three, for good */
+    Py_RETURN_NONE;
+}
+
+PyObject *tn_make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *plan, *operation;
+    int reflected;
+    Method *self = PyArg_ParseTuple(arguments, "OOp", &plan, &operation, &reflected)
+                       ? PyObject_New(Method, method_type)
+                       : NULL;
+    if (self) {
+        self->plan = Py_NewRef(plan);
+        self->operation = Py_NewRef(operation);
+        self->reflected = reflected;
+    }
+    return (PyObject *)self;
+}
+
+/* What NumPy is to get for an operand, as a new reference; or NULL if it takes a plan. */
+static PyObject *plain(PyObject *operand)
+{
+    PyObject *data = tn_data_of(operand);
+    bool simple =
+        PyFloat_CheckExact(operand) || PyLong_CheckExact(operand) || PySlice_Check(operand);
+    data = data ? data : operand;
+    return simple || tn_is_plain_array(data) ? Py_NewRef(data) : NULL;
+}
+
+/* False if the call takes a plan. */
+static bool call_directly(const Method *self, PyObject *arguments, PyObject **result)
+{
+    PyObject *function = self->operation;
+    Py_ssize_t first = function == Py_Ellipsis ? 3 : 0, count = PyTuple_Size(arguments) - first;
+    if (function == Py_None || count < 1 || count > 2) {
+        return false;
+    }
+    if (function == Py_Ellipsis) { /* self, the ufunc, the name of its method, its inputs */
+        PyObject *name = PyTuple_GetItem(arguments, 2);
+        if (!PyUnicode_Check(name) || PyUnicode_CompareWithASCIIString(name, "__call__") != 0) {
+            return false;
+        }
+        function = PyTuple_GetItem(arguments, 1);
+    }
+    bool swap = self->reflected && count == 2;
+    PyObject *left = plain(PyTuple_GetItem(arguments, first + swap));
+    PyObject *right = count == 2 ? plain(PyTuple_GetItem(arguments, first + !swap)) : NULL;
+    bool direct = left && (right || count == 1);
+    if (direct) {
+        PyObject *raw = PyObject_CallFunctionObjArgs(function, left, right, NULL);
+        *result = raw ? PyObject_CallFunctionObjArgs(wrap, raw, NULL) : NULL;
+        Py_XDECREF(raw);
+    }
+    Py_XDECREF(left);
+    Py_XDECREF(right);
+    return direct;
+}
+
+static PyObject *call_by_plan(const Method *self, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *plan = PyObject_Call(self->plan, arguments, keywords), *function, *finish;
+    PyObject *raw = plan && PyArg_ParseTuple(plan, "OO!O!O", &function, &PyTuple_Type, &arguments,
+                                             &PyDict_Type, &keywords, &finish)
+                        ? PyObject_Call(function, arguments, keywords)
+                        : NULL;
+    PyObject *result = raw ? PyObject_CallFunctionObjArgs(finish, raw, NULL) : NULL;
+    Py_XDECREF(raw);
+    Py_XDECREF(plan);
+    return result;
+}
+
+/* Leaves the exception that is set, or the one that the hook raises in its place. */
+static void report_failure(size_t refusals)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback) {
+        PyException_SetTraceback(value, traceback);
+    }
+    PyObject *outcome = PyObject_CallFunction(failed, "Ok", value, refusals);
+    if (outcome) {
+        Py_DECREF(outcome);
+        PyErr_Restore(type, value, traceback);
+    } else {
+        Py_XDECREF(type);
+        Py_XDECREF(value);
+        Py_XDECREF(traceback);
+    }
+}
+
+static void put_back(PyObject *handler)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(tn_hook_set_handler(NULL, &handler, 1)); /* without memory, Tenure's stays */
+    PyErr_Restore(type, value, traceback);
+}
+
+static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *keywords)
+{
+    const Method *self = (Method *)object;
+    size_t refusals = tn_refusals;
+    PyObject *previous = PyObject_CallNoArgs(begin), *result = NULL;
+    if (!previous) {
+        return NULL;
+    }
+    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, arguments, &result)) {
+        result = call_by_plan(self, arguments, keywords);
+    }
+    if (previous != Py_None) {
+        put_back(previous);
+    }
+    Py_DECREF(previous);
+    if (!result) {
+        report_failure(refusals);
+    }
+    return result;
+}
+
+static PyObject *method_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    return instance ? PyObject_CallFunctionObjArgs(bind, self, instance, NULL) : Py_NewRef(self);
+}
+
+static void method_dealloc(PyObject *self)
+{
+    Py_DECREF(((Method *)self)->plan);
+    Py_DECREF(((Method *)self)->operation);
+    tn_free_object(self);
+}
+
+static PyType_Slot type_slots[] = {
+    {Py_tp_dealloc, method_dealloc},
+    {Py_tp_call, method_call},
+    {Py_tp_descr_get, method_get},
+    {0},
+};
+
+bool tn_add_method_type(PyObject *module)
+{
+    PyObject *types = PyImport_ImportModule("types");
+    bind = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
+    Py_XDECREF(types);
+    unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
+    return bind && (method_type = tn_add_type_with(module, "tenure._core.Method", sizeof(Method),
+                                                   type_slots, flags));
+}
