@@ -1,5 +1,6 @@
 """What Tenure holds of the system's memory, as the kernel counts it."""
 
+import collections
 import contextlib
 import ctypes
 import os
@@ -26,27 +27,28 @@ def resident():
     return psutil.Process().memory_info().rss
 
 
-def cycle_after_learning(workload, size):
-    """The reserve over the live peak, and the page faults, of the cycles after the first."""
+def cycle_after_learning(workload, size, keep=False):
+    """The reserve over the live peak, and the page faults, once a workspace has learnt its size.
+    That takes two cycles if each one's result lives on until the next replaces it."""
     plain = IRREGULAR[workload] if workload in IRREGULAR else WORKLOADS[workload](size)[0]
-    workspace = tn.Workspace()
-    for cycle in range(1 + CYCLES):
-        if cycle == 1:
+    workspace, results = tn.Workspace(), collections.deque(maxlen=keep)
+    for cycle in range(-1 - keep, CYCLES):
+        if cycle == 0:
             faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
             os.access("/learnt", os.F_OK)  # a mark for strace
         with workspace:
-            plain()
+            results.append(plain())
     os.access("/learnt", os.F_OK)
     faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
     stats = workspace.stats()
     return (stats.live + stats.cached) / stats.peak, faults
 
 
-def system_calls_after_learning(workload, size):
+def system_calls_after_learning(*case):
     """Of any kind, by the whole process."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
-        in_fresh_process(cycle_after_learning, workload, size, under=["strace", "-fo", log])
+        in_fresh_process(cycle_after_learning, *case, under=["strace", "-fo", log])
         _, between, _ = re.split(r'.*"/learnt".*\n', log.read_text())
     return len(between.splitlines())
 
@@ -54,13 +56,14 @@ def system_calls_after_learning(workload, size):
 def learnt_workspaces():
     traced, rows, reserves, calls = shutil.which("strace"), [], [], []
     loops = {f"{name}, {size} MiB": (name, size * MiB) for name in WORKLOADS for size in SIZES}
+    loops |= {f"{name}, 16 MiB, result kept": (name, 16 * MiB, True) for name in WORKLOADS}
     for name, case in (loops | {name: (name, 0) for name in IRREGULAR}).items():
         reserve, faults = in_fresh_process(cycle_after_learning, *case)
         reserves.append(reserve)
         calls.append(system_calls_after_learning(*case) if traced else "?")
         rows.append([name, f"{reserve:.2f}", str(calls[-1]), str(faults)])
     header = ["Loop", "Reserve over peak", "System calls", "Page faults"]
-    print_table(f"A workspace, in the {CYCLES} cycles after its first", header, rows)
+    print_table(f"A workspace, in the {CYCLES} cycles after it has learnt its size", header, rows)
     promise = "System calls of a workspace that has learnt its size"
     return [
         at_most(promise, sum(calls), 0) if traced else Target(promise, "needs strace", None),
@@ -114,10 +117,10 @@ def idle_cache():
     for size in 4000, 160 * 1024, 8 * MiB:
         figures = [in_fresh_process(idle_after, total * 1024 * MiB, size) for total in (1, 2)]
         rows.append([f"{size:,} B", *(f"{n / MiB:.0f} MiB" for each in figures for n in each)])
-        worst = max(worst, *(cached for cached, _ in figures))
+        worst = max(worst, *(growth for _, growth in figures))
     header = ["Arrays of", "1 GiB freed: cached", "resident", "2 GiB freed: cached", "resident"]
     print_table("An idle cache, with no trim()", header, rows)
-    return at_most("An idle cache, at worst", worst / MiB, 256, " MiB")
+    return at_most("Resident growth with an idle cache, at worst", worst / MiB, 300, " MiB")
 
 
 def run(rounds):

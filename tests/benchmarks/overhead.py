@@ -39,6 +39,7 @@ PLAIN = [
     "[a + b for _ in range(100)]",
 ]
 OPERATORS = ["a + b", "a * 2.0", "-a", "a < b", "a[1:]", "c = a; c += b", "plain + a"]
+FUNCTIONS = ["np.sqrt(a)", "np.add(a, b, out=b)", "np.sum(a)"]  # shown, but with no target
 
 
 def time_calls(statement, contenders):
@@ -75,11 +76,11 @@ def plain_arrays(rounds):
 
 def operators(rounds):
     blocks, rows, worst = ["no block", "scope", "workspace"], [], 0
-    for statement in OPERATORS:
+    for statement in OPERATORS + FUNCTIONS:
         stock, *others = np.transpose(race(statement, [("tn", each) for each in blocks], rounds))
         added = np.median(others - stock, axis=1) * 1e6
         rows.append([statement, f"{np.median(stock) * 1e9:.0f} ns", *(f"{a:.2f}" for a in added)])
-        worst = max(worst, *added)
+        worst = max(worst, *added) if statement in OPERATORS else worst
     print_table("Arrays of 1 KiB: µs added", ["Call", "NumPy takes", *blocks], rows)
     return at_most("An Array operator, added to NumPy's, at worst", worst, 2, " µs")
 

@@ -61,13 +61,18 @@ def race(workload, size, contenders, rounds):
 
 
 def against_the_best(case, times):
-    """Noise would make the workspace the slower in half the turns. It misses at three in four."""
+    """Noise would make the workspace the slower in half the turns. It misses at three in four,
+    and at 5% in any case, so that a noisy machine cannot excuse it."""
     promise = f"{case}, over the best preloaded allocator: 1, within noise"
     if not set(LIBRARIES) <= set(times):
         return Target(promise, f"needs {PACKAGES}", None)
     best = max(LIBRARIES, key=lambda name: np.median(times["workspace"] / times[name]))
     low, median, high = np.quantile(times["workspace"] / times[best], [0.25, 0.5, 0.75])
-    return Target(promise, f"{median:.2f} ({low:.2f} to {high:.2f}; {best})", bool(low <= 1))
+    return Target(
+        promise,
+        f"{median:.2f} ({low:.2f} to {high:.2f}; {best})",
+        bool(low <= 1 and median <= 1.05),
+    )
 
 
 def run(rounds):
