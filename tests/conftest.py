@@ -5,13 +5,21 @@ A test that does not apply is deselected, never skipped: the matrix fails a cell
 
 import os
 
+import pytest
+
 
 def pytest_addoption(parser):
-    parser.addoption("--place", action="append", help="cpu (the default) or cuda:N; repeatable")
+    parser.addoption(
+        "--place", action="append", help="cpu (the default), pinned or cuda:N; repeatable"
+    )
 
 
 def places(config):
     return config.getoption("--place") or ["cpu"]
+
+
+def gpus(config):
+    return [place for place in places(config) if place.startswith("cuda")]
 
 
 def pytest_generate_tests(metafunc):
@@ -20,7 +28,7 @@ def pytest_generate_tests(metafunc):
     if "place" in metafunc.fixturenames:
         metafunc.parametrize("place", chosen)
     if "gpu" in metafunc.fixturenames:
-        metafunc.parametrize("gpu", [place for place in chosen if place != "cpu"] or [None])
+        metafunc.parametrize("gpu", gpus(metafunc.config) or [None])
 
 
 def pytest_collection_modifyitems(config, items):
@@ -30,8 +38,22 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
             return False
         if "gpu" in item.fixturenames or item.get_closest_marker("simulator"):
-            return chosen != ["cpu"]
+            return bool(gpus(config))
         return "place" in item.fixturenames or "cpu" in chosen
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+
+
+@pytest.fixture(scope="session")
+def cupy():
+    """CuPy, able to compute: by itself on a real GPU, and through a double on the simulator."""
+    import cupy
+
+    from support.gpu import is_simulated
+
+    if is_simulated():
+        from doubles import cupy_kernels
+
+        cupy_kernels.install()
+    return cupy

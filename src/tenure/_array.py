@@ -1,8 +1,8 @@
 """`Array`: a revocable handle over memory that it shares with its views and exports.
 
-The memory belongs to an ndarray or a DeviceData. Every view, lease and running operation holds a
-reference to that owner, and revoking a handle only drops the handle's own. So memory is freed
-exactly when its last user is gone.
+The memory belongs to an ndarray, a DeviceMemory or a PinnedMemory. Every view, lease and running
+operation holds a reference to that owner, and revoking a handle only drops the handle's own. So
+memory is freed exactly when its last user is gone.
 """
 
 import functools
@@ -14,18 +14,23 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from tenure import _reminders
-from tenure._blocks import managed, raise_if_refused, top, use_ledger
+from tenure import _dlpack, _reminders
+from tenure._backends.cupy import current_lane, import_cupy
+from tenure._blocks import managed, outside, raise_if_refused, top, use_ledger
 from tenure._core import Handle, make_method, new_handle, set_method_hooks
-from tenure._device_data import DeviceData
+from tenure._cupy import as_cupy
+from tenure._device_data import DeviceData, PinnedData
 from tenure._errors import DisposedError, InvalidType, InvalidValue
 from tenure._frames import calling_line
+from tenure._gpu_maths import Operation
 from tenure._leases import Leases
+from tenure._nesting import map_arguments, map_results
 from tenure._operators import Operators
-from tenure._places import CPU, gpu_at
+from tenure._pinned_memory import window_of
+from tenure._places import cuda_place
 from tenure._scope import Escape
+from tenure._transfers import Data, copied, on_host, place_name
 
-Data = NDArray[Any] | DeviceData
 _Call = Callable[..., Any]
 Plan = tuple[_Call, tuple[Any, ...], dict[str, Any], Callable[[Any], Any]]  # see make_method
 
@@ -38,7 +43,7 @@ class Array(Handle, Operators):
     """
 
     # No buffer protocol and no __array_interface__: their users can keep a bare pointer.
-    __slots__ = ("__weakref__", "_excuse", "_freed", "_leases")
+    __slots__ = ("__weakref__", "_freed")
 
     _data: Data | None
     _freed: str
@@ -70,7 +75,7 @@ class Array(Handle, Operators):
 
     @property
     def device(self) -> str:
-        return _place_of(self._live())
+        return place_name(self._live())
 
     @property
     def disposed(self) -> bool:
@@ -96,33 +101,51 @@ class Array(Handle, Operators):
 
     def numpy(self) -> NDArray[Any]:
         """Return a NumPy view, which keeps the memory for as long as it or its views live."""
-        data = self._host()
-        if self._leases is None:
-            self._leases = Leases()
-        return self._leases.export(data, self)
+        return self._lessor().export(self._host(), self)
+
+    @managed
+    def cupy(self) -> Any:
+        """Return a CuPy view of an array on a GPU, ready for CuPy's current stream. It keeps the
+        memory for as long as it or its views live."""
+        data = self._live()
+        if not isinstance(data, DeviceData):
+            raise InvalidType(f'this Array is on {self.device}: copy it with .to("cuda:0") first')
+        cupy = import_cupy("Array.cupy()")
+        data.memory.export(current_lane(cupy, data.place), lasting=True)
+        return as_cupy(cupy, data, self._lessor().grant(data, self))
+
+    @property
+    def __cupy_get_ndarray__(self) -> Callable[[], Any]:
+        if not isinstance(self._live(), DeviceData):
+            raise AttributeError("__cupy_get_ndarray__")  # so that CuPy copies it from the host
+        return self.cupy
 
     @managed
     def to(self, device: str) -> "Array":
-        """Return a new handle on `device`: a copy, or a view if this array is already there."""
-        gpu = gpu_at(device)
-        data = self._live()
-        if _place_of(data) == device:
-            return handle(data)
-        host = _on_host(data)
-        return handle(DeviceData.from_host(gpu, host) if gpu else host)
+        """Return a new handle on `device`: a copy, or a view if this array is already there.
+
+        Only a copy from a GPU to "cpu" waits for the GPU.
+        """
+        place, data = cuda_place(device), self._live()
+        return handle(data if place_name(data) == device else copied(data, place))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=copy)
 
     @managed
     def __dlpack__(self, **options: Any) -> Any:
+        data = self._live()
+        if isinstance(data, DeviceData):
+            return _dlpack.export(data, lambda data: self._lessor().grant(data, self), **options)
         return self.numpy().__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._host().__dlpack_device__()
+        data = self._live()
+        return (_dlpack.CUDA, data.place.ordinal) if isinstance(data, DeviceData) else _dlpack.HOST
 
     def _plan_ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Plan:
-        return self._plan(getattr(ufunc, method), inputs, kwargs)
+        writes = method == "at" or "out" in kwargs
+        return self._plan(getattr(ufunc, method), inputs, kwargs, writes=writes)
 
     def _plan_function(
         self,
@@ -131,6 +154,8 @@ class Array(Handle, Operators):
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
     ) -> Plan:
+        if type(self._data) is DeviceData:
+            return self._plan(function, args, kwargs, writes=True)  # for all that Tenure knows
         # An Array in another kind of container would come straight back here. NumPy's own
         # implementation reads it through __array__ instead.
         given = (*args, *kwargs.values())
@@ -147,11 +172,11 @@ class Array(Handle, Operators):
         return function, operands, options, finish_or_out
 
     def _plan_assignment(self, key: Any, value: Any) -> Plan:
-        return self._plan(operator.setitem, (self, key, value))
+        return self._plan(operator.setitem, (self, key, value), writes=True)
 
-    __array_ufunc__ = make_method(_plan_ufunc, ..., False)
-    __array_function__ = make_method(_plan_function, None, False)
-    __setitem__: Callable[[Any, Any], None] = make_method(_plan_assignment, None, False)
+    __array_ufunc__ = make_method(_plan_ufunc, ..., 0)
+    __array_function__ = make_method(_plan_function, None, 0)
+    __setitem__: Callable[[Any, Any], None] = make_method(_plan_assignment, None, 0)
 
     if not TYPE_CHECKING:  # which would take any name for a member
 
@@ -174,39 +199,46 @@ class Array(Handle, Operators):
         text: str = self._format(specification) if specification else str(self)
         return text
 
-    _format = make_method(lambda *operands: operands[0]._plan(format, operands), None, False)
+    _format = make_method(lambda *operands: operands[0]._plan(format, operands), None, 0)
 
     def __deepcopy__(self, memo: object) -> "Array":
         return array(self)
 
     @managed
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(array, device=self.device), (_on_host(self._live()),)
+        return functools.partial(array, device=self.device), (on_host(self._live()),)
 
     def __repr__(self) -> str:
         data = self._data
         if data is None:
             return f"<Array made at {self._made}, freed at {self._freed}>"
         if isinstance(data, DeviceData):
-            return f"<Array of shape {data.shape} and dtype {data.dtype} on {data.gpu.place}>"
-        return f"A{repr(data)[1:]}"
+            return f"<Array of shape {data.shape} and dtype {data.dtype} on {data.place.name}>"
+        return f"A{repr(on_host(data))[1:]}"
 
     def _plan(
-        self, function: _Call, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None = None
+        self,
+        function: _Call,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any] | None = None,
+        *,
+        writes: bool = False,
+        in_place: bool = False,
     ) -> Plan:
-        if not kwargs:
-            return function, unwrap(args), {}, wrap
-        options = {name: unwrap(value) for name, value in kwargs.items()}
-        return (
-            function,
-            unwrap(args),
-            options,
-            functools.partial(_out_or_wrapped, kwargs.get("out")),
-        )
+        if type(data := self._data) is DeviceData:
+            run = Operation(data.place, handle, writes=writes or in_place).run
+            return run, (function, args, kwargs or {}), {"in_place": in_place}, _unchanged
+        operands = unwrap(args)
+        if in_place:
+            return function, operands, {}, lambda new: self if new is operands[0] else wrap(new)
+        options = {name: unwrap(value) for name, value in (kwargs or {}).items()}
+        finish = functools.partial(_out_or_wrapped, kwargs.get("out")) if kwargs else wrap
+        return function, operands, options, finish
 
-    def _plan_update(self, function: _Call, other: Any) -> Plan:
-        host = self._host()
-        return function, (host, unwrap(other)), {}, lambda new: self if new is host else wrap(new)
+    def _lessor(self) -> Leases:
+        if self._leases is None:
+            self._leases = Leases()
+        return self._leases
 
     def _live(self) -> Data:
         data = self._data
@@ -221,6 +253,8 @@ class Array(Handle, Operators):
         data = self._data
         if type(data) is ndarray:
             return data
+        if type(data) is PinnedData:
+            return data.to_host()
         del data  # a kept traceback would hold it
         raise InvalidType(
             f"this Array is on {self.device}, and the operation needs it on the host.\n"
@@ -244,31 +278,30 @@ def handle(data: Data) -> Array:
     """A new Array over `data`, in the current scope."""
     block = top.get()
     new = new_handle(Array, data, block._roll if block else None)
-    new._leases = None
-    new._excuse = None if _reminders.warned is None else _reminders.remind(new)
+    new._excuse = _reminders.remind(new)
     return new
 
 
+def _host_of(value: Any) -> Any:
+    return value._host() if type(value) is Array else value
+
+
 def unwrap(value: Any) -> Any:
-    """Replace each Array in an argument with its ndarray. One that holds none is not touched."""
-    if type(value) is Array:
-        data = value._data
-        return data if type(data) is ndarray else value._host()
-    if issubclass(type(value), (tuple, list)):  # quicker than isinstance to say no
-        items = list(map(unwrap, value))
-        if any(map(operator.is_not, items, value)):
-            return tuple(items) if isinstance(value, tuple) else items
-    return value
+    """Replace each Array in an argument with its ndarray."""
+    return map_arguments(_host_of, value)
 
 
-def wrap(result: Any) -> Any:
+def wrap(result: Any, nested: bool = True) -> Any:
     """Make a handle of each plain ndarray in a result. Scalars and subclasses stay as they are."""
-    if type(result) is ndarray:
-        return result if result.dtype.hasobject else handle(result)
-    if type(result) in (tuple, list):
-        return type(result)(map(wrap, result))
-    if isinstance(result, tuple) and hasattr(result, "_make"):  # such as np.linalg.svd's
-        return result._make(map(wrap, result))
+    if type(result) is not ndarray:
+        return map_results(lambda each: wrap(each, False), result) if nested else result
+    if result.base is not None and (window := window_of(result)):
+        layout = result.shape, result.dtype, result.strides, result.ctypes.data
+        return handle(PinnedData(window.memory, *layout))
+    return result if result.dtype.hasobject else handle(result)
+
+
+def _unchanged(result: Any) -> Any:
     return result
 
 
@@ -285,20 +318,13 @@ def array(data: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None
     """Copy `data` into a new Array. `device` defaults to where `data` is."""
     source = data._live() if isinstance(data, Array) else data
     if device is None:
-        device = _place_of(source)
-    gpu = gpu_at(device)
-    moves = gpu is not None or isinstance(source, DeviceData)  # and so is copied anyway
-    host = np.array(_on_host(source), dtype, copy=None if moves else True)
+        device = place_name(source)
+    place = cuda_place(device)
+    if isinstance(source, DeviceData | PinnedData) and (dtype is None or dtype == source.dtype):
+        return handle(copied(source, place))
+    host = np.array(on_host(source), dtype, copy=None if place else True)
     check_dtype(host.dtype)
-    return handle(DeviceData.from_host(gpu, host) if gpu else host)
-
-
-def _place_of(data: object) -> str:
-    return data.gpu.place if isinstance(data, DeviceData) else CPU
-
-
-def _on_host(data: Any) -> Any:
-    return data.to_host() if isinstance(data, DeviceData) else data
+    return handle(copied(host, place) if place else host)
 
 
 def _out_or_wrapped(out: Any, result: Any) -> Any:
@@ -309,4 +335,4 @@ def _out_or_wrapped(out: Any, result: Any) -> Any:
     return out[0] if len(out) == 1 else tuple(map(_out_or_wrapped, out, result))
 
 
-set_method_hooks(use_ledger, raise_if_refused, wrap)
+set_method_hooks(top.get, outside.handler, use_ledger, raise_if_refused, wrap)

@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from typing import ClassVar, ParamSpec, Self, TypeVar
 
 from tenure import _core
-from tenure._backends.gpu import Gpu
+from tenure._backends.cupy import hooks
+from tenure._backends.gpu import CudaPlace
 from tenure._errors import InvalidType, TenureError
 from tenure._frames import calling_line, clear_library_frames
 from tenure._refusals import annotate, explain, last_refusal, refusal_behind, refusal_error
@@ -49,8 +50,8 @@ class Block(_core.Exiting):
     _open = False
     _parent: "Block | None" = None
     _roll: _core.Roll | None = None  # where a new handle goes
-    _gpu: Gpu | None = None
-    _account: _core.Account | None = None  # in force for the host, or for `_gpu`
+    _place: CudaPlace | None = None
+    _account: _core.Account | None = None  # in force for the host, or for `_place`
     _handler = outside.handler  # over the host's account in force
     _foreign_handler: object = None  # NumPy's allocator without Tenure
     _refusals = 0
@@ -64,12 +65,13 @@ class Block(_core.Exiting):
                 f"the {self._kind} at {self._line} was entered before: make a new one"
             )
         self._entered = True
+        hooks.attach()
         if below := top.get():
             self._inherit(below)
         if self._revokes or self._suspends:
             self._roll = _core.open_roll(self._roll, self._suspends)
         self._account = self._open_account()
-        if self._account and not self._gpu:
+        if self._account and not self._place:
             self._handler = self._account.numpy_handler()
         elif self._suspends:
             self._handler = _ROOT_HANDLER
@@ -143,15 +145,21 @@ def first_open(block: Block | None) -> Block | None:
     return block
 
 
-def current_account(gpu: Gpu | None) -> _core.Account:
+def current_account(place: CudaPlace | None) -> _core.Account:
     block = top.get()
     while block:
         if block._open and block._suspends:
-            return gpu.root if gpu else _core.host
-        if block._open and block._account and block._gpu is gpu:
+            return place.root if place else _core.host
+        if block._open and block._account and block._place is place:
             return block._account
         block = block._parent
-    return gpu.root if gpu else outside.account
+    return place.root if place else outside.account
+
+
+def is_managed() -> bool:
+    """Whether other libraries' allocations come to Tenure here."""
+    block = first_open(top.get())
+    return not block._suspends if block else outside.installed
 
 
 def use_ledger() -> object:

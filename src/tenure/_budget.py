@@ -1,12 +1,12 @@
 """Budgets: blocks that limit the bytes allocated inside them."""
 
 from tenure import _core
-from tenure._backends.gpu import Gpu
+from tenure._backends.gpu import PINNED, CudaPlace, Gpu, open_pinned
 from tenure._blocks import Block, current_account
 from tenure._errors import InvalidValue
 from tenure._files import PathLike, absolute, file_pool
 from tenure._frames import calling_line
-from tenure._places import gpu_at
+from tenure._places import cuda_place
 from tenure._refusals import owners
 from tenure._sizes import MAX_SIZE, Size, format_size, parse_size
 
@@ -14,13 +14,25 @@ from tenure._sizes import MAX_SIZE, Size, format_size, parse_size
 class Limit:
     """A size and a spill folder, either of which may be missing, for a block or the process."""
 
-    def __init__(self, size: int | None, spill: PathLike | None, gpu: Gpu | None = None) -> None:
-        if gpu and spill is not None:
-            raise InvalidValue(f'only a budget on "cpu" can spill, not one on {gpu.place}')
+    def __init__(
+        self, size: int | None, spill: PathLike | None, place: CudaPlace | None = None
+    ) -> None:
         self._line = calling_line()
         self._size = size
-        self._folder = None if spill is None else absolute("spill", spill)
-        self._spill = file_pool(self._folder) if self._folder else None
+        self._folder: str | None = None
+        self._place: CudaPlace | None = None
+        self._spill: _core.Pool | None = None
+        if spill is None:
+            return
+        if place is None:
+            self._folder = absolute("spill", spill)
+            self._spill = file_pool(self._folder)
+        elif isinstance(place, Gpu) and spill == PINNED:
+            self._place = open_pinned()
+            self._spill = _core.open_pool(self._place.root)
+        else:
+            where = 'only to "pinned"' if isinstance(place, Gpu) else "nowhere"
+            raise InvalidValue(f"a budget on {place.name} can spill {where}, not to {spill!r}")
 
     def open(self, parent: _core.Account) -> _core.Account:
         account = parent.open(MAX_SIZE if self._size is None else self._size, self._spill)
@@ -30,7 +42,7 @@ class Limit:
         return account
 
     def close(self) -> None:
-        """What has spilled stays in its file until it is freed."""
+        """What has spilled stays where it is until it is freed."""
         if self._spill:
             self._spill.close()
 
@@ -42,10 +54,10 @@ class Limit:
 class Budget(Block):
     _kind = "budget"
 
-    def __init__(self, size: int, gpu: Gpu | None, spill: PathLike | None) -> None:
+    def __init__(self, size: int, place: CudaPlace | None, spill: PathLike | None) -> None:
         super().__init__()
-        self._gpu = gpu
-        self._limit = Limit(size, spill, gpu)
+        self._place = place
+        self._limit = Limit(size, spill, place)
 
     @property
     def peak(self) -> int:
@@ -53,7 +65,7 @@ class Budget(Block):
         return self._account.stats()[1] if self._account else 0
 
     def _open_account(self) -> _core.Account:
-        return self._limit.open(current_account(self._gpu))
+        return self._limit.open(current_account(self._place))
 
     def _end(self, error: BaseException | None) -> None:
         self._limit.close()
@@ -63,6 +75,7 @@ def budget(limit: Size, *, device: str = "cpu", spill: PathLike | None = None) -
     """Return a block with a hard limit on the bytes allocated inside it and not yet freed.
 
     It holds for plain NumPy code too. Budgets nest, and each one around an allocation counts it.
-    With `spill`, an allocation that does not fit goes to a scratch file in that folder.
+    With `spill`, an allocation that does not fit goes to a scratch file in that folder; or for a
+    GPU, with `spill="pinned"`, to host memory that the GPU reads where it is.
     """
-    return Budget(parse_size(limit), gpu_at(device), spill)
+    return Budget(parse_size(limit), cuda_place(device), spill)

@@ -1,11 +1,14 @@
 """What this installation was built with, and what it finds on this machine."""
 
 import platform
+from collections.abc import Callable
 
 import numpy as np
 
 from tenure import _core
-from tenure._backends.gpu import runtime, version_text
+from tenure._backends.cupy import import_cupy
+from tenure._backends.libraries import require
+from tenure._backends.runtime import runtime, version_text
 from tenure._errors import TenureError
 
 
@@ -27,7 +30,17 @@ def show_config() -> None:
         )
         rows["driver"] = f"supports CUDA {version_text(cuda.version)}"
         rows |= {f"cuda:{ordinal}": cuda.describe(ordinal) for ordinal in range(cuda.count)}
+        for library in "cuBLAS", "cuSOLVER", "NCCL":
+            rows[library] = _or_why_not(require, library)
+        rows["CuPy"] = _or_why_not(lambda purpose: import_cupy(purpose).__version__, "maths")
     except TenureError as error:
         rows["cuda"] = f"not usable: {error}"
     for name, text in rows.items():
-        print(f"{name:<8}" + text.replace("\n", "\n" + " " * 8))
+        print(f"{name:<10}" + text.replace("\n", "\n" + " " * 10))
+
+
+def _or_why_not(describe: Callable[[str], str], subject: str) -> str:
+    try:
+        return describe(subject)
+    except TenureError as error:
+        return f"not usable: {error}"

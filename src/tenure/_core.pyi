@@ -17,6 +17,9 @@ class Buffer:
 
     @property
     def address(self) -> int: ...
+    @property
+    def home(self) -> int:
+        """The `asker` of the first allocation that its pool served."""
 
 @final
 class Pool:
@@ -48,8 +51,8 @@ class Account:
         """Pass requests on to the parent. What was allocated stays on the ledger until freed."""
     def redirect(self, parent: Account, /) -> None:
         """Give another parent to an account that was closed before it was used."""
-    def allocate(self, size: int, /) -> Buffer:
-        """On MemoryError, `last_refusal` says why."""
+    def allocate(self, size: int, pool: Pool | None, asker: int, /) -> Buffer:
+        """`pool` stands in for the default pool. On MemoryError, `last_refusal` says why."""
     def numpy_handler(self) -> object:
         """A NumPy allocator that charges this account, which must be the host's."""
     def stats(self) -> tuple[int, int, int, int]:
@@ -79,6 +82,8 @@ class Handle:
     """The base of what a scope can revoke."""
 
     _data: Any
+    _leases: Any  # None at first, as is the next
+    _excuse: Any
     @property
     def _made(self) -> str: ...
     @property
@@ -121,18 +126,25 @@ def new_handle(kind: type[_Handle], data: object, roll: Roll | None, /) -> _Hand
     """A handle, made at the calling line, on the first open roll from `roll` outwards."""
 
 def set_method_hooks(
+    top_block: Callable[[], object],
+    outside_handler: object,
     begin: Callable[[], object],
     failed: Callable[[BaseException, int], None],
     wrap: Callable[[Any], Any],
     /,
 ) -> None:
     """What every Method does first, which returns a NumPy allocator to put back or None; what it
-    does on an error, given the earlier `refusal_count`; and what it does with a result."""
+    does on an error, given the earlier `refusal_count`; and what it does with a result. The first
+    two arguments let it do without those calls in the plain cases."""
 
-def make_method(plan: Callable[..., object], operator: object, reflected: bool, /) -> Method:
+def set_always_wrap(always: bool, /) -> None:
+    """Have a Method pass even a plain array to its hook, and not make the handle itself."""
+
+def make_method(plan: Callable[..., object], operator: object, order: int, /) -> Method:
     """`plan` takes the method's arguments, and returns the function to call, its arguments, its
     keywords, and what to do with its result. It is passed over if the operands are plain: then
-    `operator` is called, or with Ellipsis in its place, the ufunc of an `__array_ufunc__`."""
+    `operator` is called, or with Ellipsis in its place, the ufunc of an `__array_ufunc__`.
+    `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0."""
 
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
@@ -145,6 +157,9 @@ def set_numpy_handler(
 ) -> object:
     """Set NumPy's allocator in this context (None for its default), and return the one before.
     With a ContextVar's `set` and a value, set that too: no finalizer runs in between."""
+
+def set_variable(set_variable: Callable[[Any], object], value: object, /) -> None:
+    """Call a ContextVar's `set` with the collector off, as `set_numpy_handler` does."""
 
 def lend(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
     """An array over the same memory whose base is `lease`, which must keep `array` alive. A view

@@ -7,15 +7,17 @@ from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from tenure import _dlpack
 from tenure._array import Array, check_dtype, handle
-from tenure._backends.gpu import Gpu
+from tenure._backends.gpu import CudaPlace, Gpu
 from tenure._blocks import managed, off_the_ledger
-from tenure._device_data import DeviceData
+from tenure._device_data import DeviceData, PinnedData
 from tenure._errors import InvalidType, InvalidValue
-from tenure._places import gpu_at
+from tenure._places import cuda_place
 from tenure._sizes import MAX_SIZE
+from tenure._transfers import Data, copied, place_name
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
@@ -26,16 +28,18 @@ _MAX_DIMENSIONS = 64  # NumPy's
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """Return an Array whose contents are whatever its memory held."""
     shape, dtype = _layout(shape, dtype)
-    gpu = _gpu(device)
-    return handle(DeviceData(gpu, shape, dtype) if gpu else np.empty(shape, dtype))
+    place = _place(device)
+    if isinstance(place, Gpu):
+        return handle(DeviceData.empty(place.current_lane(), shape, dtype))
+    return handle(PinnedData.empty(place, shape, dtype) if place else np.empty(shape, dtype))
 
 
 @managed
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """Return an Array of zeros."""
     shape, dtype = _layout(shape, dtype)
-    if gpu := _gpu(device):
-        return handle(DeviceData.filled(gpu, shape, np.zeros((), dtype)))
+    if place := _place(device):
+        return handle(_filled(place, shape, np.zeros((), dtype)))
     return handle(np.zeros(shape, dtype))
 
 
@@ -56,17 +60,17 @@ def full(
     # NumPy makes an array of a scalar, which must not stop the result from just filling a budget.
     with off_the_ledger() if np.isscalar(fill_value) else contextlib.nullcontext():
         shape, dtype = _layout(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
-        gpu = _gpu(device)
-        if gpu or np.isscalar(fill_value):
+        place = _place(device)
+        if place or np.isscalar(fill_value):
             fill_value = np.full(np.shape(fill_value), fill_value, dtype)
-    if gpu:
-        return handle(DeviceData.filled(gpu, shape, np.asarray(fill_value)))
+    if place:
+        return handle(_filled(place, shape, np.asarray(fill_value)))
     return handle(np.full(shape, fill_value, dtype))
 
 
 @managed
 def from_dlpack(x: Any, /, *, device: str | None = None) -> Array:
-    """Return an Array over the host memory of a DLPack producer, or its copy on another `device`.
+    """Return an Array over the memory of a DLPack producer, or its copy on another `device`.
 
     The memory stays the producer's, and so is on the ledger only if that is Tenure.
     """
@@ -74,12 +78,20 @@ def from_dlpack(x: Any, /, *, device: str | None = None) -> Array:
         raise InvalidType(f"a {type(x).__name__} has no __dlpack__: copy it with tn.array")
     if isinstance(x, Array):  # as a view, so that its scope does not count an export
         return x.to(x.device if device is None else device)
-    gpu, host = _gpu(device), np.from_dlpack(x)
-    return handle(DeviceData.from_host(gpu, host) if gpu else host)
+    place = _place(device)
+    kind, ordinal = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else _dlpack.HOST
+    data = _dlpack.consume(x, ordinal) if kind in _dlpack.ON_A_GPU else np.from_dlpack(x)
+    return handle(data if device in (None, place_name(data)) else copied(data, place))
 
 
-def _gpu(device: str | None) -> Gpu | None:
-    return None if device is None else gpu_at(device)
+def _place(device: str | None) -> CudaPlace | None:
+    return None if device is None else cuda_place(device)
+
+
+def _filled(place: CudaPlace, shape: tuple[int, ...], values: NDArray[Any]) -> Data:
+    if isinstance(place, Gpu):
+        return DeviceData.filled(place, shape, values)
+    return PinnedData.holding(place, shape, values)
 
 
 def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:

@@ -1,42 +1,123 @@
-"""The contents of an array on a GPU."""
+"""The contents of an array on a GPU or in pinned memory, and copies between places."""
 
 import math
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tenure._backends.gpu import Gpu
-from tenure._blocks import current_account
-from tenure._refusals import last_refusal
+from tenure._backends.gpu import Gpu, Lane, Pinned, open_pinned
+from tenure._device_memory import DeviceMemory
+from tenure._pinned_memory import PinnedMemory
+
+_Memory = TypeVar("_Memory", DeviceMemory, PinnedMemory)
+
+Ints = tuple[int, ...]
 
 _KERNEL_WIDTHS = (1, 2, 4, 8, 16)
+_STAGE = 4 * 2**20  # the host fills one while the GPU reads the one before
 
 
-class DeviceData:
-    """Items in C order, in one allocation that is freed when this object dies."""
+def dense_strides(shape: Ints, itemsize: int, axes: Iterable[int] | None = None) -> Ints:
+    """With the `axes` in that order, from the fastest. The default is C order."""
+    strides = [0] * len(shape)
+    for axis in reversed(range(len(shape))) if axes is None else axes:
+        strides[axis] = itemsize
+        itemsize *= max(shape[axis], 1)
+    return tuple(strides)
 
-    def __init__(self, gpu: Gpu, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        gpu.check_alive()
-        self.gpu = gpu
-        self.shape = shape
-        self.dtype = dtype
+
+class _Strided(Generic[_Memory]):
+    """Items in one allocation, laid out as an ndarray's are."""
+
+    __slots__ = ("address", "dtype", "memory", "nbytes", "shape", "size", "strides")
+
+    def __init__(
+        self,
+        memory: _Memory,
+        shape: Ints,
+        dtype: np.dtype[Any],
+        strides: Ints | None = None,
+        address: int | None = None,
+    ) -> None:
+        self.memory: _Memory = memory
+        self.shape, self.dtype = shape, dtype
+        self.strides = dense_strides(shape, dtype.itemsize) if strides is None else strides
+        self.address = memory.address if address is None else address
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
-        try:
-            self._buffer = current_account(gpu).allocate(self.nbytes)
-        except MemoryError:
-            raise last_refusal(gpu) from None
-        self.address = self._buffer.address
+
+    def is_dense(self) -> bool:
+        """Whether its items fill the `nbytes` from its address, in any order of the axes."""
+        axes = sorted(range(len(self.shape)), key=self.strides.__getitem__)
+        return self.has_strides(dense_strides(self.shape, self.dtype.itemsize, axes))
+
+    def has_strides(self, strides: Ints) -> bool:
+        steps = zip(self.shape, self.strides, strides, strict=True)
+        return not self.size or all(own == other for length, own, other in steps if length > 1)
+
+
+class PinnedData(_Strided[PinnedMemory]):
+    __slots__ = ()
 
     @classmethod
-    def from_host(cls, gpu: Gpu, host: NDArray[Any]) -> Self:
-        data = cls(gpu, host.shape, host.dtype)
-        gpu.upload(data.address, np.ascontiguousarray(host))
+    def empty(
+        cls, place: Pinned, shape: Ints, dtype: np.dtype[Any], strides: Ints | None = None
+    ) -> "PinnedData":
+        return cls(PinnedMemory(place, math.prod(shape) * dtype.itemsize), shape, dtype, strides)
+
+    @classmethod
+    def holding(cls, place: Pinned, shape: Ints, values: NDArray[Any]) -> "PinnedData":
+        data = cls.empty(place, shape, values.dtype)
+        data.to_host()[...] = values
+        return data
+
+    @property
+    def place(self) -> Pinned:
+        return self.memory.place
+
+    def to_host(self) -> NDArray[Any]:
+        """A view, once no copy is using the memory."""
+        offset = self.address - self.memory.address if self.size else 0
+        return np.ndarray(self.shape, self.dtype, self.memory.open(), offset, self.strides)
+
+    def to_gpu(self, gpu: Gpu) -> "DeviceData":
+        if not self.is_dense():
+            return DeviceData.from_host(gpu, self.to_host())
+        lane = gpu.current_lane()
+        data = DeviceData.empty(lane, self.shape, self.dtype, self.strides)
+        self.memory.copy(lane, data.address, self.address, self.nbytes)
+        return data
+
+
+class DeviceData(_Strided[DeviceMemory]):
+    """The copies from it need it to be dense."""
+
+    __slots__ = ()
+
+    @classmethod
+    def empty(
+        cls, lane: Lane, shape: Ints, dtype: np.dtype[Any], strides: Ints | None = None
+    ) -> "DeviceData":
+        memory = DeviceMemory.allocate(lane, math.prod(shape) * dtype.itemsize)
+        return cls(memory, shape, dtype, strides)
+
+    @classmethod
+    def from_host(cls, gpu: Gpu, host: NDArray[Any]) -> "DeviceData":
+        """`host` has been read when this returns."""
+        lane = gpu.current_lane()
+        data = cls.empty(lane, host.shape, host.dtype)
+        raw = np.ascontiguousarray(host).reshape(-1).view(np.uint8) if host.nbytes else host
+        for start in range(0, host.nbytes, _STAGE):
+            part = raw[start : start + _STAGE]
+            stage = PinnedMemory(open_pinned(), part.size, staging=True)
+            stage.open()[:] = part
+            stage.copy(lane, data.address + start, stage.address, part.size)
         return data
 
     @classmethod
-    def filled(cls, gpu: Gpu, shape: tuple[int, ...], values: NDArray[Any]) -> Self:
+    def filled(cls, gpu: Gpu, shape: Ints, values: NDArray[Any]) -> "DeviceData":
         while values.ndim > len(shape) and len(values) == 1:  # as np.full allows
             values = values[0, ...]
         whole = np.broadcast_to(values, shape)
@@ -45,11 +126,35 @@ class DeviceData:
             item = item[:1]  # such as the zero of any other type
         if len(item) not in _KERNEL_WIDTHS:
             return cls.from_host(gpu, whole)
-        data = cls(gpu, shape, values.dtype)
-        gpu.fill(data.address, data.nbytes // len(item), item)
+        lane = gpu.current_lane()
+        data = cls.empty(lane, shape, values.dtype)
+        lane.fill(data.address, data.nbytes // len(item), item)
         return data
 
+    @property
+    def place(self) -> Gpu:
+        return self.memory.gpu
+
+    def read_on(self, gpu: Gpu) -> Lane:
+        """That GPU's current lane, ready to read this."""
+        lane = gpu.current_lane()
+        self.memory.use(lane, writes=False)
+        return lane
+
     def to_host(self) -> NDArray[Any]:
-        host = np.empty(self.shape, self.dtype)
-        self.gpu.download(self.address, host)
-        return host
+        axes = sorted(range(len(self.shape)), key=self.strides.__getitem__, reverse=True)
+        host = np.empty([self.shape[axis] for axis in axes], self.dtype)
+        self.read_on(self.place).download(host.ctypes.data, self.address, self.nbytes)
+        back = sorted(range(len(axes)), key=axes.__getitem__)
+        return host if back == axes == sorted(axes) else host.transpose(back)
+
+    def to_pinned(self, place: Pinned) -> PinnedData:
+        data = PinnedData.empty(place, self.shape, self.dtype, self.strides)
+        data.memory.copy(self.read_on(self.place), data.address, self.address, self.nbytes)
+        return data
+
+    def to_gpu(self, gpu: Gpu) -> "DeviceData":
+        lane = self.read_on(gpu)
+        data = DeviceData.empty(lane, self.shape, self.dtype, self.strides)
+        lane.copy(data.address, self.address, self.nbytes)
+        return data

@@ -35,6 +35,10 @@ class InvalidType(TenureError, TypeError):
     pass
 
 
+class CannotShare(TenureError, BufferError):
+    pass
+
+
 class LinAlgError(TenureError, np.linalg.LinAlgError):
     pass
 
@@ -67,3 +71,9 @@ def file_error(error: OSError, action: str, path: str) -> FileError:
     """`error` as a TenureError that its own built-in class still catches."""
     kinds = (kind for kind in FileError.__subclasses__() if type(error) in kind.__bases__)
     return next(kinds, FileError)(error.errno, f"cannot {action}: {error.strerror}", path)
+
+
+def mixed_devices(first: str, second: str) -> InvalidType:
+    return InvalidType(
+        f"this operation has arrays on both {first} and {second}.\nCopy one with .to({first!r})."
+    )

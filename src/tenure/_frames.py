@@ -1,4 +1,4 @@
-"""Tells the user's stack frames from Tenure's and NumPy's."""
+"""Tells the user's stack frames from Tenure's, NumPy's and CuPy's."""
 
 import contextlib
 import os
@@ -9,7 +9,9 @@ import numpy as np
 
 from tenure import _core
 
-_LIBRARIES = tuple(f"{Path(file).parent}{os.sep}" for file in (__file__, np.__file__))
+_NUMPY = Path(np.__file__).parent
+_FOLDERS = Path(__file__).parent, _NUMPY, _NUMPY.with_name("cupy"), _NUMPY.with_name("cupyx")
+_LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
 
 # An ExitStack is not where its blocks were opened or closed.
 _core.set_library_files((*_LIBRARIES, contextlib.contextmanager.__code__.co_filename))

@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Any
 
 from tenure import _core, _reminders
+from tenure._backends.cupy import hooks
 from tenure._blocks import outside, top
 from tenure._budget import Limit
 from tenure._files import PathLike
@@ -43,6 +44,7 @@ def install(
         _wrap(undo, sys, "excepthook", _print_explained)
         if warn:
             undo.enter_context(_reminders.enabled())
+        hooks.attach()
         outside.installed = True
         _replaced_handler = _manage_this_thread()
 

@@ -1,4 +1,4 @@
-"""Exports: NumPy arrays over a handle's memory, which no one can revoke."""
+"""Exports: other libraries' arrays over a handle's memory, which no one can revoke."""
 
 import weakref
 from typing import Any
@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tenure import _core
 from tenure._frames import calling_line
+from tenure._transfers import Data
 
 
 class Lease:
@@ -15,7 +16,7 @@ class Lease:
 
     __slots__ = ("__weakref__", "_data", "_handle", "line", "nbytes")
 
-    def __init__(self, data: NDArray[Any], handle: object) -> None:
+    def __init__(self, data: Data, handle: object) -> None:
         self._data = data
         self._handle = handle  # or its scope, which holds it weakly, would not learn of this
         self.line = calling_line()
@@ -30,11 +31,14 @@ class Leases:
     def __init__(self) -> None:
         self._links: set[weakref.ref[Lease]] = set()
 
-    def export(self, data: NDArray[Any], handle: object) -> NDArray[Any]:
+    def grant(self, data: Data, handle: object) -> Lease:
         lease = Lease(data, handle)
         self._links.add(weakref.ref(lease, self._links.discard))
+        return lease
+
+    def export(self, data: NDArray[Any], handle: object) -> NDArray[Any]:
         # A view, since NumPy lets an array be made writeable again only if its base array is.
-        return _core.lend(data, lease).view()
+        return _core.lend(data, self.grant(data, handle)).view()
 
     def alive(self) -> list[Lease]:
         return [lease for link in list(self._links) if (lease := link())]

@@ -2,12 +2,15 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
 from tenure import _core
 from tenure._array import Array
-from tenure._device_data import DeviceData
+from tenure._backends.cupy import is_cupy_array
+from tenure._backends.gpu import opened_places
+from tenure._device_data import DeviceData, PinnedData
 from tenure._errors import InvalidType
 from tenure._places import CPU, FILE
 from tenure._refusals import owners
@@ -17,7 +20,7 @@ from tenure._workspace import Workspace
 @dataclass(frozen=True)
 class Location:
     place: str
-    """`"cpu"`, `"file"` or `"cuda:N"`."""
+    """`"cpu"`, `"file"`, `"pinned"` or `"cuda:N"`."""
     workspace: Workspace | None
     """The one that served it, for as long as that object exists."""
     path: str | None = None
@@ -29,18 +32,22 @@ class Location:
 def locate(x: object, /) -> Location | None:
     """Return where an array's memory is, or None if it is not Tenure's.
 
-    `x` is an `Array`, a NumPy array, or anything that NumPy can view without a copy.
+    `x` is an `Array`, a NumPy or CuPy array, or anything that NumPy can view without a copy.
     """
     data = x._live() if isinstance(x, Array) else x
-    if isinstance(data, DeviceData):
-        return Location(data.gpu.place, _workspace(data.gpu.root.pool_at(data.address)))
-    view = _view(data)
-    address = view.__array_interface__["data"][0]
-    if not (pool := _core.host.pool_at(address)):
-        return None
-    if file := _core.file_at(address):
-        return Location(FILE, _workspace(pool), os.fsdecode(file[0]), file[1])
-    return Location(CPU, _workspace(pool))
+    if isinstance(data, DeviceData | PinnedData):
+        address = data.address
+    elif is_cupy_array(data):
+        address = cast(Any, data).data.ptr
+    else:
+        address = _view(data).__array_interface__["data"][0]
+    # The host and all GPUs share one space of addresses.
+    for name, root in (CPU, _core.host), *((each.name, each.root) for each in opened_places()):
+        if pool := root.pool_at(address):
+            if file := _core.file_at(address):
+                return Location(FILE, _workspace(pool), os.fsdecode(file[0]), file[1])
+            return Location(name, _workspace(pool))
+    return None
 
 
 def _view(data: object) -> np.ndarray:

@@ -15,7 +15,7 @@ _Binary = Callable[[Any, Any], "Array"]
 
 
 def _method(function: _Operator) -> Callable[..., Any]:
-    return make_method(lambda *operands: operands[0]._plan(function, operands), function, False)
+    return make_method(lambda *operands: operands[0]._plan(function, operands), function, 0)
 
 
 def _unary(function: _Operator) -> Callable[[Any], "Array"]:
@@ -27,11 +27,14 @@ def _binary(function: _Operator) -> _Binary:
 
 
 def _reflected(function: _Operator) -> _Binary:
-    return make_method(lambda self, other: self._plan(function, (other, self)), function, True)
+    return make_method(lambda self, other: self._plan(function, (other, self)), function, 1)
 
 
 def _in_place(function: _Operator) -> _Binary:
-    return make_method(lambda self, other: self._plan_update(function, other), None, False)
+    def plan(self: Any, other: Any) -> object:
+        return self._plan(function, (self, other), in_place=True)
+
+    return make_method(plan, function, 2)
 
 
 def _numeric(name: str) -> tuple[_Binary, _Binary, _Binary]:
@@ -40,7 +43,7 @@ def _numeric(name: str) -> tuple[_Binary, _Binary, _Binary]:
 
 
 class Operators:
-    """A subclass provides `_plan(function, operands)` and `_plan_update(function, other)`."""
+    """A subclass provides `_plan(function, operands, in_place=False)`."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]  # as for ndarray, since == gives an array

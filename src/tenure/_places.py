@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 
 from tenure import _core
-from tenure._backends.gpu import Gpu, opened_gpus, runtime
+from tenure._backends import flights
+from tenure._backends.gpu import PINNED, CudaPlace, open_gpu, open_pinned, opened_places
+from tenure._backends.runtime import runtime
 from tenure._errors import InvalidType, InvalidValue
 
 CPU = "cpu"
@@ -29,17 +31,21 @@ class Stats:
 def _ordinal(place: str) -> int | None:
     if not isinstance(place, str):
         raise InvalidType(f'a device is named by text, such as "cpu" or "cuda:0", not {place!r}')
-    if place == CPU:
+    if place in (CPU, PINNED):
         return None
     if match := _GPU.fullmatch(place):
         return int(match[1])
-    raise InvalidValue(f'unknown device {place!r}: use "cpu", or "cuda:N" such as "cuda:0"')
+    raise InvalidValue(
+        f'unknown device {place!r}: use "cpu", "pinned", or "cuda:N" such as "cuda:0"'
+    )
 
 
-def gpu_at(place: str) -> Gpu | None:
-    """The GPU of that name, opened if need be; None for the host."""
-    ordinal = _ordinal(place)
-    return None if ordinal is None else runtime().open(ordinal)
+def cuda_place(device: str) -> CudaPlace | None:
+    """The place of that name, opened if need be; None for the host."""
+    ordinal = _ordinal(device)
+    if ordinal is not None:
+        return open_gpu(ordinal)
+    return open_pinned() if device == PINNED else None
 
 
 def stats(place: str = "cpu") -> Stats:
@@ -50,15 +56,19 @@ def stats(place: str = "cpu") -> Stats:
     if isinstance(place, str) and place == FILE:
         return Stats(*_core.files.stats())
     ordinal = _ordinal(place)
-    if ordinal is None:
+    if place == CPU:
         return Stats(*_core.host.stats())
-    runtime().check_ordinal(ordinal)
-    gpu = runtime().opened.get(ordinal)  # asking must not cost a context
-    return Stats(*gpu.root.stats()) if gpu else Stats(0, 0, 0, 0)
+    if ordinal is None:
+        flights.land(wait=False)
+    else:
+        runtime().check_ordinal(ordinal)
+    found = [each for each in opened_places() if each.name == place]  # asking makes no context
+    return Stats(*found[0].root.stats()) if found else Stats(0, 0, 0, 0)
 
 
 def trim() -> None:
     """Return the cached memory of every place to the system. Workspaces keep their reserves."""
-    for root in _core.host, _core.files, *(gpu.root for gpu in opened_gpus()):
+    flights.land(wait=True)
+    for root in _core.host, _core.files, *(place.root for place in opened_places()):
         root.trim()
     _core.trim_malloc()  # the freed arrays' metadata, NumPy's and Tenure's

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from tenure import _core
-from tenure._backends.gpu import Gpu
+from tenure._backends.gpu import CudaPlace, Gpu
 from tenure._errors import NoFileSpace, OutOfMemory
 from tenure._places import CPU
 from tenure._sizes import format_size
@@ -22,6 +22,8 @@ class Owner(Protocol):
     """A budget or a workspace."""
 
     _folder: str | None
+    _place: CudaPlace | None
+    """Where its own pool is, if that is not on the host."""
 
     def _describe(self) -> str: ...
 
@@ -49,49 +51,54 @@ class Refusal(NamedTuple):
     line: str = ""
 
 
-def last_refusal(gpu: Gpu | None = None) -> OutOfMemory:
+def last_refusal(place: CudaPlace | None = None) -> OutOfMemory:
     """This thread's last failed allocation, as the error to raise."""
-    return refusal_error(Refusal(*_core.last_refusal(False)), gpu)
+    return refusal_error(Refusal(*_core.last_refusal(False)), place)
 
 
-def refusal_error(refusal: Refusal, gpu: Gpu | None = None) -> OutOfMemory:
+def refusal_error(refusal: Refusal, place: CudaPlace | None = None) -> OutOfMemory:
     size, live = format_size(refusal.size), format_size(refusal.live)
     owner = owners.get(refusal.culprit)
     name = owner._describe() if owner else "a block"
+    rows, advice = _holders(refusal), ""
     if refusal.cause == Cause.OVER_BUDGET:
         cause = f"{name} has {live} live"
-        advice = "or free arrays sooner with tn.scope()" if gpu else 'or pass spill="/some/folder"'
-        advice = f"\nRaise the limit, {advice}."
+        spill = '"pinned"' if isinstance(place, Gpu) else None if place else '"/some/folder"'
+        advice = (
+            f"\nRaise the limit, or {f'pass spill={spill}' if spill else 'free arrays sooner'}."
+        )
     elif refusal.cause == Cause.WORKSPACE_FULL:
         cause = f"{name} has {live} live, and no gap that large"
         advice = '\nGive it a larger size, or pass overflow="grow".'
-    elif owner and owner._folder and refusal.code != _core.NO_METADATA:
+    elif refusal.code == _core.NO_METADATA:
+        cause = "the system has no memory left even to keep track of it"
+    elif owner and owner._folder:
         code = refusal.code if refusal.code > 0 else errno.ENOSPC  # too large even to ask for
         text = f"cannot reserve {size} for {name}: {os.strerror(code)}"
         return NoFileSpace(code, text, owner._folder)
+    elif place := (owner and owner._place) or place:
+        cause, shares = place.explain_refusal(refusal.code)
+        rows = [*shares[:1], *((size, f"  {line}") for size, line in rows), *shares[1:]]
     else:
-        cached = (gpu.root if gpu else _core.host).stats()[2]
+        cached = _core.host.stats()[2]
         gaps = f", with {format_size(cached)} unused between its arrays" if cached else ""
-        cause = f"{_blame_source(refusal.code, gpu)}, and Tenure has {live} live there{gaps}"
-        advice = ""
-    place = gpu.place if gpu else CPU
-    return OutOfMemory(f"cannot allocate {size} on {place}: {cause}.{_table(refusal)}{advice}")
+        refused = f"the system refused ({os.strerror(refusal.code)})"
+        blame = refused if refusal.code > 0 else "that is too large"
+        cause = f"{blame}, and Tenure has {live} live there{gaps}"
+    where = place.name if place else CPU
+    return OutOfMemory(f"cannot allocate {size} on {where}: {cause}.{_table(rows)}{advice}")
 
 
-def _blame_source(code: int, gpu: Gpu | None) -> str:
-    if code == _core.NO_METADATA:
-        return "the system has no memory left even to keep track of it"
-    if gpu:
-        return gpu.explain_refusal(max(code, 0))
-    return f"the system refused ({os.strerror(code)})" if code > 0 else "that is too large"
+def _holders(refusal: Refusal) -> list[tuple[int, str]]:
+    rest = refusal.live - sum(size for size, _ in refusal.holders)
+    others = [(rest, "other lines, and small arrays")] if refusal.holders and rest else []
+    return refusal.holders + others
 
 
-def _table(refusal: Refusal) -> str:
-    rows = [(format_size(size), line) for size, line in refusal.holders]
-    if rows and (rest := refusal.live - sum(size for size, _ in refusal.holders)):
-        rows.append((format_size(rest), "other lines, and small arrays"))
-    width = max((len(size) for size, _ in rows), default=0)
-    return "".join(f"\n  {size:>{width}}  {line}" for size, line in rows)
+def _table(rows: list[tuple[int, str]]) -> str:
+    cells = [(format_size(max(size, 0)), text) for size, text in rows]
+    width = max((len(size) for size, _ in cells), default=0)
+    return "".join(f"\n  {size:>{width}}  {text}" for size, text in cells)
 
 
 def refusal_behind(error: BaseException, *, since: int) -> Refusal | None:

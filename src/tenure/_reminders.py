@@ -6,42 +6,44 @@ import weakref
 from collections.abc import Callable, Iterator
 
 from tenure._blocks import first_open, top
-from tenure._core import Handle
+from tenure._core import Handle, set_always_wrap
 
 _MESSAGE = "an Array made here was neither scoped nor disposed"
 _STOCK_FILTER = ("ignore", None, ResourceWarning, None, 0)
 
-warned: set[str] | None = None  # lines; None while reminders are off
+_warned: set[str] | None = None  # lines; None while reminders are off
 
 
 @contextlib.contextmanager
 def enabled() -> Iterator[None]:
-    global warned  # noqa: PLW0603
+    global _warned  # noqa: PLW0603
     # Python hides ResourceWarning by default. A filter of the user's own stays in charge.
     filters = (each for each in warnings.filters if issubclass(ResourceWarning, each[2]))
     if next((each for each in filters if not each[1] and not each[3]), None) == _STOCK_FILTER:
         warnings.filterwarnings("always", _MESSAGE, ResourceWarning)
-    warned = set()
+    _warned = set()
+    set_always_wrap(True)
     try:
         yield
     finally:
-        warned = None
+        _warned = None
+        set_always_wrap(False)
 
 
 def remind(array: Handle) -> Callable[[], object] | None:
     """Warn when a new array dies, or at exit, if it needs that. Returns what calls it off."""
-    if warned is None or array._roll or array._made in warned:
+    if _warned is None or array._roll or array._made in _warned:
         return None
     block = top.get()
     while block := first_open(block):
         if block._suspends:
             return None
         block = block._parent
-    return weakref.finalize(array, _warn, array._made, warned).detach
+    return weakref.finalize(array, _warn, array._made, _warned).detach
 
 
 def _warn(line: str, lines: set[str]) -> None:
-    if lines is warned and line not in lines:
+    if lines is _warned and line not in lines:
         lines.add(line)
         file, _, number = line.rpartition(":")
         advice = "Make it inside tn.scope(), or call dispose() or detach() on it."

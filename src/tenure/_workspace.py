@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Literal, Self, get_args
 
 from tenure import _core
-from tenure._backends.gpu import Gpu
+from tenure._backends.gpu import CudaPlace
 from tenure._blocks import Block, current_account
 from tenure._errors import InvalidType, InvalidValue, TenureError
 from tenure._files import PathLike, absolute, file_pool
 from tenure._frames import calling_line
-from tenure._places import Stats, gpu_at
+from tenure._places import Stats, cuda_place
 from tenure._refusals import Cause, Refusal, owners, refusal_error
 from tenure._scope import revoke_members
 from tenure._sizes import Size, format_size, parse_size
@@ -27,15 +27,15 @@ class _Cycle(Block):
     _kind = "workspace"
     _revokes = True
 
-    def __init__(self, pool: _core.Pool, gpu: Gpu | None, line: str) -> None:
+    def __init__(self, pool: _core.Pool, place: CudaPlace | None, line: str) -> None:
         self._pool = pool
-        self._gpu = gpu
+        self._place = place
         self._line = line
 
     def _open_account(self) -> _core.Account:
         pool = self._pool
         del self._pool  # a task that outlives the cycle must not keep the memory
-        return current_account(self._gpu).open_cycle(pool)
+        return current_account(self._place).open_cycle(pool)
 
 
 class Workspace(_core.Exiting):
@@ -66,8 +66,8 @@ class Workspace(_core.Exiting):
         count = None if size is None else parse_size(size)
         self._cycles = _checked_cycles(cycles)
         policy = _checked_overflow(overflow)
-        self._gpu = gpu_at(device)
-        self._folder, file = _checked_backing(dir, path, self._gpu)
+        self._place = cuda_place(device)
+        self._folder, file = _checked_backing(dir, path, self._place)
         self._line = calling_line()
 
         self._claims: dict[None, _Cycle] = {}  # the open cycle, which setdefault picks atomically
@@ -81,14 +81,14 @@ class Workspace(_core.Exiting):
         if self._folder:
             self._pool = file_pool(self._folder, file, overflow=policy)
         else:
-            root = self._gpu.root if self._gpu else _core.host
+            root = self._place.root if self._place else _core.host
             self._pool = _core.open_pool(root, overflow=policy)
         owners[self._pool.id] = self
         if count is not None:
             self._reserve(count, file)
 
     def __enter__(self) -> Self:
-        cycle = _Cycle(self._pool, self._gpu, self._line)
+        cycle = _Cycle(self._pool, self._place, self._line)
         try:
             self._claim(cycle, "entered")
             if self._closed:
@@ -123,7 +123,7 @@ class Workspace(_core.Exiting):
 
         Plain arrays, kept Arrays and exports stay valid, and hold their parts until they are freed.
         """
-        claim = _Cycle(self._pool, self._gpu, self._line)
+        claim = _Cycle(self._pool, self._place, self._line)
         try:
             self._claim(claim, "closed")
             self._closed = True
@@ -148,9 +148,9 @@ class Workspace(_core.Exiting):
             self._pool.close()
             if file:
                 Path(file).unlink(missing_ok=True)
-            live = (self._gpu.root if self._gpu else _core.host).stats()[0]
+            live = (self._place.root if self._place else _core.host).stats()[0]
             refusal = Refusal(size, Cause.SOURCE_REFUSED, self._pool.id, code, live, [])
-            raise refusal_error(refusal, self._gpu)
+            raise refusal_error(refusal, self._place)
 
     def _revoke_down_to(self, cycles: int) -> None:
         while len(self._ring) > cycles:
@@ -188,11 +188,11 @@ def _checked_overflow(overflow: str) -> int:
 
 
 def _checked_backing(
-    folder: PathLike | None, path: PathLike | None, gpu: Gpu | None
+    folder: PathLike | None, path: PathLike | None, place: CudaPlace | None
 ) -> tuple[str | None, str | None]:
     """The folder that a file-backed workspace's file is in, and the file if it has a name."""
-    if gpu and (folder is not None or path is not None):
-        raise InvalidValue(f'only a workspace on "cpu" can be a file, not one on {gpu.place}')
+    if place and (folder is not None or path is not None):
+        raise InvalidValue(f'only a workspace on "cpu" can be a file, not one on {place.name}')
     if path is None:
         return None if folder is None else absolute("dir", folder), None
     if folder is not None:

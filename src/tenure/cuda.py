@@ -1,9 +1,17 @@
 """NVIDIA GPUs, through the tenure-cu12 or tenure-cu13 plugin."""
 
-from tenure._backends.gpu import opened_gpus, runtime
-from tenure._errors import NoGpu
+import weakref
+from typing import Self
 
-__all__ = ["devices", "synchronize"]
+from tenure import _core
+from tenure._backends import flights
+from tenure._backends.gpu import Gpu, chosen, opened
+from tenure._backends.runtime import runtime
+from tenure._collectives import all_reduce, broadcast
+from tenure._errors import InvalidValue, NoGpu, TenureError
+from tenure._places import cuda_place
+
+__all__ = ["Stream", "all_reduce", "broadcast", "devices", "synchronize"]
 
 
 def devices() -> list[str]:
@@ -20,5 +28,54 @@ def devices() -> list[str]:
 
 def synchronize() -> None:
     """Wait until every GPU that Tenure has used is idle."""
-    for gpu in opened_gpus():
-        gpu.synchronize()
+    for gpu in list(opened.values()):
+        gpu.finish()
+    flights.land(wait=False)
+
+
+class Stream(_core.Exiting):
+    """A queue of work on one GPU, which can overlap with others.
+
+    Inside `with stream:`, in this thread or task, operations on that GPU's `Array`s go to it. An
+    `Array` can be used on any stream: Tenure adds the waits.
+    """
+
+    def __init__(self, device: str = "cuda:0") -> None:
+        gpu = cuda_place(device)
+        if not isinstance(gpu, Gpu):
+            raise InvalidValue(f'a stream belongs to a GPU, such as "cuda:0", not to {device!r}')
+        self._lane = gpu.borrow_lane()
+        weakref.finalize(self, gpu.spare_lanes.append, self._lane)
+
+    @property
+    def device(self) -> str:
+        return self._lane.gpu.name
+
+    def synchronize(self) -> None:
+        """Wait until its work is done."""
+        self._lane.finish()
+        flights.land(wait=False)
+
+    def __enter__(self) -> Self:
+        around = chosen.get()
+        try:
+            _core.set_variable(chosen.set, (self._lane, *around))
+        except BaseException:  # such as Ctrl-C, after which no one would leave the block
+            _core.set_variable(chosen.set, around)
+            raise
+        return self
+
+    def _leave(self, error: BaseException | None) -> TenureError | None:
+        lanes = list(chosen.get())
+        if self._lane not in lanes:
+            return TenureError(f"{self!r} was left in another thread or task than it was entered")
+        lanes.remove(self._lane)
+        _core.set_variable(chosen.set, tuple(lanes))
+        return None
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        """The CUDA stream protocol, as `cupy.cuda.Stream.from_external` takes it."""
+        return self._lane.__cuda_stream__()
+
+    def __repr__(self) -> str:
+        return f"<Stream {self._lane.number} on {self.device}>"

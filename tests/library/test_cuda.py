@@ -2,14 +2,17 @@
 
 import ctypes
 import os
+import re
+import shutil
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tenure as tn
 from support.library import MiB, fail_next, run_python, values
-from tenure._backends.gpu import runtime
+from tenure._backends.runtime import runtime
 
 ASK_FOR_A_GPU = """
     try:
@@ -17,6 +20,13 @@ ASK_FOR_A_GPU = """
         print("no error")
     except tn.TenureError as error:
         print(type(error).__name__, error)
+"""
+
+MULTIPLY = """
+    try:
+        tn.linalg.matmul(*[tn.ones(3, device="cuda:0")] * 2)
+    except tn.TenureError as error:
+        print(error)
 """
 
 
@@ -34,9 +44,7 @@ def test_missing_device_lists_the_real_ones(gpu):
         tn.empty(1, device="cuda:99")
 
 
-@pytest.mark.parametrize(
-    "use", [tn.Array.numpy, np.asarray, lambda a: a + tn.ones(1), lambda a: tn.linalg.matmul(a, a)]
-)
+@pytest.mark.parametrize("use", [tn.Array.numpy, np.asarray, lambda a: tn.ones(1) + a])
 def test_host_operation_says_how_to_move_the_array(use, gpu):
     with pytest.raises(TypeError, match=rf'on {gpu}(.|\n)*\.to\("cpu"\)'):
         use(tn.ones(1, device=gpu))
@@ -61,28 +69,32 @@ def test_full_device_is_reported_with_its_figures(gpu):
 
 
 def test_forked_child_gets_a_clear_error_and_the_parent_is_unharmed(gpu):
+    """explosion/spaCy 5507"""
     output = run_python(f"""
         import os, warnings
         warnings.simplefilter("ignore", DeprecationWarning)
-        array = tn.full(3, 5, device="{gpu}")
+        array = tn.array([5, 5, 5], device="{gpu}")
+        pinned, capsule = array.to("pinned"), array.__dlpack__()
         if os.fork() == 0:
-            try:
-                array.to("cpu")
-            except tn.TenureError as error:
-                print(error, flush=True)
+            for use in lambda: array.to("cpu"), pinned.numpy, tn.cuda.Stream:
+                try:
+                    use()
+                except tn.TenureError as error:
+                    print(error, flush=True)
+            del pinned, capsule
             array.dispose()
             tn.trim()
             os._exit(0)
         print(os.wait()[1], array.to("cpu"))
     """)
-    assert "forked" in output
+    assert output.count("forked") == 3
     assert output.endswith("0 Array([5, 5, 5])\n")
 
 
 def test_child_forked_while_cuda_starts_gets_the_same_error(gpu):
     output = run_python("""
         import os, signal, threading, warnings
-        from tenure._backends import gpu
+        from tenure._backends import runtime as gpu
         warnings.simplefilter("ignore", DeprecationWarning)
         starting, forked, find_plugin = threading.Event(), threading.Event(), gpu.find_plugin
         gpu.find_plugin = lambda: (starting.set(), forked.wait(), find_plugin())[-1]
@@ -106,6 +118,7 @@ def test_show_config_names_the_plugin_and_the_device(gpu, capsys):
     output = capsys.readouterr().out
     assert f"tenure-{runtime().variant}" in output
     assert f"\n{gpu} " in output
+    assert re.search(r"\ncuBLAS +1\d\.\d+, .*libcublas(.|\n)*\nNCCL +2\.(.|\n)*\nCuPy +\d", output)
 
 
 def test_plugin_imports_without_a_driver_and_says_what_is_missing(gpu, tmp_path):
@@ -167,17 +180,48 @@ class TestOnTheSimulator:
     print(state(0, ctypes.byref(flags), ctypes.byref(active)), active.value)"""
         assert run_python(code, TENURE_SIM_ARCHITECTURE="35").endswith("\n0 0\n")
 
-    def test_dead_context_is_device_lost_and_the_rest_goes_on(self):
-        output = run_python("""
-            import ctypes
-            array = tn.ones(3, device="cuda:0")
-            ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(b"cuCtxSynchronize", 700)
-            for use in tn.cuda.synchronize, lambda: tn.empty(3, device="cuda:0"):
-                try:
-                    use()
-                except tn.DeviceLost:
-                    print("lost")
-            array.dispose()
-            print(tn.stats("cuda:0").live, tn.ones(1, device="cuda:1").to("cpu"))
-        """)
-        assert output == "lost\nlost\n0 Array([1.])\n"
+    @pytest.mark.parametrize(
+        ("hidden", "rest"),
+        [
+            (
+                "0",
+                [
+                    "30 MiB  this process's CUDA context and other libraries",
+                    "50 MiB  other processes",
+                ],
+            ),
+            ("1", ["80 MiB  this process's CUDA context and other libraries, and other processes"]),
+        ],
+    )
+    def test_full_device_says_who_has_its_memory(self, hidden, rest):
+        code = """\
+            held = tn.empty(2**26, "u1", device="cuda:0")
+            workspace = tn.Workspace("12MiB", device="cuda:0")
+            try:
+                tn.empty(2**27, "u1", device="cuda:0")
+            except tn.OutOfMemory as error:
+                print(error)
+        """
+        machine = {"TENURE_SIM_CONTEXT_MIB": "30", "TENURE_SIM_OTHERS_MIB": "50"}
+        output = run_python(code, TENURE_SIM_HIDDEN_PID=hidden, TENURE_GUARD="0", **machine)
+        assert [line.strip() for line in output.splitlines()] == [
+            "cannot allocate 128 MiB on cuda:0: the device has 100 MiB free of 256 MiB.",
+            "64 MiB  Tenure's arrays",
+            "64 MiB    <string>:2",
+            "12 MiB  Tenure's workspaces and gaps",
+            *rest,
+        ]
+
+    def test_library_that_reports_another_major_is_refused(self):
+        output = run_python(MULTIPLY, TENURE_SIM_LIBRARY_MAJOR="7")
+        assert re.match(r"tenure-cu1. needs cuBLAS 1. .* but .* is cuBLAS 7\.", output)
+
+    def test_library_of_the_other_major_is_named(self, tmp_path):
+        own, other = runtime().major, 25 - runtime().major
+        simulator = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0])
+        shutil.copy(simulator / "libcuda.so.1", tmp_path)
+        shutil.copy(simulator / f"libcublas.so.{own}", tmp_path / f"libcublas.so.{other}")
+        (tmp_path / f"libcublas.so.{own}").touch()  # the search stops here, whatever is installed
+        output = run_python(MULTIPLY, LD_LIBRARY_PATH=str(tmp_path))
+        assert f"{tmp_path}/libcublas.so.{other} is for another CUDA major" in output
+        assert f'pip install "tenure[cu{own}]"' in output

@@ -227,5 +227,5 @@ def test_arrays_do_not_move_when_their_file_grows(tmp_path):
 def test_gpu_memory_cannot_be_a_file(gpu, tmp_path):
     with pytest.raises(ValueError, match=f"not one on {gpu}"):
         tn.Workspace(device=gpu, dir=tmp_path)
-    with pytest.raises(ValueError, match=f"not one on {gpu}"):
+    with pytest.raises(ValueError, match='can spill only to "pinned"'):
         tn.budget(1, device=gpu, spill=tmp_path)

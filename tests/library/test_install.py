@@ -93,7 +93,7 @@ def test_warning_comes_once_for_each_line_that_forgets():
         warnings.simplefilter("always")
         tn.install(warn=True)
         for _ in range(3):
-            tn.ones(1)
+            tn.ones(1).detach() + 1
             tn.ones(1).dispose()
             tn.ones(1).detach()
             with tn.scope():

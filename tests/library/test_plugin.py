@@ -5,7 +5,7 @@ import importlib.metadata
 import pytest
 
 import tenure as tn
-from tenure._backends import gpu
+from tenure._backends import runtime
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def install(tmp_path, monkeypatch):
         (folder / "entry_points.txt").write_text(f"[tenure.cuda]\n{variant} = absent_{variant}\n")
 
     monkeypatch.setattr(importlib.metadata, "entry_points", entry_points)
-    monkeypatch.setattr(gpu, "_runtime", None)
+    monkeypatch.setattr(runtime, "_runtime", None)
     monkeypatch.delenv("TENURE_CUDA", raising=False)
     return add
 

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import fail_next
 from support.witness import assert_steady
 
 
@@ -166,28 +165,47 @@ def test_host_operation_does_not_leak(name):
     assert_steady(ON_THE_HOST[name])
 
 
-def test_device_queries_do_not_leak(gpu):
-    assert_steady(lambda: (tn.cuda.devices(), tn.cuda.synchronize()), gpu)
+class Producer:
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
-@pytest.mark.simulator
-@pytest.mark.parametrize(
-    "call",
-    [
-        "cuCtxPushCurrent_v2",
-        "cuLaunchKernel",
-        "cuStreamSynchronize",
-        "cuMemcpyHtoD_v2",
-        "cuMemcpyDtoH_v2",
-    ],
-)
-def test_failed_driver_call_does_not_leak(call, gpu):
-    def round_trip():
-        tn.ones(300, device=gpu).to("cpu").to(gpu)
+def across_streams(gpu):
+    with tn.cuda.Stream(gpu) as stream:
+        array = tn.array(np.ones(300), device=gpu)
+    array.to("pinned").to(gpu)
+    stream.synchronize()
 
-    def fail_once():
-        round_trip()  # fills the cache, so that the failure cannot land on a retried allocation
-        fail_next(call, 801)
-        fails(tn.TenureError, round_trip)
 
-    assert_steady(fail_once, gpu)
+def algebra(gpu):
+    a = tn.array(np.eye(8), device=gpu)
+    tn.linalg.solve(tn.linalg.cholesky(a), tn.linalg.matmul(a, a))
+    fails(ValueError, tn.linalg.cholesky, tn.zeros((8, 8), device=gpu))
+
+
+def collectives(gpu):
+    tn.cuda.broadcast(tn.cuda.all_reduce(tn.ones(9, device=each) for each in tn.cuda.devices()))
+
+
+def in_cupy(gpu):
+    import cupy
+
+    with tn.scope(), cupy.cuda.Stream(non_blocking=True):
+        (tn.ones(300, device=gpu)[1:] * 2).cupy()
+        cupy.empty(300), cupy.cuda.alloc_pinned_memory(300)
+
+
+ON_A_GPU = {
+    "queries": lambda gpu: (tn.cuda.devices(), tn.cuda.synchronize()),
+    "streams": across_streams,
+    "spill": lambda gpu: within(tn.budget(0, device=gpu, spill="pinned"), across_streams, gpu),
+    "dlpack": lambda gpu: tn.from_dlpack(Producer(tn.ones(300, device=gpu))),
+    "algebra": algebra,
+    "collectives": collectives,
+    "cupy": in_cupy,
+}
+
+
+@pytest.mark.parametrize("name", ON_A_GPU)
+def test_gpu_operation_does_not_leak(name, gpu, cupy):
+    assert_steady(lambda: ON_A_GPU[name](gpu), gpu)

@@ -11,7 +11,7 @@ import psutil
 
 import tenure as tn
 from tenure import _core
-from tenure._places import gpu_at
+from tenure._places import cuda_place
 
 MiB = 2**20
 
@@ -46,8 +46,8 @@ def reserve(workspace):
 
 
 def broken_invariant(place):
-    gpu = gpu_at(place)
-    return gpu.root.check() if gpu else _core.host.check() or _core.files.check()
+    cuda = cuda_place(place)
+    return cuda.root.check() if cuda else _core.host.check() or _core.files.check()
 
 
 def fail_next(function, code):

@@ -8,7 +8,7 @@ import psutil
 
 import tenure as tn
 from support.library import broken_invariant, ledger
-from tenure._places import gpu_at
+from tenure._places import cuda_place
 
 CALLS = 100
 ROUNDS = 4
@@ -26,13 +26,14 @@ FLOORS = {
 
 
 def outside_counters(place):
+    tn.cuda.synchronize()  # queued work takes memory of the driver's
     tn.trim()
     gc.collect()
     # CPython's attribute cache keeps up to 4,096 names that C code made on the fly.
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     process, heap = psutil.Process(), psutil.heap_info()
-    gpu = gpu_at(place)
-    free, total = gpu._driver.memory(gpu._device) if gpu else (0, 0)
+    gpu = cuda_place(place) if place.startswith("cuda") else None
+    free, total, _ = gpu.call("ask", gpu.driver.memory) if gpu else (0, 0, 0)
     return {
         "malloc bytes": heap.heap_used + heap.mmap_used,
         "Python objects": sys.getallocatedblocks(),
@@ -43,15 +44,20 @@ def outside_counters(place):
     }
 
 
+def ledgers(place):
+    tn.cuda.synchronize()  # a copy in flight holds its pinned memory
+    return [ledger(each) for each in ("cpu", "file", "pinned", place)]
+
+
 def assert_steady(operation, place="cpu"):
     """The ledger must return exactly to its start with the collector off. An outside counter is a
     leak if it grows in every round, which a cache that fills up does not."""
 
     def one_round():
-        before = ledger(), ledger("file"), ledger(place)
+        before = ledgers(place)
         for _ in range(CALLS):
             operation()
-        after = ledger(), ledger("file"), ledger(place)
+        after = ledgers(place)
         assert after == before, f"the ledger (bytes, blocks) went from {before} to {after}"
         return outside_counters(place)
 

@@ -24,23 +24,24 @@ static element element_of(const Py_buffer *view)
     return type;
 }
 
-/* Does the work for three buffers, without the GIL. Returns false if they do not fit together. */
+/* Does the work for up to three buffers, without the GIL. Returns false if they do not fit
+ * together. */
 typedef bool routine(const Py_buffer *views, int64_t *result);
 
-static PyObject *run(routine *work, PyObject *args, const int flags[3])
+static PyObject *run(routine *work, PyObject *args, int count, const int *flags)
 {
     PyObject *objects[3];
-    if (!PyArg_ParseTuple(args, "OOO", &objects[0], &objects[1], &objects[2])) {
+    if (!PyArg_UnpackTuple(args, "routine", count, count, &objects[0], &objects[1], &objects[2])) {
         return NULL;
     }
     Py_buffer views[3];
     int held = 0;
-    while (held < 3 && PyObject_GetBuffer(objects[held], &views[held], flags[held]) == 0) {
+    while (held < count && PyObject_GetBuffer(objects[held], &views[held], flags[held]) == 0) {
         held++;
     }
     int64_t result = 0;
     bool done = false;
-    if (held == 3) {
+    if (held == count) {
         PyThreadState *thread = PyEval_SaveThread();
         done = work(views, &result);
         PyEval_RestoreThread(thread);
@@ -112,17 +113,42 @@ static bool gesv(const Py_buffer *views, int64_t *info)
     return true;
 }
 
+static bool potrf(const Py_buffer *a, int64_t *info)
+{
+    element type = element_of(a);
+    if (!is_matrix(a, type) || a->shape[0] != a->shape[1]) {
+        return false;
+    }
+    /* The lower triangle in C order is the upper one in column order. */
+    lapack_int n = a->shape[0];
+#define POTRF(name) BLAS(name)(LAPACK_COL_MAJOR, 'U', n, a->buf, n)
+    *info = type == FLOAT32     ? POTRF(LAPACKE_spotrf_work)
+            : type == FLOAT64   ? POTRF(LAPACKE_dpotrf_work)
+            : type == COMPLEX64 ? POTRF(LAPACKE_cpotrf_work)
+                                : POTRF(LAPACKE_zpotrf_work);
+    for (lapack_int row = 0; row < n; row++) {
+        char *above = (char *)a->buf + (row * n + row + 1) * a->itemsize;
+        memset(above, 0, (size_t)((n - row - 1) * a->itemsize));
+    }
+    return true;
+}
+
+static PyObject *py_potrf(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    return run(potrf, args, 1, (const int[]){PyBUF_FORMAT | PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE});
+}
+
 static PyObject *py_gemm(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int input = PyBUF_FORMAT | PyBUF_ANY_CONTIGUOUS;
     int output = PyBUF_FORMAT | PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE;
-    return run(gemm, args, (const int[]){input, input, output});
+    return run(gemm, args, 3, (const int[]){input, input, output});
 }
 
 static PyObject *py_gesv(PyObject *Py_UNUSED(module), PyObject *args)
 {
     int columns = PyBUF_FORMAT | PyBUF_F_CONTIGUOUS | PyBUF_WRITABLE;
-    return run(gesv, args, (const int[]){columns, columns, columns});
+    return run(gesv, args, 3, (const int[]){columns, columns, columns});
 }
 
 static PyObject *py_config(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
@@ -133,6 +159,7 @@ static PyObject *py_config(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unus
 static PyMethodDef functions[] = {
     {"gemm", py_gemm, METH_VARARGS, NULL},
     {"gesv", py_gesv, METH_VARARGS, NULL},
+    {"potrf", py_potrf, METH_VARARGS, NULL},
     {"config", py_config, METH_NOARGS, NULL},
     {0},
 };

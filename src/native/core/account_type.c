@@ -9,20 +9,29 @@ typedef struct {
     PyObject_HEAD
     const tn_place *place;
     uintptr_t address;
+    unsigned home;
 } Buffer;
 
 static PyTypeObject *buffer_type;
 PyTypeObject *tn_account_type;
 
+/* Giving a region back waits for the device, whose work may be waiting for a Python thread. */
 static void buffer_dealloc(PyObject *self)
 {
+    PyThreadState *thread = PyEval_SaveThread();
     tn_free(((Buffer *)self)->place, ((Buffer *)self)->address);
+    PyEval_RestoreThread(thread);
     tn_free_object(self);
 }
 
 static PyObject *buffer_address(PyObject *self, void *Py_UNUSED(closure))
 {
     return PyLong_FromSize_t(((Buffer *)self)->address);
+}
+
+static PyObject *buffer_home(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromUnsignedLong(((Buffer *)self)->home);
 }
 
 /* Caller holds the lock. Unlocks. */
@@ -147,24 +156,27 @@ static uintptr_t allocate_without_gil(const tn_request *ask, tn_refusal *why)
     return address;
 }
 
-static PyObject *account_allocate(PyObject *self, PyObject *argument)
+static PyObject *account_allocate(PyObject *self, PyObject *arguments)
 {
-    size_t size = PyLong_AsSize_t(argument);
-    if (PyErr_Occurred()) {
+    tn_pool *served;
+    tn_request ask = {.account = tn_account_of(self), .served = &served};
+    unsigned asker;
+    if (!PyArg_ParseTuple(arguments, "kO&I", &ask.size, tn_as_pool, &ask.pool, &asker)) {
         return NULL;
     }
-    tn_account *account = tn_account_of(self);
-    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, account, size, false);
+    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, ask);
     if (!address) {
         return PyErr_NoMemory();
     }
     Buffer *buffer = PyObject_New(Buffer, buffer_type);
     if (!buffer) {
-        tn_free(account->place, address);
+        tn_free(served->place, address);
         return NULL;
     }
-    buffer->place = account->place;
+    served->home = served->home ? served->home : asker + 1;
+    buffer->place = served->place;
     buffer->address = address;
+    buffer->home = served->home - 1;
     return (PyObject *)buffer;
 }
 
@@ -216,7 +228,11 @@ static PyObject *account_pool_at(PyObject *self, PyObject *argument)
     return PyLong_FromUnsignedLongLong(id);
 }
 
-static PyGetSetDef buffer_fields[] = {{.name = "address", .get = buffer_address}, {0}};
+static PyGetSetDef buffer_fields[] = {
+    {.name = "address", .get = buffer_address},
+    {.name = "home", .get = buffer_home},
+    {0},
+};
 static PyGetSetDef account_fields[] = {{.name = "id", .get = account_id}, {0}};
 
 static PyMethodDef account_methods[] = {
@@ -224,7 +240,7 @@ static PyMethodDef account_methods[] = {
     {"open_cycle", account_open_cycle, METH_O, NULL},
     {"close", account_close, METH_NOARGS, NULL},
     {"redirect", account_redirect, METH_VARARGS, NULL},
-    {"allocate", account_allocate, METH_O, NULL},
+    {"allocate", account_allocate, METH_VARARGS, NULL},
     {"numpy_handler", account_numpy_handler, METH_NOARGS, NULL},
     {"stats", account_stats, METH_NOARGS, NULL},
     {"trim", account_trim, METH_NOARGS, NULL},

@@ -36,7 +36,8 @@ static inline tn_spot find(const tn_place *place, uintptr_t address)
     return (tn_spot){block, entry, address};
 }
 
-/* Memory in a file is not the asking place's, so none of that place's budgets counts it. */
+/* Memory that spilled, or is in a file, is not the asking place's, so none of that place's budgets
+ * counts it. */
 static tn_account *payer(tn_account *account, const tn_pool *pool)
 {
     return pool->place == account->place ? account : pool->place->root;
@@ -119,11 +120,12 @@ typedef struct {
 } history;
 
 /* The pool that should serve a request now, or NULL with the reason. */
-static inline tn_pool *choose(tn_account *account, size_t size, const tn_entry *replaces,
+static inline tn_pool *choose(tn_account *account, const tn_request *ask, const tn_entry *replaces,
                               history met, tn_refusal *why)
 {
     tn_pool *pool = met.workspace_full ? NULL : nearest_workspace(account);
-    pool = pool ? pool : account->place->pool;
+    pool = pool ? pool : ask->pool ? ask->pool : account->place->pool;
+    size_t size = ask->size;
     const tn_account *over = tn_ledger_exceeded(payer(account, pool), size, replaces);
     if (over && !spill_of(over)) {
         *why = (tn_refusal){size, TN_OVER_BUDGET, over->id, over->place, 0, size > over->limit};
@@ -174,7 +176,7 @@ static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot
 {
     for (history met = {.growing = replaces && ask->size > replaces->entry->size};;) {
         tn_account *account = tn_ledger_in_force(ask->account);
-        tn_pool *pool = choose(account, ask->size, replaces ? replaces->entry : NULL, met, why);
+        tn_pool *pool = choose(account, ask, replaces ? replaces->entry : NULL, met, why);
         if (!pool) {
             return false;
         }
@@ -190,7 +192,7 @@ static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot
             restate(replaces, &moving, replaces->entry->size);
         }
         enter(spot, payer(account, pool), ask->size, ask->site);
-        if (pool->place->gap) {
+        if (pool->place->guarded) {
             tn_guard_arm(spot->block, ask->zeroed);
             tn_check_now_and_then(pool->place);
         }
@@ -227,6 +229,9 @@ uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
     tn_unlock();
     if (!served) {
         return 0;
+    }
+    if (ask->served) {
+        *ask->served = spot.block->pool;
     }
     if (ask->zeroed) {
         const tn_pool *pool = spot.block->pool;

@@ -9,7 +9,9 @@ typedef struct {
     tn_account *account;
     size_t size;
     uint16_t site;
-    bool zeroed; /* only where the host can write */
+    bool zeroed;      /* only where the host can write */
+    tn_pool *pool;    /* in place of the default pool, or NULL */
+    tn_pool **served; /* where to say which pool served it, or NULL */
 } tn_request;
 
 typedef enum { TN_OVER_BUDGET, TN_WORKSPACE_FULL, TN_SOURCE_REFUSED } tn_cause;
@@ -32,8 +34,8 @@ TN_MUST_CHECK uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, 
 /* The short way, for a request like one that was just freed. 0 if there is none. */
 TN_MUST_CHECK uintptr_t tn_allocate_again(tn_account *account, size_t size);
 
-/* `place` is the one that was asked, wherever the memory came from. Aborts on an unknown address:
- * going on after a double free would corrupt live arrays. */
+/* `place` is the one that served it; for memory in a file, the host's will do. Aborts on an unknown
+ * address: going on after a double free would corrupt live arrays. */
 void tn_free(const tn_place *place, uintptr_t address);
 
 /* These two are called with the lock, and unlock. The first carries out the frees that were put off

@@ -17,7 +17,7 @@ typedef struct Roll {
 
 struct Handle {
     PyObject_HEAD
-    PyObject *data, *made;
+    PyObject *data, *made, *leases, *excuse;
     Roll *roll;
     Handle *prev, *next;
 };
@@ -143,7 +143,7 @@ static PyObject *handle_leave(PyObject *self, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
-/* The collector is not shown the data, which never leads back to its handle. */
+/* The collector is not shown its members, none of which leads back to it. */
 static void handle_dealloc(PyObject *self)
 {
     Handle *handle = (Handle *)self;
@@ -151,6 +151,8 @@ static void handle_dealloc(PyObject *self)
     move(handle, NULL);
     Py_XDECREF(handle->data);
     Py_XDECREF(handle->made);
+    Py_XDECREF(handle->leases);
+    Py_XDECREF(handle->excuse);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);
 }
@@ -170,6 +172,8 @@ static PyMethodDef handle_methods[] = {
 static PyMemberDef handle_fields[] = {
     {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
     {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
+    {"_leases", T_OBJECT, offsetof(Handle, leases), 0, NULL},
+    {"_excuse", T_OBJECT, offsetof(Handle, excuse), 0, NULL},
     {"_roll", T_OBJECT, offsetof(Handle, roll), READONLY, NULL},
     {0},
 };

@@ -14,7 +14,8 @@
 static void *hook_malloc(void *account, size_t size)
 {
     uintptr_t again = tn_allocate_again(account, size);
-    return (void *)(again ? again : tn_allocate_or_collect(tn_allocate, account, size, false));
+    tn_request ask = {.account = account, .size = size};
+    return (void *)(again ? again : tn_allocate_or_collect(tn_allocate, ask));
 }
 
 static void *hook_calloc(void *account, size_t count, size_t width)
@@ -24,8 +25,9 @@ static void *hook_calloc(void *account, size_t count, size_t width)
         return NULL;
     }
     uintptr_t again = tn_allocate_again(account, size);
+    tn_request ask = {.account = account, .size = size, .zeroed = true};
     return again ? memset((void *)again, 0, size)
-                 : (void *)tn_allocate_or_collect(tn_allocate, account, size, true);
+                 : (void *)tn_allocate_or_collect(tn_allocate, ask);
 }
 
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */
@@ -104,9 +106,28 @@ PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *const *argu
     return previous;
 }
 
+PyObject *tn_set_variable(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *set, *value;
+    int collecting = PyGC_Disable();
+    PyObject *token = PyArg_ParseTuple(arguments, "OO", &set, &value)
+                          ? PyObject_CallFunctionObjArgs(set, value, NULL)
+                          : NULL;
+    if (collecting) {
+        PyGC_Enable();
+    }
+    Py_XDECREF(token);
+    return token ? Py_NewRef(Py_None) : NULL;
+}
+
 bool tn_is_plain_array(PyObject *object)
 {
     return PyArray_CheckExact(object);
+}
+
+bool tn_is_array_of_values(PyObject *object)
+{
+    return PyArray_CheckExact(object) && !PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)object));
 }
 
 PyObject *tn_hook_lend(PyObject *Py_UNUSED(module), PyObject *arguments)

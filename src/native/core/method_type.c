@@ -1,37 +1,74 @@
-/* Method: see _core.pyi. It only makes the calls; what they mean is in _array.py. */
+/* Method: see _core.pyi. What its calls mean is in _array.py. It has a short way for the
+ * commonest, since on a small array each call into Python costs as much as the arithmetic. */
 #include "hook.h"
 #include "pressure.h"
 #include "types.h"
 
+typedef enum { FORWARD, REFLECTED, IN_PLACE } order;
+
 typedef struct {
     PyObject_HEAD
     PyObject *plan, *operation;
-    bool reflected;
+    order order;
 } Method;
 
 static PyTypeObject *method_type;
-static PyObject *begin, *failed, *wrap, *bind;
+static PyObject *top_block, *outside_handler, *begin, *failed, *wrap, *bind, *suspends, *roll;
+static bool always_wrap;
 
 PyObject *tn_set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "OOO", &begin, &failed, &wrap)) {
+    if (!PyArg_ParseTuple(arguments, "OOOOO", &top_block, &outside_handler, &begin, &failed,
+                          &wrap)) {
         return NULL;
     }
-    Py_INCREF(arguments); /* which holds the three, for good */
+    Py_INCREF(arguments); /* which holds them, for good */
     Py_RETURN_NONE;
+}
+
+PyObject *tn_set_always_wrap(PyObject *Py_UNUSED(module), PyObject *value)
+{
+    always_wrap = value == Py_True;
+    Py_RETURN_NONE;
+}
+
+/* As `begin`. */
+static PyObject *use_ledger(PyObject *block)
+{
+    if (block == Py_None) {
+        return tn_hook_set_handler(NULL, &outside_handler, 1);
+    }
+    PyObject *suspended = PyObject_GetAttr(block, suspends);
+    Py_XDECREF(suspended);
+    return suspended == Py_False ? Py_NewRef(Py_None)
+           : suspended           ? PyObject_CallNoArgs(begin)
+                                 : NULL;
+}
+
+/* As `wrap`. */
+static PyObject *wrap_like(PyObject *handle, PyObject *block, PyObject *raw)
+{
+    if (always_wrap || !tn_is_array_of_values(raw)) {
+        return PyObject_CallFunctionObjArgs(wrap, raw, NULL);
+    }
+    PyObject *own = block == Py_None ? Py_NewRef(Py_None) : PyObject_GetAttr(block, roll);
+    PyObject *parts[] = {(PyObject *)Py_TYPE(handle), raw, own};
+    PyObject *result = own ? tn_new_handle(NULL, parts, 3) : NULL;
+    Py_XDECREF(own);
+    return result;
 }
 
 PyObject *tn_make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *plan, *operation;
-    int reflected;
-    Method *self = PyArg_ParseTuple(arguments, "OOp", &plan, &operation, &reflected)
+    int order;
+    Method *self = PyArg_ParseTuple(arguments, "OOi", &plan, &operation, &order)
                        ? PyObject_New(Method, method_type)
                        : NULL;
     if (self) {
         self->plan = Py_NewRef(plan);
         self->operation = Py_NewRef(operation);
-        self->reflected = reflected;
+        self->order = order;
     }
     return (PyObject *)self;
 }
@@ -47,7 +84,8 @@ static PyObject *plain(PyObject *operand)
 }
 
 /* False if the call takes a plan. */
-static bool call_directly(const Method *self, PyObject *arguments, PyObject **result)
+static bool call_directly(const Method *self, PyObject *block, PyObject *arguments,
+                          PyObject **result)
 {
     PyObject *function = self->operation;
     Py_ssize_t first = function == Py_Ellipsis ? 3 : 0, count = PyTuple_Size(arguments) - first;
@@ -61,13 +99,15 @@ static bool call_directly(const Method *self, PyObject *arguments, PyObject **re
         }
         function = PyTuple_GetItem(arguments, 1);
     }
-    bool swap = self->reflected && count == 2;
+    bool swap = self->order == REFLECTED && count == 2;
     PyObject *left = plain(PyTuple_GetItem(arguments, first + swap));
     PyObject *right = count == 2 ? plain(PyTuple_GetItem(arguments, first + !swap)) : NULL;
     bool direct = left && (right || count == 1);
     if (direct) {
         PyObject *raw = PyObject_CallFunctionObjArgs(function, left, right, NULL);
-        *result = raw ? PyObject_CallFunctionObjArgs(wrap, raw, NULL) : NULL;
+        PyObject *handle = PyTuple_GetItem(arguments, 0);
+        bool updated = self->order == IN_PLACE && raw == left;
+        *result = updated ? Py_NewRef(handle) : raw ? wrap_like(handle, block, raw) : NULL;
         Py_XDECREF(raw);
     }
     Py_XDECREF(left);
@@ -120,17 +160,20 @@ static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *ke
 {
     const Method *self = (Method *)object;
     size_t refusals = tn_refusals;
-    PyObject *previous = PyObject_CallNoArgs(begin), *result = NULL;
+    PyObject *block = PyObject_CallNoArgs(top_block);
+    PyObject *previous = block ? use_ledger(block) : NULL, *result = NULL;
     if (!previous) {
+        Py_XDECREF(block);
         return NULL;
     }
-    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, arguments, &result)) {
+    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, block, arguments, &result)) {
         result = call_by_plan(self, arguments, keywords);
     }
     if (previous != Py_None) {
         put_back(previous);
     }
     Py_DECREF(previous);
+    Py_DECREF(block);
     if (!result) {
         report_failure(refusals);
     }
@@ -162,6 +205,8 @@ bool tn_add_method_type(PyObject *module)
     bind = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
     Py_XDECREF(types);
     unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
-    return bind && (method_type = tn_add_type_with(module, "tenure._core.Method", sizeof(Method),
-                                                   type_slots, flags));
+    return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
+           (roll = PyUnicode_InternFromString("_roll")) &&
+           (method_type =
+                tn_add_type_with(module, "tenure._core.Method", sizeof(Method), type_slots, flags));
 }

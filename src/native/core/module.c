@@ -28,9 +28,9 @@ static PyObject *new_place(tn_source *source, tn_place **result)
         return PyErr_NoMemory();
     }
     tn_place *place = *result = &new->place;
-    bool on_host = !source || source->on_host;
+    place->guarded = tn_guarded && (!source || source->on_host);
     place->index = source ? &new->index : host_place->index;
-    place->gap = on_host && tn_guarded ? TN_GUARD_GAP : 0;
+    place->gap = place->guarded ? TN_GUARD_GAP : tn_guarded ? source->alignment : 0;
 
     tn_lock();
     place->pool = source ? tn_pool_create(place, source) : NULL;
@@ -94,10 +94,12 @@ static PyMethodDef functions[] = {
     {"open_roll", tn_open_roll, METH_VARARGS, NULL},
     {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
     {"set_method_hooks", tn_set_method_hooks, METH_VARARGS, NULL},
+    {"set_always_wrap", tn_set_always_wrap, METH_O, NULL},
     {"make_method", tn_make_method, METH_VARARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
+    {"set_variable", tn_set_variable, METH_VARARGS, NULL},
     {"lend", tn_hook_lend, METH_VARARGS, NULL},
     {"calling_line", tn_calling_line, METH_NOARGS, NULL},
     {"set_library_files", tn_set_library_files, METH_O, NULL},

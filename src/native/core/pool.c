@@ -81,8 +81,8 @@ static bool hold_back(tn_pool *pool, tn_block *block)
     bool shared = pool->source->shared;
     bool inherited = shared && block->first_fork < pool->first_own_fork;
     bool lent = shared && !inherited && tn_children_live(block->first_fork, tn_forks);
-    bool delayed = pool->place->gap && !inherited && !lent && !pool->source->persistent;
-    if (pool->place->gap) {
+    bool delayed = pool->place->guarded && !inherited && !lent && !pool->source->persistent;
+    if (pool->place->guarded) {
         tn_guard_check_live(block);
         if (delayed) {
             tn_guard_poison(block);
@@ -119,7 +119,7 @@ void tn_pools_in_child(void)
 static void release_region(tn_pool *pool, uintptr_t base, size_t size)
 {
     tn_source *source = pool->source;
-    bool guarded = pool->place->gap;
+    bool guarded = pool->place->guarded;
     tn_unlock();
     if (guarded) {
         tn_guard_show(base, size);
@@ -151,9 +151,9 @@ static bool purge_cached_run(tn_pool *pool)
     }
     if (run) {
         tn_unlock();
-        tn_guard_show(run->address, pool->place->gap ? run->size : 0);
+        tn_guard_show(run->address, pool->place->guarded ? run->size : 0);
         purge(source, run->address, run->size);
-        tn_guard_hide(run->address, pool->place->gap ? run->size : 0);
+        tn_guard_hide(run->address, pool->place->guarded ? run->size : 0);
         tn_lock();
         tn_heap_give(run, TN_CLEAN);
     }
@@ -295,7 +295,7 @@ int tn_pool_add_region(tn_pool *pool, int heap, size_t size)
         release_region(pool, base, size);
         return TN_NO_METADATA;
     }
-    tn_guard_hide(base, pool->place->gap ? size : 0);
+    tn_guard_hide(base, pool->place->guarded ? size : 0);
     return 0;
 }
 
@@ -384,7 +384,7 @@ void tn_pool_give(const tn_spot *spot)
     tn_pool *pool = block->pool;
     if (!block->slab) {
         tn_index_remove(pool->place->index, block);
-        if (!((pool->source->shared || pool->place->gap) && hold_back(pool, block))) {
+        if (!((pool->source->shared || pool->place->guarded) && hold_back(pool, block))) {
             tn_heap_give(block, TN_CACHED);
         }
     } else if (tn_slab_give(&pool->slabs, block->slab, spot->entry)) {

@@ -16,6 +16,7 @@ typedef struct tn_place {
     tn_pool *pool;   /* the default; "file" has none */
     tn_index *index; /* shared by places that the host can write, whose arrays NumPy mixes */
     size_t gap;      /* between a block's start and its data: zero but in guard mode */
+    bool guarded;    /* the core writes the canaries, which it can only on the host */
 } tn_place;
 
 /* Freed blocks that cannot be reused yet, oldest first, through `block->next`. */
@@ -47,6 +48,7 @@ struct tn_pool {
     size_t visitors; /* threads that are at the source, and need the pool to stay as it is */
     bool closed;     /* it serves nothing more, and gives back what is freed */
     bool is_workspace, has_slabs;
+    unsigned home; /* see Buffer.home in _core.pyi; one more than that, or 0. Under the GIL */
     uint32_t first_own_fork; /* a block from before it belongs to a parent process */
     tn_workspace workspace;
     tn_queue lent;    /* to forked children */

@@ -23,11 +23,10 @@ void tn_remember_refusal(const tn_refusal *why, uint16_t site);
 /* How many there have been, in all threads. */
 extern atomic_size_t tn_refusals;
 
-static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_account *account,
-                                               size_t size, bool zeroed)
+/* Fills in the request's site. */
+static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_request ask)
 {
-    bool named = size >= account->named_from;
-    tn_request ask = {account, size, named ? tn_site_if_possible() : 0, zeroed};
+    ask.site = ask.size >= ask.account->named_from ? tn_site_if_possible() : 0;
     tn_refusal why;
     uintptr_t address = allocate(&ask, &why);
     return address ? address : tn_collect_and_retry(allocate, &ask, &why);

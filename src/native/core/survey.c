@@ -93,7 +93,7 @@ static void add_up(const tn_block *block, tn_entry entry, void *state)
     totals *sum = state;
     sum->in_pools += entry.size;
     sum->in_ledger += entry.account->place ? entry.size : 0;
-    if (block->pool->place->gap) {
+    if (block->pool->place->guarded) {
         tn_guard_check_live(block);
     }
 }

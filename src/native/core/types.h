@@ -30,6 +30,7 @@ int tn_as_pool(PyObject *object, void *pool);
 PyObject *tn_open_pool(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tn_open_roll(PyObject *module, PyObject *arguments);
 PyObject *tn_set_method_hooks(PyObject *module, PyObject *arguments);
+PyObject *tn_set_always_wrap(PyObject *module, PyObject *value);
 PyObject *tn_make_method(PyObject *module, PyObject *arguments);
 PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 

@@ -46,7 +46,7 @@ static int extend(tn_pool *pool, size_t more)
         return code;
     }
     tn_heap_extend(heap, new_size - size, spare);
-    tn_guard_hide(base + size, pool->place->gap ? new_size - size : 0);
+    tn_guard_hide(base + size, pool->place->guarded ? new_size - size : 0);
     return 0;
 }
 

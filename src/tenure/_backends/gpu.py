@@ -1,193 +1,233 @@
-"""The CUDA driver and its devices, with their failures put into words."""
+"""The places that CUDA gives: each GPU with its streams, and pinned host memory."""
 
-import os
+import contextlib
 import threading
-from collections.abc import Callable
-from typing import Any, TypeVar, TypeVarTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import TypeVar, TypeVarTuple
 
 from tenure import _core
-from tenure._backends.plugin import find_plugin
-from tenure._errors import DeviceLost, InvalidValue, NoGpu, OutOfMemory, TenureError
+from tenure._backends.libraries import require
+from tenure._backends.runtime import OUT_OF_MEMORY, Runtime, check_process, runtime, starting
+from tenure._errors import DeviceLost, TenureError
 from tenure._sizes import format_size
 
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
 
-_OLDEST_DRIVER = {12: 525, 13: 580}
+PINNED = "pinned"
 
-# CUresult codes.
-_OUT_OF_MEMORY = 2
-_ABSENT = {34, 100}  # a toolkit's stub of the driver; no device
-_NO_KERNEL_IMAGE = {209, 222}  # no cubin fits, and the PTX is too new for the GPU or the driver
-_STICKY = {226, 700, 702, 710, *range(714, 720), 721, 810, 911}
+opened: "dict[int, Gpu]" = {}
+"""The devices in use so far, by ordinal."""
 
-_lock = threading.RLock()
-_runtime: "Runtime | None" = None
-_forked = False
-
-
-def _after_fork() -> None:
-    """A thread that held the lock was starting CUDA, and is not in this process to finish."""
-    global _forked  # noqa: PLW0603
-    if _runtime is None and _lock.acquire(blocking=False):
-        _lock.release()
-    else:
-        _forked = True
-
-
-os.register_at_fork(after_in_child=_after_fork)
-
-
-def _check_process() -> None:
-    if _forked:
-        raise TenureError(
-            "CUDA cannot be used in a process that was forked after its parent used it.\n"
-            'Start workers with multiprocessing.get_context("spawn").'
-        )
-
-
-def version_text(version: int) -> str:
-    return f"{version // 1000}.{version % 1000 // 10}"
-
-
-class Runtime:
-    """The chosen plugin over a driver that has started."""
-
-    def __init__(self) -> None:
-        self.variant, self.driver = find_plugin()
-        self.opened: dict[int, Gpu] = {}
-        major = self.driver.CUDA_VERSION // 1000
-        needs = f"tenure-{self.variant} needs NVIDIA's driver {_OLDEST_DRIVER[major]} or later"
-        try:
-            self.version = self.call("load the driver", self.driver.load)
-        except OSError as error:
-            raise NoGpu(
-                f"the NVIDIA driver is missing: {error}.\n{needs}. pip cannot install it; "
-                "in a container, pass the GPU in (docker run --gpus all)."
-            ) from None
-        if self.version // 1000 < major:
-            other = ', or install "tenure[cu12]"' if self.version // 1000 == 12 else ""
-            raise TenureError(
-                f"the NVIDIA driver is too old: it supports CUDA {version_text(self.version)}, "
-                f"and {needs}.\nUpgrade the driver{other}."
-            )
-        self.count = self.call("start the driver", self.driver.start)
-
-    def call(
-        self, action: str, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments
-    ) -> _Result:
-        _check_process()
-        try:
-            return function(*arguments)
-        except self.driver.DriverError as error:
-            code = error.args[0]
-        raise self.error(action, code)
-
-    def error(self, action: str, code: int) -> TenureError:
-        message = f"cannot {action}: {self.driver.explain(code)}."
-        if code in _ABSENT:
-            return NoGpu(f"{message}\nCheck nvidia-smi and CUDA_VISIBLE_DEVICES.")
-        if code in _NO_KERNEL_IMAGE:
-            return TenureError(
-                f"{message}\ntenure-{self.variant} has kernels for {self.driver.ARCHITECTURES}."
-            )
-        if code in _STICKY:
-            return DeviceLost(f"{message}\nThe GPU's arrays are lost. Restart the process.")
-        return OutOfMemory(message) if code == _OUT_OF_MEMORY else TenureError(message)
-
-    def check_ordinal(self, ordinal: int) -> None:
-        if ordinal >= self.count:
-            found = ", ".join(f"cuda:{each}" for each in range(self.count)) or "none"
-            raise InvalidValue(f"there is no cuda:{ordinal}. The GPUs here are: {found}.")
-
-    def describe(self, ordinal: int) -> str:
-        name, architecture, total = self.call(
-            f"query cuda:{ordinal}", self.driver.describe, ordinal
-        )
-        return f"{name}, sm_{architecture}, {format_size(total)}"
-
-    def open(self, ordinal: int) -> "Gpu":
-        self.check_ordinal(ordinal)
-        with _lock:
-            if ordinal not in self.opened:
-                self.opened[ordinal] = Gpu(self, ordinal)
-            return self.opened[ordinal]
+chosen: ContextVar["tuple[Lane, ...]"] = ContextVar("tenure.streams", default=())
+"""The lanes of the open `Stream` blocks, innermost first."""
 
 
 class Gpu:
-    """One device with its pool. Each operation has finished when it returns."""
-
-    def __init__(self, runtime: Runtime, ordinal: int) -> None:
-        self.place = f"cuda:{ordinal}"
-        self._runtime = runtime
-        self._driver = runtime.driver
-        action = f"open {self.place} ({runtime.describe(ordinal)})"
-        self._device = runtime.call(action, self._driver.open_device, ordinal)
-        self.root = _core.open_place(self._device)
+    def __init__(self, cuda: Runtime, ordinal: int) -> None:
+        self.name = f"cuda:{ordinal}"
+        self.ordinal = ordinal
+        self.driver = cuda.driver
+        self._cuda = cuda
+        action = f"open {self.name} ({cuda.describe(ordinal)})"
+        self._device = cuda.call(action, self.driver.open_device, ordinal)
         self._lost = False
+        self.root = _core.open_place(self._device)
+        self.library_lock = threading.RLock()  # the device has one handle of each library
+        self.default_lane = Lane(self, 0)
+        self.lanes = [self.default_lane]  # Tenure's own, by number
+        self.spare_lanes: list[Lane] = []
 
-    def check_alive(self) -> None:
-        """Memory from the cache involves no driver call, so no error would come by itself."""
-        if self._lost:
-            self.synchronize()
-
-    def upload(self, address: int, host: NDArray[Any]) -> None:
-        self._copy("copy to", self._driver.upload, address, host)
-
-    def download(self, address: int, host: NDArray[Any]) -> None:
-        self._copy("copy from", self._driver.download, address, host)
-
-    def fill(self, address: int, count: int, item: bytes) -> None:
-        if count:
-            action = f"fill an array on {self.place}"
-            self._call(action, self._driver.fill, self._device, address, count, item)
-
-    def synchronize(self) -> None:
-        self._call(f"synchronize {self.place}", self._driver.synchronize, self._device)
-
-    def explain_refusal(self, code: int) -> str:
-        """Why the device gave no memory. Raises if the cause was not a lack of it."""
-        if code not in (0, _OUT_OF_MEMORY):
-            self._lost = self._lost or code in _STICKY
-            raise self._runtime.error(f"allocate on {self.place}", code)
-        free, total = self._call(f"query {self.place}", self._driver.memory, self._device)
-        return f"the device has {format_size(free)} free of {format_size(total)}"
-
-    def _call(
-        self, action: str, function: Callable[[*_Arguments], _Result], *arguments: *_Arguments
+    def call(
+        self,
+        action: str,
+        function: Callable[[object, *_Arguments], _Result],
+        *arguments: *_Arguments,
     ) -> _Result:
         try:
-            return self._runtime.call(action, function, *arguments)
+            return self._cuda.call(f"{action} on {self.name}", function, self._device, *arguments)
         except DeviceLost:
             self._lost = True
             raise
 
-    def _copy(
+    def check_alive(self) -> None:
+        """Memory from the cache involves no driver call, so no error would come by itself."""
+        check_process()
+        if self._lost:
+            self.check_context()
+
+    def check_context(self) -> None:
+        """Raise DeviceLost if it has died."""
+        self.call("do more", self.driver.memory)
+
+    def finish(self) -> None:
+        """Wait until the device is idle."""
+        self.call("finish the work", self.driver.finish_device)
+
+    def current_lane(self) -> "Lane":
+        for lane in chosen.get():
+            if lane.gpu is self:
+                return lane
+        return self.default_lane
+
+    def borrow_lane(self) -> "Lane":
+        """One that no one else has, to be put among `spare_lanes` afterwards. None is destroyed:
+        its cache would have to go with it, which stalls the device."""
+        with contextlib.suppress(IndexError):
+            return self.spare_lanes.pop()
+        lane = Lane(self, self.call("make a stream", self.driver.create_stream))
+        lane.pool = _core.open_pool(self.root)
+        self.lanes.append(lane)
+        lane.number = self.lanes.index(lane)
+        return lane
+
+    def explain_refusal(self, code: int) -> tuple[str, list[tuple[int, str]]]:
+        """Why the device gave no memory, and who has it. Raises if there was another cause."""
+        self.check_refusal(code, self.name)
+        free, total, held = self.call("ask for the free memory", self.driver.memory)
+        live, own = self.root.stats()[0], self._held_by_this_process()
+        shares = [(live, "Tenure's arrays"), (held - live, "Tenure's workspaces and gaps")]
+        context = "this process's CUDA context and other libraries"
+        if own is None:
+            shares.append((total - free - held, f"{context}, and other processes"))
+        else:
+            shares += [(own - held, context), (total - free - own, "other processes")]
+        return f"the device has {format_size(free)} free of {format_size(total)}", shares
+
+    def check_refusal(self, code: int, place: str) -> None:
+        if code > 0 and code != OUT_OF_MEMORY:
+            self._lost |= isinstance(self._cuda.error("", code), DeviceLost)
+            raise self._cuda.error(f"allocate on {place}", code)
+
+    def _held_by_this_process(self) -> int | None:
+        try:
+            require("NVML")
+        except TenureError:
+            return None
+        return self.call("ask NVML", self.driver.process_memory)
+
+
+class Event:
+    """A point in a lane's work."""
+
+    __slots__ = ("gpu", "native")
+
+    def __init__(self, gpu: Gpu, native: object) -> None:
+        self.gpu = gpu
+        self.native = native
+
+    def is_reached(self) -> bool:
+        return self.gpu.call("query an event", self.gpu.driver.is_reached, self.native, False)
+
+    def finish(self) -> None:
+        self.gpu.call("wait for a copy", self.gpu.driver.is_reached, self.native, True)
+
+
+class Lane:
+    """A CUDA stream. Each of Tenure's own has a pool, so that it seldom waits for another."""
+
+    def __init__(self, gpu: Gpu, handle: int) -> None:
+        self.gpu = gpu
+        self.handle = handle
+        self.pool: _core.Pool | None = None  # for the device's default pool
+        self.number = 0  # of the lane whose pool that is
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+    def queue(
         self,
-        verb: str,
-        copy: Callable[[object, int, NDArray[Any]], None],
-        address: int,
-        host: NDArray[Any],
-    ) -> None:
-        """`host` is in C order. It goes as bytes, since not every dtype can be a buffer."""
-        if host.nbytes:
-            raw = host.reshape(-1).view(np.uint8)
-            self._call(f"{verb} {self.place}", copy, self._device, address, raw)
+        action: str,
+        function: Callable[[object, int, *_Arguments], _Result],
+        *arguments: *_Arguments,
+    ) -> _Result:
+        return self.gpu.call(action, function, self.handle, *arguments)
+
+    def copy(self, to: int, source: int, size: int) -> None:
+        self.queue("copy an array", self.gpu.driver.copy, to, source, size)
+
+    def download(self, to: int, source: int, size: int) -> None:
+        """Copy to pageable memory, and wait for that."""
+        with finished_on_error():
+            self.copy(to, source, size)
+            self.finish()
+
+    def fill(self, to: int, count: int, item: bytes) -> None:
+        """`item` is 1, 2, 4, 8 or 16 bytes."""
+        high, low = divmod(int.from_bytes(item, "little"), 2**64)
+        self.queue("fill an array", self.gpu.driver.fill, to, count, len(item), low, high)
+
+    def record(self) -> Event:
+        return Event(self.gpu, self.queue("record an event", self.gpu.driver.record_event))
+
+    def follow(self, earlier: "Lane | Event") -> None:
+        """Have later work wait for an event, or for all that another lane has been given."""
+        if earlier is not self:
+            event = earlier.record() if isinstance(earlier, Lane) else earlier
+            self.queue("order two streams", self.gpu.driver.wait_for_event, event.native)
+
+    def finish(self) -> None:
+        """Wait until its work is done."""
+        self.queue("finish a stream's work", self.gpu.driver.finish_stream)
 
 
-def runtime() -> Runtime:
-    """Start CUDA if it has not started. A failure is not remembered."""
-    global _runtime  # noqa: PLW0603
-    _check_process()
-    if _runtime is None:
-        with _lock:
-            _runtime = _runtime or Runtime()
-    return _runtime
+class Pinned:
+    """Host memory that a GPU can copy to and from while the host goes on."""
+
+    name = PINNED
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu  # whose context made it
+        self.root = _core.open_place(gpu.driver.pinned_source())
+
+    def explain_refusal(self, code: int) -> tuple[str, list[tuple[int, str]]]:
+        self.gpu.check_refusal(code, self.name)
+        return f"the driver can pin no more, with {format_size(self.root.stats()[0])} live", []
 
 
-def opened_gpus() -> list[Gpu]:
-    """The devices in use so far. Never starts CUDA."""
-    return list(_runtime.opened.values()) if _runtime else []
+CudaPlace = Gpu | Pinned
+
+_pinned: list[Pinned] = []
+
+
+def open_gpu(ordinal: int) -> Gpu:
+    cuda = runtime()
+    if ordinal not in opened:
+        cuda.check_ordinal(ordinal)
+        with starting:
+            if ordinal not in opened:
+                opened[ordinal] = Gpu(cuda, ordinal)
+    return opened[ordinal]
+
+
+def open_pinned() -> Pinned:
+    check_process()
+    if not _pinned:
+        with starting:
+            if not _pinned:
+                _pinned.append(Pinned(open_gpu(next(iter(opened), 0))))
+    return _pinned[0]
+
+
+def opened_places() -> list[CudaPlace]:
+    """Never starts CUDA."""
+    return [*opened.values(), *_pinned]
+
+
+def finish_after_error() -> None:
+    """Work may be queued on memory that is about to be freed, with nothing to hold it back. If the
+    wait fails too, that context is dead, or a parent process's."""
+    for gpu in list(opened.values()):
+        with contextlib.suppress(TenureError):
+            gpu.finish()
+
+
+@contextlib.contextmanager
+def finished_on_error() -> Iterator[None]:
+    """Around work on host memory that is freed if the block fails."""
+    try:
+        yield
+    except BaseException:
+        finish_after_error()
+        raise

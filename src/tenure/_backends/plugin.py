@@ -1,42 +1,10 @@
 """Finds the CUDA plugin by its entry point, and refuses one that does not fit."""
 
 import os
-from typing import Any, Protocol
-
-from numpy.typing import NDArray
 
 from tenure import _core
+from tenure._backends.driver import Driver
 from tenure._errors import NoGpu, TenureError
-
-
-class Driver(Protocol):
-    """A plugin's native module. A failed driver call raises `DriverError(code)`."""
-
-    DriverError: type[Exception]
-    CUDA_VERSION: int  # of the headers, as 1000 * major + 10 * minor
-    ARCHITECTURES: str
-
-    def load(self) -> int:
-        """Load libcuda.so.1, or raise OSError. Return the newest CUDA version that it supports."""
-
-    def start(self) -> int:
-        """Initialise the driver, and return the number of devices."""
-
-    def explain(self, code: int, /) -> str: ...
-
-    def describe(self, ordinal: int, /) -> tuple[str, int, int]:
-        """A device's name, architecture and bytes of memory. Makes no context."""
-
-    def open_device(self, ordinal: int, /) -> object:
-        """Make the context and load the kernels. The result is also the device's source."""
-
-    def upload(self, device: object, address: int, host: NDArray[Any], /) -> None: ...
-    def download(self, device: object, address: int, host: NDArray[Any], /) -> None: ...
-    def fill(self, device: object, address: int, count: int, item: bytes, /) -> None: ...
-    def synchronize(self, device: object, /) -> None: ...
-
-    def memory(self, device: object, /) -> tuple[int, int]:
-        """The device's free and total bytes."""
 
 
 def find_plugin() -> tuple[str, Driver]:

@@ -1,0 +1,165 @@
+"""CuPy, which Tenure imports only for maths on a GPU: its streams, and its allocator hooks."""
+
+import contextlib
+import importlib
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from tenure._backends.gpu import Gpu, Lane
+from tenure._backends.runtime import runtime
+from tenure._errors import TenureError
+
+Allocator = Callable[[int], Any]
+
+_OLDEST_MAJOR = 14
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+
+
+def import_cupy(purpose: str) -> Any:
+    try:
+        cupy = sys.modules.get("cupy") or importlib.import_module("cupy")
+    except ImportError as error:
+        problem = f"which cannot be imported: {error}"
+    else:
+        if int(cupy.__version__.partition(".")[0]) >= _OLDEST_MAJOR:
+            return cupy
+        problem = f"not {cupy.__version__}"
+    raise TenureError(
+        f"{purpose} needs CuPy {_OLDEST_MAJOR} or later, {problem}.\n"
+        f'Run: pip install "tenure[{runtime().variant}]"'
+    )
+
+
+def is_cupy_array(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+# Streams.
+
+
+class _ForeignLane(Lane):
+    """One of CuPy's streams, which it keeps alive, with the pool of a lane that it borrows."""
+
+    def __init__(self, gpu: Gpu, stream: Any) -> None:
+        super().__init__(gpu, stream.ptr)
+        self._stream = stream
+        own = gpu.borrow_lane()
+        self.pool, self.number = own.pool, own.number
+        weakref.finalize(self, gpu.spare_lanes.append, own)
+
+
+_foreign: weakref.WeakValueDictionary[tuple[int, int], Lane] = weakref.WeakValueDictionary()
+
+
+def own_lane(gpu: Gpu, handle: int) -> Lane | None:
+    if handle <= LEGACY_STREAM:
+        return gpu.default_lane
+    return next((lane for lane in gpu.lanes if lane.handle == handle), None)
+
+
+# If CuPy's CUDA runtime cannot start, nothing but the defaults can be current, and its next call
+# will say why.
+
+
+def current_ordinal(cupy: Any) -> int:
+    try:
+        ordinal: int = cupy.cuda.runtime.getDevice()
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return 0
+    return ordinal
+
+
+def current_lane(cupy: Any, gpu: Gpu) -> Lane:
+    """CuPy's own current stream."""
+    try:
+        stream = cupy.cuda.get_current_stream(gpu.ordinal)
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return gpu.default_lane
+    key = gpu.ordinal, stream.ptr
+    lane = own_lane(gpu, stream.ptr) or _foreign.get(key)
+    return lane or _foreign.setdefault(key, _ForeignLane(gpu, stream))
+
+
+@contextlib.contextmanager
+def working_on(cupy: Any, lane: Lane, allocator: Allocator) -> Iterator[None]:
+    """All three settings are the thread's, so the block must not await."""
+    streams = cupy.cuda.Stream
+    with cupy.cuda.Device(lane.gpu.ordinal), cupy.cuda.using_allocator(allocator):
+        previous = cupy.cuda.get_current_stream()  # `with` would forget one that was set by use()
+        (streams.from_external(lane) if lane.handle else streams.null).use()
+        try:
+            yield
+        finally:
+            previous.use()
+
+
+# Allocators.
+
+
+class Hooks:
+    """Stands in front of CuPy's two allocators, from the first block on. It is also a finder, to
+    learn when CuPy is imported after that."""
+
+    device: Allocator
+    pinned: Allocator
+    """Each returns None to leave a request to the allocator that was there before."""
+
+    def __init__(self) -> None:
+        self._watching = False
+        self._cuda: Any = None
+        self._installed: Allocator | None = None
+
+    def attach(self) -> None:
+        if self._cuda:
+            if self._cuda.get_allocator() is not self._installed:
+                self._install(sys.modules["cupy"])
+        elif not self._watching:
+            self._watching = True
+            if hasattr(cupy := sys.modules.get("cupy"), "get_default_pinned_memory_pool"):
+                self._install(cupy)
+            else:
+                sys.meta_path.insert(0, self)
+
+    def _install(self, cupy: Any) -> None:
+        previous = cupy.cuda.get_allocator()
+
+        def allocate(size: int) -> Any:
+            pointer = self.device(size)
+            return previous(size) if pointer is None else pointer
+
+        def allocate_pinned(size: int) -> Any:  # CuPy does not tell which it had
+            pointer = self.pinned(size)
+            return pinned_pool.malloc(size) if pointer is None else pointer
+
+        if not self._cuda:
+            self._cuda, pinned_pool = cupy.cuda, cupy.get_default_pinned_memory_pool()
+            cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
+        with contextlib.suppress(ValueError):  # inside using_allocator, which stays in charge
+            cupy.cuda.set_allocator(allocate)
+            self._installed = allocate
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "cupy":
+            return None
+        others = (each.find_spec(name, path, target) for each in sys.meta_path if each is not self)
+        spec = next(filter(None, others), None)
+        loader: Any = spec and spec.loader
+        if loader:
+            execute = loader.exec_module
+
+            def execute_and_install(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    self._install(module)
+
+            loader.exec_module = execute_and_install
+        return spec
+
+
+hooks = Hooks()

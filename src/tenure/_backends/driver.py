@@ -1,0 +1,157 @@
+"""A CUDA plugin's native module, as the library sees it."""
+
+from typing import Protocol
+
+Operand = tuple[int, bool, int, int]
+"""A matrix in column order: its address, whether to transpose it, and the items from one column,
+and from one matrix of a batch, to the next."""
+
+Square = tuple[str, str, int, int]
+"""A matrix to factor: NumPy's letter for its type; G for LU, or L or U for Cholesky in that
+triangle; its side; its address."""
+
+Scratch = tuple[int, int]
+"""An address and a size."""
+
+Tensor = tuple[
+    object,
+    int,
+    tuple[int, int],
+    tuple[int, int, int],
+    tuple[int, ...],
+    tuple[int, ...] | None,
+    bool,
+]
+"""From DLPack: its owner, address, device, type, shape, strides, and whether it is read-only."""
+
+
+class Driver(Protocol):
+    """What takes a stream only queues its work. No call changes the thread's current context."""
+
+    DriverError: type[Exception]
+    """Its argument is a CUresult."""
+    LibraryError: type[Exception]
+    """Its arguments are a message, and whether the cause was a lack of memory."""
+    CUDA_VERSION: int  # of the headers, as 1000 * major + 10 * minor
+    ARCHITECTURES: str
+
+    def load(self) -> int:
+        """Load libcuda.so.1, or raise OSError. Return the newest CUDA version that it supports."""
+
+    def start(self) -> int:
+        """Initialise the driver, and return the number of devices."""
+
+    def explain(self, code: int, /) -> str: ...
+
+    def describe(self, ordinal: int, /) -> tuple[str, int, int]:
+        """A device's name, architecture and bytes of memory. Makes no context."""
+
+    def open_device(self, ordinal: int, /) -> object:
+        """Make the context and load the kernels. The result is also the device's source."""
+
+    def pinned_source(self) -> object: ...
+
+    def memory(self, device: object, /) -> tuple[int, int, int]:
+        """The device's free and total bytes, and those that Tenure holds."""
+
+    def load_library(self, name: str, path: bytes, /) -> tuple[int, int]:
+        """Load cuBLAS, cuSOLVER, NCCL or NVML, or raise OSError. Return its major and minor."""
+
+    def process_memory(self, device: object, /) -> int | None:
+        """All that this process holds on the device, if NVML says."""
+
+    # Streams and events.
+
+    def create_stream(self, device: object, /) -> int: ...
+    def finish_stream(self, device: object, stream: int, /) -> None: ...
+    def finish_device(self, device: object, /) -> None: ...
+    def record_event(self, device: object, stream: int, /) -> object: ...
+    def wait_for_event(self, device: object, stream: int, event: object, /) -> None: ...
+    def is_reached(self, device: object, event: object, wait: bool, /) -> bool: ...
+
+    # Copies, between any two kinds of memory, and the kernels of kernels.cu.
+
+    def copy(self, device: object, stream: int, to: int, source: int, size: int, /) -> None: ...
+
+    def fill(
+        self, device: object, stream: int, to: int, count: int, width: int, low: int, high: int, /
+    ) -> None: ...
+
+    def clear_triangle(
+        self, device: object, stream: int, at: int, count: int, side: int, words: int, above: int, /
+    ) -> None: ...
+
+    def check_bytes(
+        self, device: object, stream: int, at: int, count: int, expected: int, found: int, /
+    ) -> None: ...
+
+    # cuBLAS and cuSOLVER. One thread at a time may call them for a device.
+
+    def gemm(
+        self,
+        device: object,
+        stream: int,
+        letter: str,
+        m_n_k_batch: tuple[int, int, int, int],
+        a: Operand,
+        b: Operand,
+        product: int,
+        work: Scratch,
+        /,
+    ) -> None: ...
+
+    def copy_matrix(
+        self, device: object, stream: int, letter: str, m: int, n: int, a: Operand, to: int, /
+    ) -> None: ...
+
+    def factor_scratch(self, device: object, stream: int, a: Square, /) -> tuple[int, int]:
+        """The bytes that `factor` needs on the device, and on the host."""
+
+    def factor(
+        self,
+        device: object,
+        stream: int,
+        a: Square,
+        pivots: int,
+        work: Scratch,
+        host_work: Scratch,
+        info: int,
+        /,
+    ) -> None: ...
+
+    def solve_factored(
+        self, device: object, stream: int, a: Square, pivots: int, k: int, b: int, info: int, /
+    ) -> None: ...
+
+    # NCCL.
+
+    def connect(self, device: object, ordinals: tuple[int, ...], /) -> list[int]:
+        """A communicator for each device, for the life of the process."""
+
+    def collective(
+        self,
+        device: object,
+        ranks: tuple[tuple[int, int, int], ...],
+        count: int,
+        letter: str,
+        root: int,
+        /,
+    ) -> None:
+        """Broadcast in place, or with a negative root, sum. A rank is a communicator, a stream and
+        an address."""
+
+    # DLPack.
+
+    def export_tensor(
+        self,
+        owner: object,
+        address: int,
+        device: tuple[int, int],
+        code_and_bits: tuple[int, int],
+        shape_and_strides: tuple[int, ...],
+        versioned: bool,
+        copied: bool,
+        /,
+    ) -> object: ...
+
+    def import_tensor(self, capsule: object, /) -> Tensor: ...

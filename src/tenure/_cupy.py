@@ -1,0 +1,115 @@
+"""Tenure's memory as CuPy's arrays, and CuPy's allocations from Tenure."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tenure._backends import cupy as backend
+from tenure._backends.gpu import Gpu, Lane, open_gpu, open_pinned
+from tenure._backends.runtime import runtime
+from tenure._blocks import is_managed
+from tenure._device_data import DeviceData
+from tenure._device_memory import DeviceMemory
+from tenure._errors import NoGpu, OutOfMemory
+from tenure._pinned_memory import PinnedMemory
+
+
+def as_cupy(cupy: Any, data: DeviceData, owner: object) -> Any:
+    """A view that holds `owner`, which must keep the memory alive."""
+    pointer = _pointer(cupy, data.memory, owner, data.address - data.memory.address)
+    return cupy.ndarray(data.shape, data.dtype, pointer, data.strides)
+
+
+def from_cupy(array: Any, lane: Lane) -> DeviceData:
+    """With no copy. `array` is ready for `lane`."""
+    whole = array.data.mem
+    memory = getattr(whole, "_owner", None)
+    if not isinstance(memory, DeviceMemory):
+        memory = DeviceMemory(lane, whole.ptr, whole.size, array)
+    return DeviceData(memory, array.shape, array.dtype, array.strides, array.data.ptr)
+
+
+def working_on(cupy: Any, lane: Lane) -> Any:
+    """A block in which CuPy works on `lane`, with Tenure's memory."""
+    return backend.working_on(cupy, lane, functools.partial(_allocate, cupy, lane))
+
+
+def compacted(data: DeviceData, dtype: np.dtype[Any], purpose: str) -> DeviceData:
+    """A copy in C order, made by CuPy."""
+    cupy, lane = backend.import_cupy(purpose), data.read_on(data.place)
+    copy = DeviceData.empty(lane, data.shape, dtype)
+    with working_on(cupy, lane):
+        cupy.copyto(as_cupy(cupy, copy, copy), as_cupy(cupy, data, data), "unsafe")
+    return copy
+
+
+def dense(data: DeviceData) -> DeviceData:
+    return data if data.is_dense() else compacted(data, data.dtype, "copying a strided GPU array")
+
+
+def _pointer(cupy: Any, memory: DeviceMemory, owner: object, offset: int = 0) -> Any:
+    whole = cupy.cuda.UnownedMemory(memory.address, memory.size, owner, memory.gpu.ordinal)
+    return cupy.cuda.MemoryPointer(whole, offset)
+
+
+def _allocate(cupy: Any, lane: Lane, size: int) -> Any:
+    memory = _or_cupys_error(cupy, DeviceMemory.allocate, lane, size)
+    return _pointer(cupy, memory, memory)
+
+
+def _or_cupys_error(cupy: Any, allocate: Callable[[Any, int], Any], where: Any, size: int) -> Any:
+    try:
+        return allocate(where, size)
+    except OutOfMemory as error:
+        raise _error_class(cupy)(str(error)) from None
+
+
+@functools.cache
+def _error_class(cupy: Any) -> type[OutOfMemory]:
+    """Code that was written for CuPy catches CuPy's."""
+    members = {
+        "__init__": MemoryError.__init__,
+        "__reduce__": lambda self: (OutOfMemory, self.args),
+        "__module__": "tenure",
+    }
+    return type("OutOfMemory", (OutOfMemory, cupy.cuda.memory.OutOfMemoryError), members)
+
+
+@functools.cache
+def _has_a_gpu() -> bool:
+    """Without a plugin, CuPy goes on as it would outside a block."""
+    try:
+        runtime()
+    except NoGpu:
+        return False
+    return True
+
+
+def _serve_device(size: int) -> Any:
+    if not (is_managed() and _has_a_gpu()):
+        return None
+    cupy = sys.modules["cupy"]
+    gpu: Gpu = open_gpu(backend.current_ordinal(cupy))
+    return _allocate(cupy, backend.current_lane(cupy, gpu), size)
+
+
+class _PinnedForCupy:
+    """What a PinnedMemoryPointer asks of its memory. CuPy holds it until its copies are done."""
+
+    def __init__(self, memory: PinnedMemory) -> None:
+        self._memory, self.ptr, self.size = memory, memory.address, memory.size
+
+
+def _serve_pinned(size: int) -> Any:
+    if not (is_managed() and _has_a_gpu()):
+        return None
+    cupy = sys.modules["cupy"]
+    open_gpu(backend.current_ordinal(cupy))  # or pinning would make a context on cuda:0
+    memory = _or_cupys_error(cupy, PinnedMemory, open_pinned(), size)
+    return cupy.cuda.PinnedMemoryPointer(_PinnedForCupy(memory), 0)
+
+
+backend.hooks.device, backend.hooks.pinned = _serve_device, _serve_pinned

@@ -1,0 +1,44 @@
+"""Guard mode for memory that the core cannot touch. It leaves the room; kernels do the rest."""
+
+import os
+import sys
+
+import numpy as np
+
+from tenure._backends.gpu import Lane
+
+_GAP = 256  # the least on each side, as the core leaves it
+_CANARY, _FRESH, _FREED = b"\xfd", b"\xff", b"\xdd"  # as in guard.c
+_REPORTS = 16  # the first bytes of the gap, where the two checks say what they found
+
+
+def _after(size: int) -> int:
+    return -size % _GAP + _GAP
+
+
+def arm(lane: Lane, address: int, size: int) -> None:
+    lane.fill(address - _GAP, _GAP, _CANARY)
+    lane.fill(address, size, _FRESH)
+    lane.fill(address + size, _after(size), _CANARY)
+
+
+def check(lane: Lane, address: int, size: int, line: str) -> None:
+    """Abort if a canary was written. Otherwise poison the data, and wait for that."""
+    reports = address - _GAP
+    sides = {"before its start": (_REPORTS - _GAP, _GAP - _REPORTS)}
+    sides["past its end"] = (size, _after(size))
+    kernel = lane.gpu.driver.check_bytes
+    for side, (start, count) in enumerate(sides.values()):
+        lane.queue("check canaries", kernel, address + start, count, _CANARY[0], reports + 8 * side)
+    lane.fill(address, size, _FREED)
+    found = np.frombuffer(bytearray(_REPORTS), np.uint64)  # which no budget can refuse
+    lane.download(found.ctypes.data, reports, _REPORTS)
+    for offset, (fault, (start, _)) in zip(found, sides.items(), strict=True):
+        if offset.tobytes() != _CANARY * 8:
+            array = f"an array of {size} bytes, made at {line},"
+            print(
+                f"tenure: {array} was written {fault}, at byte {start + int(offset)}",
+                file=sys.stderr,
+                flush=True,
+            )
+            os.abort()

@@ -1,0 +1,83 @@
+"""One allocation on a GPU, and the order of the streams that use it.
+
+Each pool has a *home* lane, on which its free memory is always safe to use. Another lane waits for
+the home when it allocates, and the home waits for every lane that used the memory when it is freed.
+So a lane that keeps to its own pool never waits, and the host never does.
+"""
+
+from tenure import _core, _device_guard
+from tenure._backends.cupy import PER_THREAD_STREAM
+from tenure._backends.gpu import Lane, finish_after_error
+from tenure._blocks import current_account
+from tenure._errors import TenureError
+from tenure._frames import calling_line
+from tenure._refusals import last_refusal
+
+
+class DeviceMemory:
+    """Freed, or given back to its owner, when this object dies."""
+
+    def __init__(self, lane: Lane, address: int, size: int, owner: object) -> None:
+        """Memory that is ready for `lane`, and is another library's."""
+        self._owner = owner
+        self._home: Lane | None = None
+        self._line: str | None = None  # where it was made, if it has canaries
+        self._users = {lane}  # all that ever did
+        self._writer = lane
+        self._readers = {lane}  # those that are known to come after the writer
+        self._lent: frozenset[Lane] = frozenset()  # CuPy's, which may use it at any time
+        self._exported = lane.handle == PER_THREAD_STREAM  # which no other thread can name
+        self.gpu, self.address, self.size = lane.gpu, address, size
+
+    @classmethod
+    def allocate(cls, lane: Lane, size: int) -> "DeviceMemory":
+        gpu = lane.gpu
+        gpu.check_alive()
+        try:
+            buffer = current_account(gpu).allocate(size, lane.pool, lane.number)
+        except MemoryError:
+            raise last_refusal(gpu) from None
+        self = cls(lane, buffer.address, size, buffer)
+        self._home = gpu.lanes[buffer.home]
+        lane.follow(self._home)
+        if _core.GUARDED:
+            _device_guard.arm(lane, self.address, size)
+            self._line = calling_line()
+        return self
+
+    def use(self, lane: Lane, *, writes: bool) -> None:
+        """Put `lane` after the work that its next depends on, or would disturb."""
+        self._users.add(lane)
+        if writes:
+            earlier = set(self._readers)
+        else:
+            earlier = set() if lane in self._readers else {self._writer}
+        for other in earlier | self._lent:
+            lane.follow(other)
+        if writes:
+            self._writer, self._readers = lane, {lane}
+        else:
+            self._readers.add(lane)
+
+    def export(self, lane: Lane | None, *, lasting: bool) -> None:
+        """Hand it to a consumer that works on `lane`. If that is `lasting`, later uses wait for it.
+        Neither CuPy nor DLPack says when the consumer is done, or which other streams it uses."""
+        self._exported = True
+        if lane:
+            for other in self._readers | self._lent:
+                lane.follow(other)
+            self._lent |= {lane} if lasting else set()
+
+    def __del__(self) -> None:
+        try:
+            if self._exported:
+                self.gpu.finish()
+            for lane in self._users:
+                if self._home:
+                    self._home.follow(lane)
+                else:
+                    lane.finish()
+            if self._home and self._line:
+                _device_guard.check(self._home, self.address, self.size, self._line)
+        except TenureError:
+            finish_after_error()

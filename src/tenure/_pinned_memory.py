@@ -1,0 +1,99 @@
+"""One allocation of pinned memory, and the copies that the host must wait for."""
+
+import contextlib
+import weakref
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenure import _core, _device_guard
+from tenure._backends import flights
+from tenure._backends.gpu import Event, Lane, Pinned, finish_after_error, finished_on_error
+from tenure._backends.runtime import check_process
+from tenure._blocks import current_account
+from tenure._errors import TenureError
+from tenure._frames import calling_line
+from tenure._refusals import last_refusal
+
+
+class Window:
+    """The base of a NumPy array over pinned memory. While it lives, the host may write there."""
+
+    __slots__ = ("__array_interface__", "__weakref__", "memory")
+
+    def __init__(self, memory: "PinnedMemory") -> None:
+        self.memory = memory
+        layout = {"shape": (memory.size,), "typestr": "|u1", "version": 3}
+        self.__array_interface__ = layout | {"data": (memory.address, False)}
+
+
+class PinnedMemory:
+    """Freed when this object dies, which a copy in flight prevents."""
+
+    _line: str | None = None  # where it was made, if it has canaries
+
+    def __init__(self, place: Pinned, size: int, *, staging: bool = False) -> None:
+        """`staging` is Tenure's own, for one copy, and so is in no budget or workspace."""
+        self.place, self.size = place, size
+        self._staging = staging
+        self._buffer = _allocate(place, place.root if staging else current_account(place), size)
+        self.address = self._buffer.address
+        self._copies: set[Event] = set()
+        self._windows: weakref.WeakSet[Window] = weakref.WeakSet()
+        if _core.GUARDED:
+            with finished_on_error():
+                _device_guard.arm(place.gpu.default_lane, self.address, size)
+                place.gpu.default_lane.finish()
+            self._line = calling_line()
+
+    def open(self) -> NDArray[Any]:
+        """Its bytes, once no copy is using them."""
+        check_process()  # a forked child may lack these pages
+        window = Window(self)
+        self._windows.add(window)  # first, so that another thread's new copy sees it
+        for copy in list(self._copies):
+            copy.finish()
+            self._copies.discard(copy)
+        return np.asarray(window)
+
+    def copy(self, lane: Lane, to: int, source: int, size: int) -> None:
+        """Queue a copy to or from this memory."""
+        earlier = set(self._copies)
+        for copy in earlier:
+            lane.follow(copy)
+        with finished_on_error():
+            lane.copy(to, source, size)
+            end = lane.record()
+            flights.hold(self, end, staged=self.size if self._staging else 0)
+            self._copies.add(end)
+        self._copies -= earlier
+        if self._windows:  # through which the host could write, unseen, at any time
+            end.finish()
+
+    def __del__(self) -> None:
+        if self._line:
+            try:
+                _device_guard.check(
+                    self.place.gpu.default_lane, self.address, self.size, self._line
+                )
+            except TenureError:
+                finish_after_error()
+
+
+def _allocate(place: Pinned, account: _core.Account, size: int) -> _core.Buffer:
+    flights.land(wait=False)
+    with contextlib.suppress(MemoryError):
+        return account.allocate(size, None, 0)
+    flights.land(wait=True)
+    try:
+        return account.allocate(size, None, 0)
+    except MemoryError:
+        raise last_refusal(place) from None
+
+
+def window_of(array: NDArray[Any]) -> Window | None:
+    base: object = array
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return base if isinstance(base, Window) else None

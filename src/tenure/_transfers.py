@@ -1,0 +1,40 @@
+"""An array's contents in any place, and copies from one place to another."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from tenure._backends.gpu import CudaPlace, Gpu
+from tenure._cupy import dense
+from tenure._device_data import DeviceData, PinnedData
+from tenure._places import CPU
+
+Data = NDArray[Any] | DeviceData | PinnedData
+
+
+def place_name(data: object) -> str:
+    return data.place.name if isinstance(data, DeviceData | PinnedData) else CPU
+
+
+def on_host(data: Any) -> Any:
+    """What NumPy can read: a copy only of an array on a GPU."""
+    if isinstance(data, DeviceData):
+        return dense(data).to_host()
+    return data.to_host() if isinstance(data, PinnedData) else data
+
+
+def copied(data: Data, place: CudaPlace | None) -> Data:
+    """A copy in `place`, which is None for the host. Only one to the host waits for a GPU."""
+    if isinstance(data, DeviceData):
+        source = dense(data)
+        if place is None:
+            return source.to_host()
+        return source.to_gpu(place) if isinstance(place, Gpu) else source.to_pinned(place)
+    if isinstance(data, PinnedData) and isinstance(place, Gpu):
+        return data.to_gpu(place)
+    host: NDArray[Any] = on_host(data)
+    if place is None:
+        return host.copy("K")
+    if isinstance(place, Gpu):
+        return DeviceData.from_host(place, host)
+    return PinnedData.holding(place, host.shape, host)
