@@ -60,3 +60,17 @@ def test_limits_and_figures_are_the_same_under_guard():
 
 def test_misspelt_setting_is_refused():
     assert "TENURE_GUARD must be 0 or 1, not 'yes'" in python("", TENURE_GUARD="yes").stderr
+
+
+@pytest.mark.parametrize(("at", "fault"), [(100, "past its end"), (-1, "before its start")])
+@pytest.mark.parametrize("pinned", [False, True])
+def test_stray_write_by_a_gpu_aborts_and_names_the_array(pinned, at, fault, gpu):
+    code = f"""\
+        a = tn.ones(100, "u1", device={"pinned" if pinned else gpu!r})
+        assert tn.empty(3, device=a.device).to("cpu").numpy().tobytes() == b"\\xff" * 24
+        tn._places.cuda_place("{gpu}").default_lane.fill(a._data.address + {at}, 1, b"x")
+        del a
+    """
+    done = python(code, TENURE_GUARD="1")
+    assert done.returncode == -signal.SIGABRT
+    assert f"100 bytes, made at <string>:2, was written {fault}, at byte {at}" in done.stderr

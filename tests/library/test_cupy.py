@@ -1,0 +1,186 @@
+"""CuPy under Tenure's blocks, and maths on GPU Arrays. On the simulator, all but the first tests
+run with tests/doubles/cupy_kernels.py in place of CuPy's kernels and streams."""
+
+import asyncio
+import pickle
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.gpu import ordinal_of, slow_stream
+from support.library import MiB, ledger, run_python, values
+
+IMPORTS = {
+    "before": "import cupy\n        with tn.budget('1MiB', device='cuda:0') as budget:",
+    "inside": "with tn.budget('1MiB', device='cuda:0') as budget:\n            import cupy",
+}
+
+
+@pytest.mark.parametrize("when", IMPORTS)
+def test_stock_cupy_allocates_from_tenure(when, gpu):
+    output = run_python(f"""
+        {IMPORTS[when]}
+            view = cupy.empty((10, 100))[1:].T
+            pinned = cupy.cuda.alloc_pinned_memory(300)
+            np.frombuffer(pinned, "u1")[:] = 7
+            try:
+                cupy.empty(10**6)
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                print(isinstance(error, tn.OutOfMemory), "budget of 1 MiB" in str(error))
+        print(budget.peak, tn.locate(view).place, tn.stats("pinned").live)
+        del view, pinned
+        print(tn.stats("cuda:0").live, tn.stats("pinned").live)
+    """)
+    assert output == "True True\n8000 cuda:0 300\n0 0\n"
+
+
+def test_stock_cupy_keeps_its_own_allocator_outside_blocks(gpu):
+    output = run_python("""
+        import cupy
+        def own(size):
+            print("own", size)
+            return cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(4096, size, None, 0), 0)
+        with tn.scope():
+            pass
+        cupy.cuda.set_allocator(own)
+        with tn.scope():
+            cupy.empty(1, "u1")
+            with tn.unmanaged():
+                cupy.empty(2, "u1")
+        cupy.empty(3, "u1")
+        tn.install()
+        cupy.empty(4, "u1")
+        print(tn.stats("cuda:0").peak)
+    """)
+    assert output == "own 2\nown 3\n4\n"
+
+
+def test_without_cupy_maths_says_what_to_install_and_the_rest_works(gpu):
+    output = run_python(f"""
+        import sys
+        sys.modules["cupy"] = None
+        a = tn.array(np.eye(2) * 2, device="{gpu}")
+        print(tn.linalg.solve(a, tn.linalg.matmul(a, a)).to("cpu").numpy().trace())
+        try:
+            a + a
+        except tn.TenureError as error:
+            print(error)
+    """)
+    assert output.startswith("4.0\nmaths on a GPU needs CuPy 14 or later")
+    assert 'pip install "tenure[cu1' in output
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        lambda a: -(a * 2 + a),
+        lambda a: 2 * a < a - 1,
+        lambda a: a[1:, ::-2],
+        lambda a: np.transpose(a) @ a,
+        lambda a: np.sum(np.sqrt(a), axis=0),
+        lambda a: np.concatenate([a, np.reshape(a, (3, 4))]),
+    ],
+)
+def test_maths_stays_on_the_gpu_in_the_current_scope(operation, gpu, cupy):
+    host, before = np.arange(12.0).reshape(3, 4), ledger(gpu)
+    with tn.scope():
+        result = operation(tn.array(host, device=gpu))
+        assert (result.device, tn.locate(result).place) == (gpu, gpu)
+        np.testing.assert_allclose(values(result), operation(host))
+    assert (result.disposed, ledger(gpu)) == (True, before)
+
+
+def test_views_share_memory_and_updates_return_the_same_handle(gpu, cupy):
+    array = original = tn.zeros(4, device=gpu)
+    view, before = array[2:], ledger(gpu)
+    array += 1
+    array[3] = 5
+    assert np.add(view, view, out=view) is view
+    assert (array is original, ledger(gpu)) == (True, before)
+    assert (values(array).tolist(), float(array[3])) == ([1, 1, 2, 10], 10)
+
+
+@pytest.mark.parametrize("device", ["cpu", "pinned"])
+def test_mixed_devices_raise(device, gpu, cupy):
+    here, there = tn.ones(2, device=gpu), tn.ones(2, device=device)
+    for first, second in (here, there), (there, here):
+        for function in np.add, tn.linalg.matmul, lambda *pair: np.concatenate(pair):
+            with pytest.raises(TypeError, match=rf"{gpu}(.|\n)*\.to\("):
+                function(first, second)
+    with pytest.raises(TypeError):
+        here + np.ones(2)
+
+
+def test_maths_runs_on_the_arrays_device_and_the_current_stream(gpu, cupy):
+    for device in tn.cuda.devices():
+        with slow_stream(device):
+            array = tn.full(1000, 3.0, device=device)
+        with slow_stream(device):
+            array += 1
+        with tn.cuda.Stream(device):
+            result = array * 2
+        assert (result.device, set(values(result))) == (device, {8})
+    assert (cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream().ptr) == (
+        ordinal_of(gpu),
+        0,
+    )
+
+
+def test_cupy_view_is_a_lease_in_the_order_of_cupys_stream(gpu, cupy):
+    with tn.scope() as scope, cupy.cuda.Stream(non_blocking=True):
+        with slow_stream(gpu):
+            array = tn.full(1000, 3.0, device=gpu)
+        view = array.cupy()[::2]
+        for total in 3500, 4000:
+            view += 1
+            assert values(array).sum() == total
+    others = [tn.zeros(1000, device=gpu) for _ in range(10)]
+    assert (len(scope.escaped), set(view.get()), values(others[0]).sum()) == (1, {5}, 0)
+
+
+def test_plain_cupy_operand_keeps_the_order_of_its_own_stream(gpu, cupy):
+    with tn.scope(), cupy.cuda.Stream(non_blocking=True):
+        plain = cupy.asarray(np.full(1000, 3.0))
+        with slow_stream(gpu):
+            np.add(tn.ones(1000, device=gpu), plain, out=plain)
+        assert set(plain.get()) == {4}
+
+
+@pytest.mark.parametrize("per_thread", [False, True])
+def test_memory_from_a_cupy_stream_is_reused_in_order(per_thread, gpu, cupy):
+    stream = cupy.cuda.Stream(ptds=True) if per_thread else cupy.cuda.Stream(non_blocking=True)
+    with tn.Workspace(device=gpu):
+        with tn.cuda.Stream(gpu) as other:
+            tn.empty(1000, device=gpu)
+        with stream:
+            cupy.asarray(np.full(1000, 3.0))
+        with other:
+            array = tn.full(1000, 4.0, device=gpu)
+            assert set(values(array)) == {4}
+            stream.synchronize()
+            assert set(values(array)) == {4}
+
+
+def test_tasks_cupy_arrays_are_charged_to_their_own_budgets(gpu, cupy):
+    async def task(items):
+        with tn.budget(MiB, device=gpu) as budget:
+            await asyncio.sleep(0)
+            cupy.empty(items)
+            await asyncio.sleep(0)
+        return budget.peak
+
+    async def main():
+        return await asyncio.gather(task(10), task(20))
+
+    assert asyncio.run(main()) == [80, 160]
+
+
+def test_maths_over_a_budget_spills_or_fails_and_then_goes_on(gpu, cupy):
+    array = tn.ones(1000, device=gpu)
+    with tn.budget(100, device=gpu), pytest.raises(tn.OutOfMemory, match="pinned") as caught:
+        array + array
+    with tn.budget(100, device=gpu, spill="pinned"):
+        result = array + array
+    assert (tn.locate(result).place, values(result + 1).sum()) == ("pinned", 3000)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)

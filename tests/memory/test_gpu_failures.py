@@ -1,0 +1,144 @@
+"""Whichever call to the driver or a library fails, nothing leaks and everything still works."""
+
+import contextlib
+import gc
+import itertools
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.gpu import count, driver, fail_nth
+from support.library import MiB, broken_invariant, fail_next, ledger, run_python, values
+
+pytestmark = pytest.mark.simulator
+
+PLACES = ("cpu", "pinned", "cuda:0", "cuda:1")
+MATRIX = np.eye(3) * 4
+
+
+def copies():
+    with tn.cuda.Stream("cuda:0"):
+        array = tn.array(MATRIX, device="cuda:0")
+    return array.to("cuda:1").to("pinned").to("cuda:0")
+
+
+def algebra():
+    a = tn.array([MATRIX, MATRIX], device="cuda:0")
+    root = tn.linalg.cholesky(a)
+    return tn.linalg.solve(a, tn.linalg.matmul(tn.linalg.matmul(root, root), a))
+
+
+def collectives():
+    arrays = [tn.array(MATRIX / 2, device=device) for device in PLACES[2:]]
+    return tn.cuda.broadcast(tn.cuda.all_reduce(arrays))[1]
+
+
+def blocks():
+    with tn.Workspace(device="cuda:0"), tn.budget(100, device="cuda:0", spill="pinned"):
+        tn.ones(1, device="cuda:0").__dlpack__()
+        with tn.cuda.Stream("cuda:0"):
+            return tn.array(tn.array(MATRIX, device="cuda:0")).keep()
+
+
+def settled():
+    tn.cuda.synchronize()
+    tn.trim()
+    return [*map(ledger, PLACES), *map(count, ["allocations", "pinned", "events"])]
+
+
+@pytest.mark.parametrize("operation", [copies, algebra, collectives, blocks])
+def test_every_call_can_fail(operation):
+    values(operation())  # makes the handles that stay
+    gc.collect()
+    before, failures = settled(), 0
+    for n in itertools.count(1):
+        start = driver().tenure_simulator_calls()
+        fail_nth(n)
+        try:
+            np.testing.assert_array_equal(values(operation()), MATRIX)
+        except tn.TenureError:
+            failures += 1
+        finally:
+            fail_nth(0)
+        calls = driver().tenure_simulator_calls() - start
+        assert settled() == before, f"after call {n} failed"
+        if calls < n:
+            break
+    assert failures > n // 2
+    assert [broken_invariant(place) for place in PLACES] == [None] * 4
+
+
+@pytest.mark.parametrize(
+    ("call", "operation"),
+    [
+        ("cuStreamSynchronize", lambda a: a.to("cpu")),
+        ("cuEventRecord", lambda a: a.to("pinned")),
+        ("cusolverDnXgetrs", lambda a: tn.linalg.solve(a, a)),
+        ("cuLaunchKernel", tn.linalg.cholesky),
+    ],
+)
+def test_failure_leaves_no_work_on_freed_host_memory(call, operation):
+    array = tn.array(MATRIX, device="cuda:0")
+    tn.cuda.synchronize()
+    fail_next(call, 801)
+    with pytest.raises(tn.TenureError):
+        operation(array)
+    assert count("pending") == 0
+
+
+def test_free_that_cannot_order_its_streams_waits_instead():
+    array = tn.ones(3, device="cuda:0")
+    with tn.cuda.Stream("cuda:0"):
+        copy = tn.array(array)
+    fail_next("cuStreamWaitEvent", 801)
+    array.dispose()
+    assert (count("pending"), values(copy).sum()) == (0, 3)
+
+
+def test_guarded_pinned_memory_is_left_alone_after_any_failure():
+    code = """
+        import contextlib, ctypes
+        simulator = ctypes.CDLL("libcuda.so.1")
+        tn.ones(1, device="pinned")
+        for n in range(1, 25):
+            simulator.tenure_simulator_fail_nth(n, 801)
+            with contextlib.suppress(tn.TenureError):
+                assert np.sum(tn.ones(9, device="pinned")) == 9
+            simulator.tenure_simulator_fail_nth(0, 0)
+            print(simulator.tenure_simulator_count(b"pending"), end="")
+    """
+    assert run_python(code, TENURE_GUARD="1") == "0" * 24
+
+
+@pytest.mark.parametrize("code", [700, 716, 719])
+@pytest.mark.parametrize("call", ["cuCtxSynchronize", "cuStreamSynchronize", "cuMemAlloc_v2"])
+def test_dead_context_is_device_lost_and_the_rest_goes_on(call, code):
+    output = run_python(f"""
+        import ctypes
+        array, other = tn.array(np.eye(2), device="cuda:0"), tn.ones(1, device="cuda:1")
+        ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(b"{call}", {code})
+        def everything():
+            tn.empty(2**22, device="cuda:0"), array.to("cpu"), tn.cuda.synchronize()
+        cached = lambda: tn.empty(3, device="cuda:0")
+        for use in everything, cached, lambda: tn.linalg.solve(array, array):
+            try:
+                use()
+            except tn.DeviceLost:
+                print("lost", end=" ")
+        array.dispose()
+        tn.trim()
+        print(tn.stats("cuda:0").live, tn.full(1, 2.0, device="cuda:1").to("cpu"), other.to("cpu"))
+    """)
+    assert output == "lost lost lost 0 Array([2.]) Array([1.])\n"
+
+
+def test_pinned_memory_that_runs_out_is_out_of_memory():
+    before = settled()
+    with contextlib.ExitStack() as stack:
+        with pytest.raises(tn.OutOfMemory, match="600 MiB on pinned: the driver can pin no more"):
+            tn.empty(600 * MiB, "u1", device="pinned")
+        stack.enter_context(tn.budget(0, device="cuda:0", spill="pinned"))
+        with pytest.raises(tn.OutOfMemory, match="600 MiB on pinned"):
+            tn.empty(600 * MiB, "u1", device="cuda:0")
+    assert settled() == before
