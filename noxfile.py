@@ -1,8 +1,11 @@
 """Tenure's tasks. Each is a few lines over tenure-release; `nox --list` shows them."""
 
+import contextlib
+import ctypes
 import os
 import shutil
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 
 import nox
@@ -18,6 +21,7 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.resolve()
 PINS = "ci/constraints.txt"
+CUDA = ("cu12", "cu13")
 TEST_TOOLS = ("hypothesis", "psutil", "pytest")
 
 
@@ -65,8 +69,9 @@ def empty_folder(session: nox.Session) -> Path:
 def compile_everything(session: nox.Session) -> Path:
     """Build the variants and the simulated driver, all with -Wall -Wextra -Werror."""
     folder = empty_folder(session)
-    release(session, "build", "cpu", "cu12", "cu13", "--dist", folder)
-    release(session, "run", "cu13", "python", "tests/doubles/build.py", folder / "simulator")
+    release(session, "build", "cpu", *CUDA, "--dist", folder)
+    for variant in CUDA:
+        release(session, "run", variant, "python", "tests/doubles/build.py", folder / "simulator")
     return folder
 
 
@@ -75,12 +80,29 @@ def install_wheels(session: nox.Session, folder: Path) -> None:
     session.run("pip", "install", "-q", "--no-index", "--no-deps", "--force-reinstall", *wheels)
 
 
-def install_library(session: nox.Session, *tools: str) -> None:
-    """Install a fresh CPU wheel, built as for a release."""
+def install_library(session: nox.Session, *tools: str, plugins: Sequence[str] = ()) -> None:
+    """Install fresh wheels, built as for a release."""
     install_release(session, "numpy", *tools)
     folder = empty_folder(session)
-    release(session, "build", "cpu", "--dist", folder)
+    release(session, "build", "cpu", *plugins, "--dist", folder)
     install_wheels(session, folder)
+
+
+def install_on_the_simulator(session: nox.Session) -> None:
+    """One CuPy serves both plugins here, since its own runtime never starts."""
+    gpu_tools = ("cuda-bindings", "cupy-cuda13x", "nvidia-cuda-cuobjdump")
+    install_release(session, "numpy", *TEST_TOOLS, *gpu_tools)
+    built = compile_everything(session)
+    install_wheels(session, built)
+    folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
+    session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+
+
+def variant_for_this_driver() -> str | None:
+    version = ctypes.c_int()
+    with contextlib.suppress(OSError):
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    return "cu13" if version.value >= 13000 else "cu12" if version.value >= 12000 else None
 
 
 @nox.session
@@ -104,17 +126,21 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def tests(session: nox.Session) -> None:
     """Test fresh wheels (CUDA on the simulator) and tenure-release. `-- ARGS` go to pytest."""
-    install_release(session, "numpy", *TEST_TOOLS)
-    built = compile_everything(session)
-    install_wheels(session, built)
-    folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
-    session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    install_on_the_simulator(session)
+    on_gpu = ("--place=cuda:0", "--place=pinned")
     if not session.posargs:
-        only_gpu = ("tests/library", "tests/memory", "--place=cuda:0")
-        session.run("pytest", *only_gpu, env={"TENURE_CUDA": "cu12"})
-    session.run(
-        "pytest", "--place=cpu", "--place=cuda:0", *session.posargs, env={"TENURE_CUDA": "cu13"}
-    )
+        for variant in CUDA:
+            session.run("pytest", "tests/abi", *on_gpu, env={"TENURE_CUDA": variant})
+        suite = ("tests/library", "tests/memory")
+        session.run("pytest", *suite, *on_gpu, env={"TENURE_CUDA": "cu12"})
+    session.run("pytest", "--place=cpu", *on_gpu, *session.posargs, env={"TENURE_CUDA": "cu13"})
+
+
+@nox.session
+def waits(session: nox.Session) -> None:
+    """Take each stream wait out of the source in turn, and check that a test fails."""
+    install_on_the_simulator(session)
+    session.run("python", "tests/mutate_waits.py", env={"TENURE_CUDA": "cu13"})
 
 
 @nox.session
@@ -138,7 +164,9 @@ def numpy_suite(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Measure the speed and memory targets side by side: all, or `-- PART`."""
-    install_library(session, "psutil")
+    variant = variant_for_this_driver()
+    cupy = [f"cupy-cuda{variant.removeprefix('cu')}x[ctk]"] if variant else []
+    install_library(session, "psutil", *cupy, plugins=[variant or "cu13"])
     session.chdir("tests")
     session.run("python", "-m", "benchmarks", *session.posargs)
 

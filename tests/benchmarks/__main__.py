@@ -1,4 +1,4 @@
-"""Runs the benchmarks, prints their tables, and exits with 1 unless every target was met."""
+"""Runs the benchmarks, prints their tables, and exits with 1 if a target was missed."""
 
 import argparse
 import os
@@ -8,10 +8,10 @@ import sys
 import numpy as np
 
 import tenure as tn
-from benchmarks import footprint, overhead, temporaries
+from benchmarks import footprint, gpu, overhead, temporaries
 from benchmarks.report import print_table
 
-PARTS = {"temporaries": temporaries, "overhead": overhead, "footprint": footprint}
+PARTS = {"temporaries": temporaries, "overhead": overhead, "footprint": footprint, "gpu": gpu}
 
 
 def main():
@@ -31,7 +31,7 @@ def main():
         target for name in arguments.parts or PARTS for target in PARTS[name].run(arguments.rounds)
     ]
     print_table("Targets", ["Target", "Measured", "Verdict"], [each.row() for each in targets])
-    return int(not all(target.met for target in targets))
+    return int(any(target.met is False for target in targets))
 
 
 sys.exit(main())

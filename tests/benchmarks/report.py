@@ -14,7 +14,7 @@ class Target(NamedTuple):
 
 
 def at_most(promise, value, limit, unit=""):
-    return Target(f"{promise}: at most {limit:g}{unit}", f"{value:.3g}{unit}", value <= limit)
+    return Target(f"{promise}: at most {limit:g}{unit}", f"{value:.3g}{unit}", bool(value <= limit))
 
 
 def print_table(title, header, rows):

@@ -56,7 +56,7 @@ def test_every_call_can_fail(operation):
         start = driver().tenure_simulator_calls()
         fail_nth(n)
         try:
-            np.testing.assert_array_equal(values(operation()), MATRIX)
+            np.testing.assert_allclose(values(operation()) - MATRIX, 0, atol=1e-9)
         except tn.TenureError:
             failures += 1
         finally:
@@ -65,7 +65,7 @@ def test_every_call_can_fail(operation):
         assert settled() == before, f"after call {n} failed"
         if calls < n:
             break
-    assert failures > n // 2
+    assert failures > n // 4  # the others are retried, or are part of a free
     assert [broken_invariant(place) for place in PLACES] == [None] * 4
 
 

@@ -124,6 +124,7 @@ def run(args: Namespace) -> int:
     """Run a program with a variant's pinned toolchain on PATH, and $CC set."""
     project = load_project(args.project)
     variables = toolchain_for(project, project.target(args.variant)).variables
+    variables |= process.network_settings()
     program = process.require(args.program, variables["PATH"])
     return subprocess.call([program, *args.arguments], env=variables)
 

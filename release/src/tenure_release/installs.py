@@ -3,11 +3,13 @@
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from tenure_release import process
-from tenure_release.environments import Environment
+from tenure_release.artifacts import outside_requirements
+from tenure_release.environments import Environment, cached_downloads
 from tenure_release.errors import CheckFailed
 from tenure_release.settings.matrix import Device, Matrix
 from tenure_release.settings.project import Project, Target
@@ -37,6 +39,15 @@ class Installation:
                 shutil.copytree(source, copy, dirs_exist_ok=True)
             else:
                 shutil.copyfile(source, copy)
+
+    def add(self, name: str, requirements: Sequence[str], wheels: Sequence[Path] = ()) -> None:
+        """Install the project's `wheels`, and `requirements` at their pinned versions."""
+        needs = [*requirements, *outside_requirements(self._project, wheels)]
+        downloads = cached_downloads(name, needs, self._project.root / self._matrix.pins)
+        self.environment.install(
+            *("--no-index", "--find-links", downloads, *wheels, *requirements),
+            to=f"install {self._variant.name}",
+        )
 
     def python(self, device: Device, *arguments: str | Path) -> process.Result:
         variables = process.plain_environment("CUDA_VISIBLE_DEVICES")
@@ -73,7 +84,8 @@ class Installation:
             process.run(
                 ["python", self._project.root / str(self._matrix.simulator), folder],
                 cwd=self.folder,
-                env=toolchain_for(self._project, self._variant).variables,
+                env=toolchain_for(self._project, self._variant).variables
+                | process.network_settings(),
                 to=f"build the simulated driver for {self._variant.name}",
             )
         return folder

@@ -6,9 +6,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from tenure_release.archives import unpack_sdist
-from tenure_release.artifacts import find_wheel, outside_requirements
+from tenure_release.artifacts import find_wheel
 from tenure_release.console import progress
-from tenure_release.environments import cached_downloads
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence import CellResult, MatrixEvidence, Status
 from tenure_release.files import digest, scratch
@@ -29,17 +28,11 @@ def run_matrix(sdist: Path, names: Sequence[str] = ()) -> list[MatrixEvidence]:
         }
 
         def test(variant: Target) -> MatrixEvidence:
-            needs = [*matrix.requires, *outside_requirements(project, wheels[variant])]
-            downloads = cached_downloads("the test tools", needs, project.root / matrix.pins)
             progress("matrix", f"{variant.name}: installing in a fresh environment")
             installation = Installation(project, matrix, variant, work / "variants" / variant.name)
-            installation.environment.install(
-                *("--no-index", "--find-links", str(downloads)),
-                *wheels[variant],
-                *matrix.requires,
-                to=f"install {variant.name}",
-            )
+            installation.add("the test tools", matrix.requires, wheels[variant])
             cells = [cell for cell in matrix.cells if cell.variant == variant.name]
+            results = tuple(_run_cell(cell, installation) for cell in cells)
             return MatrixEvidence(
                 wheels[variant][-1].name,
                 digest(wheels[variant][-1]),
@@ -47,7 +40,7 @@ def run_matrix(sdist: Path, names: Sequence[str] = ()) -> list[MatrixEvidence]:
                 installed=tuple(map(digest, wheels[variant])),
                 python=platform.python_version(),
                 packages=dict(sorted(installation.environment.versions().items())),
-                cells=tuple(_run_cell(cell, installation) for cell in cells),
+                cells=results,
             )
 
         return in_parallel(test, wheels)
@@ -97,6 +90,8 @@ def _outcome(cell: Cell, installation: Installation) -> tuple[Status, str]:
         # A machine may lack a GPU. It cannot lack the simulator, which was just built.
         return "not run" if cell.device == "real" else "failed", reason
 
+    if cell.requires:  # only now, since a real GPU's libraries are large
+        installation.add(f"what {cell.name} needs", cell.requires)
     report = installation.folder / f"{cell.name}.xml"
     options = ("-q", "-rfEs", "-p", "no:cacheprovider", f"--junit-xml={report}")
     result = installation.python(cell.device, "-m", "pytest", *options, *cell.pytest)

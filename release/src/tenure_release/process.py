@@ -71,6 +71,12 @@ def plain_environment(*more: str) -> dict[str, str]:
     return {name: os.environ[name] for name in (*_INHERITED, *more) if name in os.environ}
 
 
+def network_settings() -> dict[str, str]:
+    """The caller's variables that pip needs to reach its index."""
+    wanted = re.compile(r"PIP_.*|(HTTPS?|ALL|NO)_PROXY|.*_CA_BUNDLE|SSL_CERT_.*", re.IGNORECASE)
+    return {name: value for name, value in os.environ.items() if wanted.fullmatch(name)}
+
+
 def require(program: str | Path, path: str | None = None) -> str:
     found = shutil.which(program, path=path)
     if not found:

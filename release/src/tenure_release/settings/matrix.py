@@ -18,6 +18,7 @@ class Cell:
     variant: str
     device: Device
     pytest: tuple[str, ...]
+    requires: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def load_matrix(project: Project) -> Matrix:
     root = project.root
     settings = Table.load(root / "ci/matrix.toml", _KEYS)
     cells: dict[str, Cell] = {}
-    for entry in settings.tables("cell", {"name", "variant", "device", "pytest"}):
+    for entry in settings.tables("cell", {"name", "variant", "device", "pytest", "requires"}):
         variant = project.target(entry.choice("variant", [each.name for each in project.variants]))
         simulated = entry.choice("device", ("real", "simulated")) == "simulated"
         if simulated and not (variant.gpu_architectures and "simulator" in settings):
@@ -44,7 +45,8 @@ def load_matrix(project: Project) -> Matrix:
         if name in cells:
             raise entry.error(f"the name {name!r} is used twice")
         device: Device = "simulated" if simulated else "real"
-        cells[name] = Cell(name, variant.name, device, entry.texts("pytest"))
+        requires = entry.requirements("requires") if "requires" in entry else ()
+        cells[name] = Cell(name, variant.name, device, entry.texts("pytest"), requires)
     for variant in project.variants:
         if not any(cell.variant == variant.name for cell in cells.values()):
             raise settings.error(f"no cell tests {variant.name}", tip="Add a [[cell]] for it.")
