@@ -55,6 +55,19 @@ def test_every_kind_of_fault_fails_its_cell(demo):
         assert reason in results[name][2]
 
 
+def test_cells_own_requirements_are_installed_only_if_it_can_run(demo):
+    (demo / "checks/needy.py").write_text("import psutil\ndef test_it(): assert psutil.pids()")
+    with (demo / "ci/matrix.toml").open("a") as settings:
+        for device, needs in ("simulated", "psutil"), ("real", "pytest<0"):
+            settings.write(f'[[cell]]\nname = "needy-{device}"\nvariant = "gpu"\n')
+            settings.write(f'device = "{device}"\nrequires = ["{needs}"]\n')
+            settings.write('pytest = ["checks/needy.py"]\n')
+    release("build", "cpu", "gpu", cwd=demo).assert_ok()
+    release("matrix", "gpu", cwd=demo).assert_ok()
+    found = cells(demo, "dist/*gpu*.whl")
+    assert (found["needy-simulated"][1], found["needy-real"][1]) == ("passed", "not run")
+
+
 def test_hang_fails_its_cell(demo):
     (demo / "checks/probe.py").write_text("import time\ntime.sleep(600)")
     edit(demo / "ci/matrix.toml", "timeout-seconds = 120", "timeout-seconds = 1")

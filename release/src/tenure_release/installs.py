@@ -45,7 +45,9 @@ class Installation:
         needs = [*requirements, *outside_requirements(self._project, wheels)]
         downloads = cached_downloads(name, needs, self._project.root / self._matrix.pins)
         self.environment.install(
-            *("--no-index", "--find-links", downloads, *wheels, *requirements),
+            *("--no-index", "--find-links", str(downloads)),
+            *wheels,
+            *requirements,
             to=f"install {self._variant.name}",
         )
 
