@@ -45,9 +45,19 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(applies, items)
 
 
-@pytest.fixture(scope="session")
-def cupy():
-    """CuPy, able to compute: by itself on a real GPU, and through a double on the simulator."""
+@pytest.fixture(autouse=True)
+def _no_copy_in_flight(request):
+    """An earlier test's must not leave the ledger of pinned memory in the middle of this one."""
+    if {"place", "gpu"} & set(request.fixturenames):
+        import tenure
+
+        tenure.cuda.synchronize()
+
+
+@pytest.fixture
+def cupy(request):
+    """CuPy, able to compute: by itself on a real GPU, and through a double on the simulator.
+    Its current device is the test's."""
     import cupy
 
     from support.gpu import is_simulated
@@ -56,4 +66,6 @@ def cupy():
         from doubles import cupy_kernels
 
         cupy_kernels.install()
-    return cupy
+    chosen = request.node.callspec.params
+    with cupy.cuda.Device(int((chosen.get("gpu") or chosen["place"]).removeprefix("cuda:"))):
+        yield cupy

@@ -15,7 +15,7 @@ from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenure import _dlpack, _reminders
-from tenure._backends.cupy import current_lane, import_cupy
+from tenure._backends.cupy import current_lane, import_cupy, is_cupy_array
 from tenure._blocks import managed, outside, raise_if_refused, top, use_ledger
 from tenure._core import Handle, make_method, new_handle, set_method_hooks
 from tenure._cupy import as_cupy
@@ -144,7 +144,7 @@ class Array(Handle, Operators):
         return (_dlpack.CUDA, data.place.ordinal) if isinstance(data, DeviceData) else _dlpack.HOST
 
     def _plan_ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Plan:
-        writes = method == "at" or "out" in kwargs
+        writes = None if method == "at" or "out" in kwargs else False
         return self._plan(getattr(ufunc, method), inputs, kwargs, writes=writes)
 
     def _plan_function(
@@ -155,7 +155,7 @@ class Array(Handle, Operators):
         kwargs: Mapping[str, Any],
     ) -> Plan:
         if type(self._data) is DeviceData:
-            return self._plan(function, args, kwargs, writes=True)  # for all that Tenure knows
+            return self._plan(function, args, kwargs, writes=None)
         # An Array in another kind of container would come straight back here. NumPy's own
         # implementation reads it through __array__ instead.
         given = (*args, *kwargs.values())
@@ -172,7 +172,7 @@ class Array(Handle, Operators):
         return function, operands, options, finish_or_out
 
     def _plan_assignment(self, key: Any, value: Any) -> Plan:
-        return self._plan(operator.setitem, (self, key, value), writes=True)
+        return self._plan(operator.setitem, (self, key, value), writes=None)
 
     __array_ufunc__ = make_method(_plan_ufunc, ..., 0)
     __array_function__ = make_method(_plan_function, None, 0)
@@ -184,7 +184,8 @@ class Array(Handle, Operators):
             lacks = f"an Array has no {name!r}"
             if not name.startswith("_") and hasattr(ndarray, name):
                 function = f"np.{name}(a), or " if hasattr(np, name) else ""
-                lacks += f": it is only a handle. Use {function}a.numpy().{name}"
+                export = "cupy" if isinstance(self._data, DeviceData) else "numpy"
+                lacks += f": it is only a handle. Use {function}a.{export}().{name}"
             raise AttributeError(lacks, name=name)
 
     def __len__(self) -> int:
@@ -222,11 +223,11 @@ class Array(Handle, Operators):
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any] | None = None,
         *,
-        writes: bool = False,
+        writes: bool | None = False,
         in_place: bool = False,
     ) -> Plan:
         if type(data := self._data) is DeviceData:
-            run = Operation(data.place, handle, writes=writes or in_place).run
+            run = Operation(data.place, handle, writes=None if in_place else writes).run
             return run, (function, args, kwargs or {}), {"in_place": in_place}, _unchanged
         operands = unwrap(args)
         if in_place:
@@ -316,7 +317,9 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
 @managed
 def array(data: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """Copy `data` into a new Array. `device` defaults to where `data` is."""
-    source = data._live() if isinstance(data, Array) else data
+    source: Any = data._live() if isinstance(data, Array) else data
+    if is_cupy_array(source):
+        source = _dlpack.consume(source, source.device.id)
     if device is None:
         device = place_name(source)
     place = cuda_place(device)

@@ -74,6 +74,8 @@ def _run(parts: list[DeviceData], count: int, letter: str, root: DeviceData | No
     require("NCCL")
     with _lock:
         if ordinals not in _communicators:
+            for part in parts:
+                part.place.root.trim()  # NCCL allocates buffers of its own
             _communicators[ordinals] = gpu.call("connect the GPUs", gpu.driver.connect, ordinals)
         ranks = []
         for part, communicator in zip(parts, _communicators[ordinals], strict=True):

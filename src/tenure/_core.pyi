@@ -19,7 +19,7 @@ class Buffer:
     def address(self) -> int: ...
     @property
     def home(self) -> int:
-        """The `asker` of the first allocation that its pool served."""
+        """-1 if it is from the pool that was given; or else its pool's first `asker`."""
 
 @final
 class Pool:

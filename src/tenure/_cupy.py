@@ -13,14 +13,22 @@ from tenure._backends.runtime import runtime
 from tenure._blocks import is_managed
 from tenure._device_data import DeviceData
 from tenure._device_memory import DeviceMemory
-from tenure._errors import NoGpu, OutOfMemory
+from tenure._errors import InvalidType, NoGpu, OutOfMemory
 from tenure._pinned_memory import PinnedMemory
+from tenure._refusals import source_refused
 
 
 def as_cupy(cupy: Any, data: DeviceData, owner: object) -> Any:
     """A view that holds `owner`, which must keep the memory alive."""
-    pointer = _pointer(cupy, data.memory, owner, data.address - data.memory.address)
-    return cupy.ndarray(data.shape, data.dtype, pointer, data.strides)
+    if not data.dtype.isnative or data.dtype.kind not in "biufc":  # CuPy would not notice
+        raise InvalidType(
+            f"CuPy cannot compute with dtype {data.dtype}.\n"
+            "Use numbers in this machine's byte order, as tn.array(a, float) gives."
+        )
+    offset = data.address - data.memory.address
+    pointer = _pointer(cupy, data.memory, owner, offset)
+    array = cupy.ndarray(data.shape, data.dtype, pointer, data.strides)
+    return array.view() if offset else array  # CuPy takes an array with no base to be aligned
 
 
 def from_cupy(array: Any, lane: Lane) -> DeviceData:
@@ -108,7 +116,12 @@ def _serve_pinned(size: int) -> Any:
         return None
     cupy = sys.modules["cupy"]
     open_gpu(backend.current_ordinal(cupy))  # or pinning would make a context on cuda:0
-    memory = _or_cupys_error(cupy, PinnedMemory, open_pinned(), size)
+    try:
+        memory = _or_cupys_error(cupy, PinnedMemory, open_pinned(), size)
+    except OutOfMemory:
+        if source_refused():
+            return None  # when its own pool fails too, CuPy copies without pinned memory
+        raise
     return cupy.cuda.PinnedMemoryPointer(_PinnedForCupy(memory), 0)
 
 

@@ -5,13 +5,15 @@ the home when it allocates, and the home waits for every lane that used the memo
 So a lane that keeps to its own pool never waits, and the host never does.
 """
 
+import sys
+from collections.abc import Callable
+
 from tenure import _core, _device_guard
-from tenure._backends.cupy import PER_THREAD_STREAM
+from tenure._backends.cupy import PER_THREAD_STREAM, free_cached_memory
 from tenure._backends.gpu import Lane, finish_after_error
 from tenure._blocks import current_account
-from tenure._errors import TenureError
 from tenure._frames import calling_line
-from tenure._refusals import last_refusal
+from tenure._refusals import last_refusal, source_refused
 
 
 class DeviceMemory:
@@ -24,7 +26,8 @@ class DeviceMemory:
         self._line: str | None = None  # where it was made, if it has canaries
         self._users = {lane}  # all that ever did
         self._writer = lane
-        self._readers = {lane}  # those that are known to come after the writer
+        self._current = {lane}  # those that are known to come after the writer
+        self._recent = {lane}  # those that a writer must wait for
         self._lent: frozenset[Lane] = frozenset()  # CuPy's, which may use it at any time
         self._exported = lane.handle == PER_THREAD_STREAM  # which no other thread can name
         self.gpu, self.address, self.size = lane.gpu, address, size
@@ -33,42 +36,45 @@ class DeviceMemory:
     def allocate(cls, lane: Lane, size: int) -> "DeviceMemory":
         gpu = lane.gpu
         gpu.check_alive()
-        try:
-            buffer = current_account(gpu).allocate(size, lane.pool, lane.number)
-        except MemoryError:
-            raise last_refusal(gpu) from None
+        buffer = _take(lane, size)
         self = cls(lane, buffer.address, size, buffer)
-        self._home = gpu.lanes[buffer.home]
+        self._home = lane if buffer.home < 0 else gpu.lanes[buffer.home]
         lane.follow(self._home)
         if _core.GUARDED:
             _device_guard.arm(lane, self.address, size)
             self._line = calling_line()
         return self
 
-    def use(self, lane: Lane, *, writes: bool) -> None:
-        """Put `lane` after the work that its next depends on, or would disturb."""
+    def use(self, lane: Lane, *, writes: bool | None) -> None:
+        """Put `lane` after the work that its next depends on, or would disturb. `writes` is None
+        if that work may write, or may be one of several threads' reads, of which none can be
+        forgotten: it may not be queued yet."""
         self._users.add(lane)
-        if writes:
-            earlier = set(self._readers)
+        if writes is False:
+            earlier = set() if lane in self._current else {self._writer}
         else:
-            earlier = set() if lane in self._readers else {self._writer}
+            earlier = set(self._recent)
         for other in earlier | self._lent:
             lane.follow(other)
+        if writes is not False:
+            self._writer, self._current = lane, set()
         if writes:
-            self._writer, self._readers = lane, {lane}
-        else:
-            self._readers.add(lane)
+            self._recent = set()
+        self._current.add(lane)
+        self._recent.add(lane)
 
     def export(self, lane: Lane | None, *, lasting: bool) -> None:
         """Hand it to a consumer that works on `lane`. If that is `lasting`, later uses wait for it.
         Neither CuPy nor DLPack says when the consumer is done, or which other streams it uses."""
         self._exported = True
         if lane:
-            for other in self._readers | self._lent:
+            for other in self._recent | self._lent:
                 lane.follow(other)
             self._lent |= {lane} if lasting else set()
 
-    def __del__(self) -> None:
+    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
+        if ending():  # modules may be gone, and nothing will reuse the memory
+            return
         try:
             if self._exported:
                 self.gpu.finish()
@@ -79,5 +85,16 @@ class DeviceMemory:
                     lane.finish()
             if self._home and self._line:
                 _device_guard.check(self._home, self.address, self.size, self._line)
-        except TenureError:
+        except BaseException:  # noqa: BLE001  # Ctrl-C too, which a finalizer cannot pass on
             finish_after_error()
+
+
+def _take(lane: Lane, size: int) -> _core.Buffer:
+    account = current_account(lane.gpu)
+    for last in False, True:
+        try:
+            return account.allocate(size, lane.pool, lane.number)
+        except MemoryError:
+            if last or not (source_refused() and free_cached_memory(lane.gpu)):
+                break
+    raise last_refusal(lane.gpu)

@@ -14,13 +14,18 @@ from tenure._transfers import place_name
 
 
 class Operation:
-    def __init__(self, gpu: Gpu, handle: Callable[[DeviceData], Any], *, writes: bool) -> None:
-        """`handle` makes an Array of a result. With `writes`, any operand may be changed."""
+    def __init__(
+        self, gpu: Gpu, handle: Callable[[DeviceData], Any], *, writes: bool | None
+    ) -> None:
+        """`handle` makes an Array of a result. `writes` is as for `DeviceMemory.use`."""
         self._cupy = import_cupy("maths on a GPU")
         self._lane = gpu.current_lane()
         self._handle = handle
         self._writes = writes
-        self._given: list[tuple[Any, Any]] = []  # each array as CuPy gets it, and as it came
+        # By the id of each array as it came. CuPy copies an input that overlaps its output, unless
+        # the two are one object.
+        self._views: dict[int, Any] = {}
+        self._given: list[Any] = []
 
     def run(
         self,
@@ -32,39 +37,40 @@ class Operation:
     ) -> Any:
         operands = map_arguments(self._convert, args)
         options = {name: map_arguments(self._convert, value) for name, value in kwargs.items()}
-        if not any(isinstance(given, Handle) for _, given in self._given):
+        handles = [isinstance(given, Handle) for given in self._given]
+        if not any(handles):
             raise InvalidType("give GPU Arrays as arguments, or in tuples or lists")
-        plain = any(view is given for view, given in self._given)
         # CuPy's own arrays are in the order of CuPy's own stream, before and after.
-        own = current_lane(self._cupy, self._lane.gpu) if plain else self._lane
+        own = self._lane if all(handles) else current_lane(self._cupy, self._lane.gpu)
         self._lane.follow(own)
         try:
             with working_on(self._cupy, self._lane):
                 result = function(*operands, **options)
         finally:
             own.follow(self._lane)
-        first = None if in_place or not operands else operands[0]
-        return map_results(lambda each: self._wrap(each, first), result)
+        outs = self._given if in_place else self._given[1:]  # the first is always an input
+        return map_results(lambda each: self._wrap(each, outs), result)
 
     def _convert(self, value: Any) -> Any:
-        view, gpu = value, self._lane.gpu
-        if isinstance(value, self._cupy.ndarray):
-            if value.device.id != gpu.ordinal:
-                raise mixed_devices(gpu.name, f"cuda:{value.device.id}")
-        elif isinstance(value, Handle):
-            data = value._live()  # type: ignore[attr-defined]
-            if not isinstance(data, DeviceData) or data.place is not gpu:
-                raise mixed_devices(gpu.name, place_name(data))
-            data.memory.use(self._lane, writes=self._writes)
-            view = as_cupy(self._cupy, data, data.memory)
-        else:
+        if not isinstance(value, (Handle, self._cupy.ndarray)):
             return value
-        self._given.append((view, value))
-        return view
+        if id(value) not in self._views:
+            self._views[id(value)] = self._view(value)
+        self._given.append(value)
+        return self._views[id(value)]
 
-    def _wrap(self, result: Any, first: Any) -> Any:
-        """A result that is an operand, but for the first, was an `out`."""
+    def _view(self, array: Any) -> Any:
+        gpu = self._lane.gpu
+        data = array if isinstance(array, self._cupy.ndarray) else array._live()
+        if place_name(data) != gpu.name:
+            raise mixed_devices(gpu.name, place_name(data))
+        if not isinstance(data, DeviceData):
+            return array
+        data.memory.use(self._lane, writes=self._writes)
+        return as_cupy(self._cupy, data, data.memory)
+
+    def _wrap(self, result: Any, outs: list[Any]) -> Any:
         if not isinstance(result, self._cupy.ndarray):
             return result
-        outs = [given for view, given in self._given if view is result and view is not first]
-        return outs[0] if outs else self._handle(from_cupy(result, self._lane))
+        given = [each for each in outs if self._views[id(each)] is result]
+        return given[0] if given else self._handle(from_cupy(result, self._lane))

@@ -1,7 +1,9 @@
 """One allocation of pinned memory, and the copies that the host must wait for."""
 
 import contextlib
+import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,6 @@ from tenure._backends import flights
 from tenure._backends.gpu import Event, Lane, Pinned, finish_after_error, finished_on_error
 from tenure._backends.runtime import check_process
 from tenure._blocks import current_account
-from tenure._errors import TenureError
 from tenure._frames import calling_line
 from tenure._refusals import last_refusal
 
@@ -71,13 +72,13 @@ class PinnedMemory:
         if self._windows:  # through which the host could write, unseen, at any time
             end.finish()
 
-    def __del__(self) -> None:
-        if self._line:
+    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self._line and not ending():
             try:
                 _device_guard.check(
                     self.place.gpu.default_lane, self.address, self.size, self._line
                 )
-            except TenureError:
+            except BaseException:  # noqa: BLE001  # as for DeviceMemory
                 finish_after_error()
 
 

@@ -51,6 +51,11 @@ class Refusal(NamedTuple):
     line: str = ""
 
 
+def source_refused() -> bool:
+    """Whether it was the system or the driver that refused this thread's last failed allocation."""
+    return Refusal(*_core.last_refusal(False)).cause == Cause.SOURCE_REFUSED
+
+
 def last_refusal(place: CudaPlace | None = None) -> OutOfMemory:
     """This thread's last failed allocation, as the error to raise."""
     return refusal_error(Refusal(*_core.last_refusal(False)), place)

@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tenure._backends.cupy import is_cupy_array
 from tenure._backends.gpu import CudaPlace, Gpu
 from tenure._cupy import dense
 from tenure._device_data import DeviceData, PinnedData
@@ -12,7 +13,9 @@ from tenure._places import CPU
 Data = NDArray[Any] | DeviceData | PinnedData
 
 
-def place_name(data: object) -> str:
+def place_name(data: Any) -> str:
+    if is_cupy_array(data):
+        return f"cuda:{data.device.id}"
     return data.place.name if isinstance(data, DeviceData | PinnedData) else CPU
 
 

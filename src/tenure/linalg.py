@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from tenure import _gpu_linalg, _host_linalg
 from tenure._array import Array, handle, unwrap, wrap
-from tenure._backends.cupy import import_cupy
+from tenure._backends.cupy import import_cupy, is_cupy_array
 from tenure._blocks import managed
 from tenure._device_data import DeviceData
 from tenure._errors import InvalidType, InvalidValue, LinAlgError, mixed_devices
@@ -104,8 +104,9 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
 def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    """As `numpy.linalg.svd`. CuPy has no `hermitian`."""
-    return _forward(np.linalg.svd, [a], full_matrices, compute_uv, *[True] * bool(hermitian))
+    """As `numpy.linalg.svd`. A GPU makes no use of `hermitian`."""
+    hint = [hermitian] if _operands(a)[0] is _host_linalg else []
+    return _forward(np.linalg.svd, [a], full_matrices, compute_uv, *hint)
 
 
 @managed
@@ -115,12 +116,17 @@ def _forward(function: Callable[..., Any], arrays: list[ArrayLike], *options: ob
         return wrap(function(*operands, *options))
     import_cupy(f"tn.linalg.{function.__name__} on a GPU")
     with importlib.import_module("cupyx").errstate(linalg="raise"):  # by default it gives NaN
-        return function(*arrays, *options)
+        result = function(*arrays, *options)
+    # CuPy gives plain tuples, where NumPy's have names.
+    like = function(*[np.ones((1, 1))] * len(arrays), *options)
+    return like._make(result) if hasattr(like, "_make") else result
 
 
 def _operands(*given: ArrayLike) -> tuple[Any, list[Any]]:
     """The module that serves them, and each as it takes them."""
     found = [each._live() if isinstance(each, Array) else each for each in given]
+    if any(map(is_cupy_array, found)):
+        raise InvalidType("tn.linalg takes no CuPy array: make it an Array with tn.from_dlpack")
     on_gpu = [data for data in found if isinstance(data, DeviceData)]
     if not on_gpu:
         return _host_linalg, [np.asarray(unwrap(each)) for each in given]

@@ -125,6 +125,7 @@ def kernel(function):
     return run
 
 
+@functools.cache
 def install():
     cupy.cuda.Device, cupy.cuda.Stream = Device, Stream
     cupy.cuda.get_current_stream = get_current_stream

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
+from benchmarks import gpu as benchmark
 from support.library import MiB, fail_next, run_python, values
 from tenure._backends.runtime import runtime
 
@@ -225,3 +226,12 @@ class TestOnTheSimulator:
         output = run_python(MULTIPLY, LD_LIBRARY_PATH=str(tmp_path))
         assert f"{tmp_path}/libcublas.so.{other} is for another CUDA major" in output
         assert f'pip install "tenure[cu{own}]"' in output
+
+    def test_benchmark_runs_to_its_verdicts(self, gpu, cupy, monkeypatch):
+        """Its times mean nothing here, and CuPy's own pools and copies cannot start."""
+        monkeypatch.setattr(cupy.cuda.runtime, "memcpyAsync", lambda *arguments: None)
+        monkeypatch.setattr(benchmark, "TURNS", 1)
+        assert [target.met for target in benchmark.run(1)] == [None] * 3
+        with tn.scope():
+            targets = benchmark.measure(cupy, 1, copied=MiB, side=8)
+        assert [type(target.met) for target in targets] == [bool] * 3

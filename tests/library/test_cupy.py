@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import ordinal_of, slow_stream
+from support.gpu import driver, ordinal_of, slow_stream
 from support.library import MiB, ledger, run_python, values
 
 IMPORTS = {
@@ -184,3 +184,56 @@ def test_maths_over_a_budget_spills_or_fails_and_then_goes_on(gpu, cupy):
         result = array + array
     assert (tn.locate(result).place, values(result + 1).sum()) == ("pinned", 3000)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_input_that_is_also_the_output_reaches_cupy_as_one_array(gpu, cupy, monkeypatch):
+    """Or CuPy would copy it first."""
+    seen, sqrt = [], cupy.sqrt
+    monkeypatch.setattr(cupy, "sqrt", lambda x, out: (seen.append(x is out), sqrt(x, out=out))[1])
+    array = tn.full(3, 4.0, device=gpu)
+    assert (np.sqrt(array, out=array) is array, seen, values(array)[0]) == (True, [True], 2)
+
+
+@pytest.mark.parametrize("dtype", [">f8", "S8"])
+def test_dtype_that_cupy_would_misread_is_refused(dtype, gpu, cupy):
+    array = tn.zeros(3, dtype, device=gpu)
+    for use in tn.Array.cupy, np.negative:
+        with pytest.raises(TypeError, match="CuPy cannot compute with dtype"):
+            use(array)
+
+
+def test_reader_that_is_slow_to_queue_is_still_waited_for(gpu, cupy):
+    """As if two threads read at once, and the second through a function that might write."""
+    array, copy = tn.full(1000, 7.0, device=gpu), tn.empty(1000, device=gpu)
+    with slow_stream(gpu) as first:
+        lane = array._data.read_on(array._data.place)
+        copy._data.memory.use(lane, writes=True)
+    with tn.cuda.Stream(gpu):
+        np.sum(array)
+        lane.copy(copy._data.address, array._data.address, array.nbytes)
+        array += 1
+        assert set(values(array)) == {8}
+    first.synchronize()
+    assert set(values(copy)) == {7}
+
+
+def test_pool_passes_from_one_cupy_stream_to_the_next_in_order(gpu, cupy):
+    first, second = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+    with tn.scope():
+        with first:
+            cupy.asarray(np.full(1000, 3.0))
+        with second:
+            array = cupy.asarray(np.full(1000, 4.0))
+            second.synchronize()
+            first.synchronize()
+            assert set(array.get()) == {4}
+
+
+@pytest.mark.simulator
+@pytest.mark.unguarded
+def test_cupy_stream_with_a_live_array_allocates_with_no_driver_call(gpu, cupy):
+    with tn.scope(), cupy.cuda.Stream(non_blocking=True):
+        held, calls = cupy.empty(10), driver().tenure_simulator_calls()
+        for _ in range(10):
+            cupy.empty(held.size)
+        assert driver().tenure_simulator_calls() == calls

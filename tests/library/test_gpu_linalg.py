@@ -125,8 +125,10 @@ def test_other_decompositions_stay_where_the_matrix_is(place, request):
     a, where = positive((4, 4)), place.replace("pinned", "cpu")
     array = tn.array(a, device=place)
     assert_close(tn.linalg.inv(array), np.linalg.inv(a), where)
-    assert_close(tn.linalg.eigh(array)[0], np.linalg.eigvalsh(a), where)
-    assert_close(tn.linalg.svd(array, compute_uv=False), np.linalg.svdvals(a), where)
+    assert_close(tn.linalg.eigh(array).eigenvalues, np.linalg.eigvalsh(a), where)
+    assert_close(
+        tn.linalg.svd(array, compute_uv=False, hermitian=True), np.linalg.svdvals(a), where
+    )
     assert_close(tn.linalg.matmul(*tn.linalg.qr(array)), a, where)
     assert_close(tn.linalg.lstsq(array, array)[0], np.eye(4), where)
     with pytest.raises(np.linalg.LinAlgError):

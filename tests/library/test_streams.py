@@ -139,13 +139,13 @@ def test_pinned_budget_waits_for_copies_before_it_fails(gpu):
 
 
 def test_trim_returns_pinned_memory_that_copies_held(gpu):
-    gc.collect()
-    tn.cuda.synchronize()
-    before = ledger("pinned")
-    with slow_stream(gpu):
-        array = tn.array(np.ones(1000), device=gpu)
     tn.trim()
-    assert (ledger("pinned"), marks(array)) == (before, {1})
+    before = tn.stats("pinned")
+    with slow_stream(gpu):
+        array = tn.array(np.ones(MiB), device=gpu)
+    tn.trim()
+    after = tn.stats("pinned")
+    assert (after.live, after.cached, marks(array)) == (before.live, before.cached, {1})
 
 
 @pytest.mark.parametrize("strided", [lambda a: a.T, lambda a: a[1:], lambda a: a[::-2, 1]])

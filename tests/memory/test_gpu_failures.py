@@ -104,7 +104,10 @@ def test_guarded_pinned_memory_is_left_alone_after_any_failure():
         for n in range(1, 25):
             simulator.tenure_simulator_fail_nth(n, 801)
             with contextlib.suppress(tn.TenureError):
-                assert np.sum(tn.ones(9, device="pinned")) == 9
+                array = tn.ones(9, device="pinned")
+                tn.cuda.synchronize()
+                assert np.sum(array) == 9
+            array = None
             simulator.tenure_simulator_fail_nth(0, 0)
             print(simulator.tenure_simulator_count(b"pending"), end="")
     """
@@ -142,3 +145,11 @@ def test_pinned_memory_that_runs_out_is_out_of_memory():
         with pytest.raises(tn.OutOfMemory, match="600 MiB on pinned"):
             tn.empty(600 * MiB, "u1", device="cuda:0")
     assert settled() == before
+
+
+def test_cache_gives_way_when_a_library_has_no_memory():
+    array = tn.array(MATRIX, device="cuda:0")
+    tn.empty(100 * MiB, "u1", device="cuda:0")
+    fail_next("cublasGemmEx", 3)
+    assert values(tn.linalg.matmul(array, array)).max() == 16
+    assert tn.stats("cuda:0").cached < 100 * MiB

@@ -1,5 +1,6 @@
 """The CUDA driver as another library would use it, with streams of its own."""
 
+import collections
 import contextlib
 import ctypes
 import functools
@@ -8,6 +9,8 @@ from ctypes import byref, c_size_t, c_void_p
 import tenure as tn
 
 NON_BLOCKING = 1
+
+_recent = collections.deque(maxlen=8)
 
 
 @functools.cache
@@ -69,6 +72,7 @@ class RawStream:
 def slow_stream(gpu):
     """A stream whose next work starts late. On the simulator, all work does."""
     stream = tn.cuda.Stream(gpu)
+    _recent.append(stream)  # or the next Stream would be the same one, recycled
     if not is_simulated():
         with stream, tn.unmanaged():
             for _ in range(200):

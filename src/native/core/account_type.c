@@ -9,7 +9,7 @@ typedef struct {
     PyObject_HEAD
     const tn_place *place;
     uintptr_t address;
-    unsigned home;
+    long home;
 } Buffer;
 
 static PyTypeObject *buffer_type;
@@ -31,7 +31,7 @@ static PyObject *buffer_address(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *buffer_home(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyLong_FromUnsignedLong(((Buffer *)self)->home);
+    return PyLong_FromLong(((Buffer *)self)->home);
 }
 
 /* Caller holds the lock. Unlocks. */
@@ -176,7 +176,7 @@ static PyObject *account_allocate(PyObject *self, PyObject *arguments)
     served->home = served->home ? served->home : asker + 1;
     buffer->place = served->place;
     buffer->address = address;
-    buffer->home = served->home - 1;
+    buffer->home = served == ask.pool ? -1 : (long)served->home - 1;
     return (PyObject *)buffer;
 }
 

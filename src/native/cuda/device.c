@@ -88,6 +88,9 @@ static const tn_device *oldest(void)
 static int pinned_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
     (void)source, (void)to_grow;
+    if (size / TN_PAGE >= (size_t)sysconf(_SC_PHYS_PAGES)) {
+        return CUDA_ERROR_OUT_OF_MEMORY; /* drivers give this various codes, and slowly */
+    }
     void *address = NULL;
     CUresult result = tn_enter(oldest());
     if (!result) {

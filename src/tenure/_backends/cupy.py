@@ -9,7 +9,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from tenure._backends.gpu import Gpu, Lane
+from tenure import _core
+from tenure._backends.gpu import Gpu, Lane, opened
 from tenure._backends.runtime import runtime
 from tenure._errors import TenureError
 
@@ -38,18 +39,41 @@ def is_cupy_array(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
 
 
+def free_cached_memory(gpu: Gpu) -> bool:
+    """Have CuPy's own pool give way. False if it has nothing to give."""
+    cupy: Any = sys.modules.get("cupy")
+    if not hasattr(cupy, "get_default_memory_pool"):
+        return False
+    with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError), cupy.cuda.Device(gpu.ordinal):
+        pool = cupy.get_default_memory_pool()
+        if pool.free_bytes():
+            pool.free_all_blocks()
+            return True
+    return False
+
+
 # Streams.
 
 
 class _ForeignLane(Lane):
-    """One of CuPy's streams, which it keeps alive, with the pool of a lane that it borrows."""
+    """One of CuPy's streams, which it keeps alive. It lives while memory that it used does, and
+    then passes its pool on."""
 
     def __init__(self, gpu: Gpu, stream: Any) -> None:
         super().__init__(gpu, stream.ptr)
         self._stream = stream
-        own = gpu.borrow_lane()
-        self.pool, self.number = own.pool, own.number
-        weakref.finalize(self, gpu.spare_lanes.append, own)
+        try:
+            pool, last_use = gpu.spare_pools.pop()
+        except IndexError:
+            pool, last_use = _core.open_pool(gpu.root), None
+        if last_use:
+            self.follow(last_use)
+        self.pool = pool
+
+    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.pool and not ending():
+            with contextlib.suppress(TenureError):  # the pool then closes, which waits
+                self.gpu.spare_pools.append((self.pool, self.record()))
 
 
 _foreign: weakref.WeakValueDictionary[tuple[int, int], Lane] = weakref.WeakValueDictionary()
@@ -124,15 +148,26 @@ class Hooks:
             else:
                 sys.meta_path.insert(0, self)
 
+    def release_pinned(self) -> None:
+        """CuPy lets go of the pinned memory of its finished copies only when it next allocates."""
+        if self._cuda:
+            with contextlib.suppress(self._cuda.runtime.CUDARuntimeError):
+                self._cuda.alloc_pinned_memory(0)
+
     def _install(self, cupy: Any) -> None:
         previous = cupy.cuda.get_allocator()
 
         def allocate(size: int) -> Any:
             pointer = self.device(size)
-            return previous(size) if pointer is None else pointer
+            try:
+                return previous(size) if pointer is None else pointer
+            except MemoryError:
+                for gpu in list(opened.values()):
+                    gpu.root.trim()
+            return previous(size)
 
         def allocate_pinned(size: int) -> Any:  # CuPy does not tell which it had
-            pointer = self.pinned(size)
+            pointer = self.pinned(size) if size else None
             return pinned_pool.malloc(size) if pointer is None else pointer
 
         if not self._cuda:

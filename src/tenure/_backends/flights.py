@@ -5,6 +5,7 @@ import collections
 import contextlib
 from typing import NamedTuple
 
+from tenure._backends.cupy import hooks
 from tenure._backends.gpu import Event
 from tenure._backends.runtime import forked
 from tenure._errors import DeviceLost
@@ -29,7 +30,10 @@ def hold(memory: object, end: Event, *, staged: int) -> None:
 
 def land(*, wait: bool) -> None:
     """Let go of what is done, oldest first, or with `wait` of everything."""
-    flights = [] if forked() else list(_flights)  # a copy: other threads change it
+    if forked():
+        return
+    hooks.release_pinned()
+    flights = list(_flights)  # a copy: other threads change it
     staged, count = sum(flight.staged for flight in flights), len(flights)
     for flight in flights:
         with contextlib.suppress(DeviceLost):  # which ended the copy too

@@ -9,7 +9,7 @@ from typing import TypeVar, TypeVarTuple
 from tenure import _core
 from tenure._backends.libraries import require
 from tenure._backends.runtime import OUT_OF_MEMORY, Runtime, check_process, runtime, starting
-from tenure._errors import DeviceLost, TenureError
+from tenure._errors import DeviceLost, OutOfMemory, TenureError
 from tenure._sizes import format_size
 
 _Result = TypeVar("_Result")
@@ -38,6 +38,7 @@ class Gpu:
         self.default_lane = Lane(self, 0)
         self.lanes = [self.default_lane]  # Tenure's own, by number
         self.spare_lanes: list[Lane] = []
+        self.spare_pools: list[tuple[_core.Pool, Event | None]] = []  # each with its last use
 
     def call(
         self,
@@ -45,8 +46,13 @@ class Gpu:
         function: Callable[[object, *_Arguments], _Result],
         *arguments: *_Arguments,
     ) -> _Result:
+        action = f"{action} on {self.name}"
         try:
-            return self._cuda.call(f"{action} on {self.name}", function, self._device, *arguments)
+            try:
+                return self._cuda.call(action, function, self._device, *arguments)
+            except OutOfMemory:  # the driver or a library needs memory of its own
+                self.root.trim()
+            return self._cuda.call(action, function, self._device, *arguments)
         except DeviceLost:
             self._lost = True
             raise
@@ -125,13 +131,13 @@ class Event:
 
 
 class Lane:
-    """A CUDA stream. Each of Tenure's own has a pool, so that it seldom waits for another."""
+    """A CUDA stream. Each has a pool, so that it seldom waits for another."""
 
     def __init__(self, gpu: Gpu, handle: int) -> None:
         self.gpu = gpu
         self.handle = handle
         self.pool: _core.Pool | None = None  # for the device's default pool
-        self.number = 0  # of the lane whose pool that is
+        self.number = 0  # among the device's lanes. Another library's has the default lane's
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
