@@ -133,10 +133,12 @@ def test_plugin_imports_without_a_driver_and_says_what_is_missing(gpu, tmp_path)
 
 @pytest.mark.simulator
 class TestOnTheSimulator:
+    @pytest.mark.unguarded
     def test_fresh_memory_is_poisoned(self):
         tn.trim()
         assert (values(tn.empty(8 * MiB, "u1", device="cuda:1")) == 0xA5).all()
 
+    @pytest.mark.unguarded
     def test_empty_pool_serves_the_whole_device_after_any_history(self):
         for size in (3, 128, 200, 256):
             assert tn.empty(size * MiB, "u1", device="cuda:1").nbytes == size * MiB

@@ -213,6 +213,7 @@ class TestOnTheSimulator:
         tn.trim()
         tn.cuda.synchronize()
 
+    @pytest.mark.unguarded
     def test_host_does_not_wait_for_copies_fills_products_or_frees(self):
         waits = count("waits")
         with tn.cuda.Stream("cuda:0"):
