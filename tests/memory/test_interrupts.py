@@ -9,7 +9,8 @@ BLOCKS = ["workspace", "tn.scope()", "tn.budget('1GiB')"]
 PRELUDE = """
         import random, signal, sys
         from numpy._core.multiarray import get_handler_name
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for number in signal.SIGINT, signal.SIGALRM:  # a background job ignores the first
+            signal.signal(number, signal.default_int_handler)
         sys.unraisablehook = lambda lost: signal.setitimer(signal.ITIMER_REAL, 1e-4)
         workspace = tn.Workspace(cycles=2)
 """
