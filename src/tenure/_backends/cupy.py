@@ -182,8 +182,8 @@ class Hooks:
     ) -> ModuleSpec | None:
         if name != "cupy":
             return None
-        others = (each.find_spec(name, path, target) for each in sys.meta_path if each is not self)
-        spec = next(filter(None, others), None)
+        others = [each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")]
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
         loader: Any = spec and spec.loader
         if loader:
             execute = loader.exec_module
