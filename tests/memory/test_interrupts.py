@@ -9,9 +9,7 @@ BLOCKS = ["workspace", "tn.scope()", "tn.budget('1GiB')"]
 PRELUDE = """
         import random, signal, sys
         from numpy._core.multiarray import get_handler_name
-        for number in signal.SIGINT, signal.SIGALRM:  # a background job ignores the first
-            signal.signal(number, signal.default_int_handler)
-        sys.unraisablehook = lambda lost: signal.setitimer(signal.ITIMER_REAL, 1e-4)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         workspace = tn.Workspace(cycles=2)
 """
 
@@ -37,19 +35,27 @@ def test_interrupt_during_the_last_operator_ends_the_block(block):
 @pytest.mark.parametrize("block", BLOCKS)
 def test_interrupt_at_any_moment_leaves_no_block_open(block):
     output = run_python(f"""{PRELUDE}
-        rng, handlers = random.Random(0), set()
+        rng, handlers, armed, caught = random.Random(0), set(), False, 0
+        def interrupt(number, frame):
+            if armed:
+                raise KeyboardInterrupt
         def loop():
-            while True:
+            for _ in range(200):  # not endless, since Python drops an error in a finalizer
                 with {block}:
                     np.empty(1)
+        signal.signal(signal.SIGALRM, interrupt)
+        sys.unraisablehook = id
         for _ in range(2000):
             try:
+                armed = True
                 signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 1e-4))
                 loop()
+                armed = False
             except KeyboardInterrupt:
-                pass
+                armed, caught = False, caught + 1
             handlers.add(get_handler_name())
+        signal.setitimer(signal.ITIMER_REAL, 0)
         workspace.close()
-        print(handlers)
+        print(handlers, caught > 100)
     """)
-    assert output == "{'default_allocator'}\n"
+    assert output == "{'default_allocator'} True\n"
