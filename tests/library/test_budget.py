@@ -107,7 +107,8 @@ def wrapped_by_a_library(column):
 @pytest.mark.parametrize(
     "fail",
     [
-        lambda column: column.sort(),  # its buffer fails with a bare MemoryError
+        # Its buffer fails with a bare MemoryError. Older NumPy crashes, under any allocator.
+        *[lambda column: column.sort()] * (np.lib.NumpyVersion(np.__version__) >= "2.4.0"),
         lambda column: asyncio.run(asyncio.to_thread(np.empty, 10_000)),
         wrapped_by_a_library,
     ],

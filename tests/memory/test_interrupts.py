@@ -17,9 +17,9 @@ PRELUDE = """
 @pytest.mark.parametrize("block", BLOCKS)
 def test_interrupt_during_the_last_operator_ends_the_block(block):
     output = run_python(f"""{PRELUDE}
-        import ctypes, functools
+        import ctypes
         class Slow:  # leaves a signal pending, as a long operator does
-            __neg__ = functools.partial(ctypes.pythonapi.PyErr_SetInterrupt)
+            __neg__ = staticmethod(ctypes.pythonapi.PyErr_SetInterrupt)
         slow = Slow()
         try:
             with {block}:
