@@ -124,7 +124,7 @@ class Array(Handle, Operators):
     def to(self, device: str) -> "Array":
         """Return a new handle on `device`: a copy, or a view if this array is already there.
 
-        Only a copy from a GPU to "cpu" waits for the GPU.
+        A copy from a GPU to "cpu" waits for it, as does one from pinned memory with a NumPy view.
         """
         place, data = cuda_place(device), self._live()
         return handle(data if place_name(data) == device else copied(data, place))
@@ -292,10 +292,14 @@ def unwrap(value: Any) -> Any:
     return map_arguments(_host_of, value)
 
 
-def wrap(result: Any, nested: bool = True) -> Any:
+def wrap(result: Any) -> Any:
     """Make a handle of each plain ndarray in a result. Scalars and subclasses stay as they are."""
+    return map_results(_handle_if_plain, result)
+
+
+def _handle_if_plain(result: Any) -> Any:
     if type(result) is not ndarray:
-        return map_results(lambda each: wrap(each, False), result) if nested else result
+        return result
     if result.base is not None and (window := window_of(result)):
         layout = result.shape, result.dtype, result.strides, result.ctypes.data
         return handle(PinnedData(window.memory, *layout))

@@ -105,7 +105,8 @@ def svd(
     a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
     """As `numpy.linalg.svd`. A GPU makes no use of `hermitian`."""
-    hint = [hermitian] if _operands(a)[0] is _host_linalg else []
+    on_gpu = isinstance(a, Array) and isinstance(a._live(), DeviceData)
+    hint = [] if on_gpu else [hermitian]
     return _forward(np.linalg.svd, [a], full_matrices, compute_uv, *hint)
 
 
