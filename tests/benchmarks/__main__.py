@@ -8,10 +8,16 @@ import sys
 import numpy as np
 
 import tenure as tn
-from benchmarks import footprint, gpu, overhead, temporaries
+from benchmarks import footprint, gpu, leak_finders, overhead, temporaries
 from benchmarks.report import print_table
 
-PARTS = {"temporaries": temporaries, "overhead": overhead, "footprint": footprint, "gpu": gpu}
+PARTS = {
+    "temporaries": temporaries,
+    "overhead": overhead,
+    "footprint": footprint,
+    "leaks": leak_finders,
+    "gpu": gpu,
+}
 
 
 def main():
