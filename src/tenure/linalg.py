@@ -6,7 +6,6 @@ their scratch on the ledger. The rest are NumPy's, or on a GPU, CuPy's.
 """
 
 import contextlib
-import importlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -15,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from tenure import _gpu_linalg, _host_linalg
 from tenure._array import Array, handle, unwrap, wrap
-from tenure._backends.cupy import import_cupy, is_cupy_array
+from tenure._backends.cupy import import_apart, import_cupy, is_cupy_array
 from tenure._blocks import managed
 from tenure._device_data import DeviceData
 from tenure._errors import InvalidType, InvalidValue, LinAlgError, mixed_devices
@@ -116,7 +115,7 @@ def _forward(function: Callable[..., Any], arrays: list[ArrayLike], *options: ob
     if backend is _host_linalg:
         return wrap(function(*operands, *options))
     import_cupy(f"tn.linalg.{function.__name__} on a GPU")
-    with importlib.import_module("cupyx").errstate(linalg="raise"):  # by default it gives NaN
+    with import_apart("cupyx").errstate(linalg="raise"):  # by default it gives NaN
         result = function(*arrays, *options)
     # CuPy gives plain tuples, where NumPy's have names.
     like = function(*[np.ones((1, 1))] * len(arrays), *options)

@@ -1,6 +1,7 @@
 """CuPy, which Tenure imports only for maths on a GPU: its streams, and its allocator hooks."""
 
 import contextlib
+import contextvars
 import importlib
 import sys
 import weakref
@@ -20,9 +21,17 @@ _OLDEST_MAJOR = 14
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
+def import_apart(name: str) -> Any:
+    """Outside every block: the arrays that a module makes as it loads are not the caller's."""
+    load = contextvars.Context().run
+    module = load(importlib.import_module, name)
+    load(vars, module)  # CuPy leaves some to load on first use
+    return module
+
+
 def import_cupy(purpose: str) -> Any:
     try:
-        cupy = sys.modules.get("cupy") or importlib.import_module("cupy")
+        cupy = sys.modules.get("cupy") or import_apart("cupy")
     except ImportError as error:
         problem = f"which cannot be imported: {error}"
     else:
