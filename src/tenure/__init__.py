@@ -1,5 +1,8 @@
 """Memory-managed arrays under NumPy: scopes, workspaces, budgets and one native ledger."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tenure import _core, cuda, linalg
 from tenure._array import Array, array
 from tenure._blocks import carry, unmanaged
@@ -13,6 +16,16 @@ from tenure._places import stats, trim
 from tenure._scope import scope
 from tenure._scoped import scoped
 from tenure._workspace import Workspace
+
+if TYPE_CHECKING:
+    from tenure import testing
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "testing":  # which most programs never need
+            return importlib.import_module("tenure.testing")
+        raise AttributeError(f"module 'tenure' has no attribute {name!r}")
+
 
 __version__ = _core.VERSION
 
@@ -39,6 +52,7 @@ __all__ = [
     "scoped",
     "show_config",
     "stats",
+    "testing",
     "trim",
     "uninstall",
     "unmanaged",

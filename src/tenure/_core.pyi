@@ -152,6 +152,16 @@ def file_at(address: int, /) -> tuple[bytes, int] | None:
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
 
+def malloc_in_use() -> int:
+    """The bytes that the C library has handed out, from an arbitrary zero."""
+
+def plan_faults(first: int, lasting: bool, /) -> int:
+    """Fail the `first` step from now that can fail, in any thread, and if `lasting` every later
+    one. 0 ends that. Returns how many such steps there were since the last call."""
+
+def fault_due() -> bool:
+    """Count a step that can fail, and say whether it must."""
+
 def set_numpy_handler(
     handler: object, set_variable: Callable[[Any], object] = ..., value: object = ..., /
 ) -> object:

@@ -11,10 +11,10 @@ from tenure import _core
 
 _NUMPY = Path(np.__file__).parent
 _FOLDERS = Path(__file__).parent, _NUMPY, _NUMPY.with_name("cupy"), _NUMPY.with_name("cupyx")
-_LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
+LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
 
 # An ExitStack is not where its blocks were opened or closed.
-_core.set_library_files((*_LIBRARIES, contextlib.contextmanager.__code__.co_filename))
+_core.set_library_files((*LIBRARIES, contextlib.contextmanager.__code__.co_filename))
 
 calling_line = _core.calling_line
 
@@ -23,6 +23,6 @@ def clear_library_frames(error: BaseException) -> None:
     """Drop the locals of the library frames that `error` has left. They hold an operation's raw
     operands, which no scope could free for as long as someone kept the exception."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_filename.startswith(_LIBRARIES):
+        if frame.f_code.co_filename.startswith(LIBRARIES):
             with contextlib.suppress(RuntimeError):  # it is still running
                 frame.clear()

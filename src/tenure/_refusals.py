@@ -36,6 +36,7 @@ class Cause(enum.IntEnum):
     OVER_BUDGET = 0
     WORKSPACE_FULL = 1
     SOURCE_REFUSED = 2
+    ON_PURPOSE = 3
 
 
 class Refusal(NamedTuple):
@@ -75,6 +76,8 @@ def refusal_error(refusal: Refusal, place: CudaPlace | None = None) -> OutOfMemo
     elif refusal.cause == Cause.WORKSPACE_FULL:
         cause = f"{name} has {live} live, and no gap that large"
         advice = '\nGive it a larger size, or pass overflow="grow".'
+    elif refusal.cause == Cause.ON_PURPOSE:
+        cause, rows = "sweep_failures chose it to fail", []
     elif refusal.code == _core.NO_METADATA:
         cause = "the system has no memory left even to keep track of it"
     elif owner and owner._folder:

@@ -8,10 +8,12 @@ add_extension(_core tenure
   heap.c index.c ledger.c sites.c slab.c
   # The allocator
   allocator.c children.c fork.c guard.c lock.c pool.c survey.c workspace.c
+  # For tenure.testing
+  faults.c malloc_meter.c
   # Python
   account_type.c caller.c exiting_type.c handle_type.c hook.c method_type.c module.c pool_type.c pressure.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
-target_link_libraries(_core PRIVATE Threads::Threads)
+target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE
   TN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   TN_COMPILER="${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}")

@@ -1,5 +1,6 @@
 #include "allocator.h"
 
+#include "faults.h"
 #include "guard.h"
 #include "host.h"
 #include "lock.h"
@@ -205,7 +206,16 @@ static bool can_be_taken_over(const tn_request *ask, const tn_pool *pool)
 {
     const tn_pool *usual = nearest_workspace(tn_ledger_in_force(ask->account));
     return ask->size < ask->account->named_from && pool->source == &tn_host_source &&
-           pool == (usual ? usual : pool->place->pool) && !pool->place->gap;
+           pool == (usual ? usual : pool->place->pool) && !pool->place->gap && !tn_faults_planned();
+}
+
+static bool refused_on_purpose(const tn_request *ask, tn_refusal *why)
+{
+    bool due = tn_fault_due();
+    if (due) {
+        *why = (tn_refusal){ask->size, TN_ON_PURPOSE, 0, ask->account->place, 0, true};
+    }
+    return due;
 }
 
 uintptr_t tn_allocate_again(tn_account *account, size_t size)
@@ -218,6 +228,9 @@ uintptr_t tn_allocate_again(tn_account *account, size_t size)
 
 uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
 {
+    if (refused_on_purpose(ask, why)) {
+        return 0;
+    }
     tn_spot spot;
     size_t dirty;
     tn_lock();
@@ -291,6 +304,9 @@ static bool resize_in_place(const tn_request *ask, const tn_spot *old, bool last
 
 uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why)
 {
+    if (refused_on_purpose(ask, why)) {
+        return 0;
+    }
     tn_lock();
     tn_settle();
     tn_recent_forget(&recent, address);

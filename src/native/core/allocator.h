@@ -14,7 +14,7 @@ typedef struct {
     tn_pool **served; /* where to say which pool served it, or NULL */
 } tn_request;
 
-typedef enum { TN_OVER_BUDGET, TN_WORKSPACE_FULL, TN_SOURCE_REFUSED } tn_cause;
+typedef enum { TN_OVER_BUDGET, TN_WORKSPACE_FULL, TN_SOURCE_REFUSED, TN_ON_PURPOSE } tn_cause;
 
 /* Why an allocation failed. */
 typedef struct {

@@ -1,5 +1,7 @@
 #include "disk.h"
 
+#include "faults.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -34,6 +36,9 @@ static int open_scratch(const char *folder, char name[PATH_MAX])
 int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
 {
     file->size = 0;
+    if (tn_fault_due()) {
+        return ENOSPC;
+    }
     if (path) {
         (void)snprintf(file->name, PATH_MAX, "%s", path); /* open refuses a longer one */
         file->descriptor = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
@@ -81,7 +86,8 @@ int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size)
     int code = 0;
     for (size_t done = 0; done < size && (!code || code == EINTR);) {
         size_t step = size - done < RESERVE_STEP ? size - done : RESERVE_STEP;
-        code = posix_fallocate(file->descriptor, (off_t)(offset + done), (off_t)step);
+        off_t at = (off_t)(offset + done);
+        code = tn_fault_due() ? ENOSPC : posix_fallocate(file->descriptor, at, (off_t)step);
         done += code ? 0 : step;
     }
     if (code) {

@@ -1,6 +1,7 @@
 #include "file.h"
 
 #include "disk.h"
+#include "faults.h"
 #include "host.h"
 #include "list.h"
 
@@ -38,7 +39,7 @@ static file *files;
 /* Caller holds the mutex, as for all that follow but the source's own functions. */
 static int create_file(file_source *source, const char *path)
 {
-    file *new = calloc(1, sizeof *new);
+    file *new = tn_calloc(1, sizeof *new);
     int code = new ? tn_disk_create(&new->disk, source->folder, path) : ENOMEM;
     if (code) {
         free(new);
@@ -98,7 +99,7 @@ static int add_mapping(file *owner, size_t size, bool to_grow, uintptr_t *base)
     for (; *link && (*link)->offset - offset < size; link = &(*link)->next) {
         offset = (*link)->offset + (*link)->size;
     }
-    mapping *new = malloc(sizeof *new);
+    mapping *new = tn_malloc(sizeof *new);
     int code = new ? tn_claim_addresses(size, to_grow, base) : ENOMEM;
     if (code || (code = back_with_file(owner, *base, size, offset))) {
         free(new);
@@ -198,7 +199,7 @@ static void file_destroy(tn_source *source)
 
 int tn_file_source(const char *folder, const char *path, tn_source **source)
 {
-    file_source *self = malloc(sizeof *self + strlen(folder) + 1);
+    file_source *self = tn_malloc(sizeof *self + strlen(folder) + 1);
     if (!self) {
         return ENOMEM;
     }

@@ -1,5 +1,6 @@
 #include "heap.h"
 
+#include "faults.h"
 #include "list.h"
 
 #include <stdlib.h>
@@ -106,7 +107,7 @@ static tn_block *take_spare(tn_heap *heap)
 {
     tn_block *spare = heap->spares;
     if (!spare) {
-        return malloc(sizeof *spare);
+        return tn_malloc(sizeof *spare);
     }
     heap->spares = spare->next;
     heap->spare_count--;
@@ -257,7 +258,7 @@ void tn_heap_give(tn_block *block, tn_state state)
 
 bool tn_heap_add(tn_heap *heap, uintptr_t base, size_t size, tn_state state)
 {
-    tn_region *region = malloc(sizeof *region);
+    tn_region *region = tn_malloc(sizeof *region);
     if (!region) {
         return false;
     }

@@ -1,5 +1,7 @@
 #include "host.h"
 
+#include "faults.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -71,8 +73,9 @@ bool tn_whole_pages(uintptr_t *address, size_t *size)
 /* Makes claimed addresses usable, or gives them up. They end a region that starts at `base`. */
 static int make_writable(uintptr_t base, uintptr_t address, size_t size)
 {
-    if (mprotect((void *)address, size, PROT_READ | PROT_WRITE) != 0) {
-        int code = errno;
+    bool on_purpose = tn_fault_due();
+    if (on_purpose || mprotect((void *)address, size, PROT_READ | PROT_WRITE) != 0) {
+        int code = on_purpose ? ENOMEM : errno;
         (void)munmap((void *)address, size);
         return code;
     }

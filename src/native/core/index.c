@@ -1,5 +1,7 @@
 #include "index.h"
 
+#include "faults.h"
+
 #include <stdlib.h>
 
 #define MIN_BITS 10
@@ -14,7 +16,7 @@ static void push(tn_index *index, tn_block *block)
 /* Without memory for a new table, the old one goes on serving. */
 static void resize(tn_index *index, unsigned bits)
 {
-    tn_index resized = {calloc((size_t)1 << bits, sizeof *resized.slots), bits, index->count};
+    tn_index resized = {tn_calloc((size_t)1 << bits, sizeof *resized.slots), bits, index->count};
     if (!resized.slots) {
         return;
     }
@@ -30,7 +32,7 @@ static void resize(tn_index *index, unsigned bits)
 
 bool tn_index_init(tn_index *index)
 {
-    *index = (tn_index){calloc((size_t)1 << MIN_BITS, sizeof *index->slots), MIN_BITS, 0};
+    *index = (tn_index){tn_calloc((size_t)1 << MIN_BITS, sizeof *index->slots), MIN_BITS, 0};
     return index->slots != NULL;
 }
 

@@ -1,5 +1,7 @@
 #include "ledger.h"
 
+#include "faults.h"
+
 #include <stdlib.h>
 
 /* Finding the line costs about as much as making a small array. So it is done for large ones, and
@@ -36,7 +38,7 @@ static void link_past_closed(tn_account *account)
 
 tn_account *tn_ledger_open(struct tn_place *place, tn_account *parent, size_t limit)
 {
-    tn_account *account = malloc(sizeof *account);
+    tn_account *account = tn_malloc(sizeof *account);
     if (!account) {
         return NULL;
     }

@@ -1,10 +1,12 @@
 /* tenure._core: the Python face of the allocator. src/tenure/_core.pyi documents each name. */
 #include "caller.h"
+#include "faults.h"
 #include "file.h"
 #include "guard.h"
 #include "hook.h"
 #include "host.h"
 #include "lock.h"
+#include "malloc_meter.h"
 #include "pressure.h"
 #include "survey.h"
 #include "types.h"
@@ -76,6 +78,30 @@ static PyObject *trim_malloc(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(un
     Py_RETURN_NONE;
 }
 
+static PyObject *malloc_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyLong_FromLongLong(tn_malloc_in_use());
+}
+
+static PyObject *plan_faults(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    size_t first;
+    int lasting;
+    if (!PyArg_ParseTuple(arguments, "kp", &first, &lasting)) {
+        return NULL;
+    }
+    tn_lock();
+    tn_routes_changed(); /* or a request could take over a freed one, and pass no point */
+    size_t passed = tn_plan_faults(first, lasting);
+    tn_unlock();
+    return PyLong_FromSize_t(passed);
+}
+
+static PyObject *fault_due(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(tn_fault_due());
+}
+
 /* A fault in an array that was never freed, or in one of the last that were, would go unseen. */
 static void check_at_exit(void)
 {
@@ -98,6 +124,9 @@ static PyMethodDef functions[] = {
     {"make_method", tn_make_method, METH_VARARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
+    {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
+    {"plan_faults", plan_faults, METH_VARARGS, NULL},
+    {"fault_due", fault_due, METH_NOARGS, NULL},
     {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
     {"set_variable", tn_set_variable, METH_VARARGS, NULL},
     {"lend", tn_hook_lend, METH_VARARGS, NULL},

@@ -1,6 +1,7 @@
 #include "pool.h"
 
 #include "children.h"
+#include "faults.h"
 #include "guard.h"
 #include "lock.h"
 
@@ -14,7 +15,7 @@ tn_pool *tn_pools;
 
 tn_pool *tn_pool_create(tn_place *place, tn_source *source)
 {
-    tn_pool *pool = calloc(1, sizeof *pool);
+    tn_pool *pool = tn_calloc(1, sizeof *pool);
     if (pool) {
         pool->source = source;
         pool->place = place;

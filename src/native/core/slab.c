@@ -1,12 +1,14 @@
 #include "slab.h"
 
+#include "faults.h"
+
 #include <stdlib.h>
 
 bool tn_slab_open(tn_slabs *set, tn_block *block, size_t size)
 {
     uint32_t width = (uint32_t)tn_round_up(size ? size : 1, TN_SLOT_STEP);
     uint16_t slots = (uint16_t)(TN_SLAB_SIZE / width);
-    tn_slab *slab = malloc(sizeof *slab + slots * sizeof *slab->entries);
+    tn_slab *slab = tn_malloc(sizeof *slab + slots * sizeof *slab->entries);
     if (!slab) {
         return false;
     }

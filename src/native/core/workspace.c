@@ -1,5 +1,6 @@
 #include "workspace.h"
 
+#include "faults.h"
 #include "guard.h"
 #include "lock.h"
 
@@ -32,7 +33,7 @@ static int extend(tn_pool *pool, size_t more)
     if (!heap->growing || !source->extend) {
         return EEXIST;
     }
-    tn_block *spare = malloc(sizeof *spare);
+    tn_block *spare = tn_malloc(sizeof *spare);
     if (!spare) {
         return TN_NO_METADATA;
     }

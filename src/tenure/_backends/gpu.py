@@ -151,6 +151,8 @@ class Lane:
         return self.gpu.call(action, function, self.handle, *arguments)
 
     def copy(self, to: int, source: int, size: int) -> None:
+        if _core.fault_due():
+            raise TenureError(f"cannot copy on {self.gpu.name}: sweep_failures chose it to fail.")
         self.queue("copy an array", self.gpu.driver.copy, to, source, size)
 
     def download(self, to: int, source: int, size: int) -> None:

@@ -1,0 +1,95 @@
+"""pytest's marks `leak_free` and `peak_memory`.
+
+pytest loads this in every project of the environment. It is outside the `tenure` package so that
+NumPy is imported only for a marked test: after conftest.py has set its variables, or never.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any
+
+import pytest
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        "leak_free(calls=100, warmup=5000, watch=None): run the test's body many times, and fail "
+        "if it leaks, as tenure.testing.assert_no_leaks does",
+    )
+    config.addinivalue_line(
+        "markers",
+        "peak_memory(limit, device='cpu'): fail if the arrays that the test's body makes ever take "
+        "more than `limit` at once",
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    marks = [(mark, check) for name, check in _CHECKS if (mark := item.get_closest_marker(name))]
+    if not marks:
+        return (yield)
+    if not isinstance(item, pytest.Function) or _is_async(item.function):
+        tip = "For a coroutine, call asyncio.run in one."
+        pytest.fail(f"{marks[0][0].name} needs a plain test function. {tip}", pytrace=False)
+    original = item.obj
+    try:
+        for mark, check in marks:
+            item.obj = _under(check, mark, item.obj)
+        return (yield)
+    finally:
+        item.obj = original
+
+
+def _is_async(function: Callable[..., object]) -> bool:
+    """Even if another plugin has wrapped it, to run it in a context of its own."""
+    function = inspect.unwrap(function)
+    return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
+
+
+def _under(
+    check: Callable[..., None], mark: pytest.Mark, test: Callable[..., object]
+) -> Callable[..., None]:
+    try:
+        inspect.signature(check).bind(test, *mark.args, **mark.kwargs)
+    except TypeError as error:
+        raise pytest.fail.Exception(f"the mark {mark.name}: {error}", pytrace=False) from None
+
+    @functools.wraps(test)
+    def checked(*args: Any, **fixtures: Any) -> None:
+        __tracebackhide__ = True
+        check(functools.partial(test, *args, **fixtures), *mark.args, **mark.kwargs)
+
+    return checked
+
+
+def _leak_free(body: Callable[[], object], /, **options: Any) -> None:
+    __tracebackhide__ = True
+    from tenure.testing import assert_no_leaks
+
+    assert_no_leaks(body, **options)
+
+
+def _peak_memory(body: Callable[[], object], /, limit: int | str, *, device: str = "cpu") -> None:
+    """It measures and does not refuse: the code under test could catch a refusal."""
+    __tracebackhide__ = True
+    from tenure import budget
+    from tenure._sizes import MAX_SIZE, format_size, parse_size
+
+    size = parse_size(limit)
+    with budget(MAX_SIZE, device=device) as block:
+        body()
+    if block.peak > size:
+        pytest.fail(
+            f"the test's arrays on {device} peaked at {format_size(block.peak)}, which is "
+            f"{format_size(block.peak - size)} over its limit of {format_size(size)}.\n"
+            f"To see which lines hold them, run it inside tenure.budget({limit!r}).",
+            pytrace=False,
+        )
+
+
+_CHECKS: list[tuple[str, Callable[..., None]]] = [
+    ("peak_memory", _peak_memory),
+    ("leak_free", _leak_free),
+]

@@ -1,0 +1,135 @@
+"""What can leak, and how much there is of each: by Tenure's ledger, and by outside witnesses."""
+
+import contextlib
+import enum
+import gc
+import mmap
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tenure import _core, cuda
+from tenure._backends.gpu import opened, opened_places
+from tenure._backends.runtime import forked
+from tenure._places import CPU, FILE, trim
+from tenure.testing._references import count_references
+
+Watches = Mapping[str, Callable[[], int]]
+
+MANY_BYTES = 2**30
+_STATM = Path("/proc/self/statm")
+
+
+class Kind(enum.Enum):
+    """Each with its words, its smallest step, and the growth past which it is unsafe to go on."""
+
+    LEDGER = "bytes of Tenure's arrays on {}", 1, MANY_BYTES
+    BLOCKS = "allocations on {}", 1, sys.maxsize
+    MALLOC = "bytes from malloc", 32, MANY_BYTES
+    OBJECTS = "Python objects", 1, 2**22
+    MAPPED = "bytes of mappings", mmap.PAGESIZE, 256 * MANY_BYTES  # a thread takes 72 MiB
+    DEVICE = "bytes that the driver counts on {}", 256, MANY_BYTES
+    DESCRIPTORS = "descriptors", 1, 256
+    THREADS = "threads", 1, 128
+    REFERENCES = "references to {}", 1, sys.maxsize
+    WATCHED = "{}", 1, sys.maxsize
+
+    def __init__(self, words: str, step: int, danger: int) -> None:
+        self.words, self.step, self.danger = words, step, danger
+
+
+class Counter(NamedTuple):
+    kind: Kind
+    subject: str = ""
+
+    def __str__(self) -> str:
+        return self.kind.words.format(self.subject)
+
+
+def roots() -> dict[str, _core.Account]:
+    places = [] if forked() else opened_places()
+    return {CPU: _core.host, FILE: _core.files} | {each.name: each.root for each in places}
+
+
+def finish_work() -> None:
+    """A copy in flight holds its pinned memory, and queued work some of the driver's."""
+    if not forked():
+        cuda.synchronize()
+
+
+def empty_caches() -> None:
+    finish_work()
+    if forked():
+        _core.host.trim()
+        _core.files.trim()
+    else:
+        trim()
+
+
+@contextlib.contextmanager
+def collector(*, off: bool) -> Iterator[None]:
+    pause = off and gc.isenabled()
+    if pause:
+        gc.disable()
+    try:
+        yield
+    finally:
+        if pause:
+            gc.enable()
+
+
+def collect_garbage() -> int:
+    """Returns the bytes on the ledger that only the collector could free."""
+
+    def live() -> int:
+        finish_work()
+        return sum(root.stats()[0] for root in roots().values())
+
+    before = live()
+    gc.collect()
+    return before - live()
+
+
+def read(fn: object, watches: Watches) -> Iterator[tuple[Counter, int]]:
+    empty_caches()
+    # CPython's attribute cache keeps up to 4,096 names that C code made on the fly.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    yield Counter(Kind.OBJECTS), sys.getallocatedblocks()
+    yield Counter(Kind.MALLOC), _core.malloc_in_use()
+    yield Counter(Kind.MAPPED), _mapped_bytes()
+    yield Counter(Kind.DESCRIPTORS), len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    yield Counter(Kind.THREADS), len(os.listdir("/proc/self/task"))  # noqa: PTH208
+    for place, root in roots().items():
+        live, _, _, blocks = root.stats()
+        yield Counter(Kind.LEDGER, place), live
+        yield Counter(Kind.BLOCKS, place), blocks
+    for gpu in [] if forked() else list(opened.values()):
+        free, total, _ = gpu.call("ask for the free memory", gpu.driver.memory)
+        yield Counter(Kind.DEVICE, gpu.name), total - free
+    for name, count in count_references(fn).items():
+        yield Counter(Kind.REFERENCES, name), count
+    for name, watch in watches.items():
+        yield Counter(Kind.WATCHED, name), watch()
+
+
+def _mapped_bytes() -> int:
+    """Touched or not."""
+    return int(_STATM.read_bytes().split()[0]) * mmap.PAGESIZE
+
+
+def resident_bytes() -> int:
+    return int(_STATM.read_bytes().split()[1]) * mmap.PAGESIZE
+
+
+def warn_if_blind_to_malloc() -> None:
+    before, probe = _core.malloc_in_use(), bytearray(2**16)
+    if _core.malloc_in_use() == before and probe:
+        warnings.warn(
+            "another malloc has taken glibc's place, so small leaks in C code cannot be seen. "
+            "Test without LD_PRELOAD.",
+            RuntimeWarning,
+            stacklevel=3,
+        )

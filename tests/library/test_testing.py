@@ -1,0 +1,225 @@
+"""tenure.testing: what it says, and what it leaves as it was. tests/memory/test_witness.py has the
+leaks that it must find."""
+
+import ctypes
+import errno
+import gc
+import itertools
+import logging
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from benchmarks.planted import LEAKS
+from support.library import here, run_python
+from tenure.testing import LeakError, assert_no_leaks, sweep_failures
+
+
+def leak_of(fn, **options):
+    with pytest.raises(LeakError) as caught:
+        assert_no_leaks(fn, **{"warmup": 0} | options)
+    return caught.value
+
+
+@pytest.mark.parametrize("make", [np.ones, tn.ones, lambda size: bytearray(8 * size)])
+def test_failure_gives_bytes_per_call_and_the_line(make):
+    kept = []
+    error = leak_of(lambda: kept.append(make(1000)))
+    assert isinstance(error, AssertionError)
+    assert 8000 <= error.bytes_per_call < 8600
+    assert f"leaks {error.bytes_per_call:,.0f} bytes per call" in str(error)
+    assert f"\n  {here(-4 if make in (np.ones, tn.ones) else -7)} " in str(error)
+
+
+def test_leak_in_c_has_its_size_and_no_guessed_line():
+    malloc = ctypes.CDLL(None).malloc
+    error = leak_of(lambda: malloc(1000))
+    assert (1000 <= error.bytes_per_call < 1040, "line" in str(error)) == (True, False)
+
+
+def test_cache_is_not_blamed_for_a_leak_behind_it():
+    error = leak_of(LEAKS["malloc of 8 bytes, behind a cache"](), warmup=5000)
+    assert (error.bytes_per_call < 40, "line" in str(error)) == (True, False)
+
+
+def test_leaked_reference_is_named():
+    weights = np.ones(3)
+    error = leak_of(lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(weights)))
+    assert ("references to weights" in str(error), error.bytes_per_call) == (True, 0)
+
+
+def test_large_leak_is_stopped_early():
+    kept = []
+    error = leak_of(lambda: kept.append(tn.empty(2**23)), warmup=5000)
+    assert (len(kept) < 40, "fill it beforehand" in str(error)) == (True, True)
+
+
+def test_calls_sets_how_rare_a_leak_is_found():
+    turns, kept = itertools.count(1), []
+
+    def rarely():
+        if next(turns) % 1000 == 0:
+            kept.append(bytes(100))
+
+    assert_no_leaks(rarely)
+    assert leak_of(rarely, calls=1000).bytes_per_call < 1
+
+
+def test_own_counter_is_watched():
+    handles = np.zeros(1, int)
+    error = leak_of(lambda: np.add(handles, 2, out=handles), watch={"handles": lambda: handles[0]})
+    assert str(error).split()[-2:] == ["handles", "2"]
+
+
+def test_works_in_a_plain_interpreter():
+    code = """
+        import ctypes, sys
+        print("tenure.testing" in sys.modules)
+        malloc = ctypes.CDLL(None).malloc
+        tn.testing.assert_no_leaks(lambda: tn.ones(100) * 2)
+        try:
+            tn.testing.assert_no_leaks(lambda: malloc(8))
+        except tn.testing.LeakError:
+            print("found", {"pytest", "psutil"} & set(sys.modules))
+    """
+    assert run_python(code, PYTHONMALLOC=None) == "False\nfound set()\n"
+
+
+def test_pytests_own_records_are_no_leak(caplog, recwarn):
+    def noisy():
+        logging.getLogger("noisy").error("again")
+        warnings.warn("again", stacklevel=1)
+
+    warnings.simplefilter("always")
+    assert_no_leaks(noisy)
+    logging.getLogger("noisy").error("afterwards")
+    assert (caplog.messages, len(recwarn)) == (["again", "afterwards"], 1)
+
+
+@pytest.mark.parametrize("on", [False, True])
+def test_collector_and_tracing_are_left_as_they_were(on):
+    kept = []
+    try:
+        tracemalloc.start() if on else gc.disable()
+        leak_of(lambda: kept.append([]))
+        assert (gc.isenabled(), tracemalloc.is_tracing()) == (on, on)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+
+
+def test_functions_own_error_is_passed_on():
+    turns = itertools.count()
+    with pytest.raises(ZeroDivisionError):
+        assert_no_leaks(lambda: 1 / (next(turns) - 50))
+    assert gc.isenabled()
+
+
+def generator():
+    yield
+
+
+async def coroutine():
+    pass
+
+
+@pytest.mark.parametrize("check", [assert_no_leaks, sweep_failures])
+@pytest.mark.parametrize(
+    "fn",
+    [None, generator, coroutine, lambda: coroutine(), lambda: generator()],  # noqa: PLW0108
+)
+def test_what_would_test_nothing_is_refused(check, fn):
+    with pytest.raises(TypeError, match=r"function itself|does not run its body"):
+        check(fn)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"calls": 0}, {"calls": 1.5}, {"warmup": -1}, {"watch": {"x": 3}}, {"watch": {"x": str}}],
+)
+def test_bad_option_is_named(options):
+    with pytest.raises(tn.TenureError, match=next(iter(options))):
+        assert_no_leaks(int, **options)
+
+
+def test_sweep_fails_each_allocation_once_and_then_for_good():
+    outcomes = set()
+
+    def three_arrays():
+        failed = ""
+        for name in "abc":
+            try:
+                np.empty(10)
+            except MemoryError:
+                failed += name
+        outcomes.add(failed)
+
+    assert sweep_failures(three_arrays) >= 3
+    assert outcomes >= {"", "a", "b", "c", "abc", "bc"}
+
+
+def test_sweep_fails_files_as_a_full_disk(tmp_path):
+    codes = set()
+
+    def spill():
+        try:
+            with tn.budget(0, spill=tmp_path):
+                tn.ones(10)
+        except OSError as error:
+            codes.add(error.errno)
+
+    sweep_failures(spill)
+    assert errno.ENOSPC in codes
+
+
+def test_sweep_fails_copies(gpu):
+    array, errors = tn.ones(3, device=gpu), set()
+
+    def copy():
+        try:
+            array.to("cpu")
+        except tn.TenureError as error:
+            errors.add(str(error))
+
+    sweep_failures(copy)
+    assert f"cannot copy on {gpu}: sweep_failures chose it to fail." in errors
+
+
+def test_sweep_finds_a_leak_on_one_error_path():
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+
+    def careless():
+        np.empty(10)
+        scratch = ctypes.c_void_p(libc.malloc(64))
+        np.empty(10)
+        libc.free(scratch)
+
+    with pytest.raises(LeakError, match=r"(?s)careless .* from malloc.*step \d+ failed"):
+        sweep_failures(careless)
+    assert np.sum(tn.ones(3)) == 3  # nothing fails any more
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_sweep_takes_only_an_error_that_comes_from_the_failure(chained):
+    def translate():
+        try:
+            np.empty(10)
+        except MemoryError as error:
+            raise RuntimeError("no room") from (error if chained else None)
+
+    if chained:
+        assert sweep_failures(translate) > 0
+    else:
+        with pytest.raises(AssertionError, match="led to RuntimeError: no room"):
+            sweep_failures(translate)
+
+
+def test_sweep_of_nothing_or_of_too_much_is_no_pass():
+    with pytest.raises(AssertionError, match="no allocation"):
+        sweep_failures(int)
+    with pytest.raises(ValueError, match="the limit is 5,000"):
+        sweep_failures(lambda: all(np.empty(1).size for _ in range(5001)))
