@@ -3,6 +3,7 @@
 A test that does not apply is deselected, never skipped: the matrix fails a cell with a skip.
 """
 
+import gc
 import os
 
 import pytest
@@ -32,10 +33,14 @@ def pytest_generate_tests(metafunc):
 
 
 def pytest_collection_modifyitems(config, items):
-    chosen = places(config)
+    chosen, mode = places(config), os.environ.get("MATRIX_MODE")
 
     def applies(item):
         if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
+            return False
+        if item.get_closest_marker("in_the_matrix") and not mode:
+            return False
+        if any(mode in mark.args for mark in item.iter_markers("not_in")):
             return False
         if "gpu" in item.fixturenames or item.get_closest_marker("simulator"):
             return bool(gpus(config))
@@ -43,6 +48,13 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not applies(item)])
     items[:] = filter(applies, items)
+
+
+@pytest.fixture(autouse=True)
+def _no_old_garbage():
+    """An earlier test's arrays must not leave the ledger in the middle of this one."""
+    gc.collect()
+    gc.freeze()  # which keeps the next collection quick
 
 
 @pytest.fixture(autouse=True)
@@ -69,3 +81,19 @@ def cupy(request):
     chosen = request.node.callspec.params
     with cupy.cuda.Device(int((chosen.get("gpu") or chosen["place"]).removeprefix("cuda:"))):
         yield cupy
+
+
+@pytest.fixture
+def seed():
+    """The matrix gives another in each run, and prints it with any failure."""
+    return int(os.environ.get("MATRIX_SEED", "0"))
+
+
+@pytest.fixture(params=["workspace", "spill"])
+def in_a_file(request):
+    """Given a folder, makes a block whose arrays go to a file there."""
+    import tenure as tn
+
+    if request.param == "spill":
+        return lambda folder: tn.budget(0, spill=folder)
+    return lambda folder: tn.Workspace(dir=folder)

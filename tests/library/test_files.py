@@ -1,37 +1,12 @@
 """File-backed memory: workspaces in files, and budgets that spill."""
 
-import errno
-import os
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import MiB, address, ledger, run_python
-
-BACKINGS = {
-    "workspace": lambda folder: tn.Workspace(dir=folder),
-    "spill": lambda folder: tn.budget(0, spill=folder),
-}
-
-
-@pytest.fixture(params=BACKINGS)
-def in_a_file(request):
-    return BACKINGS[request.param]
-
-
-def open_files(folder):
-    """Those of this process in a folder, whether they have a name or not."""
-    links = Path("/proc/self/fd").iterdir()
-    return [link for link in links if link.exists() and folder in link.readlink().parents]
-
-
-def disk_use(folder):
-    return sum(link.stat().st_blocks * 512 for link in open_files(folder))
+from support.library import MiB, address, disk_use, ledger, open_files, run_python
 
 
 def test_locate_gives_the_file_and_offset_that_hold_the_bytes(in_a_file, tmp_path):
@@ -154,65 +129,6 @@ def test_unusable_folder_is_named_at_once(folder, error, in_a_file, tmp_path):
     assert isinstance(caught.value, tn.TenureError)
     assert caught.value.filename == str(tmp_path / folder)
     assert (ledger(), ledger("file")) == before
-
-
-@pytest.mark.parametrize("make", [tn.empty, np.empty])
-def test_disk_that_is_too_small_is_an_oserror_and_loses_nothing(make, in_a_file, tmp_path):
-    disk = os.statvfs(tmp_path)
-    with in_a_file(tmp_path):
-        held = np.arange(1000)
-    before = ledger("file")
-    with (
-        pytest.raises(OSError, match=r"cannot reserve .*iB for the") as caught,
-        in_a_file(tmp_path),
-    ):
-        make(2 * disk.f_blocks * disk.f_frsize, "u1")
-    assert isinstance(caught.value, tn.OutOfMemory)
-    assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, str(tmp_path))
-    assert (ledger("file"), held.sum()) == (before, 499_500)
-
-
-@pytest.mark.parametrize("size", ["100TiB", "1PiB"])
-def test_size_beyond_the_address_space_is_the_same_error(size, tmp_path):
-    with pytest.raises(OSError, match="No space left") as caught:
-        tn.Workspace(size, dir=tmp_path)
-    assert caught.value.filename == str(tmp_path)
-
-
-def test_reservation_that_the_kernel_refuses_leaves_the_workspace_working(tmp_path):
-    output = run_python(f"""
-        import os, resource
-        resource.setrlimit(resource.RLIMIT_FSIZE, (8 * 2**20,) * 2)
-        os.chdir({str(tmp_path)!r})
-        try:
-            tn.Workspace("9MiB", path="too large")
-        except OSError as error:
-            print(error.strerror.split(" (")[0], os.listdir())
-        with tn.Workspace(dir="."):
-            held = np.ones(2**20, "u1")
-            try:
-                tn.ones(8 * 2**20, "u1")
-            except OSError as error:
-                print(error.strerror.split(" (")[0], np.sum(held + held))
-    """)
-    assert output.splitlines() == [
-        "cannot reserve 9 MiB for the workspace of 9 MiB []",
-        "cannot reserve 8 MiB for the workspace 2097152",
-    ]
-
-
-def test_scratch_file_vanishes_after_kill_9(tmp_path):
-    code = f"""if True:
-        import numpy as np, tenure as tn
-        with tn.Workspace(dir={str(tmp_path)!r}), tn.budget(0, spill={str(tmp_path)!r}):
-            print(tn.locate(array := np.ones(10**6)).place, flush=True)
-            input()
-    """
-    pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-P", "-c", code], stdin=pipe, stdout=pipe) as process:
-        assert process.stdout.readline() == b"file\n"
-        process.kill()
-    assert (process.returncode, list(tmp_path.iterdir())) == (-signal.SIGKILL, [])
 
 
 def test_arrays_do_not_move_when_their_file_grows(tmp_path):

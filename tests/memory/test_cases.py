@@ -1,9 +1,7 @@
 """What went wrong for users of similar tools. Each test names the report, by GitHub repository and
-number. The one about a collection at every step is in test_stress.py."""
+number. The others are in test_disk.py, test_fork.py and test_stress.py."""
 
-import errno
 import gc
-import os
 import random
 import threading
 from pathlib import Path
@@ -12,14 +10,15 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import MiB, here, ledger, resident, run_python
+from support.gpu import RawStream, ordinal_of
+from support.library import MiB, here, ledger, resident, run_python, values
+from support.witness import leaving_nothing
 
 BLOCKS = {"scope": tn.scope, "workspace": tn.Workspace}
 
 
 @pytest.fixture(params=BLOCKS)
 def block(request):
-    gc.collect()
     return BLOCKS[request.param]()
 
 
@@ -37,11 +36,27 @@ def test_kept_exception_does_not_keep_a_scopes_arrays(fail, block):
     assert caught.value.__traceback__
 
 
+@pytest.mark.parametrize("kind", BLOCKS)
+def test_kept_traceback_and_cycle_do_not_keep_a_scopes_arrays(kind, place):
+    """pytorch/pytorch 27600, on every place"""
+
+    def step():
+        cycle = [tn.ones(100_000, device=place)]
+        cycle.append(cycle)
+        tn.ones(100_000, device=place)
+
+    block = tn.Workspace(device=place) if kind == "workspace" else tn.scope()
+    with leaving_nothing(place), tn.budget(MiB, device=place):
+        with pytest.raises(tn.OutOfMemory) as caught, block:
+            step()
+        tn.cuda.synchronize()
+        assert tn.ones(100_000, device=place).nbytes == 800_000
+    assert caught.value.__traceback__
+
+
 @pytest.mark.parametrize("plain", [False, True])
 def test_dead_cycles_are_collected_before_a_budget_fails(plain, place):
     """pytorch/pytorch 50185"""
-    gc.collect()
-    gc.freeze()
     gc.disable()
     try:
         with tn.budget(3 * 8000, device=place) as budget:
@@ -52,7 +67,6 @@ def test_dead_cycles_are_collected_before_a_budget_fails(plain, place):
         assert not gc.isenabled()
     finally:
         gc.enable()
-        gc.unfreeze()
     assert budget.peak == 3 * 8000
 
 
@@ -60,7 +74,8 @@ class Producer:
     """Offers one capsule, however often it is asked."""
 
     def __init__(self, array):
-        self.capsule = array.__dlpack__()
+        self.capsule, device = array.__dlpack__(), array.__dlpack_device__()
+        self.__dlpack_device__ = lambda: device
 
     def __dlpack__(self, **options):
         return self.capsule
@@ -90,6 +105,50 @@ def test_view_keeps_its_values_after_scope_exit(export, block):
     assert ((np.from_dlpack if export == "capsule" else np.asarray)(escaped) == 7).all()
     del escaped, others
     assert ledger() == before
+
+
+@pytest.mark.parametrize("export", ["capsule", "view"])
+@pytest.mark.parametrize("kind", BLOCKS)
+def test_export_keeps_its_values_on_every_place(kind, export, place):
+    workspace = tn.Workspace(device=place)
+    block = (lambda: workspace) if kind == "workspace" else tn.scope
+    with leaving_nothing(place):
+        with block():
+            array = tn.full(10_000, 7.0, device=place)
+            escaped = Producer(array) if export == "capsule" else view_of(array)
+        tn.trim()
+        with block():
+            others = [tn.full(10_000, -1.0, device=place) for _ in range(100)]
+        assert (array.disposed, others[0].disposed) == (True, True)
+        assert (values(tn.from_dlpack(escaped) if export == "capsule" else escaped()) == 7).all()
+        del escaped
+
+
+def view_of(array):
+    """A function that copies NumPy's or CuPy's own view of it back."""
+    if not array.device.startswith("cuda"):
+        view = array.numpy()[1:]
+        return lambda: tn.array(view)
+    view, size, ordinal = array.cupy()[1:], array.nbytes - 8, ordinal_of(array.device)
+
+    def copy():
+        tn.cuda.synchronize()
+        host, stream = np.empty(size // 8), RawStream(ordinal)
+        stream.copy(host.ctypes.data, view.data.ptr, size)
+        stream.synchronize()
+        return tn.array(host)
+
+    return copy
+
+
+def test_export_of_a_file_keeps_its_values(in_a_file, tmp_path):
+    with in_a_file(tmp_path):
+        with tn.scope():
+            escaped = tn.full(10_000, 7.0).numpy()[1:]
+        tn.trim()
+        others = [np.full(10_000, -1.0) for _ in range(100)]
+    del others
+    assert ((escaped == 7).all(), tn.locate(escaped).place) == (True, "file")
 
 
 @pytest.mark.parametrize("times", [0, 1, 2])
@@ -179,17 +238,6 @@ def test_empty_heap_serves_its_whole_limit_after_any_history(limit):
         with pytest.raises(tn.OutOfMemory):
             tn.empty(1, "u1")
         whole.dispose()
-
-
-@pytest.mark.parametrize("argument", ["dir", "path"])
-def test_file_workspace_on_a_full_disk_names_the_folder_and_size(argument, tmp_path):
-    """numpy/numpy 21964"""
-    disk = os.statvfs(tmp_path)
-    size = f"{disk.f_blocks * disk.f_frsize // 2**40 + 1} TiB"
-    with pytest.raises(OSError, match=f"cannot reserve {size}") as caught:
-        tn.Workspace(size, **{argument: tmp_path / "file" if argument == "path" else tmp_path})
-    assert (caught.value.errno, list(tmp_path.iterdir())) == (errno.ENOSPC, [])
-    assert str(tmp_path) in str(caught.value)
 
 
 @pytest.mark.unguarded

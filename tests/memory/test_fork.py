@@ -153,3 +153,48 @@ def test_child_forked_during_churn_can_allocate(block, run):
             print(failed, np.sum(mine))
     """)
     assert output == "False 1000.0\n"
+
+
+def test_forked_child_gets_a_clear_error_and_the_parent_is_unharmed(gpu):
+    """explosion/spaCy 5507"""
+    output = run_python(f"""
+        import os, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        array = tn.array([5, 5, 5], device="{gpu}")
+        pinned, capsule = array.to("pinned"), array.__dlpack__()
+        if os.fork() == 0:
+            for use in lambda: array.to("cpu"), pinned.numpy, tn.cuda.Stream:
+                try:
+                    use()
+                except tn.TenureError as error:
+                    print(error, flush=True)
+            del pinned, capsule
+            array.dispose()
+            tn.trim()
+            os._exit(0)
+        print(os.wait()[1], array.to("cpu"))
+    """)
+    assert output.count("forked") == 3
+    assert output.endswith("0 Array([5, 5, 5])\n")
+
+
+def test_child_forked_while_cuda_starts_gets_the_same_error(gpu):
+    output = run_python("""
+        import os, signal, threading, warnings
+        from tenure._backends import runtime as gpu
+        warnings.simplefilter("ignore", DeprecationWarning)
+        starting, forked, find_plugin = threading.Event(), threading.Event(), gpu.find_plugin
+        gpu.find_plugin = lambda: (starting.set(), forked.wait(), find_plugin())[-1]
+        threading.Thread(target=tn.cuda.devices).start()
+        starting.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            try:
+                tn.cuda.devices()
+            except tn.TenureError as error:
+                print(error, flush=True)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """)
+    assert "forked" in output

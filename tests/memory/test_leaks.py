@@ -1,158 +1,14 @@
 """Every public operation, and its error path, leaves nothing behind."""
 
-import contextlib
-import io
-import pickle
-import threading
+import ast
+import inspect
 
-import numpy as np
 import pytest
 
 import tenure as tn
+from support import operations
+from support.operations import ANYWHERE, IN_FILES, ON_A_GPU, ON_THE_HOST
 from support.witness import assert_steady
-
-
-def fails(error, function, *args, **kwargs):
-    # Not pytest.raises, whose cycles would hold the arrays.
-    try:
-        function(*args, **kwargs)
-    except error:
-        return
-    raise AssertionError(f"{function} did not raise {error}")
-
-
-def scopes(place):
-    with tn.scope():
-        with tn.scope():
-            kept = tn.ones(300, device=place).keep()
-            tn.ones(300, device=place).detach()
-            revoked = tn.ones(300, device=place)
-        kept.dispose()
-    fails(tn.DisposedError, revoked.to, "cpu")
-
-
-def raise_in_scope(place):
-    with contextlib.suppress(KeyError), tn.scope():
-        raise KeyError(tn.ones(300, device=place))
-
-
-def budgets(place):
-    with tn.budget("1MiB", device=place), tn.budget("8KiB", device=place):
-        held = tn.empty(1000, device=place)
-        fails(tn.OutOfMemory, tn.empty, held.shape, device=place)
-
-
-def numpy_over_budget():
-    with contextlib.suppress(MemoryError), tn.budget(100):
-        np.ones(1000)
-
-
-def plain_numpy():
-    with tn.scope():
-        grown = np.zeros(10)
-        grown.resize(5000, refcheck=False)
-        np.fromiter(iter(range(300)), float)
-        np.sort(grown * 2 + 1)
-
-
-def cycles(place):
-    workspace = tn.Workspace(device=place, cycles=2, overflow="fail")
-    for _ in range(3):
-        with workspace:
-            kept = tn.ones(300, device=place).keep()
-    with workspace:
-        fails(tn.OutOfMemory, tn.empty, 100 * kept.size, device=place)
-
-
-def escape():
-    with contextlib.suppress(tn.EscapeError), tn.scope(strict=True):
-        return tn.ones(300).numpy()
-
-
-def installed():
-    tn.install(budget="1MiB")
-    thread = threading.Thread(target=np.ones, args=[300])
-    thread.start()
-    thread.join()
-    tn.uninstall()
-
-
-def carried():
-    with tn.budget("1MiB"), tn.scope():
-        tn.carry(tn.ones)(300)
-        with tn.unmanaged():
-            tn.ones(300)
-
-
-def within(block, function, *arguments):
-    with block:
-        return function(*arguments)
-
-
-def named_file(folder):
-    within(tn.Workspace(path=folder / "file"), np.ones, 300)
-    fails(FileExistsError, tn.Workspace, path=folder / "file")
-    (folder / "file").unlink()
-
-
-def config():
-    with contextlib.redirect_stdout(io.StringIO()):
-        tn.show_config()
-
-
-ANYWHERE = {
-    "empty": lambda place: tn.empty((10, 30), device=place),
-    "zeros": lambda place: tn.zeros(300, "S3", device=place),
-    "full": lambda place: tn.full((100, 3), [1, 2, 3], device=place),
-    "array": lambda place: tn.array(tn.array([1, 2], device=place), float),
-    "to": lambda place: tn.ones(300).to(place).to("cpu"),
-    "pickle": lambda place: pickle.loads(pickle.dumps(tn.ones(30, device=place))),
-    "stats": tn.stats,
-    "trim": lambda place: (tn.empty(300, device=place).dispose(), tn.trim()),
-    "scopes": scopes,
-    "raise in a scope": raise_in_scope,
-    "budgets": budgets,
-    "workspace": cycles,
-    "closed workspace": lambda place: tn.Workspace("1MiB", device=place).close(),
-    "scoped": lambda place: tn.scoped(lambda: [tn.ones(30, device=place) for _ in "ab"][:1])(),
-    "locate": lambda place: tn.locate(tn.ones(30, device=place)),
-    "more than the place has": lambda place: fails(tn.OutOfMemory, tn.empty, 2**50, device=place),
-    "object dtype": lambda place: fails(ValueError, tn.array, [None], device=place),
-    "bad shape": lambda place: fails(ValueError, tn.zeros, -1, device=place),
-    "bad fill": lambda place: fails(ValueError, tn.full, 3, [1, 2], device=place),
-}
-
-ON_THE_HOST = {
-    "operators": lambda: -(tn.ones(300) * 2 + np.ones(300))[::2],
-    "functions": lambda: np.concatenate(np.split(tn.ones(300), 3)),
-    "export": lambda: memoryview(tn.ones(300).numpy()[5:]),
-    "escape": escape,
-    "dlpack": lambda: (tn.from_dlpack(tn.ones(300)), tn.ones(300).__dlpack__()),
-    "install": installed,
-    "carry": carried,
-    "bad workspace": lambda: fails(MemoryError, tn.Workspace, 2**60),
-    "plain numpy": plain_numpy,
-    "numpy over budget": numpy_over_budget,
-    "mismatched operands": lambda: fails(ValueError, np.add, tn.ones(3), tn.ones(4)),
-    "matmul": lambda: tn.linalg.matmul(tn.ones((2, 8, 8)), np.ones((8, 16), "f")[:, ::2]),
-    "matmul mismatch": lambda: fails(ValueError, tn.linalg.matmul, tn.ones(3), tn.ones(4)),
-    "solve": lambda: tn.linalg.solve(tn.array(np.eye(8)), tn.ones(8)),
-    "solve singular": lambda: fails(ValueError, tn.linalg.solve, tn.ones((8, 8)), tn.ones(8)),
-    "show_config": config,
-}
-
-IN_FILES = {
-    "workspace": lambda folder: tn.locate(within(tn.Workspace(dir=folder), np.ones, 300)),
-    "named file": named_file,
-    "spill": lambda folder: within(tn.budget(100, spill=folder), plain_numpy),
-    "missing folder": lambda folder: fails(OSError, tn.budget, 1, spill=folder / "missing"),
-    "full disk": lambda folder: fails(OSError, tn.Workspace, 2**46, dir=folder),
-}
-
-
-@pytest.mark.parametrize("name", IN_FILES)
-def test_file_operation_does_not_leak(name, tmp_path):
-    assert_steady(lambda: IN_FILES[name](tmp_path))
 
 
 @pytest.mark.parametrize("name", ANYWHERE)
@@ -165,47 +21,25 @@ def test_host_operation_does_not_leak(name):
     assert_steady(ON_THE_HOST[name])
 
 
-class Producer:
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
-
-
-def across_streams(gpu):
-    with tn.cuda.Stream(gpu) as stream:
-        array = tn.array(np.ones(300), device=gpu)
-    array.to("pinned").to(gpu)
-    stream.synchronize()
-
-
-def algebra(gpu):
-    a = tn.array(np.eye(8), device=gpu)
-    tn.linalg.solve(tn.linalg.cholesky(a), tn.linalg.matmul(a, a))
-    fails(ValueError, tn.linalg.cholesky, tn.zeros((8, 8), device=gpu))
-
-
-def collectives(gpu):
-    tn.cuda.broadcast(tn.cuda.all_reduce(tn.ones(9, device=each) for each in tn.cuda.devices()))
-
-
-def in_cupy(gpu):
-    import cupy
-
-    with tn.scope(), cupy.cuda.Stream(non_blocking=True):
-        (tn.ones(300, device=gpu)[1:] * 2).cupy()
-        cupy.empty(300), cupy.cuda.alloc_pinned_memory(300)
-
-
-ON_A_GPU = {
-    "queries": lambda gpu: (tn.cuda.devices(), tn.cuda.synchronize()),
-    "streams": across_streams,
-    "spill": lambda gpu: within(tn.budget(0, device=gpu, spill="pinned"), across_streams, gpu),
-    "dlpack": lambda gpu: tn.from_dlpack(Producer(tn.ones(300, device=gpu))),
-    "algebra": algebra,
-    "collectives": collectives,
-    "cupy": in_cupy,
-}
+@pytest.mark.parametrize("name", IN_FILES)
+def test_file_operation_does_not_leak(name, tmp_path):
+    assert_steady(lambda: IN_FILES[name](tmp_path), folder=tmp_path)
 
 
 @pytest.mark.parametrize("name", ON_A_GPU)
 def test_gpu_operation_does_not_leak(name, gpu, cupy):
     assert_steady(lambda: ON_A_GPU[name](gpu), gpu)
+
+
+def test_every_public_function_has_a_scenario():
+    nodes = ast.walk(ast.parse(inspect.getsource(operations)))
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    owners = tn, tn.linalg, tn.cuda, tn.Array, tn.Workspace, tn.cuda.Stream
+    public = {
+        name
+        for owner in owners
+        for name in getattr(owner, "__all__", dir(owner))
+        if not name.startswith("_") and inspect.isroutine(getattr(owner, name))
+    }
+    assert len(public) > 30
+    assert public - used == set()

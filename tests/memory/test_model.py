@@ -1,23 +1,18 @@
 """Random programs of blocks, arrays, views and exports, checked after every step against a model
 that knows nothing of heaps. Its memory is live while a valid handle or an export refers to it."""
 
-import gc
+import contextvars
+import functools
 import itertools
 import tempfile
 from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, settings, stateful
+from hypothesis import seed as seeded
 from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import RuleBasedStateMachine, precondition, run_state_machine_as_test
 
 import tenure as tn
 from support.library import broken_invariant, ledger
@@ -68,13 +63,36 @@ def visible(frames):
     return list(itertools.takewhile(lambda frame: frame.kind != "unmanaged", frames))
 
 
+def in_own_context(method):
+    """Between steps Hypothesis can import modules, whose arrays must not land in an open block."""
+
+    @functools.wraps(method)
+    def run(self, *args, **kwargs):
+        if running.get():
+            return method(self, *args, **kwargs)
+        return self.context.run(method, self, *args, **kwargs)
+
+    return run
+
+
+def step(decorator):
+    return lambda **strategies: lambda method: decorator(**strategies)(in_own_context(method))
+
+
+running = contextvars.ContextVar("running", default=False)
+initialize, invariant, rule = map(step, (stateful.initialize, stateful.invariant, stateful.rule))
+
+
 class Program(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
+        self.context = contextvars.Context()
+        self.context.run(running.set, True)
         self.folder = tempfile.TemporaryDirectory()
         self.start = {place: ledger(place) for place in ("cpu", "file")}
         self.stack, self.rings, self.references = [], [], []  # the innermost Frame is first
 
+    @in_own_context
     def teardown(self):
         while self.stack:
             self.leave(False)
@@ -313,7 +331,7 @@ class Program(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("number", range(3))
-def test_any_program_agrees_with_the_model(number):
+def test_any_program_agrees_with_the_model(number, seed):
     chosen = settings(
         max_examples=40,
         stateful_step_count=60,
@@ -321,9 +339,4 @@ def test_any_program_agrees_with_the_model(number):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    gc.collect()
-    gc.freeze()  # each refusal collects garbage first
-    try:
-        run_state_machine_as_test(seed(number)(Program), settings=chosen)
-    finally:
-        gc.unfreeze()
+    run_state_machine_as_test(seeded(3 * seed + number)(Program), settings=chosen)

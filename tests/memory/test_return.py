@@ -1,5 +1,7 @@
 """Memory that is freed goes back to the system."""
 
+import ctypes
+import random
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,8 @@ import psutil
 import pytest
 
 import tenure as tn
-from support.library import MiB, address, resident, run_python
+from support.gpu import call, ordinal_of
+from support.library import MiB, address, disk_use, resident, run_python
 
 
 @pytest.mark.unguarded
@@ -34,6 +37,49 @@ def test_trim_returns_the_pages_of_one_small_size_among_another():
     tn.trim()
     assert resident() - start < 40 * MiB  # of 80
     assert all((array == 7).all() for array in small)
+
+
+def taken_from_outside(place):
+    """By the system's count, or the driver's."""
+    tn.cuda.synchronize()
+    if not place.startswith("cuda"):
+        return resident()
+    free, total = ctypes.c_size_t(), ctypes.c_size_t()
+    call(ordinal_of(place), "cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(total))
+    return total.value - free.value
+
+
+@pytest.mark.unguarded
+def test_fragmented_place_is_reused_and_then_returned(place, seed):
+    rng = random.Random(seed)
+    tn.ones(1, device=place)
+    tn.trim()
+    start = taken_from_outside(place)
+    sizes = [int(2 ** rng.uniform(14, 20)) for _ in range(300)]
+    held = [tn.ones(size, "u1", device=place) for size in sizes]
+    assert taken_from_outside(place) - start > 0.9 * sum(sizes)
+    for _ in range(10):
+        chosen = rng.sample(range(len(held)), len(held) // 2)
+        for at in chosen:
+            held[at].dispose()
+        tn.cuda.synchronize()
+        for at, like in zip(chosen, sorted(chosen), strict=True):
+            held[at] = tn.ones(sizes[like], "u1", device=place)
+    assert taken_from_outside(place) - start < 2 * sum(sizes)
+    held.clear()
+    tn.trim()
+    assert taken_from_outside(place) - start < 8 * MiB
+
+
+def test_fragmented_file_gives_its_disk_space_back(in_a_file, tmp_path):
+    with in_a_file(tmp_path):
+        arrays = [np.ones(160 * 1024, "u1") for _ in range(200)]
+    assert disk_use(tmp_path) > 30 * MiB
+    survivors = arrays[::20]
+    del arrays
+    tn.trim()
+    assert disk_use(tmp_path) < 4 * MiB
+    assert all(array.all() for array in survivors)
 
 
 def test_idle_cache_is_bounded_without_trim():

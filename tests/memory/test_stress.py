@@ -1,5 +1,6 @@
 """Seeded churn, with every array's contents checked before it is freed."""
 
+import ctypes
 import gc
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -45,14 +46,11 @@ def churn(seed, place, steps, shared):
     shared.extend(held)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_threads_churn_without_corruption(seed, place):
-    gc.collect()
+@pytest.mark.parametrize("run", range(3))
+def test_threads_churn_without_corruption(run, seed, place):
     before, shared = ledger(place), []
     with ThreadPoolExecutor(THREADS) as pool:
-        runs = [pool.submit(churn, f"{seed}/{n}", place, 1500, shared) for n in range(THREADS)]
-        for run in runs:
-            run.result()
+        list(pool.map(lambda n: churn(f"{seed}/{run}/{n}", place, 1500, shared), range(THREADS)))
     assert all((values(array) == mark).all() for array, mark in shared)
     assert tn.stats(place).live - before[0] == sum(array.nbytes for array, _ in shared)
     shared.clear()
@@ -60,7 +58,47 @@ def test_threads_churn_without_corruption(seed, place):
     assert broken_invariant(place) is None
 
 
-def test_churn_survives_a_collection_at_every_step(place):
+class Handler(ctypes.Structure):
+    """NumPy's PyDataMem_Handler. ctypes lets go of the GIL to call its functions."""
+
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        ("context", pointer),
+        ("malloc", ctypes.CFUNCTYPE(pointer, pointer, size)),
+        ("calloc", ctypes.CFUNCTYPE(pointer, pointer, size, size)),
+        ("realloc", ctypes.CFUNCTYPE(pointer, pointer, pointer, size)),
+        ("free", ctypes.CFUNCTYPE(None, pointer, pointer, size)),
+    )
+
+
+def test_threads_without_the_gil_churn_without_corruption(seed):
+    """The GIL would hide a missing lock from most calls, and from ThreadSanitizer."""
+    capsule = tn._core.host.numpy_handler()
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = open_capsule(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"mem_handler")
+    hook = Handler.from_address(address)
+
+    def work(mark):
+        rng = random.Random(f"{seed}/{mark}")
+        for _ in range(500):
+            first, second = random_size(rng), random_size(rng)
+            other, data = hook.malloc(hook.context, first), hook.calloc(hook.context, first, 1)
+            assert ctypes.string_at(data, first) == bytes(first)
+            ctypes.memset(data, mark, first)
+            data, kept = hook.realloc(hook.context, data, second), min(first, second)
+            hook.free(hook.context, other, first)
+            assert ctypes.string_at(data, kept) == bytes([mark]) * kept
+            hook.free(hook.context, data, second)
+
+    before = ledger()
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(work, range(1, THREADS + 1)))
+    assert (ledger(), broken_invariant("cpu")) == (before, None)
+
+
+def test_churn_survives_a_collection_at_every_step(seed, place):
     """cupy/cupy 2074. Finalizers free and allocate in the middle of other allocations."""
 
     class Garbage:
@@ -70,10 +108,10 @@ def test_churn_survives_a_collection_at_every_step(place):
         def __del__(self):
             sums.add(float(values(self.array).sum() + np.ones(100).sum()))
 
-    def work(seed):
+    def work(thread):
         for turn in range(10):
             Garbage()
-            churn(f"{seed}/{turn}", place, 25, [])
+            churn(f"{seed}/{thread}/{turn}", place, 25, [])
 
     thresholds, sums = gc.get_threshold(), set()
     gc.set_threshold(1)
@@ -114,8 +152,7 @@ def test_finalizers_that_use_blocks_can_interrupt_a_block():
 
 
 @pytest.mark.parametrize("backing", ["memory", "file", "spill"])
-def test_threads_churn_in_one_block_that_ends_under_them(backing, tmp_path):
-    gc.collect()
+def test_threads_churn_in_one_block_that_ends_under_them(backing, seed, tmp_path):
     before, shared = (ledger(), ledger("file")), []
     block = {
         "memory": tn.Workspace,
@@ -124,7 +161,8 @@ def test_threads_churn_in_one_block_that_ends_under_them(backing, tmp_path):
     }[backing]()
     with ThreadPoolExecutor(THREADS) as pool:
         with block:
-            runs = [pool.submit(tn.carry(churn), n, "cpu", 300 * n, shared) for n in range(1, 5)]
+            work = tn.carry(lambda n: churn(f"{seed}/{n}", "cpu", 300 * n, shared))
+            runs = [pool.submit(work, n) for n in range(1, 5)]
             runs[0].result()
         if backing != "spill":
             block.close()
@@ -135,11 +173,9 @@ def test_threads_churn_in_one_block_that_ends_under_them(backing, tmp_path):
     assert ((ledger(), ledger("file")), broken_invariant("cpu")) == (before, None)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_budget_refuses_exactly_what_does_not_fit(seed, place):
-    rng, held, limit, peak = random.Random(seed), [], 400_000, 0
-    gc.collect()
-    gc.freeze()  # each refusal collects garbage first
+@pytest.mark.parametrize("run", range(3))
+def test_budget_refuses_exactly_what_does_not_fit(run, seed, place):
+    rng, held, limit, peak = random.Random(f"{seed}/{run}"), [], 400_000, 0
     with tn.budget(limit, device=place) as budget:
         for _ in range(1000):
             if held and rng.random() < 0.4:
@@ -154,16 +190,14 @@ def test_budget_refuses_exactly_what_does_not_fit(seed, place):
             else:
                 assert wanted <= limit
                 peak = max(peak, wanted)
-    gc.unfreeze()
     assert budget.peak == peak
 
 
 @pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
-@pytest.mark.parametrize("seed", range(3))
-def test_resized_arrays_keep_their_contents(seed, block):
-    rng = random.Random(seed)
+@pytest.mark.parametrize("run", range(3))
+def test_resized_arrays_keep_their_contents(run, seed, block):
+    rng = random.Random(f"{seed}/{run}")
     pattern = np.random.default_rng(seed).integers(1, 256, 8 * MiB, np.uint8)
-    gc.collect()
     before = tn.stats().live
     with block():
         arrays = [pattern[:1].copy() for _ in range(8)]

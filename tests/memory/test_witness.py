@@ -1,78 +1,58 @@
-"""The witnesses must see planted leaks, or their silence elsewhere means nothing."""
+"""The witnesses must see planted leaks in this very cell, or their silence means nothing."""
 
 import ctypes
-import functools
-import mmap
-import os
-import sys
 
 import pytest
 
 import tenure as tn
-from support.library import MiB
-from support.witness import assert_steady, outside_counters
+from benchmarks.planted import LEAKS, NOT_LEAKS
+from support.gpu import call, ordinal_of
+from support.witness import assert_steady
+from tenure.testing import LeakError, assert_no_leaks
 
 
-def test_sees_an_array_that_is_kept(place):
-    kept = []
+@pytest.mark.parametrize("name", LEAKS)
+def test_planted_leak_is_found(name):
+    with pytest.raises(LeakError):
+        assert_no_leaks(LEAKS[name](), warmup=0)
+
+
+@pytest.mark.parametrize("name", NOT_LEAKS)
+def test_pool_or_cache_is_no_leak(name):
+    assert_no_leaks(NOT_LEAKS[name]())
+
+
+def test_one_array_that_stays_is_found(place):
+    kept = {}
     with pytest.raises(AssertionError, match="the ledger"):
-        assert_steady(lambda: kept.append(tn.empty(1, device=place)), place)
+        assert_steady(lambda: kept.update(last=tn.empty(1, device=place)), place)
 
 
-def test_sees_an_array_that_only_the_collector_would_free(place):
+def test_array_that_only_the_collector_would_free_is_found(place):
     def make_cycle():
         cycle = [tn.empty(1, device=place)]
         cycle.append(cycle)
 
-    with pytest.raises(AssertionError, match="the ledger"):
-        assert_steady(make_cycle, place)
+    with pytest.raises(LeakError, match="8 bytes per call of Tenure's arrays in cycles"):
+        assert_no_leaks(make_cycle)
 
 
-def test_sees_a_small_malloc():
-    malloc = ctypes.CDLL(None).malloc
-    with pytest.raises(AssertionError, match="malloc bytes"):
-        assert_steady(lambda: malloc(8))
-
-
-def test_sees_a_leaked_reference():
-    with pytest.raises(AssertionError, match="Python objects"):
-        assert_steady(lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(object())))
-
-
-def test_sees_an_untouched_mapping():
-    map_pages = ctypes.CDLL(None).mmap
-    private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-    with pytest.raises(AssertionError, match="mapped bytes"):
-        assert_steady(lambda: map_pages(None, ctypes.c_size_t(4096), 0, private, -1, None))
-
-
-def test_sees_a_descriptor():
-    opened = ctypes.c_int * 1000
-    descriptors, slots = opened(), iter(range(1000))
+def test_memory_that_only_the_driver_knows_of_is_found(gpu):
+    tn.ones(1, device=gpu)
+    leaked = []
 
     def leak():
-        descriptors[next(slots)] = os.open(os.devnull, os.O_RDONLY)
+        leaked.append(ctypes.c_void_p())
+        call(ordinal_of(gpu), "cuMemAlloc_v2", ctypes.byref(leaked[-1]), ctypes.c_size_t(2**16))
 
     try:
-        with pytest.raises(AssertionError, match="descriptors"):
-            assert_steady(leak)
+        with pytest.raises(LeakError, match=f"the driver counts on {gpu}"):
+            assert_no_leaks(leak, warmup=0)
     finally:
-        for descriptor in filter(None, descriptors):
-            os.close(descriptor)
+        for address in leaked:
+            call(ordinal_of(gpu), "cuMemFree_v2", address)
 
 
-def test_a_bounded_cache_is_no_leak():
-    cached = functools.lru_cache(maxsize=150)(lambda key: bytearray(1000))
-    assert_steady(lambda: cached(object()))
-
-
-def test_reading_leaves_out_the_interpreters_attribute_cache():
-    name = f"missing_{os.getpid()}"
-    references = sys.getrefcount(name)
-    hasattr(tn.ones(1), name)
-    outside_counters("cpu")
-    assert sys.getrefcount(name) == references
-
-
-def test_the_pool_is_no_leak(place):
-    assert_steady(lambda: tn.empty(MiB, device=place), place)
+def test_file_that_stays_is_found(tmp_path):
+    with pytest.raises(AssertionError, match="left behind"):
+        assert_steady((tmp_path / "file").touch, folder=tmp_path)

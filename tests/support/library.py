@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import psutil
 
@@ -70,3 +71,13 @@ def run_python(code, **variables):
     done = python(code, **variables)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout
+
+
+def open_files(folder):
+    """Those of this process in a folder, whether they have a name or not."""
+    links = Path("/proc/self/fd").iterdir()
+    return [link for link in links if link.exists() and folder in link.readlink().parents]
+
+
+def disk_use(folder):
+    return sum(link.stat().st_blocks * 512 for link in open_files(folder))

@@ -1,0 +1,154 @@
+"""Whichever allocation, copy or file write fails: the error is clear, nothing leaks, nothing that
+was there is changed, and a result that does come is right."""
+
+import contextlib
+import pickle
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import MiB, values
+from support.witness import assert_survives_failures
+
+MATRIX = np.eye(3) * 4
+PATTERN = bytes(range(256)) * 40
+
+
+def holds(array, expected):
+    """Allocates nothing on the host, so that a failure cannot hide a wrong result."""
+    found = array if isinstance(array, np.ndarray) else values(array)
+    assert found.tobytes() == expected, "the result is wrong"
+
+
+def creation(place):
+    with tn.scope():
+        holds(tn.zeros(100, "u1", device=place), bytes(100))
+        holds(tn.full(20_000, 7, "u1", device=place), b"\7" * 20_000)
+        tn.empty(3 * MiB, "u1", device=place)
+
+
+def copies(place):
+    array = tn.array(tn.array(MATRIX).to(place), device=place)
+    holds(pickle.loads(pickle.dumps(array)), MATRIX.tobytes())
+
+
+def cycles(place, **options):
+    workspace = tn.Workspace(device=place, cycles=2, **options)
+    for size in 100, 50_000:
+        with workspace:
+            kept = tn.full(size, 7, "u1", device=place).keep()
+    workspace.close()
+    holds(kept, b"\7" * size)
+
+
+def budgets(place):
+    with tn.budget("1MiB", device=place), tn.budget("1KiB", device=place) as inner:
+        tn.empty(1000, "u1", device=place)
+    assert inner.peak == 1000
+
+
+def resizing(block):
+    with block:
+        array = np.frombuffer(PATTERN, "u1").copy()
+        try:
+            for size in 20_000, 2 * MiB, len(PATTERN):
+                array.resize(size, refcheck=False)
+        finally:
+            holds(array[: len(PATTERN)], PATTERN)
+
+
+def algebra(place="cpu"):
+    a = tn.array([MATRIX, MATRIX], device=place)
+    root = tn.linalg.cholesky(a)
+    holds(
+        tn.linalg.solve(a, tn.linalg.matmul(tn.linalg.matmul(root, root), a)), 2 * MATRIX.tobytes()
+    )
+
+
+def decompositions():
+    a = tn.array(MATRIX)
+    holds(tn.linalg.inv(a), (np.eye(3) / 4).tobytes())
+    tn.linalg.qr(a), tn.linalg.eigh(a), tn.linalg.svd(a), tn.linalg.lstsq(a, a)
+
+
+def operators():
+    with tn.scope(strict=True):
+        a = tn.array(MATRIX)
+        holds(np.from_dlpack(np.concatenate([(a + a) / 2, a])), 2 * MATRIX.tobytes())
+
+
+def installed(folder):
+    try:
+        tn.install(budget="1GiB", spill=folder)
+        holds(tn.array(MATRIX), MATRIX.tobytes())
+    finally:
+        tn.uninstall()
+
+
+def named_file(folder):
+    try:
+        cycles("cpu", size="9MiB", path=folder / "file")  # more than is reserved in one step
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            (folder / "file").unlink()
+
+
+def streams(gpu):
+    with tn.cuda.Stream(gpu):
+        array = tn.array(MATRIX, device=gpu)
+    holds(array.to("pinned").to(gpu), MATRIX.tobytes())
+
+
+def spill_to_pinned(gpu):
+    with tn.budget(0, device=gpu, spill="pinned"):
+        streams(gpu)
+
+
+def collectives(gpu):
+    arrays = [tn.array(MATRIX, device=each) for each in tn.cuda.devices()]
+    holds(tn.cuda.broadcast(tn.cuda.all_reduce(arrays))[-1], (MATRIX * len(arrays)).tobytes())
+
+
+def in_cupy(gpu):
+    import cupy
+
+    cupy.empty(300), cupy.cuda.alloc_pinned_memory(300)
+    holds(tn.array(MATRIX, device=gpu) * 1, MATRIX.tobytes())
+
+
+ON_THE_HOST = {
+    "algebra": algebra,
+    "decompositions": decompositions,
+    "operators": operators,
+    "resize": lambda: resizing(tn.scope()),
+    "resize in a workspace": lambda: resizing(tn.Workspace()),
+}
+
+IN_FILES = {
+    "workspace": lambda folder: cycles("cpu", dir=folder),
+    "named file": named_file,
+    "resize in a workspace": lambda folder: resizing(tn.Workspace(dir=folder)),
+    "spill": lambda folder: resizing(tn.budget("16KiB", spill=folder)),
+    "install": installed,
+}
+
+
+@pytest.mark.parametrize("operation", [creation, copies, cycles, budgets])
+def test_every_step_can_fail(operation, place):
+    assert assert_survives_failures(lambda: operation(place), place) > 1
+
+
+@pytest.mark.parametrize("name", ON_THE_HOST)
+def test_every_step_on_the_host_can_fail(name):
+    assert assert_survives_failures(ON_THE_HOST[name]) > 3
+
+
+@pytest.mark.parametrize("name", IN_FILES)
+def test_every_step_in_a_file_can_fail(name, tmp_path):
+    assert assert_survives_failures(lambda: IN_FILES[name](tmp_path), folder=tmp_path) > 3
+
+
+@pytest.mark.parametrize("operation", [streams, spill_to_pinned, algebra, collectives, in_cupy])
+def test_every_step_on_a_gpu_can_fail(operation, gpu, cupy):
+    assert assert_survives_failures(lambda: operation(gpu), gpu) > 3
