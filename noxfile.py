@@ -108,7 +108,7 @@ def variant_for_this_driver() -> str | None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check all Python with ruff and mypy, and all C with clang-format and the compiler."""
-    install_release(session, "clang-format", "mypy", "nox", "numpy", "ruff")
+    install_release(session, "clang-format", "mypy", "nox", "numpy", "pytest", "ruff", "types-psutil")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
@@ -166,7 +166,8 @@ def bench(session: nox.Session) -> None:
     """Measure the speed and memory targets side by side: all, or `-- PART`."""
     variant = variant_for_this_driver()
     cupy = [f"cupy-cuda{variant.removeprefix('cu')}x[ctk]"] if variant else []
-    install_library(session, "psutil", *cupy, plugins=[variant or "cu13"])
+    rivals = ("psleak", "pytest", "pytest-memray")
+    install_library(session, "psutil", *rivals, *cupy, plugins=[variant or "cu13"])
     session.chdir("tests")
     session.run("python", "-m", "benchmarks", *session.posargs)
 

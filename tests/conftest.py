@@ -15,6 +15,10 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_configure():
+    os.environ.setdefault("TENURE_SIM_SEED", os.environ.get("MATRIX_SEED", "0"))
+
+
 def places(config):
     return config.getoption("--place") or ["cpu"]
 

@@ -12,6 +12,8 @@ from typing import NoReturn
 from tenure_release import commands
 from tenure_release.console import printable
 from tenure_release.errors import BadInput, ReleaseError
+from tenure_release.matrix.plan import SEEDS
+from tenure_release.settings.matrix import PROFILES
 
 _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
@@ -85,9 +87,25 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(commands.matrix, out=True)
     add("variants", nargs="*", metavar="VARIANT", help="default: all")
+    add("--profile", choices=PROFILES, help="default: quick")
+    add("--duration", type=_duration, help="of a soak, such as 90s, 20m or 8h")
+    add(
+        "--cell", action="append", metavar="PATTERN", help="only these, such as 'cpu-*'; repeatable"
+    )
+    add("--shard", type=_shard, metavar="I/N", help="only this machine's share of the cells")
+    add("--seed", type=_number(0, SEEDS - 1), help="default: a new one")
+    add("--jobs", type=_number(1, 1024), metavar="N", help="cells at once (default: one per core)")
+    add("--list", action="store_true", help="name the cells, and run none")
+    add(
+        "--merge",
+        nargs="+",
+        type=_path,
+        metavar="REPORT",
+        help="join these runs' folders into the evidence",
+    )
 
     add = command(commands.rc, out=True)
-    add("--number", type=_rc_number, required=True, help="the N of rcN")
+    add("--number", type=_number(1, 9999), required=True, help="the N of rcN")
     add("--base-url", required=True, help="where the candidate's folder will be hosted")
     add("--key", help="the gpg key to sign with (default: your one key in release/KEYS)")
 
@@ -96,6 +114,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--keys", type=_path, required=True, help="KEYS, from the repository")
     add("--expect", type=_sha256, metavar="SHA256", help="the manifest's hash, from the vote mail")
     add("--quick", action="store_true", help="signatures, hashes and audit only; runs nothing")
+    add(
+        "--profile",
+        choices=("quick", "release"),
+        default="quick",
+        help="the matrix's (default: quick)",
+    )
 
     add = command(commands.tally)
     add("thread", type=_path, metavar="THREAD.mbox")
@@ -141,10 +165,28 @@ def _path(text: str) -> Path:
     return Path(text).absolute()
 
 
-def _rc_number(text: str) -> int:
-    if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 9999")
-    return int(text)
+def _number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"0|[1-9][0-9]{0,18}", text) or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shard such as 1/3, 2/3 or 3/3")
+    return int(match[1]), int(match[2])
+
+
+def _duration(text: str) -> float:
+    units = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 24 * 3600}
+    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]{1,6})?) ?([a-z]*)", text.strip().lower())
+    if not match or (match[2] or "s") not in units:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time such as 90s, 20m or 8h")
+    return float(match[1]) * units[match[2] or "s"]
 
 
 def _sha256(text: str) -> str:

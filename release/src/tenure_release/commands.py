@@ -11,12 +11,17 @@ from tenure_release import audit as auditing
 from tenure_release import pipeline, process, rehearsal
 from tenure_release import publish as publishing
 from tenure_release import verify as verifying
+from tenure_release.artifacts import find_sdist
 from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder
 from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.console import show, size_text, table
+from tenure_release.errors import BadInput
 from tenure_release.files import require_writable, scratch
+from tenure_release.matrix import Request, merge_matrix, run_matrix
+from tenure_release.matrix.plan import choose_cells, new_seed
 from tenure_release.records import read_record
 from tenure_release.sdist import make_sdist
+from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.policy import VoteRules, load_policy
 from tenure_release.settings.project import BUILD_SETTINGS, load_project, select
 from tenure_release.settings.roster import load_roster
@@ -55,12 +60,19 @@ def audit(args: Namespace) -> int:
 
 def matrix(args: Namespace) -> int:
     """Run the leak and stress tests on each built wheel, installed in a fresh environment."""
-    project = load_project(args.project)
-    select(project.variants, args.variants)
-    results = pipeline.run_matrix_on(project, _dist(args), args.variants)
-    rows = [dataclasses.astuple(cell) for result in results for cell in result.cells]
-    show(table(("cell", "device", "status", "detail"), rows))
-    return 0 if all(result.passed for result in results) else 1
+    request = _matrix_request(args)
+    if args.list:
+        project = load_project(args.project)
+        cells = choose_cells(project, load_matrix(project).profiles[request.profile], request)
+        show("\n".join(cell.name for cell in cells))
+        return 0
+    sdist = _sdist_to_test(args)
+    outcome = (
+        merge_matrix(sdist, args.merge, args.profile) if args.merge else run_matrix(sdist, request)
+    )
+    show(outcome.describe())
+    outcome.require_pass()
+    return 0
 
 
 def rc(args: Namespace) -> int:
@@ -85,7 +97,9 @@ def verify(args: Namespace) -> int:
             folder = verifying.download_candidate(args.candidate, args.keys, work)
         else:
             folder = Path(args.candidate).absolute()
-        verified = verifying.verify(folder, args.keys, expect=args.expect, quick=args.quick)
+        verified = verifying.verify(
+            folder, args.keys, expect=args.expect, quick=args.quick, profile=args.profile
+        )
     show(verified.describe())
     return 0
 
@@ -133,6 +147,43 @@ def _dist(args: Namespace) -> Path:
     folder: Path = args.dist or args.project / "dist"
     require_writable(folder, "Choose another folder with --dist.")
     return folder
+
+
+def _matrix_request(args: Namespace) -> Request:
+    options = (args.cell, args.shard, args.seed, args.duration, args.jobs, args.list or None)
+    if args.merge and (args.variants or any(each is not None for each in options)):
+        raise BadInput("--merge joins finished runs, and takes only --profile and --dist")
+    if not (args.merge or args.list) and (args.profile == "soak") != (args.duration is not None):
+        raise BadInput(
+            "--profile soak and --duration go together", tip="Such as: --profile soak --duration 2h"
+        )
+    return Request(
+        args.profile or "quick",
+        tuple(args.variants),
+        tuple(args.cell or ()),
+        args.shard,
+        new_seed() if args.seed is None else args.seed,
+        args.duration or 0,
+        args.jobs,
+    )
+
+
+def _sdist_to_test(args: Namespace) -> Path:
+    """A machine that only tests needs no checkout: the built files are enough."""
+    folder = _dist(args)
+    if (folder / MANIFEST).exists():
+        raise BadInput(
+            f"{folder} is a candidate, which never changes",
+            tip="Test it with: tenure-release verify",
+        )
+    if (
+        not (args.project / BUILD_SETTINGS).exists()
+        and len(found := list(folder.glob("*.tar.gz"))) == 1
+    ):
+        return found[0]
+    project = load_project(args.project)
+    select(project.variants, args.variants)
+    return find_sdist(project, folder)
 
 
 def _show_summary(candidate: Path) -> None:

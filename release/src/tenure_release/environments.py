@@ -3,6 +3,7 @@ caller's pip settings."""
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -19,6 +20,7 @@ from tenure_release.console import progress
 from tenure_release.errors import BadInput
 from tenure_release.files import cache_folder, require_writable
 
+_PYTHON = Path(sys.executable)
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 
 # Before Python 3.12, two threads that make the first call can see half-filled settings.
@@ -30,9 +32,15 @@ class Environment:
     path: Path
 
     @classmethod
-    def create(cls, path: Path) -> "Environment":
+    def create(cls, path: Path, python: Path = _PYTHON) -> "Environment":
         """Empty, without even pip: the one that runs this command installs into it."""
-        venv.create(path, symlinks=True)
+        if python == _PYTHON:
+            venv.create(path, symlinks=True)
+        else:
+            process.run(
+                [python, "-I", "-m", "venv", "--without-pip", path],
+                to=f"make an environment with {python}",
+            )
         return cls(path)
 
     @property
@@ -42,6 +50,11 @@ class Environment:
     @property
     def python(self) -> Path:
         return self.bin / "python"
+
+    @property
+    def python_version(self) -> str:
+        found = re.search(r"^version = (.*)", (self.path / "pyvenv.cfg").read_text(), re.MULTILINE)
+        return found[1] if found else ""
 
     def versions(self) -> dict[str, str]:
         folders = [str(folder) for folder in self.path.glob("lib/python*/site-packages")]
@@ -63,27 +76,34 @@ def cached_environment(name: str, requirements: Iterable[str], pins: Path) -> En
         python = Environment.create(folder).python
         _fetch(name, ["--python", python, "install", "--no-user"], wanted, pins)
 
-    return Environment(_cached(name, requirements, pins, fill))
+    return Environment(_cached(name, requirements, pins, fill, _PYTHON))
 
 
-def cached_downloads(name: str, requirements: Iterable[str], pins: Path) -> Path:
-    """A folder of wheels that meets `requirements`, for pip's --find-links."""
+def cached_downloads(
+    name: str, requirements: Iterable[str], pins: Path, python: Path = _PYTHON
+) -> Path:
+    """A folder of wheels that meets `requirements` on `python`, for pip's --find-links."""
 
     def fill(folder: Path, wanted: list[str]) -> None:
         folder.mkdir()
         if wanted:
-            _fetch(name, ["download", "--dest", folder], wanted, pins)
+            _fetch(name, ["--python", python, "download", "--dest", folder], wanted, pins)
 
-    return _cached(name, requirements, pins, fill)
+    return _cached(name, requirements, pins, fill, python)
 
 
 def _cached(
-    name: str, requirements: Iterable[str], pins: Path, fill: Callable[[Path, list[str]], None]
+    name: str,
+    requirements: Iterable[str],
+    pins: Path,
+    fill: Callable[[Path, list[str]], None],
+    python: Path,
 ) -> Path:
     wanted = sorted(set(requirements))
     parent = cache_folder() / "packages"
     # An environment holds absolute paths, to its Python and to itself.
-    identity = (wanted, pins.read_bytes(), sys.version, sys.base_prefix, parent)
+    identity: tuple[object, ...] = (wanted, pins.read_bytes(), sys.version, sys.base_prefix, parent)
+    identity += () if python == _PYTHON else (python.resolve(),)
     folder = parent / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     require_writable(parent, "Choose another folder for the cache with TENURE_RELEASE_CACHE.")
     parent.mkdir(parents=True, exist_ok=True)
@@ -101,7 +121,7 @@ def _fetch(name: str, action: list[str | Path], wanted: list[str], pins: Path) -
     if not result.ok:
         raise BadInput(
             f"cannot download {name}\n{result.excerpt(r'^ERROR|total=0')}",
-            tip="Check the network and pip's index settings (pip config list), and the versions in "
-            f"{pins.parent.name}/{pins.name}; then run again. pip's whole output is in "
+            tip="Check the network and pip's index settings (pip config list), and the pinned "
+            "versions; then run again. pip's whole output is in "
             f"{result.save(f'fetch {name}')}",
         )

@@ -3,14 +3,14 @@
 The hash is that of the file it is about, so evidence can never be taken for other bytes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
 
 from tenure_release.errors import CheckFailed
 from tenure_release.files import digest
 from tenure_release.records import read_record, write_record
-from tenure_release.settings.matrix import Device
+from tenure_release.settings.matrix import Device, ProfileName
 
 Status = Literal["passed", "failed", "not run"]
 
@@ -70,24 +70,48 @@ class CellResult:
     status: Status
     detail: str  # what passed and on what, or why not
 
+    # Older evidence has none of these.
+    family: str = ""
+    mode: str = "plain"
+    rebuilt: bool = False  # it tested another build of the sdist, not the wheel
+    python: str = ""
+    dependencies: str = ""
+    packages: dict[str, str] = field(default_factory=dict)
+    seed: int | None = None
+    runs: int = 1  # the rest is about the last of them
+    seconds: float = 0
+    peak_mib: int = 0
+    peak_test: str = ""
+    memory: tuple[tuple[float, int], ...] = ()  # seconds, and resident MiB
+    repeat: str = ""  # the command, if it failed
+
 
 @dataclass(frozen=True)
 class MatrixEvidence(Evidence):
     STAGE = "matrix"
     sdist_sha256: str  # the tests came from it
     installed: tuple[str, ...]  # SHA-256 of each of the project's wheels in the environment
-    python: str
-    packages: dict[str, str]
     cells: tuple[CellResult, ...]
+    profile: ProfileName | None = None  # older evidence has none
+    missing: tuple[str, ...] = ()  # the profile's cells for this wheel that no run had
+
+    @property
+    def subject(self) -> tuple[str, ...]:
+        return self.sha256, self.sdist_sha256, *self.installed
+
+    @property
+    def failed(self) -> bool:
+        return any(cell.status == "failed" for cell in self.cells)
 
     @property
     def passed(self) -> bool:
-        """Something ran and passed, and nothing failed."""
-        statuses = {cell.status for cell in self.cells}
-        return "passed" in statuses and "failed" not in statuses
+        """The wheel itself ran and passed, nothing failed, and no cell is unaccounted for."""
+        ran = self.passed_on("real") or self.passed_on("simulated")
+        return ran and not self.failed and not self.missing
 
     def passed_on(self, device: Device) -> bool:
-        return any(cell.status == "passed" and cell.device == device for cell in self.cells)
+        cells = (cell for cell in self.cells if cell.device == device and not cell.rebuilt)
+        return any(cell.status == "passed" for cell in cells)
 
 
 _Kind = TypeVar("_Kind", bound=Evidence)

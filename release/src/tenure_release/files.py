@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tenure_release.errors import BadInput
+from tenure_release.errors import BadInput, CheckFailed
 
 
 def digest(path: Path, algorithm: str = "sha256") -> str:
@@ -53,6 +53,23 @@ def cache_folder() -> Path:
 def scratch() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="tenure-", ignore_cleanup_errors=True) as folder:
         yield Path(folder)
+
+
+@contextmanager
+def kept_on_failure() -> Iterator[Path]:
+    """Scratch space that stays if a check fails with a message that points into it."""
+    parent = cache_folder() / "failed"
+    require_writable(parent, "Choose another folder for the cache with TENURE_RELEASE_CACHE.")
+    parent.mkdir(parents=True, exist_ok=True)
+    folder, keep = Path(tempfile.mkdtemp(prefix="", dir=parent)), False
+    try:
+        yield folder
+    except CheckFailed as error:
+        keep = str(folder) in f"{error}{error.tip}"
+        raise
+    finally:
+        if not keep:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager

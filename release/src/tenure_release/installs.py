@@ -2,17 +2,25 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tenure_release import process
 from tenure_release.artifacts import outside_requirements
 from tenure_release.environments import Environment, cached_downloads
 from tenure_release.errors import CheckFailed
-from tenure_release.settings.matrix import Device, Matrix
+from tenure_release.files import read_text
+from tenure_release.settings.matrix import Matrix
 from tenure_release.settings.project import Project, Target
+from tenure_release.settings.table import MAX_MIB
 from tenure_release.toolchain import toolchain_for
 
 
@@ -27,11 +35,34 @@ class Probe:
 class Installation:
     """A fresh environment for one variant, beside a copy of the tests and nothing else."""
 
-    def __init__(self, project: Project, matrix: Matrix, variant: Target, folder: Path) -> None:
-        self._project, self._matrix, self._variant = project, matrix, variant
-        self.folder = folder
-        self.environment = Environment.create(folder / "environment")
-        (folder / "run").mkdir()
+    def __init__(
+        self,
+        project: Project,
+        matrix: Matrix,
+        variant: Target,
+        folder: Path,
+        *,
+        simulator: Path | None,
+        python: Path = Path(sys.executable),
+        launcher: Sequence[str] = (),
+        variables: Mapping[str, str] | None = None,
+        versions: Sequence[str] = (),
+    ) -> None:
+        """Python runs under `launcher`. `versions` take the place of those packages' pins."""
+        self._project, self._matrix, self._folder = project, matrix, folder
+        self.variant = variant
+        self.environment = Environment.create(folder / "environment", python)
+        self._base_python = python
+        self._python = _under(launcher, self.environment.python)
+        self._pins = folder / "pins.txt"
+        self._pins.write_text(_pins(project.root / matrix.pins, versions), encoding="utf-8")
+
+        self._variables = process.plain_environment("CUDA_VISIBLE_DEVICES") | dict(variables or {})
+        self._variables["TMPDIR"] = str(folder)
+        if simulator:
+            folders = filter(None, [str(simulator), self._variables.get("LD_LIBRARY_PATH")])
+            self._variables["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+
         for name in (*matrix.copy, matrix.probe):
             source, copy = project.root / name, folder / "run" / name
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -43,31 +74,33 @@ class Installation:
     def add(self, name: str, requirements: Sequence[str], wheels: Sequence[Path] = ()) -> None:
         """Install the project's `wheels`, and `requirements` at their pinned versions."""
         needs = [*requirements, *outside_requirements(self._project, wheels)]
-        downloads = cached_downloads(name, needs, self._project.root / self._matrix.pins)
-        self.environment.install(
-            *("--no-index", "--find-links", str(downloads)),
-            *wheels,
-            *requirements,
-            to=f"install {self._variant.name}",
-        )
+        downloads = cached_downloads(name, needs, self._pins, self._base_python)
+        if wheels or requirements:
+            self.environment.install(
+                *("--no-index", "--find-links", str(downloads)),
+                *wheels,
+                *requirements,
+                to=f"install {self.variant.name}",
+            )
 
-    def python(self, device: Device, *arguments: str | Path) -> process.Result:
-        variables = process.plain_environment("CUDA_VISIBLE_DEVICES")
-        variables["TMPDIR"] = str(self.folder)
-        if device == "simulated":
-            folders = filter(None, [str(self._simulator()), variables.get("LD_LIBRARY_PATH")])
-            variables["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
+    def python(
+        self,
+        *arguments: str | Path,
+        variables: Mapping[str, str] | None = None,
+        waiter: process.Waiter | None = None,
+    ) -> process.Result:
         return process.attempt(
-            [self.environment.python, "-I", "-X", "faulthandler", *arguments],
-            cwd=self.folder / "run",
-            env=variables,
+            [self._python, "-P", "-s", "-X", "faulthandler", *arguments],
+            cwd=self._folder / "run",
+            env=self._variables | dict(variables or {}),
             timeout=self._matrix.timeout,
+            waiter=waiter,
         )
 
-    def probe(self, device: Device) -> Probe:
+    def probe(self) -> Probe:
         """The probe, not the request, says which device answered."""
-        place = "gpu" if self._variant.gpu_architectures else "cpu"
-        result = self.python(device, str(self._matrix.probe), place)
+        place = "gpu" if self.variant.gpu_architectures else "cpu"
+        result = self.python(str(self._matrix.probe), place)
         if result.ok:
             with_keys = 'a line of JSON with "device" and "summary"'
             try:
@@ -75,19 +108,40 @@ class Installation:
             except (IndexError, TypeError, ValueError):
                 raise CheckFailed(f"{self._matrix.probe} did not end with {with_keys}") from None
         raise CheckFailed(
-            f"{self._matrix.probe} {result.ending} on {self._variant.name}\n{result.excerpt()}",
-            tip=f"Its whole output is in {result.save(f'probe {self._variant.name}')}",
+            f"{self._matrix.probe} {result.ending} on {self.variant.name}\n{result.excerpt()}",
+            tip=f"Its whole output is in {result.save(f'probe {self._folder.name}')}",
         )
 
-    def _simulator(self) -> Path:
-        """Built with the variant's own toolchain, and so against its own CUDA headers."""
-        folder = self.folder / "simulator"
-        if not folder.exists():
-            process.run(
-                ["python", self._project.root / str(self._matrix.simulator), folder],
-                cwd=self.folder,
-                env=toolchain_for(self._project, self._variant).variables
-                | process.network_settings(),
-                to=f"build the simulated driver for {self._variant.name}",
-            )
-        return folder
+
+def build_simulator(project: Project, matrix: Matrix, variant: Target, folder: Path) -> Path:
+    """With the variant's own toolchain, and so against its own CUDA headers."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    process.run(
+        ["python", project.root / str(matrix.simulator), folder],
+        cwd=folder.parent,
+        env=toolchain_for(project, variant).variables | process.network_settings(),
+        to=f"build the simulated driver for {variant.name}",
+    )
+    return folder
+
+
+def _pins(file: Path, versions: Sequence[str]) -> str:
+    replaced = {canonicalize_name(Requirement(each).name) for each in versions}
+    lines = read_text(file, MAX_MIB).splitlines()
+    kept = (
+        line
+        for line in lines
+        if canonicalize_name(re.split(r"[^\w.-]", line.strip())[0]) not in replaced
+    )
+    return "".join(f"{line}\n" for line in (*kept, *versions))
+
+
+def _under(launcher: Sequence[str], python: Path) -> Path:
+    """A script that Python takes for itself, so that what it starts is under the launcher too."""
+    if not launcher:
+        return python
+    script = python.with_name("python-launched")
+    command = shlex.join([*launcher, str(python)])
+    script.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {command} "$@"\n')
+    script.chmod(0o755)
+    return script

@@ -7,15 +7,16 @@ from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
 from tenure_release.build import build_wheel
 from tenure_release.candidate.assemble import Request, assemble, unused_folder
-from tenure_release.candidate.gate import check_policy
+from tenure_release.candidate.gate import check_policy, has_verdict
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import MatrixEvidence, save_evidence
+from tenure_release.evidence import save_evidence
 from tenure_release.files import copy_whole, scratch
 from tenure_release.git import clone_commit, read_checkout
 from tenure_release.gpg import Keyring, private_keyring
 from tenure_release.indexes import checked_base_url
-from tenure_release.matrix import require_no_failure, run_matrix
+from tenure_release.matrix import Request as MatrixRequest
+from tenure_release.matrix import run_matrix
 from tenure_release.process import in_parallel
 from tenure_release.sdist import make_sdist
 from tenure_release.settings.policy import load_policy
@@ -40,12 +41,8 @@ def build_audited(project: Project, targets: Sequence[Target], out: Path) -> lis
         return [copy_whole(file, out) for file in (*wheels, sdist)]
 
 
-def run_matrix_on(project: Project, built: Path, names: Sequence[str] = ()) -> list[MatrixEvidence]:
-    results = run_matrix(find_sdist(project, built), names)
-    for result in results:
-        save_evidence(built, result)  # a failure too, so that no older pass stands
-    require_no_failure(results)
-    return results
+def pass_matrix(project: Project, built: Path, profile: str) -> None:
+    run_matrix(find_sdist(project, built), MatrixRequest(profile)).require_pass()
 
 
 def make_candidate(
@@ -62,7 +59,10 @@ def make_candidate(
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
         build_audited(project, project.targets, out)
-        run_matrix_on(project, out)
+        if has_verdict(project, load_policy(project.policy), out):
+            progress("matrix", f"these bytes have their evidence in {out}")
+        else:
+            pass_matrix(project, out, "release")
         request = Request(out / "rc", number, base_url, Keyring(), fingerprint, project.roster)
         return assemble(project, out, request)
 

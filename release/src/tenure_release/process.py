@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -13,12 +14,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.files import cache_folder
 
 Command = Sequence[str | Path]
+Waiter = Callable[["subprocess.Popen[bytes]", IO[bytes]], None]
 _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
@@ -95,8 +97,10 @@ def attempt(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     terminal: bool = False,
+    waiter: Waiter | None = None,
 ) -> Result:
-    """Run a program to its end. With `terminal`, it can ask for a passphrase."""
+    """Run a program to its end. With `terminal`, it can ask for a passphrase. `waiter` takes the
+    place of `timeout`: it is given the output and the process, which ends when it returns."""
     program = require(command[0], (env or os.environ).get("PATH"))
     # Files, not pipes: a daemon that the program starts may hold them open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -111,7 +115,9 @@ def attempt(
         )
         _children.add(child)
         try:
-            status = None if _stopping.is_set() else child.wait(timeout)
+            if waiter and not _stopping.is_set():
+                waiter(child, stdout)
+            status = None if _stopping.is_set() else child.wait(0 if waiter else timeout)
         except subprocess.TimeoutExpired:
             status = None
         finally:
@@ -151,9 +157,11 @@ def background(command: Command, log: Path) -> Iterator[subprocess.Popen[bytes]]
         child.wait()
 
 
-def in_parallel(work: Callable[[_Item], _Value], items: Iterable[_Item]) -> list[_Value]:
+def in_parallel(
+    work: Callable[[_Item], _Value], items: Iterable[_Item], jobs: int | None = None
+) -> list[_Value]:
     """Do `work` for each item, one per core. The first error, or Ctrl-C, ends all the rest."""
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(jobs or _cores()) as pool:
         try:
             futures = [pool.submit(work, item) for item in items]
             for future in wait(futures, return_when=FIRST_EXCEPTION).done:
@@ -167,6 +175,10 @@ def in_parallel(work: Callable[[_Item], _Value], items: Iterable[_Item]) -> list
             raise
         finally:
             _stopping.clear()
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:

@@ -58,7 +58,7 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
     """Return the candidate's folder, which appears whole or not at all."""
     candidate = unused_folder(project, request.parent, request.number)
     policy = load_policy(project.policy)
-    evidence = admit(project, policy, built)
+    evidence = admit(project, policy, built, "quick" if request.rehearsal else "release")
     source = load_evidence(find_sdist(project, built), SourceEvidence)
     manifest = Manifest(
         project.name,

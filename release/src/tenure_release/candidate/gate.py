@@ -1,14 +1,15 @@
 """Decides whether built files may become a candidate."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from tenure_release.artifacts import find_sdist, find_wheel
 from tenure_release.console import size_text
-from tenure_release.errors import BadInput, CheckFailed, suggest
+from tenure_release.errors import BadInput, CheckFailed, ReleaseError, suggest
 from tenure_release.evidence import (
     AuditEvidence,
     BuildEvidence,
-    CellResult,
     Evidence,
     MatrixEvidence,
     SourceEvidence,
@@ -21,16 +22,31 @@ from tenure_release.settings.project import Project, Target
 
 
 def check_policy(project: Project, policy: Policy) -> None:
-    cells = [cell.name for cell in load_matrix(project).cells]
+    cells = [cell.name for cell in load_matrix(project).profiles["release"].cells]
     for name in policy.required_cells:
         if name not in cells:
             raise BadInput(
-                f"release/policy.toml requires the cell {name!r}, which ci/matrix.toml lacks",
+                f"release/policy.toml requires the cell {name!r}, which ci/matrix.toml lacks "
+                "in its release profile",
                 tip=suggest(name, cells),
             )
 
 
-def admit(project: Project, policy: Policy, built: Path) -> list[Evidence]:
+def has_verdict(project: Project, policy: Policy, built: Path) -> bool:
+    """Whether the matrix has admitted these bytes, as merged shards can, or has failed them."""
+    wheels = {target: find_wheel(project, target, built) for target in project.targets}
+    sdist, found = find_sdist(project, built), {}
+    for variant in project.variants:
+        with contextlib.suppress(ReleaseError):
+            found[variant] = _matrix_evidence(project, variant, wheels, sdist)
+    if any(each.failed for each in found.values()):
+        return True
+    return len(found) == len(project.variants) and not any(
+        _shortfalls(project, policy, found, "release")
+    )
+
+
+def admit(project: Project, policy: Policy, built: Path, profile: str) -> list[Evidence]:
     """Return the evidence for every file in `built`, or raise with all that falls short."""
     sdist = find_sdist(project, built)
     wheels = {target: find_wheel(project, target, built) for target in project.targets}
@@ -40,28 +56,42 @@ def admit(project: Project, policy: Policy, built: Path) -> list[Evidence]:
         for file in (sdist, *wheels.values())
         if (size := file.stat().st_size) > policy.max_file_bytes
     ]
-    cells: dict[str, CellResult] = {}
-    for target, wheel in wheels.items():
+    for wheel in wheels.values():
         audit = load_evidence(wheel, AuditEvidence)
         evidence += [load_evidence(wheel, BuildEvidence), audit]
         problems += audit.errors
-        if target.native:
-            matrix = _matrix_evidence(project, target, wheels, sdist)
-            evidence.append(matrix)
-            cells |= {cell.name: cell for cell in matrix.cells}
-            if not matrix.passed:
-                problems.append(f"{target.name} did not pass the matrix")
+    tested = {each: _matrix_evidence(project, each, wheels, sdist) for each in project.variants}
+    shortfalls = list(_shortfalls(project, policy, tested, profile))
+    if problems or shortfalls:
+        raise CheckFailed(
+            "\n".join(["these files cannot become a candidate", *problems, *shortfalls]),
+            tip=f"Once that is mended, run: tenure-release matrix --profile {profile}"
+            if shortfalls
+            else "",
+        )
+    return [*evidence, *tested.values()]
 
-    problems += [f"{name} was not run" for name in policy.required_cells if name not in cells]
-    problems += [
-        f"{cell.name}: {cell.status}: {cell.detail}"
-        for cell in cells.values()
-        if cell.status == "failed"
-        or (cell.status != "passed" and cell.name in policy.required_cells)
-    ]
-    if problems:
-        raise CheckFailed("\n".join(["these files cannot become a candidate", *problems]))
-    return evidence
+
+def _shortfalls(
+    project: Project, policy: Policy, tested: dict[Target, MatrixEvidence], profile: str
+) -> Iterator[str]:
+    """The settings say which cells there must be, not the evidence."""
+    planned = load_matrix(project).profiles[profile].cells
+    for variant, matrix in tested.items():
+        if not matrix.passed:
+            yield f"{variant.name} did not pass the matrix"
+        if matrix.profile != profile and not matrix.failed:
+            yield f"{variant.name} was not tested with the {profile} profile"
+            continue
+        results = {cell.name: cell for cell in matrix.cells}
+        for name in (cell.name for cell in planned if cell.variant == variant.name):
+            if name not in results and not matrix.failed:
+                yield f"{name} was not run"
+        for cell in matrix.cells:
+            if cell.status == "failed" or (
+                cell.status != "passed" and cell.name in policy.required_cells
+            ):
+                yield f"{cell.name}: {cell.status}: {cell.detail}"
 
 
 def _matrix_evidence(

@@ -25,13 +25,15 @@ def summary_rows(candidate: Path, manifest: Manifest) -> list[tuple[str, ...]]:
 
 def untested(candidate: Path, manifest: Manifest) -> list[str]:
     """Each cell that did not run, with the reason."""
-    return [
-        f"{cell.name}: {cell.detail}"
+    tested = [
+        load_evidence(candidate / each.file, MatrixEvidence)
         for each in manifest.distributions
         if each.tested
-        for cell in load_evidence(candidate / each.file, MatrixEvidence).cells
-        if cell.status == "not run"
     ]
+    cells = [cell for each in tested for cell in each.cells if cell.status == "not run"]
+    only_quick = any(each.profile == "quick" for each in tested)
+    profile = ["the matrix's release profile: only the quick one ran"] if only_quick else []
+    return [*profile, *(f"{cell.name}: {cell.detail}" for cell in cells)]
 
 
 def _audit(candidate: Path, each: Distribution) -> str:

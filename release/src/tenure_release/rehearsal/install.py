@@ -11,8 +11,8 @@ from tenure_release.console import progress
 from tenure_release.environments import cached_downloads
 from tenure_release.errors import CheckFailed
 from tenure_release.files import scratch
-from tenure_release.installs import Installation
-from tenure_release.settings.matrix import Device, load_matrix
+from tenure_release.installs import Installation, build_simulator
+from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.project import Project
 
 
@@ -24,7 +24,13 @@ def install_and_run(
     needs = outside_requirements(project, [candidate / each.file for each in expected])
     downloads = cached_downloads("the wheels' dependencies", needs, project.root / matrix.pins)
     with scratch() as work:
-        installation = Installation(project, matrix, project.target(variant.variant), work)
+        target = project.target(variant.variant)
+        simulator = (
+            build_simulator(project, matrix, target, work / "simulator") if variant.gpu else None
+        )
+        installation = Installation(
+            project, matrix, target, work / target.name, simulator=simulator
+        )
         installation.environment.install(
             *("--index-url", f"{index}simple/", "--find-links", downloads),
             *("--report", work / "report.json", f"{variant.name}=={manifest.version}"),
@@ -40,8 +46,8 @@ def install_and_run(
             if sha256 != manifest.files[each.file] or not download["url"].startswith(index):
                 raise CheckFailed(f"pip did not install the candidate's {each.file} from {index}")
 
-        device: Device = "simulated" if variant.gpu else "real"
-        probe = installation.probe(device)
+        probe = installation.probe()
+    device = "simulated" if variant.gpu else "real"
     if probe.device != device:
         raise CheckFailed(f"{variant.variant} did not run on a {device} device: {probe.summary}")
     caveat = " (simulated driver, no real GPU)" if variant.gpu else ""

@@ -9,9 +9,9 @@ from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy
 from tenure_release.candidate.manifest import candidate_name, record_folder
 from tenure_release.console import progress
-from tenure_release.files import scratch, write_whole
+from tenure_release.files import kept_on_failure, scratch, write_whole
 from tenure_release.gpg import private_keyring
-from tenure_release.pipeline import build_audited, run_matrix_on
+from tenure_release.pipeline import build_audited, pass_matrix
 from tenure_release.publish import publish
 from tenure_release.rehearsal import vote
 from tenure_release.rehearsal.index import loopback_index, require_pypiserver
@@ -36,10 +36,10 @@ def rehearse(project: Project, out: Path) -> Path:
 
     # The key and the server come first: what is missing for them shows before the long builds.
     with scratch() as work, loopback_index(work / "index") as index:
-        with private_keyring() as keyring:
+        with private_keyring() as keyring, kept_on_failure() as built:
             fingerprint = keyring.generate(_IDENTITY)
-            build_audited(project, project.targets, work / "built")
-            run_matrix_on(project, work / "built")
+            build_audited(project, project.targets, built)
+            pass_matrix(project, built, "quick")
 
             if parent.exists():
                 shutil.rmtree(parent)
@@ -48,7 +48,7 @@ def rehearse(project: Project, out: Path) -> Path:
             vote.write_roster(roster, policy.vote)
             base_url = (parent / candidate_name(project.version, 1)).as_uri() + "/"
             request = Request(parent, 1, base_url, keyring, fingerprint, roster, index)
-            candidate = assemble(project, work / "built", request)
+            candidate = assemble(project, built, request)
         verified = verify(candidate, keys, expect=None, quick=True)
         manifest = verified.manifest
 

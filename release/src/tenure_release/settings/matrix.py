@@ -1,24 +1,65 @@
-"""ci/matrix.toml: which tests run on which installed wheel."""
+"""ci/matrix.toml: which tests run on which installed wheel, and how."""
 
-from dataclasses import dataclass
-from pathlib import PurePosixPath
-from typing import Literal
+import fnmatch
+import itertools
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Literal, get_args
 
+from tenure_release.errors import suggest
 from tenure_release.settings.project import Project
 from tenure_release.settings.table import Table
 
 Device = Literal["real", "simulated"]
+ProfileName = Literal["quick", "release", "soak"]
 
-_KEYS = {"requires", "pins", "copy", "probe", "simulator", "timeout-seconds", "cell"}
+PROFILES: tuple[ProfileName, ...] = get_args(ProfileName)
+PLAIN = "plain"
+MOST_CELLS = 1000
+
+_KEYS = {
+    "requires",
+    "pins",
+    "copy",
+    "probe",
+    "simulator",
+    "command",
+    "timeout-seconds",
+    "memory-mib",
+}
+_TABLES = {"dependencies", "mode", "profile", "cell"}
+_CELL_KEYS = {"name", "variant", "device", "pytest", "requires", "python", "dependencies", "mode"}
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    environment: Mapping[str, str] = field(default_factory=dict)
+    rebuild: Mapping[str, str] = field(default_factory=dict)  # a build's variables; or the wheel
+    prepare: PurePosixPath | None = None
+    pytest: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Cell:
     name: str
+    family: str  # the name of its [[cell]]
     variant: str
     device: Device
+    mode: Mode
+    python: str | None  # None for the one that runs the matrix
+    dependencies: str | None  # None for the pinned ones
     pytest: tuple[str, ...]
     requires: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: ProfileName
+    cells: tuple[Cell, ...]
+    pytest: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -28,34 +69,106 @@ class Matrix:
     copy: tuple[PurePosixPath, ...]
     probe: PurePosixPath
     simulator: PurePosixPath | None
+    command: str
     timeout: int
-    cells: tuple[Cell, ...]
+    memory_mib: int
+    dependencies: Mapping[str, tuple[str, ...]]
+    profiles: Mapping[str, Profile]
 
 
 def load_matrix(project: Project) -> Matrix:
     root = project.root
-    settings = Table.load(root / "ci/matrix.toml", _KEYS)
+    settings = Table.load(root / "ci/matrix.toml", _KEYS | _TABLES)
+    sets = settings.open_table("dependencies")
+    dependencies = {name: sets.requirements(name) for name in sets.names()}
+    modes = {PLAIN: Mode(PLAIN)} | dict(_modes(settings.open_table("mode"), root))
+
     cells: dict[str, Cell] = {}
-    for entry in settings.tables("cell", {"name", "variant", "device", "pytest", "requires"}):
-        variant = project.target(entry.choice("variant", [each.name for each in project.variants]))
-        simulated = entry.choice("device", ("real", "simulated")) == "simulated"
-        if simulated and not (variant.gpu_architectures and "simulator" in settings):
-            raise entry.error("a simulated cell needs a GPU variant and the `simulator` setting")
-        name = entry.name("name")
-        if name in cells:
-            raise entry.error(f"the name {name!r} is used twice")
-        device: Device = "simulated" if simulated else "real"
-        requires = entry.requirements("requires") if "requires" in entry else ()
-        cells[name] = Cell(name, variant.name, device, entry.texts("pytest"), requires)
-    for variant in project.variants:
-        if not any(cell.variant == variant.name for cell in cells.values()):
-            raise settings.error(f"no cell tests {variant.name}", tip="Add a [[cell]] for it.")
+    for entry in settings.tables("cell", _CELL_KEYS):
+        for cell in _expand(entry, project, modes, dependencies, "simulator" in settings):
+            if cell.name in cells:
+                raise entry.error(f"the name {cell.name!r} is used twice")
+            if len(cells) == MOST_CELLS:
+                raise entry.error(f"there are more than {MOST_CELLS} cells, which is the limit")
+            cells[cell.name] = cell
+
+    chosen = settings.table("profile", PROFILES, optional=True)
     return Matrix(
         requires=settings.requirements("requires"),
         pins=settings.path("pins", root),
         copy=settings.paths("copy", root),
         probe=settings.path("probe", root),
         simulator=settings.path("simulator", root) if "simulator" in settings else None,
+        command=settings.text("command", "tenure-release matrix"),
         timeout=settings.number("timeout-seconds", least=1, most=7 * 24 * 3600),
-        cells=tuple(cells.values()),
+        memory_mib=settings.number("memory-mib", 8192, least=1, most=2**24),
+        dependencies=dependencies,
+        profiles={name: _profile(chosen, name, cells, project) for name in PROFILES},
     )
+
+
+def _modes(tables: Table, root: Path) -> Iterator[tuple[str, Mode]]:
+    for name in tables.names():
+        if name == PLAIN:
+            raise tables.error(f"{PLAIN} is the wheel as users run it, and takes no settings")
+        mode = tables.table(name, {"environment", "rebuild", "prepare", "pytest"})
+        prepare = mode.path("prepare", root) if "prepare" in mode else None
+        variables = mode.text_table("environment"), mode.text_table("rebuild")
+        yield name, Mode(name, *variables, prepare, mode.texts("pytest", ()))
+
+
+def _expand(
+    entry: Table,
+    project: Project,
+    modes: Mapping[str, Mode],
+    dependencies: Collection[str],
+    has_simulator: bool,
+) -> Iterator[Cell]:
+    """One cell for each combination of the entry's axes."""
+    variant = project.target(entry.choice("variant", [each.name for each in project.variants]))
+    simulated = entry.choice("device", ("real", "simulated")) == "simulated"
+    if simulated and not (variant.gpu_architectures and has_simulator):
+        raise entry.error("a simulated cell needs a GPU variant and the `simulator` setting")
+    for version in entry.texts("python", ()):
+        if not re.fullmatch(r"3\.[1-9][0-9]?", version):
+            raise entry.error(f'python must hold versions such as "3.12", not {version!r}')
+
+    family = entry.name("name")
+    for mode, python, chosen in itertools.product(
+        entry.choices("mode", modes) or [PLAIN],
+        entry.texts("python", ()) or [None],
+        entry.choices("dependencies", dependencies) or [None],
+    ):
+        parts = family, None if mode == PLAIN else mode, python and f"py{python}", chosen
+        yield Cell(
+            "-".join(filter(None, parts)),
+            family,
+            variant.name,
+            "simulated" if simulated else "real",
+            modes[mode],
+            python,
+            chosen,
+            entry.texts("pytest"),
+            entry.requirements("requires") if "requires" in entry else (),
+        )
+
+
+def _profile(
+    tables: Table, name: ProfileName, cells: Mapping[str, Cell], project: Project
+) -> Profile:
+    """Its cells are in the order of its patterns, which is the order in which they start."""
+    profile = tables.table(name, {"cells", "pytest"}, optional=True)
+    chosen: dict[str, Cell] = {}
+    for pattern in profile.texts("cells", ("*",)):
+        matches = [each for each in cells if fnmatch.fnmatchcase(each, pattern)]
+        if cells and not matches:
+            raise profile.error(f"no cell is named {pattern!r}", tip=suggest(pattern, cells))
+        chosen |= {each: cells[each] for each in matches}
+    for variant in project.variants:
+        if not any(
+            cell.variant == variant.name and not cell.mode.rebuild for cell in chosen.values()
+        ):
+            raise profile.error(
+                f"no cell tests {variant.name}", tip="Add a [[cell]] for its wheel."
+            )
+    return Profile(name, tuple(chosen.values()), profile.texts("pytest", ()))

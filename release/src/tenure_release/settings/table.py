@@ -61,7 +61,9 @@ class Table:
 
     def name(self, key: str) -> str:
         """Text that is safe in a file name and on a command line."""
-        value = self.text(key)
+        return self._safe(key, self.text(key))
+
+    def _safe(self, key: str, value: str) -> str:
         if not _NAME.fullmatch(value):
             raise self.error(
                 f"{key} must be up to 64 lower-case letters, digits, '-' and '_', not {value!r}"
@@ -73,6 +75,13 @@ class Table:
         if value not in choices:
             raise self.error(f"{key} cannot be {value!r}", tip=suggest(value, choices))
         return value
+
+    def choices(self, key: str, choices: Collection[str]) -> tuple[str, ...]:
+        """An optional list."""
+        for value in self.texts(key, ()):
+            if value not in choices:
+                raise self.error(f"{key} cannot hold {value!r}", tip=suggest(value, choices))
+        return self.texts(key, ())
 
     def flag(self, key: str) -> bool:
         value: bool = self._get(key, bool, "true or false, without quotes", None)
@@ -105,14 +114,22 @@ class Table:
     def paths(self, key: str, root: Path) -> tuple[PurePosixPath, ...]:
         return tuple(self._inside(key, text, root) for text in self.texts(key, ()))
 
-    def table(self, key: str, keys: Collection[str]) -> "Table":
-        return Table(self._get(key, dict, f"a [{key}] table", None), f"{self.where}: [{key}]", keys)
+    def table(self, key: str, keys: Collection[str], *, optional: bool = False) -> "Table":
+        values = self._get(key, dict, f"a [{key}] table", {} if optional else None)
+        return Table(values, f"{self.where}: [{key}]", keys)
+
+    def open_table(self, key: str) -> "Table":
+        """An optional table with any keys."""
+        return self.table(key, self._get(key, dict, f"a [{key}] table", {}), optional=True)
+
+    def names(self) -> list[str]:
+        """Its keys, each of which must be as `name` has it."""
+        return [self._safe("a key", key) for key in self._values]
 
     def text_table(self, key: str) -> dict[str, str]:
         """An optional table with any keys, and text for values."""
-        values = self._get(key, dict, f"a [{key}] table", {})
-        table = Table(values, f"{self.where}: [{key}]", values)
-        return {name: table.text(name) for name in values}
+        table = self.open_table(key)
+        return {name: table.text(name) for name in table._values}
 
     def tables(self, key: str, keys: Collection[str]) -> list["Table"]:
         entries = self._list(key, dict, f"a list of [[{key}]] tables", ())

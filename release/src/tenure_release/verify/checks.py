@@ -14,9 +14,9 @@ from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import BuildEvidence, CellResult, load_evidence
-from tenure_release.files import digest, scratch
+from tenure_release.files import copy_whole, digest, kept_on_failure, scratch
 from tenure_release.gpg import Keyring, private_keyring
-from tenure_release.matrix import require_no_failure, run_matrix
+from tenure_release.matrix import Request, run_matrix
 from tenure_release.process import in_parallel
 from tenure_release.records import read_record
 from tenure_release.settings.project import Project, load_project
@@ -28,6 +28,7 @@ class Verified:
     sha256: str  # of the manifest
     signer: str
     cells: tuple[CellResult, ...] | None  # None after a quick check
+    profile: str = ""
 
     def describe(self) -> str:
         lines = [
@@ -40,6 +41,7 @@ class Verified:
             lines.append("Not checked: a rebuild from the sdist, the matrix.")
         else:
             lines.append("Checked: every wheel rebuilds from the sdist to the same bytes.")
+            lines.append(f"Checked: the matrix's {self.profile} profile, on this machine.")
             lines += [f"Matrix: {cell.name}: {cell.status}: {cell.detail}" for cell in self.cells]
         return "\n".join(lines)
 
@@ -52,7 +54,9 @@ def require_candidate(candidate: Path) -> None:
         )
 
 
-def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> Verified:
+def verify(
+    candidate: Path, keys: Path, *, expect: str | None, quick: bool, profile: str = "quick"
+) -> Verified:
     """Unless `quick`, this runs the candidate's code, and only once its signatures have held."""
     require_candidate(candidate)
     sha256 = digest(candidate / MANIFEST)
@@ -81,11 +85,12 @@ def verify(candidate: Path, keys: Path, *, expect: str | None, quick: bool) -> V
         progress("verify", f"the audit of {len(wheels)} wheels passed")
         if quick:
             return Verified(manifest, sha256, signer, None)
-        _require(list(_compare_rebuilds(project, candidate, wheels, work / "rebuilt")))
-    results = run_matrix(sdists[0])
-    require_no_failure(results)
-    cells = tuple(cell for result in results for cell in result.cells)
-    return Verified(manifest, sha256, signer, cells)
+        # The rebuilt wheels are the same bytes, in a folder that reports can be written to.
+        with kept_on_failure() as rebuilt:
+            _require(list(_compare_rebuilds(project, candidate, wheels, rebuilt)))
+            outcome = run_matrix(copy_whole(sdists[0], rebuilt), Request(profile))
+            outcome.require_pass()
+    return Verified(manifest, sha256, signer, tuple(outcome.run.cells), profile)
 
 
 def _require(problems: list[str], tip: str = "") -> None:

@@ -1,0 +1,62 @@
+"""A run as JUnit XML: a suite for each cell, with its tests and one more for its verdict."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+from tenure_release.console import printable
+from tenure_release.evidence import CellResult
+from tenure_release.matrix.run import Case, Ending, Run
+
+_VERDICT = "cell"
+
+
+def junit(run: Run) -> bytes:
+    root = ElementTree.Element("testsuites", name=f"{run.project} {run.version}: {run.profile}")
+    for cell in run.cells:
+        properties = {"device": cell.device, "mode": cell.mode, "seed": str(cell.seed)}
+        properties |= {"python": cell.python, "rebuilt": str(cell.rebuilt).lower()}
+        _add_suite(root, cell.name, [*run.cases.get(cell.name, ()), _verdict(cell)], properties)
+    for name in run.missing:
+        outcome: Ending = "error" if run.merged else "skipped"
+        _add_suite(root, name, [Case("", _VERDICT, 0, outcome, "not in this run")], {})
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _verdict(cell: CellResult) -> Case:
+    """A crash or a hang leaves no test that failed."""
+    if cell.status == "failed":
+        return Case("", _VERDICT, 0, "failure", f"{cell.detail}\nTo repeat it: {cell.repeat}")
+    return Case("", _VERDICT, 0, "passed" if cell.status == "passed" else "skipped", cell.detail)
+
+
+def _add_suite(
+    root: ElementTree.Element, name: str, cases: Sequence[Case], properties: dict[str, str]
+) -> None:
+    def count(outcome: str) -> str:
+        return str(sum(case.outcome == outcome for case in cases))
+
+    def add(parent: ElementTree.Element, tag: str, **values: str) -> ElementTree.Element:
+        # XML cannot hold control characters, not even escaped.
+        return ElementTree.SubElement(
+            parent, tag, {key: printable(text) for key, text in values.items()}
+        )
+
+    suite = add(
+        root,
+        "testsuite",
+        name=name,
+        tests=str(len(cases)),
+        failures=count("failure"),
+        errors=count("error"),
+        skipped=count("skipped"),
+        time=f"{sum(case.seconds for case in cases):.3f}",
+    )
+    listed = add(suite, "properties")
+    for key, value in properties.items():
+        add(listed, "property", name=key, value=value)
+    for case in cases:
+        where = ".".join(filter(None, [name, case.module]))
+        element = add(suite, "testcase", classname=where, name=case.name, time=str(case.seconds))
+        if case.outcome != "passed":
+            add(element, case.outcome, message=case.message)

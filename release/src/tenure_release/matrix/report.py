@@ -1,0 +1,92 @@
+"""Writes a run's evidence and reports, and says what it comes to."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release.console import duration_text, table
+from tenure_release.errors import CheckFailed, ReleaseError
+from tenure_release.evidence import CellResult, MatrixEvidence, load_evidence, save_evidence
+from tenure_release.files import write_whole
+from tenure_release.matrix.junit import junit
+from tenure_release.matrix.page import page
+from tenure_release.matrix.run import FILE, Run
+from tenure_release.records import write_record
+
+_THOROUGHNESS = (None, "quick", "soak", "release")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    folder: Path  # of its reports
+
+    def describe(self) -> str:
+        header = ("cell", "device", "tested", "status", "time", "peak", "detail")
+        rows = [_row(cell) for cell in self.run.cells]
+        return f"{table(header, rows)}\n\n{self.run.summary}\nReports: {self.folder}/"
+
+    def require_pass(self) -> None:
+        """Of part of a profile, only the cells that were asked for must have passed."""
+        run = self.run
+        if failed := [cell for cell in run.cells if cell.status == "failed"]:
+            raise CheckFailed("\n\n".join(["the matrix failed", *map(self._explain, failed)]))
+        if run.merged and run.missing:
+            raise CheckFailed(
+                f"the {run.profile} profile is incomplete: no run has {', '.join(run.missing)}",
+                tip="Merge every shard.",
+            )
+        untested = [each.file for each in run.evidence if not (run.missing or each.passed)]
+        if untested or not run.count("passed"):
+            what = ", ".join(untested) or "anything"
+            raise CheckFailed(f"no cell that could run here tested {what}, and that is no pass")
+
+    def _explain(self, cell: CellResult) -> str:
+        log = _log(self.folder, cell.name)
+        lines = [f"{cell.name}: {cell.detail}"]
+        lines += [f"Its whole output is in {log}"] if log.exists() else []
+        return "\n".join([*lines, f"Its seed was {cell.seed}. To repeat it: {cell.repeat}"])
+
+
+def conclude(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
+    """Evidence goes beside the wheels in `built`, and reports to `built`/matrix/`name`."""
+    for evidence in run.evidence:
+        if _supersedes(evidence, built):
+            save_evidence(built, evidence)
+    folder = built / "matrix" / name
+    shutil.rmtree(folder / "logs", ignore_errors=True)
+    for cell, text in logs.items():
+        write_whole(_log(folder, cell), text.encode())
+    write_record(folder / FILE, run)
+    write_whole(folder / "junit.xml", junit(run))
+    write_whole(folder / "index.html", page(run).encode())
+    return Outcome(run, folder)
+
+
+def _supersedes(new: MatrixEvidence, built: Path) -> bool:
+    try:
+        old = load_evidence(built / new.file, MatrixEvidence)
+    except ReleaseError:
+        return True
+    if new.failed or old.subject != new.subject or not (old.passed or old.failed):
+        return True
+    # A verdict gives way only to the whole of a profile that is at least as thorough.
+    return new.passed and _THOROUGHNESS.index(new.profile) >= _THOROUGHNESS.index(old.profile)
+
+
+def _log(folder: Path, cell: str) -> Path:
+    return folder / "logs" / f"{cell}.log"
+
+
+def _row(cell: CellResult) -> tuple[str, ...]:
+    ran = cell.status != "not run" and cell.seconds
+    runs = f", {cell.runs} times" if cell.runs > 1 and cell.status == "passed" else ""
+    return (
+        cell.name,
+        cell.device,
+        "-" if cell.status == "not run" else "a rebuild" if cell.rebuilt else "the wheel",
+        cell.status,
+        duration_text(cell.seconds) if ran else "-",
+        f"{cell.peak_mib} MiB" if ran else "-",
+        cell.detail.partition("\n")[0] + runs,
+    )

@@ -1,0 +1,48 @@
+"""The record of one run, from which its reports are made and shards are merged."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.settings.matrix import ProfileName
+
+FILE = "run.json"
+
+Ending = Literal["passed", "failure", "error", "skipped"]  # JUnit's words
+
+
+@dataclass(frozen=True)
+class Case:
+    """One test."""
+
+    module: str
+    name: str
+    seconds: float
+    outcome: Ending
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Run:
+    project: str
+    version: str
+    profile: ProfileName
+    evidence: tuple[MatrixEvidence, ...]  # of each variant that it touched
+    cases: dict[str, tuple[Case, ...]]  # by cell
+    missing: tuple[str, ...]  # the profile's cells, of any variant, that it did not have
+    merged: bool = False  # so that none should be missing
+
+    @property
+    def cells(self) -> list[CellResult]:
+        return [cell for each in self.evidence for cell in each.cells]
+
+    def count(self, status: str) -> int:
+        return sum(cell.status == status for cell in self.cells)
+
+    @property
+    def summary(self) -> str:
+        counts = [f"{self.count(each)} {each}" for each in ("passed", "failed", "not run")]
+        if not self.missing:
+            return f"The {self.profile} profile: {', '.join(counts)}."
+        absent = f"{len(self.missing)} {'missing' if self.merged else 'not selected'}"
+        return f"Only part of the {self.profile} profile: {', '.join([*counts, absent])}."

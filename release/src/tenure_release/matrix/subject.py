@@ -1,0 +1,55 @@
+"""What a matrix is about: an sdist, whose tests it runs, and the wheels built from it."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release.archives import unpack_sdist
+from tenure_release.artifacts import find_wheel
+from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.files import digest, scratch
+from tenure_release.settings.matrix import Matrix, Profile, load_matrix
+from tenure_release.settings.project import Project, load_project
+
+
+@dataclass(frozen=True)
+class Subject:
+    sdist: Path
+    project: Project  # as the sdist has it
+    matrix: Matrix
+
+    def wheels(self, variant: str) -> list[Path]:
+        """All that a user of the variant installs. Its own is the last."""
+        targets = self.project.installed_with(self.project.target(variant))
+        return [find_wheel(self.project, target, self.sdist.parent) for target in targets]
+
+    def blank_evidence(self, variant: str, profile: Profile) -> MatrixEvidence:
+        """About the files' present bytes, with every cell still missing."""
+        wheels = self.wheels(variant)
+        return MatrixEvidence(
+            wheels[-1].name,
+            digest(wheels[-1]),
+            sdist_sha256=digest(self.sdist),
+            installed=tuple(map(digest, wheels)),
+            cells=(),
+            profile=profile.name,
+            missing=tuple(cell.name for cell in profile.cells if cell.variant == variant),
+        )
+
+
+@contextmanager
+def open_subject(sdist: Path) -> Iterator[Subject]:
+    with scratch() as work:
+        project = load_project(unpack_sdist(sdist, work)[0])
+        yield Subject(sdist, project, load_matrix(project))
+
+
+def filled(blank: MatrixEvidence, results: Iterable[CellResult]) -> MatrixEvidence:
+    found = {result.name: result for result in results}
+    return dataclasses.replace(
+        blank,
+        cells=tuple(found[name] for name in blank.missing if name in found),
+        missing=tuple(name for name in blank.missing if name not in found),
+    )

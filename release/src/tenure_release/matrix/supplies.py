@@ -1,0 +1,102 @@
+"""What cells share, made once by whichever needs it first: simulators, modes and rebuilt wheels."""
+
+import os
+import re
+import sys
+import threading
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from filelock import FileLock
+
+from tenure_release import process
+from tenure_release.build import rebuild_wheel
+from tenure_release.errors import CheckFailed
+from tenure_release.files import cache_folder
+from tenure_release.installs import build_simulator
+from tenure_release.matrix.pythons import find_python
+from tenure_release.matrix.subject import Subject
+from tenure_release.settings.matrix import Cell, Mode
+
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a mode's `prepare` script says of this machine."""
+
+    missing: str = ""  # why the mode cannot run here
+    environment: dict[str, str] = field(default_factory=dict)
+    launcher: tuple[str, ...] = ()
+    python: str = ""
+
+
+class Supplies:
+    def __init__(self, subject: Subject, folder: Path) -> None:
+        self._subject, self._folder = subject, folder
+        self._made: dict[Hashable, Future[Any]] = {}
+        self._lock = threading.Lock()
+
+    def python(self, version: str | None) -> Path | None:
+        return self._once(
+            version, lambda: find_python(version) if version else Path(sys.executable)
+        )
+
+    def simulator(self, variant: str) -> Path:
+        project, folder = self._subject.project, self._folder / f"simulator-{variant}"
+        target = project.target(variant)
+        return self._once(
+            folder, lambda: build_simulator(project, self._subject.matrix, target, folder)
+        )
+
+    def prepared(self, mode: Mode) -> Prepared:
+        return self._once(("mode", mode.name), lambda: self._prepare(mode))
+
+    def wheels(self, cell: Cell) -> list[Path]:
+        if not cell.mode.rebuild:
+            return self._subject.wheels(cell.variant)
+        project = self._subject.project
+        targets = project.installed_with(project.target(cell.variant))
+        return [self._rebuilt(target.name, cell.mode) for target in targets]
+
+    def _rebuilt(self, variant: str, mode: Mode) -> Path:
+        project, out = self._subject.project, self._folder / mode.name / variant
+        target, sdist = project.target(variant), self._subject.sdist
+        return self._once(
+            out, lambda: rebuild_wheel(project, target, sdist, out, mode.name, mode.rebuild)
+        )
+
+    def _prepare(self, mode: Mode) -> Prepared:
+        if not mode.prepare:
+            return Prepared()
+        cache = cache_folder() / "modes" / mode.name
+        cache.mkdir(parents=True, exist_ok=True)
+        conda = (name for name in os.environ if re.match("CONDA|MAMBA", name))
+        with FileLock(cache.with_name(f"{mode.name}.lock")):
+            output = process.run(
+                [sys.executable, "-I", self._subject.project.root / mode.prepare, mode.name, cache],
+                env=process.plain_environment(*conda) | process.network_settings(),
+                to=f"prepare the mode {mode.name}",
+            )
+        try:
+            return msgspec.json.decode(output.splitlines()[-1], type=Prepared)
+        except (IndexError, msgspec.DecodeError) as error:
+            raise CheckFailed(
+                f"{mode.prepare} did not end with its line of JSON: {error}"
+            ) from None
+
+    def _once(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        """A failure is remembered too, and fails each cell that needs the thing."""
+        mine: Future[_Value] = Future()
+        with self._lock:
+            future: Future[_Value] = self._made.setdefault(key, mine)
+        if future is mine:
+            try:
+                mine.set_result(make())
+            except BaseException as error:  # noqa: BLE001  # raised again below
+                mine.set_exception(error)
+        return future.result()

@@ -1,0 +1,45 @@
+"""Decides whether a run of pytest was a pass."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree import ElementTree
+
+from tenure_release.evidence import Status
+from tenure_release.matrix.run import Case
+
+_LONGEST_MESSAGE = 2000
+
+
+def read_cases(report: Path) -> tuple[Case, ...] | None:
+    try:
+        return tuple(map(_case, ElementTree.parse(report).iter("testcase")))
+    except (OSError, ValueError, ElementTree.ParseError):
+        return None
+
+
+def _case(element: ElementTree.Element) -> Case:
+    identity = element.get("classname", ""), element.get("name", ""), float(element.get("time", 0))
+    for outcome in "failure", "error", "skipped":
+        if (found := element.find(outcome)) is not None:
+            return Case(*identity, outcome, found.get("message", "")[:_LONGEST_MESSAGE])
+    return Case(*identity, "passed")
+
+
+def judge(exited_well: bool, output: str, cases: Sequence[Case] | None) -> tuple[Status, str]:
+    """A cell passes only if pytest says so, and every test that it selected ran and passed."""
+    if cases is None:
+        return "failed", "it left no report"
+    cases = [case for case in cases if case.name]  # one that was cut short has none
+    if failures := sum(case.outcome in ("failure", "error") for case in cases):
+        return "failed", f"{failures} of {len(cases)} tests failed"
+    if skipped := sum(case.outcome == "skipped" for case in cases):
+        return "failed", f"{skipped} of {len(cases)} tests were skipped"
+    counts = re.search(r"collected (\d+) items?(?: / (\d+) deselected)?", output)
+    if counts and len(cases) < (selected := int(counts[1]) - int(counts[2] or 0)):
+        return "failed", f"it stopped after {len(cases)} of {selected} tests"
+    if not cases:
+        return "failed", "no test was selected"
+    if not exited_well:
+        return "failed", f"{len(cases)} tests passed before that"
+    return "passed", f"{len(cases)} tests"
