@@ -108,7 +108,9 @@ def variant_for_this_driver() -> str | None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check all Python with ruff and mypy, and all C with clang-format and the compiler."""
-    install_release(session, "clang-format", "mypy", "nox", "numpy", "pytest", "ruff", "types-psutil")
+    install_release(
+        session, "clang-format", "mypy", "nox", "numpy", "pytest", "ruff", "types-psutil"
+    )
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
@@ -194,8 +196,16 @@ def build_cuda(session: nox.Session) -> None:
 
 @nox.session
 def matrix(session: nox.Session) -> None:
-    """Run the leak and stress matrix on the wheels in dist/: all, or `-- cpu`."""
+    """Run the memory matrix on the wheels in dist/: `-- --profile quick`, `release` or `soak`."""
     stage(session, "matrix")
+
+
+@nox.session
+def matrix_selftest(session: nox.Session) -> None:
+    """Plant defects in a copy of the source, and check that the matrix rejects each."""
+    install_release(session)
+    session.chdir("tests")
+    session.run("python", "-m", "selftest", *session.posargs, terminate_timeout=60)
 
 
 @nox.session

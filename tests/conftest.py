@@ -13,6 +13,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--place", action="append", help="cpu (the default), pinned or cuda:N; repeatable"
     )
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked `thorough`")
 
 
 def pytest_configure():
@@ -43,6 +44,9 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
             return False
         if item.get_closest_marker("in_the_matrix") and not mode:
+            return False
+        slow = any(mode in (mark.args or [mode]) for mark in item.iter_markers("thorough"))
+        if slow and config.getoption("--quick"):
             return False
         if any(mode in mark.args for mark in item.iter_markers("not_in")):
             return False

@@ -13,6 +13,7 @@ import zipfile
 from pathlib import Path
 
 import tenure
+from support.release import copy_checkout
 
 # In Python, a call that waits, orders streams, or holds memory back until they are past it.
 STATEMENT = re.compile(
@@ -71,12 +72,7 @@ def python_results(work):
 
 
 def native_results(work):
-    variant, source = os.environ["TENURE_CUDA"], work / "source"
-    listed = subprocess.check_output(["git", "ls-files", "-coz", "--exclude-standard"], text=True)
-    subprocess.run(["git", "clone", "-q", "--no-checkout", ".", source], check=True)
-    for file in filter(Path.is_file, map(Path, listed.split("\0"))):
-        (source / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file, source / file)
+    variant, source = os.environ["TENURE_CUDA"], copy_checkout(work / "source")
     unused = {NATIVE: "(void)finish_work"}
     for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", unused)):
         original, built = path.read_text(), work / str(number)

@@ -11,6 +11,8 @@ import tenure as tn
 from support.library import MiB, values
 from support.witness import assert_survives_failures
 
+pytestmark = pytest.mark.thorough("guard")
+
 MATRIX = np.eye(3) * 4
 PATTERN = bytes(range(256)) * 40
 
@@ -149,6 +151,15 @@ def test_every_step_in_a_file_can_fail(name, tmp_path):
     assert assert_survives_failures(lambda: IN_FILES[name](tmp_path), folder=tmp_path) > 3
 
 
-@pytest.mark.parametrize("operation", [streams, spill_to_pinned, algebra, collectives, in_cupy])
+@pytest.mark.parametrize(
+    "operation",
+    [
+        streams,
+        spill_to_pinned,
+        collectives,
+        in_cupy,
+        pytest.param(algebra, marks=pytest.mark.thorough),
+    ],
+)
 def test_every_step_on_a_gpu_can_fail(operation, gpu, cupy):
     assert assert_survives_failures(lambda: operation(gpu), gpu) > 3

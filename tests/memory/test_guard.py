@@ -6,6 +6,8 @@ import pytest
 
 from support.library import python, run_python
 
+pytestmark = pytest.mark.thorough("guard")
+
 BLOCKS = ["tn.scope()", "tn.Workspace('1MiB', overflow='fail')", "tn.budget(0, spill={folder!r})"]
 
 # Each follows line 4, which makes `a`, of 100 bytes at the address `at`.

@@ -4,6 +4,8 @@ import pytest
 
 from support.library import run_python
 
+pytestmark = pytest.mark.thorough("guard")
+
 BLOCKS = ["workspace", "tn.scope()", "tn.budget('1GiB')"]
 
 PRELUDE = """

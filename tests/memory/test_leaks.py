@@ -10,6 +10,8 @@ from support import operations
 from support.operations import ANYWHERE, IN_FILES, ON_A_GPU, ON_THE_HOST
 from support.witness import assert_steady
 
+pytestmark = pytest.mark.thorough("guard")
+
 
 @pytest.mark.parametrize("name", ANYWHERE)
 def test_operation_does_not_leak(name, place):

@@ -330,7 +330,9 @@ class Program(RuleBasedStateMachine):
             assert (where and where.workspace) is (memory.workspace and memory.workspace.real)
 
 
-@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize(
+    "number", [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in (1, 2))]
+)
 def test_any_program_agrees_with_the_model(number, seed):
     chosen = settings(
         max_examples=40,

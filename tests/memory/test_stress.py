@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
+from support.gpu import slow_stream
 from support.library import MiB, broken_invariant, ledger, run_python, values
 
 THREADS = 4
@@ -56,6 +57,23 @@ def test_threads_churn_without_corruption(run, seed, place):
     shared.clear()
     assert ledger(place) == before
     assert broken_invariant(place) is None
+
+
+@pytest.mark.parametrize("run", range(3))
+def test_streams_churn_without_corruption(run, seed, gpu):
+    """cupy/cupy 8068. Arrays are made, copied and freed on any stream, and no one waits."""
+    rng, held = random.Random(f"{seed}/{run}"), []
+    streams = [slow_stream(gpu) for _ in range(3)]
+    for _ in range(400):
+        with rng.choice(streams):
+            mark = rng.randrange(1, 256)
+            if not held or rng.random() < 0.5:
+                held.append((tn.full(1000, mark, "u1", device=gpu), mark))
+            else:
+                source, mark = held.pop(rng.randrange(len(held)))
+                held.append((tn.array(source), mark))
+                source.dispose()
+    assert [mark for array, mark in held if (values(array) != mark).any()] == []
 
 
 class Handler(ctypes.Structure):

@@ -10,6 +10,8 @@ from support.gpu import call, ordinal_of
 from support.witness import assert_steady
 from tenure.testing import LeakError, assert_no_leaks
 
+pytestmark = pytest.mark.thorough("guard")
+
 
 @pytest.mark.parametrize("name", LEAKS)
 def test_planted_leak_is_found(name):

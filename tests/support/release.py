@@ -51,6 +51,15 @@ def commit(root):
     git(root, "commit", "-q", "-m", "Change")
 
 
+def copy_checkout(root):
+    """What git tracks or would track of Tenure itself, uncommitted changes included."""
+    for name in git(ROOT, "ls-files", "-coz", "--exclude-standard").split("\0"):
+        if (ROOT / name).is_file():
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, root / name)
+    return root
+
+
 def copy_demo(root):
     """The demo project, on Tenure's own toolchain so that the two share a cache."""
     shutil.copytree(ROOT / "tests/release/demo", root)

@@ -1,0 +1,1 @@
+"""The matrix's own test: `nox -s matrix_selftest`."""

@@ -1,0 +1,137 @@
+"""Each defect is one edit of the real source, with the cell that must fail and what it must say."""
+
+from typing import NamedTuple
+
+CORE = "src/native/core"
+
+
+class Defect(NamedTuple):
+    file: str
+    sound: str
+    faulty: str
+    cell: str
+    symptom: str  # a pattern for the cell's log or verdict, so that a chance failure does not count
+    profile: str = "quick"
+
+    def plant(self, root):
+        text = (root / self.file).read_text()
+        if text.count(self.sound) != 1:
+            raise ValueError(f"{self.file} must have this exactly once:\n{self.sound}")
+        (root / self.file).write_text(text.replace(self.sound, self.faulty))
+
+
+DEFECTS = {
+    "a free skipped on an error path": Defect(
+        f"{CORE}/file.c",
+        "back_with_file(owner, *base, size, offset))) {\n        free(new);",
+        "back_with_file(owner, *base, size, offset))) {",
+        "cpu",
+        r"(?s)LeakError.*bytes from malloc.*sweep_failures: step \d+ failed",
+    ),
+    "a leaked reference": Defect(
+        f"{CORE}/hook.c",
+        "    Py_XDECREF(token);\n    return previous;",
+        "    return previous;",
+        "cpu",
+        r"(?s)LeakError.*Python objects",
+    ),
+    "64 bytes leaked every 100th call": Defect(
+        f"{CORE}/hook.c",
+        "    PyObject *dtype = Py_NewRef(",
+        """    static unsigned calls;
+    void *volatile lost = ++calls % 100 ? NULL : malloc(64);
+    (void)lost;
+    PyObject *dtype = Py_NewRef(""",
+        "cpu",
+        r"LeakError.* leaks 0\.\d+ bytes per call",
+    ),
+    "a leaked descriptor": Defect(
+        f"{CORE}/disk.c",
+        "(void)close(file->descriptor);",
+        "",
+        "cpu",
+        r"LeakError.* leaks descriptors",
+    ),
+    "an untouched mapping": Defect(
+        f"{CORE}/host.c",
+        "(void)munmap((void *)start, *base - start);",
+        "",
+        "cpu",
+        r"(?s)LeakError.*bytes of mappings",
+    ),
+    "a one-byte overrun": Defect(
+        f"{CORE}/allocator.c",
+        "memset((void *)spot.address, 0, dirty);",
+        "memset((void *)spot.address, 0, dirty + 1);",
+        "cpu-guard",
+        r"an array of (\d+) bytes, .* was written past its end, at byte \1",
+    ),
+    "a one-byte read past the end": Defect(
+        "src/native/blas/module.c",
+        "    lapack_int n = a->shape[0];\n",
+        "    lapack_int n = a->shape[0];\n    (void)((volatile char *)a->buf)[a->len];\n",
+        "cpu-asan",
+        r"(?s)AddressSanitizer: use-after-poison.*READ of size 1.* in potrf",
+        "release",
+    ),
+    "a signed overflow": Defect(
+        f"{CORE}/slab.c",
+        "UINT32_MAX / width + 1,",
+        "UINT32_MAX / width + 1 + (uint32_t)(((int)width * INT32_MAX + 1) % 2 == 0),",
+        "cpu-asan",
+        r"runtime error: signed integer overflow",
+        "release",
+    ),
+    "reuse under a lease": Defect(
+        "src/tenure/_leases.py",
+        "        self._data = data\n",
+        "",
+        "cpu",
+        r"FAILED \S+::test_view_keeps_its_values_after_scope_exit",
+    ),
+    "a missing lock": Defect(
+        f"{CORE}/allocator.c",
+        "    tn_lock();\n    uintptr_t address = tn_recent_take(&recent, account, size);\n"
+        "    tn_unlock();\n",
+        "    uintptr_t address = tn_recent_take(&recent, account, size);\n",
+        "cpu-tsan",
+        r"(?s)ThreadSanitizer: data race.*tn_allocate_again",
+        "release",
+    ),
+    "a missing stream wait": Defect(
+        "src/tenure/_device_memory.py",
+        "self._home.follow(lane)",
+        "pass",
+        "cu13-simulated",
+        r"FAILED \S+::test_streams_churn_without_corruption",
+    ),
+    "a leaked CUDA event": Defect(
+        "src/native/cuda/work.c",
+        "tn_leave(tn_cu.EventDestroy(PyCapsule_GetPointer(capsule, EVENT_CAPSULE)));",
+        "tn_leave(CUDA_SUCCESS);",
+        "cu12-simulated",
+        r"(?s)LeakError.*the driver's events",
+    ),
+    "leaked LAPACK scratch": Defect(
+        "src/native/blas/module.c",
+        "    return run(gesv, args,",
+        "    Py_XINCREF(PyTuple_GetItem(args, 0));\n    return run(gesv, args,",
+        "cpu",
+        r"(?s)the ledger \(bytes, blocks\) went from.*FAILED \S+\[solve\]",
+    ),
+    "a scratch file left behind": Defect(
+        f"{CORE}/disk.c",
+        "open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);",
+        "mkostemp(name, O_CLOEXEC);",
+        "cpu",
+        r"tenure-\w{6}",
+    ),
+    "code for a newer CPU": Defect(
+        "packaging/build.toml",
+        "-mcpu=baseline",
+        "-mcpu=haswell",
+        "cpu-no-avx",
+        r"Illegal instruction",
+        "release",
+    ),
+}
