@@ -11,7 +11,7 @@ from pathlib import Path
 
 Answer = dict[str, object]
 
-OLD_SYSTEM = ("python=3.12", "sysroot_linux-64=2.28")
+OLD_SYSTEM = ("python=3.12", "libstdcxx", "sysroot_linux-64=2.28")
 
 
 class Missing(Exception):
@@ -44,7 +44,7 @@ def sanitizer(flag: str, *libraries: str) -> Answer:
         run(f"build with {flag}", gcc, flag, source, "-o", program)
         run(f"run with {flag}", *fixed, "env", "ASAN_OPTIONS=detect_leaks=0", program)
     paths = (run(f"find {each}", gcc, f"-print-file-name={each}") for each in libraries)
-    return {"launcher": fixed, "environment": {"LD_PRELOAD": " ".join(paths)}}
+    return {"prefix": fixed, "environment": {"LD_PRELOAD": " ".join(paths)}}
 
 
 def old_glibc(cache: Path) -> Answer:
@@ -73,7 +73,8 @@ def prepare(mode: str, cache: Path) -> Answer:
         case "old-glibc":
             return old_glibc(cache)
         case "no-avx":
-            return {"launcher": [need("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem"]}
+            # qemu keeps a record for each page of address space, so that is kept small.
+            return {"launcher": [need("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem", "-R", "8G"]}
     sys.exit(f"there is no mode {mode!r}")
 
 

@@ -43,7 +43,8 @@ def pytest_collection_modifyitems(config, items):
     def applies(item):
         if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
             return False
-        if item.get_closest_marker("in_the_matrix") and not mode:
+        only = item.get_closest_marker("in_the_matrix")
+        if only and not (mode and mode in (only.args or [mode])):
             return False
         slow = any(mode in (mark.args or [mode]) for mark in item.iter_markers("thorough"))
         if slow and config.getoption("--quick"):

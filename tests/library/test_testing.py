@@ -45,6 +45,12 @@ def test_cache_is_not_blamed_for_a_leak_behind_it():
     assert (error.bytes_per_call < 40, "line" in str(error)) == (True, False)
 
 
+def test_leak_is_not_hidden_by_a_store_that_empties():
+    malloc, store = ctypes.CDLL(None).malloc, [bytearray(1000) for _ in range(2000)]
+    error = leak_of(lambda: (malloc(64), store and store.pop()), warmup=5000)
+    assert 64 <= error.bytes_per_call < 100
+
+
 def test_leaked_reference_is_named():
     weights = np.ones(3)
     error = leak_of(lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(weights)))

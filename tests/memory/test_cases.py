@@ -11,7 +11,7 @@ import pytest
 
 import tenure as tn
 from support.gpu import RawStream, ordinal_of
-from support.library import MiB, here, ledger, resident, run_python, values
+from support.library import MiB, by_resident_memory, here, ledger, resident, run_python, values
 from support.witness import leaving_nothing
 
 BLOCKS = {"scope": tn.scope, "workspace": tn.Workspace}
@@ -241,6 +241,7 @@ def test_empty_heap_serves_its_whole_limit_after_any_history(limit):
 
 
 @pytest.mark.unguarded
+@by_resident_memory
 def test_resident_memory_returns_after_many_middling_arrays():
     """dask/distributed 5971. The arrays that stay would pin a heap that shrinks only at its end."""
     tn.trim()

@@ -29,6 +29,15 @@ def script(block, fault):
     """
 
 
+@pytest.mark.in_the_matrix("asan")
+@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_asan_reports_the_stray_write_itself(fault, block, tmp_path):
+    done = python(script(block.format(folder=str(tmp_path)), FAULTS[fault]))
+    assert (done.returncode, "AddressSanitizer: use-after-poison" in done.stderr) == (1, True)
+
+
+@pytest.mark.not_in("asan", because="ASan reports it first")
 @pytest.mark.parametrize("block", BLOCKS)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_stray_write_aborts_and_names_the_array(fault, block, tmp_path):

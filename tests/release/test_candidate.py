@@ -116,7 +116,7 @@ def test_subkey_that_keys_lacks_is_found_before_the_build(demo):
 
 def admit_dist(root, **changes):
     policy = dataclasses.replace(load_policy(root / "release/policy.toml"), **changes)
-    return admit(load_project(root), policy, root / "dist")
+    return admit(load_project(root), policy, root / "dist", "release")
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,9 @@ def admit_dist(root, **changes):
         ("matrix", '"not run"', '"failed"', "gpu-real: failed"),
         ("matrix", '"passed"', '"not run"', "gpu-simulated: not run"),
         ("matrix", '"gpu-simulated"', '"other"', "gpu-simulated was not run"),
+        ("matrix", '"release"', '"quick"', "not tested with the release profile"),
+        ("matrix", '"missing": []', '"missing": ["gpu-real"]', "gpu did not pass"),
+        ("matrix", '"rebuilt": false', '"rebuilt": true', "gpu did not pass"),
         ("matrix", '"sdist_sha256": "', '"sdist_sha256": "0', "other tests"),
         ("matrix", '"installed": [', '"installed": ["0",', "beside another wheel"),
         ("matrix", '"sha256": "', '"sha256": "0', "no matrix evidence"),
@@ -138,6 +141,17 @@ def test_gate_stops_on_evidence_that_falls_short(built, stage, old, new, expecte
     edit(built / f"dist/evidence/{digest(one(built, 'dist/*gpu*.whl'))}.{stage}.json", old, new)
     with pytest.raises(ReleaseError, match=expected):
         admit_dist(built)
+
+
+def test_rc_takes_the_evidence_that_there_is_and_never_overrules_a_failure(built, manager):
+    def rc(number):
+        options = ("--number", number, "--base-url", "https://example.org/")
+        return release("rc", *options, cwd=built, GNUPGHOME=manager[0].home)
+
+    assert "have their evidence" in rc(2).assert_ok().stderr
+    evidence = built / f"dist/evidence/{digest(one(built, 'dist/*gpu*.whl'))}.matrix.json"
+    edit(evidence, '"not run"', '"failed"')
+    rc(3).assert_refused(1, "gpu-real: failed", "matrix --profile release")
 
 
 def test_evidence_does_not_count_for_other_bytes(built):

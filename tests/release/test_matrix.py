@@ -1,16 +1,30 @@
 """The matrix never calls anything but a pass a pass."""
 
+import json
+import re
+import shlex
+import sys
+
+import psutil
 import pytest
 
-from support.release import edit, one, read_json, release
+from support.release import add_cell, edit, one, read_json, release
+from tenure_release.evidence import MatrixEvidence, load_evidence
 from tenure_release.files import digest
 
 
+def results(root, pattern="dist/*.whl"):
+    return {cell.name: cell for cell in load_evidence(one(root, pattern), MatrixEvidence).cells}
+
+
 def cells(root, pattern):
-    evidence = read_json(root / f"dist/evidence/{digest(one(root, pattern))}.matrix.json")
-    return {
-        cell["name"]: (cell["device"], cell["status"], cell["detail"]) for cell in evidence["cells"]
-    }
+    found = results(root, pattern).values()
+    return {cell.name: (cell.device, cell.status, cell.detail) for cell in found}
+
+
+def matrix(root, *options):
+    release("build", "cpu", cwd=root).assert_ok()
+    return release("matrix", "cpu", *options, cwd=root)
 
 
 def test_cells_say_what_ran_on_what_and_why_not(built):
@@ -22,7 +36,7 @@ def test_cells_say_what_ran_on_what_and_why_not(built):
 
 def test_simulator_on_the_callers_path_is_not_taken_for_a_gpu(built, tmp_path):
     (tmp_path / "demo-driver").touch()
-    release("matrix", "gpu", cwd=built, LD_LIBRARY_PATH=tmp_path).assert_ok()
+    release("matrix", "gpu", "--profile=release", cwd=built, LD_LIBRARY_PATH=tmp_path).assert_ok()
     status = cells(built, "dist/*gpu*.whl")["gpu-real"][1:]
     assert status == ("not run", "the device here is simulated")
 
@@ -33,26 +47,167 @@ FAULTS = {
         "import pytest\ndef test_a(): pass\ndef test_b(): pytest.skip()",
         "1 of 2 tests were skipped",
     ),
+    "expected-failure": ("import pytest\ndef test_it(): pytest.xfail()", "were skipped"),
+    "early-end": (
+        "import pytest\ndef test_a(): pass\ndef test_b(): pytest.exit('', 0)",
+        "stopped after 1 of 2 tests",
+    ),
+    "runaway": (
+        "import time\ndef test_it(): held = b'x' * 2**29; time.sleep(60)",
+        "over its cap of 300 MiB",
+    ),
     "empty": ("", "no test was selected"),
-    "crash": ("import os\ndef test_it(): os.abort()", "crashed"),
+    "crash": ("import os\ndef test_it(): os.abort()", "was in checks/crash.py::test_it"),
     "quiet-exit": ("import os\ndef test_it(): os._exit(0)", "it left no report"),
     "crash-at-exit": ("import atexit, os\ndef test_it(): atexit.register(os.abort)", "crashed"),
 }
 
 
 def test_every_kind_of_fault_fails_its_cell(demo):
-    with (demo / "ci/matrix.toml").open("a") as settings:
-        for name, (source, _) in FAULTS.items():
-            (demo / f"checks/{name}.py").write_text(source)
-            settings.write(f'[[cell]]\nname = "{name}"\nvariant = "cpu"\ndevice = "real"\n')
-            settings.write(f'pytest = ["checks/{name}.py"]\n')
-    release("build", "cpu", cwd=demo).assert_ok()
-    release("matrix", "cpu", cwd=demo).assert_refused(1, "the matrix failed")
-    results = cells(demo, "dist/*.whl")
-    assert results["cpu"][1] == "passed"
+    edit(demo / "ci/matrix.toml", "pins =", "memory-mib = 300\npins =")
+    for name, (source, _) in FAULTS.items():
+        add_cell(demo, name, source)
+    run = matrix(demo, "--seed", 7)
+    run.assert_refused(1, "the matrix failed")
+    found = results(demo)
+    assert found["cpu"].status == "passed"
     for name, (_, reason) in FAULTS.items():
-        assert results[name][1] == "failed"
-        assert reason in results[name][2]
+        assert (found[name].status, reason in found[name].detail) == ("failed", True), found[name]
+        assert f"tenure-release matrix --profile quick --cell {name} --seed 7\n" in run.stderr
+
+
+def test_printed_command_repeats_the_failure(demo, tmp_path):
+    add_cell(demo, "odd", "import os\ndef test_it(): assert os.environ['MATRIX_SEED'] == 'even'")
+    dist = ("--dist", tmp_path / "built; files")
+    release("build", "cpu", *dist, cwd=demo).assert_ok()
+    first = release("matrix", "cpu", *dist, cwd=demo)
+    seed, command = re.search(r"seed was (\d+). To repeat it: (.*)", first.stderr).groups()
+    again = release(*shlex.split(command)[1:], cwd=tmp_path)  # with no checkout
+    again.assert_refused(1, f"assert '{seed}' == 'even'")
+
+
+HANG = """
+import pathlib, subprocess, time
+def test_it():
+    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    pathlib.Path({file!r}).write_text(str(child.pid))
+    time.sleep(600)
+"""
+
+
+def test_hang_shows_where_it_was_and_leaves_no_process(demo, tmp_path):
+    add_cell(demo, "hang", HANG.format(file=str(tmp_path / "pid")))
+    edit(demo / "ci/matrix.toml", "timeout-seconds = 120", "timeout-seconds = 6")
+    run = matrix(demo, "--cell", "hang")
+    run.assert_refused(1, "timed out after 6 s", 'hang.py", line 6 in test_it', "--seed")
+    pid = int((tmp_path / "pid").read_text())
+    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+AXES = """
+[dependencies]
+old = ["psutil==7.0.0"]
+[mode.flagged]
+environment = {{ FLAG = "on" }}
+[mode.launched]
+prepare = "checks/prepare.py"
+[mode.absent]
+prepare = "checks/prepare.py"
+[mode.other-build]
+rebuild = {{ CFLAGS = "-Danswer=other_answer" }}
+[[cell]]
+name = "modes"
+variant = "cpu"
+device = "real"
+mode = ["flagged", "launched", "absent", "other-build"]
+pytest = ["checks/modes.py"]
+[[cell]]
+name = "versions"
+variant = "cpu"
+device = "real"
+python = ["{python}", "3.99"]
+dependencies = ["old"]
+requires = ["psutil"]
+pytest = ["checks/installed.py"]
+"""
+
+PREPARE = """
+import json, sys
+answers = {"absent": {"missing": "no such tool"}, "launched": {"launcher": ["env", "FLAG=on"]}}
+print(json.dumps(answers[sys.argv[1]]))
+"""
+
+MODES = """
+import ctypes, os, subprocess, sys, sysconfig
+def test_it():
+    if os.environ["MATRIX_MODE"] == "other-build":
+        assert ctypes.CDLL(sysconfig.get_path("platlib") + "/demo/libanswer.so").other_answer
+    else:
+        assert os.environ.pop("FLAG") == "on"
+    if os.environ["MATRIX_MODE"] == "launched":
+        subprocess.run([sys.executable, "-c", "import os, pytest; os.environ['FLAG']"], check=True)
+"""
+
+
+def test_each_axis_reaches_its_cell_and_its_evidence(demo):
+    python = "{}.{}".format(*sys.version_info)
+    with (demo / "ci/matrix.toml").open("a") as settings:
+        settings.write(AXES.format(python=python))
+    (demo / "checks/prepare.py").write_text(PREPARE)
+    (demo / "checks/modes.py").write_text(MODES)
+    table = matrix(demo).assert_ok().stdout
+    found = results(demo)
+    assert {name: (cell.status, cell.rebuilt) for name, cell in found.items()} == {
+        "cpu": ("passed", False),
+        "modes-flagged": ("passed", False),
+        "modes-launched": ("passed", False),
+        "modes-absent": ("not run", False),
+        "modes-other-build": ("passed", True),
+        f"versions-py{python}-old": ("passed", False),
+        "versions-py3.99-old": ("not run", False),
+    }
+    assert found[f"versions-py{python}-old"].packages["psutil"] == "7.0.0"
+    assert re.search(r"modes-other-build +real +a rebuild +passed", table)
+    assert re.search(r"modes-absent .* not run .* no such tool", table)
+
+
+def test_soak_goes_on_with_new_seeds_until_one_fails(demo):
+    add_cell(demo, "third", "import os\ndef test_it(): assert os.environ['MATRIX_SEED'] != '12'")
+    run = matrix(demo, "--profile=soak", "--duration=1h", "--seed=10")
+    run.assert_refused(1, "--cell third --seed 12 --duration 0")
+    assert results(demo)["third"].runs == 3
+    release("matrix", "--profile=soak", "--duration=0", "--cell=cpu", cwd=demo).assert_ok()
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "expected"),
+    [
+        ("--cell nothing*", 2, "no cell named"),
+        ("cpu --cell gpu-*", 2, "an empty selection is no pass"),
+        ("--cell gpu-real", 1, "that is no pass"),
+        ("--shard 4/4", 2, "3 cells cannot make 4 shards"),
+        ("--shard 0/2", 2, "not a shard"),
+        ("--seed -1", 2, "not a number"),
+        ("--profile soak", 2, "--duration"),
+        ("--duration 1h", 2, "--profile soak"),
+        ("--profile soak --duration soon", 2, "not a time"),
+        ("--merge dist --cell cpu", 2, "takes only"),
+        ("--merge dist", 2, "run.json"),
+        ("--dist dist/rc/1.0-rc1", 2, "is a candidate"),
+    ],
+)
+def test_request_that_tests_nothing_is_refused(built, options, status, expected):
+    release("matrix", *options.split(), cwd=built).assert_refused(status, expected)
+
+
+def test_evidence_from_before_profiles_still_opens(built):
+    wheel = one(built, "dist/*gpu*.whl")
+    path = built / f"dist/evidence/{digest(wheel)}.matrix.json"
+    kept = ("schema", "file", "sha256", "sdist_sha256", "installed")
+    cell = {"name": "gpu-real", "device": "real", "status": "passed", "detail": "2 tests"}
+    old = {key: read_json(path)[key] for key in kept} | {"python": "3.11.7", "packages": {}}
+    path.write_text(json.dumps(old | {"cells": [cell]}))
+    assert load_evidence(wheel, MatrixEvidence).passed_on("real")
 
 
 def test_cells_own_requirements_are_installed_only_if_it_can_run(demo):
@@ -68,7 +223,7 @@ def test_cells_own_requirements_are_installed_only_if_it_can_run(demo):
     assert (found["needy-simulated"][1], found["needy-real"][1]) == ("passed", "not run")
 
 
-def test_hang_fails_its_cell(demo):
+def test_probe_that_hangs_fails_its_cell(demo):
     (demo / "checks/probe.py").write_text("import time\ntime.sleep(600)")
     edit(demo / "ci/matrix.toml", "timeout-seconds = 120", "timeout-seconds = 1")
     release("build", "cpu", cwd=demo).assert_ok()

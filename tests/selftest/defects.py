@@ -37,11 +37,11 @@ DEFECTS = {
     ),
     "64 bytes leaked every 100th call": Defect(
         f"{CORE}/hook.c",
-        "    PyObject *dtype = Py_NewRef(",
+        "    Py_IncRef(dtype);",
         """    static unsigned calls;
     void *volatile lost = ++calls % 100 ? NULL : malloc(64);
     (void)lost;
-    PyObject *dtype = Py_NewRef(""",
+    Py_IncRef(dtype);""",
         "cpu",
         r"LeakError.* leaks 0\.\d+ bytes per call",
     ),

@@ -9,12 +9,17 @@ import textwrap
 from pathlib import Path
 
 import psutil
+import pytest
 
 import tenure as tn
 from tenure import _core
 from tenure._places import cuda_place
 
 MiB = 2**20
+
+by_resident_memory = pytest.mark.not_in(
+    "asan", "tsan", because="their shadow memory is resident too"
+)
 
 
 def values(array):

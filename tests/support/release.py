@@ -69,6 +69,14 @@ def copy_demo(root):
     return root
 
 
+def add_cell(root, name, source):
+    """One more for the demo's cpu variant, with this test file."""
+    (root / f"checks/{name}.py").write_text(source)
+    with (root / "ci/matrix.toml").open("a") as settings:
+        settings.write(f'[[cell]]\nname = "{name}"\nvariant = "cpu"\ndevice = "real"\n')
+        settings.write(f'pytest = ["checks/{name}.py"]\n')
+
+
 def edit(path, old, new):
     text = path.read_text()
     assert old in text

@@ -44,16 +44,18 @@ class Installation:
         *,
         simulator: Path | None,
         python: Path = Path(sys.executable),
+        prefix: Sequence[str] = (),
         launcher: Sequence[str] = (),
         variables: Mapping[str, str] | None = None,
         versions: Sequence[str] = (),
     ) -> None:
-        """Python runs under `launcher`. `versions` take the place of those packages' pins."""
+        """Python runs under `prefix` and `launcher`, and a Python that it starts under `launcher`.
+        `versions` take the place of those packages' pins."""
         self._project, self._matrix, self._folder = project, matrix, folder
         self.variant = variant
         self.environment = Environment.create(folder / "environment", python)
         self._base_python = python
-        self._python = _under(launcher, self.environment.python)
+        self._python = [*prefix, str(_under(launcher, self.environment.python))]
         self._pins = folder / "pins.txt"
         self._pins.write_text(_pins(project.root / matrix.pins, versions), encoding="utf-8")
 
@@ -90,7 +92,7 @@ class Installation:
         waiter: process.Waiter | None = None,
     ) -> process.Result:
         return process.attempt(
-            [self._python, "-P", "-s", "-X", "faulthandler", *arguments],
+            [*self._python, "-P", "-s", "-X", "faulthandler", *arguments],
             cwd=self._folder / "run",
             env=self._variables | dict(variables or {}),
             timeout=self._matrix.timeout,

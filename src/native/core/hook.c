@@ -137,7 +137,8 @@ PyObject *tn_hook_lend(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (!PyArg_ParseTuple(arguments, "O!O", &PyArray_Type, &array, &lease)) {
         return NULL;
     }
-    PyObject *dtype = Py_NewRef((PyObject *)PyArray_DESCR(array));
+    PyObject *dtype = (PyObject *)PyArray_DESCR(array);
+    Py_IncRef(dtype); /* Python 3.11's macro would also count up one that is immortal */
     PyObject *lent =
         PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)dtype, PyArray_NDIM(array),
                              PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_DATA(array),

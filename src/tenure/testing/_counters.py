@@ -1,6 +1,7 @@
 """What can leak, and how much there is of each: by Tenure's ledger, and by outside witnesses."""
 
 import contextlib
+import ctypes
 import enum
 import gc
 import mmap
@@ -22,6 +23,10 @@ Watches = Mapping[str, Callable[[], int]]
 MANY_BYTES = 2**30
 _STATM = Path("/proc/self/statm")
 
+# A sanitizer keeps mapping more for its own records.
+_SANITIZED = hasattr(ctypes.CDLL(None), "__sanitizer_get_current_allocated_bytes")
+_MAPPING_STEP = 2 * 2**20 if _SANITIZED else mmap.PAGESIZE
+
 
 class Kind(enum.Enum):
     """Each with its words, its smallest step, and the growth past which it is unsafe to go on."""
@@ -30,7 +35,7 @@ class Kind(enum.Enum):
     BLOCKS = "allocations on {}", 1, sys.maxsize
     MALLOC = "bytes from malloc", 32, MANY_BYTES
     OBJECTS = "Python objects", 1, 2**22
-    MAPPED = "bytes of mappings", mmap.PAGESIZE, 256 * MANY_BYTES  # a thread takes 72 MiB
+    MAPPED = "bytes of mappings", _MAPPING_STEP, 256 * MANY_BYTES  # a thread takes 72 MiB
     DEVICE = "bytes that the driver counts on {}", 256, MANY_BYTES
     DESCRIPTORS = "descriptors", 1, 256
     THREADS = "threads", 1, 128

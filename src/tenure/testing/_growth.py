@@ -33,9 +33,10 @@ class Schedule:
         yield from itertools.takewhile(lambda length: length <= last, lengths)
 
     def at_rest(self, kind: Kind, lengths: Sequence[int], growth: Sequence[int]) -> bool:
-        """It has not grown in two full rounds."""
+        """It has not moved in two full rounds. Something else that shrinks could hide a leak."""
         full = len(lengths) > 1 and lengths[-2] >= self.calls
-        return full and not any(self._grew(kind, lengths[at], growth[at]) for at in (-2, -1))
+        moved = (self._grew(kind, lengths[at], abs(growth[at])) for at in (-2, -1))
+        return full and not any(moved)
 
     def is_steady(self, kind: Kind, lengths: Sequence[int], growth: Sequence[int]) -> bool:
         """It has grown in three rounds, at much the same pace or faster."""

@@ -12,6 +12,7 @@ import numpy as np
 _DEPTH = 3
 _MOST_ITEMS = 8  # of one container
 _MOST_OBJECTS = 100
+_IMMORTAL = 2**29  # an older extension can count such an object up, to no effect
 
 # The whole interpreter shares these.
 _SHARED = (NoneType, bool, int, ModuleType)
@@ -30,7 +31,8 @@ def count_references(fn: object) -> dict[str, int]:
                 seen.add(id(part))
                 found.setdefault(name, part)
                 level.append((name, part))
-    return {name: sys.getrefcount(part) for name, part in found.items()}
+    counts = {name: sys.getrefcount(part) for name, part in found.items()}
+    return {name: count for name, count in counts.items() if count < _IMMORTAL}
 
 
 def _parts(name: str, whole: object) -> Iterator[tuple[str, object]]:

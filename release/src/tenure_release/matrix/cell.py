@@ -93,6 +93,7 @@ class Bench:
             project.target(cell.variant),
             self._folder,
             python=python,
+            prefix=prepared.prefix,
             launcher=prepared.launcher,
             variables={
                 "MATRIX_MODE": cell.mode.name,

@@ -31,7 +31,8 @@ class Prepared:
 
     missing: str = ""  # why the mode cannot run here
     environment: dict[str, str] = field(default_factory=dict)
-    launcher: tuple[str, ...] = ()
+    prefix: tuple[str, ...] = ()  # a command that runs the first Python
+    launcher: tuple[str, ...] = ()  # one that runs every Python, those that tests start too
     python: str = ""
 
 
