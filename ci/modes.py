@@ -74,7 +74,10 @@ def prepare(mode: str, cache: Path) -> Answer:
             return old_glibc(cache)
         case "no-avx":
             # qemu keeps a record for each page of address space, so that is kept small.
-            return {"launcher": [need("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem", "-R", "8G"]}
+            return {
+                "prefix": [need("prlimit", "util-linux"), f"--as={8 * 2**30}"],
+                "launcher": [need("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem"],
+            }
     sys.exit(f"there is no mode {mode!r}")
 
 

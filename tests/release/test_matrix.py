@@ -1,5 +1,6 @@
 """The matrix never calls anything but a pass a pass."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -36,9 +37,8 @@ def test_cells_say_what_ran_on_what_and_why_not(built):
 
 def test_simulator_on_the_callers_path_is_not_taken_for_a_gpu(built, tmp_path):
     (tmp_path / "demo-driver").touch()
-    release("matrix", "gpu", "--profile=release", cwd=built, LD_LIBRARY_PATH=tmp_path).assert_ok()
-    status = cells(built, "dist/*gpu*.whl")["gpu-real"][1:]
-    assert status == ("not run", "the device here is simulated")
+    run = release("matrix", "gpu", cwd=built, LD_LIBRARY_PATH=tmp_path).assert_ok()
+    assert re.search(r"gpu-real .* not run .* the device here is simulated", run.stdout)
 
 
 FAULTS = {
@@ -86,22 +86,22 @@ def test_printed_command_repeats_the_failure(demo, tmp_path):
     again.assert_refused(1, f"assert '{seed}' == 'even'")
 
 
-HANG = """
-import pathlib, subprocess, time
+STARTS_A_CHILD = """
+import os, pathlib, subprocess, time
 def test_it():
-    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    child = subprocess.Popen(["sleep", "600"], start_new_session={hangs})
     pathlib.Path({file!r}).write_text(str(child.pid))
-    time.sleep(600)
+    time.sleep(600) if {hangs} else os.abort()
 """
 
 
-def test_hang_shows_where_it_was_and_leaves_no_process(demo, tmp_path):
-    add_cell(demo, "hang", HANG.format(file=str(tmp_path / "pid")))
-    edit(demo / "ci/matrix.toml", "timeout-seconds = 120", "timeout-seconds = 6")
-    run = matrix(demo, "--cell", "hang")
-    run.assert_refused(1, "timed out after 6 s", 'hang.py", line 6 in test_it', "--seed")
-    pid = int((tmp_path / "pid").read_text())
-    assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+@pytest.mark.parametrize(("hangs", "ending"), [(True, "timed out after 8 s"), (False, "crashed")])
+def test_hang_or_crash_shows_where_it_was_and_leaves_no_process(demo, tmp_path, hangs, ending):
+    add_cell(demo, "bad", STARTS_A_CHILD.format(file=str(tmp_path / "pid"), hangs=hangs))
+    edit(demo / "ci/matrix.toml", "timeout-seconds = 120", "timeout-seconds = 8")
+    matrix(demo, "--cell", "bad").assert_refused(1, ending, 'bad.py", line 6 in test_it', "--seed")
+    with contextlib.suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int((tmp_path / "pid").read_text())).status() == psutil.STATUS_ZOMBIE
 
 
 AXES = """

@@ -1,13 +1,15 @@
 """Shards on several machines merge into evidence, and only all of them are a pass."""
 
 import shutil
+import subprocess
 
 import pytest
 
-from support.release import edit, one, release
+from support.release import COMMAND, add_cell, edit, one, release
 from tenure_release.candidate.gate import admit
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence import MatrixEvidence, load_evidence
+from tenure_release.files import digest
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import load_project
 
@@ -84,7 +86,7 @@ def test_shards_of_other_bytes_are_refused(untested, shards):
 @pytest.mark.parametrize(
     ("old", "new", "status", "expected"),
     [
-        ('"passed"', '"failed"', 1, "the matrix failed"),
+        ('"status": "passed"', '"status": "failed"', 1, "the matrix failed"),
         ('"release"', '"quick"', 2, "of the quick profile"),
         ('"installed": [', '"installed": ["0",', 1, "about other bytes"),
         ('"gpu-simulated"', '"cpu"', 1, "about other bytes"),
@@ -107,3 +109,43 @@ def test_machine_that_can_run_a_cell_outweighs_one_that_cannot(untested, shards)
 def test_lesser_pass_leaves_the_release_evidence(built):
     release("matrix", "cpu", cwd=built).assert_ok()
     assert admitted(built)
+
+
+FLAKY = "import os\ndef test_it(): assert os.environ['MATRIX_SEED'] != '7' or os.path.exists({!r})"
+
+
+def test_failure_stands_until_the_command_that_repeats_it_passes(demo, tmp_path):
+    add_cell(demo, "flaky", FLAKY.format(str(tmp_path / "mended")))
+    release("build", cwd=demo).assert_ok()
+    whole, repeat = ("matrix", "--profile=release"), ("matrix", "--cell=flaky", "--seed=7")
+    release(*whole, "--seed=1", cwd=demo).assert_ok()
+    release(*repeat, cwd=demo).assert_refused(1, "the matrix failed")
+
+    release("matrix", "--merge", "dist/matrix/release", cwd=demo).assert_refused(1, "still stands")
+    release(*whole, "--cell=flaky", "--seed=8", cwd=demo).assert_ok()
+    with pytest.raises(CheckFailed, match=r"stands until this passes: .* --seed 7"):
+        admitted(demo)
+    (tmp_path / "mended").touch()
+    release(*repeat, cwd=demo).assert_ok()
+    assert admitted(demo)
+
+
+@pytest.mark.parametrize("status", ["passed", "failed"])
+def test_machine_without_a_gpu_does_not_erase_the_result_of_one_with(built, status):
+    wheel = one(built, "dist/*gpu*.whl")
+    edit(built / f"dist/evidence/{digest(wheel)}.matrix.json", '"not run"', f'"{status}"')
+    release("matrix", "--profile=release", "--cell=gpu-real", cwd=built)
+    cells = load_evidence(wheel, MatrixEvidence).cells
+    assert ("gpu-real", status) in [(cell.name, cell.status) for cell in cells]
+
+
+def test_interrupted_run_keeps_its_failure(demo):
+    add_cell(demo, "bad", "def test_it(): assert False")
+    add_cell(demo, "slow", "import time\ndef test_it(): time.sleep(600)")
+    release("build", "cpu", cwd=demo).assert_ok()
+    command = [*COMMAND, "matrix", "--cell=bad", "--cell=slow"]
+    with subprocess.Popen(command, cwd=demo, stderr=subprocess.PIPE, text=True) as run:
+        assert any("bad: to repeat it" in line for line in run.stderr)
+        run.terminate()
+        assert "interrupted" in run.stderr.read()
+    assert load_evidence(one(demo, "dist/*.whl"), MatrixEvidence).failed

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from selftest.defects import DEFECTS
 from support.release import copy_checkout
-from tenure_release import process
+from tenure_release import cli, process
 
 COMMAND = [sys.executable, "-m", "tenure_release"]
 REJECTED = "rejected"
@@ -63,6 +63,7 @@ def main():
     names = [name for name in DEFECTS if any(word in name for word in words or [""])]
     if not names:
         parser.error(f"no defect is so named. They are: {', '.join(DEFECTS)}")
+    cli.stop_on_signals()
     if not words:
         control, _, _ = run_matrix(None)
         print(f"With no defect:\n{control.stdout}", flush=True)

@@ -27,7 +27,7 @@ class Run:
         messages = [line for line in self.stderr.splitlines() if line.startswith("error: ")]
         assert len(messages) == 1, self.stderr
         for text in texts:
-            assert text in self.stderr
+            assert text in self.stderr, self.stderr
 
 
 def release(*arguments, cwd=None, **variables):

@@ -24,9 +24,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _stop)
+    stop_on_signals()
     try:
         arguments = _parser().parse_args(argv)
         status: int = arguments.handler(arguments)
@@ -38,6 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", "No file was left half-written.", 130)
     return status
+
+
+def stop_on_signals() -> None:
+    for number in _STOP_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
 
 
 def _stop(number: int, frame: object) -> NoReturn:

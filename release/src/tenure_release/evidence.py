@@ -70,7 +70,8 @@ class CellResult:
     status: Status
     detail: str  # what passed and on what, or why not
 
-    # Older evidence has none of these.
+    profile: ProfileName | None = None
+    finished: float = 0  # seconds since 1970
     family: str = ""
     mode: str = "plain"
     rebuilt: bool = False  # it tested another build of the sdist, not the wheel
@@ -91,8 +92,8 @@ class MatrixEvidence(Evidence):
     STAGE = "matrix"
     sdist_sha256: str  # the tests came from it
     installed: tuple[str, ...]  # SHA-256 of each of the project's wheels in the environment
-    cells: tuple[CellResult, ...]
-    profile: ProfileName | None = None  # older evidence has none
+    cells: tuple[CellResult, ...]  # the profile's, and failures in any that still stand
+    profile: ProfileName | None = None
     missing: tuple[str, ...] = ()  # the profile's cells for this wheel that no run had
 
     @property

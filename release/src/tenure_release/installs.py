@@ -79,8 +79,8 @@ class Installation:
         downloads = cached_downloads(name, needs, self._pins, self._base_python)
         if wheels or requirements:
             self.environment.install(
-                *("--no-index", "--find-links", str(downloads)),
-                *wheels,
+                *("--no-index", "--find-links", downloads.as_uri()),
+                *(wheel.as_uri() for wheel in wheels),  # pip takes a ; in a path for a marker
                 *requirements,
                 to=f"install {self.variant.name}",
             )

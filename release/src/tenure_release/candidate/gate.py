@@ -91,7 +91,8 @@ def _shortfalls(
             if cell.status == "failed" or (
                 cell.status != "passed" and cell.name in policy.required_cells
             ):
-                yield f"{cell.name}: {cell.status}: {cell.detail}"
+                repeat = f"\nIt stands until this passes: {cell.repeat}" if cell.repeat else ""
+                yield f"{cell.name}: {cell.status}: {cell.detail}{repeat}"
 
 
 def _matrix_evidence(

@@ -58,6 +58,7 @@ class Bench:
             cell.device,
             "failed",
             "",
+            profile=self._profile.name,
             family=cell.family,
             mode=cell.mode.name,
             rebuilt=bool(cell.mode.rebuild),
@@ -71,18 +72,25 @@ class Bench:
             return Attempt(dataclasses.replace(blank, status="not run", detail=str(reason)))
         except CheckFailed as error:
             return Attempt(dataclasses.replace(blank, detail=f"{error}\n{error.tip}".strip()))
-        on_gpu = cell.device == "real" and self._installation.variant.gpu_architectures
-        with _real_gpu if on_gpu else contextlib.nullcontext():
+        with self._device():
             return self._test(self._installation, blank, seed)
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _device(self) -> contextlib.AbstractContextManager[object]:
+        has_gpu = self._subject.project.target(self.cell.variant).gpu_architectures
+        return _real_gpu if has_gpu and self.cell.device == "real" else contextlib.nullcontext()
 
     def _install(self) -> Installation:
         cell, project, matrix = self.cell, self._subject.project, self._subject.matrix
         prepared = self._supplies.prepared(cell.mode)
         if prepared.missing:
             raise _CannotRun(prepared.missing)
+        if prepared.python and cell.python:
+            raise CheckFailed(
+                f"the mode {cell.mode.name} brings its own Python, so its cells cannot name one"
+            )
         python = Path(prepared.python) if prepared.python else self._supplies.python(cell.python)
         if python is None:
             raise _CannotRun(f"Python {cell.python} is not on PATH, nor among pyenv's or uv's")
@@ -106,7 +114,8 @@ class Bench:
             versions=matrix.dependencies[cell.dependencies] if cell.dependencies else (),
         )
         installation.add("the wheels' dependencies", (), self._supplies.wheels(cell))
-        probe = installation.probe()
+        with self._device():
+            probe = installation.probe()
         if probe.device != cell.device:
             reason = (
                 probe.summary if probe.device == "none" else f"the device here is {probe.device}"

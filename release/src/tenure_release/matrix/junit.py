@@ -11,7 +11,8 @@ _VERDICT = "cell"
 
 
 def junit(run: Run) -> bytes:
-    root = ElementTree.Element("testsuites", name=f"{run.project} {run.version}: {run.profile}")
+    title = printable(f"{run.project} {run.version}: {run.profile}")
+    root = ElementTree.Element("testsuites", name=title)
     for cell in run.cells:
         properties = {"device": cell.device, "mode": cell.mode, "seed": str(cell.seed)}
         properties |= {"python": cell.python, "rebuilt": str(cell.rebuilt).lower()}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.matrix.report import Outcome, conclude
 from tenure_release.matrix.run import FILE, Case, Run
 from tenure_release.matrix.subject import filled, open_subject
 from tenure_release.records import read_record
@@ -13,7 +14,7 @@ from tenure_release.records import read_record
 _WEIGHT = ("not run", "passed", "failed")
 
 
-def merge_runs(sdist: Path, sources: Sequence[Path], profile: str | None) -> Run:
+def merge_matrix(sdist: Path, sources: Sequence[Path], profile: str | None) -> Outcome:
     """`sources` are reports' folders or their records. A cell that none of them has is missing."""
     runs = {path: read_record(path, Run) for path in (_record_in(each) for each in sources)}
     profile = profile or next(iter(runs.values())).profile
@@ -36,10 +37,13 @@ def merge_runs(sdist: Path, sources: Sequence[Path], profile: str | None) -> Run
                 results[cell.name], cases[cell.name] = cell, run.cases.get(cell.name, ())
     merged = tuple(filled(blank, results.values()) for blank in blanks)
     missing = tuple(name for each in merged for name in each.missing)
-    return Run(project.name, project.version, chosen.name, merged, cases, missing, merged=True)
+    whole = Run(project.name, project.version, chosen.name, merged, cases, missing, merged=True)
+    return conclude(whole, {}, sdist.parent, f"{profile}-merged")
 
 
 def _record_in(source: Path) -> Path:
+    if source.is_file() and source.suffix in (".html", ".xml", ".log"):
+        raise BadInput(f"{source} cannot be merged", tip=f"Name its folder, or the {FILE} there.")
     return source / FILE if source.is_dir() else source
 
 

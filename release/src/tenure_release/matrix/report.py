@@ -1,8 +1,11 @@
 """Writes a run's evidence and reports, and says what it comes to."""
 
+import contextlib
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock
 
 from tenure_release.console import duration_text, table
 from tenure_release.errors import CheckFailed, ReleaseError
@@ -11,15 +14,15 @@ from tenure_release.files import write_whole
 from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import FILE, Run
+from tenure_release.matrix.standing import joined
 from tenure_release.records import write_record
-
-_THOROUGHNESS = (None, "quick", "soak", "release")
 
 
 @dataclass(frozen=True)
 class Outcome:
     run: Run
     folder: Path  # of its reports
+    standing: tuple[CellResult, ...]  # every failure in the evidence, those of earlier runs too
 
     def describe(self) -> str:
         header = ("cell", "device", "tested", "status", "time", "peak", "detail")
@@ -31,6 +34,13 @@ class Outcome:
         run = self.run
         if failed := [cell for cell in run.cells if cell.status == "failed"]:
             raise CheckFailed("\n\n".join(["the matrix failed", *map(self._explain, failed)]))
+        if self.standing and not run.missing:
+            earlier = (
+                f"{each.name}: {each.detail}\nRepeat it: {each.repeat}" for each in self.standing
+            )
+            raise CheckFailed(
+                "\n\n".join(["an earlier failure of these bytes still stands", *earlier])
+            )
         if run.merged and run.missing:
             raise CheckFailed(
                 f"the {run.profile} profile is incomplete: no run has {', '.join(run.missing)}",
@@ -50,28 +60,26 @@ class Outcome:
 
 def conclude(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
     """Evidence goes beside the wheels in `built`, and reports to `built`/matrix/`name`."""
-    for evidence in run.evidence:
-        if _supersedes(evidence, built):
-            save_evidence(built, evidence)
     folder = built / "matrix" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(".lock")):  # shards can share a folder
+        known = [_add_to_evidence(each, built) for each in run.evidence]
     shutil.rmtree(folder / "logs", ignore_errors=True)
     for cell, text in logs.items():
         write_whole(_log(folder, cell), text.encode())
     write_record(folder / FILE, run)
     write_whole(folder / "junit.xml", junit(run))
     write_whole(folder / "index.html", page(run).encode())
-    return Outcome(run, folder)
+    failures = (cell for each in known for cell in each.cells if cell.status == "failed")
+    return Outcome(run, folder, tuple(failures))
 
 
-def _supersedes(new: MatrixEvidence, built: Path) -> bool:
-    try:
+def _add_to_evidence(new: MatrixEvidence, built: Path) -> MatrixEvidence:
+    with contextlib.suppress(ReleaseError):  # there is none, or it is damaged
         old = load_evidence(built / new.file, MatrixEvidence)
-    except ReleaseError:
-        return True
-    if new.failed or old.subject != new.subject or not (old.passed or old.failed):
-        return True
-    # A verdict gives way only to the whole of a profile that is at least as thorough.
-    return new.passed and _THOROUGHNESS.index(new.profile) >= _THOROUGHNESS.index(old.profile)
+        new = joined(old, new) if old.subject == new.subject else new
+    save_evidence(built, new)
+    return new
 
 
 def _log(folder: Path, cell: str) -> Path:

@@ -2,88 +2,105 @@
 
 import dataclasses
 import shlex
+import shutil
 import time
 from pathlib import Path
 
-from tenure_release.console import duration_text, progress
+from tenure_release.console import counted, duration_text, progress
 from tenure_release.errors import CheckFailed
-from tenure_release.evidence import CellResult
 from tenure_release.files import scratch
 from tenure_release.matrix.cell import Attempt, Bench
 from tenure_release.matrix.plan import SEEDS, Request, choose_cells
+from tenure_release.matrix.report import Outcome, conclude
 from tenure_release.matrix.run import Run
 from tenure_release.matrix.subject import Subject, filled, open_subject
 from tenure_release.matrix.supplies import Supplies
 from tenure_release.process import in_parallel
+from tenure_release.settings.matrix import COMMAND
 
 
-def run_cells(sdist: Path, request: Request) -> tuple[Run, dict[str, str]]:
-    """Test the wheels beside `sdist`. Returns the record, and each cell's log."""
+def run_matrix(sdist: Path, request: Request) -> Outcome:
+    """Test the wheels beside `sdist`, and leave the evidence and the reports there."""
     with open_subject(sdist) as subject, scratch() as work:
-        profile = subject.matrix.profiles[request.profile]
+        runner = _Runner(subject, request, work)
+        try:
+            runner.run()
+        except BaseException:
+            if runner.attempts:  # Ctrl-C must not lose a failure
+                runner.conclude()
+            raise
+        return runner.conclude()
+
+
+class _Runner:
+    def __init__(self, subject: Subject, request: Request, work: Path) -> None:
+        self._subject, self._request = subject, request
+        self._profile = profile = subject.matrix.profiles[request.profile]
         cells = choose_cells(subject.project, profile, request)
-        variants = [each.name for each in subject.project.variants]
-        touched = [name for name in variants if any(cell.variant == name for cell in cells)]
-        blanks = [subject.blank_evidence(name, profile) for name in touched]
-
-        progress("matrix", f"{len(cells)} cells of the {profile.name} profile, seed {request.seed}")
+        chosen = {cell.variant for cell in cells}
+        self._variants = [each.name for each in subject.project.variants if each.name in chosen]
+        self._blanks = [subject.blank_evidence(name, profile) for name in self._variants]
         supplies = Supplies(subject, work / "shared")
-        benches = [
-            Bench(each, profile, subject, supplies, work / "cells" / each.name) for each in cells
+        self._benches = [
+            Bench(cell, profile, subject, supplies, work / "cells" / cell.name) for cell in cells
         ]
-        attempts = _run_benches(benches, request)
-        if blanks != [subject.blank_evidence(name, profile) for name in touched]:
-            raise CheckFailed(
-                f"the files in {sdist.parent} changed while they were tested", tip="Run it again."
-            )
+        self._deadline = time.monotonic() + request.seconds
+        self.attempts: dict[str, Attempt] = {}  # each cell's last
 
-        results = [_with_command(each.result, subject, profile.name) for each in attempts.values()]
+    def run(self) -> None:
+        request, cells = self._request, counted(len(self._benches), "cell")
+        progress("matrix", f"{cells} of the {request.profile} profile, seed {request.seed}")
+        in_parallel(self._test, self._benches, request.jobs)
+        while request.seconds and any(in_parallel(self._test_again, self._benches, request.jobs)):
+            pass
+
+    def conclude(self) -> Outcome:
+        subject, profile, built = self._subject, self._profile, self._subject.sdist.parent
+        if self._blanks != [subject.blank_evidence(name, profile) for name in self._variants]:
+            raise CheckFailed(
+                f"the files in {built} changed while they were tested", tip="Run it again."
+            )
+        results = [each.result for each in self.attempts.values()]
         run = Run(
             subject.project.name,
             subject.project.version,
             profile.name,
-            evidence=tuple(filled(blank, results) for blank in blanks),
-            cases={name: each.cases for name, each in attempts.items()},
-            missing=tuple(cell.name for cell in profile.cells if cell not in cells),
+            evidence=tuple(filled(blank, results) for blank in self._blanks),
+            cases={name: each.cases for name, each in self.attempts.items()},
+            missing=tuple(cell.name for cell in profile.cells if cell.name not in self.attempts),
         )
-    return run, {name: each.log for name, each in attempts.items() if each.log}
+        logs = {name: each.log for name, each in self.attempts.items() if each.log}
+        return conclude(run, logs, built, self._request.name)
 
+    def _test(self, bench: Bench, earlier: int = 0) -> None:
+        name, seed = bench.cell.name, (self._request.seed + earlier) % SEEDS
+        attempt = bench.run(seed)
+        repeat = self._command(name, seed) if attempt.result.status == "failed" else ""
+        result = dataclasses.replace(
+            attempt.result, runs=earlier + 1, repeat=repeat, finished=time.time()
+        )
+        self.attempts[name] = dataclasses.replace(attempt, result=result)
 
-def _run_benches(benches: list[Bench], request: Request) -> dict[str, Attempt]:
-    """Each cell runs once. In a soak it runs again, with the next seed, while there is time for
-    that and nothing has failed."""
-    deadline = time.monotonic() + request.seconds
-    attempts: dict[str, Attempt] = {}
-
-    def take_turn(bench: Bench) -> bool:
-        name, last = bench.cell.name, attempts.get(bench.cell.name)
-        runs = last.result.runs if last else 0
-        if last and (
-            last.result.status != "passed" or time.monotonic() + last.result.seconds > deadline
-        ):
-            return False
-        attempt = bench.run((request.seed + runs) % SEEDS)
-        result = dataclasses.replace(attempt.result, runs=runs + 1)
-        attempts[name] = dataclasses.replace(attempt, result=result)
         took = f" in {duration_text(result.seconds)}" if result.status == "passed" else ""
         progress("matrix", f"{name}: {result.status}: {result.detail.splitlines()[0]}{took}")
-        if not request.seconds:
+        if repeat:
+            progress("matrix", f"{name}: to repeat it: {repeat}")
+        if not self._request.seconds:
             bench.remove()
+
+    def _test_again(self, bench: Bench) -> bool:
+        """With the next seed, if there is time for that and nothing has failed."""
+        last = self.attempts[bench.cell.name].result
+        failed = any(each.result.status == "failed" for each in list(self.attempts.values()))
+        if failed or last.status != "passed" or time.monotonic() + last.seconds > self._deadline:
+            return False
+        self._test(bench, last.runs)
         return True
 
-    while any(in_parallel(take_turn, benches, request.jobs)):
-        if any(each.result.status == "failed" for each in attempts.values()):
-            break
-    return attempts
-
-
-def _with_command(result: CellResult, subject: Subject, profile: str) -> CellResult:
-    """The one that repeats a failure."""
-    if result.status != "failed":
-        return result
-    options = ["--profile", profile, "--cell", result.name, "--seed", str(result.seed)]
-    options += ["--duration", "0"] if profile == "soak" else []
-    options += (
-        [] if subject.sdist.parent == Path.cwd() / "dist" else ["--dist", str(subject.sdist.parent)]
-    )
-    return dataclasses.replace(result, repeat=f"{subject.matrix.command} {shlex.join(options)}")
+    def _command(self, cell: str, seed: int) -> str:
+        profile, built = self._profile.name, self._subject.sdist.parent
+        options = ["--profile", profile, "--cell", cell, "--seed", str(seed)]
+        options += ["--duration", "0"] if profile == "soak" else []
+        options += [] if built == Path.cwd() / "dist" else ["--dist", str(built)]
+        own = self._subject.matrix.command  # which may need a checkout
+        return f"{own if shutil.which(own.partition(' ')[0]) else COMMAND} {shlex.join(options)}"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
+from tenure_release.console import counted
 from tenure_release.evidence import Status
 from tenure_release.matrix.run import Case
 
@@ -22,7 +23,8 @@ def _case(element: ElementTree.Element) -> Case:
     identity = element.get("classname", ""), element.get("name", ""), float(element.get("time", 0))
     for outcome in "failure", "error", "skipped":
         if (found := element.find(outcome)) is not None:
-            return Case(*identity, outcome, found.get("message", "")[:_LONGEST_MESSAGE])
+            said = "\n".join(re.findall(r"^E {1,7}(.*)", found.text or "", re.MULTILINE))
+            return Case(*identity, outcome, (said or found.get("message", ""))[:_LONGEST_MESSAGE])
     return Case(*identity, "passed")
 
 
@@ -41,5 +43,5 @@ def judge(exited_well: bool, output: str, cases: Sequence[Case] | None) -> tuple
     if not cases:
         return "failed", "no test was selected"
     if not exited_well:
-        return "failed", f"{len(cases)} tests passed before that"
-    return "passed", f"{len(cases)} tests"
+        return "failed", f"{counted(len(cases), 'test')} passed before that"
+    return "passed", counted(len(cases), "test")

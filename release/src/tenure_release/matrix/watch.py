@@ -41,6 +41,8 @@ class Watch:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(2)
         finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)  # which has those too young for a sample
             for each in family - {root}:
                 with contextlib.suppress(psutil.Error):
                     each.kill()  # psutil makes sure that the id is still that process's

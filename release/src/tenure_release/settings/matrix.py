@@ -17,6 +17,7 @@ ProfileName = Literal["quick", "release", "soak"]
 
 PROFILES: tuple[ProfileName, ...] = get_args(ProfileName)
 PLAIN = "plain"
+COMMAND = "tenure-release matrix"
 MOST_CELLS = 1000
 
 _KEYS = {
@@ -99,7 +100,7 @@ def load_matrix(project: Project) -> Matrix:
         copy=settings.paths("copy", root),
         probe=settings.path("probe", root),
         simulator=settings.path("simulator", root) if "simulator" in settings else None,
-        command=settings.text("command", "tenure-release matrix"),
+        command=settings.text("command", COMMAND),
         timeout=settings.number("timeout-seconds", least=1, most=7 * 24 * 3600),
         memory_mib=settings.number("memory-mib", 8192, least=1, most=2**24),
         dependencies=dependencies,
