@@ -6,6 +6,8 @@ NumPy is imported only for a marked test: after conftest.py has set its variable
 
 import functools
 import inspect
+import logging
+import warnings
 from collections.abc import Callable, Generator
 from typing import Any
 
@@ -15,7 +17,7 @@ import pytest
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "leak_free(calls=100, warmup=5000, watch=None): run the test's body many times, and fail "
+        "leak_free(calls=100, warmup=12000, watch=None): run the test's body many times, and fail "
         "if it leaks, as tenure.testing.assert_no_leaks does",
     )
     config.addinivalue_line(
@@ -54,7 +56,7 @@ def _under(
     try:
         inspect.signature(check).bind(test, *mark.args, **mark.kwargs)
     except TypeError as error:
-        raise pytest.fail.Exception(f"the mark {mark.name}: {error}", pytrace=False) from None
+        raise _misuse(mark.name, error) from None
 
     @functools.wraps(test)
     def checked(*args: Any, **fixtures: Any) -> None:
@@ -64,11 +66,44 @@ def _under(
     return checked
 
 
-def _leak_free(body: Callable[[], object], /, **options: Any) -> None:
+def _misuse(mark: str, error: TypeError) -> BaseException:
+    return pytest.fail.Exception(f"the mark {mark}: {error}", pytrace=False)
+
+
+def _leak_free(body: "functools.partial[object]", /, **options: Any) -> None:
     __tracebackhide__ = True
     from tenure.testing import assert_no_leaks
 
-    assert_no_leaks(body, **options)
+    try:
+        inspect.signature(assert_no_leaks).bind(body, **options)
+    except TypeError as error:
+        raise _misuse("leak_free", error) from None
+    assert_no_leaks(_with_fresh_recorders(body), **options)
+
+
+def _with_fresh_recorders(body: "functools.partial[object]") -> Callable[[], object]:
+    """Each call finds pytest's logs, warnings and patches as the first did."""
+    root, show = logging.getLogger(), warnings.showwarning
+    logs: list[Any] = [each for each in root.handlers if type(each).__name__ == "LogCaptureHandler"]
+    levels = [each.level for each in logs]
+
+    def call(test: Callable[..., object], /, *args: Any, **fixtures: Any) -> object:
+        __tracebackhide__ = True
+        for handler, level in zip(logs, levels, strict=True):
+            handler.clear()
+            handler.setLevel(level)
+        if "recwarn" in fixtures:
+            fixtures["recwarn"].clear()
+            warnings.showwarning = show
+            warnings.simplefilter("default")  # as recwarn does, which forgets what was shown
+        with pytest.MonkeyPatch.context() as patch:
+            return test(
+                *args, **fixtures | ({"monkeypatch": patch} if "monkeypatch" in fixtures else {})
+            )
+
+    return functools.partial(
+        functools.wraps(body.func)(call), body.func, *body.args, **body.keywords
+    )
 
 
 def _peak_memory(body: Callable[[], object], /, limit: int | str, *, device: str = "cpu") -> None:

@@ -33,6 +33,19 @@ def test_fits():
 def test_too_large():
     np.empty(2**20, "u1"), tn.empty(2**19, "u1")
 
+@pytest.mark.leak_free
+def test_recorders(caplog, recwarn, monkeypatch):
+    import logging, warnings
+    with caplog.at_level(logging.INFO):
+        logging.getLogger("it").info("once")
+    warnings.warn("once")
+    monkeypatch.setenv("SOME", "thing")
+    assert (caplog.messages, len(recwarn)) == (["once"], 1)
+
+@pytest.mark.leak_free(call=3)
+def test_misspelt():
+    pass
+
 @pytest.mark.peak_memory
 def test_no_limit():
     pass
@@ -58,6 +71,7 @@ FAILURES = {
     "test_fails_by_itself": "'its own' == 'failure'",
     "test_too_large": "peaked at 1.5 MiB, which is 512 KiB over its limit of 1 MiB",
     "test_no_limit": "the mark peak_memory: missing a required argument: 'limit'",
+    "test_misspelt": "the mark leak_free: got an unexpected keyword argument 'call'",
     "test_bad_limit": "cannot read '1 apple' as a size",
     "test_coroutine": "leak_free needs a plain test function",
     "test_leaking_method": r"test_leaking_method \(.*\) leaks",
@@ -74,7 +88,7 @@ def output(tmp_path_factory):
 
 def test_sound_tests_pass(output):
     passed = re.findall(r"^PASSED .*::(\w+)", output, re.MULTILINE)
-    assert passed == ["test_sound", "test_fits", "test_sound_method"]
+    assert passed == ["test_sound", "test_fits", "test_recorders", "test_sound_method"]
 
 
 @pytest.mark.parametrize("name", FAILURES)

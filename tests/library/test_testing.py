@@ -3,10 +3,12 @@ leaks that it must find."""
 
 import ctypes
 import errno
+import functools
 import gc
 import itertools
 import logging
 import tracemalloc
+import types
 import warnings
 
 import numpy as np
@@ -51,6 +53,52 @@ def test_leak_is_not_hidden_by_a_store_that_empties():
     assert 64 <= error.bytes_per_call < 100
 
 
+def test_leaks_of_two_kinds_are_added_up():
+    malloc, kept = ctypes.CDLL(None).malloc, []
+    assert 430 < leak_of(lambda: (kept.append(bytes(200)), malloc(200))).bytes_per_call < 500
+
+
+def test_container_with_room_to_spare_is_named():
+    owner = types.SimpleNamespace(queue=[None] * 10**6)
+    owner.queue.append(None)
+    assert "items in owner.queue" in str(leak_of(lambda: owner.queue.append(None)))
+
+
+def test_numpys_own_miscount_of_a_dtype_is_no_leak():
+    x, dtype = np.ones(3), np.dtype(float)
+    assert_no_leaks(lambda: x + np.zeros(3, dtype))
+
+
+@pytest.mark.parametrize("size", [300, 512, 1024, 1500, 2048, 2500, 3000, 4096, 5000])
+def test_cache_that_is_emptied_when_full_is_no_leak(size):
+    cache, keys = {}, itertools.count()
+    assert_no_leaks(
+        lambda: cache.clear() if len(cache) == size else cache.setdefault(next(keys), [])
+    )
+
+
+@pytest.mark.parametrize(("size", "hits"), [(5000, 2), (1024, 10), (128, 100)])
+def test_cache_that_seldom_misses_is_no_leak(size, hits):
+    cached, turns = functools.lru_cache(size)(lambda key: [key]), itertools.count()
+    assert_no_leaks(lambda: cached(next(turns) // hits))
+
+
+def test_large_garbage_is_collected_in_time():
+    class Node:
+        alive = most = 0
+
+        def __init__(self):
+            self.cycle, self.data = self, b"x" * 2**23
+            Node.alive += 1
+            Node.most = max(Node.most, Node.alive)
+
+        def __del__(self):
+            Node.alive -= 1
+
+    assert_no_leaks(Node, calls=25, warmup=0)
+    assert Node.most <= 32
+
+
 def test_leaked_reference_is_named():
     weights = np.ones(3)
     error = leak_of(lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(weights)))
@@ -77,7 +125,7 @@ def test_calls_sets_how_rare_a_leak_is_found():
 def test_own_counter_is_watched():
     handles = np.zeros(1, int)
     error = leak_of(lambda: np.add(handles, 2, out=handles), watch={"handles": lambda: handles[0]})
-    assert str(error).split()[-2:] == ["handles", "2"]
+    assert str(error).splitlines()[2].split() == ["handles", "2"]
 
 
 def test_works_in_a_plain_interpreter():
@@ -144,7 +192,14 @@ def test_what_would_test_nothing_is_refused(check, fn):
 
 @pytest.mark.parametrize(
     "options",
-    [{"calls": 0}, {"calls": 1.5}, {"warmup": -1}, {"watch": {"x": 3}}, {"watch": {"x": str}}],
+    [
+        {"calls": 0},
+        {"calls": 1.5},
+        {"warmup": -1},
+        {"watch": len},
+        {"watch": {"x": 3}},
+        {"watch": {"x": str}},
+    ],
 )
 def test_bad_option_is_named(options):
     with pytest.raises(tn.TenureError, match=next(iter(options))):
@@ -222,6 +277,17 @@ def test_sweep_takes_only_an_error_that_comes_from_the_failure(chained):
     else:
         with pytest.raises(AssertionError, match="led to RuntimeError: no room"):
             sweep_failures(translate)
+
+
+def test_sweep_does_not_take_a_fault_in_the_handler_for_the_failure(tmp_path):
+    def faulty():
+        try:
+            np.empty(10)
+        except MemoryError:
+            (tmp_path / "missing").read_text()
+
+    with pytest.raises(AssertionError, match="led to FileNotFoundError"):
+        sweep_failures(faulty)
 
 
 def test_sweep_of_nothing_or_of_too_much_is_no_pass():

@@ -330,6 +330,7 @@ class Program(RuleBasedStateMachine):
             assert (where and where.workspace) is (memory.workspace and memory.workspace.real)
 
 
+@pytest.mark.filterwarnings("ignore:It looks like `register_random`")  # it cannot see frozen owners
 @pytest.mark.parametrize(
     "number", [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in (1, 2))]
 )

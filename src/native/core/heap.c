@@ -102,12 +102,15 @@ static void keep_spare(tn_heap *heap, tn_block *unused)
     }
 }
 
-/* NULL without memory. */
+/* NULL without memory. It is a fault point with a spare too, so that the points stay the same. */
 static tn_block *take_spare(tn_heap *heap)
 {
+    if (tn_fault_due()) {
+        return NULL;
+    }
     tn_block *spare = heap->spares;
     if (!spare) {
-        return tn_malloc(sizeof *spare);
+        return malloc(sizeof *spare);
     }
     heap->spares = spare->next;
     heap->spare_count--;
@@ -350,8 +353,9 @@ bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size)
 
 bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size)
 {
-    while (heap->spares) {
-        free(take_spare(heap));
+    for (tn_block *spare; (spare = heap->spares); heap->spare_count--) {
+        heap->spares = spare->next;
+        free(spare);
     }
     return forget_first(heap, heap->idle ? &heap->idle : &heap->busy, base, size);
 }

@@ -16,7 +16,7 @@ from tenure import _core, cuda
 from tenure._backends.gpu import opened, opened_places
 from tenure._backends.runtime import forked
 from tenure._places import CPU, FILE, trim
-from tenure.testing._references import count_references
+from tenure.testing._surroundings import count_surroundings
 
 Watches = Mapping[str, Callable[[], int]]
 
@@ -40,6 +40,7 @@ class Kind(enum.Enum):
     DESCRIPTORS = "descriptors", 1, 256
     THREADS = "threads", 1, 128
     REFERENCES = "references to {}", 1, sys.maxsize
+    ITEMS = "items in {}", 1, sys.maxsize
     WATCHED = "{}", 1, sys.maxsize
 
     def __init__(self, words: str, step: int, danger: int) -> None:
@@ -100,6 +101,9 @@ def collect_garbage() -> int:
 
 def read(fn: object, watches: Watches) -> Iterator[tuple[Counter, int]]:
     empty_caches()
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # it is gone, or closed
+            stream.flush()
     # CPython's attribute cache keeps up to 4,096 names that C code made on the fly.
     (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     yield Counter(Kind.OBJECTS), sys.getallocatedblocks()
@@ -114,8 +118,9 @@ def read(fn: object, watches: Watches) -> Iterator[tuple[Counter, int]]:
     for gpu in [] if forked() else list(opened.values()):
         free, total, _ = gpu.call("ask for the free memory", gpu.driver.memory)
         yield Counter(Kind.DEVICE, gpu.name), total - free
-    for name, count in count_references(fn).items():
-        yield Counter(Kind.REFERENCES, name), count
+    references, items = count_surroundings(fn)
+    yield from ((Counter(Kind.REFERENCES, name), count) for name, count in references.items())
+    yield from ((Counter(Kind.ITEMS, name), count) for name, count in items.items())
     for name, watch in watches.items():
         yield Counter(Kind.WATCHED, name), watch()
 

@@ -5,7 +5,7 @@ import gc
 import inspect
 import logging
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 from tenure._blocks import runs_later
 from tenure._errors import InvalidType, InvalidValue
@@ -21,7 +21,11 @@ _FROZEN_BY_PYTHON = 5000
 
 
 def assert_no_leaks(
-    fn: Callable[[], object], *, calls: int = 100, warmup: int = 5000, watch: Watches | None = None
+    fn: Callable[[], object],
+    *,
+    calls: int = 100,
+    warmup: int = 12_000,
+    watch: Watches | None = None,
 ) -> None:
     """Call `fn` many times, and raise LeakError if anything grows without end.
 
@@ -30,7 +34,7 @@ def assert_no_leaks(
 
     A leak is found if it comes at least once in `calls` calls. Growth that ends within `warmup`
     calls, such as a pool's or a cache's, is none. With the defaults, sound code is called about 400
-    times, and leaking code 13,000 to 19,000.
+    times, and leaking code about 26,000.
     """
     __tracebackhide__ = True
     schedule = Schedule(_checked_count("calls", calls, 1), _checked_count("warmup", warmup, 0))
@@ -54,7 +58,9 @@ def _check_arguments(fn: object, watch: Watches | None) -> None:
         raise InvalidType(f"give the function itself, such as `lambda: work(x)`, not {fn!r}")
     if runs_later(fn) or inspect.iscoroutinefunction(fn):
         raise _does_nothing(fn)
-    for name, counter in dict(watch or {}).items():
+    if not isinstance(watch, Mapping | None):
+        raise InvalidType(f"watch must be a dict of names and functions, not {watch!r}")
+    for name, counter in (watch or {}).items():
         if not callable(counter) or not hasattr(counter(), "__index__"):
             raise InvalidType(f"watch[{name!r}] must be a function that returns a whole number")
 

@@ -1,21 +1,15 @@
-"""Puts a leak into words, and finds the lines that allocated it."""
+"""Puts a leak into words."""
 
 import collections
 import contextlib
 import functools
-import gc
-import sysconfig
-import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from tenure._errors import TenureError
-from tenure._frames import LIBRARIES
-from tenure.testing._counters import Counter, Kind, collector
-
-_FRAMES = 32
-_MOST_LINES = 3
-_LARGEST_SMALL_OBJECT = 512  # Python takes larger ones from malloc
+from tenure.testing._counters import Counter, Kind
+from tenure.testing._lines import LARGEST_SMALL_OBJECT, NOTHING, Traced, trace
 
 
 class LeakError(TenureError, AssertionError):
@@ -25,24 +19,22 @@ class LeakError(TenureError, AssertionError):
     """0 if what leaks is not memory."""
 
 
-def leak_error(
-    fn: Callable[[], object],
-    leaks: dict[Counter, float],
-    calls: int,
-    trial: int,
-    warmup: int | None,
-) -> LeakError:
-    """`leaks` are per call. To find their lines, `fn` is called `warmup` and three times `trial`
-    more. `warmup` is None if the first one had to be cut short."""
+@dataclass(frozen=True)
+class Finding:
+    leaks: dict[Counter, float]  # per call
+    calls: int
+    cut_short: bool  # since it was unsafe to finish the warm-up
+    warmup: int
 
-    def total(*kinds: Kind) -> float:
-        return sum(rate for counter, rate in leaks.items() if counter.kind in kinds)
+    def total(self, *kinds: Kind) -> float:
+        return sum(rate for counter, rate in self.leaks.items() if counter.kind in kinds)
 
-    counted = total(Kind.LEDGER, Kind.MALLOC)
-    possible = 1.1 * counted + _LARGEST_SMALL_OBJECT * total(Kind.OBJECTS)
-    traced = _traced_lines(fn, trial, warmup or 0) if possible else {}
-    lines = traced if sum(traced.values()) <= possible else {}  # if not, they are a cache's
-    size = max(counted, sum(lines.values()))
+
+def leak_error(fn: Callable[[], object], finding: Finding, *, trial: int) -> LeakError:
+    """To find the lines, `fn` is called a few times `trial` more."""
+    total, leaks = finding.total, finding.leaks
+    traced = _trace_leak(fn, finding, trial)
+    size = total(Kind.LEDGER, Kind.MALLOC) + traced.small_bytes
 
     # The system's and the driver's counts include the others, and move in large steps.
     coarse = total(Kind.MAPPED, Kind.DEVICE)
@@ -53,15 +45,33 @@ def leak_error(
 
     handles = [each.words for each in (Kind.DESCRIPTORS, Kind.THREADS) if total(each)]
     what = [*handles, f"{_number(size)} bytes per call"] if size else map(str, leaks)
-    text = [f"{_name(fn)} leaks {' and '.join(what)}.", f"Growth per call, after {calls:,} calls:"]
+    text = [f"{_name(fn)} leaks {' and '.join(what)}."]
+    text += [f"Growth per call, after {finding.calls:,} calls:"]
     text += _table({str(counter): rate for counter, rate in leaks.items()})
-    if lines:
-        text += ["Bytes per call, by allocating line:", *_table(lines)]
+    if traced.lines:
+        text += ["Bytes per call, by allocating line:", *_table(traced.lines)]
     if total(Kind.DESCRIPTORS):
         text.append(f"The commonest descriptor is for {_commonest_file()}.")
-    if warmup is None:
+    if finding.cut_short:
         text.append("It was unsafe to go on. If this is a pool or a cache, fill it beforehand.")
+    else:
+        text.append("If this is a cache that is still filling, raise `warmup`.")
     return _error(text, size)
+
+
+def _trace_leak(fn: Callable[[], object], finding: Finding, trial: int) -> Traced:
+    """A traced entry that replaces an older one in a cache looks like growth. So the trace must
+    agree with the counters, if need be after a warm-up of its own."""
+    objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
+    if objects or counted:
+        for warmup in [0] if finding.cut_short else [0, finding.warmup]:
+            traced = trace(fn, trial, warmup=warmup)
+            # A small block may be from malloc too.
+            few = traced.small_objects <= 1.2 * (objects + counted / Kind.MALLOC.step)
+            most = counted + LARGEST_SMALL_OBJECT * objects
+            if few and traced.small_bytes + traced.other_bytes <= 1.2 * most:
+                return traced
+    return NOTHING
 
 
 def cycle_error(fn: Callable[[], object], size: float, trial: int) -> LeakError:
@@ -69,7 +79,7 @@ def cycle_error(fn: Callable[[], object], size: float, trial: int) -> LeakError:
         f"{_name(fn)} leaves {_number(size)} bytes per call of Tenure's arrays in cycles.",
         "Only the collector frees those, and it does not know how large they are.",
     ]
-    if lines := _traced_lines(fn, trial, 0, collect=False):
+    if lines := trace(fn, trial, collect=False).lines:
         text += ["Bytes per call, by allocating line:", *_table(lines)]
     return _error([*text, "Break the reference cycle, or make the arrays in a scope."], size)
 
@@ -103,52 +113,3 @@ def _commonest_file() -> str:
         with contextlib.suppress(OSError):  # the listing's own
             files[str(link.readlink()).partition(":[")[0]] += 1
     return files.most_common(1)[0][0]
-
-
-def _traced_lines(
-    fn: Callable[[], object], calls: int, warmup: int, *, collect: bool = True
-) -> dict[str, float]:
-    """Bytes per call, for what tracemalloc sees: Python's objects and NumPy's data."""
-
-    def held_after_calls() -> collections.Counter[str]:
-        for _ in range(calls):
-            fn()
-        if collect:
-            gc.collect()
-        held: collections.Counter[str] = collections.Counter()
-        for each in tracemalloc.take_snapshot().statistics("traceback"):
-            if line := _users_line(each.traceback):
-                held[line] += each.size
-        return held
-
-    with _tracing(), collector(off=not collect):
-        for _ in range(warmup):  # a traced entry that replaces another in a cache looks like growth
-            fn()
-        first, second, third = (held_after_calls() for _ in range(3))
-    growth = ((second - first) & (third - second)).most_common(_MOST_LINES)  # the lesser of the two
-    return {line: size / calls for line, size in growth if size >= growth[0][1] / 20}
-
-
-def _users_line(traceback: tracemalloc.Traceback) -> str | None:
-    """The innermost line outside Python, NumPy, CuPy and Tenure, among those that `fn` ran."""
-    standard, packages = sysconfig.get_path("stdlib"), sysconfig.get_path("purelib")
-    for frame in reversed(traceback):
-        file = frame.filename
-        if file == __file__:
-            break
-        pythons = file.startswith((standard, "<frozen ")) and not file.startswith(packages)
-        if not pythons and not file.startswith(LIBRARIES):
-            return f"{file}:{frame.lineno}"
-    return None
-
-
-@contextlib.contextmanager
-def _tracing() -> Iterator[None]:
-    ours = not tracemalloc.is_tracing()
-    if ours:
-        tracemalloc.start(_FRAMES)
-    try:
-        yield
-    finally:
-        if ours:
-            tracemalloc.stop()

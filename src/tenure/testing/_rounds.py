@@ -1,89 +1,94 @@
-"""Runs the rounds of calls, and reads every counter after each."""
+"""Runs the rounds of calls, and reads every counter between them."""
 
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from tenure.testing import _counters
-from tenure.testing._counters import MANY_BYTES, Counter, Kind, Watches
-from tenure.testing._growth import Schedule
-from tenure.testing._report import cycle_error, leak_error
+from tenure.testing._counters import MANY_BYTES, Kind, Watches
+from tenure.testing._growth import History, Schedule, zeros
+from tenure.testing._report import Finding, cycle_error, leak_error
 
-
-def _zeros(count: int) -> "array[int]":
-    """Room for numbers, made beforehand: a list of them would be growth itself."""
-    return array("q", [0] * count)
-
-
-class _Track:
-    """One counter's growth in each round."""
-
-    def __init__(self, rounds: int) -> None:
-        self.growth = _zeros(rounds + 1)  # the last is for the reading before the first round
-        self.has_rested = False
-        self._last = _zeros(1)
-
-    def record(self, number: int, value: int) -> None:
-        self.growth[number], self._last[0] = value - self._last[0], value
+_MUCH_GARBAGE = 64 * 2**20
 
 
 def watch_growth(fn: Callable[[], object], schedule: Schedule, watches: Watches) -> None:
     """Return once every counter has come to rest, or raise LeakError."""
     __tracebackhide__ = True
-    lengths = array("q", schedule.rounds())
-    in_cycles = _zeros(len(lengths))
-    tracks = {counter: _Track(len(lengths)) for counter, _ in _counters.read(fn, watches)}
-    crowded_from = _counters.resident_bytes() + MANY_BYTES
+    with _counters.collector(off=True):
+        _Rounds(fn, schedule, watches).run()
 
-    def read(number: int) -> None:
-        for counter, value in _counters.read(fn, watches):
-            if counter in tracks:
-                tracks[counter].record(number, value)
 
-    def run(number: int) -> bool:
+class _Rounds:
+    def __init__(self, fn: Callable[[], object], schedule: Schedule, watches: Watches) -> None:
+        self._fn, self._schedule, self._watches = fn, schedule, watches
+        self._lengths = array("q", schedule.rounds())
+        self._in_cycles = zeros(len(self._lengths))  # bytes on the ledger
+        self._stride = array("q", [1])  # calls between collections
+        counters = [counter for counter, _ in _counters.read(fn, watches)]
+        self._histories = {each: History(schedule, each.kind.step) for each in counters}
+        self._has_rested = dict.fromkeys(counters, False)
+        self._crowded_from = _counters.resident_bytes() + MANY_BYTES
+
+    def run(self) -> None:
         __tracebackhide__ = True
-        length = lengths[number]
-        # Not in the long rounds, whose garbage could fill the machine.
-        with _counters.collector(off=length <= 2 * schedule.calls):
-            _call(fn, length)
-            in_cycles[number] = _counters.collect_garbage()
-        read(number)
-        if length == 2 * schedule.calls and min(in_cycles[number - 1 : number + 1]) > 0:
-            raise cycle_error(fn, in_cycles[number] / length, schedule.calls)
-        crowded = _counters.resident_bytes() > crowded_from
-        return _judge(fn, schedule, lengths[: number + 1], tracks, crowded=crowded)
+        _counters.collect_garbage()
+        self._read(History.start_at)
+        for number in range(len(self._lengths)):
+            self._run_round(number)
+            self._judge(number)
+            if all(self._has_rested.values()):
+                break
 
-    _counters.collect_garbage()
-    read(-1)
-    for number in range(len(lengths)):
-        if run(number):
-            break
+    def _read(self, enter: Callable[[History, int], None]) -> None:
+        for counter, value in _counters.read(self._fn, self._watches):
+            if counter in self._histories:
+                enter(self._histories[counter], value)
 
+    def _run_round(self, number: int) -> None:
+        __tracebackhide__ = True
+        for history in self._histories.values():
+            history.next_round()
+        for at in range(self._schedule.count_parts(self._lengths[number])):
+            self._in_cycles[number] += self._call(self._schedule.part(self._lengths[number], at))
+            self._read(History.record)
 
-def _call(fn: Callable[[], object], times: int) -> None:
-    __tracebackhide__ = True
-    for _ in range(times):
-        fn()
+    def _call(self, times: int) -> int:
+        """Collects as often as its garbage needs. Returns what that freed of the ledger."""
+        __tracebackhide__ = True
+        freed = 0
+        while times:
+            calls, start = min(times, self._stride[0]), _counters.resident_bytes()
+            for _ in range(calls):
+                self._fn()
+            if _counters.resident_bytes() - start < _MUCH_GARBAGE:
+                self._stride[0] = max(self._stride[0], 2 * calls)
+            freed += _counters.collect_garbage()
+            times -= calls
+        return freed
 
+    def _judge(self, number: int) -> None:
+        __tracebackhide__ = True
+        schedule, length = self._schedule, self._lengths[number]
+        if length == 2 * schedule.calls and min(self._in_cycles[number - 1 : number + 1]) > 0:
+            raise cycle_error(
+                self._fn,
+                self._in_cycles[number] / length,
+                min(self._stride[0] // 4 + 1, schedule.calls),
+            )
 
-def _judge(
-    fn: Callable[[], object],
-    schedule: Schedule,
-    lengths: Sequence[int],
-    tracks: dict[Counter, _Track],
-    *,
-    crowded: bool,
-) -> bool:
-    """Whether every counter has come to rest. Raises if one leaks."""
-    __tracebackhide__ = True
-    steady, unsafe = {}, False
-    for counter, track in tracks.items():
-        kind, growth = counter.kind, track.growth[: len(lengths)]
-        track.has_rested |= schedule.at_rest(kind, lengths, growth)
-        if schedule.is_steady(kind, lengths, growth):
-            steady[counter] = growth[-1] / lengths[-1]
-            unsafe |= sum(growth) >= kind.danger or (crowded and kind is Kind.MAPPED)
-    warm = schedule.is_warm(lengths)
-    if steady and (warm or unsafe):
-        trial = min(max(lengths[-1] // 16, 1), 2 * schedule.calls)
-        raise leak_error(fn, steady, sum(lengths), trial, schedule.warmup if warm else None)
-    return all(track.has_rested for track in tracks.values())
+        for counter, history in self._histories.items():
+            self._has_rested[counter] |= history.is_at_rest
+        leaking = {each: history for each, history in self._histories.items() if history.is_leaking}
+        crowded = _counters.resident_bytes() > self._crowded_from
+        warm = any(history.is_warm for history in leaking.values())
+        if warm or any(
+            history.total >= each.kind.danger or (crowded and each.kind is Kind.MAPPED)
+            for each, history in leaking.items()
+        ):
+            finding = Finding(
+                {each: history.per_call for each, history in leaking.items()},
+                calls=sum(self._lengths[: number + 1]),
+                cut_short=not warm,
+                warmup=schedule.warmup,
+            )
+            raise leak_error(self._fn, finding, trial=min(length // 16 + 1, 2 * schedule.calls))

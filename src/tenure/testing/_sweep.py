@@ -1,7 +1,7 @@
 """Fails each of a function's allocations, copies and file writes in turn."""
 
+import errno
 import functools
-import itertools
 from collections.abc import Callable
 
 from tenure import _core
@@ -17,15 +17,15 @@ from tenure.testing._rounds import watch_growth
 MOST_STEPS = 5000
 
 # A failure that is planned comes on every call, and the first check has filled the caches.
-_FOR_EACH_FAILURE = Schedule(calls=1, warmup=100)
+_FOR_EACH_FAILURE = Schedule(calls=1, warmup=2000)
 
 
 def sweep_failures(fn: Callable[[], object], *, watch: Watches | None = None) -> int:
     """Call `fn` with its Nth allocation, GPU copy or file write failing, for every N.
 
     These are Tenure's, and NumPy's and CuPy's arrays. Each fails once, and then together with all
-    that follow it. `fn` may recover, or raise MemoryError, OSError, TenureError or an error caused
-    by one. Any other error is an AssertionError, and any leak a LeakError: see `assert_no_leaks`.
+    that follow it. `fn` may recover, or raise the error that it met or one caused by
+    that. Any other error is an AssertionError, and any leak a LeakError: see `assert_no_leaks`.
 
     Returns the number of steps that it failed.
     """
@@ -33,15 +33,18 @@ def sweep_failures(fn: Callable[[], object], *, watch: Watches | None = None) ->
     with budget(MAX_SIZE):  # which brings NumPy's and CuPy's allocations to Tenure
         assert_no_leaks(fn, watch=watch)
         with repeating():
-            steps = _count_steps(fn)
-            for number, lasting in itertools.product(range(1, steps + 1), (False, True)):
-                _check(fn, number, lasting, watch or {})
+            _check_size(_attempt(fn, MAX_SIZE, lasting=False))
+            steps = 0
+            # Not up to a count made beforehand, which can change, as when a table has to grow.
+            while steps < MOST_STEPS and _attempt(fn, MAX_SIZE, lasting=False) > steps:
+                steps += 1
+                for lasting in False, True:
+                    _check(fn, steps, lasting, watch or {})
         fn()  # everything still works
     return steps
 
 
-def _count_steps(fn: Callable[[], object]) -> int:
-    steps = _attempt(fn, MAX_SIZE, lasting=False)
+def _check_size(steps: int) -> None:
     if not steps:
         raise AssertionError("the function has no allocation, copy or write that Tenure can fail")
     if steps > MOST_STEPS:
@@ -49,7 +52,6 @@ def _count_steps(fn: Callable[[], object]) -> int:
             f"the function has {steps:,} steps that can fail, and the limit is {MOST_STEPS:,}.\n"
             "Sweep a smaller piece of it."
         )
-    return steps
 
 
 def _check(fn: Callable[[], object], number: int, lasting: bool, watches: Watches) -> None:
@@ -87,7 +89,8 @@ def _follows_failure(error: BaseException | None) -> bool:
     """An error that only came up while another was handled is a fault in that handler."""
     seen = set()
     while error and id(error) not in seen and not isinstance(error, SystemError | AssertionError):
-        if isinstance(error, MemoryError | OSError | TenureError):
+        no_room = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.ENOMEM)
+        if no_room or isinstance(error, MemoryError) or type(error) is TenureError:
             return True
         seen.add(id(error))
         error = error.__cause__

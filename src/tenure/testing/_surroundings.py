@@ -1,11 +1,14 @@
-"""Reference counts of what a function uses. A C function that leaks a reference to its argument
-takes no memory, for as long as a test passes it the same object."""
+"""Counts of what a function uses, which can grow without taking memory: references to an argument
+that a test passes every time, and items in a container with room to spare."""
 
+import collections
 import contextlib
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from types import FunctionType, MethodType, ModuleType, NoneType
+from typing import Any
 
 import numpy as np
 
@@ -14,25 +17,29 @@ _MOST_ITEMS = 8  # of one container
 _MOST_OBJECTS = 100
 _IMMORTAL = 2**29  # an older extension can count such an object up, to no effect
 
-# The whole interpreter shares these.
-_SHARED = (NoneType, bool, int, ModuleType)
+_CONTAINERS = (list, dict, set, bytearray, collections.deque)
+
+# The whole interpreter shares these, and NumPy itself loses count of its dtypes.
+_SHARED = (NoneType, int, ModuleType, type, np.dtype)
 
 
-def count_references(fn: object) -> dict[str, int]:
-    """By name. No object is held afterwards, which could change what `fn` does."""
-    found: dict[str, object] = {}
+def count_surroundings(fn: object) -> tuple[dict[str, int], dict[str, int]]:
+    """References and items, by name. No object is held afterwards: that could change `fn`."""
+    found: dict[str, Any] = {}
     seen = {id(fn)}
     level = [("fn", fn)]
     for _ in range(_DEPTH):
         parts = [part for name, whole in level for part in _parts(name, whole)]
         level = []
         for name, part in parts:
-            if type(part) not in _SHARED and id(part) not in seen and len(found) < _MOST_OBJECTS:
+            shared = issubclass(type(part), _SHARED)
+            if not shared and id(part) not in seen and len(found) < _MOST_OBJECTS:
                 seen.add(id(part))
                 found.setdefault(name, part)
                 level.append((name, part))
     counts = {name: sys.getrefcount(part) for name, part in found.items()}
-    return {name: count for name, count in counts.items() if count < _IMMORTAL}
+    items = {name: len(part) for name, part in found.items() if type(part) in _CONTAINERS}
+    return {name: count for name, count in counts.items() if count < _IMMORTAL}, items
 
 
 def _parts(name: str, whole: object) -> Iterator[tuple[str, object]]:
@@ -52,10 +59,12 @@ def _parts(name: str, whole: object) -> Iterator[tuple[str, object]]:
     elif type(whole) is MethodType:
         yield "self", whole.__self__
         yield f"{name}.__func__", whole.__func__
-    elif type(whole) is np.ndarray:
-        yield f"{name}.dtype", whole.dtype
-    elif (type(whole) is tuple or type(whole) is list) and len(whole) <= _MOST_ITEMS:
-        yield from ((f"{name}[{at}]", each) for at, each in enumerate(whole))
-    elif type(whole) is dict and len(whole) <= _MOST_ITEMS:
-        items = list(whole.items())
+    elif type(whole) is tuple or type(whole) is list:
+        yield from ((f"{name}[{at}]", each) for at, each in enumerate(whole[:_MOST_ITEMS]))
+    elif type(whole) is dict:
+        items = list(itertools.islice(whole.items(), _MOST_ITEMS))
         yield from ((f"{name}[{key!r}]", each) for key, each in items if type(key) is str)
+    else:
+        with contextlib.suppress(AttributeError, TypeError):
+            attributes = list(object.__getattribute__(whole, "__dict__").items())
+            yield from ((f"{name}.{key}", each) for key, each in attributes)
