@@ -53,6 +53,18 @@ def test_leak_is_not_hidden_by_a_store_that_empties():
     assert 64 <= error.bytes_per_call < 100
 
 
+def test_counter_that_wavers_rests_early_and_hides_no_leak():
+    calls, readings = [0], itertools.count()
+
+    def count():
+        calls[0] += 1
+
+    assert_no_leaks(count, watch={"it": lambda: next(readings) % 3 * 50})
+    assert calls[0] < 2000
+    watch = {"it": lambda: next(readings) % 3 * 50 + calls[0] // 100}
+    assert "leaks it" in str(leak_of(count, watch=watch, warmup=50_000))
+
+
 def test_leaks_of_two_kinds_are_added_up():
     malloc, kept = ctypes.CDLL(None).malloc, []
     assert 430 < leak_of(lambda: (kept.append(bytes(200)), malloc(200))).bytes_per_call < 500

@@ -58,6 +58,7 @@ class History:
         self._lengths = array("q", schedule.rounds())
         self._growth, self._low, self._high = (zeros(len(self._lengths)) for _ in range(3))
         self._rises = zeros(len(self._lengths))  # how many readings were above the one before
+        self._falls = zeros(len(self._lengths))
         self._last = zeros(1)
         self._now = -1  # the round
 
@@ -72,6 +73,7 @@ class History:
         now = self._now
         self._growth[now] += value - self._last[0]
         self._rises[now] += value > self._last[0]
+        self._falls[now] += value < self._last[0]
         self._low[now], self._high[now] = min(self._low[now], value), max(self._high[now], value)
         self._last[0] = value
 
@@ -94,13 +96,14 @@ class History:
 
     @property
     def is_at_rest(self) -> bool:
-        """It has not moved in two full rounds, or has only gone up and down since the warm-up. To
-        have shrunk is not enough: something else that shrinks could hide a leak."""
+        """It has not moved in two full rounds, or only goes up and down. To have shrunk is not
+        enough: something else that shrinks could hide a leak."""
         now = self._now
         if now < 1 or self._lengths[now - 1] < self._schedule.calls:
             return False
         still = not any(self._matters(abs(self._growth[at]), at) for at in (now - 1, now))
-        return still or (self.is_warm and not self._has_risen and not self._kept_pace(now))
+        bounded = self.is_warm and not self._has_risen and not self._kept_pace(now)
+        return still or self._wavers or bounded
 
     @property
     def is_leaking(self) -> bool:
@@ -112,6 +115,12 @@ class History:
     def _has_risen(self) -> bool:
         """As a buffer or a cache that is emptied when full has not."""
         return self._low[self._now] > self._high[self._now - 2]
+
+    @property
+    def _wavers(self) -> bool:
+        """Within the last round's range, and down to its very floor: as Python's arenas do."""
+        now, low, high = self._now, self._low, self._high
+        return bool(self._falls[now]) and low[now] == low[now - 1] and high[now] <= high[now - 1]
 
     def _kept_pace(self, at: int) -> bool:
         before, growth = self._growth[at - 1], self._growth[at]

@@ -101,7 +101,9 @@ static void *map(size_t size, int protection)
 /* Links in poisoned bytes, whose address is their own until the caller gives them another. */
 static allocation *insert(allocation **link, size_t size)
 {
-    char *bytes = memset(map(size, PROT_READ | PROT_WRITE), SIM_POISON, size);
+    char *bytes = map(size, PROT_READ | PROT_WRITE);
+    madvise(bytes, size, MADV_HUGEPAGE); /* or page faults are most of a sweep's time */
+    memset(bytes, SIM_POISON, size);
     allocation *made = sim_calloc(sizeof *made);
     *made = (allocation){sim_current(), (uintptr_t)bytes, size, bytes, sim_now(), *link};
     return *link = made;
