@@ -39,6 +39,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     chosen, mode = places(config), os.environ.get("MATRIX_MODE")
+    cell = {mode, os.environ.get("MATRIX_VARIANT")}
 
     def applies(item):
         if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
@@ -46,7 +47,7 @@ def pytest_collection_modifyitems(config, items):
         only = item.get_closest_marker("in_the_matrix")
         if only and not (mode and mode in (only.args or [mode])):
             return False
-        slow = any(mode in (mark.args or [mode]) for mark in item.iter_markers("thorough"))
+        slow = any(not mark.args or cell & {*mark.args} for mark in item.iter_markers("thorough"))
         if slow and config.getoption("--quick"):
             return False
         if any(mode in mark.args for mark in item.iter_markers("not_in")):

@@ -11,7 +11,8 @@ import tenure as tn
 from support.library import MiB, values
 from support.witness import assert_survives_failures
 
-pytestmark = pytest.mark.thorough("guard")
+# The plugins share all the code that cleans up after these.
+pytestmark = pytest.mark.thorough("guard", "cu12")
 
 MATRIX = np.eye(3) * 4
 PATTERN = bytes(range(256)) * 40

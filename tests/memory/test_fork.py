@@ -6,6 +6,8 @@ import pytest
 
 from support.library import run_python
 
+pytestmark = pytest.mark.thorough("guard")
+
 PRELUDE = """
 import os, signal, sys, traceback, warnings
 warnings.simplefilter("ignore", DeprecationWarning)

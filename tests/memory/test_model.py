@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, precondition, run_state_machine_as_test
 
 import tenure as tn
-from support.library import broken_invariant, ledger
+from support.library import RUNS, broken_invariant, ledger
 
 SIZES = st.sampled_from([1, 64, 1000, 1024, 9000, 70_000, 300_000])
 PICK = st.integers(0, 1000)
@@ -331,10 +331,8 @@ class Program(RuleBasedStateMachine):
 
 
 @pytest.mark.filterwarnings("ignore:It looks like `register_random`")  # it cannot see frozen owners
-@pytest.mark.parametrize(
-    "number", [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in (1, 2))]
-)
-def test_any_program_agrees_with_the_model(number, seed):
+@pytest.mark.parametrize("run", RUNS)
+def test_any_program_agrees_with_the_model(run, seed):
     chosen = settings(
         max_examples=40,
         stateful_step_count=60,
@@ -342,4 +340,4 @@ def test_any_program_agrees_with_the_model(number, seed):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seeded(3 * seed + number)(Program), settings=chosen)
+    run_state_machine_as_test(seeded(3 * seed + run)(Program), settings=chosen)

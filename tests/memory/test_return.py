@@ -12,6 +12,8 @@ import tenure as tn
 from support.gpu import call, ordinal_of
 from support.library import MiB, address, by_resident_memory, disk_use, resident, run_python
 
+pytestmark = pytest.mark.thorough("guard")
+
 
 @pytest.mark.unguarded
 @by_resident_memory

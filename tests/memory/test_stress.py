@@ -10,7 +10,7 @@ import pytest
 
 import tenure as tn
 from support.gpu import slow_stream
-from support.library import MiB, broken_invariant, ledger, run_python, values
+from support.library import RUNS, MiB, broken_invariant, ledger, run_python, values
 
 THREADS = 4
 
@@ -47,7 +47,7 @@ def churn(seed, place, steps, shared):
     shared.extend(held)
 
 
-@pytest.mark.parametrize("run", range(3))
+@pytest.mark.parametrize("run", RUNS)
 def test_threads_churn_without_corruption(run, seed, place):
     before, shared = ledger(place), []
     with ThreadPoolExecutor(THREADS) as pool:
@@ -59,7 +59,7 @@ def test_threads_churn_without_corruption(run, seed, place):
     assert broken_invariant(place) is None
 
 
-@pytest.mark.parametrize("run", range(3))
+@pytest.mark.parametrize("run", RUNS)
 def test_streams_churn_without_corruption(run, seed, gpu):
     """cupy/cupy 8068. Arrays are made, copied and freed on any stream, and no one waits."""
     rng, held = random.Random(f"{seed}/{run}"), []
@@ -191,7 +191,7 @@ def test_threads_churn_in_one_block_that_ends_under_them(backing, seed, tmp_path
     assert ((ledger(), ledger("file")), broken_invariant("cpu")) == (before, None)
 
 
-@pytest.mark.parametrize("run", range(3))
+@pytest.mark.parametrize("run", RUNS)
 def test_budget_refuses_exactly_what_does_not_fit(run, seed, place):
     rng, held, limit, peak = random.Random(f"{seed}/{run}"), [], 400_000, 0
     with tn.budget(limit, device=place) as budget:
@@ -212,7 +212,7 @@ def test_budget_refuses_exactly_what_does_not_fit(run, seed, place):
 
 
 @pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
-@pytest.mark.parametrize("run", range(3))
+@pytest.mark.parametrize("run", RUNS)
 def test_resized_arrays_keep_their_contents(run, seed, block):
     rng = random.Random(f"{seed}/{run}")
     pattern = np.random.default_rng(seed).integers(1, 256, 8 * MiB, np.uint8)

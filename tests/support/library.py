@@ -17,6 +17,9 @@ from tenure._places import cuda_place
 
 MiB = 2**20
 
+# Of a seeded scenario. The quick profile has only the first.
+RUNS = [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in (1, 2))]
+
 by_resident_memory = pytest.mark.not_in(
     "asan", "tsan", because="their shadow memory is resident too"
 )

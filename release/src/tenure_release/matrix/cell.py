@@ -104,6 +104,7 @@ class Bench:
             prefix=prepared.prefix,
             launcher=prepared.launcher,
             variables={
+                "MATRIX_VARIANT": cell.variant,
                 "MATRIX_MODE": cell.mode.name,
                 **cell.mode.environment,
                 **prepared.environment,
