@@ -3,6 +3,7 @@
 tenure-release run cu13 python tests/doubles/build.py FOLDER
 """
 
+import hashlib
 import os
 import re
 import shlex
@@ -39,12 +40,18 @@ def toolkit():
 def build(folder):
     major, runtime = toolkit()
     theirs = [runtime, *include_folders(major)]
-    ours = [HERE / "libcuda", HERE.parents[1] / "src/native/cuda"]
+    os.chdir(HERE.parents[1])
+    here = HERE.relative_to(Path.cwd())
+    ours = [here / "libcuda", Path("src/native/cuda")]
     includes = [*(f"-isystem{each}" for each in theirs), *(f"-I{each}" for each in ours)]
+    # With relative paths, the compiler's cache serves every copy of the source. It trusts a file's
+    # size and date, which an edit in an sdist need not change, so the contents are in its key.
+    files = sorted(path for top in (here, ours[1]) for path in top.rglob("*.[ch]"))
+    key = f"-DSOURCES={hashlib.sha256(b''.join(map(Path.read_bytes, files))).hexdigest()}"
 
     def cc(*arguments):
         if status := subprocess.call(
-            [*shlex.split(os.environ["CC"]), *FLAGS, *includes, *arguments]
+            [*shlex.split(os.environ["CC"]), *FLAGS, key, *includes, *arguments]
         ):
             sys.exit(status)
 
@@ -53,10 +60,10 @@ def build(folder):
 
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        cc("-c", HERE / "check_tables.c", "-o", Path(scratch, "check_tables.o"))
-    link("libcuda.so.1", *sorted(HERE.glob("libcuda/*.c")))
+        cc("-c", here / "check_tables.c", "-o", Path(scratch, "check_tables.o"))
+    link("libcuda.so.1", *sorted(here.glob("libcuda/*.c")))
     for soname, names in companions(major).items():
-        sources = (HERE / "companions" / name for name in names)
+        sources = (here / "companions" / name for name in names)
         link(soname, *sources, folder / "libcuda.so.1", "-lm", "-Wl,-rpath,$ORIGIN")
     # For tests/abi, which runs outside the toolchain.
     (folder / f"headers-cu{major}.txt").write_text("".join(f"{each}\n" for each in theirs))
