@@ -25,7 +25,7 @@ def run_matrix(defect, *options):
         variants = {"cpu", defect.cell.split("-")[0]} if defect else ()
         built = process.attempt([*COMMAND, "build", *variants], cwd=root)
         if not built.ok:
-            sys.exit(f"error: cannot build a copy of the source\n{built.output}")
+            return built, [], ""
         done = process.attempt([*COMMAND, "matrix", *options], cwd=root)
         records = [
             json.loads(path.read_text()) for path in root.glob("dist/evidence/*.matrix.json")

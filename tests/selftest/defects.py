@@ -39,7 +39,7 @@ DEFECTS = {
         f"{CORE}/hook.c",
         "    Py_IncRef(dtype);",
         """    static unsigned calls;
-    void *volatile lost = ++calls % 100 ? NULL : malloc(64);
+    void *volatile lost = ++calls % 100 ? NULL : __builtin_malloc(64);
     (void)lost;
     Py_IncRef(dtype);""",
         "cpu",
