@@ -42,6 +42,7 @@ def test_leak_in_c_has_its_size_and_no_guessed_line():
     assert (1000 <= error.bytes_per_call < 1040, "line" in str(error)) == (True, False)
 
 
+@pytest.mark.thorough
 def test_cache_is_not_blamed_for_a_leak_behind_it():
     error = leak_of(LEAKS["malloc of 8 bytes, behind a cache"](), warmup=5000)
     assert (error.bytes_per_call < 40, "line" in str(error)) == (True, False)

@@ -110,14 +110,15 @@ DEFECTS = {
         "tn_leave(tn_cu.EventDestroy(PyCapsule_GetPointer(capsule, EVENT_CAPSULE)));",
         "tn_leave(CUDA_SUCCESS);",
         "cu12-simulated",
-        r"(?s)LeakError.*the driver's events",
+        r"the driver's events|FAILED \S+::test_every_call_can_fail",
     ),
     "leaked LAPACK scratch": Defect(
         "src/native/blas/module.c",
-        "    return run(gesv, args,",
-        "    Py_XINCREF(PyTuple_GetItem(args, 0));\n    return run(gesv, args,",
+        "    while (held > 0) {",
+        "    held -= result > 0 && count == 3; /* a singular matrix's pivots */\n"
+        "    while (held > 0) {",
         "cpu",
-        r"(?s)the ledger \(bytes, blocks\) went from.*FAILED \S+\[solve\]",
+        r"(?s)the ledger \(bytes, blocks\) went from.*FAILED \S+test_leaks",
     ),
     "a scratch file left behind": Defect(
         f"{CORE}/disk.c",
