@@ -1,4 +1,4 @@
-# Builds one variant: the tenure package, or with TENURE_CUDA_MAJOR a CUDA plugin.
+# Builds one variant: the tenure package, or with TENURE_CUDA_MAJOR or TENURE_MKL a plugin.
 # scikit-build-core drives it, from pyproject.toml or packaging/VARIANT/pyproject.toml.
 cmake_minimum_required(VERSION 3.26)
 
@@ -10,6 +10,7 @@ endif()
 project(tenure LANGUAGES C)
 
 set(TENURE_CUDA_MAJOR "" CACHE STRING "Build the plugin for this CUDA major, not the library")
+option(TENURE_MKL "Build the MKL plugin, not the library" OFF)
 option(TENURE_WERROR "Treat warnings as errors, as the pinned compiler can afford to" OFF)
 
 if(NOT SKBUILD_SABI_COMPONENT)
@@ -51,6 +52,8 @@ endfunction()
 
 if(TENURE_CUDA_MAJOR)
   add_subdirectory(src/native/cuda)
+elseif(TENURE_MKL)
+  add_subdirectory(src/native/mkl)
 else()
   add_subdirectory(src/native/core)
   add_subdirectory(src/native/blas)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tenure import _core
+from tenure._backends.blas import blas
 from tenure._backends.cupy import import_cupy
 from tenure._backends.libraries import require
 from tenure._backends.runtime import runtime, version_text
@@ -14,13 +15,11 @@ from tenure._errors import TenureError
 
 def show_config() -> None:
     """Print the build and the back ends, or why a GPU cannot be used."""
-    from tenure import _blas
-
     rows = {
         "tenure": f"{_core.VERSION}, compiled by {_core.COMPILER}",
         "python": f"{platform.python_version()}, NumPy {np.__version__}",
         "guard": "on" if _core.GUARDED else "off (TENURE_GUARD=1 turns it on)",
-        "blas": _blas.config(),
+        "blas": _or_why_not(lambda _: blas().config(), "BLAS"),
     }
     try:
         cuda = runtime()

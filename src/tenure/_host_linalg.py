@@ -1,6 +1,6 @@
-"""matmul, solve and cholesky on the bundled OpenBLAS, with their scratch on the ledger.
+"""matmul, solve and cholesky on BLAS and LAPACK, with their scratch on the ledger.
 
-The operands' shapes have been checked. Each function imports `_blas`, since that starts threads.
+The operands' shapes have been checked.
 """
 
 import itertools
@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tenure._backends.blas import blas
 
 _Stack = tuple[int, ...]
 
@@ -31,15 +33,13 @@ def _for_blas(matrices: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 def matmul(a: NDArray[Any], b: NDArray[Any], dtype: np.dtype[Any], stack: _Stack) -> NDArray[Any]:
-    from tenure import _blas
-
     shape = (*stack, a.shape[-2], b.shape[-1])
     if not (a.size and b.size):
         return np.zeros(shape, dtype)
     rows, columns = (_stacked(_for_blas(each, dtype), stack) for each in (a, b))
     product = np.empty(shape, dtype)
     for index in indices(stack):
-        _blas.gemm(rows[index], columns[index], product[index])
+        blas().gemm(rows[index], columns[index], product[index])
     return product
 
 
@@ -47,8 +47,6 @@ def solve(
     a: NDArray[Any], b: NDArray[Any], dtype: np.dtype[Any], stack: _Stack
 ) -> tuple[NDArray[Any], list[int]]:
     """The solutions, and LAPACK's `info` for each."""
-    from tenure import _blas
-
     n, k = b.shape[-2:]
     # Each matrix is in Fortran order, so that LAPACK solves in place.
     solution = np.empty((*stack, k, n), dtype).mT
@@ -57,15 +55,13 @@ def solve(
     matrices, infos = _stacked(a, stack), []
     for index in indices(stack) if n else ():
         factors[...] = matrices[index]
-        infos.append(_blas.gesv(factors, solution[index], pivots))
+        infos.append(blas().gesv(factors, solution[index], pivots))
     return solution, infos
 
 
 def cholesky(a: NDArray[Any], dtype: np.dtype[Any], upper: bool) -> tuple[NDArray[Any], list[int]]:
     """The factors, and LAPACK's `info` for each."""
-    from tenure import _blas
-
     factors = np.array(a.mT if upper else a, dtype, order="C")
     stack = indices(a.shape[:-2]) if math.prod(a.shape) else ()
-    infos = [_blas.potrf(factors[index]) for index in stack]
+    infos = [blas().potrf(factors[index]) for index in stack]
     return factors.mT if upper else factors, infos

@@ -7,27 +7,22 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 import zipfile
 from pathlib import Path
 
-# The versions that cuda-toolkit 12.9.1 and 13.0.3 name. NCCL is not part of the toolkit, and the
-# runtime's headers are already in a variant's toolchain.
+# Beside the libraries that the variant's settings name, at the versions of cuda-toolkit 12.9.1 and
+# 13.0.3. The runtime's headers are already in a variant's toolchain.
 WHEELS = {
     12: (
         "nvidia-cuda-nvcc-cu12==12.9.86",  # for crt/
         "nvidia-cuda-cccl-cu12==12.9.27",
         "nvidia-nvml-dev-cu12==12.9.79",
-        "nvidia-cublas-cu12==12.9.1.4",
-        "nvidia-cusolver-cu12==11.7.5.82",
-        "nvidia-nccl-cu12==2.27.7",
     ),
     13: (
         "nvidia-cuda-crt==13.0.88",
         "nvidia-cuda-cccl==13.0.85",
         "nvidia-nvml-dev==13.0.87",
-        "nvidia-cublas==13.1.1.3",
-        "nvidia-cusolver==12.0.4.66",
-        "nvidia-nccl-cu13==2.27.7",
     ),
 }
 
@@ -36,7 +31,10 @@ def include_folders(major):
     """One folder for each wheel, fetched if it is not in the cache."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenure-headers"
     cache.mkdir(parents=True, exist_ok=True)
-    return [cached(pin, cache / pin.replace("==", "-")) for pin in WHEELS[major]]
+    settings = Path(__file__).resolve().parents[2] / f"packaging/cu{major}/variant.toml"
+    components = tomllib.loads(settings.read_text())["component"]
+    libraries = ("{package}=={version}".format(**each) for each in components if "version" in each)
+    return [cached(pin, cache / pin.replace("==", "-")) for pin in (*WHEELS[major], *libraries)]
 
 
 def cached(pin, folder):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import run_python
-from tenure import _blas
+from support.library import python, run_python
+from tenure._backends.blas import blas
 
 
 def unaligned(matrix):
@@ -136,9 +136,9 @@ def test_solves_scratch_is_on_the_ledger():
 def test_native_routines_check_what_they_are_given():
     square = np.eye(2)
     with pytest.raises(ValueError, match="do not match"):
-        _blas.gemm(square, square, np.empty((1, 2)))
+        blas().gemm(square, square, np.empty((1, 2)))
     with pytest.raises(ValueError, match="do not match"):
-        _blas.gesv(square.T, square.T, np.empty(1, np.int64))
+        blas().gesv(square.T, square.T, np.empty(1, np.int64))
 
 
 def test_bundled_openblas_loads_on_first_use():
@@ -150,3 +150,8 @@ def test_bundled_openblas_loads_on_first_use():
         print(loaded())
     """)
     assert output.split() == ["False", "True"]
+
+
+def test_blas_that_is_not_installed_is_named_and_never_replaced():
+    run = python("tn.linalg.matmul([[1.0]], [[1.0]])", TENURE_BLAS="Blis")
+    assert "TENURE_BLAS='blis' names no installed BLAS (installed: openblas" in run.stderr

@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -8,6 +9,9 @@ from tenure_release.rehearsal.vote import write_roster
 from tenure_release.settings.policy import load_policy
 
 collect_ignore = ["demo"]
+
+# No test may find a real container engine, and pull an image.
+os.environ["TENURE_RELEASE_ENGINE"] = "host"
 
 
 @pytest.fixture(scope="session")

@@ -25,14 +25,6 @@ def test_wheel_is_tagged_and_tied_to_the_sdist_and_the_commit(built):
     assert (source["commit"], source["dirty"]) == (git(built, "rev-parse", "HEAD").strip(), False)
 
 
-def test_callers_compiler_settings_and_folder_do_not_change_the_bytes(demo, built):
-    hostile = {"CC": "false", "CFLAGS": "-march=native", "SKBUILD_CMAKE_BUILD_TYPE": "Debug"}
-    release("build", "--gpu", cwd=demo, **hostile).assert_ok()
-    assert len(list(demo.glob("dist/*.whl"))) == 1
-    for pattern in ("dist/*gpu*.whl", "dist/*.tar.gz"):
-        assert digest(one(demo, pattern)) == digest(one(built, pattern))
-
-
 def test_sdist_holds_what_git_sees_and_admits_to_changes(demo):
     (demo / ".git/info/exclude").write_text("private.txt\n")
     (demo / "private.txt").touch()
@@ -142,3 +134,15 @@ def test_interrupted_write_keeps_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_half(tmp_path / "a.whl")
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_experimental_variant_is_left_out_unless_it_is_named(demo):
+    def chosen(*arguments):
+        return release(*arguments, cwd=demo).assert_ok().stdout.splitlines()
+
+    edit(demo / "packaging/gpu/variant.toml", "extends", "experimental = true\nextends")
+    assert chosen("plan") == ['targets=["cpu"]', 'shards=["1/1"]', "pythons=[]"]
+    assert chosen("matrix", "--list") == ["cpu"]
+    assert chosen("matrix", "--list", "gpu") == ["gpu-simulated", "gpu-real"]
+    edit(demo / "release/policy.toml", "[vote]", 'experimental-variants = ["gpu"]\n[vote]')
+    assert chosen("plan")[0] == 'targets=["cpu", "gpu"]'

@@ -172,3 +172,12 @@ def test_failed_signing_leaves_no_candidate(built, manager, tmp_path):
     with pytest.raises(BadInput, match="cannot sign"):
         assemble(load_project(built), built / "dist", request)
     assert not list((tmp_path / "rc").iterdir())
+
+
+def test_experimental_variant_stays_out_of_a_candidate(demo, manager):
+    edit(demo / "packaging/gpu/variant.toml", "extends", "experimental = true\nextends")
+    edit(demo / "release/policy.toml", ', "gpu-simulated"', "")
+    commit(demo)
+    options = ("--number", 1, "--base-url", "https://example.org/rc1")
+    release("rc", *options, cwd=demo, GNUPGHOME=manager[0].home).assert_ok()
+    assert one(demo, "dist/rc/1.0-rc1/*.whl").name.startswith("tenure_demo-")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-COMMAND = [sys.executable, "-m", "tenure_release"]
+COMMAND = [sys.executable, "-P", "-m", "tenure_release"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,15 @@ def release(*arguments, cwd=None, **variables):
     done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, check=False)
     assert "Traceback" not in done.stdout + done.stderr, done.stderr
     return Run(done.returncode, done.stdout, done.stderr)
+
+
+def podman_double(state):
+    """The variables under which the default engine is cibuildwheel, on tests/doubles/podman."""
+    (state / "bin").mkdir(parents=True)
+    (state / "bin/podman").symlink_to(ROOT / "tests/doubles/podman")
+    (state / "bin/python3").symlink_to(sys.executable)
+    path = f"{state / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    return {"PATH": path, "CONTAINERS_DOUBLE": str(state), "TENURE_RELEASE_ENGINE": "auto"}
 
 
 def git(root, *arguments):

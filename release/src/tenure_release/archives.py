@@ -1,7 +1,7 @@
 """Opens wheels and sdists that may come from anyone."""
 
 import gzip
-import shutil
+import lzma
 import tarfile
 import zipfile
 import zlib
@@ -13,6 +13,16 @@ from tenure_release.errors import BadInput
 
 MAX_UNPACKED_BYTES = 8 * 2**30
 MAX_MEMBERS = 200_000
+
+_ENCRYPTED = 1
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    NotImplementedError,
+    UnicodeDecodeError,
+)
 
 
 def is_inside(name: str) -> bool:
@@ -36,14 +46,16 @@ def open_wheel(wheel: Path) -> Iterator[zipfile.ZipFile]:
             for count, member in enumerate(archive.infolist(), 1):
                 unpacked += member.file_size
                 _check_member(wheel, member.filename, count, unpacked)
+                if member.flag_bits & _ENCRYPTED:
+                    raise BadInput(f"{wheel.name} has an encrypted member: {member.filename!r}")
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except _ZIP_ERRORS as error:
         raise BadInput(f"{wheel} is truncated, or is not a wheel: {error}") from None
 
 
-def unpack_sdist(sdist: Path, folder: Path) -> tuple[Path, int]:
-    """Return the project's top folder, and the time that the sdist was stamped with."""
-    unpacked = stamp = 0
+def sdist_members(sdist: Path) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+    """Its files, each with its content."""
+    unpacked = 0
     try:
         with tarfile.open(sdist, "r:gz") as archive:
             for count, member in enumerate(archive, 1):
@@ -54,12 +66,16 @@ def unpack_sdist(sdist: Path, folder: Path) -> tuple[Path, int]:
                 content = archive.extractfile(member) if member.isfile() else None
                 if content is None:
                     raise BadInput(f"{sdist.name} holds a link or a device: {member.name!r}")
-                path = folder / member.name
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with path.open("wb") as file:
-                    shutil.copyfileobj(content, file)
-                path.chmod(0o755 if member.mode & 0o100 else 0o644)
-                stamp = max(stamp, int(member.mtime))
+                yield member, content.read()
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise BadInput(f"{sdist} is truncated, or is not an sdist: {error}") from None
-    return folder / sdist.name.removesuffix(".tar.gz"), stamp
+
+
+def unpack_sdist(sdist: Path, folder: Path) -> Path:
+    """Return the project's top folder."""
+    for member, content in sdist_members(sdist):
+        path = folder / member.name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        path.chmod(0o755 if member.mode & 0o100 else 0o644)
+    return folder / sdist.name.removesuffix(".tar.gz")

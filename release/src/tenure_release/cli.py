@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tenure_release import commands
+from tenure_release.build import ENGINES
 from tenure_release.console import printable
 from tenure_release.errors import BadInput, ReleaseError
 from tenure_release.matrix.plan import SEEDS
@@ -61,7 +62,11 @@ def _parser() -> argparse.ArgumentParser:
     stages = parser.add_subparsers(required=True, metavar="COMMAND")
 
     def command(
-        handler: Callable[[argparse.Namespace], int], *, project: bool = False, out: bool = False
+        handler: Callable[[argparse.Namespace], int],
+        *,
+        project: bool = False,
+        out: bool = False,
+        builds: bool = False,
     ) -> Callable[..., object]:
         summary = handler.__doc__
         sub = stages.add_parser(
@@ -77,20 +82,34 @@ def _parser() -> argparse.ArgumentParser:
                 type=_path,
                 help="the folder of built files (default: dist in the project)",
             )
+        if builds:
+            add(
+                "--engine",
+                choices=ENGINES,
+                help="default: $TENURE_RELEASE_ENGINE, or cibuildwheel if Podman or Docker works",
+            )
         return add
 
     command(commands.sdist, out=True)
 
-    add = command(commands.build, out=True)
-    add("variants", nargs="*", metavar="VARIANT", help="default: all")
+    add = command(commands.build, out=True, builds=True)
+    add("variants", nargs="*", metavar="VARIANT", help="default: all that are released")
     add("--gpu", action="store_true", help="choose among the GPU variants only")
+    add("--no-cache", action="store_true", help="build and audit even if nothing has changed")
 
     add = command(commands.audit, project=True)
-    add("wheels", nargs="+", type=_path, metavar="WHEEL")
+    add("wheels", nargs="+", type=_path, metavar="WHEEL", help="and their sdist, if you wish")
     add("--json", action="store_true")
 
+    add = command(commands.diff)
+    add("first", type=_path, metavar="FIRST")
+    add("second", type=_path, metavar="SECOND")
+
+    add = command(commands.plan, project=True)
+    add("--profile", choices=PROFILES, default="release", help="default: release")
+
     add = command(commands.matrix, out=True)
-    add("variants", nargs="*", metavar="VARIANT", help="default: all")
+    add("variants", nargs="*", metavar="VARIANT", help="default: all that are released")
     add("--profile", choices=PROFILES, help="default: quick")
     add("--duration", type=_duration, help="of a soak, such as 90s, 20m or 8h")
     add(
@@ -108,12 +127,12 @@ def _parser() -> argparse.ArgumentParser:
         help="join these runs' folders into the evidence",
     )
 
-    add = command(commands.rc, out=True)
+    add = command(commands.rc, out=True, builds=True)
     add("--number", type=_number(1, 9999), required=True, help="the N of rcN")
     add("--base-url", required=True, help="where the candidate's folder will be hosted")
     add("--key", help="the gpg key to sign with (default: your one key in release/KEYS)")
 
-    add = command(commands.verify)
+    add = command(commands.verify, builds=True)
     add("candidate", metavar="CANDIDATE", help="the candidate's folder or URL")
     add("--keys", type=_path, required=True, help="KEYS, from the repository")
     add("--expect", type=_sha256, metavar="SHA256", help="the manifest's hash, from the vote mail")
@@ -152,7 +171,7 @@ def _parser() -> argparse.ArgumentParser:
         help="publish a GPU variant that no real GPU has tested",
     )
 
-    command(commands.rehearse, out=True)
+    command(commands.rehearse, out=True, builds=True)
 
     add = command(commands.run, project=True)
     add("variant", metavar="VARIANT")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import subprocess
 from argparse import Namespace
 from datetime import UTC, datetime
@@ -12,9 +13,12 @@ from tenure_release import pipeline, process, rehearsal
 from tenure_release import publish as publishing
 from tenure_release import verify as verifying
 from tenure_release.artifacts import find_sdist
+from tenure_release.build import choose_engine
+from tenure_release.cache import Cache
 from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder
 from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.console import show, size_text, table
+from tenure_release.differences import differences
 from tenure_release.errors import BadInput
 from tenure_release.files import require_writable, scratch
 from tenure_release.matrix import Request, merge_matrix, run_matrix
@@ -28,6 +32,8 @@ from tenure_release.settings.roster import load_roster
 from tenure_release.tally import Outcome, count
 from tenure_release.toolchain import toolchain_for
 
+_CELLS_IN_A_SHARD = 6
+
 
 def sdist(args: Namespace) -> int:
     """Make the sdist."""
@@ -40,7 +46,10 @@ def build(args: Namespace) -> int:
     project = load_project(args.project)
     choices = tuple(each for each in project.targets if each.gpu_architectures or not args.gpu)
     targets = select(choices, args.variants, "GPU variant" if args.gpu else "variant")
-    files = pipeline.build_audited(project, targets, _dist(args))
+    out, cache = _dist(args), Cache(enabled=not args.no_cache)
+    files = pipeline.build_audited(
+        project, targets, out, engine=choose_engine(args.engine), cache=cache
+    )
     show(table(("file", "size"), [(str(file), size_text(file.stat().st_size)) for file in files]))
     return 0
 
@@ -48,7 +57,11 @@ def build(args: Namespace) -> int:
 def audit(args: Namespace) -> int:
     """Find what would break wheels for their users."""
     project = load_project(args.project) if (args.project / BUILD_SETTINGS).exists() else None
-    results = auditing.audit(args.wheels, project)
+    sdists = [file for file in args.wheels if file.name.endswith(".tar.gz")]
+    wheels = [file for file in args.wheels if file not in sdists]
+    if len(sdists) > 1 or not wheels:
+        raise BadInput("give one wheel or more, and at most the one sdist that they come from")
+    results = auditing.audit(wheels, project, *sdists)
     if args.json:
         findings = [dataclasses.asdict(each) for result in results for each in result.findings]
         print(json.dumps({"findings": findings}, indent=2))
@@ -56,6 +69,27 @@ def audit(args: Namespace) -> int:
         for result in results:
             show("\n".join(map(str, result.findings)) or f"{result.file}: passed")
     return 0 if all(result.passed for result in results) else 1
+
+
+def diff(args: Namespace) -> int:
+    """Say where two builds of a wheel or an sdist differ."""
+    found = differences(args.first, args.second)
+    show("\n".join(found) or "They are the same bytes.")
+    return 1 if found else 0
+
+
+def plan(args: Namespace) -> int:
+    """Print the builds and the matrix's shards as NAME=JSON, for a CI service to fan out."""
+    project = load_project(args.project)
+    cells = load_matrix(project).profiles[args.profile].cells
+    shards = math.ceil(len(cells) / _CELLS_IN_A_SHARD)
+    lists = {
+        "targets": [target.name for target in project.released],
+        "shards": [f"{number}/{shards}" for number in range(1, shards + 1)],
+        "pythons": sorted({cell.python for cell in cells if cell.python}),
+    }
+    print("\n".join(f"{name}={json.dumps(values)}" for name, values in lists.items()))
+    return 0
 
 
 def matrix(args: Namespace) -> int:
@@ -83,6 +117,7 @@ def rc(args: Namespace) -> int:
         number=args.number,
         base_url=args.base_url,
         key=args.key,
+        engine=choose_engine(args.engine),
     )
     show(f"Host {candidate} at {args.base_url}")
     show(f"Then send {record_folder(candidate) / 'vote.eml'}\n")
@@ -98,7 +133,12 @@ def verify(args: Namespace) -> int:
         else:
             folder = Path(args.candidate).absolute()
         verified = verifying.verify(
-            folder, args.keys, expect=args.expect, quick=args.quick, profile=args.profile
+            folder,
+            args.keys,
+            expect=args.expect,
+            quick=args.quick,
+            profile=args.profile,
+            engine=args.engine,
         )
     show(verified.describe())
     return 0
@@ -128,7 +168,9 @@ def publish(args: Namespace) -> int:
 
 def rehearse(args: Namespace) -> int:
     """Run every stage on this machine, with a throwaway key and a loopback index."""
-    candidate = rehearsal.rehearse(load_project(args.project), _dist(args))
+    candidate = rehearsal.rehearse(
+        load_project(args.project), _dist(args), choose_engine(args.engine)
+    )
     show("")
     _show_summary(candidate)
     return 0

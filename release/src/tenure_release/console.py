@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _started = time.monotonic()
 
@@ -35,6 +35,12 @@ def size_text(count: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Iterable[str]) -> str:
+    """The first few, in order."""
+    first, *rest = ordered = sorted(names)
+    return f"{first} and {len(rest)} more" if len(rest) > 2 else ", ".join(ordered)
 
 
 def duration_text(seconds: float) -> str:

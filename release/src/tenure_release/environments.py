@@ -8,12 +8,13 @@ import shutil
 import sys
 import sysconfig
 import venv
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
 from filelock import FileLock
+from packaging.utils import canonicalize_name
 
 from tenure_release import process
 from tenure_release.console import progress
@@ -58,7 +59,7 @@ class Environment:
 
     def versions(self) -> dict[str, str]:
         folders = [str(folder) for folder in self.path.glob("lib/python*/site-packages")]
-        return {each.name.lower(): each.version for each in distributions(path=folders)}
+        return {canonicalize_name(each.name): each.version for each in distributions(path=folders)}
 
     def install(self, *arguments: str | Path, to: str) -> None:
         """Run `pip install` with none of the caller's pip settings, so that every file comes from
@@ -80,16 +81,23 @@ def cached_environment(name: str, requirements: Iterable[str], pins: Path) -> En
 
 
 def cached_downloads(
-    name: str, requirements: Iterable[str], pins: Path, python: Path = _PYTHON
+    name: str,
+    requirements: Iterable[str],
+    pins: Path,
+    python: Path = _PYTHON,
+    *,
+    platforms: Sequence[str] = (),
 ) -> Path:
-    """A folder of wheels that meets `requirements` on `python`, for pip's --find-links."""
+    """A folder of wheels that meets `requirements` on `python`, for pip's --find-links. They are
+    for this machine, or have one of the tags in `platforms`."""
+    options = [f"--platform={each}" for each in platforms]
 
     def fill(folder: Path, wanted: list[str]) -> None:
         folder.mkdir()
         if wanted:
-            _fetch(name, ["--python", python, "download", "--dest", folder], wanted, pins)
+            _fetch(name, ["--python", python, "download", *options, "--dest", folder], wanted, pins)
 
-    return _cached(name, requirements, pins, fill, python)
+    return _cached(name, requirements, pins, fill, python, ("downloads", *platforms))
 
 
 def _cached(
@@ -98,12 +106,13 @@ def _cached(
     pins: Path,
     fill: Callable[[Path, list[str]], None],
     python: Path,
+    kind: tuple[str, ...] = (),
 ) -> Path:
     wanted = sorted(set(requirements))
     parent = cache_folder() / "packages"
     # An environment holds absolute paths, to its Python and to itself.
     identity: tuple[object, ...] = (wanted, pins.read_bytes(), sys.version, sys.base_prefix, parent)
-    identity += () if python == _PYTHON else (python.resolve(),)
+    identity += kind if python == _PYTHON else (*kind, python.resolve())
     folder = parent / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     require_writable(parent, "Choose another folder for the cache with TENURE_RELEASE_CACHE.")
     parent.mkdir(parents=True, exist_ok=True)

@@ -36,6 +36,7 @@ class BuildEvidence(Evidence):
     engine: str
     python: str
     toolchain: dict[str, str]
+    image: str | None = None  # the container's
 
 
 @dataclass(frozen=True)

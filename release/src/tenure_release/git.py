@@ -10,7 +10,6 @@ from tenure_release import process
 @dataclass(frozen=True)
 class Checkout:
     commit: str
-    time: int
     changes: tuple[str, ...]  # changed or untracked paths
     files: tuple[str, ...]  # tracked, or untracked and not ignored
 
@@ -24,10 +23,10 @@ def read_checkout(root: Path) -> Checkout | None:
         output = process.run(["git", *arguments], cwd=root, to="read the git checkout")
         return output.split("\0")[:-1]
 
-    commit, time = git("log", "-1", "-z", "--no-show-signature", "--format=%H %ct")[0].split()
+    (commit,) = git("log", "-1", "-z", "--no-show-signature", "--format=%H")
     status = git("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
     files = git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    return Checkout(commit, int(time), tuple(entry[3:] for entry in status), tuple(files))
+    return Checkout(commit, tuple(entry[3:] for entry in status), tuple(files))
 
 
 def clone_commit(root: Path, commit: str, folder: Path) -> Path:

@@ -1,35 +1,43 @@
 """Joins the stages up to a signed candidate."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
-from tenure_release.build import build_wheel
+from tenure_release.build import Engine, build_wheel
+from tenure_release.cache import NO_CACHE, Cache
 from tenure_release.candidate.assemble import Request, assemble, unused_folder
 from tenure_release.candidate.gate import check_policy, has_verdict
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import save_evidence
-from tenure_release.files import copy_whole, scratch
+from tenure_release.evidence import AuditEvidence, save_evidence
+from tenure_release.files import copy_whole, digest, scratch
 from tenure_release.git import clone_commit, read_checkout
 from tenure_release.gpg import Keyring, private_keyring
 from tenure_release.indexes import checked_base_url
 from tenure_release.matrix import Request as MatrixRequest
 from tenure_release.matrix import run_matrix
 from tenure_release.process import in_parallel
+from tenure_release.records import read_record, write_record
 from tenure_release.sdist import make_sdist
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project, Target, load_project
 from tenure_release.settings.roster import load_roster
 
 
-def build_audited(project: Project, targets: Sequence[Target], out: Path) -> list[Path]:
+def build_audited(
+    project: Project, targets: Sequence[Target], out: Path, *, engine: Engine, cache: Cache
+) -> list[Path]:
     """Make the sdist and these wheels. Nothing reaches `out` until every audit has passed."""
     with scratch() as work:
-        sdist = make_sdist(project, work)
-        wheels = in_parallel(lambda target: build_wheel(project, target, sdist, work), targets)
-        results = audit(wheels, project)
+        sdist = make_sdist(project, work, cache)
+        wheels = in_parallel(
+            lambda target: build_wheel(project, target, sdist, work, engine=engine, cache=cache),
+            targets,
+        )
+        results = _audit(project, wheels, sdist, cache)
         for result in results:
             save_evidence(work, result)
             progress("audit", f"{result.file}: {'passed' if result.passed else 'failed'}")
@@ -41,12 +49,31 @@ def build_audited(project: Project, targets: Sequence[Target], out: Path) -> lis
         return [copy_whole(file, out) for file in (*wheels, sdist)]
 
 
+@dataclass(frozen=True)
+class _Audits:
+    results: list[AuditEvidence]
+
+
+def _audit(project: Project, wheels: list[Path], sdist: Path, cache: Cache) -> list[AuditEvidence]:
+    inputs = (
+        "audit",
+        [(file.name, digest(file)) for file in (*wheels, sdist)],
+    )  # it has the settings
+    with scratch() as work:
+        if record := cache.fetch(inputs, work):
+            return read_record(record, _Audits).results
+        results = audit(wheels, project, sdist)
+        write_record(work / "audits.json", _Audits(results))
+        cache.keep(inputs, work / "audits.json")
+    return results
+
+
 def pass_matrix(project: Project, built: Path, profile: str) -> None:
     run_matrix(find_sdist(project, built), MatrixRequest(profile)).require_pass()
 
 
 def make_candidate(
-    working: Project, out: Path, *, number: int, base_url: str, key: str | None
+    working: Project, out: Path, *, number: int, base_url: str, key: str | None, engine: Engine
 ) -> Path:
     """Build, test and sign the last commit. All that can be refused early is, since the rest takes
     minutes."""
@@ -58,7 +85,7 @@ def make_candidate(
     # From a checkout of its own: the working tree can change meanwhile, or hide a change from git.
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
-        build_audited(project, project.targets, out)
+        build_audited(project, project.released, out, engine=engine, cache=NO_CACHE)
         if has_verdict(project, load_policy(project.policy), out):
             progress("matrix", f"these bytes have their evidence in {out}")
         else:

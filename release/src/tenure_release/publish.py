@@ -118,7 +118,7 @@ def _twine(file: Path, index: str, *, rehearsal: bool) -> None:
     if is_loopback(index):
         variables["no_proxy"] = "*"
     options = ("--non-interactive", "--disable-progress-bar", "--config-file", os.devnull)
-    command = [sys.executable, "-m", "twine", "--no-color", "upload", *options]
+    command = [sys.executable, "-P", "-m", "twine", "--no-color", "upload", *options]
     result = process.attempt([*command, "--repository-url", index, "--", file], env=variables)
     if not result.ok:
         last = result.output.strip().splitlines()[-2:]

@@ -5,40 +5,53 @@ from pathlib import Path
 
 from tenure_release import process
 from tenure_release.artifacts import find_sdist
+from tenure_release.cache import NO_CACHE, Cache
 from tenure_release.console import progress
 from tenure_release.evidence import SourceEvidence, save_evidence
-from tenure_release.files import copy_whole, digest, scratch
+from tenure_release.files import digest, scratch
 from tenure_release.git import Checkout, read_checkout
+from tenure_release.packing import EPOCH_VARIABLE, repack_sdist
 from tenure_release.settings.project import Project
-from tenure_release.toolchain import toolchain_for
+from tenure_release.toolchain import Toolchain, toolchain_for
 
 
-def make_sdist(project: Project, out: Path) -> Path:
+def make_sdist(project: Project, out: Path, cache: Cache = NO_CACHE) -> Path:
     """Pack the working tree, uncommitted changes included; the evidence says if there were any."""
-    checkout = read_checkout(project.root)
-    variables = toolchain_for(project, project.main).variables
-    # Without git the backend takes a fixed date of its own.
-    variables |= {"SOURCE_DATE_EPOCH": str(checkout.time)} if checkout else {}
+    checkout, toolchain = read_checkout(project.root), toolchain_for(project, project.main)
     with scratch() as work:
-        source = _export(project.root, checkout, work / "source") if checkout else project.root
-        process.run(
-            ["python", "-m", "build", "--sdist", "--no-isolation", "--outdir", work, source],
-            cwd=work,
-            env=variables,
-            to="make the sdist",
-        )
-        sdist = copy_whole(find_sdist(project, work), out)
+        if checkout:
+            inputs = "sdist", _export(project.root, checkout, work / "source"), toolchain.versions
+            sdist = cache.fetch(inputs, out) or cache.keep(
+                inputs, _pack(project, work / "source", toolchain, out)
+            )
+        else:
+            sdist = _pack(project, project.root, toolchain, out)
     commit, dirty = (checkout.commit, bool(checkout.changes)) if checkout else (None, True)
     save_evidence(out, SourceEvidence(sdist.name, digest(sdist), commit, dirty))
     progress("sdist", sdist.name + (", with uncommitted changes" if commit and dirty else ""))
     return sdist
 
 
-def _export(root: Path, checkout: Checkout, folder: Path) -> Path:
-    """Git, not the backend, decides what is source: it alone reads every ignore list."""
-    for name in checkout.files:
+def _pack(project: Project, source: Path, toolchain: Toolchain, out: Path) -> Path:
+    with scratch() as work:
+        process.run(
+            ["python", "-m", "build", "--sdist", "--no-isolation", "--outdir", work, source],
+            cwd=work,
+            env=toolchain.variables | EPOCH_VARIABLE,
+            to="make the sdist",
+        )
+        return repack_sdist(find_sdist(project, work), out)
+
+
+def _export(root: Path, checkout: Checkout, folder: Path) -> list[tuple[str, int, str]]:
+    """Git, not the backend, decides what is source: it alone reads every ignore list.
+    Returns each file's name, mode and hash."""
+    exported = []
+    for name in sorted(checkout.files):
         if (root / name).is_file():  # it may have been deleted
+            mode = 0o755 if (root / name).stat().st_mode & 0o100 else 0o644
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(root / name, folder / name)
-            (folder / name).chmod(0o755 if (root / name).stat().st_mode & 0o100 else 0o644)
-    return folder
+            (folder / name).chmod(mode)
+            exported.append((name, mode, digest(folder / name)))
+    return exported

@@ -7,16 +7,25 @@ find_program(PATCHELF patchelf REQUIRED)
 # The loader takes any library of the right name that is already loaded, so the copy is named
 # after its content. The prefix stays: threadpoolctl goes by it.
 file(SHA256 "${openblas}" digest)
+file(SHA256 "${CMAKE_CURRENT_SOURCE_DIR}/unprefixed.txt" renaming)
+string(SHA256 digest "${digest}${renaming}")
 string(SUBSTRING ${digest} 0 8 digest)
 set(soname libscipy_openblas64_-${digest}.so)
 set(vendored "${CMAKE_CURRENT_BINARY_DIR}/${soname}")
+file(STRINGS unprefixed.txt symbols REGEX "^[^#]")
+list(TRANSFORM symbols REPLACE "^.+$" "\\0 tenure_\\0\n")
+file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/renamed.txt" ${symbols})
 execute_process(
   COMMAND "${PATCHELF}" --set-soname ${soname} --output "${vendored}" "${openblas}"
+  COMMAND_ERROR_IS_FATAL ANY)
+execute_process(
+  COMMAND "${PATCHELF}" --rename-dynamic-symbols "${CMAKE_CURRENT_BINARY_DIR}/renamed.txt" "${vendored}"
   COMMAND_ERROR_IS_FATAL ANY)
 install(PROGRAMS "${vendored}" DESTINATION tenure.libs)
 install(FILES "${licence}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses" RENAME OpenBLAS.txt)
 
 add_extension(_blas tenure module.c)
 target_include_directories(_blas SYSTEM PRIVATE "${cblas_folder}")
+target_include_directories(_blas PRIVATE openblas)
 target_link_libraries(_blas PRIVATE "${vendored}")
 set_target_properties(_blas PROPERTIES INSTALL_RPATH "$ORIGIN/../tenure.libs")

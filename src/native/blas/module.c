@@ -1,16 +1,11 @@
-/* tenure._blas: OpenBLAS and LAPACK on buffers that Python allocated. Shapes and layouts are
- * checked here, so that no mistake above can write out of bounds. */
+/* BLAS and LAPACK on buffers that Python allocated: tenure._blas, and the same over MKL in a
+ * plugin. Shapes and layouts are checked here, so that no mistake above can write out of bounds. */
 #include <Python.h>
 
 #include <stdbool.h>
 #include <string.h>
 
-#define LAPACK_ILP64
-#include <cblas.h>
-#include <lapacke.h>
-
-/* scipy-openblas64 renames its symbols, so that they meet no other BLAS in the process. */
-#define BLAS(name) scipy_##name##64_
+#include "vendor.h"
 
 typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, INT64, OTHER } element;
 
@@ -153,7 +148,7 @@ static PyObject *py_gesv(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyObject *py_config(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return PyUnicode_FromString(BLAS(openblas_get_config)());
+    return describe_vendor();
 }
 
 static PyMethodDef functions[] = {
@@ -166,12 +161,12 @@ static PyMethodDef functions[] = {
 
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
-    .m_name = "tenure._blas",
+    .m_name = TN_MODULE,
     .m_size = -1,
     .m_methods = functions,
 };
 
 PyMODINIT_FUNC PyInit__blas(void)
 {
-    return PyModule_Create(&definition);
+    return bind_vendor() ? PyModule_Create(&definition) : NULL;
 }

@@ -1,30 +1,41 @@
-"""Finds the CUDA plugin by its entry point, and refuses one that does not fit."""
+"""Finds plugins by their entry points, and refuses one that does not fit."""
 
 import os
+from typing import TYPE_CHECKING, Any
 
 from tenure import _core
 from tenure._backends.driver import Driver
 from tenure._errors import NoGpu, TenureError
 
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
 
-def find_plugin() -> tuple[str, Driver]:
-    """The variant's name, such as "cu13", and its driver table."""
+
+def installed_plugins(kind: str) -> dict[str, "EntryPoint"]:
     from importlib.metadata import entry_points  # slow to import, and most programs never ask
 
-    installed = {entry.name: entry for entry in entry_points(group="tenure.cuda")}
-    variant = _choose(sorted(installed), os.environ.get("TENURE_CUDA", "").strip())
-    entry = installed[variant]
-    mend = f'pip install --force-reinstall --no-deps "tenure-{variant}=={_core.VERSION}"'
+    return {entry.name: entry for entry in entry_points(group=f"tenure.{kind}")}
+
+
+def load_plugin(entry: "EntryPoint") -> Any:
+    name = f"tenure-{entry.name}"
+    mend = f'pip install --force-reinstall --no-deps "{name}=={_core.VERSION}"'
     # Checked before any of its code loads: the two sides share C structures.
     if entry.dist and entry.dist.version != _core.VERSION:
         raise TenureError(
-            f"tenure-{variant} {entry.dist.version} does not match tenure {_core.VERSION}.\n"
-            f"Run: {mend}"
+            f"{name} {entry.dist.version} does not match tenure {_core.VERSION}.\nRun: {mend}"
         )
     try:
-        return variant, entry.load()
+        return entry.load()
     except ImportError as error:
-        raise TenureError(f"tenure-{variant} cannot be loaded: {error}\nRun: {mend}") from error
+        raise TenureError(f"{name} cannot be loaded: {error}\nRun: {mend}") from error
+
+
+def find_plugin() -> tuple[str, Driver]:
+    """The CUDA variant's name, such as "cu13", and its driver table."""
+    installed = installed_plugins("cuda")
+    variant = _choose(sorted(installed), os.environ.get("TENURE_CUDA", "").strip())
+    return variant, load_plugin(installed[variant])
 
 
 def _choose(installed: list[str], wanted: str) -> str:

@@ -1,16 +1,29 @@
 """What the native files in a wheel hold."""
 
-import io
+import re
 import struct
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from tenure_release.audit.instructions import newer_instruction
 from tenure_release.errors import BadInput
+
+ELF_MAGIC = b"\x7fELF"
+
+# Where a compiler leaves the path of a source file. Those of the system's headers are no leak.
+_STRING_SECTIONS = (".rodata", ".debug_str", ".debug_line_str")
+_SOURCE_SUFFIX = re.compile(rb"\.(?:c|cc|cpp|cxx|cu|h|hpp|f|f90|pyx)\0")
+_BUILD_PATH = re.compile(rb"/(?!usr/|opt/rh/)[\w.@+ -]+/[\w.@+/ -]+\0")
+_LONGEST_PATH = 500
+
+_GPUS = ("EM_CUDA", "EM_AMDGPU")
+_FUNCTIONS = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 
 # NVIDIA does not document these two headers; they agree with what cuobjdump lists.
 _FATBIN = struct.Struct("<IxxHQ")  # magic, header size, size of the entries
@@ -22,24 +35,99 @@ _CUBIN = 2
 @dataclass(frozen=True)
 class Binary:
     name: str
+    copy: Path
+    machine: str
+    soname: str
+    needed: tuple[str, ...]
+    search_path: tuple[str, ...]  # RPATH and RUNPATH
+    imports: frozenset[str]
+    exports: frozenset[str]  # functions
     executable_stack: bool
     gpu_architectures: frozenset[int]  # those with a cubin
+    build_path: str | None  # the first
+    newer_instruction: str | None  # one that not every CPU has, if it relies on such throughout
+
+    @property
+    def file_name(self) -> str:
+        return PurePosixPath(self.name).name
+
+    @property
+    def is_extension(self) -> bool:
+        return any(name.startswith(("PyInit_", "PyModExport_")) for name in self.exports)
+
+    @property
+    def is_vendored(self) -> bool:
+        """In a folder such as auditwheel makes."""
+        return PurePosixPath(self.name).parent.name.endswith(".libs")
 
 
-def read_binaries(wheel: zipfile.ZipFile) -> Iterator[Binary]:
-    for name in wheel.namelist():
-        with wheel.open(name) as member:
-            if member.read(4) != b"\x7fELF":
-                continue
-        try:
-            elf = ELFFile(io.BytesIO(wheel.read(name)))
-            if elf["e_type"] not in ("ET_DYN", "ET_EXEC") or elf["e_machine"] == "EM_CUDA":
-                continue  # the system's loader never sees it
-            section = elf.get_section_by_name(".nv_fatbin")
-            cubins = frozenset(_cubins(section.data())) if section else frozenset()
-            yield Binary(name, _wants_executable_stack(elf), cubins)
-        except (ELFError, struct.error) as error:
-            raise BadInput(f"{wheel.filename}: {name} is damaged: {error}") from None
+def read_binary(copy: Path, name: str, wheel: Path) -> Binary | None:
+    """None for a file that the system's loader never sees."""
+    try:
+        with copy.open("rb") as file:
+            elf = ELFFile(file)
+            if elf["e_type"] not in ("ET_DYN", "ET_EXEC") or elf["e_machine"] in _GPUS:
+                return None
+            return _describe(elf, copy, name)
+    except Exception as error:  # pyelftools meets damage with errors of many types
+        raise BadInput(f"{wheel}: {name} is damaged: {error}") from error
+
+
+def _describe(elf: ELFFile, copy: Path, name: str) -> Binary:
+    segments: list[Any] = list(elf.iter_segments("PT_DYNAMIC"))
+    tags = [tag for segment in segments for tag in segment.iter_tags()]
+
+    def texts(key: str) -> tuple[str, ...]:
+        return tuple(getattr(tag, key) for tag in tags if hasattr(tag, key))
+
+    imports, exports = _symbols(elf)
+    return Binary(
+        name,
+        copy,
+        machine=str(elf["e_machine"]),
+        soname="".join(texts("soname")),
+        needed=texts("needed"),
+        search_path=tuple(filter(None, ":".join(texts("rpath") + texts("runpath")).split(":"))),
+        imports=imports,
+        exports=exports,
+        executable_stack=_wants_executable_stack(elf),
+        gpu_architectures=frozenset(_cubins(_bytes_of(elf, ".nv_fatbin"))),
+        build_path=next(_build_paths(elf), None),
+        newer_instruction=newer_instruction(elf) if elf["e_machine"] == "EM_X86_64" else None,
+    )
+
+
+def _bytes_of(elf: ELFFile, name: str) -> bytes:
+    section = elf.get_section_by_name(name)
+    if not section or section["sh_type"] == "SHT_NOBITS":
+        return b""
+    if section.data_size > 20 * elf.stream_len:  # even if it is compressed
+        raise ELFError(f"{name} is said to be far larger than the file")
+    return section.data()
+
+
+def _symbols(elf: ELFFile) -> tuple[frozenset[str], frozenset[str]]:
+    """Imports and exported functions. pyelftools would take seconds over a large library."""
+    layout = "IBxH16x" if elf.elfclass == 64 else "I8xBxH"
+    names, imports, exports = _bytes_of(elf, ".dynstr"), set(), set()
+    for start, kind, section in struct.iter_unpack(
+        "><"[elf.little_endian] + layout, _bytes_of(elf, ".dynsym")
+    ):
+        name = names[start : names.find(b"\0", start, start + _LONGEST_PATH * 20) + 1][:-1]
+        if not section:
+            imports.add(name.decode(errors="replace"))
+        elif kind >> 4 and kind & 15 in _FUNCTIONS:
+            exports.add(name.decode(errors="replace"))
+    return frozenset(imports), frozenset(exports)
+
+
+def _build_paths(elf: ELFFile) -> Iterator[str]:
+    for name in _STRING_SECTIONS:
+        strings = _bytes_of(elf, name)
+        for suffix in _SOURCE_SUFFIX.finditer(strings):
+            before = strings[max(suffix.start() - _LONGEST_PATH, 0) : suffix.end()]
+            if _BUILD_PATH.fullmatch(path := before[before.rfind(b"\0", 0, -1) + 1 :]):
+                yield path[:-1].decode()
 
 
 def _wants_executable_stack(elf: ELFFile) -> bool:

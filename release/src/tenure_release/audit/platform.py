@@ -1,30 +1,70 @@
-"""Whether a wheel earns its manylinux tag, as auditwheel judges it."""
+"""Whether a wheel earns its platform tag, as auditwheel judges it."""
 
 import json
+import posixpath
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from tenure_release import process
+from tenure_release.audit.binaries import Binary
+from tenure_release.audit.wheel import Problem, Wheel
+from tenure_release.manylinux import architecture_of, glibc_of
 
-_MANYLINUX = re.compile(r"manylinux(?:_(\d+)_(\d+)|(1|2010|2014))_(\w+)")
-_OLD_NAMES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
+_MACHINES = {
+    "aarch64": "EM_AARCH64",
+    "armv7l": "EM_ARM",
+    "i686": "EM_386",
+    "ppc64le": "EM_PPC64",
+    "riscv64": "EM_RISCV",
+    "s390x": "EM_S390",
+    "x86_64": "EM_X86_64",
+}
+_OF_THE_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so\.1")
 
 
-def glibc_of(platform: str) -> tuple[int, int] | None:
-    """The oldest glibc that a tag promises to run on; None if it is not a manylinux tag."""
-    match = _MANYLINUX.fullmatch(platform)
-    if not match:
+def run_auditwheel(wheel: Path) -> process.Result | None:
+    """Apart from the check, so that it can run while the wheel is being read."""
+    if not re.search(r"-(many|musl)linux[^-]*$", wheel.name):
         return None
-    return _OLD_NAMES[match[3]] if match[3] else (int(match[1]), int(match[2]))
-
-
-def check_manylinux(wheel: Path, promised: tuple[int, int]) -> Iterator[tuple[str, str]]:
-    """Yield the name and the message of each failed check."""
     # No search path: a library that this machine happens to have is still missing for users.
-    command = [sys.executable, "-m", "auditwheel", "show", "--json", "--ldpaths", "", str(wheel)]
-    report = json.loads(process.run(command, to=f"run auditwheel on {wheel.name}"))
+    options = ("--json", "--ldpaths", "")
+    return process.attempt([sys.executable, "-P", "-m", "auditwheel", "show", *options, wheel])
+
+
+def check_platform(wheel: Wheel, auditwheel: process.Result | None) -> Iterator[Problem]:
+    tags = ".".join(sorted(wheel.platforms))
+    machines = {_MACHINES.get(architecture_of(each)) for each in wheel.platforms}
+    native = [each for each in wheel.binaries if None in machines or each.machine in machines]
+    if any(platform.startswith("linux_") for platform in wheel.platforms):
+        yield Problem("platform-tag", f"{tags} promises no glibc, and PyPI refuses it")
+    elif "any" in wheel.platforms:
+        if native:
+            yield Problem(
+                "platform-tag", f"it is tagged for any platform but holds {native[0].name}"
+            )
+    elif not auditwheel:
+        yield Problem("platform-tag", f"{tags} was not checked: the audit knows Linux only", "note")
+    elif alien := [
+        each for each in wheel.binaries if each not in native and (each.is_extension or not native)
+    ]:
+        yield Problem(
+            "platform-tag", f"it is tagged {tags}, but {alien[0].name} is for {alien[0].machine}"
+        )
+    elif native and not auditwheel.ok:
+        why = auditwheel.output.strip().rpartition("\n")[2][:300]
+        yield Problem("platform-tag", f"auditwheel cannot confirm {tags}: {why}")
+    elif native:
+        yield from _check_report(wheel, json.loads(auditwheel.stdout))
+
+
+def _check_report(wheel: Wheel, report: dict[str, Any]) -> Iterator[Problem]:
+    promised = min(filter(None, map(glibc_of, wheel.platforms)), default=None)
+    if not promised:  # musl has no versions of symbols
+        yield from (_missing(wheel, library) for library in report["external_libs"])
+        return
 
     def earns(platform: str) -> bool:
         needed = glibc_of(platform)
@@ -36,11 +76,46 @@ def check_manylinux(wheel: Path, promised: tuple[int, int]) -> Iterator[tuple[st
     upgrades = report["policy_upgrades"]
     policy = max(filter(earns, upgrades), key=lambda name: glibc_of(name) or (), default=None)
     missing = upgrades.get(policy, {}).get("libs_to_eliminate", [])
-    for library in missing:
-        yield "missing-library", f"it needs {library}, which is neither bundled nor allowed"
-    if not missing or not earns(report["sym_tag"]):
-        earned = report["sym_tag" if missing else "overall_tag"]
-        yield (
-            "platform-tag",
-            f"it is tagged for glibc {promised[0]}.{promised[1]} but earns {earned}",
-        )
+    yield from (_missing(wheel, library) for library in missing)
+    if report["unsupported_isa"]:
+        yield Problem("cpu-baseline", "a native file is marked as needing more than a baseline CPU")
+    if not earns(report["sym_tag"]) or not (missing or report["unsupported_isa"]):
+        earned = report["overall_tag" if earns(report["sym_tag"]) else "sym_tag"]
+        glibc = "{}.{}".format(*promised)
+        yield Problem("platform-tag", f"it is tagged for glibc {glibc} but earns {earned}")
+
+
+def _missing(wheel: Wheel, library: str) -> Problem:
+    message = f"it needs {library}, which is neither bundled nor allowed"
+    if supplier := _supplier(wheel, library):
+        return Problem("missing-library", f"{message}; it may come from {supplier}", "flaw")
+    return Problem("missing-library", message)
+
+
+def _supplier(wheel: Wheel, library: str) -> str | None:
+    """Some sound wheels load a library by hand, from a package that they depend on."""
+    if _OF_THE_DRIVER.fullmatch(library):
+        return "NVIDIA's driver"
+    stem = re.split(r"[._-]", library.removeprefix("lib").lower())[0]
+    dependencies = list(wheel.dependencies)
+    for name in dependencies:
+        if stem in name.split("-") or (name == "cuda-toolkit" and stem.startswith(("cu", "nv"))):
+            return name
+    users = (each for each in wheel.binaries if library in each.needed)
+    if dependencies and any(_searches_other_packages(wheel, each) for each in users):
+        return "a dependency, by its RPATH"
+    return None
+
+
+def _searches_other_packages(wheel: Wheel, binary: Binary) -> bool:
+    own, origin = (
+        {name.split("/")[0] for name in wheel.names},
+        posixpath.dirname(binary.name) or ".",
+    )
+    folders = (
+        re.sub(r"^\$\{?ORIGIN\}?", lambda _: origin, each)
+        for each in binary.search_path
+        if "ORIGIN" in each
+    )
+    tops = {posixpath.normpath(folder).split("/")[0] for folder in folders}
+    return any(top not in own and top != "." and not top.endswith(".libs") for top in tops)

@@ -100,7 +100,7 @@ def sha512_line(file: Path) -> str:
 
 def _distributions(project: Project, built: Path) -> tuple[Distribution, ...]:
     found = []
-    for target in project.targets:
+    for target in project.released:
         wheel = find_wheel(project, target, built)
         kind: Kind = "plugin" if target.extends else "variant" if target.native else "companion"
         found.append(

@@ -34,14 +34,14 @@ def check_policy(project: Project, policy: Policy) -> None:
 
 def has_verdict(project: Project, policy: Policy, built: Path) -> bool:
     """Whether the matrix has admitted these bytes, as merged shards can, or has failed them."""
-    wheels = {target: find_wheel(project, target, built) for target in project.targets}
+    wheels = {target: find_wheel(project, target, built) for target in project.released}
     sdist, found = find_sdist(project, built), {}
-    for variant in project.variants:
+    for variant in project.released_variants:
         with contextlib.suppress(ReleaseError):
             found[variant] = _matrix_evidence(project, variant, wheels, sdist)
     if any(each.failed for each in found.values()):
         return True
-    return len(found) == len(project.variants) and not any(
+    return len(found) == len(project.released_variants) and not any(
         _shortfalls(project, policy, found, "release")
     )
 
@@ -49,7 +49,7 @@ def has_verdict(project: Project, policy: Policy, built: Path) -> bool:
 def admit(project: Project, policy: Policy, built: Path, profile: str) -> list[Evidence]:
     """Return the evidence for every file in `built`, or raise with all that falls short."""
     sdist = find_sdist(project, built)
-    wheels = {target: find_wheel(project, target, built) for target in project.targets}
+    wheels = {target: find_wheel(project, target, built) for target in project.released}
     evidence: list[Evidence] = [load_evidence(sdist, SourceEvidence)]
     problems = [
         f"{file.name} is {size_text(size)}, over the limit of {size_text(policy.max_file_bytes)}"
@@ -60,7 +60,9 @@ def admit(project: Project, policy: Policy, built: Path, profile: str) -> list[E
         audit = load_evidence(wheel, AuditEvidence)
         evidence += [load_evidence(wheel, BuildEvidence), audit]
         problems += audit.errors
-    tested = {each: _matrix_evidence(project, each, wheels, sdist) for each in project.variants}
+    tested = {
+        each: _matrix_evidence(project, each, wheels, sdist) for each in project.released_variants
+    }
     shortfalls = list(_shortfalls(project, policy, tested, profile))
     if problems or shortfalls:
         raise CheckFailed(

@@ -24,7 +24,7 @@ def merge_matrix(sdist: Path, sources: Sequence[Path], profile: str | None) -> O
             if run.profile != profile:
                 raise BadInput(f"{path} is of the {run.profile} profile, not of {profile}")
         chosen = subject.matrix.profiles[profile]
-        blanks = [subject.blank_evidence(each.name, chosen) for each in project.variants]
+        blanks = [subject.blank_evidence(each.name, chosen) for each in project.released_variants]
 
     results: dict[str, CellResult] = {}
     cases: dict[str, tuple[Case, ...]] = {}

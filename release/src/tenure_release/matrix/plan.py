@@ -34,16 +34,18 @@ class Request:
 
 def choose_cells(project: Project, profile: Profile, request: Request) -> list[Cell]:
     select(project.variants, list(request.variants))
-    names = [cell.name for cell in profile.cells]
+    names = [cell.name for cell in profile.all_cells]
     for pattern in request.cells:
         if not any(fnmatch.fnmatchcase(name, pattern) for name in names):
             raise BadInput(
                 f"the {profile.name} profile has no cell named {pattern!r}",
                 tip=suggest(pattern, names),
             )
+    named = {*request.variants, *request.cells}
+    asked_for = (cell for cell in profile.on_request if named & {cell.variant, cell.name})
     chosen = [
         cell
-        for cell in profile.cells
+        for cell in (*profile.cells, *asked_for)
         if cell.variant in (request.variants or [cell.variant])
         and any(fnmatch.fnmatchcase(cell.name, pattern) for pattern in request.cells or ["*"])
     ]

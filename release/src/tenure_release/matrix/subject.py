@@ -35,14 +35,14 @@ class Subject:
             installed=tuple(map(digest, wheels)),
             cells=(),
             profile=profile.name,
-            missing=tuple(cell.name for cell in profile.cells if cell.variant == variant),
+            missing=tuple(cell.name for cell in profile.all_cells if cell.variant == variant),
         )
 
 
 @contextmanager
 def open_subject(sdist: Path) -> Iterator[Subject]:
     with scratch() as work:
-        project = load_project(unpack_sdist(sdist, work)[0])
+        project = load_project(unpack_sdist(sdist, work))
         yield Subject(sdist, project, load_matrix(project))
 
 

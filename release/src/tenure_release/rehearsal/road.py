@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tenure_release import process
+from tenure_release.build import Engine
+from tenure_release.cache import Cache
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy
 from tenure_release.candidate.manifest import candidate_name, record_folder
@@ -26,7 +28,7 @@ _IDENTITY = "Rehearsal (throwaway key, never for a release) <key@rehearsal.examp
 _WAIVER = "a rehearsal needs no real GPU"
 
 
-def rehearse(project: Project, out: Path) -> Path:
+def rehearse(project: Project, out: Path, engine: Engine) -> Path:
     """Leave a candidate, its record and KEYS in `out`/rehearsal, in place of the last ones."""
     require_pypiserver()
     policy = load_policy(project.policy)
@@ -38,7 +40,7 @@ def rehearse(project: Project, out: Path) -> Path:
     with scratch() as work, loopback_index(work / "index") as index:
         with private_keyring() as keyring, kept_on_failure() as built:
             fingerprint = keyring.generate(_IDENTITY)
-            build_audited(project, project.targets, built)
+            build_audited(project, project.released, built, engine=engine, cache=Cache())
             pass_matrix(project, built, "quick")
 
             if parent.exists():

@@ -61,6 +61,11 @@ class Profile:
     name: ProfileName
     cells: tuple[Cell, ...]
     pytest: tuple[str, ...]
+    on_request: tuple[Cell, ...] = ()  # those of variants that are not released
+
+    @property
+    def all_cells(self) -> tuple[Cell, ...]:
+        return (*self.cells, *self.on_request)
 
 
 @dataclass(frozen=True)
@@ -165,11 +170,13 @@ def _profile(
         if cells and not matches:
             raise profile.error(f"no cell is named {pattern!r}", tip=suggest(pattern, cells))
         chosen |= {each: cells[each] for each in matches}
-    for variant in project.variants:
+    for variant in project.released_variants:
         if not any(
             cell.variant == variant.name and not cell.mode.rebuild for cell in chosen.values()
         ):
             raise profile.error(
                 f"no cell tests {variant.name}", tip="Add a [[cell]] for its wheel."
             )
-    return Profile(name, tuple(chosen.values()), profile.texts("pytest", ()))
+    released = tuple(cell for cell in chosen.values() if project.target(cell.variant).released)
+    others = tuple(cell for cell in chosen.values() if cell not in released)
+    return Profile(name, released, profile.texts("pytest", ()), others)

@@ -24,10 +24,15 @@ class Policy:
     required_cells: tuple[str, ...]
     max_file_bytes: int
     vote: VoteRules
+    licences: tuple[str, ...] | None = None  # that a wheel may hold; None for any
+    experimental_variants: tuple[str, ...] = ()  # that go into candidates
 
 
 def load_policy(path: Path) -> Policy:
-    policy = Table.load(path, {"required-cells", "max-file-mib", "vote"})
+    policy = Table.load(
+        path, {"required-cells", "max-file-mib", "licences", "experimental-variants", "vote"}
+    )
+    licences = tuple(policy.licence("licences", each) for each in policy.texts("licences", ()))
     vote = policy.table("vote", {"quorum", "hours"})
     return Policy(
         required_cells=policy.texts("required-cells"),
@@ -36,4 +41,6 @@ def load_policy(path: Path) -> Policy:
             quorum=vote.number("quorum", least=1, most=1000),
             hours=vote.number("hours", least=0, most=24 * 365),
         ),
+        licences=licences if "licences" in policy else None,
+        experimental_variants=policy.texts("experimental-variants", ()),
     )

@@ -9,9 +9,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from tenure_release.errors import BadInput, suggest
+from tenure_release.settings.components import Component, read_components
+from tenure_release.settings.policy import load_policy
 from tenure_release.settings.table import Table, read_toml
 
 BUILD_SETTINGS = PurePosixPath("packaging/build.toml")
+_POLICY = "release/policy.toml"
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Target:
     native: bool
     extends: str | None = None  # the variant that a plugin is installed with
     gpu_architectures: tuple[int, ...] = ()
+    components: tuple[Component, ...] = ()
+    released: bool = True  # an experimental variant is not, unless the policy names it
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Project:
     name: str
     version: str
     platform: str
+    image: str | None
     tools: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
     targets: tuple[Target, ...]
@@ -43,7 +49,7 @@ class Project:
 
     @property
     def policy(self) -> Path:
-        return self.root / "release/policy.toml"
+        return self.root / _POLICY
 
     @property
     def roster(self) -> Path:
@@ -52,6 +58,15 @@ class Project:
     @property
     def variants(self) -> tuple[Target, ...]:
         return tuple(target for target in self.targets if target.native)
+
+    @property
+    def released(self) -> tuple[Target, ...]:
+        """What a candidate holds."""
+        return tuple(target for target in self.targets if target.released)
+
+    @property
+    def released_variants(self) -> tuple[Target, ...]:
+        return tuple(target for target in self.variants if target.released)
 
     @property
     def main(self) -> Target:
@@ -69,12 +84,14 @@ class Project:
 def select(
     targets: tuple[Target, ...], names: list[str], kind: str = "variant"
 ) -> tuple[Target, ...]:
-    """The named targets, or all of them for no names."""
+    """The named targets, or for no names all that are released."""
     known = [target.name for target in targets]
     for name in names:
         if name not in known:
             raise BadInput(f"unknown {kind} {name!r}", tip=suggest(name, known))
-    return tuple(target for target in targets if target.name in names or not names)
+    return tuple(
+        target for target in targets if (target.name in names if names else target.released)
+    )
 
 
 def load_project(root: Path) -> Project:
@@ -83,12 +100,14 @@ def load_project(root: Path) -> Project:
             f"{root} has no {BUILD_SETTINGS}",
             tip="Run this in the project's top folder, or name that with --project.",
         )
-    build = Table.load(root / BUILD_SETTINGS, {"platform", "companions", "tools", "environment"})
+    build = Table.load(
+        root / BUILD_SETTINGS, {"platform", "image", "companions", "tools", "environment"}
+    )
     platform = build.text("platform")
     if not re.fullmatch(r"manylinux_\d+_\d+_\w+", platform):
         raise build.error(f"platform must be a tag such as manylinux_2_28_x86_64, not {platform!r}")
 
-    variants = [_variant(root, file) for file in sorted(root.glob("packaging/*/variant.toml"))]
+    variants = _variants(root)
     bases = [variant.name for variant in variants if not variant.extends]
     for variant in variants:
         if variant.extends and variant.extends not in bases:
@@ -111,6 +130,7 @@ def load_project(root: Path) -> Project:
         name=_metadata(root, PurePosixPath())[0],
         version=_version(root / "pyproject.toml"),
         platform=platform,
+        image=build.text("image") if "image" in build else None,
         tools=build.requirements("tools"),
         environment=tuple(build.text_table("environment").items()),
         targets=(*variants, *companions),
@@ -120,8 +140,23 @@ def load_project(root: Path) -> Project:
     return project
 
 
-def _variant(root: Path, file: Path) -> Target:
-    settings = Table.load(file, {"source", "extends", "gpu-architectures"})
+def _variants(root: Path) -> list[Target]:
+    files = {file.parent.name: file for file in sorted(root.glob("packaging/*/variant.toml"))}
+    policy = root / _POLICY
+    admitted = load_policy(policy).experimental_variants if policy.exists() else ()
+    for name in admitted:
+        if name not in files:
+            raise BadInput(f"{policy} names the unknown variant {name!r}", tip=suggest(name, files))
+    return [_variant(root, file, name in admitted) for name, file in files.items()]
+
+
+def _variant(root: Path, file: Path, admitted: bool) -> Target:
+    settings = Table.load(
+        file, {"source", "extends", "gpu-architectures", "experimental", "component"}
+    )
+    experimental = "experimental" in settings and settings.flag("experimental")
+    if experimental and "extends" not in settings:
+        raise settings.error("only a plugin, which has `extends`, can be experimental")
     source = settings.path("source", root)
     distribution, requires = _metadata(root, source)
     return Target(
@@ -132,6 +167,8 @@ def _variant(root: Path, file: Path) -> Target:
         native=True,
         extends=settings.name("extends") if "extends" in settings else None,
         gpu_architectures=settings.numbers("gpu-architectures", ()),
+        components=read_components(settings),
+        released=admitted or not experimental,
     )
 
 

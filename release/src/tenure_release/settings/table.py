@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 from typing import Any, Self
 
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tenure_release.errors import BadInput, suggest
@@ -103,6 +104,16 @@ class Table:
             except InvalidRequirement:
                 raise self.error(f"{key} holds {text!r}, not a valid requirement") from None
         return self.texts(key)
+
+    def licence(self, key: str, text: str) -> str:
+        """`text`, from that key, as an SPDX expression in its usual spelling."""
+        try:
+            return canonicalize_license_expression(text)
+        except InvalidLicenseExpression:
+            raise self.error(
+                f"{key} holds {text!r}, which is not an SPDX licence expression",
+                tip="Write such as BSD-3-Clause, or LicenseRef-NAME for one that SPDX lacks.",
+            ) from None
 
     def numbers(self, key: str, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
         return self._list(key, int, "a list of whole numbers", default)

@@ -8,10 +8,12 @@ from pathlib import Path
 from tenure_release.archives import unpack_sdist
 from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
-from tenure_release.build import build_wheel
+from tenure_release.build import Engine, build_wheel, choose_engine
+from tenure_release.cache import NO_CACHE
 from tenure_release.candidate.assemble import sha512_line
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest
 from tenure_release.console import progress
+from tenure_release.differences import differences
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import BuildEvidence, CellResult, load_evidence
 from tenure_release.files import copy_whole, digest, kept_on_failure, scratch
@@ -55,7 +57,13 @@ def require_candidate(candidate: Path) -> None:
 
 
 def verify(
-    candidate: Path, keys: Path, *, expect: str | None, quick: bool, profile: str = "quick"
+    candidate: Path,
+    keys: Path,
+    *,
+    expect: str | None,
+    quick: bool,
+    profile: str = "quick",
+    engine: str | None = None,
 ) -> Verified:
     """Unless `quick`, this runs the candidate's code, and only once its signatures have held."""
     require_candidate(candidate)
@@ -78,16 +86,18 @@ def verify(
     if len(sdists) != 1:
         raise CheckFailed(f"the manifest lists {len(sdists)} sdists, and there must be one")
     with scratch() as work:
-        project = load_project(unpack_sdist(sdists[0], work)[0])
+        project = load_project(unpack_sdist(sdists[0], work))
         if not manifest.rehearsal:
             _require(list(_compare_rules(project, candidate)))
-        _require([error for result in audit(wheels, project) for error in result.errors])
+        _require([error for result in audit(wheels, project, sdists[0]) for error in result.errors])
         progress("verify", f"the audit of {len(wheels)} wheels passed")
         if quick:
             return Verified(manifest, sha256, signer, None)
         # The rebuilt wheels are the same bytes, in a folder that reports can be written to.
         with kept_on_failure() as rebuilt:
-            _require(list(_compare_rebuilds(project, candidate, wheels, rebuilt)))
+            _require(
+                list(_compare_rebuilds(project, candidate, wheels, rebuilt, choose_engine(engine)))
+            )
             outcome = run_matrix(copy_whole(sdists[0], rebuilt), Request(profile))
             outcome.require_pass()
     return Verified(manifest, sha256, signer, tuple(outcome.run.cells), profile)
@@ -138,14 +148,20 @@ def _compare_rules(project: Project, candidate: Path) -> Iterator[str]:
 
 
 def _compare_rebuilds(
-    project: Project, candidate: Path, wheels: list[Path], out: Path
+    project: Project, candidate: Path, wheels: list[Path], out: Path, engine: Engine
 ) -> Iterator[str]:
     sdist = find_sdist(project, candidate)
-    built = in_parallel(lambda target: build_wheel(project, target, sdist, out), project.targets)
-    rebuilt = {wheel.name: digest(wheel) for wheel in built}
+    in_parallel(
+        lambda target: build_wheel(project, target, sdist, out, engine=engine, cache=NO_CACHE),
+        project.released,
+    )
     for wheel in wheels:
-        if rebuilt.get(wheel.name) != digest(wheel):
-            yield f"{wheel.name} is not what its sdist builds{_python_hint(wheel)}"
+        if not (ours := out / wheel.name).exists():
+            yield f"{wheel.name} is not among the wheels that its sdist builds"
+        elif found := differences(wheel, ours):
+            yield f"{wheel.name} is not what its sdist builds{_python_hint(wheel)}."
+            yield f"Between it and {ours}:"
+            yield from (f"  {each}" for each in found)
 
 
 def _python_hint(wheel: Path) -> str:

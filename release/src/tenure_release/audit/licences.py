@@ -1,0 +1,85 @@
+"""Checks that a wheel has the licences of what it bundles, and that the policy allows them."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from tenure_release.audit.binaries import Binary
+from tenure_release.audit.wheel import Problem, Wheel
+from tenure_release.console import listed
+from tenure_release.settings.project import Target
+
+
+def check_any_licences(wheel: Wheel) -> Iterator[Problem]:
+    """With no settings, all that can be asked is that some licence file mentions each library."""
+    text = b" ".join(wheel.licence_texts).decode(errors="replace").lower()
+    vendored = (each for each in wheel.binaries if each.is_vendored)
+    if unnamed := [each.file_name for each in vendored if _word_for(each) not in text]:
+        yield Problem("licence", f"no licence file mentions the bundled {listed(unnamed)}", "flaw")
+
+
+def _word_for(library: Binary) -> str:
+    """Such as "open" for libscipy_openlas64_-0a1b2c3d.so: names often go on, as in "webpmux"."""
+    stem = re.split(r"[.-]", library.file_name.lower())[0]
+    words: list[str] = re.findall(r"[a-z+]{3,}", stem.removeprefix("lib"))
+    word = words[-1] if words else stem
+    return word[: max(4, len(word) // 2 + 1)]
+
+
+def check_own_licences(
+    wheel: Wheel, target: Target, allowed: Collection[str] | None
+) -> Iterator[Problem]:
+    bundled = [each for each in target.components if each.bundled]
+    needed = {name for each in wheel.binaries for name in each.needed}
+    for binary in wheel.binaries:
+        foreign = binary.is_vendored or binary.file_name in needed
+        if foreign and not any(each.is_in(binary.name) for each in bundled):
+            yield Problem(
+                "licence", f"it bundles {binary.name}, and no [[component]] gives its licence"
+            )
+    for each in bundled:
+        if not any(map(each.is_in, wheel.names)):
+            yield Problem(
+                "licence", f"{each.name} is said to be in {listed(each.files)}, which it lacks"
+            )
+        if not wheel.texts.get(f"{wheel.info}licenses/{each.licence_file}", b"").strip():
+            yield Problem("licence", f"it bundles {each.name} without licenses/{each.licence_file}")
+    if allowed is None:
+        return
+    own = wheel.headers("METADATA").get("License-Expression", "none")
+    for name, licence in [
+        (target.distribution, own),
+        *((each.name, each.licence) for each in bundled),
+    ]:
+        if not _is_allowed(licence, allowed):
+            yield Problem("licence", f"the policy does not allow the licence of {name}: {licence}")
+
+
+def _is_allowed(expression: str, allowed: Collection[str]) -> bool:
+    """Either side of an OR will do, and a licence WITH an exception must be listed so."""
+    import license_expression  # slow to import, and only a project's wheels need it
+
+    def holds(part: Any) -> bool:
+        if isinstance(part, license_expression.AND):
+            return all(map(holds, part.args))
+        if isinstance(part, license_expression.OR):
+            return any(map(holds, part.args))
+        return str(part).lower() in {each.lower() for each in allowed}
+
+    try:
+        return holds(license_expression.Licensing().parse(expression, simple=True))
+    except license_expression.ExpressionError:
+        return False
+
+
+def check_sbom(wheel: Wheel, target: Target) -> Iterator[Problem]:
+    name = f"sboms/{target.distribution}.cdx.json"
+    try:
+        components = json.loads(wheel.texts[wheel.info + name])["components"]
+        found = {each["name"] for each in components if each["version"]}
+    except (KeyError, RecursionError, TypeError, ValueError):
+        yield Problem("sbom", f"{name} is missing, or is not a CycloneDX SBOM")
+        return
+    if missing := {each.name for each in target.components} - found:
+        yield Problem("sbom", f"{name} does not give the version of {listed(missing)}")

@@ -1,0 +1,99 @@
+"""Checks on what a wheel says of itself: RECORD, METADATA and WHEEL."""
+
+import collections
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from packaging.metadata import InvalidMetadata, Metadata
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name, canonicalize_version
+
+from tenure_release import process
+from tenure_release.audit.wheel import Member, Problem, Wheel
+from tenure_release.console import listed
+
+# Installers refuse a wheel in which one of these is wrong.
+_VITAL = ("metadata-version", "name", "version", "requires-dist", "requires-python")
+
+
+def check_record(wheel: Wheel) -> Iterator[Problem]:
+    own = {wheel.info + name for name in ("RECORD", "RECORD.jws", "RECORD.p7s")}
+    if twice := [name for name, count in collections.Counter(wheel.names).items() if count > 1]:
+        yield Problem("record", f"the archive holds {listed(twice)} more than once")
+    if not wheel.record or any(len(row) != 3 for row in wheel.record):
+        yield Problem("record", "RECORD is missing, or its rows are not a path, a hash and a size")
+        return
+    rows = {
+        name: (digest.rstrip("="), size)
+        for name, digest, size in wheel.record
+        if name not in own and not name.endswith("/")
+    }
+    if unlisted := wheel.members.keys() - rows.keys() - own:
+        yield Problem("record", f"RECORD does not list {listed(unlisted)}")
+    if absent := rows.keys() - wheel.members.keys():
+        yield Problem("record", f"RECORD lists {listed(absent)}, which the wheel lacks")
+    present = rows.keys() & wheel.members.keys()
+    if wrong := [name for name in present if not _agrees(*rows[name], wheel.members[name])]:
+        yield Problem("record", f"RECORD has the wrong hash or size for {listed(wrong)}")
+    if unhashed := [name for name in present if not rows[name][0]]:
+        yield Problem("record", f"RECORD has no hash for {listed(unhashed)}", "flaw")
+
+
+def _agrees(digest: str, size: str, member: Member) -> bool:
+    return digest in ("", member.hash) and size in ("", str(member.size))
+
+
+def check_metadata(wheel: Wheel) -> Iterator[Problem]:
+    try:
+        Metadata.from_email(wheel.texts[f"{wheel.info}METADATA"])
+    except ExceptionGroup as group:
+        for error in group.exceptions:
+            field = error.field.replace("_", "-") if isinstance(error, InvalidMetadata) else ""
+            # Installers and PyPI take a field that is newer than Metadata-Version says.
+            if "introduced in" not in str(error):
+                message = f"METADATA: {str(error)[:300]}"
+                yield Problem("metadata", message, "breaks" if field in _VITAL else "flaw")
+
+    headers, own = (
+        wheel.headers("METADATA"),
+        (wheel.distribution, canonicalize_version(wheel.version)),
+    )
+    claims = {
+        "METADATA": (headers["Name"], headers["Version"]),
+        wheel.info: wheel.info.removesuffix(".dist-info/").rpartition("-")[::2],
+    }
+    for where, (name, version) in claims.items():
+        if name and version and (canonicalize_name(name), canonicalize_version(version)) != own:
+            named = f"{wheel.distribution} {wheel.version}"
+            yield Problem("metadata", f"it is named for {named}, and {where} for {name} {version}")
+    folders = {name.split("/")[0] for name in wheel.names}
+    if len(infos := [name for name in folders if name.endswith(".dist-info")]) > 1:
+        yield Problem("metadata", f"it has more than one .dist-info folder: {listed(infos)}")
+    if wheel.version.local:
+        yield Problem("metadata", f"PyPI refuses the local version {wheel.version}", "flaw")
+    yield from _check_wheel_file(wheel)
+
+
+def _check_wheel_file(wheel: Wheel) -> Iterator[Problem]:
+    headers = wheel.headers("WHEEL")
+    if not headers.get("Wheel-Version", "").startswith("1."):
+        yield Problem("metadata", "WHEEL is missing, or has no Wheel-Version that pip knows")
+        return
+    try:
+        tags = {tag for text in headers.get_all("Tag", []) for tag in parse_tag(text.strip())}
+    except ValueError:
+        tags = set()
+    if tags != wheel.tags:
+        yield Problem("metadata", "the tags in WHEEL are not those in the file's name", "flaw")
+
+
+def check_with_twine(wheel: Path) -> list[Problem]:
+    """Whether PyPI would take its metadata and show its description. It reads only the file."""
+    result = process.attempt(
+        [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", wheel]
+    )
+    if result.ok:
+        return []
+    reason = " ".join(result.output.rpartition("ERROR")[2].split())[-300:]
+    return [Problem("metadata", f"twine check fails: {reason}", "flaw")]

@@ -1,0 +1,41 @@
+"""The host engine: `build` and auditwheel on this machine, in the pinned toolchain."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tenure_release import process
+from tenure_release.packing import EPOCH_VARIABLE
+from tenure_release.settings.project import Project, Target
+from tenure_release.toolchain import toolchain_for
+
+
+def repair_command(project: Project) -> list[str]:
+    """For both engines. The output folder and the wheel follow it."""
+    return ["auditwheel", "repair", "--plat", project.platform, "--only-plat", "--wheel-dir"]
+
+
+class HostBuilder:
+    engine, image = "host", None
+
+    def __init__(self, project: Project, target: Target) -> None:
+        self._project, self._target = project, target
+        self._toolchain = toolchain_for(project, target)
+        self.versions = self._toolchain.versions
+
+    def build(self, root: Path, work: Path) -> Path:
+        wheel = self.build_untagged(root, work, {})
+        if not self._target.native:
+            return wheel
+        command = [*repair_command(self._project), str(work / "repair"), str(wheel)]
+        return self._run("repair", command, work, {})
+
+    def build_untagged(self, root: Path, work: Path, variables: Mapping[str, str]) -> Path:
+        source, out = str(root / self._target.source), str(work / "build")
+        command = ["python", "-m", "build", source, "--wheel", "--no-isolation", "--outdir", out]
+        return self._run("build", command, work, variables)
+
+    def _run(self, step: str, command: list[str], work: Path, more: Mapping[str, str]) -> Path:
+        # The backend's own scratch goes here too, so that an interrupted build leaves none.
+        variables = {**self._toolchain.variables, **EPOCH_VARIABLE, "TMPDIR": str(work), **more}
+        process.run(command, cwd=work, env=variables, to=f"{step} {self._target.name}")
+        return next((work / step).glob("*.whl"))

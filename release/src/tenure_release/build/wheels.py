@@ -1,0 +1,72 @@
+"""What is the same for both engines: the cache, the SBOM, the final packing and the evidence."""
+
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+
+from tenure_release.archives import unpack_sdist
+from tenure_release.artifacts import file_stem
+from tenure_release.build.container import ContainerBuilder
+from tenure_release.build.engines import Engine
+from tenure_release.build.host import HostBuilder
+from tenure_release.build.sbom import sbom_files
+from tenure_release.cache import Cache
+from tenure_release.console import progress
+from tenure_release.errors import CheckFailed
+from tenure_release.evidence import BuildEvidence, save_evidence
+from tenure_release.files import copy_whole, digest, scratch
+from tenure_release.packing import repack_wheel
+from tenure_release.settings.project import Project, Target
+
+_Builder = HostBuilder | ContainerBuilder
+
+
+def build_wheel(
+    project: Project, target: Target, sdist: Path, out: Path, *, engine: Engine, cache: Cache
+) -> Path:
+    builder: _Builder
+    if engine.program and target.native:  # cibuildwheel refuses pure Python
+        builder = ContainerBuilder(project, target, engine.program)
+    else:
+        builder = HostBuilder(project, target)
+    source, python = digest(sdist), platform.python_version()
+    inputs = ("wheel", source, target.name, builder.engine, builder.image, builder.versions, python)
+    if wheel := cache.fetch(inputs, out):
+        progress("build", f"{target.name}: {wheel.name}, from the cache")
+    else:
+        progress("build", f"{target.name}: building with the {builder.engine} engine")
+        wheel = cache.keep(inputs, _build(project, target, builder, sdist, out))
+        progress("build", f"{target.name}: {wheel.name}")
+    evidence = BuildEvidence(
+        wheel.name, digest(wheel), source, builder.engine, python, builder.versions, builder.image
+    )
+    save_evidence(out, evidence)
+    return wheel
+
+
+def rebuild_wheel(
+    project: Project,
+    target: Target,
+    sdist: Path,
+    out: Path,
+    purpose: str,
+    variables: Mapping[str, str],
+) -> Path:
+    """A build with other `variables`, for tests on this machine. It gets no tag and no evidence."""
+    progress("build", f"{target.name}: rebuilding from the sdist for {purpose}")
+    with scratch() as work:
+        root = unpack_sdist(sdist, work)
+        return copy_whole(HostBuilder(project, target).build_untagged(root, work, variables), out)
+
+
+def _build(project: Project, target: Target, builder: _Builder, sdist: Path, out: Path) -> Path:
+    stem = file_stem(project, target.distribution)
+    sbom = sbom_files(project, target, builder.versions)
+    with scratch() as work:
+        wheel = builder.build(unpack_sdist(sdist, work), work)
+        if not wheel.name.startswith(f"{stem}-"):
+            raise CheckFailed(
+                f"{target.name} built {wheel.name}, and the project's version is {project.version}",
+                tip=f"Take the version in {target.source}/pyproject.toml from the top one.",
+            )
+        return repack_wheel(wheel, out, metadata=sbom)

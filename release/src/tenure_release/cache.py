@@ -1,0 +1,74 @@
+"""Built files, kept under a hash of all that went into them.
+
+It needs no lock. An entry appears by one rename, and one that is damaged, or is being removed,
+is a miss.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from tenure_release.files import cache_folder, copy_whole, digest, whole
+
+MOST_ENTRIES = 200
+MOST_BYTES = 2**30
+
+# Their versions can change what is built, or what the audit finds.
+_TOOLS = ("abi3audit", "abi3info", "auditwheel", "capstone", "deflate", "packaging", "twine")
+
+
+@dataclass(frozen=True)
+class Cache:
+    enabled: bool = True
+
+    def fetch(self, inputs: object, out: Path) -> Path | None:
+        """Copy into `out` the file that was made from `inputs`, whose repr must tell them apart."""
+        if not self.enabled:
+            return None
+        entry = _entry(inputs)
+        with contextlib.suppress(OSError):
+            for file in entry.glob("*/*"):
+                copy = copy_whole(file, out)
+                if digest(copy) == file.parent.name:
+                    os.utime(entry)
+                    return copy
+                copy.unlink()
+        shutil.rmtree(entry, ignore_errors=True)
+        return None
+
+    def keep(self, inputs: object, file: Path) -> Path:
+        if self.enabled:
+            with contextlib.suppress(OSError):  # another build was first, or the disk is full
+                with whole(_entry(inputs)) as entry:
+                    copy_whole(file, entry / digest(file))
+                _remove_least_used(entry.parent)
+        return file
+
+
+NO_CACHE = Cache(enabled=False)
+
+
+def _entry(inputs: object) -> Path:
+    key = hashlib.sha256(repr((inputs, _own_identity())).encode()).hexdigest()
+    return cache_folder() / "built" / key
+
+
+@functools.cache
+def _own_identity() -> tuple[str, ...]:
+    """By its source and not its version, since it is often run from a checkout."""
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return *map(digest, sources), *map(importlib.metadata.version, _TOOLS)
+
+
+def _remove_least_used(folder: Path) -> None:
+    total = 0
+    entries = sorted(folder.iterdir(), key=lambda each: each.stat().st_mtime, reverse=True)
+    for count, entry in enumerate(entries, 1):
+        total += sum(file.stat().st_size for file in entry.glob("*/*"))
+        if count > MOST_ENTRIES or total > MOST_BYTES:
+            shutil.rmtree(entry, ignore_errors=True)

@@ -1,0 +1,83 @@
+"""Packs archives so that their bytes depend on their members' names and contents alone.
+
+Python's own zlib is the system's, and zlib and zlib-ng compress differently. So this uses one
+pinned libdeflate, which `zipfile` cannot be given.
+"""
+
+import base64
+import csv
+import gzip
+import hashlib
+import io
+import re
+import struct
+from collections.abc import Mapping
+from pathlib import Path
+
+import deflate
+
+from tenure_release.archives import open_wheel
+from tenure_release.errors import CheckFailed
+from tenure_release.files import write_whole
+
+# Every build takes place at noon on 1 January 2020, UTC.
+EPOCH_VARIABLE = {"SOURCE_DATE_EPOCH": "1577880000"}
+_DOS_TIME, _DOS_DATE = 12 << 11, (2020 - 1980) << 9 | 1 << 5 | 1
+
+_RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
+_LEVEL = 6
+_ZIP_VERSION, _UNIX, _UTF8_NAMES, _DEFLATED = 20, 3 << 8, 1 << 11, 8
+_MOST_BYTES, _MOST_MEMBERS = 2**32 - 2, 2**16 - 2  # without Zip64
+
+
+def record_hash(digest: bytes, algorithm: str = "sha256") -> str:
+    """As a wheel's RECORD has it."""
+    return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
+
+
+def repack_sdist(sdist: Path, out: Path) -> Path:
+    packed = deflate.gzip_compress(gzip.decompress(sdist.read_bytes()), _LEVEL)
+    write_whole(out / sdist.name, bytes(packed))
+    return out / sdist.name
+
+
+def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Path:
+    """With `metadata` added to its .dist-info folder, which comes last, and a new RECORD."""
+    with open_wheel(wheel) as archive:
+        members = [each for each in archive.infolist() if not each.is_dir()]
+        files = {each.filename: archive.read(each) for each in members}
+    programs = {each.filename for each in members if each.external_attr >> 16 & 0o100}
+    (record,) = filter(_RECORD.fullmatch, files)
+    info = record.removesuffix("RECORD")
+    del files[record]
+    files |= {info + name: content for name, content in metadata.items()}
+    files = dict(sorted(files.items(), key=lambda item: (item[0].startswith(info), item[0])))
+    if len(files) >= _MOST_MEMBERS or sum(map(len, files.values())) > _MOST_BYTES - 2**26:
+        raise CheckFailed(f"{wheel.name} is past the limit for a build: 3.9 GiB or 65,000 files")
+    write_whole(out / wheel.name, _zip(files | {record: _record(files, record)}, programs))
+    return out / wheel.name
+
+
+def _record(files: Mapping[str, bytes], own_name: str) -> bytes:
+    text = io.StringIO()
+    rows = csv.writer(text, lineterminator="\n")
+    for name, content in files.items():
+        rows.writerow((name, record_hash(hashlib.sha256(content).digest()), len(content)))
+    rows.writerow((own_name, "", ""))
+    return text.getvalue().encode()
+
+
+def _zip(files: Mapping[str, bytes], programs: set[str]) -> bytes:
+    body, directory = bytearray(), bytearray()
+    for name, content in files.items():
+        packed, path = deflate.deflate_compress(content, _LEVEL), name.encode()
+        header = struct.pack("<5H", _ZIP_VERSION, _UTF8_NAMES, _DEFLATED, _DOS_TIME, _DOS_DATE)
+        header += struct.pack(
+            "<3I2H", deflate.crc32(content), len(packed), len(content), len(path), 0
+        )
+        mode = 0o100755 if name in programs else 0o100644
+        directory += b"PK\1\2" + struct.pack("<H", _UNIX | _ZIP_VERSION) + header
+        directory += struct.pack("<6xII", mode << 16, len(body)) + path
+        body += b"PK\3\4" + header + path + packed
+    end = struct.pack("<4x2H2I2x", len(files), len(files), len(directory), len(body))
+    return b"".join((body, directory, b"PK\5\6", end))
