@@ -23,6 +23,8 @@ ROOT = Path(__file__).parent.resolve()
 PINS = "ci/constraints.txt"
 CUDA = ("cu12", "cu13")
 TEST_TOOLS = ("hypothesis", "psutil", "pytest")
+ON_THE_HOST = ("--engine", "host")  # which is quicker, for the same bytes
+ACTIONLINT = "actionlint=1.7.12"
 
 
 def install(session: nox.Session, *arguments: str | Path) -> None:
@@ -66,10 +68,10 @@ def empty_folder(session: nox.Session) -> Path:
     return folder
 
 
-def compile_everything(session: nox.Session) -> Path:
+def compile_everything(session: nox.Session, *more: str) -> Path:
     """Build the variants and the simulated driver, all with -Wall -Wextra -Werror."""
     folder = empty_folder(session)
-    release(session, "build", "cpu", *CUDA, "--dist", folder)
+    release(session, "build", "cpu", *CUDA, *more, *ON_THE_HOST, "--dist", folder)
     for variant in CUDA:
         release(session, "run", variant, "python", "tests/doubles/build.py", folder / "simulator")
     return folder
@@ -84,7 +86,7 @@ def install_library(session: nox.Session, *tools: str, plugins: Sequence[str] = 
     """Install fresh wheels, built as for a release."""
     install_release(session, "numpy", *tools)
     folder = empty_folder(session)
-    release(session, "build", "cpu", *plugins, "--dist", folder)
+    release(session, "build", "cpu", *plugins, *ON_THE_HOST, "--dist", folder)
     install_wheels(session, folder)
 
 
@@ -122,7 +124,22 @@ def lint(session: nox.Session) -> None:
     ]
     session.log("clang-format --dry-run --Werror (%d files)", len(native))
     session.run("clang-format", "--dry-run", "--Werror", *native, log=False)
-    compile_everything(session)
+    compile_everything(session, "mkl")
+
+
+@nox.session
+def workflows(session: nox.Session) -> None:
+    """Check .github/ with zizmor, and with actionlint from PATH or conda-forge."""
+    install(session, "zizmor")
+    session.run("zizmor", "--offline", ".github")
+    own = Path(session.create_tmp(), "actionlint").resolve()
+    if not shutil.which("actionlint") and not (own / "bin/actionlint").exists():
+        conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+        if not conda:
+            session.error("actionlint is not on PATH, and there is no micromamba to fetch it with")
+        options = ("--yes", "--quiet", "--override-channels", "--channel=conda-forge")
+        session.run(conda, "create", *options, "--prefix", own, ACTIONLINT, external=True)
+    session.run(shutil.which("actionlint") or own / "bin/actionlint", external=True)
 
 
 @nox.session
@@ -136,6 +153,13 @@ def tests(session: nox.Session) -> None:
         suite = ("tests/library", "tests/memory")
         session.run("pytest", *suite, *on_gpu, env={"TENURE_CUDA": "cu12"})
     session.run("pytest", "--place=cpu", *on_gpu, *session.posargs, env={"TENURE_CUDA": "cu13"})
+
+
+@nox.session
+def wheels(session: nox.Session) -> None:
+    """Check that both engines give the same bytes, and that pip and uv install every variant."""
+    install_release(session, "cyclonedx-python-lib[json-validation]", "pytest", "uv")
+    session.run("pytest", "tests/wheels", *session.posargs)
 
 
 @nox.session
@@ -183,6 +207,12 @@ def install_from_git(session: nox.Session) -> None:
 
 
 @nox.session
+def build(session: nox.Session) -> None:
+    """Build audited wheels in dist/: all that are released, or `-- VARIANT...`."""
+    stage(session, "build")
+
+
+@nox.session
 def build_cpu(session: nox.Session) -> None:
     """Build the audited CPU wheel in dist/."""
     stage(session, "build", "cpu")
@@ -192,6 +222,18 @@ def build_cpu(session: nox.Session) -> None:
 def build_cuda(session: nox.Session) -> None:
     """Build the audited CUDA wheels in dist/: both majors, or `-- cu13`."""
     stage(session, "build", "--gpu")
+
+
+@nox.session
+def build_mkl(session: nox.Session) -> None:
+    """Build the audited wheel of the experimental MKL plugin in dist/."""
+    stage(session, "build", "mkl")
+
+
+@nox.session
+def plan(session: nox.Session) -> None:
+    """Print the builds and the shards for a CI service to fan out."""
+    stage(session, "plan")
 
 
 @nox.session

@@ -77,7 +77,7 @@ def native_results(work):
     for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", unused)):
         original, built = path.read_text(), work / str(number)
         path.write_text(mutated)
-        build = ["tenure-release", "build", variant, "--dist", built]
+        build = ["tenure-release", "build", variant, "--engine=host", "--dist", built]
         subprocess.run(build, cwd=source, capture_output=True, check=True)
         with zipfile.ZipFile(next(built.glob(f"tenure_{variant}-*.whl"))) as wheel:
             wheel.extractall(built)

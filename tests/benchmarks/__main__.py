@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import tenure as tn
-from benchmarks import footprint, gpu, leak_finders, overhead, temporaries
+from benchmarks import builds, footprint, gpu, leak_finders, overhead, temporaries
 from benchmarks.report import print_table
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "overhead": overhead,
     "footprint": footprint,
     "leaks": leak_finders,
+    "builds": builds,
     "gpu": gpu,
 }
 

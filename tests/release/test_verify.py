@@ -44,18 +44,19 @@ def test_quick_check_needs_no_checkout_and_leaves_the_reviewers_keyring(candidat
     assert not list(home.iterdir())
 
 
-def test_hosted_candidate_is_downloaded_and_checked(candidate, keys):
+def test_hosted_candidate_is_downloaded_and_checked(candidate, keys, tmp_path):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=candidate.parent)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/{candidate.name}"
-        runs = [release("verify", url, "--keys", keys, "--quick")]
+        runs = [release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "sound")]
         (candidate / "index.html").write_text("changed")
-        runs.append(release("verify", url, "--keys", keys, "--quick"))
+        runs.append(release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "bad"))
         (candidate / "index.html").unlink()
         runs.append(release("verify", url, "--keys", keys, "--quick"))
         server.shutdown()
     runs[0].assert_ok()
+    assert (quick(tmp_path / "sound", keys).manifest.rc, (tmp_path / "bad").exists()) == (1, False)
     runs[1].assert_refused(1, "index.html has changed")
     runs[2].assert_refused(2, f"cannot download {url}/index.html", "404")
 

@@ -23,7 +23,7 @@ def run_matrix(defect, *options):
         if defect:
             defect.plant(root)
         variants = {"cpu", defect.cell.split("-")[0]} if defect else ()
-        built = process.attempt([*COMMAND, "build", *variants], cwd=root)
+        built = process.attempt([*COMMAND, "build", *variants, "--engine=host"], cwd=root)
         if not built.ok:
             return built, [], ""
         done = process.attempt([*COMMAND, "matrix", *options], cwd=root)

@@ -137,6 +137,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--keys", type=_path, required=True, help="KEYS, from the repository")
     add("--expect", type=_sha256, metavar="SHA256", help="the manifest's hash, from the vote mail")
     add("--quick", action="store_true", help="signatures, hashes and audit only; runs nothing")
+    add("--save", type=_path, metavar="FOLDER", help="keep what is downloaded, if it verifies")
     add(
         "--profile",
         choices=("quick", "release"),
@@ -231,4 +232,4 @@ def _waiver(text: str) -> tuple[str, str]:
     variant, _, reason = text.partition("=")
     if not reason.strip():
         raise argparse.ArgumentTypeError(f"{text!r} gives no reason: write VARIANT=REASON")
-    return variant, reason.strip()
+    return variant.strip(), reason.strip()

@@ -20,7 +20,7 @@ from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.console import show, size_text, table
 from tenure_release.differences import differences
 from tenure_release.errors import BadInput
-from tenure_release.files import require_writable, scratch
+from tenure_release.files import require_writable, scratch, whole
 from tenure_release.matrix import Request, merge_matrix, run_matrix
 from tenure_release.matrix.plan import choose_cells, new_seed
 from tenure_release.records import read_record
@@ -127,7 +127,9 @@ def rc(args: Namespace) -> int:
 
 def verify(args: Namespace) -> int:
     """Check a candidate: signatures, hashes and the audit; then rebuild it and run the matrix."""
-    with scratch() as work:
+    if args.save and ("://" not in args.candidate or args.save.exists()):
+        raise BadInput("--save takes a new folder, for a candidate that is given by its URL")
+    with whole(args.save) if args.save else scratch() as work:
         if "://" in args.candidate:
             folder = verifying.download_candidate(args.candidate, args.keys, work)
         else:

@@ -1,0 +1,54 @@
+# Uploads a candidate whose vote has passed. It builds nothing. docs/workflows.md has the set-up.
+name: Publish
+
+on:
+  workflow_dispatch:
+    inputs:
+      candidate:
+        description: The candidate's URL
+        required: true
+      sha256:
+        description: The manifest's SHA-256, from the call to vote
+        required: true
+      thread:
+        description: The path in this repository of the vote's mbox
+        required: true
+      waivers:
+        description: VARIANT=REASON for each GPU variant that no real GPU has tested, parted by ;
+
+permissions: {}
+
+concurrency:
+  group: publish
+
+jobs:
+  publish:
+    name: Publish
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    environment: release # which holds the approval, and which the index trusts
+    permissions:
+      contents: read
+      id-token: write # twine exchanges it for a short-lived upload token
+    env:
+      CANDIDATE: ${{ inputs.candidate }}
+      SHA256: ${{ inputs.sha256 }}
+      THREAD: ${{ inputs.thread }}
+      WAIVERS: ${{ inputs.waivers }}
+      UPLOAD_URL: ${{ vars.UPLOAD_URL }}
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - run: >-
+          ci/nox -s verify -- "$CANDIDATE" --keys release/KEYS --expect "$SHA256" --quick
+          --save dist/rc/voted
+      - run: |
+          IFS=';' read -ra waivers <<< "$WAIVERS"
+          ci/nox -s publish -- dist/rc/voted --thread "$THREAD" --repository-url "$UPLOAD_URL" \
+            "${waivers[@]/#/--waive=}"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: record
+          path: dist/rc/*.record

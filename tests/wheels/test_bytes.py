@@ -1,0 +1,79 @@
+"""Every variant has the same bytes wherever, whenever and however it is built."""
+
+import json
+import os
+import re
+import subprocess
+import zipfile
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+
+from support.release import COMMAND, commit, copy_checkout, one, podman_double, read_json, release
+from tenure_release.differences import differences
+from tenure_release.files import digest
+
+LATER = "+800d"
+
+
+def assert_same(files, dist, count):
+    assert len(files) == count
+    assert {file.name: differences(dist / file.name, file) for file in files} == {
+        file.name: [] for file in files
+    }
+
+
+def test_another_folder_date_and_umask(dist, targets, tmp_path):
+    root = copy_checkout(tmp_path / "another, longer folder")
+    commit(root)
+    for path in root.rglob("*.*"):
+        os.utime(path, (10**9, 10**9))
+    # A build inherits no LD_PRELOAD, so only the sdist's own settings can move its tools' clock.
+    clock = subprocess.check_output(["faketime", "-f", LATER, "printenv", "LD_PRELOAD"], text=True)
+    command = ["faketime", "-f", LATER, *COMMAND]
+    subprocess.run([*command, "sdist"], cwd=root, umask=0o077, check=True)
+    assert_same(list(root.glob("dist/*.tar.gz")), dist, 1)
+    with (root / "packaging/build.toml").open("a") as settings:
+        settings.write(
+            f'LD_PRELOAD = "{clock.strip()}"\nFAKETIME = "{LATER}"\nNO_FAKE_STAT = "1"\n'
+        )
+    subprocess.run([*COMMAND, "build", *targets, "--no-cache"], cwd=root, umask=0o077, check=True)
+    assert_same(list(root.glob("dist/*.whl")), dist, len(targets))
+
+
+def test_cibuildwheel_on_the_stand_in_for_podman(dist, targets, tmp_path):
+    state, out, native = tmp_path / "containers", tmp_path / "dist", targets[:-1]
+    options = ("--no-cache", "--dist", out)
+    run = release("build", *targets, *options, cwd=dist.parent, **podman_double(state)).assert_ok()
+    assert "cibuildwheel on podman, since podman works" in run.stderr
+    assert_same(list(out.glob("*.whl")), dist, len(targets))
+
+    evidence = read_json(out / f"evidence/{digest(one(out, 'tenure-*.whl'))}.build.json")
+    assert evidence["engine"] == "cibuildwheel"
+    assert re.search(r"/manylinux_2_28_x86_64@sha256:[0-9a-f]{64}$", evidence["image"])
+    calls = map(json.loads, (state / "calls").read_text().splitlines())
+    creations = [call for call in calls if call[0] == "create"]
+    assert len(creations) == len(native)
+    for call in creations:
+        assert {"--network=none", "--pull=never", evidence["image"]} <= set(call)
+        assert not [each for each in call if each.startswith("--volume")]
+    assert not list(state.glob("cibuildwheel-*"))
+
+
+@pytest.mark.parametrize(
+    ("name", "component", "version"),
+    [
+        ("tenure", "OpenBLAS", "0.3."),
+        ("tenure_cu12", "CUDA", "12."),
+        ("tenure_cu13", "CUDA", "13."),
+        ("tenure_cu13", "NCCL", "2."),
+        ("tenure_mkl", "MKL", "20"),
+    ],
+)
+def test_sbom_fits_the_schema_and_names_what_was_built_with(dist, name, component, version):
+    with zipfile.ZipFile(one(dist, f"{name}-*.whl")) as wheel:
+        (text,) = (wheel.read(each) for each in wheel.namelist() if ".dist-info/sboms/" in each)
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text.decode()) is None
+    versions = {each["name"]: each["version"] for each in json.loads(text)["components"]}
+    assert versions[component].startswith(version)
