@@ -53,7 +53,7 @@ def install_release(session: nox.Session, *more: str) -> None:
 
 
 def release(session: nox.Session, *arguments: str | Path) -> None:
-    session.run("tenure-release", *arguments, terminate_timeout=60)  # time to clean up
+    session.run("tenure-release", *arguments, stderr=None, terminate_timeout=60)  # to clean up
 
 
 def stage(session: nox.Session, *arguments: str) -> None:
@@ -228,6 +228,18 @@ def build_cuda(session: nox.Session) -> None:
 def build_mkl(session: nox.Session) -> None:
     """Build the audited wheel of the experimental MKL plugin in dist/."""
     stage(session, "build", "mkl")
+
+
+@nox.session
+def audit(session: nox.Session) -> None:
+    """Find what would break wheels for their users: `-- WHEEL...`."""
+    stage(session, "audit")
+
+
+@nox.session
+def diff(session: nox.Session) -> None:
+    """Say where two builds of a wheel differ: `-- FIRST SECOND`."""
+    stage(session, "diff")
 
 
 @nox.session

@@ -49,6 +49,8 @@ jobs:
         with:
           python-version: "3.11"
       - run: ci/nox -s build -- "$TARGET" --engine cibuildwheel
+      - run: ci/nox -s build -- "$TARGET" --engine host --dist build/host
+      - run: ci/nox -s diff -- dist/*.whl build/host/*.whl
       # Every job makes the same sdist, so the folders can be laid over each other.
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -128,6 +130,7 @@ jobs:
           pattern: run-*
           merge-multiple: true
           path: dist/matrix
+      - run: ci/nox -s audit -- dist/*.whl
       - run: ci/nox -s matrix -- --merge dist/matrix/*
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 
 import pytest
+from elftools.common.exceptions import ELFError
 
 from support import wheels
 from support.release import edit, release
@@ -103,7 +104,7 @@ def test_needed_library_that_is_not_bundled(wheel, library, tmp_path):
     assert_only(
         "error missing-library",
         "it needs libneeded.so, which is neither bundled nor allowed",
-        broken=wheel(user, metadata="Requires-Dist: numpy\n"),
+        broken=wheel(user, metadata="Requires-Dist: pytest-needed; extra == 'test'\n"),
         sound=[wheel(user | {"thing/libneeded.so": needed})],
     )
     depends = wheel(user, metadata="Requires-Dist: maker-needed\n")
@@ -132,7 +133,10 @@ def test_code_for_the_builders_own_cpu(wheel, library):
     """
     others = {"baseline.so": library(LOOP), "asks.so": library(chosen), "libfor_avx2.so": native}
     assert_only(
-        "error cpu-baseline", "-march=native", broken=wheel({"a.so": native}), sound=[wheel(others)]
+        "error cpu-baseline",
+        "-march=native",
+        broken=wheel({"snowflake_fmath.so": native}),
+        sound=[wheel(others)],
     )
 
 
@@ -162,6 +166,19 @@ def test_abi3(wheel, library):
     found, free = findings([wheel(files, python="cp311-abi3"), wheel(files, python="cp311-cp311")])
     assert (list(found), free) == (["error abi3"], {})
     assert [name for name in files if name not in found["error abi3"]] == ["sound.abi3.so"]
+
+
+def test_extension_that_cannot_be_loaded(wheel, library):
+    ours, next_pythons = (f"a.cpython-{each}-x86_64-linux-gnu.so" for each in (311, 312))
+    cases = [
+        ({ours: library(), next_pythons: library()}, []),
+        ({next_pythons: library()}, ["error unloadable"]),
+        ({ours: ""}, ["error unloadable"]),
+        ({"a.so": b"\x7fELF broken"}, ["error unloadable"]),
+        ({"thing/tests/a.so": b"\x7fELF broken"}, ["warning unloadable"]),
+    ]
+    found = findings([wheel(files, python="cp311-cp311") for files, _ in cases])
+    assert list(map(list, found)) == [expected for _, expected in cases]
 
 
 def test_build_path(wheel, library, tmp_path):
@@ -202,6 +219,9 @@ def test_member_that_is_there_twice(wheel):
         ({"/METADATA": "Metadata-Version: 2.1\nName: other\nVersion: 1\n"}, "error", "for other 1"),
         ({"/WHEEL": "Wheel-Version: 9.0\n"}, "error", "no Wheel-Version that pip knows"),
         ({"/WHEEL": "Wheel-Version: 1.0\nTag: py2-none-any\n"}, "warning", "tags in WHEEL"),
+        ({"/METADATA": "Metadata-Version: 2.0\nName: thing\nVersion: 1\n"}, "warning", "'2.0'"),
+        ({"thing-1.0.data/bogus/a.py": ""}, "error", "no place for thing-1.0.data/bogus/a.py"),
+        ({"/entry_points.txt": "[console_scripts]\na = b:c\nx = y\n"}, "error", "`x = y` names no"),
         ({"other-1.dist-info/x": ""}, "error", "more than one .dist-info"),
     ],
 )
@@ -327,7 +347,6 @@ def test_nothing_in_a_wheel_is_run(wheel, library, tmp_path):
 
 def test_what_is_not_a_sound_archive_is_bad_input(wheel, tmp_path):
     release("audit", wheel({"../escapes.py": ""})).assert_refused(2, "outside its own folder")
-    release("audit", wheel({"a.so": b"\x7fELF broken"})).assert_refused(2, "a.so is damaged")
     truncated = wheel({"a.py": ""})
     truncated.write_bytes(truncated.read_bytes()[:-30])
     release("audit", truncated).assert_refused(2, "truncated")
@@ -352,7 +371,7 @@ def test_damaged_native_file_never_ends_in_a_traceback(library, tmp_path):
             damaged[rng.randrange(4, len(sound))] = rng.choice([0, 1, 127, 255])
         (tmp_path / "a.so").write_bytes(damaged)
         try:
-            read_binary(tmp_path / "a.so", "a.so", tmp_path)
-        except BadInput:
+            read_binary(tmp_path / "a.so", "a.so")
+        except ELFError:
             refused += 1
     assert 0 < refused < 300

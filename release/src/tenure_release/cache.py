@@ -19,7 +19,18 @@ MOST_ENTRIES = 200
 MOST_BYTES = 2**30
 
 # Their versions can change what is built, or what the audit finds.
-_TOOLS = ("abi3audit", "abi3info", "auditwheel", "capstone", "deflate", "packaging", "twine")
+_TOOLS = (
+    "abi3audit",
+    "abi3info",
+    "auditwheel",
+    "capstone",
+    "deflate",
+    "license-expression",
+    "packaging",
+    "pyelftools",
+    "readme-renderer",
+    "twine",
+)
 
 
 @dataclass(frozen=True)

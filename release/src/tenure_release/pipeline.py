@@ -63,8 +63,9 @@ def _audit(project: Project, wheels: list[Path], sdist: Path, cache: Cache) -> l
         if record := cache.fetch(inputs, work):
             return read_record(record, _Audits).results
         results = audit(wheels, project, sdist)
-        write_record(work / "audits.json", _Audits(results))
-        cache.keep(inputs, work / "audits.json")
+        if all(each.passed for each in results):  # a failure may be a tool's, and may not recur
+            write_record(work / "audits.json", _Audits(results))
+            cache.keep(inputs, work / "audits.json")
     return results
 
 

@@ -12,7 +12,6 @@ from elftools.elf.constants import P_FLAGS
 from elftools.elf.elffile import ELFFile
 
 from tenure_release.audit.instructions import newer_instruction
-from tenure_release.errors import BadInput
 
 ELF_MAGIC = b"\x7fELF"
 
@@ -23,6 +22,7 @@ _BUILD_PATH = re.compile(rb"/(?!usr/|opt/rh/)[\w.@+ -]+/[\w.@+/ -]+\0")
 _LONGEST_PATH = 500
 
 _GPUS = ("EM_CUDA", "EM_AMDGPU")
+_PIE = 0x08000000  # DF_1_PIE
 _FUNCTIONS = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 
 # NVIDIA does not document these two headers; they agree with what cuobjdump lists.
@@ -37,6 +37,7 @@ class Binary:
     name: str
     copy: Path
     machine: str
+    is_program: bool
     soname: str
     needed: tuple[str, ...]
     search_path: tuple[str, ...]  # RPATH and RUNPATH
@@ -61,8 +62,8 @@ class Binary:
         return PurePosixPath(self.name).parent.name.endswith(".libs")
 
 
-def read_binary(copy: Path, name: str, wheel: Path) -> Binary | None:
-    """None for a file that the system's loader never sees."""
+def read_binary(copy: Path, name: str) -> Binary | None:
+    """None for a file that the system's loader never sees. Raises ELFError for a damaged one."""
     try:
         with copy.open("rb") as file:
             elf = ELFFile(file)
@@ -70,7 +71,7 @@ def read_binary(copy: Path, name: str, wheel: Path) -> Binary | None:
                 return None
             return _describe(elf, copy, name)
     except Exception as error:  # pyelftools meets damage with errors of many types
-        raise BadInput(f"{wheel}: {name} is damaged: {error}") from error
+        raise ELFError(str(error) or type(error).__name__) from error
 
 
 def _describe(elf: ELFFile, copy: Path, name: str) -> Binary:
@@ -85,6 +86,8 @@ def _describe(elf: ELFFile, copy: Path, name: str) -> Binary:
         name,
         copy,
         machine=str(elf["e_machine"]),
+        is_program=elf["e_type"] == "ET_EXEC"
+        or any(tag["d_tag"] == "DT_FLAGS_1" and tag["d_val"] & _PIE for tag in tags),
         soname="".join(texts("soname")),
         needed=texts("needed"),
         search_path=tuple(filter(None, ":".join(texts("rpath") + texts("runpath")).split(":"))),

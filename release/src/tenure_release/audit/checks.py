@@ -7,7 +7,7 @@ from typing import Any
 
 from tenure_release.audit.licences import check_any_licences, check_own_licences, check_sbom
 from tenure_release.audit.metadata import check_metadata, check_record, check_with_twine
-from tenure_release.audit.native import check_abi3, check_binaries
+from tenure_release.audit.native import check_abi3, check_binaries, check_loadable
 from tenure_release.audit.platform import check_platform, run_auditwheel
 from tenure_release.audit.source import check_source, list_sdist
 from tenure_release.audit.wheel import Problem, Wheel, check_archive, read_wheel
@@ -56,7 +56,7 @@ def audit(
 def _examine(path: Path) -> tuple[Wheel, list[Problem]]:
     with scratch() as work:
         wheel = read_wheel(path, work)
-        checks = check_binaries, check_abi3, check_record, check_metadata
+        checks = check_loadable, check_binaries, check_abi3, check_record, check_metadata
         return wheel, [problem for check in checks for problem in check(wheel)]
 
 

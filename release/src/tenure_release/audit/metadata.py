@@ -1,6 +1,7 @@
 """Checks on what a wheel says of itself: RECORD, METADATA and WHEEL."""
 
 import collections
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,8 @@ from tenure_release.audit.wheel import Member, Problem, Wheel
 from tenure_release.console import listed
 
 # Installers refuse a wheel in which one of these is wrong.
-_VITAL = ("metadata-version", "name", "version", "requires-dist", "requires-python")
+_VITAL = ("name", "version", "requires-dist")
+_SCHEMES = ("data", "headers", "platlib", "purelib", "scripts")
 
 
 def check_record(wheel: Wheel) -> Iterator[Problem]:
@@ -72,7 +74,30 @@ def check_metadata(wheel: Wheel) -> Iterator[Problem]:
         yield Problem("metadata", f"it has more than one .dist-info folder: {listed(infos)}")
     if wheel.version.local:
         yield Problem("metadata", f"PyPI refuses the local version {wheel.version}", "flaw")
+    if not re.fullmatch(r"[12]\.\d+", headers.get("Metadata-Version", "").strip()):
+        yield Problem("metadata", "METADATA has no Metadata-Version that installers know")
     yield from _check_wheel_file(wheel)
+    yield from _check_installable(wheel)
+
+
+def _check_installable(wheel: Wheel) -> Iterator[Problem]:
+    try:
+        wheel.texts[f"{wheel.info}METADATA"].decode()
+    except UnicodeDecodeError:
+        yield Problem("metadata", "METADATA is not UTF-8")
+    paths = (name.split("/") for name in wheel.names)
+    data = (parts for parts in paths if parts[0].endswith(".data") and len(parts) > 1)
+    if astray := ["/".join(parts) for parts in data if parts[1] not in _SCHEMES]:
+        yield Problem("metadata", f"installers have no place for {listed(astray)}")
+    section = ""
+    for line in wheel.texts.get(f"{wheel.info}entry_points.txt", b"").splitlines():
+        text = line.decode(errors="replace").strip()
+        if text.startswith("["):
+            section = text
+        elif section in ("[console_scripts]", "[gui_scripts]") and re.fullmatch(
+            r"[^#;].*=[^:]*", text
+        ):
+            yield Problem("metadata", f"the script `{text[:100]}` names no function")
 
 
 def _check_wheel_file(wheel: Wheel) -> Iterator[Problem]:

@@ -7,29 +7,30 @@ from collections.abc import Iterable, Iterator
 
 from tenure_release import process
 from tenure_release.audit.binaries import Binary
-from tenure_release.audit.wheel import Problem, Wheel
+from tenure_release.audit.wheel import Problem, Weight, Wheel, is_test_data
 from tenure_release.console import listed
 from tenure_release.errors import CheckFailed
+from tenure_release.manylinux import architecture_of
 
 _DRIVER = re.compile(r"libcuda(-[0-9a-f]+)?\.so(\.|$)")
 _FOR_ONE_CPU = re.compile(
-    r"avx|sse4|fma|haswell|broadwell|lake|rapids|ybridge|zen\d|piledriver|x86.64.v[234]",
+    r"avx|sse4|(?<![a-z])fma\d?(?![a-z])|haswell|broadwell|(sky|ice|alder|cannon|cascade|cooper)lake"
+    r"|sapphirerapids|(sandy|ivy)bridge|(?<![a-z])zen\d|piledriver|x86.64.v[234]",
     re.IGNORECASE,
 )
 _BLAS_NAME = re.compile(r"(?:(?:cblas|LAPACKE)_\w+|i?[sdcz][a-z][a-z0-9_]+_)(?<!64_)(?<!_64)")
 _DGEMM = re.compile(r"(\w*)dgemm(?:_|_?64_)")
 _SURELY_BLAS = re.compile(r"(?:cblas_|LAPACKE_)?i?[sdcz](?:gemm|gemv|axpy|dot|gesv|getrf|potrf)_?")
-_FOR_ONE_PYTHON = re.compile(r"\.cpython-\d+")
+_EXTENSION = re.compile(r"\.(?:abi3|cpython-(\d+[a-z]*)[\w-]*)\.so$")
+_LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
 def check_binaries(wheel: Wheel) -> Iterator[Problem]:
     for binary in wheel.binaries:
         name = binary.name
         if binary.executable_stack:
-            yield Problem(
-                "executable-stack",
-                f"{name} asks for an executable stack, which newer glibc refuses",
-            )
+            message = f"{name} asks for an executable stack, which newer glibc refuses in a library"
+            yield Problem("executable-stack", message, "flaw" if binary.is_program else "breaks")
         if _DRIVER.match(binary.file_name) or _DRIVER.match(binary.soname):
             yield Problem("bundled-driver", f"{name} would hide the user's own CUDA driver")
         if binary.newer_instruction and not _FOR_ONE_CPU.search(binary.file_name):
@@ -65,6 +66,30 @@ def check_binaries(wheel: Wheel) -> Iterator[Problem]:
     )
 
 
+def check_loadable(wheel: Wheel) -> Iterator[Problem]:
+    for name, fault in wheel.damaged.items():
+        weight: Weight = "breaks" if _LIBRARY.search(name) and not is_test_data(name) else "flaw"
+        yield Problem("unloadable", f"{name} is damaged: {fault}", weight)
+    if not any(map(architecture_of, wheel.platforms)):
+        return
+    elf, abis = {each.name for each in wheel.binaries}, {tag.abi for tag in wheel.tags}
+    named = {name: match[1] for name in wheel.names if (match := _EXTENSION.search(name))}
+    for name, python in named.items():
+        if name in wheel.damaged or is_test_data(name):
+            continue
+        # Some wheels hold a build for each of several Pythons or systems.
+        module = name[: name.rindex(".", 0, -len(".so")) + 1]
+        builds = [each for each in named if each.startswith(module) and each in elf]
+        if not builds:
+            yield Problem("unloadable", f"{name} is not a library for Linux")
+        elif python and "abi3" in abis and all(named[each] for each in builds):
+            yield Problem("abi3", f"{name} is named for one Python, and no other imports it")
+        elif "none" not in abis and all(
+            named[each] and f"cp{named[each]}" not in abis for each in builds
+        ):
+            yield Problem("unloadable", f"{name} is named for another Python than the wheel's")
+
+
 def _for_each_file(
     check: str, fault: str, cases: Iterable[tuple[Binary, str]]
 ) -> Iterator[Problem]:
@@ -96,12 +121,7 @@ def check_abi3(wheel: Wheel) -> Iterator[Problem]:
         for each in wheel.binaries
         if any(name.startswith(("Py", "_Py")) for name in each.imports)
     }
-    if minor is None:
-        return
-    for binary in wheel.binaries:
-        if _FOR_ONE_PYTHON.search(binary.file_name):
-            yield Problem("abi3", f"{binary.name} is named for one Python, and no other imports it")
-    if not users:
+    if minor is None or not users:
         return
     options = ("--report", "--strict", f"--assume-minimum-abi3=3.{max(minor, 2)}")
     result = process.attempt([sys.executable, "-P", "-m", "abi3audit", *options, *users])

@@ -10,7 +10,7 @@ from typing import Any
 
 from tenure_release import process
 from tenure_release.audit.binaries import Binary
-from tenure_release.audit.wheel import Problem, Wheel
+from tenure_release.audit.wheel import Problem, Wheel, is_test_data
 from tenure_release.manylinux import architecture_of, glibc_of
 
 _MACHINES = {
@@ -41,10 +41,8 @@ def check_platform(wheel: Wheel, auditwheel: process.Result | None) -> Iterator[
     if any(platform.startswith("linux_") for platform in wheel.platforms):
         yield Problem("platform-tag", f"{tags} promises no glibc, and PyPI refuses it")
     elif "any" in wheel.platforms:
-        if native:
-            yield Problem(
-                "platform-tag", f"it is tagged for any platform but holds {native[0].name}"
-            )
+        if used := [each.name for each in native if not is_test_data(each.name)]:
+            yield Problem("platform-tag", f"it is tagged for any platform but holds {used[0]}")
     elif not auditwheel:
         yield Problem("platform-tag", f"{tags} was not checked: the audit knows Linux only", "note")
     elif alien := [
@@ -53,6 +51,8 @@ def check_platform(wheel: Wheel, auditwheel: process.Result | None) -> Iterator[
         yield Problem(
             "platform-tag", f"it is tagged {tags}, but {alien[0].name} is for {alien[0].machine}"
         )
+    elif native and not auditwheel.ok and wheel.damaged:
+        yield Problem("platform-tag", f"{tags} was not checked, for the damaged file", "note")
     elif native and not auditwheel.ok:
         why = auditwheel.output.strip().rpartition("\n")[2][:300]
         yield Problem("platform-tag", f"auditwheel cannot confirm {tags}: {why}")

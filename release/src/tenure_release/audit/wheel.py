@@ -12,6 +12,7 @@ from email.parser import HeaderParser
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from elftools.common.exceptions import ELFError
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
@@ -25,6 +26,7 @@ from tenure_release.packing import record_hash
 MOST_TEXT_BYTES = 32 * 2**20
 
 _INFO = re.compile(r"([^/]+\.dist-info/)METADATA")
+_FOR_DEVELOPERS = re.compile(r"extra\s*==\s*.(test|dev|doc|lint|bench)")
 _LICENCE = re.compile(r"licen[cs]e|copying|notice|third.?party", re.IGNORECASE)
 _ALGORITHMS = (
     "sha256",
@@ -38,11 +40,14 @@ _ALGORITHMS = (
 )
 
 
+# "breaks" is always an error; "flaw" is one in the project's own wheels; "note" never is.
+Weight = Literal["breaks", "flaw", "note"]
+
+
 class Problem(NamedTuple):
     check: str
     message: str
-    # "breaks" is always an error; "flaw" is one in the project's own wheels; "note" never is.
-    weight: Literal["breaks", "flaw", "note"] = "breaks"
+    weight: Weight = "breaks"
 
 
 class Member(NamedTuple):
@@ -62,6 +67,7 @@ class Wheel:
     record: tuple[list[str], ...]
     texts: Mapping[str, bytes]  # of the .dist-info folder, and of licences anywhere
     binaries: tuple[Binary, ...]
+    damaged: Mapping[str, str]  # native files that cannot be read, and why
 
     @property
     def platforms(self) -> frozenset[str]:
@@ -73,14 +79,19 @@ class Wheel:
 
     @property
     def dependencies(self) -> Iterator[str]:
-        """Their names, with those of its extras."""
+        """Their names, with those of any extras that are for users."""
         for text in self.headers("METADATA").get_all("Requires-Dist", []):
             with contextlib.suppress(InvalidRequirement):
-                yield canonicalize_name(Requirement(text).name)
+                if not _FOR_DEVELOPERS.search(text):
+                    yield canonicalize_name(Requirement(text).name)
 
     def headers(self, name: str) -> Message:
         text = self.texts.get(self.info + name, b"").decode(errors="replace")
         return HeaderParser().parsestr(text)
+
+
+def is_test_data(name: str) -> bool:
+    return bool({"test", "tests", "testdata", "fixtures"} & set(name.split("/")[:-1]))
 
 
 def check_archive(path: Path) -> None:
@@ -96,7 +107,7 @@ def check_archive(path: Path) -> None:
 def read_wheel(path: Path, folder: Path) -> Wheel:
     """Its native files are left in `folder`."""
     distribution, version, _, tags = parse_wheel_filename(path.name)
-    members, texts, binaries = {}, {}, []
+    members, texts, binaries, damaged = {}, {}, [], {}
     with open_wheel(path) as archive:
         info = _info_folder(path, archive)
         files = [each for each in archive.infolist() if not each.is_dir()]
@@ -113,11 +124,24 @@ def read_wheel(path: Path, folder: Path) -> Wheel:
             algorithm = algorithm if algorithm in _ALGORITHMS else _ALGORITHMS[0]
             copy = folder / f"{number}.abi3.so"  # abi3audit would look another name up on PyPI
             members[each.filename] = _read_member(archive, each, algorithm, copy)
-            if copy.exists() and (binary := read_binary(copy, each.filename, path)):
-                binaries.append(binary)
+            try:
+                if copy.exists() and (binary := read_binary(copy, each.filename)):
+                    binaries.append(binary)
+            except ELFError as error:
+                damaged[each.filename] = str(error)[:200]
     names = tuple(each.filename for each in files)
     return Wheel(
-        path, distribution, version, tags, info, names, members, record, texts, tuple(binaries)
+        path,
+        distribution,
+        version,
+        tags,
+        info,
+        names,
+        members,
+        record,
+        texts,
+        tuple(binaries),
+        damaged,
     )
 
 
