@@ -184,6 +184,7 @@ class TestOnTheSimulator:
         assert f"{tmp_path}/libcublas.so.{other} is for another CUDA major" in output
         assert f'pip install "tenure[cu{own}]"' in output
 
+    @pytest.mark.not_in("asan", "guard", "tsan", because="it is slow there, and tests a benchmark")
     def test_benchmark_runs_to_its_verdicts(self, gpu, cupy, monkeypatch):
         """Its times mean nothing here, and CuPy's own pools and copies cannot start."""
         monkeypatch.setattr(cupy.cuda.runtime, "memcpyAsync", lambda *arguments: None)

@@ -12,7 +12,7 @@ from support.library import MiB, values
 from support.witness import assert_survives_failures
 
 # The plugins share all the code that cleans up after these.
-pytestmark = pytest.mark.thorough("guard", "cu12")
+pytestmark = pytest.mark.thorough("cu12")
 
 MATRIX = np.eye(3) * 4
 PATTERN = bytes(range(256)) * 40
