@@ -101,7 +101,8 @@ def _card(cell: CellResult) -> str:
     if cell.repeat:
         parts.append(f'<p>To repeat it:</p><pre class="command">{_text(cell.repeat)}</pre>')
     if cell.memory:
-        during = f", in {cell.peak_test.rpartition('/')[2]}" if cell.peak_test else ""
+        file, colons, name = cell.peak_test.partition("::")
+        during = f", in {file.rpartition('/')[2]}{colons}{name}" if file else ""
         peak = f"Peak {cell.peak_mib} MiB{during}"
         parts += [_curve(cell.memory, peak), f'<p class="note">{_text(peak)}</p>']
     if cell.status != "not run":
