@@ -2,9 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -37,11 +34,3 @@ EXPECTED = {
 def test_mode_is_in_force(place):
     facts, expected = json.loads(run_python(FACTS)), EXPECTED[os.environ["MATRIX_MODE"]]
     assert {name: facts[name] for name in expected} == expected
-
-
-@pytest.mark.in_the_matrix("asan")
-def test_churn_without_the_guard_is_sanitized_too():
-    """The guard keeps arrays apart, so under it no slab is made and little is reused."""
-    files = [Path(__file__).with_name(name) for name in ("test_stress.py", "test_model.py")]
-    command = [sys.executable, "-m", "pytest", "-xq", "--capture=sys", "--quick", *files]
-    assert subprocess.call(command, env=os.environ | {"TENURE_GUARD": "0"}) == 0

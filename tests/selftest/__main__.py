@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from selftest.defects import DEFECTS
-from support.release import copy_checkout
+from support.release import copy_checkout, edit
 from tenure_release import cli, process
 
 COMMAND = [sys.executable, "-m", "tenure_release"]
@@ -22,6 +22,7 @@ def run_matrix(defect, *options):
         root = copy_checkout(Path(folder))
         if defect:
             defect.plant(root)
+            edit(root / "ci/matrix.toml", 'library", "--maxfail=3', 'library", "--maxfail=1')
         variants = {"cpu", defect.cell.split("-")[0]} if defect else ()
         built = process.attempt([*COMMAND, "build", *variants, "--engine=host"], cwd=root)
         if not built.ok:
