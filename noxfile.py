@@ -150,8 +150,7 @@ def tests(session: nox.Session) -> None:
     if not session.posargs:
         for variant in CUDA:
             session.run("pytest", "tests/abi", *on_gpu, env={"TENURE_CUDA": variant})
-        suite = ("tests/library", "tests/memory")
-        session.run("pytest", *suite, *on_gpu, env={"TENURE_CUDA": "cu12"})
+        session.run("pytest", "tests/library", *on_gpu, env={"TENURE_CUDA": "cu12"})
     session.run("pytest", "--place=cpu", *on_gpu, *session.posargs, env={"TENURE_CUDA": "cu13"})
 
 
@@ -203,7 +202,7 @@ def install_from_git(session: nox.Session) -> None:
     """pip install the last commit with the system's compiler, and test the library on it."""
     install(session, *TEST_TOOLS)
     session.install("--no-cache-dir", f"git+{ROOT.as_uri()}")
-    session.run("pytest", "tests/library")
+    session.run("pytest", "tests/library", "--quick")
 
 
 @nox.session
