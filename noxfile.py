@@ -150,8 +150,9 @@ def tests(session: nox.Session) -> None:
     if not session.posargs:
         for variant in CUDA:
             session.run("pytest", "tests/abi", *on_gpu, env={"TENURE_CUDA": variant})
-        session.run("pytest", "tests/library", *on_gpu, env={"TENURE_CUDA": "cu12"})
-    session.run("pytest", "--place=cpu", *on_gpu, *session.posargs, env={"TENURE_CUDA": "cu13"})
+        session.run("pytest", "tests/library", "--quick", *on_gpu, env={"TENURE_CUDA": "cu12"})
+    chosen = session.posargs or ["--quick"]  # the release matrix has the thorough ones
+    session.run("pytest", "--place=cpu", *on_gpu, *chosen, env={"TENURE_CUDA": "cu13"})
 
 
 @nox.session
@@ -202,7 +203,8 @@ def install_from_git(session: nox.Session) -> None:
     """pip install the last commit with the system's compiler, and test the library on it."""
     install(session, *TEST_TOOLS)
     session.install("--no-cache-dir", f"git+{ROOT.as_uri()}")
-    session.run("pytest", "tests/library", "--quick")
+    parts = ("array", "linalg", "scope", "workspace")
+    session.run("pytest", *(f"tests/library/test_{part}.py" for part in parts))
 
 
 @nox.session

@@ -21,7 +21,7 @@ def load_all(root):
 
 def test_tenures_own_settings_require_a_cell_of_each_variant():
     project, policy, _ = load_all(ROOT)
-    assert [variant.name for variant in project.variants] == ["cpu", "cu12", "cu13"]
+    assert [variant.name for variant in project.released_variants] == ["cpu", "cu12", "cu13"]
     assert {cell.split("-")[0] for cell in policy.required_cells} == {"cpu", "cu12", "cu13"}
 
 

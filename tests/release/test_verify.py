@@ -14,6 +14,7 @@ from tenure_release.candidate.assemble import sha512_line
 from tenure_release.errors import CheckFailed
 from tenure_release.files import digest
 from tenure_release.gpg import private_keyring
+from tenure_release.packing import repack_wheel
 from tenure_release.verify import verify
 
 
@@ -72,11 +73,14 @@ def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manag
     wheel = one(candidate, "*gpu*.whl")
     with zipfile.ZipFile(wheel, "a") as archive:
         archive.writestr("demo_gpu/added.py", "")
+    repack_wheel(wheel, candidate, metadata={})  # with a true RECORD, so that the audit passes
     wheel.with_name(f"{wheel.name}.sha512").write_text(sha512_line(wheel))
     sign(wheel, *manager)
     sign_again(candidate, manager)
     run = release("verify", candidate, "--keys", keys)
-    run.assert_refused(1, f"{wheel.name} is not what its sdist builds")
+    run.assert_refused(
+        1, f"{wheel.name} is not what its sdist builds", "added.py: only in the first"
+    )
 
 
 def test_changing_any_one_file_fails_and_names_it(candidate, keys):
