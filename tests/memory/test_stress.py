@@ -39,7 +39,8 @@ def churn(seed, place, steps, shared):
                 array, mark = shared.pop() if action < 0.74 else held.pop(rng.randrange(len(held)))
             except (IndexError, ValueError):
                 continue
-            assert (values(array) == mark).all()
+            with tn.scope():  # or the view would join a block that another thread can end
+                assert (values(array) == mark).all()
             array.dispose()
         else:
             tn.trim()
