@@ -66,6 +66,17 @@ def test_counter_that_wavers_rests_early_and_hides_no_leak():
     assert "leaks it" in str(leak_of(count, watch=watch, warmup=50_000))
 
 
+@pytest.mark.parametrize("when", [150, 300, 600, 1000])
+def test_leak_is_not_hidden_by_one_large_drop(when):
+    calls = [0]
+
+    def count():
+        calls[0] += 1
+
+    watch = {"it": lambda: calls[0] - 10**6 * (calls[0] > when)}
+    assert "leaks it" in str(leak_of(count, watch=watch, warmup=400))
+
+
 def test_leaks_of_two_kinds_are_added_up():
     malloc, kept = ctypes.CDLL(None).malloc, []
     assert 430 < leak_of(lambda: (kept.append(bytes(200)), malloc(200))).bytes_per_call < 500

@@ -15,8 +15,9 @@ _NOISE = 10
 # A leak grows by twice as much as in the last round. This leaves room for its leaps.
 _STEADY = 1.4
 
-# How much longer than the warm-up a round can be, if a counter neither rests nor leaks.
-_PATIENCE = 8
+# How much longer than the warm-up a round can be, if a counter neither rests nor leaks. It leaves
+# three rounds after the one that should have decided.
+_PATIENCE = 16
 
 # Where a long round is read, in 77ths. They are uneven, so as to fall in step with no cycle.
 _STOPS = tuple(itertools.accumulate((0, 2, 17, 5, 11, 19, 3, 13, 7)))
@@ -102,7 +103,8 @@ class History:
         if now < 1 or self._lengths[now - 1] < self._schedule.calls:
             return False
         still = not any(self._matters(abs(self._growth[at]), at) for at in (now - 1, now))
-        bounded = self.is_warm and not self._has_risen and not self._kept_pace(now)
+        cycles = bool(self._falls[now - 1] and self._falls[now])  # and did not just drop once
+        bounded = cycles and self.is_warm and not self._has_risen and not self._kept_pace(now)
         return still or self._wavers or bounded
 
     @property
