@@ -79,7 +79,8 @@ def test_leak_is_not_hidden_by_one_large_drop(when):
 
 def test_leaks_of_two_kinds_are_added_up():
     malloc, kept = ctypes.CDLL(None).malloc, []
-    assert 430 < leak_of(lambda: (kept.append(bytes(200)), malloc(200))).bytes_per_call < 500
+    error = leak_of(lambda: (kept.append(bytes(200)), malloc(200)), warmup=3000)  # for less noise
+    assert 430 < error.bytes_per_call < 500, error
 
 
 def test_container_with_room_to_spare_is_named():
