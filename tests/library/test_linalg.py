@@ -141,7 +141,8 @@ def test_native_routines_check_what_they_are_given():
         blas().gesv(square.T, square.T, np.empty(1, np.int64))
 
 
-def test_bundled_openblas_loads_on_first_use():
+def test_bundled_openblas_loads_on_first_use(monkeypatch):
+    monkeypatch.delenv("TENURE_BLAS", raising=False)
     output = run_python("""
         def loaded():
             return "tenure.libs/libscipy_openblas" in open("/proc/self/maps").read()
