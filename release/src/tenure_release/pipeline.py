@@ -55,10 +55,8 @@ class _Audits:
 
 
 def _audit(project: Project, wheels: list[Path], sdist: Path, cache: Cache) -> list[AuditEvidence]:
-    inputs = (
-        "audit",
-        [(file.name, digest(file)) for file in (*wheels, sdist)],
-    )  # it has the settings
+    # The sdist holds the settings, so its hash stands for them.
+    inputs = "audit", [(file.name, digest(file)) for file in (*wheels, sdist)]
     with scratch() as work:
         if record := cache.fetch(inputs, work):
             return read_record(record, _Audits).results
