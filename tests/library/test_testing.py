@@ -7,6 +7,7 @@ import functools
 import gc
 import itertools
 import logging
+import threading
 import tracemalloc
 import types
 import warnings
@@ -75,6 +76,44 @@ def test_leak_is_not_hidden_by_one_large_drop(when):
 
     watch = {"it": lambda: calls[0] - 10**6 * (calls[0] > when)}
     assert "leaks it" in str(leak_of(count, watch=watch, warmup=400))
+
+
+def test_leak_is_not_hidden_while_something_else_shrinks():
+    calls = [0]
+
+    def count():
+        calls[0] += 1
+
+    watch = {"it": lambda: calls[0] - 1000 * (min(calls[0], 2500) // 150)}
+    assert "leaks it" in str(leak_of(count, watch=watch))
+
+
+def test_leak_is_not_hidden_by_threads_that_end():
+    turns, leak, threads = itertools.count(), LEAKS["malloc of 8 bytes"](), []
+    for _ in range(12):
+        event = threading.Event()
+        thread = threading.Thread(target=lambda e, _: e.wait(), args=(event, bytes(5000)))
+        thread.start()
+        threads.append((event, thread))
+
+    def leak_and_end_a_thread():
+        leak()
+        if next(turns) % 120 == 0 and threads:
+            event, thread = threads.pop()
+            event.set()
+            thread.join()
+
+    assert "bytes from malloc" in str(leak_of(leak_and_end_a_thread))
+
+
+def test_counter_that_never_stops_falling_is_a_warning():
+    calls = [0]
+
+    def count():
+        calls[0] += 1
+
+    with pytest.warns(RuntimeWarning, match="the count of tickets kept falling"):
+        assert_no_leaks(count, watch={"tickets": lambda: -calls[0]}, warmup=0)
 
 
 def test_leaks_of_two_kinds_are_added_up():

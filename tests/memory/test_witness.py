@@ -15,8 +15,10 @@ pytestmark = pytest.mark.thorough("guard")
 
 @pytest.mark.parametrize("name", LEAKS)
 def test_planted_leak_is_found(name):
+    # With no warm-up, a cache that is filling would be found in place of the leak.
+    options = {} if "cache" in name else {"warmup": 0}
     with pytest.raises(LeakError):
-        assert_no_leaks(LEAKS[name](), warmup=0)
+        assert_no_leaks(LEAKS[name](), **options)
 
 
 @pytest.mark.parametrize("name", NOT_LEAKS)

@@ -96,16 +96,20 @@ class History:
         return full and sum(self._lengths[:begun]) >= schedule.warmup
 
     @property
-    def is_at_rest(self) -> bool:
-        """It has not moved in two full rounds, or only goes up and down. To have shrunk is not
-        enough: something else that shrinks could hide a leak."""
+    def is_still(self) -> bool:
+        """It has not moved in two full rounds, or keeps coming back to the same floor."""
         now = self._now
         if now < 1 or self._lengths[now - 1] < self._schedule.calls:
             return False
-        still = not any(self._matters(abs(self._growth[at]), at) for at in (now - 1, now))
-        cycles = bool(self._falls[now - 1] and self._falls[now])  # and did not just drop once
-        bounded = cycles and self.is_warm and not self._has_risen and not self._kept_pace(now)
-        return still or self._wavers or bounded
+        moved = any(self._matters(abs(self._growth[at]), at) for at in (now - 1, now))
+        return not moved or self._wavers
+
+    @property
+    def is_cycling(self) -> bool:
+        """It goes up and down, after the warm-up. To have dropped once is not enough."""
+        now = self._now
+        falls = self.is_warm and bool(self._falls[now - 1] and self._falls[now])
+        return falls and not self._has_risen and not self._kept_pace(now)
 
     @property
     def is_leaking(self) -> bool:

@@ -42,7 +42,14 @@ def assert_no_leaks(
     _counters.warn_if_blind_to_malloc()
     _call_first(fn)
     with repeating():
-        watch_growth(fn, schedule, watch or {})
+        sunk = watch_growth(fn, schedule, watch or {})
+    if sunk is not None:
+        warnings.warn(
+            f"the count of {sunk} kept falling, which could hide a leak. "
+            "Let other work in this process end first.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
 
 
 def _checked_count(name: str, count: int, least: int) -> int:

@@ -4,18 +4,28 @@ from array import array
 from collections.abc import Callable
 
 from tenure.testing import _counters
-from tenure.testing._counters import MANY_BYTES, Kind, Watches
+from tenure.testing._counters import MANY_BYTES, Counter, Kind, Watches
 from tenure.testing._growth import History, Schedule, zeros
 from tenure.testing._report import Finding, cycle_error, leak_error
 
 _MUCH_GARBAGE = 64 * 2**20
+_MOST_TRIES = 10
 
 
-def watch_growth(fn: Callable[[], object], schedule: Schedule, watches: Watches) -> None:
-    """Return once every counter has come to rest, or raise LeakError."""
+def watch_growth(fn: Callable[[], object], schedule: Schedule, watches: Watches) -> Counter | None:
+    """Return once every counter has come to rest, or raise LeakError.
+
+    What something else frees meanwhile can hide a leak, so a pass in which a counter sank is tried
+    again. Returns the counter, if one sank every time.
+    """
     __tracebackhide__ = True
     with _counters.collector(off=True):
-        _Rounds(fn, schedule, watches).run()
+        for _ in range(_MOST_TRIES):
+            rounds = _Rounds(fn, schedule, watches)
+            rounds.run()
+            if (sunk := rounds.find_sunk()) is None:
+                break
+    return sunk
 
 
 class _Rounds:
@@ -27,6 +37,7 @@ class _Rounds:
         counters = [counter for counter, _ in _counters.read(fn, watches)]
         self._histories = {each: History(schedule, each.kind.step) for each in counters}
         self._has_rested = dict.fromkeys(counters, False)
+        self._was_still = dict.fromkeys(counters, False)
         self._crowded_from = _counters.resident_bytes() + MANY_BYTES
 
     def run(self) -> None:
@@ -38,6 +49,14 @@ class _Rounds:
             self._judge(number)
             if all(self._has_rested.values()):
                 break
+
+    def find_sunk(self) -> Counter | None:
+        """One that ended lower than it began, and was never still. Threads count even if they
+        were, since each frees memory as it ends."""
+        for counter, history in self._histories.items():
+            if history.total < 0 and (counter.kind is Kind.THREADS or not self._was_still[counter]):
+                return counter
+        return None
 
     def _read(self, enter: Callable[[History, int], None]) -> None:
         for counter, value in _counters.read(self._fn, self._watches):
@@ -77,7 +96,8 @@ class _Rounds:
             )
 
         for counter, history in self._histories.items():
-            self._has_rested[counter] |= history.is_at_rest
+            self._was_still[counter] |= history.is_still
+            self._has_rested[counter] |= history.is_still or history.is_cycling
         leaking = {each: history for each, history in self._histories.items() if history.is_leaking}
         crowded = _counters.resident_bytes() > self._crowded_from
         warm = any(history.is_warm for history in leaking.values())
