@@ -156,6 +156,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def voting(session: nox.Session) -> None:
+    """Take a tiny project from candidate to index, with real gpg, twine, pip and servers."""
+    install_release(session, "devpi-server", "passlib", "pytest")
+    session.run("pytest", "tests/voting", *session.posargs)
+
+
+@nox.session
 def wheels(session: nox.Session) -> None:
     """Check that both engines give the same bytes, and that pip and uv install every variant."""
     install_release(session, "cyclonedx-python-lib[json-validation]", "pytest", "uv")
@@ -277,8 +284,10 @@ def verify(session: nox.Session) -> None:
 
 @nox.session
 def tally(session: nox.Session) -> None:
-    """Count a vote by this project's roster and policy: `-- THREAD.mbox`."""
-    stage(session, "tally", "--voters=release/voters.toml", "--policy=release/policy.toml")
+    """Count a vote: `-- THREAD --candidate FOLDER`, or by the checkout's roster and policy."""
+    own = any(each.startswith("--candidate") for each in session.posargs)
+    rules = () if own else ("--voters=release/voters.toml", "--policy=release/policy.toml")
+    stage(session, "tally", *rules)
 
 
 @nox.session

@@ -11,8 +11,10 @@ on:
         description: The manifest's SHA-256, from the call to vote
         required: true
       thread:
-        description: The path in this repository of the vote's mbox
+        description: The path in this repository of the vote's export
         required: true
+      record:
+        description: The path in this repository of a folder with rulings.toml or reports/
       waivers:
         description: VARIANT=REASON for each GPU variant that no real GPU has tested, parted by ;
 
@@ -34,6 +36,7 @@ jobs:
       CANDIDATE: ${{ inputs.candidate }}
       SHA256: ${{ inputs.sha256 }}
       THREAD: ${{ inputs.thread }}
+      RECORD: ${{ inputs.record }}
       WAIVERS: ${{ inputs.waivers }}
       UPLOAD_URL: ${{ vars.UPLOAD_URL }}
     steps:
@@ -43,6 +46,8 @@ jobs:
       - run: >-
           ci/nox -s verify -- "$CANDIDATE" --keys release/KEYS --expect "$SHA256" --quick
           --save dist/rc/voted
+      - if: inputs.record
+        run: cp -r -- "$RECORD" dist/rc/voted.record
       - run: |
           IFS=';' read -ra waivers <<< "$WAIVERS"
           ci/nox -s publish -- dist/rc/voted --thread "$THREAD" --repository-url "$UPLOAD_URL" \

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 import tenure as tn
-from benchmarks import builds, footprint, gpu, leak_finders, overhead, temporaries
+from benchmarks import builds, footprint, gpu, leak_finders, overhead, temporaries, votes
 from benchmarks.report import print_table
 
 PARTS = {
@@ -17,6 +17,7 @@ PARTS = {
     "footprint": footprint,
     "leaks": leak_finders,
     "builds": builds,
+    "votes": votes,
     "gpu": gpu,
 }
 

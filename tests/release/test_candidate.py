@@ -1,7 +1,10 @@
 import dataclasses
 import email
 import email.policy
+import re
+import shutil
 import subprocess
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -49,16 +52,58 @@ def test_call_carries_the_hash_the_key_and_the_gaps(candidate, manager):
     text = call.get_content()
     assert f"Manifest SHA-256: {digest(candidate / 'manifest.json')}\n" in text
     assert f"Signing key: {manager[1]}\n" in text
-    assert "pip install 'https://example.org/rc/1.0-rc1/tenure_demo-1.0" in text
-    assert "Not tested:\n  gpu-real: no <driver> here\n" in text
+    assert "KEYS: release/KEYS in the project's repository\n" in text
+    assert "--index-url https://example.org/rc/1.0-rc1/simple/ tenure-demo==1.0\n" in text
+    assert "Not tested:\n\n  gpu-real: no <driver> here\n" in text
+    closes = datetime.fromisoformat(re.search("Closes: (.*) UTC", text)[1] + "Z")
+    assert timedelta(hours=70) < closes - datetime.now(UTC) <= timedelta(hours=72)
 
 
-def test_page_keeps_text_as_text(candidate):
-    assert "gpu-real: no &lt;driver&gt; here" in (candidate / "index.html").read_text()
+def test_tag_names_the_commit_and_the_manifest(built, candidate):
+    assert git(built, "rev-parse", "v1.0-rc1^{}") == git(built, "rev-parse", "HEAD")
+    tag = git(built, "cat-file", "tag", "v1.0-rc1")
+    assert digest(candidate / "manifest.json") in tag
+    assert "tagger Test manager <manager@example.org>" in tag
+
+
+def test_page_shows_the_evidence_and_keeps_text_as_text(candidate):
+    page = (candidate / "index.html").read_text()
+    assert digest(one(candidate, "*gpu*.whl")) in page
+    assert "2 wheels passed, with 0 warnings" in page
+    assert 'href="matrix.html#gpu-simulated"' in page
+    assert 'id="gpu-simulated"' in (candidate / "matrix.html").read_text()
+    assert "gpu-real: no &lt;driver&gt; here" in page
+
+
+def assemble_again(root, manager, parent):
+    roster = root / "release/voters.toml"
+    request = Request(parent, 2, "https://example.org/", *manager, roster, checkout=root)
+    return assemble(load_project(root), root / "dist", request)
+
+
+def test_changes_go_back_to_the_last_release_and_stay_text(built, manager, tmp_path):
+    git(built, "tag", "v0.9")
+    for subject, tag in (("Old", "v0.10"), ("<script>\x1b", "v0.11-rc1"), ("$(x)", "v2.0")):
+        git(built, "commit", "--allow-empty", "-m", subject)
+        git(built, "tag", tag)
+    source = built / f"dist/evidence/{digest(one(built, 'dist/*.tar.gz'))}.sdist.json"
+    edit(source, read_json(source)["commit"], git(built, "rev-parse", "HEAD").strip())
+    page = (assemble_again(built, manager, tmp_path / "rc") / "index.html").read_text()
+    assert "Changes since v0.10" in page
+    assert re.findall("</code> (.*)</li>", page) == ["$(x)", r"&lt;script&gt;\x1b"]
+
+
+def forget_dist(root):
+    shutil.rmtree(root / "dist")
 
 
 def change_a_file(root):
     edit(root / "answer.c", "2 *", "3 *")
+
+
+def host_keys_in_the_candidate(root):
+    edit(root / "release/policy.toml", "[vote]", 'keys-url = "https://example.org/KEYS"\n[vote]')
+    commit(root)
 
 
 def empty(name):
@@ -73,6 +118,10 @@ def empty(name):
     ("change", "options", "expected"),
     [
         (None, ["--number", "1"], "never changes once signed"),
+        (forget_dist, ["--number", "1"], "the tag v1.0-rc1 exists"),
+        (lambda root: git(root, "tag", "v1.0-rc3"), [], "Use --number 4"),
+        (lambda root: git(root, "tag", "v1.0"), [], "1.0 is released"),
+        (host_keys_in_the_candidate, [], "cannot vouch for itself"),
         (None, ["--number", "0"], "from 1 to 9999"),
         (None, ["--base-url", "https:/example.org/x"], "must be an https"),
         (None, ["--key", "nobody@example.org"], "no signing key that matches"),
@@ -172,6 +221,20 @@ def test_failed_signing_leaves_no_candidate(built, manager, tmp_path):
     with pytest.raises(BadInput, match="cannot sign"):
         assemble(load_project(built), built / "dist", request)
     assert not list((tmp_path / "rc").iterdir())
+
+
+@pytest.mark.parametrize("obstacle", ["tag", "1.0-rc2.record", "1.0-rc2"])
+def test_run_that_loses_a_race_for_its_number_leaves_nothing(built, manager, tmp_path, obstacle):
+    parent = tmp_path / "rc"
+    parent.mkdir()
+    if obstacle == "tag":
+        git(built, "tag", "v1.0-rc2")
+    else:
+        (parent / obstacle / "theirs").mkdir(parents=True)
+    before = git(built, "show-ref", "--tags"), sorted(parent.rglob("*"))
+    with pytest.raises((CheckFailed, OSError)):
+        assemble_again(built, manager, parent)
+    assert (git(built, "show-ref", "--tags"), sorted(parent.rglob("*"))) == before
 
 
 def test_experimental_variant_stays_out_of_a_candidate(demo, manager):

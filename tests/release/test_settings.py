@@ -72,6 +72,26 @@ def test_bad_setting_names_its_file_and_the_mend(demo, file, old, new, expected)
 
 
 @pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [
+        (ROSTER, "voter-2@", "Two <voter-2@"),
+        (ROSTER, 'name = "Rehearsal placeholder 2"', "nmae = 1"),
+        (ROSTER, '"rehearsal-2"', '"Rehearsal-1"'),
+        (ROSTER, 'id = "rehearsal-2"', 'github = "two words"'),
+        (POLICY, "hours = 72", "hours = '72'"),
+        (POLICY, "max-file-mib = 1", "max-file-mib = 0"),
+        (POLICY, "max-file-mib = 1", "keys-url = 'KEYS'"),
+        (POLICY, "[vote]", "[votes]"),
+    ],
+)
+def test_bad_setting_names_its_line(demo, file, old, new):
+    line = (demo / file).read_text().partition(old)[0].count("\n") + 1
+    edit(demo / file, old, new)
+    with pytest.raises(BadInput, match=f"{file}: line {line}: "):
+        load_all(demo)
+
+
+@pytest.mark.parametrize(
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode(),

@@ -2,6 +2,7 @@ import codecs
 import functools
 import http.server
 import json
+import re
 import subprocess
 import textwrap
 import threading
@@ -15,11 +16,11 @@ from tenure_release.errors import CheckFailed
 from tenure_release.files import digest
 from tenure_release.gpg import private_keyring
 from tenure_release.packing import repack_wheel
-from tenure_release.verify import verify
+from tenure_release.verify import Scope, verify
 
 
 def quick(candidate, keys):
-    return verify(candidate, keys, expect=None, quick=True)
+    return verify(candidate, keys, Scope()).require_pass()
 
 
 def sign(file, keyring, fingerprint):
@@ -41,7 +42,10 @@ def test_quick_check_needs_no_checkout_and_leaves_the_reviewers_keyring(candidat
     home.mkdir()
     expect = ("--expect", digest(candidate / "manifest.json").upper())
     run = release("verify", candidate, "--keys", keys, *expect, "--quick", cwd=home, GNUPGHOME=home)
-    assert "Not checked: a rebuild" in run.assert_ok().stdout
+    checked, not_checked = run.assert_ok().stdout.split("Not checked:")
+    assert "the one in the call" in checked
+    assert "rebuilds every wheel" in not_checked
+    assert "the memory matrix" in not_checked
     assert not list(home.iterdir())
 
 
@@ -55,18 +59,21 @@ def test_hosted_candidate_is_downloaded_and_checked(candidate, keys, tmp_path):
         runs.append(release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "bad"))
         (candidate / "index.html").unlink()
         runs.append(release("verify", url, "--keys", keys, "--quick"))
+        runs.append(release("verify", f"{url}-typo", "--keys", keys, "--quick"))
         server.shutdown()
-    runs[0].assert_ok()
-    assert (quick(tmp_path / "sound", keys).manifest.rc, (tmp_path / "bad").exists()) == (1, False)
+    assert "extra files on the server" in runs[0].assert_ok().stdout
+    assert (quick(tmp_path / "sound", keys).rc, (tmp_path / "bad").exists()) == (1, False)
     runs[1].assert_refused(1, "index.html has changed")
-    runs[2].assert_refused(2, f"cannot download {url}/index.html", "404")
+    runs[2].assert_refused(1, "index.html is missing")
+    runs[3].assert_refused(2, f"there is no {url}-typo/manifest.json")
 
 
-def test_full_check_rebuilds_and_tests(candidate, keys):
-    output = release("verify", candidate, "--keys", keys).assert_ok().stdout
-    assert "rebuilds from the sdist to the same bytes" in output
-    assert "gpu-simulated: passed" in output
-    assert "gpu-real: not run" in output
+def test_rebuild_under_another_python_is_refused_before_it_starts(candidate, keys, manager):
+    evidence = candidate / f"evidence/{digest(one(candidate, '*demo-*.whl'))}.build.json"
+    edit(evidence, '"python": "3.', '"python": "3.9.')
+    sign_again(candidate, manager)
+    run = release("verify", candidate, "--keys", keys)
+    run.assert_refused(2, "needs Python 3.9", "--no-rebuild")
 
 
 def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manager):
@@ -81,19 +88,42 @@ def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manag
     run.assert_refused(
         1, f"{wheel.name} is not what its sdist builds", "added.py: only in the first"
     )
+    assert "does NOT verify" in run.stdout
+    assert "Failed:\n- that the sdist rebuilds" in run.stdout
+    assert "the memory matrix" in run.stdout.partition("Not checked:")[2]
 
 
-def test_changing_any_one_file_fails_and_names_it(candidate, keys):
+CHANGES = {
+    "a bit": lambda old, at: old[:at] + bytes([old[at] ^ 1]) + old[at + 1 :],
+    "a line more": lambda old, at: old + b"\n",
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_changing_any_one_file_fails_and_names_it(candidate, keys, change):
     files = [path for path in candidate.rglob("*") if path.is_file()]
     assert len(files) > 20
     for file in files:
         original = file.read_bytes()
-        middle = len(original) // 2
-        file.write_bytes(original[:middle] + bytes([original[middle] ^ 1]) + original[middle + 1 :])
-        with pytest.raises(CheckFailed, match=file.name.removesuffix(".asc")):
+        file.write_bytes(CHANGES[change](original, len(original) // 2))
+        with pytest.raises(CheckFailed, match=re.escape(str(file.relative_to(candidate)))):
             quick(candidate, keys)
         file.write_bytes(original)
-    assert quick(candidate, keys).manifest.rc == 1
+    assert quick(candidate, keys).rc == 1
+
+
+def test_signature_with_a_comment_put_in_has_changed(candidate, keys):
+    edit(candidate / "manifest.json.asc", "-----\n\n", "-----\nComment: added\n\n")
+    with pytest.raises(CheckFailed, match=r"manifest\.json\.asc has changed"):
+        quick(candidate, keys)
+
+
+def test_signed_wheel_that_the_manifest_does_not_declare_fails(candidate, keys, manager):
+    (candidate / "more-1.0-py3-none-any.whl").touch()
+    edit(candidate / "manifest.json", '"files": {', '"files": {"more-1.0-py3-none-any.whl": "",')
+    sign_again(candidate, manager)
+    with pytest.raises(CheckFailed, match="does not declare"):
+        quick(candidate, keys)
 
 
 def test_missing_extra_and_linked_files_are_all_named(candidate, keys, tmp_path):
@@ -185,5 +215,7 @@ def test_expired_key_fails(candidate, keys):
 def test_wrong_arguments_are_bad_input(candidate, keys, tmp_path):
     release("verify", tmp_path, "--keys", keys).assert_refused(2, "has no manifest.json")
     release("verify", candidate, "--keys", tmp_path / "K").assert_refused(2, "no KEYS file")
+    for report, cause in ((keys, "exists"), (candidate / "report.json", "never changes")):
+        release("verify", candidate, "--keys", keys, "--report", report).assert_refused(2, cause)
     run = release("verify", candidate, "--keys", keys, PATH=tmp_path)
     run.assert_refused(2, "gpg is not installed", "apt-get install gnupg")

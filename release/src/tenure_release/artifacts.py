@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Sequence
+from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
@@ -41,16 +42,19 @@ def find_wheel(project: Project, target: Target, folder: Path) -> Path:
     return found[0]
 
 
+def read_metadata(wheel: Path) -> Message:
+    with open_wheel(wheel) as archive:
+        name = fnmatch.filter(archive.namelist(), "*.dist-info/METADATA")[0]
+        return BytesHeaderParser().parsebytes(archive.read(name))
+
+
 def outside_requirements(project: Project, wheels: Sequence[Path]) -> list[str]:
     """What the wheels need from other projects. The project's own names are left out, so that no
     index is ever asked for them."""
     own = {target.distribution for target in project.targets}
     needed = []
     for wheel in wheels:
-        with open_wheel(wheel) as archive:
-            name = fnmatch.filter(archive.namelist(), "*.dist-info/METADATA")[0]
-            metadata = BytesHeaderParser().parsebytes(archive.read(name))
-        for requirement in map(Requirement, metadata.get_all("Requires-Dist", [])):
+        for requirement in map(Requirement, read_metadata(wheel).get_all("Requires-Dist", [])):
             applies = not requirement.marker or requirement.marker.evaluate({"extra": ""})
             if applies and canonicalize_name(requirement.name) not in own:
                 needed.append(str(requirement))

@@ -9,14 +9,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
-from tenure_release import commands
 from tenure_release.build import ENGINES
+from tenure_release.commands import releases, wheels
 from tenure_release.console import printable
 from tenure_release.errors import BadInput, ReleaseError
 from tenure_release.matrix.plan import SEEDS
+from tenure_release.publish.run import PATIENCE_SECONDS
 from tenure_release.settings.matrix import PROFILES
 
 _STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_THREAD = "an mbox, a folder of .eml files, or the JSON of gh issue view"
+_RULINGS = "rulings on doubtful mails (default for a candidate: rulings.toml in its record)"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -90,25 +93,25 @@ def _parser() -> argparse.ArgumentParser:
             )
         return add
 
-    command(commands.sdist, out=True)
+    command(wheels.sdist, out=True)
 
-    add = command(commands.build, out=True, builds=True)
+    add = command(wheels.build, out=True, builds=True)
     add("variants", nargs="*", metavar="VARIANT", help="default: all that are released")
     add("--gpu", action="store_true", help="choose among the GPU variants only")
     add("--no-cache", action="store_true", help="build and audit even if nothing has changed")
 
-    add = command(commands.audit, project=True)
+    add = command(wheels.audit, project=True)
     add("wheels", nargs="+", type=_path, metavar="WHEEL", help="and their sdist, if you wish")
     add("--json", action="store_true")
 
-    add = command(commands.diff)
+    add = command(wheels.diff)
     add("first", type=_path, metavar="FIRST")
     add("second", type=_path, metavar="SECOND")
 
-    add = command(commands.plan, project=True)
+    add = command(wheels.plan, project=True)
     add("--profile", choices=PROFILES, default="release", help="default: release")
 
-    add = command(commands.matrix, out=True)
+    add = command(wheels.matrix, out=True)
     add("variants", nargs="*", metavar="VARIANT", help="default: all that are released")
     add("--profile", choices=PROFILES, help="default: quick")
     add("--duration", type=_duration, help="of a soak, such as 90s, 20m or 8h")
@@ -127,16 +130,18 @@ def _parser() -> argparse.ArgumentParser:
         help="join these runs' folders into the evidence",
     )
 
-    add = command(commands.rc, out=True, builds=True)
+    add = command(releases.rc, out=True, builds=True)
     add("--number", type=_number(1, 9999), required=True, help="the N of rcN")
     add("--base-url", required=True, help="where the candidate's folder will be hosted")
     add("--key", help="the gpg key to sign with (default: your one key in release/KEYS)")
 
-    add = command(commands.verify, builds=True)
+    add = command(releases.verify, builds=True)
     add("candidate", metavar="CANDIDATE", help="the candidate's folder or URL")
     add("--keys", type=_path, required=True, help="KEYS, from the repository")
     add("--expect", type=_sha256, metavar="SHA256", help="the manifest's hash, from the vote mail")
     add("--quick", action="store_true", help="signatures, hashes and audit only; runs nothing")
+    add("--no-rebuild", action="store_true", help="run the matrix without the rebuild")
+    add("--report", type=_path, metavar="FILE", help="write what was found, for you to sign")
     add("--save", type=_path, metavar="FOLDER", help="keep what is downloaded, if it verifies")
     add(
         "--profile",
@@ -145,23 +150,58 @@ def _parser() -> argparse.ArgumentParser:
         help="the matrix's (default: quick)",
     )
 
-    add = command(commands.tally)
-    add("thread", type=_path, metavar="THREAD.mbox")
-    add("--voters", type=_path, required=True, help="voters.toml")
+    add = command(releases.tally)
+    add("thread", type=_path, metavar="THREAD", help=_THREAD)
+    add(
+        "--candidate",
+        type=_path,
+        metavar="FOLDER",
+        help="count its call, by its own rules, into its record",
+    )
+    add("--voters", type=_path, metavar="FILE", help="voters.toml, if there is no --candidate")
     add("--policy", type=_path, help="policy.toml (default: a quorum of 3, and 72 hours)")
     add("--subject", metavar="TEXT", help="picks one vote among several")
     add(
         "--now",
         type=_time,
         metavar="ISO_TIME",
-        help="count as of this time (UTC if it has no zone)",
+        help="measure the vote's length to this time (UTC if it has no zone)",
+    )
+    add("--resolve", type=_path, metavar="FILE", help=_RULINGS)
+    add(
+        "--result",
+        type=_path,
+        metavar="FILE",
+        help="write the result mail; as Markdown if FILE ends in .md",
     )
     add("--json", action="store_true")
 
-    add = command(commands.publish)
+    add = command(releases.publish)
     add("candidate", type=_path, metavar="CANDIDATE", help="the candidate's folder")
-    add("--thread", type=_path, required=True, metavar="MBOX", help="the vote")
+    add("--thread", type=_path, required=True, help=_THREAD)
     add("--repository-url", required=True, metavar="URL", help="the index; there is no default")
+    add(
+        "--index-url",
+        metavar="URL",
+        help="its simple pages, unless it is PyPI, pypiserver or devpi",
+    )
+    add("--dry-run", action="store_true", help="check everything, and send and record nothing")
+    add("--resolve", type=_path, metavar="FILE", help=_RULINGS)
+    add(
+        "--report",
+        type=_path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a voter's report, with FILE.asc beside it; repeatable",
+    )
+    add(
+        "--patience",
+        type=_duration,
+        default=PATIENCE_SECONDS,
+        metavar="TIME",
+        help=f"how long to wait out each passing fault (default: {PATIENCE_SECONDS}s)",
+    )
     add("--keys", type=_path, default="release/KEYS", help="default: release/KEYS")
     add(
         "--waive",
@@ -172,9 +212,9 @@ def _parser() -> argparse.ArgumentParser:
         help="publish a GPU variant that no real GPU has tested",
     )
 
-    command(commands.rehearse, out=True, builds=True)
+    command(releases.rehearse, out=True, builds=True)
 
-    add = command(commands.run, project=True)
+    add = command(wheels.run, project=True)
     add("variant", metavar="VARIANT")
     add("program", metavar="PROGRAM")
     add("arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT")

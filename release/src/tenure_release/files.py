@@ -73,18 +73,35 @@ def kept_on_failure() -> Iterator[Path]:
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
-    """Yield a hidden name beside `path`. The file or folder made there becomes `path` if the
-    block ends well, and is removed otherwise."""
+def hidden_beside(path: Path) -> Iterator[Path]:
+    """Yield an unused name. A file or folder that still has it after the block is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}")
     try:
         yield partial
-        partial.replace(path)
     finally:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """The file or folder made at the name yielded becomes `path` if the block ends well."""
+    with hidden_beside(path) as partial:
+        yield partial
+        partial.replace(path)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[None]:
+    """It must not exist, and stays only if the block ends well."""
+    path.mkdir()
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(path, ignore_errors=True)
+        raise
 
 
 def write_whole(path: Path, content: bytes) -> None:

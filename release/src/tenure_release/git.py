@@ -1,10 +1,18 @@
 """What git knows of the project."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from email.utils import parseaddr
 from pathlib import Path
 
+from packaging.version import Version
+
 from tenure_release import process
+
+_RELEASE_TAG = re.compile(r"v?[0-9]{1,9}(?:\.[0-9]{1,9})+(?:\.post[0-9]{1,9})?")
 
 
 @dataclass(frozen=True)
@@ -36,3 +44,44 @@ def clone_commit(root: Path, commit: str, folder: Path) -> Path:
     process.run(["git", "clone", "--shared", "--no-checkout", *exact, root, folder], to=action)
     process.run(["git", "checkout", "--detach", commit], cwd=folder, to=action)
     return folder
+
+
+def tags(root: Path) -> list[str]:
+    return process.run(["git", "tag", "--list"], cwd=root, to="list the tags").split()
+
+
+@contextmanager
+def tagged(root: Path, name: str, commit: str, message: str, tagger: str) -> Iterator[None]:
+    """Make a local tag, which stays if the block ends well. git refuses a name that is taken."""
+    person, address = parseaddr(tagger)
+    identity = {"GIT_COMMITTER_NAME": person or tagger, "GIT_COMMITTER_EMAIL": address}
+    command = ["git", "tag", "--annotate", "--no-sign", "--message", message, "--", name, commit]
+    process.run(command, cwd=root, env=os.environ | identity, to=f"make the tag {name}")
+    try:
+        yield
+    except BaseException:
+        process.attempt(["git", "tag", "--delete", "--", name], cwd=root)
+        raise
+
+
+@dataclass(frozen=True)
+class Changes:
+    since: str | None  # the last release's tag
+    commits: tuple[tuple[str, str], ...]  # the short hash and the subject, newest first
+    partial: bool  # a shallow clone may lack some
+
+
+def changes_since_release(root: Path, commit: str, version: str) -> Changes:
+    """The last release is the highest tag such as v1.2 below `version` in the commit's history."""
+
+    def git(*arguments: str) -> str:
+        return process.run(["git", *arguments], cwd=root, to="read the history")
+
+    names = git("tag", "--list", "--merged", commit).split()
+    releases = {Version(name): name for name in names if _RELEASE_TAG.fullmatch(name)}
+    last = max((each for each in releases if each < Version(version)), default=None)
+    since = releases[last] if last else None
+    options = ("-z", "--no-merges", "--no-show-signature", "--encoding=UTF-8", "--format=%h %s")
+    log = git("log", *options, f"refs/tags/{since}..{commit}" if since else commit, "--")
+    commits = tuple(entry.partition(" ")[::2] for entry in log.split("\0")[:-1])
+    return Changes(since, commits, git("rev-parse", "--is-shallow-repository").strip() == "true")

@@ -1,5 +1,7 @@
 """Signing and checking with gpg, which is never allowed to reach a key server."""
 
+import base64
+import binascii
 import itertools
 import re
 import shutil
@@ -16,6 +18,10 @@ from tenure_release.files import read_text, scratch
 MAX_KEYS_MIB = 16
 
 _BEGIN, _END = (f"-----{word} PGP PUBLIC KEY BLOCK-----" for word in ("BEGIN", "END"))
+_ARMOUR = re.compile(
+    rb"-----BEGIN PGP SIGNATURE-----\n\n((?:[\w+/=]{64}\n)*?(?:[\w+/][\w+/=]{3,59}\n)?)"
+    rb"(?:=[\w+/]{4}\n)?-----END PGP SIGNATURE-----\n"
+)
 _OFFLINE = ("--disable-dirmngr", "--no-auto-key-retrieve", "--no-auto-key-locate")
 
 # gpg exits 0 for an expired or revoked key, so only its status lines can be trusted.
@@ -43,10 +49,16 @@ class Keyring:
             if "S" in key[11] and key[1] not in ("e", "r")
         ]
 
+    def identities(self, fingerprint: str) -> list[str]:
+        """The key's user ids that are not revoked, such as `Name <address>`."""
+        lines = self._gpg("--with-colons", "--list-keys", "--", fingerprint).stdout.split("\n")
+        rows = (line.split(":") for line in lines)
+        return [row[9].replace(r"\x3a", ":") for row in rows if row[0] == "uid" and row[1] != "r"]
+
     def sign(self, file: Path, fingerprint: str) -> None:
         """Write `file`.asc."""
         options = ("--local-user", fingerprint, "--digest-algo", "SHA512", "--no-textmode")
-        output = ("--armor", "--output", f"{file}.asc")
+        output = ("--armor", "--no-comments", "--no-emit-version", "--output", f"{file}.asc")
         self._must(f"sign {file.name}", *options, *output, "--detach-sign", "--", file)
 
     def signer(self, file: Path) -> str:
@@ -57,7 +69,7 @@ class Keyring:
         statuses = [line.split()[1:] for line in result.stdout.splitlines()]
         for keyword, *_ in filter(None, statuses):
             if keyword in _REFUSALS:
-                raise CheckFailed(f"{file.name} {_REFUSALS[keyword]}")
+                raise CheckFailed(f"{file.name} {_REFUSALS[keyword]} (in {file.name}.asc)")
         valid = [status for status in statuses if status[:1] == ["VALIDSIG"]]
         if not result.ok or len(valid) != 1:
             raise CheckFailed(f"{file.name}.asc is not one valid signature")
@@ -122,6 +134,17 @@ def private_keyring() -> Iterator[Keyring]:
         if shutil.which("gpgconf"):
             process.attempt(["gpgconf", "--homedir", home, "--kill", "gpg-agent"])
         shutil.rmtree(home, ignore_errors=True)
+
+
+def is_as_signed(signature: Path) -> bool:
+    """Whether it has the very form that `sign` writes. gpg overlooks text in and around it."""
+    with signature.open("rb") as file:
+        armour = _ARMOUR.fullmatch(file.read(2**16))
+    digits = armour[1].replace(b"\n", b"") if armour else b"?"
+    try:
+        return base64.b64encode(base64.b64decode(digits, validate=True)) == digits
+    except binascii.Error:
+        return False
 
 
 def _primary_keys(rows: list[list[str]]) -> Iterator[tuple[list[str], list[str]]]:

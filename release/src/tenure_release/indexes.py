@@ -16,10 +16,10 @@ def checked_base_url(url: str, what: str = "--base-url") -> str:
     return url if url.endswith("/") else f"{url}/"
 
 
-def checked_upload_url(url: str) -> str:
-    parts = _split(url, "--repository-url")
+def checked_upload_url(url: str, what: str = "--repository-url") -> str:
+    parts = _split(url, what)
     if parts.scheme not in ("https", "http") or not parts.hostname:
-        raise BadInput(f"--repository-url must be an https URL, not {url!r}")
+        raise BadInput(f"{what} must be an https URL, not {url!r}")
     if parts.scheme == "http" and not is_loopback(url):
         raise BadInput(f"{url} would get the password in clear text", tip="Use https.")
     return url

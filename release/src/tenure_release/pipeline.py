@@ -8,8 +8,9 @@ from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
 from tenure_release.build import Engine, build_wheel
 from tenure_release.cache import NO_CACHE, Cache
-from tenure_release.candidate.assemble import Request, assemble, unused_folder
+from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy, has_verdict
+from tenure_release.candidate.numbering import require_new_number
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import AuditEvidence, save_evidence
@@ -77,9 +78,9 @@ def make_candidate(
     """Build, test and sign the last commit. All that can be refused early is, since the rest takes
     minutes."""
     base_url = checked_base_url(base_url)
-    unused_folder(working, out / "rc", number)
     commit = _clean_commit(working.root)
-    _check_vote_can_pass(working)
+    require_new_number(working.root, out / "rc", working.version, number)
+    _check_vote_can_pass(working, base_url)
     fingerprint = _signing_key(working.root / "release/KEYS", key)
     # From a checkout of its own: the working tree can change meanwhile, or hide a change from git.
     with scratch() as work:
@@ -89,7 +90,9 @@ def make_candidate(
             progress("matrix", f"these bytes have their evidence in {out}")
         else:
             pass_matrix(project, out, "release")
-        request = Request(out / "rc", number, base_url, Keyring(), fingerprint, project.roster)
+        request = Request(
+            out / "rc", number, base_url, Keyring(), fingerprint, project.roster, working.root
+        )
         return assemble(project, out, request)
 
 
@@ -105,9 +108,14 @@ def _clean_commit(root: Path) -> str:
     return checkout.commit
 
 
-def _check_vote_can_pass(project: Project) -> None:
+def _check_vote_can_pass(project: Project, base_url: str) -> None:
     policy = load_policy(project.policy)
     check_policy(project, policy)
+    if policy.keys_url and policy.keys_url.startswith(base_url):
+        raise BadInput(
+            f"keys-url in {project.policy} is inside the candidate, which cannot vouch for itself",
+            tip="Give the address of release/KEYS in the repository.",
+        )
     binding = sum(voter.binding for voter in load_roster(project.roster))
     if binding < policy.vote.quorum:
         raise BadInput(

@@ -1,62 +1,119 @@
-"""The mail that calls the vote. It carries the manifest's hash, so the vote is about bytes."""
+"""The call to vote. It carries the manifest's hash, so the vote is about bytes."""
 
 import shlex
-from email.message import EmailMessage
-from email.policy import default
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
+from tenure_release.artifacts import read_metadata
 from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest
-from tenure_release.candidate.summary import untested
+from tenure_release.candidate.summary import built_on, lacking_a_real_gpu, untested
 from tenure_release.files import digest
-from tenure_release.settings.policy import VoteRules
+from tenure_release.letters import Choices, Facts, Letter, Part, Verbatim
+from tenure_release.settings.policy import Policy
 
 REHEARSAL_NOTICE = "This is a rehearsal. No one voted, and nothing is being released."
 
-
-def vote_call(folder: Path, manifest: Manifest, fingerprint: str, rules: VoteRules) -> EmailMessage:
-    """A draft: the release manager's mail program adds the sender, the list and the date."""
-    sha256 = digest(folder / MANIFEST)
-    gaps = "".join(f"  {gap}\n" for gap in untested(folder, manifest))
-    installs = "".join(_install(manifest, each) for each in manifest.distributions if each.tested)
-    notice = f"{REHEARSAL_NOTICE}\n\n" if manifest.rehearsal else ""
-
-    # Long lines stay whole, so that the hash and the commands can be copied from the raw mail.
-    mail = EmailMessage(default.clone(max_line_length=998))
-    label = "[REHEARSAL] " if manifest.rehearsal else ""
-    mail["Subject"] = f"{label}[VOTE] Release {manifest.title}"
-    mail.set_content(f"""\
-{notice}Please vote on releasing {manifest.title}.
-
-Candidate: {manifest.base_url}
-Commit: {manifest.commit}
-Manifest SHA-256: {sha256}
-Signing key: {fingerprint}
-
-Check it with the tool and the keys in your clone of the repository, never with copies
-from the candidate's own site:
-
-  pip install ./release
-  tenure-release verify {shlex.quote(manifest.base_url)} --keys release/KEYS --expect {sha256}
-
-Try a variant, each in a fresh environment:
-
-{installs}
-Not tested:
-{gaps or "  nothing: every cell of the matrix ran"}
-The vote is open for at least {rules.hours} hours from this mail. It needs {rules.quorum} binding
-approvals, and more binding votes for than against.
-
-[ ] +1 Release it
-[ ] +0 No opinion
-[ ] -1 Do not release it, because...
-""")
-    return mail
+_TOOL = "tenure-release"
 
 
-def _install(manifest: Manifest, variant: Distribution) -> str:
-    urls = (
-        f"{manifest.base_url}{quote(each.file)}#sha256={manifest.files[each.file]}"
-        for each in manifest.installed_with(variant)
-    )
-    return f"  {variant.variant}:\n  pip install {shlex.join(urls)}\n"
+@dataclass(frozen=True)
+class Call:
+    folder: Path
+    manifest: Manifest
+    fingerprint: str
+    policy: Policy
+
+    def letter(self, now: datetime) -> Letter:
+        label = "[REHEARSAL] " if self.manifest.rehearsal else ""
+        return Letter(f"{label}[VOTE] Release {self.manifest.title}", list(self._parts(now)))
+
+    def _parts(self, now: datetime) -> Iterator[Part]:
+        manifest, rules, keys_url = self.manifest, self.policy.vote, self.policy.keys_url
+        if manifest.rehearsal:
+            yield REHEARSAL_NOTICE
+        yield f"Please vote on releasing {manifest.title}."
+        yield Facts(
+            {
+                "Candidate": manifest.base_url,
+                "Commit": manifest.commit or "unknown",
+                "Manifest SHA-256": self._sha256,
+                "Signing key": self.fingerprint,
+                "KEYS": keys_url or "release/KEYS in the project's repository",
+                "Closes": f"{now + rules.duration:%Y-%m-%d %H:%M} UTC at the earliest",
+            }
+        )
+        yield (
+            f"The vote is open for at least {rules.hours} hours from this call. It needs "
+            f"{rules.quorum} binding approvals, and more binding votes for than against."
+        )
+        yield Choices(["+1 Release it", "+0 No opinion", "-1 Do not release it, because..."])
+        yield "Not tested:"
+        yield Verbatim(untested(self.folder, manifest) or ["nothing: every cell of the matrix ran"])
+
+        yield "Start in an empty folder. Take KEYS from the repository, never from the candidate."
+        if keys_url:
+            yield Verbatim([_download("KEYS", keys_url)])
+        yield "To check it by hand:"
+        yield Verbatim(self._by_hand())
+        yield "To verify it in full, with a rebuild and the memory matrix on your own hardware:"
+        yield Verbatim(self._in_full())
+        if wanted := [each.variant for each in lacking_a_real_gpu(self.folder, manifest)]:
+            yield (
+                f"No real GPU has tested {' or '.join(wanted)}. Voters who have one: please sign "
+                "the report, and attach it and its signature to your reply."
+            )
+            yield Verbatim(["gpg --armor --detach-sign report.json"])
+        yield "To try a variant, in a fresh environment since pip would keep an earlier candidate:"
+        for each in manifest.distributions:
+            if each.tested:
+                yield Verbatim(self._install(each))
+
+    @property
+    def _sha256(self) -> str:
+        return digest(self.folder / MANIFEST)
+
+    def _url(self, name: str) -> str:
+        return self.manifest.base_url + quote(name)
+
+    def _by_hand(self) -> Iterator[str]:
+        """In a keyring of its own, with the sdist as the example."""
+        sdist = next(each.file for each in self.manifest.distributions if each.kind == "sdist")
+        for name in (MANIFEST, f"{MANIFEST}.asc", sdist, f"{sdist}.asc", f"{sdist}.sha512"):
+            yield _download(name, self._url(name))
+        gpg = "gpg --homedir keyring --no-autostart"
+        yield f"mkdir -m 700 keyring && {gpg} --import KEYS"
+        for name in (MANIFEST, sdist):
+            yield f"{gpg} --verify {shlex.join([f'{name}.asc', name])}"
+        yield f"echo '{self._sha256}  {MANIFEST}' | sha256sum --check"
+        yield f"sha512sum --check {shlex.quote(f'{sdist}.sha512')}"
+
+    def _in_full(self) -> Iterator[str]:
+        manifest, tool = self.manifest, _TOOL
+        if own := next((each.file for each in manifest.wheels if each.name == _TOOL), None):
+            pinned = f"{self._url(own)}#sha256={manifest.files[own]}"
+            yield f"python{built_on(self.folder, manifest)} -m venv --clear verifier"
+            yield f"verifier/bin/pip install {shlex.quote(pinned)}"
+            tool = f"verifier/bin/{_TOOL}"
+        options = f"--keys KEYS --expect {self._sha256} --report report.json"
+        yield f"{tool} verify {shlex.quote(manifest.base_url)} {options}"
+
+    def _install(self, variant: Distribution) -> Iterator[str]:
+        """In two steps, so that no other index is asked for the candidate's own names."""
+        manifest, environment = self.manifest, f"try-{variant.variant}"
+        wheels, url = manifest.installed_with(variant), urlsplit(manifest.base_url)
+        pins = [f"{each.name}=={manifest.version}" for each in wheels]
+        index = ["--no-deps", "--index-url", f"{manifest.base_url}simple/"]
+        index += ["--trusted-host", url.netloc] if url.scheme == "http" else []
+        extras = read_metadata(self.folder / wheels[0].file).get_all("Provides-Extra", [])
+        whole = f"{wheels[0].name}[{variant.variant}]=={manifest.version}"
+        wanted = whole if variant.variant in extras else pins[-1]
+        yield f"python3 -m venv --clear {environment}"
+        yield f"{environment}/bin/pip install {shlex.join([*index, *pins])}"
+        yield f"{environment}/bin/pip install {shlex.quote(wanted)}"
+
+
+def _download(name: str, url: str) -> str:
+    return f"curl -fsSL -o {shlex.join([name, url])}"

@@ -2,11 +2,13 @@
 
 import dataclasses
 import shutil
+from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from tenure_release.artifacts import find_sdist, find_wheel
-from tenure_release.candidate.announcement import vote_call
+from tenure_release.candidate.announcement import Call
 from tenure_release.candidate.gate import admit
 from tenure_release.candidate.manifest import (
     MANIFEST,
@@ -19,11 +21,12 @@ from tenure_release.candidate.manifest import (
     candidate_name,
     record_folder,
 )
+from tenure_release.candidate.numbering import tag_name
 from tenure_release.candidate.pages import write_pages
 from tenure_release.console import progress
-from tenure_release.errors import BadInput
-from tenure_release.evidence import SourceEvidence, load_evidence, save_evidence
-from tenure_release.files import copy_whole, digest, whole, write_whole
+from tenure_release.evidence import Evidence, SourceEvidence, load_evidence, save_evidence
+from tenure_release.files import copy_whole, digest, hidden_beside, new_folder, write_whole
+from tenure_release.git import changes_since_release, tagged
 from tenure_release.gpg import Keyring
 from tenure_release.records import write_record
 from tenure_release.settings.policy import load_policy
@@ -40,23 +43,13 @@ class Request:
     keyring: Keyring
     fingerprint: str
     roster: Path
+    checkout: Path | None = None  # that gets the tag
     rehearsal: Rehearsal | None = None
 
 
-def unused_folder(project: Project, parent: Path, number: int) -> Path:
-    folder = parent / candidate_name(project.version, number)
-    for taken in (folder, record_folder(folder)):
-        if taken.exists():
-            raise BadInput(
-                f"{taken} exists, and a candidate never changes once signed",
-                tip="Use the next --number.",
-            )
-    return folder
-
-
 def assemble(project: Project, built: Path, request: Request) -> Path:
-    """Return the candidate's folder, which appears whole or not at all."""
-    candidate = unused_folder(project, request.parent, request.number)
+    """Return the candidate's folder. It, its record and its tag appear together or not at all."""
+    candidate = request.parent / candidate_name(project.version, request.number)
     policy = load_policy(project.policy)
     evidence = admit(project, policy, built, "quick" if request.rehearsal else "release")
     source = load_evidence(find_sdist(project, built), SourceEvidence)
@@ -71,26 +64,57 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
         _distributions(project, built),
         files={},
     )
-    with whole(candidate) as folder:
-        for each in manifest.distributions:
-            file = copy_whole(built / each.file, folder)
-            (folder / f"{each.file}.sha512").write_text(sha512_line(file))
-            request.keyring.sign(file, request.fingerprint)
-        for record in evidence:
-            save_evidence(folder, record)
-        shutil.copyfile(request.roster, folder / ROSTER)
-        shutil.copyfile(project.policy, folder / POLICY)
-        write_pages(folder, manifest)
-
-        files = sorted(path for path in folder.rglob("*") if path.is_file())
-        hashes = {path.relative_to(folder).as_posix(): digest(path) for path in files}
-        manifest = dataclasses.replace(manifest, files=hashes)
-        write_record(folder / MANIFEST, manifest)
-        request.keyring.sign(folder / MANIFEST, request.fingerprint)
-        call = vote_call(folder, manifest, request.fingerprint, policy.vote)
-    write_whole(record_folder(candidate) / "vote.eml", call.as_bytes())
+    with ExitStack() as unfinished:
+        folder = unfinished.enter_context(hidden_beside(candidate))
+        manifest = _fill(folder, manifest, project, built, request, evidence)
+        call = Call(folder, manifest, request.fingerprint, policy).letter(datetime.now(UTC))
+        if request.checkout and source.commit:
+            # First, since of two runs with one number only one can make it.
+            message = f"{manifest.title}\n\nManifest SHA-256: {digest(folder / MANIFEST)}"
+            name, tagger = (
+                tag_name(project.version, request.number),
+                request.keyring.identities(request.fingerprint)[0],
+            )
+            unfinished.enter_context(tagged(request.checkout, name, source.commit, message, tagger))
+        unfinished.enter_context(new_folder(record := record_folder(candidate)))
+        write_whole(record / "vote.eml", call.as_mail())
+        write_whole(record / "vote.md", call.as_markdown())
+        folder.rename(candidate)
     progress("candidate", f"signed {candidate} with key {request.fingerprint}")
     return candidate
+
+
+def _fill(
+    folder: Path,
+    manifest: Manifest,
+    project: Project,
+    built: Path,
+    request: Request,
+    evidence: list[Evidence],
+) -> Manifest:
+    """Returns the manifest as signed, with the hash of every file."""
+    for each in manifest.distributions:
+        file = copy_whole(built / each.file, folder)
+        (folder / f"{each.file}.sha512").write_text(sha512_line(file))
+        request.keyring.sign(file, request.fingerprint)
+    for record in evidence:
+        save_evidence(folder, record)
+    shutil.copyfile(request.roster, folder / ROSTER)
+    shutil.copyfile(project.policy, folder / POLICY)
+    commit = manifest.commit
+    history = request.checkout or project.root
+    write_pages(
+        folder,
+        manifest,
+        changes_since_release(history, commit, project.version) if commit else None,
+    )
+
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    hashes = {path.relative_to(folder).as_posix(): digest(path) for path in files}
+    manifest = dataclasses.replace(manifest, files=hashes)
+    write_record(folder / MANIFEST, manifest)
+    request.keyring.sign(folder / MANIFEST, request.fingerprint)
+    return manifest
 
 
 def sha512_line(file: Path) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tenure_release.errors import BadInput
+
 MANIFEST = "manifest.json"
 ROSTER = "voters.toml"
 POLICY = "policy.toml"
@@ -52,6 +54,10 @@ class Manifest:
     def title(self) -> str:
         return f"{self.project} {self.version} rc{self.rc}"
 
+    @property
+    def wheels(self) -> list[Distribution]:
+        return [each for each in self.distributions if each.kind != "sdist"]
+
     def installed_with(self, variant: Distribution) -> list[Distribution]:
         bases = [each for each in self.distributions if each.variant == variant.extends]
         return [*bases, variant]
@@ -59,6 +65,14 @@ class Manifest:
 
 def candidate_name(version: str, number: int) -> str:
     return f"{version}-rc{number}"
+
+
+def require_candidate(candidate: Path) -> None:
+    if not (candidate / MANIFEST).is_file():
+        raise BadInput(
+            f"{candidate} is not a candidate's folder: it has no {MANIFEST}",
+            tip="Name the folder VERSION-rcN itself.",
+        )
 
 
 def record_folder(candidate: Path) -> Path:

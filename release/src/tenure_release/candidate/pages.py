@@ -1,25 +1,24 @@
-"""A candidate's static pages: index.html for people, and simple/ for pip."""
+"""A candidate's static pages: index.html and matrix.html for people, and simple/ for pip."""
 
 from collections.abc import Iterable
-from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from tenure_release.candidate.manifest import MANIFEST, Manifest
-from tenure_release.candidate.summary import HEADER, summary_rows, untested
+from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Distribution, Manifest
+from tenure_release.candidate.summary import findings, matrix_run, untested
+from tenure_release.console import counted, size_text
 from tenure_release.files import digest, write_whole
+from tenure_release.git import Changes
+from tenure_release.matrix.page import grid, page
+from tenure_release.pages import document, text
 
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; display: block; overflow-x: auto }
-th, td { border-bottom: 1px solid #8886; padding: .4rem 1rem .4rem 0; text-align: left }
-td:not(:last-child) { white-space: nowrap }
-code, li { overflow-wrap: anywhere }
-"""
+_MATRIX = "matrix.html"
+_MOST_CHANGES = 500
 
 
-def write_pages(folder: Path, manifest: Manifest) -> None:
-    _write(folder, manifest.title, _overview(folder, manifest))
+def write_pages(folder: Path, manifest: Manifest, changes: Changes | None) -> None:
+    write_whole(folder / _MATRIX, page(matrix_run(folder, manifest)).encode())
+    _write(folder, manifest.title, _overview(folder, manifest, changes))
     names = sorted({each.name for each in manifest.distributions})
     _write(folder / "simple", "Simple index", _items(_link(f"{name}/", name) for name in names))
     for name in names:
@@ -28,48 +27,68 @@ def write_pages(folder: Path, manifest: Manifest) -> None:
         _write(folder / "simple" / name, name, _items(links))
 
 
-def _overview(folder: Path, manifest: Manifest) -> str:
-    rows = ["".join(f"<th>{title}</th>" for title in HEADER)]
-    for variant, file, *rest in summary_rows(folder, manifest):
-        cells = [escape(variant), _link(file, file), *map(escape, rest)]
-        rows.append("".join(f"<td>{cell}</td>" for cell in cells))
-    hashes = (
-        f"{escape(each.file)}<br><code>{digest(folder / each.file)}</code> "
-        f"{_link(f'{each.file}.asc', 'signature')}"
-        for each in manifest.distributions
-    )
+def _overview(folder: Path, manifest: Manifest, changes: Changes | None) -> str:
     status = "A rehearsal: not for release." if manifest.rehearsal else "Not yet a release."
-    changes = " with uncommitted changes" if manifest.dirty else ""
-    gaps = untested(folder, manifest) or ["Every cell of the matrix ran."]
+    dirty = ", with uncommitted changes" if manifest.dirty else ""
+    rows = "\n".join(_row(folder, each) for each in manifest.distributions)
+    wheels = counted(len(manifest.distributions) - 1, "wheel")
+    warnings = [str(each) for each in findings(folder, manifest)]
+    run = matrix_run(folder, manifest)
     return f"""\
-<p><strong>{status}</strong> Built from commit <code>{escape(manifest.commit or "unknown")}</code>\
-{changes}. The signed {_link(MANIFEST, MANIFEST)} has the hash of every file here.</p>
-<table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table>
+<p class="summary">{status}</p>
+<p>Built from commit <code>{text(manifest.commit or "unknown")}</code>{dirty}. The signed
+{_link(MANIFEST, MANIFEST)} has the hash of every file here, and the call to vote has the hash of
+that. The vote goes by {_link(ROSTER, ROSTER)} and {_link(POLICY, POLICY)}. pip installs from
+{_link("simple/index.html", "simple/")}.</p>
+<h2>Files</h2>
+<div class="grid"><table class="files">
+<thead><tr><th>Variant</th><th>File and SHA-256</th><th>Size</th><th>Check by hand</th></tr></thead>
+{rows}
+</table></div>
+<h2>Audit</h2>
+<p>{wheels} passed, with {counted(len(warnings), "warning")}.</p>
+{_items(map(text, warnings)) if warnings else ""}
+<h2>Memory matrix</h2>
+<p>{text(run.summary)} {_link(_MATRIX, "Each cell")} has its memory curve.</p>
+{grid(run.cells, _MATRIX)}
 <h2>Not tested</h2>
-{_items(map(escape, gaps))}
-<h2>SHA-256</h2>
-{_items(hashes)}"""
+{_items(map(text, untested(folder, manifest) or ["Every cell of the matrix ran."]))}
+{_changes(changes)}"""
 
 
-def _link(path: str, text: str, fragment: str = "") -> str:
-    return f'<a href="{quote(path)}{fragment}">{escape(text)}</a>'
+def _row(folder: Path, each: Distribution) -> str:
+    cells = (
+        text(each.variant),
+        f"{_link(each.file, each.file)}<small>{digest(folder / each.file)}</small>",
+        size_text(each.size),
+        " ".join(_link(each.file + suffix, suffix) for suffix in (".asc", ".sha512")),
+    )
+    return f"<tr>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
 
 
-def _items(items: Iterable[str]) -> str:
-    return "<ul>\n" + "".join(f"<li>{item}</li>\n" for item in items) + "</ul>"
+def _changes(changes: Changes | None) -> str:
+    if changes is None:
+        return "<h2>Changes</h2>\n<p>Unknown: it was not built from a git checkout.</p>"
+    notes = [f"{counted(len(changes.commits), 'commit')}."]
+    notes += [] if changes.since else ["No earlier release has a tag."]
+    notes += ["The clone was shallow, so there may be more."] if changes.partial else []
+    notes += [f"These are the last {_MOST_CHANGES}."] if changes.commits[_MOST_CHANGES:] else []
+    commits = (
+        f"<code>{text(commit)}</code> {text(subject)}"
+        for commit, subject in changes.commits[:_MOST_CHANGES]
+    )
+    heading = f"Changes since {changes.since}" if changes.since else "Changes"
+    return f"<h2>{text(heading)}</h2>\n<p>{' '.join(notes)}</p>\n{_items(commits, 'changes')}"
+
+
+def _link(path: str, words: str, fragment: str = "") -> str:
+    return f'<a href="{quote(path)}{fragment}">{text(words)}</a>'
+
+
+def _items(items: Iterable[str], style: str = "") -> str:
+    start = f'<ul class="{style}">' if style else "<ul>"
+    return "\n".join([start, *(f"<li>{item}</li>" for item in items), "</ul>"])
 
 
 def _write(folder: Path, title: str, body: str) -> None:
-    page = f"""\
-<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{escape(title)}</title>
-<style>{_STYLE}</style>
-<h1>{escape(title)}</h1>
-{body}
-</html>
-"""
-    write_whole(folder / "index.html", page.encode())
+    write_whole(folder / "index.html", document(title, body).encode())

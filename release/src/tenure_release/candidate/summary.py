@@ -4,7 +4,14 @@ from pathlib import Path
 
 from tenure_release.candidate.manifest import Distribution, Manifest
 from tenure_release.console import size_text
-from tenure_release.evidence import AuditEvidence, MatrixEvidence, load_evidence
+from tenure_release.evidence import (
+    AuditEvidence,
+    BuildEvidence,
+    Finding,
+    MatrixEvidence,
+    load_evidence,
+)
+from tenure_release.matrix.run import Run
 
 HEADER = ("variant", "file", "size", "tag", "audit", "matrix")
 
@@ -23,17 +30,38 @@ def summary_rows(candidate: Path, manifest: Manifest) -> list[tuple[str, ...]]:
     ]
 
 
+def matrix_run(candidate: Path, manifest: Manifest) -> Run:
+    tested = [each.file for each in manifest.distributions if each.tested]
+    evidence = tuple(load_evidence(candidate / file, MatrixEvidence) for file in tested)
+    return Run(manifest.project, manifest.version, evidence[0].profile or "quick", evidence, {}, ())
+
+
+def findings(candidate: Path, manifest: Manifest) -> list[Finding]:
+    audits = (load_evidence(candidate / each.file, AuditEvidence) for each in manifest.wheels)
+    return [finding for audit in audits for finding in audit.findings]
+
+
 def untested(candidate: Path, manifest: Manifest) -> list[str]:
     """Each cell that did not run, with the reason."""
-    tested = [
-        load_evidence(candidate / each.file, MatrixEvidence)
+    run = matrix_run(candidate, manifest)
+    gaps = [f"{cell.name}: {cell.detail}" for cell in run.cells if cell.status == "not run"]
+    if run.profile == "quick":
+        gaps.insert(0, "the matrix's release profile: only the quick one ran")
+    return gaps
+
+
+def lacking_a_real_gpu(candidate: Path, manifest: Manifest) -> list[Distribution]:
+    return [
+        each
         for each in manifest.distributions
-        if each.tested
+        if each.gpu and not load_evidence(candidate / each.file, MatrixEvidence).passed_on("real")
     ]
-    cells = [cell for each in tested for cell in each.cells if cell.status == "not run"]
-    only_quick = any(each.profile == "quick" for each in tested)
-    profile = ["the matrix's release profile: only the quick one ran"] if only_quick else []
-    return [*profile, *(f"{cell.name}: {cell.detail}" for cell in cells)]
+
+
+def built_on(candidate: Path, manifest: Manifest) -> str:
+    """Such as 3.11. Python's headers are the one input to a build that is not pinned."""
+    wheel = next(each for each in manifest.distributions if each.tested)
+    return ".".join(load_evidence(candidate / wheel.file, BuildEvidence).python.split(".")[:2])
 
 
 def _audit(candidate: Path, each: Distribution) -> str:

@@ -1,39 +1,29 @@
-"""A run as one HTML page that needs no other file and no script."""
+"""A run as one HTML page."""
 
 import math
 from collections.abc import Iterator
-from html import escape
-from importlib.resources import files
 
-from tenure_release.console import duration_text, printable
+from tenure_release.console import duration_text
 from tenure_release.evidence import CellResult
 from tenure_release.matrix.run import Run
+from tenure_release.pages import document, text
 
 _MARKS = {"passed": "✓", "failed": "✗", "not run": "○"}
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 420, 130, 62, 8, 20
 
 
 def page(run: Run) -> str:
-    title = _text(f"{run.project} {run.version}: memory matrix, {run.profile}")
+    title = f"{run.project} {run.version}: memory matrix, {run.profile}"
     verdict = "failed" if run.count("failed") or (run.merged and run.missing) else ""
     order = ("failed", "passed", "not run")
     cards = "\n".join(map(_card, sorted(run.cells, key=lambda cell: order.index(cell.status))))
     wheels = "".join(
-        f"<li>{_text(each.file)}<br><code>{_text(each.sha256)}</code></li>" for each in run.evidence
+        f"<li>{text(each.file)}<br><code>{text(each.sha256)}</code></li>" for each in run.evidence
     )
-    missing = f"<p>Not in this run: {_text(', '.join(run.missing))}.</p>" if run.missing else ""
-    return f"""\
-<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta name="color-scheme" content="light dark">
-<title>{title}</title>
-<style>
-{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
-<h1>{title}</h1>
-<p class="summary {verdict}">{_text(run.summary)}</p>
-{_grid(run.cells)}
+    missing = f"<p>Not in this run: {text(', '.join(run.missing))}.</p>" if run.missing else ""
+    body = f"""\
+<p class="summary {verdict}">{text(run.summary)}</p>
+{grid(run.cells)}
 {missing}
 <h2>Cells</h2>
 <p class="note">Each curve is the resident memory of the cell's processes together.</p>
@@ -41,13 +31,8 @@ def page(run: Run) -> str:
 {cards}
 </div>
 <h2>The wheels, by SHA-256</h2>
-<ul>{wheels}</ul>
-</html>
-"""
-
-
-def _text(text: str) -> str:
-    return escape(printable(text))
+<ul>{wheels}</ul>"""
+    return document(title, body)
 
 
 def _status(cell: CellResult) -> str:
@@ -56,8 +41,9 @@ def _status(cell: CellResult) -> str:
     )
 
 
-def _grid(cells: list[CellResult]) -> str:
-    """A row for each family and mode, and a column for each Python and set of dependencies."""
+def grid(cells: list[CellResult], details: str = "") -> str:
+    """A row for each family and mode, and a column for each Python and set of dependencies.
+    Each box links to its cell on the page `details`."""
 
     def row_of(cell: CellResult) -> tuple[str, str, bool]:
         return cell.family, cell.mode, cell.rebuilt
@@ -68,8 +54,8 @@ def _grid(cells: list[CellResult]) -> str:
 
     columns = sorted(set(map(column_of, cells)))
     head = "".join(
-        f"<th>{_text(f'3.{minor}') if minor else 'default'}"
-        f"<small>{_text(chosen or 'pinned')}</small></th>"
+        f"<th>{text(f'3.{minor}') if minor else 'default'}"
+        f"<small>{text(chosen or 'pinned')}</small></th>"
         for _, minor, chosen in columns
     )
     rows = []
@@ -77,15 +63,15 @@ def _grid(cells: list[CellResult]) -> str:
         own = [cell for cell in cells if row_of(cell) == (family, mode, rebuilt)]
         links = (
             " ".join(
-                f'<a href="#{_text(cell.name)}">{_status(cell)}</a>'
+                f'<a href="{details}#{text(cell.name)}">{_status(cell)}</a>'
                 for cell in own
                 if column_of(cell) == column
             )
             for column in columns
         )
-        label = _text(mode) + (" <small>rebuilt</small>" if rebuilt else "")
+        label = text(mode) + (" <small>rebuilt</small>" if rebuilt else "")
         boxes = "".join(f"<td>{each}</td>" for each in links)
-        rows.append(f"<tr><th>{_text(family)}</th><th>{label}</th>{boxes}</tr>")
+        rows.append(f"<tr><th>{text(family)}</th><th>{label}</th>{boxes}</tr>")
     corner = '<th colspan="2">Python<small>dependencies</small></th>'
     body = "\n".join(rows)
     return (
@@ -95,25 +81,23 @@ def _grid(cells: list[CellResult]) -> str:
 
 def _card(cell: CellResult) -> str:
     headline, _, rest = cell.detail.partition("\n")
-    parts = [f"<h3>{_text(cell.name)} {_status(cell)}</h3>", f"<p>{_text(headline)}</p>"]
+    parts = [f"<h3>{text(cell.name)} {_status(cell)}</h3>", f"<p>{text(headline)}</p>"]
     if rest:
-        parts.append(f"<pre>{_text(rest)}</pre>")
+        parts.append(f"<pre>{text(rest)}</pre>")
     if cell.repeat:
-        parts.append(f'<p>To repeat it:</p><pre class="command">{_text(cell.repeat)}</pre>')
+        parts.append(f'<p>To repeat it:</p><pre class="command">{text(cell.repeat)}</pre>')
     if cell.memory:
         file, colons, name = cell.peak_test.partition("::")
         during = f", in {file.rpartition('/')[2]}{colons}{name}" if file else ""
         peak = f"Peak {cell.peak_mib} MiB{during}"
-        parts += [_curve(cell.memory, peak), f'<p class="note">{_text(peak)}</p>']
+        parts += [_curve(cell.memory, peak), f'<p class="note">{text(peak)}</p>']
     if cell.status != "not run":
-        parts.append(f'<p class="note">{_text(" · ".join(_facts(cell)))}</p>')
+        parts.append(f'<p class="note">{text(" · ".join(_facts(cell)))}</p>')
     if cell.packages:
         versions = ", ".join(f"{name} {version}" for name, version in cell.packages.items())
-        parts.append(
-            f'<details class="note"><summary>Packages</summary>{_text(versions)}</details>'
-        )
+        parts.append(f'<details class="note"><summary>Packages</summary>{text(versions)}</details>')
     wide = ' class="wide"' if cell.status == "failed" else ""
-    return f'<section id="{_text(cell.name)}"{wide}>{"".join(parts)}</section>'
+    return f'<section id="{text(cell.name)}"{wide}>{"".join(parts)}</section>'
 
 
 def _facts(cell: CellResult) -> Iterator[str]:
@@ -142,7 +126,7 @@ def _curve(points: tuple[tuple[float, int], ...], label: str) -> str:
         for mib in (0, top // 2, top)
     )
     return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{_text(label)}">{scale}'
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" role="img" aria-label="{text(label)}">{scale}'
         f'<polygon points="{x(points[0][0])},{floor} {line} {x(end)},{floor}"/>'
         f'<polyline points="{line}"/>'
         f'<text x="{_WIDTH}" y="{_HEIGHT - 4}">{duration_text(end)}</text></svg>'

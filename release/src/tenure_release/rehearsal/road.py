@@ -1,7 +1,6 @@
 """The rehearsal's steps, which are the real stages with throwaway inputs."""
 
 import shutil
-from datetime import UTC, datetime
 from pathlib import Path
 
 from tenure_release import process
@@ -9,20 +8,19 @@ from tenure_release.build import Engine
 from tenure_release.cache import Cache
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy
-from tenure_release.candidate.manifest import candidate_name, record_folder
+from tenure_release.candidate.manifest import MANIFEST, Manifest, candidate_name, record_folder
 from tenure_release.console import progress
 from tenure_release.files import kept_on_failure, scratch, write_whole
 from tenure_release.gpg import private_keyring
 from tenure_release.pipeline import build_audited, pass_matrix
-from tenure_release.publish import publish
+from tenure_release.publish import Order, publish
+from tenure_release.records import read_record
 from tenure_release.rehearsal import vote
 from tenure_release.rehearsal.index import loopback_index, require_pypiserver
 from tenure_release.rehearsal.install import install_and_run
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project
 from tenure_release.settings.roster import load_roster
-from tenure_release.tally import count
-from tenure_release.verify import verify
 
 _IDENTITY = "Rehearsal (throwaway key, never for a release) <key@rehearsal.example>"
 _WAIVER = "a rehearsal needs no real GPU"
@@ -49,20 +47,19 @@ def rehearse(project: Project, out: Path, engine: Engine) -> Path:
             roster = work / "voters.toml"
             vote.write_roster(roster, policy.vote)
             base_url = (parent / candidate_name(project.version, 1)).as_uri() + "/"
-            request = Request(parent, 1, base_url, keyring, fingerprint, roster, index)
+            request = Request(parent, 1, base_url, keyring, fingerprint, roster, rehearsal=index)
             candidate = assemble(project, built, request)
-        verified = verify(candidate, keys, expect=None, quick=True)
-        manifest = verified.manifest
+        manifest = read_record(candidate / MANIFEST, Manifest)
 
         voters = load_roster(roster)
         thread = record_folder(candidate) / "rehearsal-vote.mbox"
         vote.write_thread(thread, record_folder(candidate) / "vote.eml", voters, policy.vote)
-        now = datetime.now(UTC)
-        tally = count(thread, voters, policy.vote, now=now, manifest_sha256=verified.sha256)
-        progress("tally", f"REHEARSAL vote of {len(tally.ballots)} sample ballots: {tally.outcome}")
+        progress("tally", f"REHEARSAL vote of {len(voters)} sample ballots")
 
         waivers = {each.variant: _WAIVER for each in manifest.distributions if each.gpu}
-        publish(candidate, keys=keys, thread=thread, index=index.index, waivers=waivers)
+        publish(
+            Order(candidate, keys, thread, index.index, waivers=waivers)
+        )  # it verifies and counts
         process.in_parallel(
             lambda variant: install_and_run(project, candidate, manifest, variant, index.index),
             [each for each in manifest.distributions if each.tested],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from tenure_release.indexes import checked_base_url
 from tenure_release.settings.table import Table
 
 
@@ -26,12 +27,22 @@ class Policy:
     vote: VoteRules
     licences: tuple[str, ...] | None = None  # that a wheel may hold; None for any
     experimental_variants: tuple[str, ...] = ()  # that go into candidates
+    keys_url: str | None = None  # where voters get KEYS
 
 
 def load_policy(path: Path) -> Policy:
-    policy = Table.load(
-        path, {"required-cells", "max-file-mib", "licences", "experimental-variants", "vote"}
-    )
+    keys = {
+        "required-cells",
+        "max-file-mib",
+        "licences",
+        "experimental-variants",
+        "keys-url",
+        "vote",
+    }
+    policy = Table.load(path, keys)
+    keys_url = policy.text("keys-url") if "keys-url" in policy else None
+    if keys_url is not None:
+        checked_base_url(keys_url, f"{policy.where('keys-url')}: keys-url")
     licences = tuple(policy.licence("licences", each) for each in policy.texts("licences", ()))
     vote = policy.table("vote", {"quorum", "hours"})
     return Policy(
@@ -43,4 +54,5 @@ def load_policy(path: Path) -> Policy:
         ),
         licences=licences if "licences" in policy else None,
         experimental_variants=policy.texts("experimental-variants", ()),
+        keys_url=keys_url,
     )

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -193,7 +192,8 @@ def _version(file: Path) -> str:
 
 def _section(file: Path, name: str) -> Table:
     """A table of pyproject.toml, whose other keys are the build backend's to check."""
-    values: Any = read_toml(file).get(name)
+    document, place = read_toml(file)
+    values = document.get(name)
     if not isinstance(values, dict):
         raise BadInput(f"{file} has no [{name}] table")
-    return Table(values, f"{file}: [{name}]", values)
+    return Table(values, place.table(name), values)

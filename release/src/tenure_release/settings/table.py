@@ -1,4 +1,4 @@
-"""Strict reading of a TOML file: every error names the file and the key."""
+"""Strict reading of a TOML file: every error names the file, the line and the key."""
 
 import re
 import tomllib
@@ -11,15 +11,17 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tenure_release.errors import BadInput, suggest
 from tenure_release.files import read_text
+from tenure_release.settings.places import Place
 
 SCHEMA = 1
 MAX_MIB = 1
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> tuple[dict[str, Any], Place]:
+    text = read_text(path, MAX_MIB)
     try:
-        return tomllib.loads(read_text(path, MAX_MIB))
+        return tomllib.loads(text), Place(path, text.split("\n"))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
     except (RecursionError, ValueError):
@@ -29,18 +31,18 @@ def read_toml(path: Path) -> dict[str, Any]:
 class Table:
     """A TOML table with known keys. A getter without a default requires its key."""
 
-    def __init__(self, values: dict[str, Any], where: str, keys: Collection[str]) -> None:
+    def __init__(self, values: dict[str, Any], place: Place, keys: Collection[str]) -> None:
         self._values = values
-        self.where = where
+        self._place = place
         for key in values:
             if key not in keys:
-                raise self.error(f"unknown setting {key!r}", tip=suggest(key, keys))
+                raise self.error(f"unknown setting {key!r}", tip=suggest(key, keys), key=key)
 
     @classmethod
     def load(cls, path: Path, keys: Collection[str]) -> Self:
         """Read a settings file. One without `schema` has the first format."""
-        values = read_toml(path)
-        table = cls(values, str(path), values)
+        values, place = read_toml(path)
+        table = cls(values, place, values)
         schema = table.number("schema", 1, least=1, most=2**31)
         values.pop("schema", None)
         if schema != SCHEMA:
@@ -48,16 +50,25 @@ class Table:
                 f"{path} has schema {schema!r}, and this tenure-release reads schema {SCHEMA}",
                 tip="Upgrade tenure-release, or correct the `schema` line.",
             )
-        return cls(values, str(path), keys)
+        return cls(values, place, keys)
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
-    def error(self, problem: str, *, tip: str = "") -> BadInput:
-        return BadInput(f"{self.where}: {problem}", tip=tip)
+    def where(self, key: str = "") -> str:
+        return self._place.describe(key)
+
+    def error(self, problem: str, *, tip: str = "", key: str = "") -> BadInput:
+        return BadInput(f"{self.where(key)}: {problem}", tip=tip)
 
     def text(self, key: str, default: str | None = None) -> str:
         value: str = self._get(key, str, "text in quotes", default)
+        return value
+
+    def words(self, key: str) -> str:
+        """Text that is not blank."""
+        if not (value := self.text(key).strip()):
+            raise self.error(f"{key} is empty", key=key)
         return value
 
     def name(self, key: str) -> str:
@@ -67,21 +78,24 @@ class Table:
     def _safe(self, key: str, value: str) -> str:
         if not _NAME.fullmatch(value):
             raise self.error(
-                f"{key} must be up to 64 lower-case letters, digits, '-' and '_', not {value!r}"
+                f"{key} must be up to 64 lower-case letters, digits, '-' and '_', not {value!r}",
+                key=key,
             )
         return value
 
     def choice(self, key: str, choices: Collection[str]) -> str:
         value = self.text(key)
         if value not in choices:
-            raise self.error(f"{key} cannot be {value!r}", tip=suggest(value, choices))
+            raise self.error(f"{key} cannot be {value!r}", tip=suggest(value, choices), key=key)
         return value
 
     def choices(self, key: str, choices: Collection[str]) -> tuple[str, ...]:
         """An optional list."""
         for value in self.texts(key, ()):
             if value not in choices:
-                raise self.error(f"{key} cannot hold {value!r}", tip=suggest(value, choices))
+                raise self.error(
+                    f"{key} cannot hold {value!r}", tip=suggest(value, choices), key=key
+                )
         return self.texts(key, ())
 
     def flag(self, key: str) -> bool:
@@ -91,7 +105,7 @@ class Table:
     def number(self, key: str, default: int | None = None, *, least: int, most: int) -> int:
         value: int = self._get(key, int, "a whole number", default)
         if not least <= value <= most:
-            raise self.error(f"{key} must be from {least} to {most}, not {value}")
+            raise self.error(f"{key} must be from {least} to {most}, not {value}", key=key)
         return value
 
     def texts(self, key: str, default: tuple[str, ...] | None = None) -> tuple[str, ...]:
@@ -102,7 +116,9 @@ class Table:
             try:
                 Requirement(text)
             except InvalidRequirement:
-                raise self.error(f"{key} holds {text!r}, not a valid requirement") from None
+                raise self.error(
+                    f"{key} holds {text!r}, not a valid requirement", key=key
+                ) from None
         return self.texts(key)
 
     def licence(self, key: str, text: str) -> str:
@@ -113,6 +129,7 @@ class Table:
             raise self.error(
                 f"{key} holds {text!r}, which is not an SPDX licence expression",
                 tip="Write such as BSD-3-Clause, or LicenseRef-NAME for one that SPDX lacks.",
+                key=key,
             ) from None
 
     def numbers(self, key: str, default: tuple[int, ...] | None = None) -> tuple[int, ...]:
@@ -127,7 +144,7 @@ class Table:
 
     def table(self, key: str, keys: Collection[str], *, optional: bool = False) -> "Table":
         values = self._get(key, dict, f"a [{key}] table", {} if optional else None)
-        return Table(values, f"{self.where}: [{key}]", keys)
+        return Table(values, self._place.table(key), keys)
 
     def open_table(self, key: str) -> "Table":
         """An optional table with any keys."""
@@ -144,10 +161,8 @@ class Table:
 
     def tables(self, key: str, keys: Collection[str]) -> list["Table"]:
         entries = self._list(key, dict, f"a list of [[{key}]] tables", ())
-        return [
-            Table(entry, f"{self.where}: [[{key}]] number {position}", keys)
-            for position, entry in enumerate(entries, 1)
-        ]
+        places = self._place.tables(key, len(entries))
+        return [Table(entry, place, keys) for entry, place in zip(entries, places, strict=True)]
 
     def _inside(self, key: str, text: str, root: Path) -> PurePosixPath:
         path = PurePosixPath(text)
@@ -155,21 +170,22 @@ class Table:
             raise self.error(
                 f"{key} names {text!r}, which is not in the project",
                 tip="Give a path relative to the project's top folder.",
+                key=key,
             )
         return path
 
     def _get(self, key: str, kind: type, expected: str, default: Any) -> Any:
         if key not in self._values:
             if default is None:
-                raise self.error(f"{key} is missing", tip=f"Add it, as {expected}.")
+                raise self.error(f"{key} is missing", tip=f"Add it, as {expected}.", key=key)
             return default
         value = self._values[key]
         if type(value) is not kind:  # not isinstance: true is no number
-            raise self.error(f"{key} must be {expected}, not {value!r}")
+            raise self.error(f"{key} must be {expected}, not {value!r}", key=key)
         return value
 
     def _list(self, key: str, kind: type, expected: str, default: Any) -> tuple[Any, ...]:
         items = self._get(key, list, expected, default)
         if any(type(item) is not kind for item in items):
-            raise self.error(f"{key} must be {expected}, not {items!r}")
+            raise self.error(f"{key} must be {expected}, not {items!r}", key=key)
         return tuple(items)

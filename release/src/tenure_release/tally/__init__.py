@@ -1,49 +1,8 @@
-"""Count a release vote from an mbox file. What is doubtful goes to review and is never counted."""
+"""Count a release vote. What is doubtful goes to review, and is counted only by a ruling."""
 
-from collections.abc import Sequence
-from datetime import datetime
-from pathlib import Path
+from tenure_release.tally.announcement import result_letter
+from tenure_release.tally.counting import count
+from tenure_release.tally.recording import count_candidate, keep_count
+from tenure_release.tally.result import Outcome, Tally
 
-from tenure_release.errors import BadInput
-from tenure_release.settings.policy import VoteRules
-from tenure_release.settings.roster import Voter
-from tenure_release.tally.ballots import collect
-from tenure_release.tally.mbox import parse_mbox, read_mbox
-from tenure_release.tally.outcome import decide
-from tenure_release.tally.result import Ballot, Doubt, Outcome, Tally
-from tenure_release.tally.thread import find_thread
-
-__all__ = ["Ballot", "Doubt", "Outcome", "Tally", "count"]
-
-
-def count(
-    thread: Path,
-    roster: Sequence[Voter],
-    rules: VoteRules,
-    *,
-    now: datetime,
-    subject: str | None = None,
-    manifest_sha256: str | None = None,
-) -> Tally:
-    """Count the one vote in `thread`, or the one that `subject` and `manifest_sha256` pick.
-
-    `now` only measures how long the vote has been open: every mail of the thread is read.
-    """
-    if now.utcoffset() is None:
-        raise BadInput(
-            f"the time {now.isoformat()} has no time zone", tip="Add one, such as Z or +01:00."
-        )
-    source = read_mbox(thread)
-    vote = find_thread(parse_mbox(source, thread), str(thread), subject, manifest_sha256)
-    box = collect(vote, roster)
-    outcome, reason = decide(box, rules, open_for=now - vote.opened)
-    return Tally(
-        outcome=outcome,
-        reason=reason,
-        subject=vote.call.subject,
-        message_id=vote.call.id,
-        opened=vote.opened,
-        ballots=box.ballots,
-        review=box.review,
-        source=source,
-    )
+__all__ = ["Outcome", "Tally", "count", "count_candidate", "keep_count", "result_letter"]

@@ -1,15 +1,17 @@
 """Go through a thread in order, keeping each voter's latest ballot and their unsettled doubts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from tenure_release.settings.roster import Voter
+from tenure_release.errors import suggest
+from tenure_release.settings.roster import Voter, senders
 from tenure_release.tally import remarks
 from tenure_release.tally.naming import Mention
-from tenure_release.tally.quoting import Writing, split_writing
+from tenure_release.tally.quoting import Writing
 from tenure_release.tally.replies import Reply
 from tenure_release.tally.result import Ballot, Doubt, shorten
+from tenure_release.tally.rulings import CANCEL, VOTES, Ruling, bare
 from tenure_release.tally.thread import Thread
 from tenure_release.tally.wording import Reading, read_call, read_reply
 
@@ -20,19 +22,34 @@ _AFTERWORD = "it follows the sender's +1, and may take it back"
 class BallotBox:
     ballots: tuple[Ballot, ...]
     review: tuple[Doubt, ...]
-    cancellation: str | None = None  # the id of the mail in which the caller cancelled
+    cancellation: str | None = None  # who cancelled the vote, and where
 
 
-def collect(thread: Thread, roster: Sequence[Voter]) -> BallotBox:
-    owners = {address: voter for voter in roster for address in voter.addresses}
+def collect(thread: Thread, roster: Sequence[Voter], rulings: Sequence[Ruling]) -> BallotBox:
+    owners = senders(roster)
     clerk = _Clerk(roster, caller=_identify(thread.call.sender, owners))
+    by_id = {bare(ruling.message_id): ruling for ruling in rulings}
+    _check_rulings(by_id, thread)
     for reply in thread.mails:
         voter = _identify(reply.mail.sender, owners)
         if reply.mail is thread.call:
-            clerk.record(reply, voter, read_call(split_writing(reply.mail.text)))
+            clerk.record(reply, voter, read_call(reply.mail.writing))
         else:
             clerk.take(reply, voter)
+        if ruling := by_id.get(bare(reply.mail.id)):
+            clerk.rule(reply, voter, ruling)
     return clerk.box()
+
+
+def _check_rulings(rulings: Mapping[str, Ruling], thread: Thread) -> None:
+    mails = Counter(bare(reply.mail.id) for reply in thread.mails)
+    for name, ruling in rulings.items():
+        if not mails[name]:
+            tip = "Copy the id from the list of mails for review."
+            raise ruling.error(f"this vote has no mail {ruling.message_id}", tip)
+        if mails[name] > 1:
+            tip = "Ask the senders for plain ballots."
+            raise ruling.error(f"{mails[name]} senders used the id {ruling.message_id}", tip)
 
 
 class _Clerk:
@@ -54,11 +71,10 @@ class _Clerk:
 
     def take(self, reply: Reply, voter: Voter | None) -> None:
         by_caller = voter is not None and voter == self.caller
-        if by_caller and "CANCEL" in reply.new_tags and not reply.doubt:
-            self.cancellation = self.cancellation or reply.mail.id
-            self.stops.clear()
+        if by_caller and "CANCEL" in reply.new_tags and not (reply.doubt or reply.mail.suspicion):
+            self._cancel(f"the caller cancelled the vote in {reply.mail.id}")
             return
-        writing = split_writing(reply.mail.text)
+        writing = reply.mail.writing
         reading = read_call(writing) if by_caller and reply.is_call else read_reply(writing)
         if by_caller and remarks.continues(writing):
             self.stops = [
@@ -106,8 +122,46 @@ class _Clerk:
             target = "the call" if reply.date else "it"
             why += f". The sender settles it by answering {target} with a plain +1, 0 or -1"
         else:
-            why += ". Export it again with its full headers, or gather votes that outweigh it"
+            why += ". Export it again with its full headers"
         self.doubts[voter].append((reply, _doubt(reply, voter, reading.line, why)))
+
+    def rule(self, reply: Reply, voter: Voter | None, ruling: Ruling) -> None:
+        """Settle the doubts about the mail that was just taken. A clear one cannot be overruled."""
+        stop, doubt = _take_last(self.stops, reply), _take_last(self.doubts[voter], reply)
+        if not (stop or doubt or self.cancellation):
+            raise ruling.error(f"{ruling.message_id} is not in doubt", "Remove this ruling.")
+        author = self._author(voter, ruling)
+        if ruling.means == CANCEL:
+            if not (stop or self.cancellation):
+                raise ruling.error(f"nothing in {ruling.message_id} could cancel the vote")
+            self._cancel(f"the vote was cancelled in {reply.mail.id}, by a ruling")
+        elif ruling.means in VOTES and doubt:
+            if author is None:
+                tip = "Add voter, with the id that the roster has for its author."
+                raise ruling.error(f"{ruling.message_id} does not say who wrote it", tip)
+            vote = VOTES[ruling.means]
+            ballot = Ballot(author.id, vote, author.binding, reply.mail.id, doubt.line, ruled=True)
+            self.ballots[author] = (reply, ballot)
+            self._settle(reply, author)
+        elif ruling.means in VOTES and stop:
+            tip = 'Rule "cancel" if it does, or "none".'
+            raise ruling.error(
+                f"the doubt is only whether {ruling.message_id} cancels the vote", tip
+            )
+
+    def _author(self, voter: Voter | None, ruling: Ruling) -> Voter | None:
+        if ruling.voter is None:
+            return voter
+        if voter and voter.id != ruling.voter:
+            raise ruling.error(f"{ruling.message_id} is from {voter.id}, not from {ruling.voter}")
+        known = {each.id: each for each in self.roster}
+        if not voter and ruling.voter not in known:
+            raise ruling.error(f"the roster has no {ruling.voter!r}", suggest(ruling.voter, known))
+        return voter or known[ruling.voter]
+
+    def _cancel(self, how: str) -> None:
+        self.cancellation = self.cancellation or how
+        self.stops.clear()
 
     def _vote(self, voter: Voter | None) -> int | None:
         return self.ballots[voter][1].vote if voter in self.ballots else None
@@ -149,6 +203,10 @@ def _identify(address: str, owners: Mapping[str, Voter]) -> Voter | None:
     return owners.get(address) or owners.get(plain) or Voter(plain, plain, (plain,), binding=False)
 
 
+def _take_last(doubts: list[tuple[Reply, Doubt]], reply: Reply) -> Doubt | None:
+    return doubts.pop()[1] if doubts and doubts[-1][0] is reply else None
+
+
 def _doubt(
     reply: Reply, voter: Voter | None, line: str, why: str, may_cancel: bool = False
 ) -> Doubt:
@@ -162,8 +220,8 @@ def _in_thread(reply: Reply, reading: Reading | None) -> Reading:
         return Reading("", doubt=reply.mail.defect)
     if reply.mail.automatic:
         return Reading(reading.line, doubt="it was sent automatically")
-    if reply.doubt:
-        return Reading(reading.line, doubt=reply.doubt)
+    if doubt := reply.mail.suspicion or reply.doubt:
+        return Reading(reading.line, doubt=doubt)
     # A -1 often asks for the next rc.
     if reply.mention and (reading.vote != -1 or reply.mention is Mention.MANIFEST):
         return Reading(reading.line, doubt=f"it names {reply.mention.value}")

@@ -1,14 +1,18 @@
 """One mail as plain values. However broken it is, parsing it does not raise."""
 
+import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.errors import MessageError
 from email.header import decode_header
 from email.parser import BytesHeaderParser
 from email.utils import getaddresses, parsedate_to_datetime
+from functools import cached_property
 
 from tenure_release.tally.body import Unreadable, decode, read_body
+from tenure_release.tally.quoting import Writing, split_writing
 
 MAX_HEADER_BYTES = 2**20
 MAX_FIELD_CHARS = 2000  # of a subject or an address list; the rest is not read
@@ -25,29 +29,49 @@ class Mail:
     sender: str  # the author's address in lower case, or "" if that cannot be told
     subject: str
     date: datetime | None
-    text: str
-    defect: str  # why the text could not be read, if so
-    automatic: bool  # such as an out-of-office reply
+    read: Callable[[], tuple[str, str]]  # late, since most of an archive is about other things
+    automatic: bool = False  # such as an out-of-office reply
+    suspicion: str = ""  # why its words may not be the sender's ballot, if so
+
+    @cached_property
+    def _body(self) -> tuple[str, str]:
+        return self.read()
+
+    @property
+    def text(self) -> str:
+        return self._body[0]
+
+    @property
+    def defect(self) -> str:
+        """Why the text could not be read, if so."""
+        return self._body[1]
+
+    @cached_property
+    def writing(self) -> Writing:
+        return split_writing(self.text)
 
 
-def parse_mail(source: bytes, fallback_id: str) -> Mail:
+def parse_mail(source: bytes) -> Mail:
     headers = _headers(source)
-    try:
-        text, defect = read_body(source), ""
-    except Unreadable as error:
-        text, defect = "", str(error)
     own_ids = _ids(headers.get("message-id", ""))
     ancestors = _ids(headers.get("references", "")) + _ids(headers.get("in-reply-to", ""))
     return Mail(
-        id=own_ids[0] if own_ids else fallback_id,
+        # A ruling names the mail, so its name must not depend on its place in the file.
+        id=own_ids[0] if own_ids else f"<no-id.{hashlib.sha256(source.rstrip()).hexdigest()[:16]}>",
         parents=tuple(reversed(ancestors)),
         sender=_author(headers),
         subject=_words(headers.get("subject", "")),
         date=_date(headers.get("date", "")),
-        text=text,
-        defect=defect,
+        read=lambda: _text_or_defect(source),
         automatic=not headers.get("auto-submitted", "no").lower().startswith("no"),
     )
+
+
+def _text_or_defect(source: bytes) -> tuple[str, str]:
+    try:
+        return read_body(source), ""
+    except Unreadable as error:
+        return "", str(error)
 
 
 def _headers(source: bytes) -> dict[str, str]:
@@ -91,9 +115,10 @@ def _author(headers: dict[str, str]) -> str:
     if len(senders) != 1:
         return ""
     [(address, name)] = senders.items()
+    if not (via := _VIA.search(name)):
+        return address
     recipients = _addresses(headers, "to") | _addresses(headers, "cc")
-    via = _VIA.search(name)
-    if not via or (recipients and address not in recipients and "list-id" not in headers):
+    if recipients and address not in recipients and "list-id" not in headers:
         return address
 
     # The list put its own address in From, and the author's in one of these.
@@ -115,4 +140,4 @@ def _addresses(headers: dict[str, str], header: str) -> dict[str, str]:
         pairs = getaddresses([value])
     except RecursionError:
         return {}
-    return {address.lower(): _words(name) for name, address in pairs if "@" in address}
+    return {address.lower(): _words(name) for name, address in pairs if "@" in address[1:]}

@@ -6,11 +6,10 @@ from enum import Enum
 from typing import Self
 
 from tenure_release.tally.mail import Mail
-from tenure_release.tally.quoting import split_writing
 from tenure_release.tally.wording import read_reply
 
-_MANIFEST_LINE = re.compile(r"(?im)^manifest sha-?256:\s{0,2}([0-9a-f]{64})$")
-_MANIFEST = re.compile(r"(?i)manifest sha-?256:?[\s>]{0,12}([0-9a-f]{64})")
+_MANIFEST_LINE = re.compile(r"(?im)^manifest sha-?256:\s{0,2}`?([0-9a-f]{64})`?$")
+_MANIFEST = re.compile(r"(?i)manifest sha-?256:?[\s>`]{0,12}([0-9a-f]{64})")
 _VERSION = r"(?<![\d.])\d{1,9}(?:\.\d{1,9}){1,4}"
 _RC = re.compile(rf"(?i)(?:({_VERSION})[-. ]?|\b)(?:rc|release candidate)[- ]?(\d{{1,4}})\b")
 
@@ -47,14 +46,13 @@ class Candidate:
         """A quoted manifest counts too: the mail that it came from may be missing."""
         if self.hashes and _hashes(mail) - self.hashes:
             return Mention.MANIFEST
-        writing = split_writing(mail.text)
-        others = self._other_numbers("\n".join(writing.own))
+        others = self._other_numbers("\n".join(mail.writing.own))
         if not others:
             return None
         if max(others) > max(self.numbers):
             return Mention.LATER
         # A ballot may go on to say what was mended since the last rc.
-        reading = read_reply(writing)
+        reading = read_reply(mail.writing)
         if reading and reading.vote is not None and not self._other_numbers(reading.line):
             return None
         return Mention.EARLIER
@@ -71,7 +69,7 @@ class Candidate:
 
 def manifests(mail: Mail) -> set[str]:
     """The hashes on the mail's own `Manifest SHA-256:` lines, which may be wrapped."""
-    own = "\n".join(split_writing(mail.text).own)
+    own = "\n".join(mail.writing.own)
     return {digest.lower() for digest in _MANIFEST_LINE.findall(own)}
 
 

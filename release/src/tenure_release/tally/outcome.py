@@ -11,7 +11,7 @@ from tenure_release.tally.result import Outcome
 def decide(box: BallotBox, rules: VoteRules, open_for: timedelta) -> tuple[Outcome, str]:
     """The outcome, and the reason for it."""
     if box.cancellation:
-        return Outcome.CANCELLED, f"the caller cancelled the vote in {box.cancellation}"
+        return Outcome.CANCELLED, box.cancellation
     votes = Counter(ballot.vote for ballot in box.ballots if ballot.binding)
     outcome, reason = _apply(votes[1], votes[-1], rules, open_for)
     if outcome != Outcome.FAILED and any(doubt.may_cancel for doubt in box.review):

@@ -5,7 +5,9 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from tenure_release.console import printable
+from tenure_release.console import one_line
+from tenure_release.tally.rulings import Ruling
+from tenure_release.tally.sources import Source
 
 SCHEMA = 1
 MAX_SHOWN_CHARS = 200
@@ -26,6 +28,11 @@ class Ballot:
     binding: bool
     message_id: str
     line: str
+    ruled: bool = False
+
+    @property
+    def sign(self) -> str:
+        return f"{self.vote:+}" if self.vote else "+0"
 
 
 @dataclass(frozen=True)
@@ -44,12 +51,14 @@ class Doubt:
 class Tally:
     outcome: Outcome
     reason: str
-    subject: str  # this and the next two are the call's
+    subject: str  # this and the next three are the call's
     message_id: str
     opened: datetime
+    manifest_sha256: str | None
     ballots: tuple[Ballot, ...]
     review: tuple[Doubt, ...]
-    source: bytes = field(repr=False, compare=False)  # the file that was counted
+    rulings: tuple[Ruling, ...]
+    source: Source = field(repr=False, compare=False)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -60,17 +69,28 @@ class Tally:
                 "subject": self.subject,
                 "message_id": self.message_id,
                 "date": self.opened.isoformat(),
+                "manifest_sha256": self.manifest_sha256,
             },
             "ballots": [asdict(ballot) for ballot in self.ballots],
             "review": [asdict(doubt) for doubt in self.review],
+            "rulings": [
+                {name: value for name, value in asdict(ruling).items() if name != "where"}
+                for ruling in self.rulings
+            ],
         }
 
     def describe(self) -> str:
         lines = [self.subject, f"Called {self.opened:%Y-%m-%d %H:%M %Z} in {self.message_id}", ""]
         lines.append("Ballots:" if self.ballots else "No ballots.")
         for ballot in self.ballots:
-            vote = f"{ballot.vote:+}" if ballot.vote else " 0"
-            lines += [f"  {vote} {_sender(ballot)}", f"     | {ballot.line}"]
+            ruled = ", by a ruling" if ballot.ruled else ""
+            lines += [f"  {ballot.sign} {_sender(ballot)}{ruled}", f"     | {ballot.line}"]
+        if self.rulings:
+            lines += ["", "Rulings:"]
+        for ruling in self.rulings:
+            lines.append(
+                f"  {ruling.message_id} means {ruling.means}, by {ruling.by}: {ruling.reason}"
+            )
         if self.review:
             lines += ["", "For review, not counted:"]
         for doubt in self.review:
@@ -83,11 +103,6 @@ class Tally:
 
 def shorten(line: str) -> str:
     return line if len(line) <= MAX_SHOWN_CHARS else f"{line[: MAX_SHOWN_CHARS - 3]}..."
-
-
-def one_line(text: str) -> str:
-    """Text from a mail must not pass for further lines of the report."""
-    return printable(" ".join(text.split("\n")))
 
 
 def _sender(mail: Ballot | Doubt) -> str:

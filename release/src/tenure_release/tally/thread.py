@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from tenure_release.console import one_line
 from tenure_release.errors import BadInput
 from tenure_release.tally.mail import Mail
 from tenure_release.tally.naming import Candidate, manifests
 from tenure_release.tally.replies import LAST, Reply, Walk, in_order
-from tenure_release.tally.result import one_line
 from tenure_release.tally.subject import contains, is_call, tags, topic
 
 _MAX_LISTED = 20

@@ -1,6 +1,7 @@
 """The reviewer's check of a candidate."""
 
-from tenure_release.verify.checks import require_candidate, verify
+from tenure_release.verify.checks import Scope, Verification, verify
 from tenure_release.verify.download import download_candidate
+from tenure_release.verify.report import Report
 
-__all__ = ["download_candidate", "require_candidate", "verify"]
+__all__ = ["Report", "Scope", "Verification", "download_candidate", "verify"]

@@ -1,173 +1,167 @@
 """What `verify` checks, from the cheapest to the dearest."""
 
-import platform
-from collections.abc import Iterator
+import functools
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tenure_release.archives import unpack_sdist
-from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
-from tenure_release.build import Engine, build_wheel, choose_engine
+from tenure_release.build import build_wheel, choose_engine
 from tenure_release.cache import NO_CACHE
-from tenure_release.candidate.assemble import sha512_line
-from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest
-from tenure_release.console import progress
+from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest, require_candidate
+from tenure_release.candidate.summary import built_on
+from tenure_release.console import counted, progress
 from tenure_release.differences import differences
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import BuildEvidence, CellResult, load_evidence
+from tenure_release.evidence import BuildEvidence, load_evidence, save_evidence
 from tenure_release.files import copy_whole, digest, kept_on_failure, scratch
-from tenure_release.gpg import Keyring, private_keyring
 from tenure_release.matrix import Request, run_matrix
 from tenure_release.process import in_parallel
-from tenure_release.records import read_record
 from tenure_release.settings.project import Project, load_project
+from tenure_release.verify.integrity import check_integrity, require
+from tenure_release.verify.report import Report
 
 
 @dataclass(frozen=True)
-class Verified:
+class Scope:
+    """By default, all that runs nothing from the candidate."""
+
+    expect: str | None = None  # the manifest's SHA-256
+    rebuild: bool = False
+    profile: str | None = None  # the matrix's
+    engine: str | None = None
+
+
+@dataclass(frozen=True)
+class Verification:
     manifest: Manifest
-    sha256: str  # of the manifest
-    signer: str
-    cells: tuple[CellResult, ...] | None  # None after a quick check
-    profile: str = ""
+    report: Report
+    failure: CheckFailed | None
 
-    def describe(self) -> str:
-        lines = [
-            f"{self.manifest.title}{' (a rehearsal)' if self.manifest.rehearsal else ''} verifies.",
-            f"Manifest SHA-256: {self.sha256}",
-            f"Signed by: {self.signer}",
-            f"Checked: signatures, the hashes of {len(self.manifest.files)} files, the audit.",
-        ]
-        if self.cells is None:
-            lines.append("Not checked: a rebuild from the sdist, the matrix.")
-        else:
-            lines.append("Checked: every wheel rebuilds from the sdist to the same bytes.")
-            lines.append(f"Checked: the matrix's {self.profile} profile, on this machine.")
-            lines += [f"Matrix: {cell.name}: {cell.status}: {cell.detail}" for cell in self.cells]
-        return "\n".join(lines)
+    def require_pass(self) -> Manifest:
+        if self.failure:
+            raise self.failure
+        return self.manifest
 
 
-def require_candidate(candidate: Path) -> None:
-    if not (candidate / MANIFEST).is_file():
-        raise BadInput(
-            f"{candidate} is not a candidate's folder: it has no {MANIFEST}",
-            tip="Name the folder VERSION-rcN itself.",
-        )
-
-
-def verify(
-    candidate: Path,
-    keys: Path,
-    *,
-    expect: str | None,
-    quick: bool,
-    profile: str = "quick",
-    engine: str | None = None,
-) -> Verified:
-    """Unless `quick`, this runs the candidate's code, and only once its signatures have held."""
+def verify(candidate: Path, keys: Path, scope: Scope) -> Verification:
+    """Raises if the signatures or the hashes do not hold: then nothing of it can be believed, and
+    none of it is run. A later failure is returned, with the report."""
     require_candidate(candidate)
-    sha256 = digest(candidate / MANIFEST)
-    if expect is not None and expect != sha256:
-        raise CheckFailed(f"{MANIFEST} has the SHA-256 {sha256}, not the expected {expect}")
-    with private_keyring() as keyring:
-        keyring.import_keys(keys)
-        signer = keyring.signer(candidate / MANIFEST)
-        manifest = read_record(candidate / MANIFEST, Manifest)
-        _require(
-            list(_compare_files(candidate, manifest)),
-            tip="If your copy is at fault, fetch it again. If not, say so in the vote.",
-        )
-        _require(list(_check_signatures(candidate, manifest, keyring, signer)))
-    progress("verify", f"signatures and the hashes of {len(manifest.files)} files hold")
-
-    sdists = [candidate / each.file for each in manifest.distributions if each.kind == "sdist"]
-    wheels = [candidate / each.file for each in manifest.distributions if each.kind != "sdist"]
-    if len(sdists) != 1:
-        raise CheckFailed(f"the manifest lists {len(sdists)} sdists, and there must be one")
-    with scratch() as work:
-        project = load_project(unpack_sdist(sdists[0], work))
-        if not manifest.rehearsal:
-            _require(list(_compare_rules(project, candidate)))
-        _require([error for result in audit(wheels, project, sdists[0]) for error in result.errors])
-        progress("verify", f"the audit of {len(wheels)} wheels passed")
-        if quick:
-            return Verified(manifest, sha256, signer, None)
-        # The rebuilt wheels are the same bytes, in a folder that reports can be written to.
-        with kept_on_failure() as rebuilt:
-            _require(
-                list(_compare_rebuilds(project, candidate, wheels, rebuilt, choose_engine(engine)))
-            )
-            outcome = run_matrix(copy_whole(sdists[0], rebuilt), Request(profile))
-            outcome.require_pass()
-    return Verified(manifest, sha256, signer, tuple(outcome.run.cells), profile)
-
-
-def _require(problems: list[str], tip: str = "") -> None:
-    if problems:
-        raise CheckFailed("\n".join(["the candidate does not verify", *problems]), tip=tip)
-
-
-def _compare_files(candidate: Path, manifest: Manifest) -> Iterator[str]:
-    """Walks the folder, not the manifest, so that nothing unlisted is missed."""
-    present = {
-        path.relative_to(candidate).as_posix(): path
-        for path in candidate.rglob("*")
-        if path.is_symlink() or not path.is_dir()
-    }
-    for name in sorted(present.keys() | manifest.files.keys()):
-        if name not in present:
-            yield f"{name} is missing"
-        elif present[name].is_symlink() or not present[name].is_file():
-            yield f"{name} is not a plain file"
-        elif name not in manifest.files:
-            if name not in (MANIFEST, f"{MANIFEST}.asc"):
-                yield f"{name} is not in the manifest"
-        elif digest(present[name]) != manifest.files[name]:
-            yield f"{name} has changed"
-
-
-def _check_signatures(
-    candidate: Path, manifest: Manifest, keyring: Keyring, signer: str
-) -> Iterator[str]:
-    """People also check these by hand, so they must hold on their own."""
-    for each in manifest.distributions:
-        file = candidate / each.file
-        if not {each.file, f"{each.file}.asc", f"{each.file}.sha512"} <= manifest.files.keys():
-            yield f"{each.file}, its .asc or its .sha512 is not in the manifest"
-        elif keyring.signer(file) != signer:
-            yield f"{each.file} is signed by another key than the manifest"
-        elif (candidate / f"{each.file}.sha512").read_bytes() != sha512_line(file).encode():
-            yield f"{each.file} does not match its .sha512"
-
-
-def _compare_rules(project: Project, candidate: Path) -> Iterator[str]:
-    for name, source in ((ROSTER, project.roster), (POLICY, project.policy)):
-        if digest(candidate / name) != digest(source):
-            yield f"{name} is not the one in the sdist"
-
-
-def _compare_rebuilds(
-    project: Project, candidate: Path, wheels: list[Path], out: Path, engine: Engine
-) -> Iterator[str]:
-    sdist = find_sdist(project, candidate)
-    in_parallel(
-        lambda target: build_wheel(project, target, sdist, out, engine=engine, cache=NO_CACHE),
-        project.released,
+    manifest, signer = check_integrity(candidate, keys, scope.expect)
+    intact = f"the signatures, and the hashes of {len(manifest.files)} files"
+    progress("verify", f"checked {intact}")
+    title = manifest.title + (" (a rehearsal)" if manifest.rehearsal else "")
+    report = Report(title, digest(candidate / MANIFEST), signer, [intact], [], [])
+    (report.checked if scope.expect else report.not_checked).append(
+        "that the manifest is the one in the call"
     )
-    for wheel in wheels:
-        if not (ours := out / wheel.name).exists():
-            yield f"{wheel.name} is not among the wheels that its sdist builds"
-        elif found := differences(wheel, ours):
-            yield f"{wheel.name} is not what its sdist builds{_python_hint(wheel)}."
-            yield f"Between it and {ours}:"
-            yield from (f"  {each}" for each in found)
+    with scratch() as work:
+        failure = _Review(candidate, manifest, scope, report, work).run()
+    return Verification(manifest, report, failure)
 
 
-def _python_hint(wheel: Path) -> str:
-    """Python's headers are the one input to a build that is not pinned."""
-    try:
-        theirs, ours = load_evidence(wheel, BuildEvidence).python, platform.python_version()
-    except CheckFailed:
-        return ", and has no build evidence"
-    return f" (it was built on Python {theirs}, and this is {ours})" if theirs != ours else ""
+class _Review:
+    def __init__(
+        self, candidate: Path, manifest: Manifest, scope: Scope, report: Report, work: Path
+    ) -> None:
+        self._candidate, self._manifest, self._scope = candidate, manifest, scope
+        self._report, self._work = report, work
+        self._wheels = [candidate / each.file for each in manifest.wheels]
+        sdists = [candidate / each.file for each in manifest.distributions if each.kind == "sdist"]
+        if len(sdists) != 1:
+            raise CheckFailed(f"the manifest lists {len(sdists)} sdists, and there must be one")
+        self._sdist = sdists[0]
+
+    def run(self) -> CheckFailed | None:
+        scope, report, failure = self._scope, self._report, None
+        if scope.rebuild:
+            self._require_its_python()
+        profile = f"'s {scope.profile} profile" if scope.profile else ""
+        steps: list[tuple[str, Callable[[], None], object]] = [
+            (
+                "that the roster and the policy are the sdist's",
+                self._rules,
+                not self._manifest.rehearsal,
+            ),
+            (f"the audit of {counted(len(self._wheels), 'wheel')}", self._audit, True),
+            ("that the sdist rebuilds every wheel to the same bytes", self._rebuild, scope.rebuild),
+            (f"the memory matrix{profile} on this machine", self._matrix, scope.profile),
+        ]
+        for claim, check, wanted in steps:
+            if failure or not wanted:
+                report.not_checked.append(claim)
+                continue
+            try:
+                check()
+            except CheckFailed as error:
+                failure = error
+                report.failed.append(claim)
+            else:
+                progress("verify", f"checked {claim}")
+                report.checked.append(claim)
+        self._list_cells()
+        return failure
+
+    @functools.cached_property
+    def _project(self) -> Project:
+        return load_project(unpack_sdist(self._sdist, self._work))
+
+    def _require_its_python(self) -> None:
+        theirs, ours = built_on(self._candidate, self._manifest), "{}.{}".format(*sys.version_info)
+        if theirs != ours:
+            raise BadInput(
+                f"a rebuild to the same bytes needs Python {theirs}, and this is {ours}",
+                tip=f"Install tenure-release under Python {theirs}, or pass --no-rebuild.",
+            )
+
+    def _rules(self) -> None:
+        sources = {ROSTER: self._project.roster, POLICY: self._project.policy}
+        require(
+            f"{name} is not the one in the sdist"
+            for name, source in sources.items()
+            if digest(self._candidate / name) != digest(source)
+        )
+
+    def _audit(self) -> None:
+        results = audit(self._wheels, self._project, self._sdist)
+        require(error for result in results for error in result.errors)
+
+    def _rebuild(self) -> None:
+        project, engine = self._project, choose_engine(self._scope.engine)
+        with kept_on_failure() as out:
+            in_parallel(
+                lambda target: build_wheel(
+                    project, target, self._sdist, out, engine=engine, cache=NO_CACHE
+                ),
+                project.released,
+            )
+            require(line for wheel in self._wheels for line in _compare(wheel, out / wheel.name))
+
+    def _matrix(self) -> None:
+        """On copies: the candidate never changes, and its own results must not count."""
+        with kept_on_failure() as copies:
+            for wheel in self._wheels:
+                save_evidence(copies, load_evidence(wheel, BuildEvidence))
+                copy_whole(wheel, copies)
+            request = Request(self._scope.profile or "quick")
+            outcome = run_matrix(copy_whole(self._sdist, copies), request)
+            self._report.matrix = outcome.run.evidence
+            outcome.require_pass()
+
+    def _list_cells(self) -> None:
+        report = self._report
+        lists = {"passed": report.checked, "failed": report.failed, "not run": report.not_checked}
+        for cell in (cell for each in report.matrix for cell in each.cells):
+            headline = cell.detail.partition("\n")[0]
+            lists[cell.status].append(f"cell {cell.name} ({cell.device} device): {headline}")
+
+
+def _compare(wheel: Path, ours: Path) -> Iterator[str]:
+    if not ours.exists():
+        yield f"{wheel.name} is not among the wheels that its sdist builds"
+    elif found := differences(wheel, ours):
+        yield f"{wheel.name} is not what its sdist builds. Between it and {ours}:"
+        yield from (f"  {each}" for each in found)

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import sysconfig
 from pathlib import Path
 
@@ -10,3 +11,9 @@ def test_installed_library_answers():
 
 def test_source_is_out_of_reach():
     assert not Path("answer.c").exists()
+
+
+def test_card_is_sound_if_there_is_one():
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    on_card = os.environ["MATRIX_VARIANT"] == "gpu" and not Path(folders[0], "demo-driver").exists()
+    assert not (on_card and Path(folders[0], "demo-card").read_text() == "broken")

@@ -1,35 +1,27 @@
-"""One function for each command. Its docstring is its help, and it returns the exit status."""
+"""The commands that build, audit and test wheels."""
 
 import dataclasses
 import json
 import math
 import subprocess
 from argparse import Namespace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from tenure_release import audit as auditing
-from tenure_release import pipeline, process, rehearsal
-from tenure_release import publish as publishing
-from tenure_release import verify as verifying
+from tenure_release import pipeline, process
 from tenure_release.artifacts import find_sdist
 from tenure_release.build import choose_engine
 from tenure_release.cache import Cache
-from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder
-from tenure_release.candidate.summary import HEADER, summary_rows
+from tenure_release.candidate.manifest import MANIFEST
 from tenure_release.console import show, size_text, table
 from tenure_release.differences import differences
 from tenure_release.errors import BadInput
-from tenure_release.files import require_writable, scratch, whole
+from tenure_release.files import require_writable
 from tenure_release.matrix import Request, merge_matrix, run_matrix
 from tenure_release.matrix.plan import choose_cells, new_seed
-from tenure_release.records import read_record
 from tenure_release.sdist import make_sdist
 from tenure_release.settings.matrix import load_matrix
-from tenure_release.settings.policy import VoteRules, load_policy
 from tenure_release.settings.project import BUILD_SETTINGS, load_project, select
-from tenure_release.settings.roster import load_roster
-from tenure_release.tally import Outcome, count
 from tenure_release.toolchain import toolchain_for
 
 _CELLS_IN_A_SHARD = 6
@@ -37,7 +29,7 @@ _CELLS_IN_A_SHARD = 6
 
 def sdist(args: Namespace) -> int:
     """Make the sdist."""
-    show(str(make_sdist(load_project(args.project), _dist(args))))
+    show(str(make_sdist(load_project(args.project), dist_folder(args))))
     return 0
 
 
@@ -46,7 +38,7 @@ def build(args: Namespace) -> int:
     project = load_project(args.project)
     choices = tuple(each for each in project.targets if each.gpu_architectures or not args.gpu)
     targets = select(choices, args.variants, "GPU variant" if args.gpu else "variant")
-    out, cache = _dist(args), Cache(enabled=not args.no_cache)
+    out, cache = dist_folder(args), Cache(enabled=not args.no_cache)
     files = pipeline.build_audited(
         project, targets, out, engine=choose_engine(args.engine), cache=cache
     )
@@ -109,75 +101,6 @@ def matrix(args: Namespace) -> int:
     return 0
 
 
-def rc(args: Namespace) -> int:
-    """Build, test and sign a release candidate."""
-    candidate = pipeline.make_candidate(
-        load_project(args.project),
-        _dist(args),
-        number=args.number,
-        base_url=args.base_url,
-        key=args.key,
-        engine=choose_engine(args.engine),
-    )
-    show(f"Host {candidate} at {args.base_url}")
-    show(f"Then send {record_folder(candidate) / 'vote.eml'}\n")
-    _show_summary(candidate)
-    return 0
-
-
-def verify(args: Namespace) -> int:
-    """Check a candidate: signatures, hashes and the audit; then rebuild it and run the matrix."""
-    if args.save and ("://" not in args.candidate or args.save.exists()):
-        raise BadInput("--save takes a new folder, for a candidate that is given by its URL")
-    with whole(args.save) if args.save else scratch() as work:
-        if "://" in args.candidate:
-            folder = verifying.download_candidate(args.candidate, args.keys, work)
-        else:
-            folder = Path(args.candidate).absolute()
-        verified = verifying.verify(
-            folder,
-            args.keys,
-            expect=args.expect,
-            quick=args.quick,
-            profile=args.profile,
-            engine=args.engine,
-        )
-    show(verified.describe())
-    return 0
-
-
-def tally(args: Namespace) -> int:
-    """Count a vote. Exits 0 only if it has passed."""
-    rules = load_policy(args.policy).vote if args.policy else VoteRules()
-    now = args.now or datetime.now(UTC)
-    result = count(args.thread, load_roster(args.voters), rules, now=now, subject=args.subject)
-    show(json.dumps(result.to_json(), indent=2) if args.json else result.describe())
-    return 0 if result.outcome == Outcome.PASSED else 1
-
-
-def publish(args: Namespace) -> int:
-    """Verify and count again, then upload a candidate whose vote has passed."""
-    manifest = publishing.publish(
-        args.candidate,
-        keys=args.keys,
-        thread=args.thread,
-        index=args.repository_url,
-        waivers=dict(args.waive),
-    )
-    show(f"Published {manifest.title} as {manifest.version}.")
-    return 0
-
-
-def rehearse(args: Namespace) -> int:
-    """Run every stage on this machine, with a throwaway key and a loopback index."""
-    candidate = rehearsal.rehearse(
-        load_project(args.project), _dist(args), choose_engine(args.engine)
-    )
-    show("")
-    _show_summary(candidate)
-    return 0
-
-
 def run(args: Namespace) -> int:
     """Run a program with a variant's pinned toolchain on PATH, and $CC set."""
     project = load_project(args.project)
@@ -187,7 +110,7 @@ def run(args: Namespace) -> int:
     return subprocess.call([program, *args.arguments], env=variables)
 
 
-def _dist(args: Namespace) -> Path:
+def dist_folder(args: Namespace) -> Path:
     folder: Path = args.dist or args.project / "dist"
     require_writable(folder, "Choose another folder with --dist.")
     return folder
@@ -214,7 +137,7 @@ def _matrix_request(args: Namespace) -> Request:
 
 def _sdist_to_test(args: Namespace) -> Path:
     """A machine that only tests needs no checkout: the built files are enough."""
-    folder = _dist(args)
+    folder = dist_folder(args)
     if (folder / MANIFEST).exists():
         raise BadInput(
             f"{folder} is a candidate, which never changes",
@@ -228,7 +151,3 @@ def _sdist_to_test(args: Namespace) -> Path:
     project = load_project(args.project)
     select(project.variants, args.variants)
     return find_sdist(project, folder)
-
-
-def _show_summary(candidate: Path) -> None:
-    show(table(HEADER, summary_rows(candidate, read_record(candidate / MANIFEST, Manifest))))

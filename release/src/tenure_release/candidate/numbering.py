@@ -1,0 +1,34 @@
+"""An rc number is used once. Its tag remembers it after dist/ is gone."""
+
+import re
+from pathlib import Path
+
+from tenure_release.candidate.manifest import candidate_name
+from tenure_release.errors import BadInput
+from tenure_release.git import tags
+
+
+def tag_name(version: str, number: int | None = None) -> str:
+    """A candidate's, or with no number the release's."""
+    return f"v{version if number is None else candidate_name(version, number)}"
+
+
+def require_new_number(checkout: Path, parent: Path, version: str, number: int) -> None:
+    """`parent` holds the candidates."""
+    known = tags(checkout)
+    if tag_name(version) in known:
+        raise BadInput(
+            f"{version} is released: there is a tag {tag_name(version)}",
+            tip="Set the next version in pyproject.toml.",
+        )
+    traces = {name: f"the tag {name}" for name in known}
+    traces |= {path.name: str(path) for path in parent.glob("*")}
+    pattern = re.compile(rf"v?{re.escape(version)}-rc([0-9]{{1,9}})(?:\.record)?")
+    used = {
+        int(found[1]): where for name, where in traces.items() if (found := pattern.fullmatch(name))
+    }
+    if used and number <= (last := max(used)):
+        raise BadInput(
+            f"{used[last]} exists: numbers only go up, and a candidate never changes once signed",
+            tip=f"Use --number {last + 1}.",
+        )

@@ -1,0 +1,47 @@
+"""The result mail. Read again as part of the thread, it must leave the outcome as it is, so
+whatever other people wrote is quoted."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from tenure_release.letters import Facts, Letter, Part, Verbatim
+from tenure_release.tally.result import Ballot, Outcome, Tally
+
+_VERDICTS = {
+    Outcome.PASSED: "The vote has passed",
+    Outcome.FAILED: "The vote has failed",
+    Outcome.CANCELLED: "The vote was cancelled",
+}
+
+
+def result_letter(tally: Tally) -> Letter | None:
+    """None while the vote has no result."""
+    if tally.outcome not in _VERDICTS:
+        return None
+    parts: list[Part] = [f"{_VERDICTS[tally.outcome]}: {tally.reason}."]
+    if tally.manifest_sha256:
+        parts.append(Facts({"Manifest SHA-256": tally.manifest_sha256}))
+    for binding, label in ((True, "Binding"), (False, "Non-binding")):
+        if ballots := [each for each in tally.ballots if each.binding == binding]:
+            parts += [f"{label} ballots ({_sums(ballots)}):", Verbatim(_ballots(ballots))]
+    if tally.rulings:
+        rulings = (
+            f"> {each.message_id} means {each.means}, ruled by {each.by}: {each.reason}"
+            for each in tally.rulings
+        )
+        parts += ["Rulings on doubtful mails:", Verbatim(rulings)]
+    if tally.review:
+        doubts = (f"> {each.voter or 'unknown'} in {each.message_id}" for each in tally.review)
+        parts += ["Doubtful, and left out of the count:", Verbatim(doubts)]
+    return Letter(f"[RESULT]{tally.subject}", parts, answers=tally.message_id)
+
+
+def _sums(ballots: Sequence[Ballot]) -> str:
+    votes = Counter(each.vote for each in ballots)
+    return f"{votes[1]} for, {votes[-1]} against, {votes[0]} neutral"
+
+
+def _ballots(ballots: Sequence[Ballot]) -> Iterator[str]:
+    for each in sorted(ballots, key=lambda each: -each.vote):
+        yield f"{each.sign} {each.voter}" + (" (by a ruling)" if each.ruled else "")
+        yield f"   > {each.line}"

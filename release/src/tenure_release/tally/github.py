@@ -1,0 +1,96 @@
+"""A GitHub issue as a thread: its body is the call, and each comment answers that."""
+
+import json
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from tenure_release.errors import BadInput
+from tenure_release.tally.body import MAX_TEXT_BYTES, decode
+from tenure_release.tally.mail import MAX_FIELD_CHARS, Mail
+from tenure_release.tally.mbox import MAX_MAILS
+from tenure_release.tally.subject import stop_words, tags
+
+_EXPORT = (
+    "Export it with: gh issue view NUMBER "
+    "--json author,body,comments,createdAt,stateReason,title,url"
+)
+_TAG = r"\[(?:cancel|cancell?ed|result|vote)\]"
+_LEADING_TAGS = re.compile(rf"(?i)[\s#*_]{{0,20}}((?:{_TAG} ?){{1,3}})")
+_UNSEEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)|~~[^~\n]*~~")  # a comment, or what is struck out
+
+
+class _Author(msgspec.Struct):
+    login: str
+
+
+class _Post(msgspec.Struct, rename="camel", kw_only=True):
+    author: _Author | None  # None once the account is deleted
+    body: str
+    created_at: datetime
+    url: str = ""
+    id: str = ""
+    includes_created_edit: bool = False
+    is_minimized: bool = False
+
+
+class _Issue(_Post, kw_only=True):
+    title: str
+    comments: list[_Post]
+    state_reason: str | None = None
+
+
+def parse_issue(content: bytes, path: Path) -> list[Mail]:
+    """An author's address is `@login`."""
+    issue = _decode(content, path)
+    title = " ".join(issue.title[:MAX_FIELD_CHARS].split())
+    subject = f"[VOTE] {re.sub(f'(?i){_TAG}', '', title).strip()}"
+    call = _mail(issue, "issue", subject, ())
+    mails = [call]
+    for number, comment in enumerate(issue.comments, 1):
+        added = _LEADING_TAGS.match(comment.body)  # in place of a mail's new subject
+        about = f"{added[1] if added else ''} Re: {subject}".strip()
+        mails.append(_mail(comment, f"comment-{number}", about, (call.id,)))
+    # Whoever can retitle or close the issue acts for its author.
+    if "CANCEL" in tags(title):
+        mails.append(_act(call, f"[CANCEL] {subject}", ""))
+    elif issue.state_reason == "NOT_PLANNED" or stop_words(title):
+        mails.append(_act(call, f"Re: {subject}", "Vote withdrawn, by the issue's title or state?"))
+    return mails
+
+
+def _decode(content: bytes, path: Path) -> _Issue:
+    try:
+        issue = msgspec.convert(json.loads(decode(content)), _Issue)
+    except json.JSONDecodeError as error:
+        raise BadInput(
+            f"{path}: line {error.lineno} is not JSON: {error.msg}", tip=_EXPORT
+        ) from None
+    except (msgspec.ValidationError, RecursionError, ValueError) as error:
+        raise BadInput(f"{path} is not a GitHub issue: {error}", tip=_EXPORT) from None
+    if len(issue.comments) > MAX_MAILS:
+        raise BadInput(f"{path} holds more than {MAX_MAILS:,} comments, the limit")
+    return issue
+
+
+def _mail(post: _Post, name: str, subject: str, parents: tuple[str, ...]) -> Mail:
+    login = post.author.login.lower() if post.author else ""
+    too_large = len(post.body) > MAX_TEXT_BYTES
+    edited = "it was edited, perhaps not by its author" if post.includes_created_edit else ""
+    return Mail(
+        id=post.url or post.id or name,
+        parents=parents,
+        sender=f"@{login}" if login else "",
+        subject=subject,
+        date=post.created_at.replace(tzinfo=post.created_at.tzinfo or UTC),
+        read=lambda: (
+            ("", "its text is too large") if too_large else (_UNSEEN.sub("", post.body), "")
+        ),
+        suspicion="it is hidden" if post.is_minimized else edited,
+    )
+
+
+def _act(call: Mail, subject: str, text: str) -> Mail:
+    return Mail(f"{call.id}#state", (call.id,), call.sender, subject, None, lambda: (text, ""))

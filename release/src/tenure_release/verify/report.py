@@ -1,0 +1,40 @@
+"""What a reviewer's run found: as text for their reply, and as evidence to sign."""
+
+import platform
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from tenure_release.console import one_line
+from tenure_release.evidence import MatrixEvidence
+
+
+def _machine() -> str:
+    parts = (platform.system(), platform.machine(), " ".join(platform.libc_ver()).strip())
+    return ", ".join([*filter(None, parts), f"Python {platform.python_version()}"])
+
+
+@dataclass
+class Report:
+    candidate: str
+    manifest_sha256: str
+    signer: str
+    checked: list[str]
+    failed: list[str]
+    not_checked: list[str]
+    matrix: tuple[MatrixEvidence, ...] = ()
+    machine: str = field(default_factory=_machine)
+    time: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    def describe(self) -> str:
+        """It holds no vote, and the tally reads past it to the one that the reviewer adds."""
+        lines = [
+            f"{self.candidate} {'does NOT verify' if self.failed else 'verifies'}.",
+            "",
+            f"Manifest SHA-256: {self.manifest_sha256}",
+            f"Signing key: {self.signer}",
+            f"Machine: {self.machine}",
+        ]
+        lists = {"Failed": self.failed, "Checked": self.checked, "Not checked": self.not_checked}
+        for label, items in lists.items():
+            lines += ["", f"{label}:", *(f"- {item}" for item in items)] if items else []
+        return "\n".join(map(one_line, lines))
