@@ -30,7 +30,7 @@ def matrix(root, *options):
 
 def test_cells_say_what_ran_on_what_and_why_not(built):
     assert cells(built, "dist/*gpu*.whl") == {
-        "gpu-simulated": ("simulated", "passed", "2 tests"),
+        "gpu-simulated": ("simulated", "passed", "3 tests"),
         "gpu-real": ("real", "not run", "no <driver> here"),
     }
 

@@ -50,4 +50,4 @@ def test_run_leaves_its_reports(built):
     assert [cell for cell, cases in read_json(folder / "run.json")["cases"].items() if cases]
     assert len(list(ElementTree.parse(folder / "junit.xml").iter("testsuite"))) == 3
     assert "2 passed, 0 failed, 1 not run" in (folder / "index.html").read_text()
-    assert "2 passed" in (folder / "logs/cpu.log").read_text()
+    assert "3 passed" in (folder / "logs/cpu.log").read_text()

@@ -49,11 +49,12 @@ def devpi(folder):
     """Yields the address of one user's index. It mirrors nothing."""
     programs, data = Path(sys.executable).parent, ("--serverdir", folder / "data")
     folder.mkdir()
-    process.run([programs / "devpi-init", *data, "--no-root-pypi"], to="set up devpi")
+    options = ("--no-root-pypi", "--root-passwd", PASSWORD)
+    process.run([programs / "devpi-init", *data, *options], to="set up devpi")
     command = [programs / "devpi-server", *data, "--offline-mode", "--host", HOST, "--port"]
     with serving(command, folder) as url, requests.Session() as session:
-        session.trust_env = False
-        session.put(url + USER, json={"password": PASSWORD}).raise_for_status()
+        session.trust_env, root = False, ("root", PASSWORD)
+        session.put(url + USER, json={"password": PASSWORD}, auth=root).raise_for_status()
         settings = {"bases": [], "volatile": False}
         session.put(f"{url}{USER}/dev", json=settings, auth=(USER, PASSWORD)).raise_for_status()
         yield f"{url}{USER}/dev/"
