@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tenure._backends.blas import layout
 from tenure._backends.driver import Operand, Square
 from tenure._backends.gpu import Lane, finished_on_error
 from tenure._backends.libraries import require
@@ -45,26 +45,22 @@ class _Matrices(NamedTuple):
 def _matrices(data: DeviceData, dtype: np.dtype[Any], stack: Ints, lane: Lane) -> _Matrices:
     if max(*data.shape[-2:], math.prod(stack)) > _MOST_ITEMS:
         raise InvalidValue(f"cuBLAS takes at most {_MOST_ITEMS:,} along an axis, not {data.shape}")
-    layout = _layout(data) if data.dtype == dtype else None
-    if layout is None:
+    order = _layout(data) if data.dtype == dtype else None
+    if order is None:
         data = compacted(data, dtype, "converting a GPU array for cuBLAS")
-        layout = True, data.shape[-1]
+        order = True, data.shape[-1]
     data.memory.use(lane, writes=False)
     own = zip(data.shape[:-2], data.strides, strict=False)
     steps = tuple(stride if length > 1 else 0 for length, stride in own)
-    return _Matrices(data, *layout, (0,) * (len(stack) - len(steps)) + steps)
+    return _Matrices(data, *order, (0,) * (len(stack) - len(steps)) + steps)
 
 
 def _layout(data: DeviceData) -> tuple[bool, int] | None:
     size = data.dtype.itemsize
     if any(number < 0 or number % size for number in (data.address, *data.strides)):
         return None
-    for by_rows, outer, inner in (True, -2, -1), (False, -1, -2):
-        length = data.shape[inner]
-        leading = data.strides[outer] // size if data.shape[outer] > 1 else length
-        if (length == 1 or data.strides[inner] == size) and length <= leading <= _MOST_ITEMS:
-            return by_rows, leading
-    return None
+    found = layout(data.shape, data.strides, size)
+    return found if found and found[1] <= _MOST_ITEMS else None
 
 
 @contextlib.contextmanager
@@ -130,9 +126,10 @@ class _Factoring:
         info = self._infos.address + 4 * number
         self._lane.queue("factor", self._lane.gpu.driver.factor, matrix, pivots, *scratch, info)
 
-    def infos(self) -> NDArray[Any]:
+    def first_failure(self) -> int | None:
         """Waits, after which the host's scratch may go."""
-        return self._infos.to_host()[: self._count]
+        infos = self._infos.to_host()[: self._count].tolist()
+        return next((number for number, info in enumerate(infos) if info), None)
 
 
 def _copy(lane: Lane, letter: str, shape: Ints, matrix: Operand, to: int) -> None:
@@ -142,13 +139,13 @@ def _copy(lane: Lane, letter: str, shape: Ints, matrix: Operand, to: int) -> Non
 
 def solve(
     a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints
-) -> tuple[DeviceData, NDArray[Any]]:
-    """The solutions, and LAPACK's `info` for each."""
+) -> tuple[DeviceData, int | None]:
+    """The solutions, and the first matrix that failed, as on the host."""
     lane, (n, k), count = a.place.current_lane(), b.shape[-2:], math.prod(stack)
     shape, axes = (*stack, n, k), (len(stack), len(stack) + 1, *reversed(range(len(stack))))
     solution = DeviceData.empty(lane, shape, dtype, dense_strides(shape, dtype.itemsize, axes))
     if not (n and count):
-        return solution, np.zeros(0)
+        return solution, None
     matrices = _matrices(a, dtype, stack, lane)
     sides = _matrices(b, dtype, stack, lane) if k else None
     factors = DeviceMemory.allocate(lane, n * n * dtype.itemsize)
@@ -165,15 +162,15 @@ def solve(
                     _copy(lane, dtype.char, b.shape, sides.at(index, transposed=False), x)
                     rest = pivots.address, k, x, factoring.spare_info
                     lane.queue("solve equations", driver.solve_factored, square, *rest)
-            return solution, factoring.infos()
+            return solution, factoring.first_failure()
 
 
-def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceData, NDArray[Any]]:
-    """The factors, and LAPACK's `info` for each."""
+def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceData, int | None]:
+    """The factors, and the first matrix that failed, as on the host."""
     lane, stack, n = a.place.current_lane(), a.shape[:-2], a.shape[-1]
     factors = DeviceData.empty(lane, a.shape, dtype)
     if not a.size:
-        return factors, np.zeros(0)
+        return factors, None
     matrices, count = _matrices(a, dtype, stack, lane), math.prod(stack)
     kind = dtype.char, "L" if upper else "U", n  # cuSOLVER sees each one's transpose
     with _using(lane, "cuBLAS", "cuSOLVER"):
@@ -185,4 +182,4 @@ def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceDa
                 factoring.factor(number, (*kind, at), 0)
             triangles = factors.address, count, n, dtype.itemsize // 4, not upper
             lane.queue("clear a triangle", lane.gpu.driver.clear_triangle, *triangles)
-            return factors, factoring.infos()
+            return factors, factoring.first_failure()

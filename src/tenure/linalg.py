@@ -1,19 +1,18 @@
 """Linear algebra where the operands are. Each function takes what NumPy's of the same name takes,
-and returns `Array`s.
-
-`matmul`, `solve` and `cholesky` run on the bundled OpenBLAS, or on cuBLAS and cuSOLVER, with all
-their scratch on the ledger. The rest are NumPy's, or on a GPU, CuPy's.
+and returns `Array`s. All scratch is on the ledger.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable
-from typing import Any
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tenure import _gpu_linalg, _host_linalg
 from tenure._array import Array, handle, unwrap, wrap
+from tenure._backends import blas
 from tenure._backends.cupy import import_apart, import_cupy, is_cupy_array
 from tenure._blocks import managed
 from tenure._device_data import DeviceData
@@ -22,7 +21,23 @@ from tenure._transfers import place_name
 
 __all__ = ["cholesky", "eigh", "inv", "lstsq", "matmul", "qr", "solve", "svd"]
 
-_BLAS_TYPES = "fdFD"
+_QR_MODES = ("reduced", "complete", "r", "raw")
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+class EighResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+class SVDResult(NamedTuple):
+    U: Array
+    S: Array
+    Vh: Array
 
 
 @managed
@@ -36,7 +51,7 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Any:
     if not all(ranks) or left.shape[-1] != right.shape[-min(ranks[1], 2)]:
         raise InvalidValue(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
     dtype = np.dtype(np.result_type(left.dtype, right.dtype).char)
-    if dtype.char not in _BLAS_TYPES:
+    if dtype.char not in blas.TYPES:
         return np.matmul(a, b) if backend is _gpu_linalg else wrap(np.matmul(left, right))
 
     left = _with_axis(left, -2) if ranks[0] == 1 else left
@@ -62,8 +77,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     vector = len(sides.shape) == 1
     sides = _with_axis(sides, -1) if vector else sides
     stack = _stack(matrices, sides)
-    solution, infos = backend.solve(matrices, sides, dtype, stack)
-    _check_infos(infos, stack, "Singular matrix")
+    solution = _checked(backend.solve(matrices, sides, dtype, stack), stack, "Singular matrix")
     return handle(_without_axis(solution, -1) if vector else solution)
 
 
@@ -75,51 +89,120 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     """
     backend, (matrices,) = _operands(a)
     _check_square("cholesky", matrices.shape)
-    factors, infos = backend.cholesky(matrices, _lapack_type(matrices.dtype), bool(upper))
-    _check_infos(infos, matrices.shape[:-2], "Matrix is not positive definite")
-    return handle(factors)
-
-
-def inv(a: ArrayLike) -> Any:
-    """As `numpy.linalg.inv`."""
-    return _forward(np.linalg.inv, [a])
-
-
-def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
-    """As `numpy.linalg.lstsq`."""
-    return _forward(np.linalg.lstsq, [a, b], rcond)
-
-
-def qr(a: ArrayLike, mode: str = "reduced") -> Any:
-    """As `numpy.linalg.qr`."""
-    return _forward(np.linalg.qr, [a], mode)
-
-
-def eigh(a: ArrayLike, UPLO: str = "L") -> Any:
-    """As `numpy.linalg.eigh`."""
-    return _forward(np.linalg.eigh, [a], UPLO)
-
-
-def svd(
-    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
-) -> Any:
-    """As `numpy.linalg.svd`. A GPU makes no use of `hermitian`."""
-    on_gpu = isinstance(a, Array) and isinstance(a._live(), DeviceData)
-    hint = [] if on_gpu else [hermitian]
-    return _forward(np.linalg.svd, [a], full_matrices, compute_uv, *hint)
+    outcome = backend.cholesky(matrices, _lapack_type(matrices.dtype), bool(upper))
+    return handle(_checked(outcome, matrices.shape[:-2], "Matrix is not positive definite"))
 
 
 @managed
-def _forward(function: Callable[..., Any], arrays: list[ArrayLike], *options: object) -> Any:
-    backend, operands = _operands(*arrays)
-    if backend is _host_linalg:
-        return wrap(function(*operands, *options))
+def inv(a: ArrayLike) -> Any:
+    """Return the inverse of each matrix.
+
+    Raises `numpy.linalg.LinAlgError` if one is singular, or not square.
+    """
+    backend, (matrices,) = _operands(a)
+    _check_square("inv", matrices.shape)
+    dtype = _lapack_type(matrices.dtype)
+    if backend is _gpu_linalg:
+        return _in_cupy(np.linalg.inv, a)
+    return handle(_checked(backend.inv(matrices, dtype), matrices.shape[:-2], "Singular matrix"))
+
+
+@managed
+def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
+    """Return the `x` that brings `a @ x` nearest to `b`, the squared residuals, and the rank and
+    singular values of `a`. Those under `rcond` times the largest count as zero."""
+    backend, (matrix, sides) = _operands(a, b)
+    if (
+        len(matrix.shape) != 2
+        or len(sides.shape) not in (1, 2)
+        or sides.shape[0] != matrix.shape[0]
+    ):
+        raise LinAlgError(f"lstsq cannot fit a matrix of shape {matrix.shape} to {sides.shape}")
+    if not isinstance(rcond, numbers.Real | None):
+        raise InvalidType(f"rcond must be a number, not {rcond!r}")
+    dtype = np.result_type(_lapack_type(matrix.dtype), _lapack_type(sides.dtype))
+    if backend is _gpu_linalg:
+        return _in_cupy(np.linalg.lstsq, a, b, rcond)
+
+    cutoff = np.finfo(np.float64).eps * max(matrix.shape) if rcond is None else rcond
+    outcome = backend.lstsq(matrix, sides[:, None] if sides.ndim == 1 else sides, dtype, cutoff)
+    x, *rest = _checked(outcome, (), "SVD did not converge in Linear Least Squares")
+    return wrap((x[:, 0] if sides.ndim == 1 else x, *rest))
+
+
+@managed
+def qr(a: ArrayLike, mode: str = "reduced") -> Any:
+    """Return `Q` and `R` for each matrix. `mode` is "reduced", "complete", "r" or "raw"."""
+    if mode not in _QR_MODES:
+        raise InvalidValue(f"the mode of qr is one of {', '.join(_QR_MODES)}, not {mode!r}")
+    backend, (matrices,) = _operands(a)
+    _check_matrices("qr", matrices.shape)
+    dtype = _lapack_type(matrices.dtype)
+    if backend is _gpu_linalg:
+        parts = _in_cupy(np.linalg.qr, a, mode)
+    elif not matrices.size:
+        parts = _in_numpy(np.linalg.qr, matrices, mode)
+    else:
+        parts = _wrapped(backend.qr(matrices, dtype, mode))
+    return parts if mode == "r" else tuple(parts) if mode == "raw" else QRResult(*parts)
+
+
+@managed
+def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
+    """Return the eigenvalues, in ascending order, and the eigenvectors of each Hermitian matrix.
+    Only the lower triangle is read, or with `UPLO="U"` the upper."""
+    if UPLO not in ("L", "U", "l", "u"):
+        raise InvalidValue(f'UPLO must be "L" or "U", not {UPLO!r}')
+    backend, (matrices,) = _operands(a)
+    _check_square("eigh", matrices.shape)
+    dtype = _lapack_type(matrices.dtype)
+    if backend is _gpu_linalg:
+        return EighResult(*_in_cupy(np.linalg.eigh, a, UPLO.upper()))
+    if not matrices.size:
+        return EighResult(*_in_numpy(np.linalg.eigh, matrices))
+    outcome = backend.eigh(matrices, dtype, UPLO.upper(), True)
+    return EighResult(
+        *_wrapped(_checked(outcome, matrices.shape[:-2], "Eigenvalues did not converge"))
+    )
+
+
+@managed
+def svd(
+    a: ArrayLike, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    """Return `U`, `S` and `Vh` for each matrix, or without `compute_uv` only `S`.
+
+    A GPU makes no use of `hermitian`.
+    """
+    backend, (matrices,) = _operands(a)
+    (_check_square if hermitian else _check_matrices)("svd", matrices.shape)
+    dtype, vectors = _lapack_type(matrices.dtype), bool(compute_uv)
+    if backend is _gpu_linalg:
+        parts = _in_cupy(np.linalg.svd, a, full_matrices, vectors)
+    elif not matrices.size:
+        parts = _in_numpy(np.linalg.svd, matrices, full_matrices, vectors)
+    else:
+        if hermitian:
+            outcome = backend.hermitian_svd(matrices, dtype, vectors)
+        else:
+            outcome = backend.svd(matrices, dtype, bool(full_matrices), vectors)
+        parts = _wrapped(_checked(outcome, matrices.shape[:-2], "SVD did not converge"))
+    return SVDResult(*parts) if vectors else parts
+
+
+def _wrapped(parts: list[Any]) -> Any:
+    return wrap(parts[0] if len(parts) == 1 else parts)
+
+
+def _in_numpy(function: Callable[..., Any], *arguments: object) -> Any:
+    """For empty operands, where there are only shapes to work out."""
+    return wrap(function(*arguments))
+
+
+def _in_cupy(function: Callable[..., Any], *arguments: object) -> Any:
     import_cupy(f"tn.linalg.{function.__name__} on a GPU")
     with import_apart("cupyx").errstate(linalg="raise"):  # by default it gives NaN
-        result = function(*arrays, *options)
-    # CuPy gives plain tuples, where NumPy's have names.
-    like = function(*[np.ones((1, 1))] * len(arrays), *options)
-    return like._make(result) if hasattr(like, "_make") else result
+        return function(*arguments)
 
 
 def _operands(*given: ArrayLike) -> tuple[Any, list[Any]]:
@@ -154,6 +237,8 @@ def _without_axis(data: Any, axis: int) -> Any:
 
 
 def _stack(a: Any, b: Any) -> tuple[int, ...]:
+    if a.shape[:-2] == b.shape[:-2]:
+        return tuple(a.shape[:-2])
     with contextlib.suppress(ValueError):
         return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     raise InvalidValue(f"stacks of shapes {a.shape} and {b.shape} do not broadcast")
@@ -164,15 +249,22 @@ def _check_square(name: str, shape: tuple[int, ...]) -> None:
         raise LinAlgError(f"{name} needs square matrices, not the shape {shape}")
 
 
-def _check_infos(infos: Iterable[int], stack: tuple[int, ...], fault: str) -> None:
-    for index, info in zip(_host_linalg.indices(stack), infos, strict=False):
-        if info:
-            raise LinAlgError(f"{fault} at {index}" if stack else fault)
+def _check_matrices(name: str, shape: tuple[int, ...]) -> None:
+    if len(shape) < 2:
+        raise LinAlgError(f"{name} needs matrices, not the shape {shape}")
+
+
+def _checked(outcome: tuple[Any, int | None], stack: tuple[int, ...], fault: str) -> Any:
+    result, failed = outcome
+    if failed is None:
+        return result
+    where = f" at {tuple(map(int, np.unravel_index(failed, stack)))}" if stack else ""
+    raise LinAlgError(fault + where)
 
 
 def _lapack_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.kind in "biu":
         return np.dtype(np.float64)
-    if dtype.char not in _BLAS_TYPES:
+    if dtype.char not in blas.TYPES:
         raise InvalidType(f"LAPACK cannot work in {dtype}: use float32, float64 or complex")
     return np.dtype(dtype.char)

@@ -7,6 +7,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+import threadpoolctl
 from scipy import integrate, interpolate, linalg, ndimage, optimize, signal, sparse, spatial, stats
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
@@ -108,3 +109,12 @@ def test_results_are_the_same_and_outlive_the_workspace(job, block, tmp_path):
     for use in uses:
         assert_same(use(), expected)
     assert broken_invariant("cpu") is None
+
+
+def test_threadpoolctl_sees_and_limits_the_bundled_openblas():
+    tn.linalg.inv(np.eye(2))
+    with threadpoolctl.threadpool_limits(1):
+        ours = [
+            each for each in threadpoolctl.threadpool_info() if "tenure.libs" in each["filepath"]
+        ]
+    assert [(each["internal_api"], each["num_threads"]) for each in ours] == [("openblas", 1)]

@@ -3,7 +3,7 @@ import pytest
 
 import tenure as tn
 from support.library import python, run_python
-from tenure._backends.blas import blas
+from tenure._backends.blas import call
 
 
 def unaligned(matrix):
@@ -33,13 +33,34 @@ def regular(shape, dtype="d"):
     return (sample(shape, dtype) + 40 * np.eye(shape[-1])).astype(dtype)
 
 
-def assert_as_numpy(name, a, b):
-    originals = np.array(a), np.array(b)
-    result, expected = getattr(tn.linalg, name)(a, b), getattr(np.linalg, name)(*originals)
-    assert isinstance(result, tn.Array if expected.ndim else np.generic)
-    tolerance = 1e-4 if expected.dtype.char in "fF" else 1e-12
-    np.testing.assert_allclose(np.asarray(result), expected, tolerance, tolerance, strict=True)
-    for operand, original in zip((a, b), originals, strict=True):
+def definite(shape, dtype="d"):
+    matrices = regular(shape, dtype)
+    return matrices + matrices.conj().mT
+
+
+def parts(result):
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def assert_as_numpy(name, *operands, **options):
+    """Singular vectors and eigenvectors are compared up to their signs."""
+    originals = [np.array(each) for each in operands]
+    try:
+        expected = getattr(np.linalg, name)(*originals, **options)
+    except np.linalg.LinAlgError:
+        with pytest.raises(np.linalg.LinAlgError):
+            getattr(tn.linalg, name)(*operands, **options)
+        return
+    result = getattr(tn.linalg, name)(*operands, **options)
+    assert getattr(result, "_fields", None) == getattr(expected, "_fields", None)
+    size = abs if name in ("eigh", "svd") else np.asarray
+    for found, wanted in zip(parts(result), parts(expected), strict=True):
+        assert isinstance(found, tn.Array if wanted.ndim else np.generic)
+        tolerance = 1e-4 if wanted.dtype.char in "fF" else 1e-10
+        np.testing.assert_allclose(
+            size(np.asarray(found)), size(wanted), tolerance, tolerance, strict=True
+        )
+    for operand, original in zip(operands, originals, strict=True):
         np.testing.assert_array_equal(np.asarray(operand), original)
 
 
@@ -50,6 +71,92 @@ def test_every_type_and_layout_agrees_with_numpy(layout, dtype):
     assert_as_numpy("matmul", LAYOUTS[layout](a), b)
     assert_as_numpy("matmul", a, LAYOUTS[layout](b))
     assert_as_numpy("solve", LAYOUTS[layout](regular((7, 7), dtype)), LAYOUTS[layout](b))
+    assert_as_numpy("lstsq", LAYOUTS[layout](b), LAYOUTS[layout](a.T))
+    for name in "inv", "cholesky", "eigh", "qr", "svd":
+        assert_as_numpy(name, LAYOUTS[layout](definite((6, 6), dtype)))
+
+
+@pytest.mark.parametrize("dtype", "fDl")
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (7, 3), (3, 7), (2, 3, 4, 5), (40, 3), (0, 3), (3, 0), (0, 2, 2)]
+)
+def test_qr_and_svd_have_numpys_modes(shape, dtype):
+    a = sample(shape, dtype)
+    for mode in "reduced", "complete", "r", "raw":
+        assert_as_numpy("qr", a, mode=mode)
+    for options in {}, {"full_matrices": False}, {"compute_uv": False}:
+        assert_as_numpy("svd", a, **options)
+
+
+@pytest.mark.parametrize("dtype", "fD")
+@pytest.mark.parametrize("shape", [(1, 1), (30, 30), (2, 3, 4, 4), (0, 0), (0, 2, 2)])
+def test_only_the_named_triangle_is_read(shape, dtype):
+    a = regular(shape, dtype) * np.array(2, dtype) + np.array(90 * np.eye(shape[-1]), dtype)
+    assert_as_numpy("inv", a)
+    for upper in False, True:
+        assert_as_numpy("cholesky", a, upper=upper)
+        assert_as_numpy("eigh", sample(shape, dtype), UPLO="Lu"[upper])
+        assert_as_numpy("svd", sample(shape, dtype), hermitian=True, compute_uv=upper)
+
+
+@pytest.mark.parametrize("dtype", "dD")
+def test_vectors_rebuild_their_matrix(dtype):
+    a = sample((2, 9, 9), dtype)
+    a += a.conj().mT
+    for hermitian in False, True:
+        u, s, vh = tn.linalg.svd(a, hermitian=hermitian)
+        np.testing.assert_allclose((u * s[:, None]) @ vh, a, atol=1e-12)
+    values, vectors = tn.linalg.eigh(a)
+    np.testing.assert_allclose(a @ vectors, vectors * values[:, None], atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", "fD")
+@pytest.mark.parametrize("sides", [(), (0,), (3,)])
+@pytest.mark.parametrize("shape", [(7, 3), (3, 7), (4, 4), (60, 30), (0, 3), (0, 0)])
+def test_lstsq_agrees_at_any_rank(shape, sides, dtype):
+    a, b = sample(shape, dtype), sample((shape[0], *sides), dtype)
+    for options in {}, {"rcond": 0.5}, {"rcond": -1}:
+        assert_as_numpy("lstsq", a, b, **options)
+    assert_as_numpy("lstsq", np.hstack([a, a]), b, rcond=1e-10)
+
+
+@pytest.mark.parametrize("dtype", "fD")
+@pytest.mark.parametrize("item", [0, np.nan, np.inf])
+def test_singular_and_non_finite_matrices_fail_or_spread_as_in_numpy(item, dtype):
+    a = np.diag([item, 4, 9]).astype(dtype)
+    with np.errstate(all="ignore"):
+        assert_as_numpy("solve", a, np.ones(3, dtype))
+        assert_as_numpy("svd", a, compute_uv=False)
+        assert_as_numpy("lstsq", np.eye(3), a)
+        for name in "inv", "cholesky", "qr", "eigh":
+            assert_as_numpy(name, a)
+
+
+def test_infinity_on_which_numpy_never_returns(capfd):
+    a = np.eye(3) + 1
+    a[0, 0] = np.inf
+    assert all(np.isnan(each.numpy()).all() for each in tn.linalg.svd(a))
+    with pytest.raises(np.linalg.LinAlgError, match="did not converge"):
+        tn.linalg.lstsq(a, a)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_products_with_own_transpose_and_with_parts_of_matrices(dtype):
+    a = sample((2, 70, 40), dtype)
+    for left, right in (a, a.mT), (a.mT, a), (a[0, :9], a[0, :5].T), (a[0, :1, :3], a[1, :3, 5:9]):
+        assert_as_numpy("matmul", left, right)
+    assert_as_numpy("matmul", a[0].T, a[1, :, 3])
+
+
+def test_large_stack_is_solved_in_batches_and_its_fault_is_placed():
+    a, b = regular((2, 30, 50, 50)), sample((50,))
+    with tn.budget(a.nbytes):
+        tn.linalg.solve(a, b)
+    assert_as_numpy("solve", a, b)
+    a[1, 27] = 0
+    with pytest.raises(np.linalg.LinAlgError, match=r"at \(1, 27\)"):
+        tn.linalg.inv(a)
 
 
 @pytest.mark.parametrize(
@@ -133,12 +240,51 @@ def test_solves_scratch_is_on_the_ledger():
         tn.linalg.solve(a, b)
 
 
-def test_native_routines_check_what_they_are_given():
-    square = np.eye(2)
+def test_svds_scratch_is_on_the_ledger_and_goes_with_the_call():
+    a = sample((100, 100))
+    with tn.budget("1MiB") as budget:
+        result = tn.linalg.svd(a)
+    assert budget.peak > 6 * a.nbytes  # the copy, U, Vh, and LAPACK's three
+    with tn.budget(4 * a.nbytes), pytest.raises(tn.OutOfMemory):
+        tn.linalg.svd(a)
+    assert result.S.shape == (100,)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("inv", [np.ones((2, 3))], "square"),
+        ("qr", [np.ones(3)], "needs matrices"),
+        ("qr", [np.eye(2), "full"], "mode"),
+        ("eigh", [np.eye(2), "X"], "UPLO"),
+        ("svd", [np.eye(2, dtype="g")], "cannot work in"),
+        ("lstsq", [np.eye(2), np.ones(3)], "cannot fit"),
+        ("lstsq", [np.eye(2), np.ones(2), "warn"], "rcond"),
+    ],
+)
+def test_bad_arguments_are_named(name, arguments, message):
+    with pytest.raises(tn.TenureError, match=message):
+        getattr(tn.linalg, name)(*arguments)
+
+
+SQUARE = np.eye(2).T
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("gemm", SQUARE, SQUARE, np.empty((1, 2))),
+        ("gemm", SQUARE, SQUARE, np.empty((2, 2))),
+        ("gemm", np.ones((3, 2, 2)), SQUARE, np.empty((2, 2, 2)).mT),
+        ("gesv", SQUARE, SQUARE.astype("D")),
+        ("gesv", SQUARE.astype("f"), SQUARE.astype("f")),
+        ("gesdd_values", SQUARE, np.empty((1, 1))),
+        ("potrf", np.empty(2)),
+    ],
+)
+def test_native_routines_check_what_they_are_given(arguments):
     with pytest.raises(ValueError, match="do not match"):
-        blas().gemm(square, square, np.empty((1, 2)))
-    with pytest.raises(ValueError, match="do not match"):
-        blas().gesv(square.T, square.T, np.empty(1, np.int64))
+        call(*arguments)
 
 
 def test_bundled_openblas_loads_on_first_use(monkeypatch):

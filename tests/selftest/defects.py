@@ -67,9 +67,10 @@ DEFECTS = {
         r"an array of (\d+) bytes, .* was written past its end, at byte \1",
     ),
     "a one-byte read past the end": Defect(
-        "src/native/blas/module.c",
-        "    lapack_int n = a->shape[0];\n",
-        "    lapack_int n = a->shape[0];\n    (void)((volatile char *)a->buf)[a->len];\n",
+        "src/native/blas/products.c",
+        "    int64_t info = BY_TYPE(POTRF, 0, 0);\n",
+        "    int64_t info = BY_TYPE(POTRF, 0, 0);\n"
+        "    (void)*(volatile char *)tn_item_at(call, a, 0, a.columns);\n",
         "cpu-asan",
         r"(?s)AddressSanitizer: use-after-poison.*READ of size 1.* in potrf",
         "release",
@@ -114,9 +115,9 @@ DEFECTS = {
     ),
     "leaked LAPACK scratch": Defect(
         "src/native/blas/module.c",
-        "    while (held > 0) {",
-        "    held -= result > 0 && count == 3; /* a singular matrix's pivots */\n"
-        "    while (held > 0) {",
+        "    while (work.held > 0) {",
+        "    work.held -= result != Py_None && work.held == 3; /* a singular matrix's pivots */\n"
+        "    while (work.held > 0) {",
         "cpu",
         r"(?s)the ledger \(bytes, blocks\) went from.*FAILED \S+test_leaks",
     ),

@@ -24,7 +24,7 @@ execute_process(
 install(PROGRAMS "${vendored}" DESTINATION tenure.libs)
 install(FILES "${licence}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses" RENAME OpenBLAS.txt)
 
-add_extension(_blas tenure module.c)
+add_extension(_blas tenure decompositions.c module.c products.c openblas/vendor.c)
 target_include_directories(_blas SYSTEM PRIVATE "${cblas_folder}")
 target_include_directories(_blas PRIVATE openblas)
 target_link_libraries(_blas PRIVATE "${vendored}")

@@ -1,161 +1,215 @@
 /* BLAS and LAPACK on buffers that Python allocated: tenure._blas, and the same over MKL in a
  * plugin. Shapes and layouts are checked here, so that no mistake above can write out of bounds. */
-#include <Python.h>
+#include "routines.h"
 
-#include <stdbool.h>
 #include <string.h>
 
-#include "vendor.h"
+typedef struct {
+    const tn_routine *routine;
+    int count;
+    tn_call call;
+    int held; /* the operands, and then the scratch */
+    Py_buffer views[TN_MOST_OPERANDS + SCRATCH_KINDS];
+} job;
 
-typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, INT64, OTHER } element;
-
-static element element_of(const Py_buffer *view)
+static tn_element element_of(const Py_buffer *view)
 {
     static const char *const formats[] = {"f", "d", "Zf", "Zd", "l"};
-    element type = FLOAT32;
+    tn_element type = FLOAT32;
     while (type != OTHER && strcmp(view->format, formats[type]) != 0) {
         type++;
     }
     return type;
 }
 
-/* Does the work for up to three buffers, without the GIL. Returns false if they do not fit
- * together. */
-typedef bool routine(const Py_buffer *views, int64_t *result);
-
-static PyObject *run(routine *work, PyObject *args, int count, const int *flags)
+/* The leading dimension if the `inner` axis is dense, or else 0. */
+static blasint leading_of(const Py_buffer *view, int inner, int outer)
 {
-    PyObject *objects[3];
-    if (!PyArg_UnpackTuple(args, "routine", count, count, &objects[0], &objects[1], &objects[2])) {
-        return NULL;
+    Py_ssize_t length = view->shape[inner], step = view->strides[outer];
+    if (length > 1 && view->shape[outer] > 0 && view->strides[inner] != view->itemsize) {
+        return 0;
     }
-    Py_buffer views[3];
-    int held = 0;
-    while (held < count && PyObject_GetBuffer(objects[held], &views[held], flags[held]) == 0) {
-        held++;
+    if (view->shape[outer] <= 1) {
+        return length;
     }
-    int64_t result = 0;
-    bool done = false;
-    if (held == count) {
-        PyThreadState *thread = PyEval_SaveThread();
-        done = work(views, &result);
-        PyEval_RestoreThread(thread);
-        if (!done) {
-            PyErr_SetString(PyExc_ValueError, "the operands' shapes or types do not match");
+    return step % view->itemsize == 0 && step / view->itemsize >= length ? step / view->itemsize
+                                                                         : 0;
+}
+
+static bool read_layout(const Py_buffer *view, bool either_order, tn_matrix *matrix)
+{
+    int down = view->ndim - 2, across = view->ndim - 1;
+    blasint rows = view->shape[down], by_columns = leading_of(view, down, across);
+    blasint by_rows = either_order ? leading_of(view, across, down) : 0;
+    bool use_rows = by_rows && (!by_columns || rows == 1);
+    *matrix = (tn_matrix){view->buf, rows, view->shape[across], use_rows ? by_rows : by_columns,
+                          use_rows};
+    return matrix->leading > 0;
+}
+
+/* `lengths` has one more than the length of each letter that is known. */
+static bool bind(blasint *lengths, char letter, blasint length)
+{
+    blasint m = lengths['m'], n = lengths['n'];
+    lengths['1'] = 2;
+    lengths['p'] = m < n ? m : n;
+    lengths['x'] = m < n ? n : m;
+    blasint *known = &lengths[(int)letter];
+    *known = *known ? *known : length + 1;
+    return *known == length + 1 && (length > 0 || letter == 'z');
+}
+
+/* The stack is the last operand's. The others broadcast to it. */
+static bool fits_stack(const Py_buffer *view, const Py_buffer *last)
+{
+    int missing = last->ndim - view->ndim;
+    for (int axis = 0; missing >= 0 && axis < view->ndim - 2; axis++) {
+        if (view->shape[axis] != 1 && view->shape[axis] != last->shape[axis + missing]) {
+            return false;
         }
     }
-    while (held > 0) {
-        PyBuffer_Release(&views[--held]);
-    }
-    return done ? PyLong_FromLongLong(result) : NULL;
+    return missing >= 0;
 }
 
-static bool is_matrix(const Py_buffer *view, element type)
+static bool match_signature(job *work)
 {
-    return view->ndim == 2 && view->shape[0] > 0 && type < INT64 && element_of(view) == type;
+    tn_element type = work->call.type = element_of(&work->views[0]);
+    work->call.item = (size_t)work->views[0].itemsize;
+    bool is_double = type == FLOAT64 || type == COMPLEX128;
+    bool fits = work->routine->has_scratch ? is_double : type < INT64;
+    blasint lengths[128] = {0};
+    for (int i = 0; fits && i < work->count; i++) {
+        const char *letters = work->routine->signature + 4 * i;
+        const Py_buffer *view = &work->views[i];
+        tn_matrix *matrix = &work->call.operands[i];
+        tn_element wanted = letters[0] == 'R' ? FLOAT64 : letters[0] == 'I' ? INT64 : type;
+        fits = element_of(view) == wanted && view->ndim >= 2 &&
+               read_layout(view, letters[0] == 't', matrix) &&
+               bind(lengths, letters[1], matrix->rows) &&
+               bind(lengths, letters[2], matrix->columns) &&
+               fits_stack(view, &work->views[work->count - 1]);
+    }
+    if (!fits) {
+        PyErr_SetString(PyExc_ValueError, "the operands' shapes or types do not match");
+    }
+    return fits;
 }
 
-static bool gemm(const Py_buffer *views, int64_t *Py_UNUSED(result))
+static bool hold(job *work, PyObject *object, int flags)
 {
-    const Py_buffer *a = &views[0], *b = &views[1], *c = &views[2];
-    element type = element_of(c);
-    if (!is_matrix(a, type) || !is_matrix(b, type) || !is_matrix(c, type)) {
-        return false;
-    }
-    blasint m = c->shape[0], n = c->shape[1], k = a->shape[1];
-    if (n == 0 || a->shape[0] != m || b->shape[0] != k || b->shape[1] != n) {
-        return false;
-    }
-
-    /* A matrix in Fortran order is the transpose of one in C order. */
-    bool a_rows = PyBuffer_IsContiguous(a, 'C'), b_rows = PyBuffer_IsContiguous(b, 'C');
-#define GEMM(name, one, zero)                                                                      \
-    BLAS(name)(CblasRowMajor, a_rows ? CblasNoTrans : CblasTrans,                                  \
-               b_rows ? CblasNoTrans : CblasTrans, m, n, k, one, a->buf, a_rows ? k : m, b->buf,   \
-               b_rows ? n : k, zero, c->buf, n)
-    static const float one_c[2] = {1, 0}, zero_c[2] = {0, 0};
-    static const double one_z[2] = {1, 0}, zero_z[2] = {0, 0};
-    if (type == FLOAT32) {
-        GEMM(cblas_sgemm, 1, 0);
-    } else if (type == FLOAT64) {
-        GEMM(cblas_dgemm, 1, 0);
-    } else if (type == COMPLEX64) {
-        GEMM(cblas_cgemm, one_c, zero_c);
-    } else {
-        GEMM(cblas_zgemm, one_z, zero_z);
-    }
-    return true;
+    bool held = object && PyObject_GetBuffer(object, &work->views[work->held], flags) == 0;
+    work->held += held;
+    return held;
 }
 
-static bool gesv(const Py_buffer *views, int64_t *info)
+static bool take_operands(job *work, PyObject *operands)
 {
-    const Py_buffer *a = &views[0], *b = &views[1], *pivots = &views[2];
-    element type = element_of(a);
-    if (!is_matrix(a, type) || !is_matrix(b, type) || element_of(pivots) != INT64) {
-        return false;
+    work->count = (int)(strlen(work->routine->signature) + 1) / 4;
+    for (int i = 0; i < work->count; i++) {
+        int flags = work->routine->signature[4 * i] == 't' ? PyBUF_RECORDS_RO : PyBUF_RECORDS;
+        if (!hold(work, PyTuple_GetItem(operands, i), flags)) {
+            return false;
+        }
     }
-    lapack_int n = a->shape[0], columns = b->shape[1];
-    if (a->shape[1] != n || b->shape[0] != n || pivots->len / pivots->itemsize != n) {
-        return false;
-    }
-
-    /* In column order, the _work functions call LAPACK directly and allocate nothing. */
-#define GESV(name) BLAS(name)(LAPACK_COL_MAJOR, n, columns, a->buf, n, pivots->buf, b->buf, n)
-    *info = type == FLOAT32     ? GESV(LAPACKE_sgesv_work)
-            : type == FLOAT64   ? GESV(LAPACKE_dgesv_work)
-            : type == COMPLEX64 ? GESV(LAPACKE_cgesv_work)
-                                : GESV(LAPACKE_zgesv_work);
-    return true;
+    return match_signature(work);
 }
 
-static bool potrf(const Py_buffer *a, int64_t *info)
+static bool take_scratch(job *work, PyObject *allocate)
 {
-    element type = element_of(a);
-    if (!is_matrix(a, type) || a->shape[0] != a->shape[1]) {
-        return false;
-    }
-    /* The lower triangle in C order is the upper one in column order. */
-    lapack_int n = a->shape[0];
-#define POTRF(name) BLAS(name)(LAPACK_COL_MAJOR, 'U', n, a->buf, n)
-    *info = type == FLOAT32     ? POTRF(LAPACKE_spotrf_work)
-            : type == FLOAT64   ? POTRF(LAPACKE_dpotrf_work)
-            : type == COMPLEX64 ? POTRF(LAPACKE_cpotrf_work)
-                                : POTRF(LAPACKE_zpotrf_work);
-    for (lapack_int row = 0; row < n; row++) {
-        char *above = (char *)a->buf + (row * n + row + 1) * a->itemsize;
-        memset(above, 0, (size_t)((n - row - 1) * a->itemsize));
+    double items[2] = {0}, reals = 0;
+    blasint integers = 0;
+    tn_call question = work->call;
+    question.sizing = true;
+    question.scratch[WORK] = items;
+    question.scratch[REALS] = &reals;
+    question.scratch[INTEGERS] = &integers;
+    (void)work->routine->run(&question); /* what it refuses now, it will refuse again */
+
+    const blasint answers[] = {(blasint)items[0], (blasint)reals, integers};
+    const Py_ssize_t widths[] = {(Py_ssize_t)work->call.item, sizeof reals, sizeof integers};
+    for (int kind = 0; kind < SCRATCH_KINDS; kind++) {
+        blasint count = question.counts[kind] ? question.counts[kind] : answers[kind];
+        if (count > 0) {
+            PyObject *buffer = PyObject_CallFunction(allocate, "n", count * widths[kind]);
+            bool held = hold(work, buffer, PyBUF_WRITABLE);
+            Py_XDECREF(buffer);
+            if (!held) {
+                return false;
+            }
+            work->call.scratch[kind] = work->views[work->held - 1].buf;
+            work->call.counts[kind] = work->views[work->held - 1].len / widths[kind];
+        }
     }
     return true;
 }
 
-static PyObject *py_potrf(PyObject *Py_UNUSED(module), PyObject *args)
+static void *matrix_at(const Py_buffer *view, const Py_buffer *last, Py_ssize_t number)
 {
-    return run(potrf, args, 1, (const int[]){PyBUF_FORMAT | PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE});
+    char *data = view->buf;
+    for (int axis = view->ndim - 3, own = last->ndim - 3; axis >= 0; axis--, own--) {
+        data += view->shape[axis] == 1 ? 0 : number % last->shape[own] * view->strides[axis];
+        number /= last->shape[own];
+    }
+    return data;
 }
 
-static PyObject *py_gemm(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *run_stack(job *work)
 {
-    int input = PyBUF_FORMAT | PyBUF_ANY_CONTIGUOUS;
-    int output = PyBUF_FORMAT | PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE;
-    return run(gemm, args, 3, (const int[]){input, input, output});
+    const Py_buffer *last = &work->views[work->count - 1];
+    Py_ssize_t matrices = 1, number = 0;
+    for (int axis = 0; axis < last->ndim - 2; axis++) {
+        matrices *= last->shape[axis];
+    }
+    int64_t info = 0;
+    PyThreadState *thread = PyEval_SaveThread();
+    for (; number < matrices && !info; number++) {
+        for (int i = 0; i < work->count; i++) {
+            work->call.operands[i].data = matrix_at(&work->views[i], last, number);
+        }
+        info = work->routine->run(&work->call);
+    }
+    PyEval_RestoreThread(thread);
+    return info ? Py_BuildValue("nL", number - 1, (long long)info) : Py_NewRef(Py_None);
 }
 
-static PyObject *py_gesv(PyObject *Py_UNUSED(module), PyObject *args)
+static const tn_routine *find(const tn_routine *routine, const char *name)
 {
-    int columns = PyBUF_FORMAT | PyBUF_F_CONTIGUOUS | PyBUF_WRITABLE;
-    return run(gesv, args, 3, (const int[]){columns, columns, columns});
+    while (routine->name && strcmp(routine->name, name) != 0) {
+        routine++;
+    }
+    return routine->name ? routine : NULL;
 }
 
-static PyObject *py_config(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    return describe_vendor();
+    const char *name, *option;
+    PyObject *operands, *allocate;
+    job work = {0};
+    if (!PyArg_ParseTuple(args, "sOsdO", &name, &operands, &option, &work.call.number, &allocate)) {
+        return NULL;
+    }
+    work.call.option = option[0];
+    if (!(work.routine = find(tn_products, name)) &&
+        !(work.routine = find(tn_decompositions, name))) {
+        return PyErr_Format(PyExc_ValueError, "there is no routine %s", name);
+    }
+    bool ready = take_operands(&work, operands) &&
+                 (!work.routine->has_scratch || take_scratch(&work, allocate));
+    PyObject *result = ready ? run_stack(&work) : NULL;
+    while (work.held > 0) {
+        PyBuffer_Release(&work.views[--work.held]);
+    }
+    return result;
+}
+
+static PyObject *config(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return tn_describe_vendor();
 }
 
 static PyMethodDef functions[] = {
-    {"gemm", py_gemm, METH_VARARGS, NULL},
-    {"gesv", py_gesv, METH_VARARGS, NULL},
-    {"potrf", py_potrf, METH_VARARGS, NULL},
-    {"config", py_config, METH_NOARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {"config", config, METH_NOARGS, NULL},
     {0},
 };
 
@@ -168,5 +222,5 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__blas(void)
 {
-    return bind_vendor() ? PyModule_Create(&definition) : NULL;
+    return tn_bind_vendor() ? PyModule_Create(&definition) : NULL;
 }

@@ -1,9 +1,7 @@
-/* MKL, for ../blas/module.c. The functions that end in _64 take 64-bit integers, whichever
+/* MKL, for ../blas/routines.h. The functions that end in _64 take 64-bit integers, whichever
  * interface other users of MKL in the process have chosen. */
 #ifndef TN_VENDOR_H
 #define TN_VENDOR_H
-
-#include <dlfcn.h>
 
 #define MKL_ILP64
 #include <mkl.h>
@@ -14,36 +12,28 @@ typedef MKL_INT64 blasint;
 
 #define FOR_EACH_TYPE(X, library, routine)                                                         \
     X(library##s##routine) X(library##d##routine) X(library##c##routine) X(library##z##routine)
+#define IN_DOUBLE(X, real, complex) X(LAPACKE_##real##_work_64) X(LAPACKE_##complex##_work_64)
 #define FUNCTIONS(X)                                                                               \
     FOR_EACH_TYPE(X, cblas_, gemm_64)                                                              \
-    FOR_EACH_TYPE(X, LAPACKE_, gesv_work_64)                                                       \
+    FOR_EACH_TYPE(X, cblas_, gemv_64)                                                              \
+    FOR_EACH_TYPE(X, cblas_, syrk_64)                                                              \
+    FOR_EACH_TYPE(X, cblas_, trsm_64)                                                              \
     FOR_EACH_TYPE(X, LAPACKE_, potrf_work_64)                                                      \
+    IN_DOUBLE(X, dgesv, zgesv)                                                                     \
+    IN_DOUBLE(X, dgeqrf, zgeqrf)                                                                   \
+    IN_DOUBLE(X, dorgqr, zungqr)                                                                   \
+    IN_DOUBLE(X, dsyevd, zheevd)                                                                   \
+    IN_DOUBLE(X, dgesdd, zgesdd)                                                                   \
+    IN_DOUBLE(X, dgelsd, zgelsd)                                                                   \
+    X(cblas_cherk_64)                                                                              \
+    X(cblas_zherk_64)                                                                              \
     X(MKL_Get_Version_String)
 
 #define DECLARE(name) __typeof__(name) *name;
-static struct {
+extern struct tn_mkl {
     FUNCTIONS(DECLARE)
-} mkl;
+} tn_mkl;
 
-#define BLAS(name) mkl.name##_64
-
-/* The plugin's Python has loaded the library, if it came from pip. */
-static bool bind_vendor(void)
-{
-    void *library = dlopen(TN_LIBRARY, RTLD_NOW);
-#define BIND(name) &&(*(void **)&mkl.name = dlsym(library, #name))
-    if (library FUNCTIONS(BIND)) {
-        return true;
-    }
-    PyErr_Format(PyExc_ImportError, "%s. It comes with: pip install --upgrade mkl", dlerror());
-    return false;
-}
-
-static PyObject *describe_vendor(void)
-{
-    char text[256] = "";
-    mkl.MKL_Get_Version_String(text, sizeof text - 1);
-    return PyUnicode_FromString(text);
-}
+#define BLAS(name) tn_mkl.name##_64
 
 #endif

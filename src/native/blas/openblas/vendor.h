@@ -1,4 +1,4 @@
-/* The bundled OpenBLAS, for module.c. */
+/* The bundled OpenBLAS, for ../routines.h. */
 #ifndef TN_VENDOR_H
 #define TN_VENDOR_H
 
@@ -10,15 +10,5 @@
 
 /* scipy-openblas64 renames its symbols, so that they meet no other BLAS in the process. */
 #define BLAS(name) scipy_##name##64_
-
-static bool bind_vendor(void)
-{
-    return true; /* the loader has */
-}
-
-static PyObject *describe_vendor(void)
-{
-    return PyUnicode_FromString(BLAS(openblas_get_config)());
-}
 
 #endif

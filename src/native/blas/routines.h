@@ -1,0 +1,58 @@
+/* What module.c calls for each matrix of a stack. src/tenure/_backends/blas.py documents each. */
+#ifndef TN_ROUTINES_H
+#define TN_ROUTINES_H
+
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include "vendor.h"
+
+#define TN_MOST_OPERANDS 4
+
+typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, INT64, OTHER } tn_element;
+
+typedef struct {
+    void *data;
+    blasint rows, columns;
+    blasint leading; /* items from one column to the next, or `by_rows`, one row */
+    bool by_rows;
+} tn_matrix;
+
+/* LAPACK's three kinds of scratch: items of the operands' type, real numbers, and integers. */
+enum { WORK, REALS, INTEGERS, SCRATCH_KINDS };
+
+typedef struct {
+    tn_element type;
+    size_t item;
+    tn_matrix operands[TN_MOST_OPERANDS];
+    char option;
+    double number;
+    bool sizing; /* only set `counts` */
+    blasint counts[SCRATCH_KINDS];
+    void *scratch[SCRATCH_KINDS];
+} tn_call;
+
+typedef struct {
+    const char *name;
+    /* Three letters for each operand: its type, rows and columns. The type is T, its real form R,
+     * or I for int64, written in column order; or t, only read, in either order. Equal letters are
+     * equal lengths, p and x are the lesser and the greater of m and n, and only z can be 0. */
+    const char *signature;
+    int64_t (*run)(tn_call *call); /* without the GIL. Returns LAPACK's `info` */
+    bool has_scratch;              /* and so is first called for `sizing`, in double precision */
+} tn_routine;
+
+/* Each ends with an entry of zeros. */
+extern const tn_routine tn_products[], tn_decompositions[];
+
+/* From the vendor's folder. The first sets an exception if it fails. */
+bool tn_bind_vendor(void);
+PyObject *tn_describe_vendor(void);
+
+static inline char *tn_item_at(const tn_call *call, tn_matrix matrix, blasint row, blasint column)
+{
+    return (char *)matrix.data + (size_t)(row + column * matrix.leading) * call->item;
+}
+
+#endif

@@ -1,0 +1,24 @@
+#include "../blas/routines.h"
+
+#include <dlfcn.h>
+
+struct tn_mkl tn_mkl;
+
+/* The plugin's Python has loaded the library, if it came from pip. */
+bool tn_bind_vendor(void)
+{
+    void *library = dlopen(TN_LIBRARY, RTLD_NOW);
+#define BIND(name) &&(*(void **)&tn_mkl.name = dlsym(library, #name))
+    if (library FUNCTIONS(BIND)) {
+        return true;
+    }
+    PyErr_Format(PyExc_ImportError, "%s. It comes with: pip install --upgrade mkl", dlerror());
+    return false;
+}
+
+PyObject *tn_describe_vendor(void)
+{
+    char text[256] = "";
+    tn_mkl.MKL_Get_Version_String(text, sizeof text - 1);
+    return PyUnicode_FromString(text);
+}

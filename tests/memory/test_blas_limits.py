@@ -1,0 +1,46 @@
+"""OpenBLAS beside NumPy's, and under a limit on the process."""
+
+import pytest
+
+from support.library import run_python
+
+pytestmark = pytest.mark.not_in("asan", "tsan", because="their shadow memory passes any limit")
+
+CAPPED = """
+    import os, resource
+    a = np.eye(300) * 4
+    limit, field = {limit}
+    def work():
+        try:
+            print(tn.linalg.inv(a)[0, 0] + tn.linalg.matmul(a, a)[0, 0], flush=True)
+        except tn.OutOfMemory:
+            print("refused", flush=True)
+    for room in range(0, 200, {step}):
+        if os.fork() == 0:
+            used = int(open("/proc/self/status").read().split(field)[1].split()[0]) * 1024
+            resource.setrlimit(limit, (used + room * 2**20 + 2**20, -1))
+            work()
+            os._exit(0)
+        assert os.wait()[1] == 0, room
+"""
+
+
+@pytest.mark.parametrize("step", [33, pytest.param(5, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("limit", ["RLIMIT_DATA, 'VmData:'", "RLIMIT_AS, 'VmSize:'"])
+def test_any_cap_gives_an_answer_or_a_refusal(limit, step):
+    script = CAPPED.format(limit=f"resource.{limit}", step=step)
+    answers = run_python(script, PYTHONWARNINGS="ignore::DeprecationWarning").split()
+    assert (answers[0], answers[-1], len(set(answers))) == ("refused", "16.25", 2)
+
+
+def test_loading_leaves_the_environment_and_numpy_working():
+    output = run_python(
+        """
+        import subprocess
+        a = np.ones((400, 400))
+        print((a @ a)[0, 0], tn.linalg.matmul(a, a)[0, 0], (a @ a)[0, 0])
+        print("THREAD_TIMEOUT" in subprocess.check_output("env", text=True))
+        """,
+        OPENBLAS_THREAD_TIMEOUT=None,
+    )
+    assert output.split() == ["400.0"] * 3 + ["False"]
