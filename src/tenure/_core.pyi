@@ -149,6 +149,10 @@ def make_method(plan: Callable[..., object], operator: object, order: int, /) ->
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
 
+def move_rows(file: int, writes: bool, rows: object, offset: int, step: int, /) -> int:
+    """Read or write a matrix in C order, whose rows are `step` bytes apart in the file; any other
+    buffer is one row. Returns the bytes that it moved, which are fewer only at the file's end."""
+
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
 

@@ -35,6 +35,18 @@ class InvalidType(TenureError, TypeError):
     pass
 
 
+class NoRoom(OutOfMemory, ValueError):
+    """No plan fits the limits that were given."""
+
+
+class InvalidIndex(TenureError, IndexError):
+    pass
+
+
+class InvalidKey(TenureError, KeyError):
+    pass
+
+
 class CannotShare(TenureError, BufferError):
     pass
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from tenure import _core
+from tenure import _core, _mappings
 from tenure._array import Array
 from tenure._backends.cupy import is_cupy_array
 from tenure._backends.gpu import opened_places
@@ -47,7 +47,8 @@ def locate(x: object, /) -> Location | None:
             if file := _core.file_at(address):
                 return Location(FILE, _workspace(pool), os.fsdecode(file[0]), file[1])
             return Location(name, _workspace(pool))
-    return None
+    mapped = _mappings.file_at(address)
+    return Location(FILE, None, *mapped) if mapped else None
 
 
 def _view(data: object) -> np.ndarray:

@@ -8,6 +8,7 @@
 #include "lock.h"
 #include "malloc_meter.h"
 #include "pressure.h"
+#include "rows.h"
 #include "survey.h"
 #include "types.h"
 
@@ -123,6 +124,7 @@ static PyMethodDef functions[] = {
     {"set_always_wrap", tn_set_always_wrap, METH_O, NULL},
     {"make_method", tn_make_method, METH_VARARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
+    {"move_rows", tn_move_rows, METH_VARARGS, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
     {"plan_faults", plan_faults, METH_VARARGS, NULL},

@@ -1,0 +1,1 @@
+add_extension(_words tenure index.c module.c parse.c)

@@ -1,0 +1,106 @@
+"""Files that users name: one to read, and a new one that appears whole or not at all."""
+
+import contextlib
+import errno
+import io
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from tenure import _core
+from tenure._errors import InvalidValue, NoFileSpace, file_error
+from tenure._sizes import format_size
+
+_NO_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+_UNSUPPORTED = errno.EOPNOTSUPP, errno.EISDIR, errno.EPERM  # as file systems say that
+
+
+@contextlib.contextmanager
+def explained(action: str, path: str) -> Iterator[None]:
+    """Turns the system's errors into Tenure's."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in _NO_SPACE:
+            raise NoFileSpace(error.errno, f"cannot {action}: {error.strerror}", path) from None
+        raise file_error(error, action, path) from None
+
+
+def open_regular(path: str) -> io.FileIO:
+    """To read. A pipe is refused, and not waited for."""
+    with explained("read this file", path):
+        file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise InvalidValue(f"{path} is not a regular file")
+    return file
+
+
+def refuse_existing(path: str) -> None:
+    if os.path.lexists(path):
+        error = FileExistsError(errno.EEXIST, "it exists, and Tenure never overwrites a file")
+        raise file_error(error, "make a new file", path)
+
+
+class NewFile:
+    """It has no name until `publish`, so that even `kill -9` leaves nothing. On a file system that
+    cannot do that, such as NFS, it has a hidden one."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self._hidden: Path | None = None
+        folder = Path(path).parent
+        with explained("make a file in this folder", str(folder)):
+            try:
+                descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+            except OSError as error:
+                if error.errno not in _UNSUPPORTED:
+                    raise
+                self._hidden = folder / f".tenure-{secrets.token_hex(8)}"
+                descriptor = os.open(self._hidden, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o666)
+        self._file = io.FileIO(descriptor, "r+")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._file.close()
+        if self._hidden:
+            self._hidden.unlink(missing_ok=True)
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def reserve(self, size: int) -> None:
+        """Make it at least that long, with real space."""
+        with explained(f"reserve {format_size(size)}", self.path):
+            disk, held = os.fstatvfs(self.fileno()), os.fstat(self.fileno()).st_blocks * 512
+            # Asked for too much, a file system fills up before it refuses.
+            if _core.fault_due() or (disk.f_blocks and size - held > disk.f_bavail * disk.f_frsize):
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            os.posix_fallocate(self.fileno(), 0, size)
+
+    def write(self, rows: object, offset: int, step: int = 0) -> int:
+        with explained("write", self.path):
+            return _core.move_rows(self.fileno(), True, rows, offset, step)
+
+    def flush(self) -> None:
+        with explained("write", self.path):
+            os.fdatasync(self.fileno())
+
+    def publish(self) -> None:
+        """Give it its name, which must be free."""
+        with explained("make a new file", self.path):
+            try:
+                # A descriptor, though unused, is what makes Python follow the link.
+                source = self._hidden or f"/proc/self/fd/{self.fileno()}"
+                os.link(source, self.path, src_dir_fd=self.fileno())
+            except OSError as error:
+                if not self._hidden or error.errno not in _UNSUPPORTED:
+                    raise
+                if os.path.lexists(self.path):
+                    raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+                self._hidden.rename(self.path)

@@ -1,0 +1,93 @@
+"""Tells the formats apart, by a file's first bytes."""
+
+import codecs
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from tenure._errors import InvalidValue
+
+MAX_DIMENSIONS = 32_768
+MAX_WORDS = 2**31 - 1
+
+_LINES_TO_JUDGE = 32
+_HEADER = re.compile(rb"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
+_NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
+_GAPS = re.compile(rb"[ \t]+")
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
+_OTHER_KINDS = {
+    b"PK\3\4": "a zip archive: unpack it",
+    b"BZh91AY&SY": "packed with bzip2: unpack it",
+    b"\xfd7zXZ\0": "packed with xz: unpack it",
+    b"\xba\x16\x4f\x2f": "a fastText model: give its .vec file",
+    b"\x93NUMPY": "a .npy file, which has no words",
+    codecs.BOM_UTF16_LE: "in UTF-16: convert it to UTF-8",
+    codecs.BOM_UTF16_BE: "in UTF-16: convert it to UTF-8",
+}
+
+
+class Format(NamedTuple):
+    binary: bool
+    dimensions: int
+    words: int | None  # as the header claims
+    start: int  # of the first row
+
+    def least_size(self) -> int:
+        """Of a file that has what the header claims."""
+        row = 1 + 4 * self.dimensions if self.binary else 2 * self.dimensions
+        return self.start + (self.words or 0) * row
+
+
+def detect(first: bytes, path: str, *, is_all: bool) -> Format:
+    for magic, kind in _OTHER_KINDS.items():
+        if first.startswith(magic):
+            raise InvalidValue(f"{path} is {kind}")
+    start = len(codecs.BOM_UTF8) if first.startswith(codecs.BOM_UTF8) else 0
+    header = _HEADER.match(first, start)
+    lines = _lines(first[header.end() if header else start :], is_all=is_all)
+    counts = list(map(_numbers_at_the_end, lines))
+    if not header:
+        found = Format(False, _usual(counts, path), None, start)
+    elif int(header[2]) != 1 and len(counts) > int(header[1]) and set(counts) == {1}:
+        found = Format(False, 1, None, start)  # no header, but a number with one dimension
+    else:
+        found = Format(not _is_text(lines, counts), int(header[2]), int(header[1]), header.end())
+        if not found.binary and min(counts, default=0) > found.dimensions:
+            raise InvalidValue(
+                f"the header of {path} gives {found.dimensions:,} dimensions, "
+                f"and its rows have {min(counts):,}"
+            )
+    if not 1 <= found.dimensions <= MAX_DIMENSIONS:
+        raise InvalidValue(
+            f"{path} has {found.dimensions:,} dimensions: it needs 1 to {MAX_DIMENSIONS:,}"
+        )
+    return found
+
+
+def _lines(rows: bytes, *, is_all: bool) -> list[bytes]:
+    """The first that are whole, and not blank."""
+    lines = rows.lstrip(b"\r\n").split(b"\n", _LINES_TO_JUDGE)
+    whole = lines if len(lines) == 1 or (is_all and len(lines) <= _LINES_TO_JUDGE) else lines[:-1]
+    return [line.rstrip(b" \t\r") for line in whole if line.strip(b" \t\r")]
+
+
+def _numbers_at_the_end(line: bytes) -> int:
+    fields = _GAPS.split(line)[:0:-1]
+    return next((n for n, field in enumerate(fields) if not _NUMBER.fullmatch(field)), len(fields))
+
+
+def _usual(counts: list[int], path: str) -> int:
+    """A word can end with a number, and a row can be cut short, but few do."""
+    if not any(counts):
+        raise InvalidValue(
+            f"{path} has no word vectors: no header, and no row of a word and numbers"
+        )
+    return max((seen, count) for count, seen in Counter(counts).items() if count)[1]
+
+
+def _is_text(lines: list[bytes], counts: list[int]) -> bool:
+    """Text with a fault must not pass for binary, since any bytes are floats."""
+    if 2 * sum(map(bool, counts)) > len(counts):
+        return True
+    plain = lines and not any(map(_CONTROL.search, lines))
+    return bool(plain and any(map(_NUMBER.fullmatch, _GAPS.split(lines[0])[1:])))

@@ -1,0 +1,141 @@
+"""Streams a file's rows through buffers of a fixed size."""
+
+import gzip
+import io
+import os
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenure import _words
+from tenure._errors import InvalidValue, file_error
+from tenure._sizes import format_size
+from tenure.vectors._formats import MAX_WORDS, detect
+
+ENTRY = np.dtype([("start", "<u8"), ("length", "<u4"), ("norm", "<f4")])  # as tn_entry
+
+_BUFFER = 2**20  # and so the longest row
+_MOST_ROWS = 8192
+_BEST_GZIP = 1032  # the most that it can shrink anything by
+
+
+class Batch(NamedTuple):
+    """Valid until the next is asked for. The entries' starts count from these words."""
+
+    values: NDArray[np.float32]
+    entries: NDArray[Any]
+    words: bytes
+
+
+def key_of(word: str) -> bytes:
+    """As the cache stores it. `errors` can leave surrogates in a word."""
+    return word.encode("utf-8", "surrogatepass")
+
+
+def word_of(key: bytes) -> str:
+    return key.decode("utf-8", "surrogatepass")
+
+
+class Reader:
+    def __init__(self, file: io.FileIO, path: str, errors: str) -> None:
+        self._path, self._errors = path, errors
+        size = os.fstat(file.fileno()).st_size
+        self.is_packed = os.pread(file.fileno(), 2, 0) == b"\x1f\x8b"
+        self._stream = gzip.GzipFile(fileobj=file, mode="rb") if self.is_packed else file
+        self._buffer = np.empty(_BUFFER, np.uint8).data
+        self._start = self._end = self._rows = 0
+        self._is_last = False
+        self._refill()
+        first = bytes(self._buffer[: self._end])
+        self.format = found = detect(first, path, is_all=self._is_last)
+        self._start, self._lines = found.start, first.count(b"\n", 0, found.start)
+        if found.least_size() > size * (_BEST_GZIP if self.is_packed else 1):
+            raise InvalidValue(
+                f"{path} is truncated, or its header is wrong: {format_size(size)} cannot hold "
+                f"{found.words:,} words of {found.dimensions:,} dimensions"
+            )
+
+    def batches(self) -> Iterator[Batch]:
+        binary, dimensions, claimed, _ = self.format
+        values = np.empty((min(_BUFFER // (4 * dimensions), _MOST_ROWS), dimensions), np.float32)
+        entries, words = np.empty(len(values), ENTRY), np.empty(2 * _words.LONGEST_WORD, np.uint8)
+        while self._start < self._end or not self._is_last:
+            data = self._buffer[self._start : self._end]
+            found = _words.parse(data, binary, self._is_last, dimensions, values, entries, words)
+            consumed, lines, rows, word_bytes, problem, field = found
+            if rows:
+                yield self._decoded(Batch(values[:rows], entries[:rows], bytes(words[:word_bytes])))
+            self._start += consumed
+            self._rows, self._lines = self._rows + rows, self._lines + lines
+            self._check_count(self._rows + bool(problem and binary))
+            if problem:
+                raise self._explain(problem, field)
+            if not consumed:
+                self._refill()
+        if claimed is not None and self._rows < claimed:
+            raise InvalidValue(
+                f"{self._path} is truncated, or its header is wrong: it has {self._rows:,} rows, "
+                f"and the header gives {claimed:,}"
+            )
+
+    def _refill(self) -> None:
+        left = self._end - self._start
+        if left == _BUFFER:
+            raise InvalidValue(f"{self._where()} is longer than {format_size(_BUFFER)}")
+        self._buffer[:left] = bytes(self._buffer[self._start : self._end])
+        self._start, self._end = 0, left
+        try:
+            while self._end < _BUFFER and not self._is_last:
+                count = self._stream.readinto(self._buffer[self._end :])
+                self._end, self._is_last = self._end + (count or 0), not count
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise InvalidValue(f"{self._path} is a truncated or damaged gzip: {error}") from None
+        except OSError as error:
+            raise file_error(error, "read", self._path) from None
+
+    def _decoded(self, batch: Batch) -> Batch:
+        try:
+            batch.words.decode()
+        except UnicodeDecodeError:
+            spans = batch.entries[["start", "length"]].tolist()
+            keys = [self._key(batch.words[at : at + n], row) for row, (at, n) in enumerate(spans)]
+            batch.entries["length"] = lengths = np.array(list(map(len, keys)))
+            batch.entries["start"] = np.cumsum(lengths) - lengths
+            return batch._replace(words=b"".join(keys))
+        return batch
+
+    def _key(self, word: bytes, row: int) -> bytes:
+        try:
+            return key_of(word.decode(errors=self._errors))
+        except UnicodeDecodeError:
+            raise InvalidValue(
+                f"{self._path}: the word of record {self._rows + row + 1:,} is not UTF-8: "
+                f'{word[:60]!r}.\nPass errors="replace", "ignore" or "surrogateescape".'
+            ) from None
+
+    def _check_count(self, rows: int) -> None:
+        claimed = self.format.words
+        if claimed is not None and rows > claimed:
+            raise InvalidValue(
+                f"{self._path} goes on after the {claimed:,} rows that its header gives"
+            )
+        if rows > MAX_WORDS:
+            raise InvalidValue(f"{self._path} has more than {MAX_WORDS:,} words")
+
+    def _where(self) -> str:
+        place = f"record {self._rows + 1:,}" if self.format.binary else f"line {self._lines + 1:,}"
+        return f"{self._path}: {place}"
+
+    def _explain(self, problem: int, field: int) -> InvalidValue:
+        """`problem` is a tn_problem."""
+        needs = f"needs a word and {self.format.dimensions:,} numbers"
+        faults = [
+            f"{needs}, and has {field:,}",
+            f"{needs}, and field {field:,} from its end is no number",
+            f"has a word of more than {format_size(_words.LONGEST_WORD)}",
+            "is cut short: the file is truncated, or its header is wrong",
+        ]
+        return InvalidValue(f"{self._where()} {faults[problem - 1]}")
