@@ -199,7 +199,7 @@ def bench(session: nox.Session) -> None:
     """Measure the speed and memory targets side by side: all, or `-- PART`."""
     variant = variant_for_this_driver()
     cupy = [f"cupy-cuda{variant.removeprefix('cu')}x[ctk]"] if variant else []
-    rivals = ("psleak", "pytest", "pytest-memray")
+    rivals = ("dask[array]", "gensim", "psleak", "pytest", "pytest-memray")
     install_library(session, "psutil", *rivals, *cupy, plugins=[variant or "cu13"])
     session.chdir("tests")
     session.run("python", "-m", "benchmarks", *session.posargs)

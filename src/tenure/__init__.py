@@ -18,12 +18,12 @@ from tenure._scoped import scoped
 from tenure._workspace import Workspace
 
 if TYPE_CHECKING:
-    from tenure import testing
+    from tenure import testing, tiled, vectors
 else:
 
     def __getattr__(name: str) -> object:
-        if name == "testing":  # which most programs never need
-            return importlib.import_module("tenure.testing")
+        if name in ("testing", "tiled", "vectors"):  # which most programs never need
+            return importlib.import_module(f"tenure.{name}")
         raise AttributeError(f"module 'tenure' has no attribute {name!r}")
 
 
@@ -53,9 +53,11 @@ __all__ = [
     "show_config",
     "stats",
     "testing",
+    "tiled",
     "trim",
     "uninstall",
     "unmanaged",
+    "vectors",
     "zeros",
 ]
 

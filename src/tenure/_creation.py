@@ -27,7 +27,7 @@ _MAX_DIMENSIONS = 64  # NumPy's
 @managed
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """Return an Array whose contents are whatever its memory held."""
-    shape, dtype = _layout(shape, dtype)
+    shape, dtype = checked_layout(shape, dtype)
     place = _place(device)
     if isinstance(place, Gpu):
         return handle(DeviceData.empty(place.current_lane(), shape, dtype))
@@ -37,7 +37,7 @@ def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = 
 @managed
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """Return an Array of zeros."""
-    shape, dtype = _layout(shape, dtype)
+    shape, dtype = checked_layout(shape, dtype)
     if place := _place(device):
         return handle(_filled(place, shape, np.zeros((), dtype)))
     return handle(np.zeros(shape, dtype))
@@ -59,7 +59,9 @@ def full(
     """Return an Array filled with `fill_value`, whose type is the default `dtype`."""
     # NumPy makes an array of a scalar, which must not stop the result from just filling a budget.
     with off_the_ledger() if np.isscalar(fill_value) else contextlib.nullcontext():
-        shape, dtype = _layout(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
+        shape, dtype = checked_layout(
+            shape, np.asarray(fill_value).dtype if dtype is None else dtype
+        )
         place = _place(device)
         if place or np.isscalar(fill_value):
             fill_value = np.full(np.shape(fill_value), fill_value, dtype)
@@ -94,7 +96,7 @@ def _filled(place: CudaPlace, shape: tuple[int, ...], values: NDArray[Any]) -> D
     return PinnedData.holding(place, shape, values)
 
 
-def _layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def checked_layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Check a shape and a dtype alike for every device, and settle them as NumPy would."""
     try:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))

@@ -42,6 +42,10 @@ class _Matrices(NamedTuple):
         return self.data.address + offset, self.by_rows != transposed, self.leading, step // size
 
 
+def workspace_for(operands: int) -> int:
+    return min(max(operands, _LEAST_WORKSPACE), _MOST_WORKSPACE)
+
+
 def _matrices(data: DeviceData, dtype: np.dtype[Any], stack: Ints, lane: Lane) -> _Matrices:
     if max(*data.shape[-2:], math.prod(stack)) > _MOST_ITEMS:
         raise InvalidValue(f"cuBLAS takes at most {_MOST_ITEMS:,} along an axis, not {data.shape}")
@@ -64,7 +68,7 @@ def _layout(data: DeviceData) -> tuple[bool, int] | None:
 
 
 @contextlib.contextmanager
-def _using(lane: Lane, *libraries: str) -> Iterator[None]:
+def using(lane: Lane, *libraries: str) -> Iterator[None]:
     for library in libraries:
         require(library)
     with lane.gpu.library_lock:
@@ -83,8 +87,7 @@ def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> D
     lane = gpu.current_lane()
     left, right = _matrices(a, dtype, stack, lane), _matrices(b, dtype, stack, lane)
     product = DeviceData.empty(lane, (*stack, m, n), dtype)
-    size = min(max(a.nbytes + b.nbytes, _LEAST_WORKSPACE), _MOST_WORKSPACE)
-    work = DeviceMemory.allocate(lane, size)
+    work = DeviceMemory.allocate(lane, workspace_for(a.nbytes + b.nbytes))
 
     # One call serves the last axes of the stack, for as long as they step evenly.
     outer, batch, steps = len(stack), 1, (0, 0)
@@ -94,13 +97,14 @@ def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> D
             break
         outer, batch, steps = axis, batch * stack[axis], here if batch == 1 else steps
 
-    with _using(lane, "cuBLAS"):
+    with using(lane, "cuBLAS"):
         for number, index in enumerate(indices(stack[:outer])):
             lane.queue(  # the transpose of the product, in column order, is the product by rows
                 "multiply matrices",
                 gpu.driver.gemm,
                 dtype.char,
                 (n, m, k, batch),
+                (1, 0),
                 right.at(index, transposed=True, step=steps[1]),
                 left.at(index, transposed=True, step=steps[0]),
                 product.address + number * batch * m * n * dtype.itemsize,
@@ -151,7 +155,7 @@ def solve(
     factors = DeviceMemory.allocate(lane, n * n * dtype.itemsize)
     pivots = DeviceMemory.allocate(lane, n * 8)
     square, driver = (dtype.char, "G", n, factors.address), lane.gpu.driver
-    with _using(lane, "cuBLAS", "cuSOLVER"):
+    with using(lane, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(lane, square, count)
         with finished_on_error():
             for number, index in enumerate(indices(stack)):
@@ -173,7 +177,7 @@ def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceDa
         return factors, None
     matrices, count = _matrices(a, dtype, stack, lane), math.prod(stack)
     kind = dtype.char, "L" if upper else "U", n  # cuSOLVER sees each one's transpose
-    with _using(lane, "cuBLAS", "cuSOLVER"):
+    with using(lane, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(lane, (*kind, factors.address), count)
         with finished_on_error():
             for number, index in enumerate(indices(stack)):

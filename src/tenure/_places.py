@@ -28,7 +28,7 @@ class Stats:
     """The number of live allocations."""
 
 
-def _ordinal(place: str) -> int | None:
+def ordinal_of(place: str) -> int | None:
     if not isinstance(place, str):
         raise InvalidType(f'a device is named by text, such as "cpu" or "cuda:0", not {place!r}')
     if place in (CPU, PINNED):
@@ -42,7 +42,7 @@ def _ordinal(place: str) -> int | None:
 
 def cuda_place(device: str) -> CudaPlace | None:
     """The place of that name, opened if need be; None for the host."""
-    ordinal = _ordinal(device)
+    ordinal = ordinal_of(device)
     if ordinal is not None:
         return open_gpu(ordinal)
     return open_pinned() if device == PINNED else None
@@ -55,7 +55,7 @@ def stats(place: str = "cpu") -> Stats:
     """
     if isinstance(place, str) and place == FILE:
         return Stats(*_core.files.stats())
-    ordinal = _ordinal(place)
+    ordinal = ordinal_of(place)
     if place == CPU:
         return Stats(*_core.host.stats())
     if ordinal is None:

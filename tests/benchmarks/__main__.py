@@ -8,13 +8,27 @@ import sys
 import numpy as np
 
 import tenure as tn
-from benchmarks import builds, footprint, gpu, leak_finders, overhead, temporaries, votes
+from benchmarks import (
+    builds,
+    footprint,
+    gpu,
+    leak_finders,
+    linalg,
+    overhead,
+    temporaries,
+    tiles,
+    vectors,
+    votes,
+)
 from benchmarks.report import print_table
 
 PARTS = {
     "temporaries": temporaries,
     "overhead": overhead,
     "footprint": footprint,
+    "linalg": linalg,
+    "tiles": tiles,
+    "vectors": vectors,
     "leaks": leak_finders,
     "builds": builds,
     "votes": votes,

@@ -6,13 +6,16 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
+from pathlib import Path
 
-# One core for all, since the cores of a shared machine differ from moment to moment.
+# One core by default, since the cores of a shared machine differ from moment to moment.
 _CALL = """
 import importlib, json, os, sys
-os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-module, name, arguments = json.loads(sys.argv[1])
+module, name, arguments, all_cores = json.loads(sys.argv[1])
+if not all_cores:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 result = getattr(importlib.import_module(module), name)(*arguments)
 for _ in sys.stdin:
     print(json.dumps(next(result) if hasattr(result, "__next__") else result), flush=True)
@@ -20,10 +23,11 @@ for _ in sys.stdin:
 
 
 @contextlib.contextmanager
-def worker(function, *arguments, under=(), **variables):
+def worker(function, *arguments, under=(), all_cores=False, **variables):
     """Gives a function that asks for the result, or for the next if `function` is a generator."""
-    call = json.dumps([function.__module__, function.__name__, arguments])
-    env = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TENURE_GUARD": "0"} | variables
+    call = json.dumps([function.__module__, function.__name__, arguments, all_cores])
+    threads = {} if all_cores else {"OPENBLAS_NUM_THREADS": "1"}
+    env = os.environ | threads | {"TENURE_GUARD": "0"} | variables
     command, pipe = [*under, sys.executable, "-c", _CALL, call], subprocess.PIPE
 
     def ask():
@@ -45,3 +49,29 @@ def seconds(step):
     start = time.perf_counter()
     step()
     return time.perf_counter() - start
+
+
+def status(field):
+    """Bytes, from the kernel's account of this process."""
+    return 1024 * int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0])
+
+
+class Peak(threading.Thread):
+    """The most that a field of `status` is during the block, sampled every 5 ms."""
+
+    def __init__(self, field):
+        super().__init__()
+        self._field, self._done, self.value = field, threading.Event(), 0
+
+    def run(self):
+        while not self._done.wait(0.005):
+            self.value = max(self.value, status(self._field))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self._done.set()
+        self.join()
+        self.value = max(self.value, status(self._field))

@@ -9,12 +9,14 @@ import pytest
 
 import tenure as tn
 from support.library import MiB, values
+from support.operations import word_vectors
 from support.witness import assert_survives_failures
 
 # The plugins share all the code that cleans up after these.
 pytestmark = pytest.mark.thorough("cu12")
 
 MATRIX = np.eye(3) * 4
+ROOT = (np.eye(3) * 2).tobytes()
 PATTERN = bytes(range(256)) * 40
 
 
@@ -97,6 +99,19 @@ def named_file(folder):
             (folder / "file").unlink()
 
 
+def tiles(folder, device="cpu"):
+    path, a = folder / "out.npy", tn.tiled.wrap(MATRIX, 2)
+    try:
+        job = tn.tiled.cholesky(a, out=tn.tiled.create(path, a.shape, tile=2))
+        job.plan(max_tiles=3, device=device).run()
+    except BaseException:
+        assert not path.exists()
+        raise
+    found = path.read_bytes()
+    path.unlink()
+    assert found.endswith(ROOT)
+
+
 def streams(gpu):
     with tn.cuda.Stream(gpu):
         array = tn.array(MATRIX, device=gpu)
@@ -134,6 +149,8 @@ IN_FILES = {
     "resize in a workspace": lambda folder: resizing(tn.Workspace(dir=folder)),
     "spill": lambda folder: resizing(tn.budget("16KiB", spill=folder)),
     "install": installed,
+    "tiles": tiles,
+    "word vectors": word_vectors,
 }
 
 
@@ -164,3 +181,8 @@ def test_every_step_in_a_file_can_fail(name, tmp_path):
 )
 def test_every_step_on_a_gpu_can_fail(operation, gpu, cupy):
     assert assert_survives_failures(lambda: operation(gpu), gpu) > 3
+
+
+@pytest.mark.thorough
+def test_every_step_of_tiles_on_a_gpu_can_fail(gpu, tmp_path):
+    assert assert_survives_failures(lambda: tiles(tmp_path, gpu), gpu, tmp_path) > 10

@@ -37,6 +37,7 @@ def test_every_public_function_has_a_scenario():
     nodes = ast.walk(ast.parse(inspect.getsource(operations)))
     used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     owners = tn, tn.linalg, tn.cuda, tn.Array, tn.Workspace, tn.cuda.Stream
+    owners += tn.tiled, tn.tiled.Job, tn.tiled.Plan, tn.vectors, tn.vectors.Vectors
     public = {
         name
         for owner in owners

@@ -103,6 +103,43 @@ def decompositions(place):
     tn.linalg.inv(a), tn.linalg.qr(a), tn.linalg.eigh(a), tn.linalg.svd(a), tn.linalg.lstsq(a, a)
 
 
+def tiles_in_arrays(device):
+    a, b = (tn.tiled.wrap(each, 2) for each in (np.eye(3), np.zeros((3, 3))))
+    tn.tiled.cholesky(a, out=b).plan(max_tiles=3, device=device).run()
+
+
+def tiles_refused():
+    a, b = (tn.tiled.wrap(each, 2) for each in np.zeros((2, 3, 3)))
+    fails(MemoryError, tn.tiled.matmul(a, a, out=b).plan, 1)
+    fails(ValueError, tn.tiled.cholesky(a, out=b).plan(999).run)
+
+
+def tiles_in_files(folder):
+    """Large enough for a thread to move them."""
+    path, a = folder / "out.npy", tn.tiled.wrap(np.ones((128, 65)), (128, 64))
+    try:
+        tn.tiled.map(abs, a, tn.tiled.create(path, a.shape, tile=a.tile)).plan("1MiB").run()
+        fails(FileExistsError, tn.tiled.create, path, a.shape)
+        written = tn.tiled.open(path, a.tile)
+        fails(ValueError, tn.tiled.map(len, written, out=a).plan("1MiB").run)
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def word_vectors(folder):
+    try:
+        (folder / "words").write_bytes(b"a 1 0\nb 1 1\n")
+        for _ in "made", "mapped":
+            vectors = tn.vectors.load(folder / "words", cache=folder)
+        assert vectors.most_similar("a")[0][0] == "b"
+        fails(KeyError, vectors.index, "c")
+        (folder / "words").write_bytes(b"a 1 0\nb 1\n")
+        fails(ValueError, tn.vectors.load, folder / "words", cache=folder)
+    finally:
+        for path in folder.iterdir():
+            path.unlink()
+
+
 def config():
     with contextlib.redirect_stdout(io.StringIO()):
         tn.show_config()
@@ -152,6 +189,9 @@ ON_THE_HOST = {
     "cholesky refused": lambda: fails(ValueError, tn.linalg.cholesky, tn.zeros((8, 8))),
     "decompositions": lambda: decompositions("cpu"),
     "inv singular": lambda: fails(ValueError, tn.linalg.inv, tn.ones((4, 4))),
+    "svd of NaN": lambda: fails(ValueError, tn.linalg.svd, tn.full((4, 4), np.nan)),
+    "tiles": lambda: tiles_in_arrays("cpu"),
+    "tiles refused": tiles_refused,
     "bad dlpack": lambda: fails(TypeError, tn.from_dlpack, [1]),
     "bad size": lambda: fails(ValueError, tn.install, budget="3 apples"),
     "bad function": lambda: (fails(TypeError, tn.carry, 3), fails(TypeError, tn.scoped, 3)),
@@ -163,6 +203,8 @@ IN_FILES = {
     "workspace": lambda folder: tn.locate(within(tn.Workspace(dir=folder), np.ones, 300)),
     "named file": named_file,
     "spill": lambda folder: within(tn.budget(100, spill=folder), plain_numpy),
+    "tiles": tiles_in_files,
+    "word vectors": word_vectors,
     "missing folder": lambda folder: fails(OSError, tn.budget, 1, spill=folder / "missing"),
     "full disk": lambda folder: fails(OSError, tn.Workspace, 2**46, dir=folder),
 }
@@ -205,6 +247,7 @@ ON_A_GPU = {
     "dlpack": lambda gpu: tn.from_dlpack(Producer(tn.ones(300, device=gpu))),
     "algebra": algebra,
     "decompositions": decompositions,
+    "tiles": tiles_in_arrays,
     "collectives": collectives,
     "mixed devices": lambda gpu: fails(TypeError, np.add, tn.ones(3), tn.ones(3, device=gpu)),
     "bad stream": lambda gpu: fails(ValueError, tn.cuda.Stream, "pinned"),

@@ -4,7 +4,8 @@
 
 typedef struct {
     void *data;
-    int transposed, leading;
+    int form; /* 1 for its transpose, and 2 for its adjoint */
+    int leading;
     long long stride; /* to the next of a batch */
 } operand;
 
@@ -13,7 +14,7 @@ typedef struct {
     size_t size;
 } scratch;
 
-#define OPERAND(x) tn_as_pointer, &(x).data, &(x).transposed, &(x).leading, &(x).stride
+#define OPERAND(x) tn_as_pointer, &(x).data, &(x).form, &(x).leading, &(x).stride
 #define SCRATCH(x) tn_as_pointer, &(x).data, &(x).size
 
 /* Each serves the real and the complex type of its precision. */
@@ -33,9 +34,9 @@ static unsigned data_type(int type)
                          : TN_CUDA_C_64F;
 }
 
-static unsigned operation(int transposed)
+static unsigned operation(int form)
 {
-    return transposed ? TN_CUBLAS_OP_T : TN_CUBLAS_OP_N;
+    return form == 2 ? TN_CUBLAS_OP_C : form ? TN_CUBLAS_OP_T : TN_CUBLAS_OP_N;
 }
 
 static unsigned use_blas(tn_device *device, CUstream stream)
@@ -45,26 +46,35 @@ static unsigned use_blas(tn_device *device, CUstream stream)
     return status ? status : tn_nv.cublasSetStream_v2(device->blas = blas, stream);
 }
 
-static unsigned run_gemm(tn_device *device, CUstream stream, int type, const int size[4], operand a,
-                         operand b, void *c, scratch work)
+/* Setting the stream puts cuBLAS's own workspace back, so that comes first. */
+static unsigned use_blas_with(tn_device *device, CUstream stream, scratch work)
 {
-    /* Setting the stream puts cuBLAS's own workspace back, so that comes first. */
     unsigned status = use_blas(device, stream);
-    if (status || (status = tn_nv.cublasSetWorkspace_v2(device->blas, work.data, work.size))) {
+    return status ? status : tn_nv.cublasSetWorkspace_v2(device->blas, work.data, work.size);
+}
+
+static unsigned run_gemm(tn_device *device, CUstream stream, int type, const int size[4],
+                         const float factors[2], operand a, operand b, void *c, scratch work)
+{
+    unsigned status = use_blas_with(device, stream, work);
+    if (status) {
         return status;
     }
     int m = size[0], n = size[1], k = size[2], batch = size[3];
-    const void *one = is_single(type) ? (const void *)one_single : one_double;
-    unsigned data = data_type(type), op_a = operation(a.transposed), op_b = operation(b.transposed);
+    _Alignas(16) const float singles[2][2] = {{factors[0]}, {factors[1]}};
+    _Alignas(16) const double doubles[2][2] = {{factors[0]}, {factors[1]}};
+    const void *alpha = is_single(type) ? (const void *)singles[0] : doubles[0];
+    const void *beta = is_single(type) ? (const void *)singles[1] : doubles[1];
+    unsigned data = data_type(type), op_a = operation(a.form), op_b = operation(b.form);
     unsigned compute = is_single(type) ? TN_CUBLAS_COMPUTE_32F : TN_CUBLAS_COMPUTE_64F;
     if (batch == 1) {
-        return tn_nv.cublasGemmEx(device->blas, op_a, op_b, m, n, k, one, a.data, data, a.leading,
-                                  b.data, data, b.leading, zero, c, data, m, compute,
+        return tn_nv.cublasGemmEx(device->blas, op_a, op_b, m, n, k, alpha, a.data, data, a.leading,
+                                  b.data, data, b.leading, beta, c, data, m, compute,
                                   TN_CUBLAS_GEMM_DEFAULT);
     }
-    return tn_nv.cublasGemmStridedBatchedEx(device->blas, op_a, op_b, m, n, k, one, a.data, data,
+    return tn_nv.cublasGemmStridedBatchedEx(device->blas, op_a, op_b, m, n, k, alpha, a.data, data,
                                             a.leading, a.stride, b.data, data, b.leading, b.stride,
-                                            zero, c, data, m, (long long)m * n, batch, compute,
+                                            beta, c, data, m, (long long)m * n, batch, compute,
                                             TN_CUBLAS_GEMM_DEFAULT);
 }
 
@@ -73,17 +83,19 @@ static PyObject *gemm(PyObject *Py_UNUSED(module), PyObject *args)
     tn_device *device;
     CUstream stream;
     int type, size[4];
+    float factors[2];
     operand a, b;
     void *c;
     scratch work;
-    if (!PyArg_ParseTuple(args, "O&O&C(iiii)(O&piL)(O&piL)O&(O&k)", DEVICE_AND_STREAM, &type,
-                          &size[0], &size[1], &size[2], &size[3], OPERAND(a), OPERAND(b),
-                          tn_as_pointer, &c, SCRATCH(work))) {
+    if (!PyArg_ParseTuple(args, "O&O&C(iiii)(ff)(O&iiL)(O&iiL)O&(O&k)", DEVICE_AND_STREAM, &type,
+                          &size[0], &size[1], &size[2], &size[3], &factors[0], &factors[1],
+                          OPERAND(a), OPERAND(b), tn_as_pointer, &c, SCRATCH(work))) {
         return NULL;
     }
     CUresult result;
     unsigned status = 0;
-    LIBRARY_ON_DEVICE(result, status, device, run_gemm(device, stream, type, size, a, b, c, work));
+    LIBRARY_ON_DEVICE(result, status, device,
+                      run_gemm(device, stream, type, size, factors, a, b, c, work));
     return tn_library_outcome(result, "cuBLAS", status);
 }
 
@@ -92,8 +104,8 @@ static unsigned run_geam(tn_device *device, CUstream stream, int type, int m, in
 {
     unsigned status = use_blas(device, stream);
 #define GEAM(name, one)                                                                            \
-    tn_nv.name(device->blas, operation(a.transposed), TN_CUBLAS_OP_N, m, n, (const void *)one,     \
-               a.data, a.leading, (const void *)zero, c, m, c, m)
+    tn_nv.name(device->blas, operation(a.form), TN_CUBLAS_OP_N, m, n, (const void *)one, a.data,   \
+               a.leading, (const void *)zero, c, m, c, m)
     return status        ? status
            : type == 'f' ? GEAM(cublasSgeam, one_single)
            : type == 'd' ? GEAM(cublasDgeam, one_double)
@@ -108,13 +120,44 @@ static PyObject *copy_matrix(PyObject *Py_UNUSED(module), PyObject *args)
     int type, m, n;
     operand a;
     void *c;
-    if (!PyArg_ParseTuple(args, "O&O&Cii(O&piL)O&", DEVICE_AND_STREAM, &type, &m, &n, OPERAND(a),
+    if (!PyArg_ParseTuple(args, "O&O&Cii(O&iiL)O&", DEVICE_AND_STREAM, &type, &m, &n, OPERAND(a),
                           tn_as_pointer, &c)) {
         return NULL;
     }
     CUresult result;
     unsigned status = 0;
     LIBRARY_ON_DEVICE(result, status, device, run_geam(device, stream, type, m, n, a, c));
+    return tn_library_outcome(result, "cuBLAS", status);
+}
+
+static unsigned run_trsm(tn_device *device, CUstream stream, int type, int n, int k, const void *u,
+                         void *b, scratch work)
+{
+    unsigned status = use_blas_with(device, stream, work);
+#define TRSM(name, one)                                                                            \
+    tn_nv.name(device->blas, TN_CUBLAS_SIDE_LEFT, TN_CUBLAS_FILL_MODE_UPPER, TN_CUBLAS_OP_C,       \
+               TN_CUBLAS_DIAG_NON_UNIT, n, k, (const void *)one, u, n, b, n)
+    return status        ? status
+           : type == 'f' ? TRSM(cublasStrsm_v2, one_single)
+           : type == 'd' ? TRSM(cublasDtrsm_v2, one_double)
+           : type == 'F' ? TRSM(cublasCtrsm_v2, one_single)
+                         : TRSM(cublasZtrsm_v2, one_double);
+}
+
+static PyObject *solve_triangle(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tn_device *device;
+    CUstream stream;
+    int type, n, k;
+    void *u, *b;
+    scratch work;
+    if (!PyArg_ParseTuple(args, "O&O&CiiO&O&(O&k)", DEVICE_AND_STREAM, &type, &n, &k, tn_as_pointer,
+                          &u, tn_as_pointer, &b, SCRATCH(work))) {
+        return NULL;
+    }
+    CUresult result;
+    unsigned status = 0;
+    LIBRARY_ON_DEVICE(result, status, device, run_trsm(device, stream, type, n, k, u, b, work));
     return tn_library_outcome(result, "cuBLAS", status);
 }
 
@@ -251,6 +294,7 @@ static PyObject *solve_factored(PyObject *Py_UNUSED(module), PyObject *args)
 PyMethodDef tn_algebra_functions[] = {
     {"gemm", gemm, METH_VARARGS, NULL},
     {"copy_matrix", copy_matrix, METH_VARARGS, NULL},
+    {"solve_triangle", solve_triangle, METH_VARARGS, NULL},
     {"factor_scratch", factor_scratch, METH_VARARGS, NULL},
     {"factor", factor, METH_VARARGS, NULL},
     {"solve_factored", solve_factored, METH_VARARGS, NULL},

@@ -22,6 +22,10 @@ struct double2;
     (struct cublasContext *, unsigned, unsigned, int, int, const T *, const T *, int, const T *,   \
      const T *, int, T *, int)
 
+#define TN_TRSM(T)                                                                                 \
+    (struct cublasContext *, unsigned, unsigned, unsigned, unsigned, int, int, const T *,          \
+     const T *, int, T *, int)
+
 /* Each entry is a return type, a symbol and its parameters. All are in CUDA 12.0. */
 #define TN_CUBLAS_FUNCTIONS(X)                                                                     \
     X(unsigned, cublasGetProperty, (unsigned, int *))                                              \
@@ -40,7 +44,11 @@ struct double2;
     X(unsigned, cublasSgeam, TN_GEAM(float))                                                       \
     X(unsigned, cublasDgeam, TN_GEAM(double))                                                      \
     X(unsigned, cublasCgeam, TN_GEAM(struct float2))                                               \
-    X(unsigned, cublasZgeam, TN_GEAM(struct double2))
+    X(unsigned, cublasZgeam, TN_GEAM(struct double2))                                              \
+    X(unsigned, cublasStrsm_v2, TN_TRSM(float))                                                    \
+    X(unsigned, cublasDtrsm_v2, TN_TRSM(double))                                                   \
+    X(unsigned, cublasCtrsm_v2, TN_TRSM(struct float2))                                            \
+    X(unsigned, cublasZtrsm_v2, TN_TRSM(struct double2))
 
 #define TN_CUSOLVER_FUNCTIONS(X)                                                                   \
     X(unsigned, cusolverGetProperty, (unsigned, int *))                                            \
@@ -91,6 +99,9 @@ struct double2;
     X(CUDA_C_64F, 5)                                                                               \
     X(CUBLAS_OP_N, 0)                                                                              \
     X(CUBLAS_OP_T, 1)                                                                              \
+    X(CUBLAS_OP_C, 2)                                                                              \
+    X(CUBLAS_SIDE_LEFT, 0)                                                                         \
+    X(CUBLAS_DIAG_NON_UNIT, 0)                                                                     \
     X(CUBLAS_FILL_MODE_LOWER, 0)                                                                   \
     X(CUBLAS_FILL_MODE_UPPER, 1)                                                                   \
     X(CUBLAS_COMPUTE_32F, 68)                                                                      \

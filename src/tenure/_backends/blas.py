@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenure import _core
-from tenure._backends import openblas
+from tenure._backends import caps, openblas
 from tenure._backends.plugin import installed_plugins, load_plugin
 from tenure._errors import TenureError
 
@@ -65,7 +65,7 @@ def call(
         gelsd(a, b, s, rank): the number is rcond.
     """
     table = blas()
-    if openblas.is_capped():
+    if caps.is_capped():
         with _Callers.turn:
             openblas.require_room_for_a_call()
             failed = table.run(routine, operands, option, number, _bytes_under_a_cap)

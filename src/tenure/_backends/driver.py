@@ -2,9 +2,11 @@
 
 from typing import Protocol
 
-Operand = tuple[int, bool, int, int]
-"""A matrix in column order: its address, whether to transpose it, and the items from one column,
-and from one matrix of a batch, to the next."""
+Operand = tuple[int, int, int, int]
+"""A matrix in column order: its address; 1 for its transpose, or ADJOINT; and the items from one
+column, and from one matrix of a batch, to the next."""
+
+ADJOINT = 2
 
 Square = tuple[str, str, int, int]
 """A matrix to factor: NumPy's letter for its type; G for LU, or L or U for Cholesky in that
@@ -93,6 +95,7 @@ class Driver(Protocol):
         stream: int,
         letter: str,
         m_n_k_batch: tuple[int, int, int, int],
+        alpha_beta: tuple[float, float],
         a: Operand,
         b: Operand,
         product: int,
@@ -103,6 +106,20 @@ class Driver(Protocol):
     def copy_matrix(
         self, device: object, stream: int, letter: str, m: int, n: int, a: Operand, to: int, /
     ) -> None: ...
+
+    def solve_triangle(
+        self,
+        device: object,
+        stream: int,
+        letter: str,
+        n: int,
+        k: int,
+        u: int,
+        b: int,
+        work: Scratch,
+        /,
+    ) -> None:
+        """b = H(u)^-1 b, where `b` has `k` columns and H(u) is the adjoint of an upper triangle."""
 
     def factor_scratch(self, device: object, stream: int, a: Square, /) -> tuple[int, int]:
         """The bytes that `factor` needs on the device, and on the host."""

@@ -4,35 +4,23 @@ the room for it is tried first. And its idle threads and NumPy's must not fight 
 import contextlib
 import ctypes
 import importlib
-import mmap
 import os
-import resource
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from types import ModuleType
 
-from tenure import _core
+from tenure._backends.caps import has_room, is_capped, stack_size
 from tenure._errors import OutOfMemory
 from tenure._sizes import format_size
 
 _MiB = 2**20
 _BUFFER = 33 * _MiB  # for each thread, and one more for the caller
 _LIBRARY = 32 * _MiB  # its code, which only RLIMIT_AS counts
-_CALL = 4 * _MiB  # what one call takes from malloc
+CALL = 4 * _MiB  # what one call takes from malloc
 _MOST_THREADS = 64
 
 # An idle thread spins for 2**N cycles. That must span the gaps within one LAPACK call, and no more.
 _CALM = {"OPENBLAS_THREAD_TIMEOUT": "18"}
-
-
-def _overcommit_is_off() -> bool:
-    with contextlib.suppress(OSError):
-        return Path("/proc/sys/vm/overcommit_memory").read_text().strip() == "2"
-    return False
-
-
-_STRICT_SYSTEM = _overcommit_is_off()
 
 
 class _Threads:
@@ -43,18 +31,10 @@ class _Threads:
 os.register_at_fork(before=lambda: setattr(_Threads, "stopped", True))
 
 
-def is_capped() -> bool:
-    data, addresses = (
-        resource.getrlimit(resource.RLIMIT_DATA),
-        resource.getrlimit(resource.RLIMIT_AS),
-    )
-    return _STRICT_SYSTEM or not data[0] == addresses[0] == resource.RLIM_INFINITY
-
-
 def load() -> ModuleType:
     """With as many of its threads as there is room for. Its first large call must follow."""
     wanted = threads = _threads_wanted()
-    while threads > 1 and not _has_room(_room_to_load(threads), _LIBRARY):
+    while threads > 1 and not has_room(_room_to_load(threads), _LIBRARY):
         threads //= 2
     _require(_room_to_load(threads), "load OpenBLAS", _LIBRARY)
     settings = {"OPENBLAS_NUM_THREADS": str(threads)} if threads < wanted else {}
@@ -68,7 +48,7 @@ def load() -> ModuleType:
 
 
 def require_room_for_a_call() -> None:
-    _require(_CALL + _Threads.stopped * (_Threads.count - 1) * _stack_size(), "call OpenBLAS")
+    _require(CALL + _Threads.stopped * (_Threads.count - 1) * stack_size(), "call OpenBLAS")
 
 
 def _calm_numpys_threads() -> None:
@@ -94,30 +74,12 @@ def _threads_wanted() -> int:
     return cores
 
 
-def _stack_size() -> int:
-    limit = resource.getrlimit(resource.RLIMIT_STACK)[0]
-    return 2 * _MiB if limit == resource.RLIM_INFINITY else limit
-
-
 def _room_to_load(threads: int) -> int:
-    return (threads + 1) * _BUFFER + (threads - 1) * _stack_size() + _CALL
-
-
-def _has_room(size: int, code: int = 0) -> bool:
-    for last in False, True:
-        try:
-            with mmap.mmap(-1, code or 1, mmap.MAP_PRIVATE, mmap.PROT_READ):
-                mmap.mmap(-1, size, mmap.MAP_PRIVATE).close()
-        except OSError:
-            if not last:
-                _core.host.trim()
-        else:
-            return True
-    return False
+    return (threads + 1) * _BUFFER + (threads - 1) * stack_size() + CALL
 
 
 def _require(size: int, action: str, code: int = 0) -> None:
-    if not _has_room(size, code):
+    if not has_room(size, code):
         raise OutOfMemory(
             f"cannot {action}: it needs {format_size(size + code)} of its own, which the system "
             "refuses.\nRaise the process's limit (ulimit -d or -v), or free some memory."

@@ -28,7 +28,7 @@ typedef struct {
     CUcontext context;
     cudaDataType type;
     int batches;
-    bool product;
+    bool product, solves;
     long long stride_a, stride_b, stride_c;
     void *workspace;
     size_t workspace_size;
@@ -122,7 +122,8 @@ static CUresult run(const void *payload)
         if (!reach_batch(work, batch, &in)) {
             return CUDA_ERROR_ILLEGAL_ADDRESS;
         }
-        (work->product ? maths_of(work->type)->gemm : maths_of(work->type)->geam)(&in);
+        const maths *of_type = maths_of(work->type);
+        (work->solves ? of_type->trsm : work->product ? of_type->gemm : of_type->geam)(&in);
     }
     scribble(work->context, workspace, false);
     return CUDA_SUCCESS;
@@ -252,3 +253,29 @@ GEAM(cublasSgeam, float, CUDA_R_32F)
 GEAM(cublasDgeam, double, CUDA_R_64F)
 GEAM(cublasCgeam, cuComplex, CUDA_C_32F)
 GEAM(cublasZgeam, cuDoubleComplex, CUDA_C_64F)
+
+/* As a product whose second factor is empty, since the checks are the same. */
+#define TRSM(name, T, kind)                                                                        \
+    cublasStatus_t name(cublasHandle_t handle, cublasSideMode_t side, cublasFillMode_t triangle,   \
+                        cublasOperation_t op_a, cublasDiagType_t diagonal, int m, int n,           \
+                        const T *alpha, const T *a, int lda, T *c, int ldc)                        \
+    {                                                                                              \
+        HANDLE_CALL(handle);                                                                       \
+        REQUIRE(side == CUBLAS_SIDE_LEFT && diagonal == CUBLAS_DIAG_NON_UNIT &&                    \
+                    (triangle == CUBLAS_FILL_MODE_LOWER) == (op_a == CUBLAS_OP_N),                 \
+                CUBLAS_STATUS_NOT_SUPPORTED, "only forward substitution is modelled");             \
+        const T *b = a;                                                                            \
+        cublasOperation_t op_b = CUBLAS_OP_N;                                                      \
+        int ldb = 1;                                                                               \
+        job work = {.type = kind,                                                                  \
+                    .batches = 1,                                                                  \
+                    .product = true,                                                               \
+                    .solves = true,                                                                \
+                    .in = OPERANDS(kind, m, 0)};                                                   \
+        return submit(self, work, alpha, alpha);                                                   \
+    }
+
+TRSM(cublasStrsm, float, CUDA_R_32F)
+TRSM(cublasDtrsm, double, CUDA_R_64F)
+TRSM(cublasCtrsm, cuComplex, CUDA_C_32F)
+TRSM(cublasZtrsm, cuDoubleComplex, CUDA_C_64F)

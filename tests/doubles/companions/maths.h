@@ -19,6 +19,7 @@ typedef struct {
     bool (*is_zero)(const void *scalar);
     void (*gemm)(const operands *in);
     void (*geam)(const operands *in);
+    void (*trsm)(const operands *in); /* c = alpha op(a)^-1 c, with op(a) read as lower */
     int (*getrf)(matrix a, int64_t *pivots);
     void (*getrs)(matrix a, form form_a, const int64_t *pivots, matrix b);
     int (*potrf)(matrix a, bool upper);

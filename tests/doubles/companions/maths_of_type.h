@@ -50,6 +50,20 @@ static void NAME(geam)(const operands *in)
     }
 }
 
+static void NAME(trsm)(const operands *in)
+{
+    T alpha = NAME(scalar)(in->alpha);
+    for (int64_t j = 0; j < in->c.columns; j++) {
+        for (int64_t i = 0; i < in->c.rows; i++) {
+            T sum = alpha * AT(in->c, i, j);
+            for (int64_t k = 0; k < i; k++) {
+                sum -= NAME(item)(in->a, in->form_a, i, k) * AT(in->c, k, j);
+            }
+            AT(in->c, i, j) = sum / NAME(item)(in->a, in->form_a, i, i);
+        }
+    }
+}
+
 static void NAME(swap_rows)(matrix m, int64_t first, int64_t second)
 {
     for (int64_t j = 0; j < m.columns; j++) {
@@ -147,7 +161,7 @@ static int NAME(potrf)(matrix a, bool upper)
     return 0;
 }
 
-static const maths NAME(maths) = {NAME(is_zero), NAME(gemm),  NAME(geam),
+static const maths NAME(maths) = {NAME(is_zero), NAME(gemm),  NAME(geam), NAME(trsm),
                                   NAME(getrf),   NAME(getrs), NAME(potrf)};
 
 #undef T

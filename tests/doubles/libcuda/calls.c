@@ -12,7 +12,7 @@ static bool started, forked;
 static long calls, failing_call;
 static char failing_name[64];
 static int code_by_number, code_by_name;
-long sim_default_workspace_uses;
+long sim_default_workspace_uses, sim_bytes_uploaded, sim_bytes_downloaded;
 
 void sim_complain(const char *format, ...)
 {
@@ -202,6 +202,8 @@ long tenure_simulator_count(const char *kind)
     ANSWER("cusolver params", sim_count_handles(SIM_CUSOLVER_PARAMS))
     ANSWER("nccl", sim_count_handles(SIM_NCCL))
     ANSWER("default workspace", sim_default_workspace_uses)
+    ANSWER("uploaded", sim_bytes_uploaded)
+    ANSWER("downloaded", sim_bytes_downloaded)
     ANSWER("pending", sim_count_pending())
     ANSWER("waits", sim_count_waits())
     sim_complain("tenure_simulator_count: there is no count of '%s'", kind);

@@ -35,6 +35,10 @@ static CUresult run_copy(const void *payload)
         return CUDA_ERROR_ILLEGAL_ADDRESS;
     }
     memcpy(to, from, job->size);
+    bool up = sim_space_of(job->to.address) == SIM_DEVICE;
+    if (up != (sim_space_of(job->from.address) == SIM_DEVICE)) {
+        *(up ? &sim_bytes_uploaded : &sim_bytes_downloaded) += (long)job->size;
+    }
     return CUDA_SUCCESS;
 }
 

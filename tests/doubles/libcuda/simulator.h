@@ -69,7 +69,7 @@ CUresult sim_admit(const char *function, CUcontext subject, int traits);
 int sim_admit_library(const char *function, CUcontext subject, int traits, int internal);
 
 /* How many products cuBLAS has queued with its own workspace, having been given none. */
-extern long sim_default_workspace_uses;
+extern long sim_default_workspace_uses, sim_bytes_uploaded, sim_bytes_downloaded;
 
 void sim_start(void);
 bool sim_forked(void);

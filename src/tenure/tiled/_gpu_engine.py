@@ -1,0 +1,168 @@
+"""Tiles on a GPU. Uploads, work and downloads each have a stream, and meet through events.
+
+A tile's memory belongs to the upload stream, which must be past its last use before it is freed.
+"""
+
+import contextlib
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tenure._backends.cupy import import_cupy
+from tenure._backends.driver import ADJOINT, Operand
+from tenure._backends.gpu import PINNED, Event, Gpu, Lane, finished_on_error, open_pinned
+from tenure._cupy import as_cupy, working_on
+from tenure._device_data import DeviceData
+from tenure._device_memory import DeviceMemory
+from tenure._gpu_linalg import using
+from tenure._pinned_memory import PinnedMemory
+from tenure.tiled._engine import Mover, Traffic
+
+STAGES = 3  # pinned tiles: the host fills one while the GPU reads another, and one is for stores
+
+
+@dataclass(slots=True)
+class _Tile:
+    data: DeviceData
+    ready: Event | None  # until the work has waited for it
+    used: Event | None = None
+
+    def transpose(self, form: int = 0) -> Operand:
+        """Which is what its rows are, in column order."""
+        return self.data.address, form, self.data.shape[1], 0
+
+
+class _Stage:
+    def __init__(self, size: int) -> None:
+        self.contents = PinnedMemory(open_pinned(), size).open()
+        self.address: int = self.contents.ctypes.data
+        self.copied: Event | None = None
+
+    def like(self, data: DeviceData) -> NDArray[Any]:
+        return np.ndarray(data.shape, data.dtype, self.contents)
+
+
+class GpuEngine:
+    def __init__(self, lanes: Sequence[Lane], largest: int, scratch: int, traffic: Traffic) -> None:
+        self._work, self._upload, self._download = lanes
+        self._gpu, self._traffic = self._work.gpu, traffic
+        self._out, *stages = (_Stage(largest) for _ in range(STAGES))
+        self._in = deque(stages)
+        self._scratch = DeviceMemory.allocate(self._work, scratch) if scratch else None
+
+    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: Mover | None) -> _Tile:
+        data = DeviceData.empty(self._upload, shape, dtype)
+        if read is None:
+            _zero(self._upload, data)
+            return _Tile(data, self._upload.record())
+        self._in.rotate()
+        stage = self._in[0]
+        if stage.copied:
+            stage.copied.finish()
+        read(stage.like(data))
+        self._upload.copy(data.address, stage.address, data.nbytes)
+        self._traffic[PINNED, self._gpu.name] += data.nbytes
+        stage.copied = self._upload.record()
+        return _Tile(data, stage.copied)
+
+    def release(self, tile: _Tile, write: Mover | None) -> None:
+        lane, data = self._download if write else self._upload, tile.data
+        if tile.used:
+            lane.follow(tile.used)
+        if write:
+            lane.download(self._out.address, data.address, data.nbytes)
+            self._traffic[self._gpu.name, PINNED] += data.nbytes
+            write(self._out.like(data))
+
+    def begin(self, tiles: Sequence[_Tile]) -> None:
+        for tile in tiles:
+            if tile.ready:
+                self._work.follow(tile.ready)
+            tile.ready = None
+
+    def end(self, tiles: Sequence[_Tile]) -> None:
+        done = self._work.record()
+        for tile in tiles:
+            tile.used = done
+
+    def clear(self, tile: _Tile) -> None:
+        _zero(self._work, tile.data)
+
+    def call(
+        self, fn: Callable[..., object], reads: Sequence[_Tile], writes: Sequence[_Tile]
+    ) -> None:
+        cupy = import_cupy("a function of tiles on a GPU")
+        for tile in *reads, *writes:  # which `fn` may keep, and use again in a later task
+            tile.data.memory.use(self._work, writes=None)
+        with working_on(cupy, self._work):
+            fn(*(as_cupy(cupy, tile.data, tile.data) for tile in (*reads, *writes)))
+
+    def multiply(self, a: _Tile, b: _Tile, c: _Tile) -> None:
+        self._gemm(1, b.transpose(), a, c)
+
+    def downdate(self, a: _Tile, b: _Tile, c: _Tile) -> None:
+        self._gemm(-1, b.transpose(ADJOINT), a, c)
+
+    def solve(self, factor: _Tile, a: _Tile) -> None:
+        (rows, side), letter = a.data.shape, a.data.dtype.char
+        arguments = letter, side, rows, factor.data.address, a.data.address, self._workspace()
+        with using(self._work, "cuBLAS"):
+            self._work.queue("solve for a tile", self._gpu.driver.solve_triangle, *arguments)
+
+    def factor(self, a: _Tile) -> int:
+        lane, driver, data = self._work, self._gpu.driver, a.data
+        square = data.dtype.char, "U", data.shape[0], data.address
+        with using(lane, "cuBLAS", "cuSOLVER"):
+            on_device, on_host = lane.queue("size the scratch", driver.factor_scratch, square)
+            # What the plan has no room for is pinned, where the GPU can reach it. So is `info`.
+            beyond = on_device if on_device > self._workspace()[1] else 0
+            spare, host, info = _Stage(beyond), _Stage(on_host), _Stage(4)
+            work = (spare.address, beyond) if beyond else self._workspace()
+            with finished_on_error():
+                rest = work, (host.address, on_host), info.address
+                lane.queue("factor a tile", driver.factor, square, 0, *rest)
+                triangle = data.address, 1, data.shape[0], data.dtype.itemsize // 4, True
+                lane.queue("clear a triangle", driver.clear_triangle, *triangle)
+                lane.finish()
+        return int(info.contents.view(np.int32)[0])
+
+    def _gemm(self, sign: int, first: Operand, a: _Tile, c: _Tile) -> None:
+        (rows, columns), letter = c.data.shape, c.data.dtype.char
+        sizes = columns, rows, a.data.shape[1], 1
+        arguments = (
+            letter,
+            sizes,
+            (sign, 1),
+            first,
+            a.transpose(),
+            c.data.address,
+            self._workspace(),
+        )
+        with using(self._work, "cuBLAS"):
+            self._work.queue("multiply tiles", self._gpu.driver.gemm, *arguments)
+
+    def _workspace(self) -> tuple[int, int]:
+        return (self._scratch.address, self._scratch.size) if self._scratch else (0, 0)
+
+
+def _zero(lane: Lane, data: DeviceData) -> None:
+    width = min(data.dtype.itemsize, 16)
+    lane.fill(data.address, data.nbytes // width, bytes(width))
+
+
+@contextlib.contextmanager
+def gpu_engine(gpu: Gpu, largest: int, scratch: int, traffic: Traffic) -> Iterator[GpuEngine]:
+    """The GPU is done with all of the engine's memory when the block ends."""
+    lanes = [gpu.current_lane()]
+    try:
+        lanes.extend(gpu.borrow_lane() for _ in range(2))
+        engine = GpuEngine(lanes, largest, scratch, traffic)
+        with finished_on_error():
+            yield engine
+            gpu.finish()
+    finally:
+        gpu.spare_lanes.extend(lanes[1:])

@@ -1,0 +1,172 @@
+"""Matrices in `.npy` files. They are read and written, never mapped, so that a file that shrinks
+or a disk that fills is an error and not a signal."""
+
+import contextlib
+import io
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import DTypeLike, NDArray
+
+from tenure import _core
+from tenure._creation import Shape, checked_layout
+from tenure._errors import InvalidValue
+from tenure._files import PathLike, absolute
+from tenure._user_files import NewFile, explained, open_regular, refuse_existing
+from tenure.tiled._matrix import DEFAULT_TILE, Area, Matrix, Sides
+
+_LONGEST_HEADER = 10_240  # NumPy's own limit, and what comes before it
+_STAGE = 256 * 2**10
+
+
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    by_columns: bool
+    dtype: np.dtype[Any]
+    start: int
+
+    @property
+    def end(self) -> int:
+        return self.start + math.prod(self.shape) * self.dtype.itemsize
+
+
+def _read_header(file: io.FileIO, path: str) -> _Header:
+    with explained("read", path):
+        first, size = io.BytesIO(file.read(_LONGEST_HEADER)), os.fstat(file.fileno()).st_size
+    try:
+        old = npy.read_magic(first) == (1, 0)
+        fields = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(first)
+    except Exception as error:  # noqa: BLE001  # it passes on whatever Python's parser raises
+        raise InvalidValue(f"{path} is not a .npy file: {str(error)[:200]}") from None
+    header = _Header(*fields, first.tell())
+    if size < header.end and not header.dtype.hasobject:
+        raise InvalidValue(
+            f"{path} is truncated: it has {size:,} bytes, and its header needs {header.end:,}"
+        )
+    return header
+
+
+class _Reader:
+    def __init__(self, file: io.FileIO | NewFile, path: str, header: _Header) -> None:
+        self._file, self._path, self._header = file, path, header
+
+    def read(self, area: Area, into: NDArray[Any], stage: NDArray[np.uint8]) -> int:
+        stored = self._header.dtype
+        if self._header.by_columns:
+            area, into = area[::-1], into.T
+        offset, step = self._position(area)
+        if into.dtype == stored and into.flags.c_contiguous:
+            return self._read(into, offset, step)
+        width, moved = into.shape[1], 0
+        height = stage.size // (width * stored.itemsize)
+        for top in range(0, len(into), height):
+            part = into[top : top + height]
+            band = np.ndarray(part.shape, stored, stage)
+            moved += self._read(band, offset + top * step, step)
+            part[...] = band
+        return moved
+
+    def _position(self, area: Area) -> tuple[int, int]:
+        shape, by_columns, dtype, start = self._header
+        step = shape[0 if by_columns else 1] * dtype.itemsize
+        return start + area[0].start * step + area[1].start * dtype.itemsize, step
+
+    def _read(self, rows: NDArray[Any], offset: int, step: int) -> int:
+        with explained("read", self._path):
+            moved = _core.move_rows(self._file.fileno(), False, rows, offset, step)
+        if moved < rows.nbytes:
+            raise InvalidValue(f"{self._path} was truncated while it was being read")
+        return moved
+
+
+class _Writer(_Reader):
+    _file: NewFile
+
+    def __init__(self, file: NewFile, matrix: "_NpyMatrix") -> None:
+        super().__init__(file, file.path, matrix.header)
+        self._matrix = matrix
+
+    def write(self, area: Area, tile: NDArray[Any]) -> int:
+        return self._file.write(tile, *self._position(area))
+
+    def clear(self, area: Area) -> None:
+        """A new file is all zeros."""
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def publish(self) -> None:
+        self._file.publish()
+        self._matrix._blank = self._matrix._writable = False
+
+    def withdraw(self) -> None:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.lstat(self._path), os.fstat(self._file.fileno())):
+                Path(self._path).unlink()
+                self._matrix._blank = self._matrix._writable = True
+
+
+class _NpyMatrix(Matrix):
+    _place = "file"
+
+    def __init__(self, path: str, header: _Header, tile: Sides, *, new: bool) -> None:
+        super().__init__(path, header.shape, header.dtype, tile)
+        self.path, self.header = path, header
+        self._blank = self._writable = new
+
+    @contextlib.contextmanager
+    def _access(self, *, writes: bool) -> Iterator[Any]:
+        if writes:
+            refuse_existing(self.path)
+            with NewFile(self.path) as new:
+                new.reserve(self.header.end)
+                new.write(_header_bytes(self.shape, self.dtype), 0)
+                yield _Writer(new, self)
+        elif self._blank:
+            raise InvalidValue(f"{self.path} cannot be read until the job that writes it has run")
+        else:
+            with open_regular(self.path) as file:
+                if _read_header(file, self.path) != self.header:
+                    raise InvalidValue(f"{self.path} is another matrix now: open it again")
+                yield _Reader(file, self.path, self.header)
+
+    def _stage(self, dtype: np.dtype[Any]) -> int:
+        if dtype == self.dtype and not self.header.by_columns:
+            return 0
+        row = self.tile[0 if self.header.by_columns else 1] * self.dtype.itemsize
+        return max(row, min(math.prod(self.tile) * self.dtype.itemsize // 4, _STAGE))
+
+    def _overlaps(self, other: Matrix) -> bool:
+        return isinstance(other, _NpyMatrix) and other.path == self.path
+
+
+def _header_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
+    header = io.BytesIO()
+    npy.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return header.getvalue()
+
+
+def open(path: PathLike, tile: Sides = DEFAULT_TILE) -> Matrix:
+    """Return the matrix in a `.npy` file, to read. `tile` is a side, or rows and columns."""
+    name = absolute("path", path)
+    with open_regular(name) as file:
+        return _NpyMatrix(name, _read_header(file, name), tile, new=False)
+
+
+def create(
+    path: PathLike, shape: Shape, dtype: DTypeLike = np.float64, tile: Sides = DEFAULT_TILE
+) -> Matrix:
+    """Return a matrix for one job to write. Its `.npy` file appears when that job succeeds, and
+    other jobs can then read it. The path must be free."""
+    name = absolute("path", path)
+    sides, item = checked_layout(shape, dtype)
+    item = item.newbyteorder("=")
+    header = _Header(sides, False, item, len(_header_bytes(sides, item)))
+    refuse_existing(name)
+    with NewFile(name):  # a folder that will not do is better known now
+        return _NpyMatrix(name, header, tile, new=True)

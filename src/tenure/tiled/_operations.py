@@ -1,0 +1,171 @@
+"""The jobs that Tenure knows how to order."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tenure._backends import blas
+from tenure._errors import InvalidType, InvalidValue, LinAlgError
+from tenure.tiled import _orders
+from tenure.tiled._engine import Engine, Kernel
+from tenure.tiled._job import Job, check_count, check_outputs
+from tenure.tiled._matrix import Area, Matrix, Task, Tile
+
+_LEAST_ROOM = 3  # that an order is made for. With less, only the smallest jobs fit
+
+_MULTIPLY = Kernel(lambda engine, *tiles: engine.multiply(*tiles))
+_DOWNDATE = Kernel(lambda engine, *tiles: engine.downdate(*tiles))
+_SOLVE = Kernel(lambda engine, *tiles: engine.solve(*tiles))
+
+
+class _Operation(Job):
+    _store_once = True
+
+    def __init__(self, inputs: list[Matrix], out: Matrix) -> None:
+        for matrix in *inputs, out:
+            if not isinstance(matrix, Matrix):
+                raise InvalidType(
+                    f"{self._name} takes matrices from tn.tiled.open, create or wrap, "
+                    f"not a {type(matrix).__name__}"
+                )
+        self._inputs, self._outputs, self._out = inputs, [out], out
+        check_outputs(inputs, [out])
+        if self._uses_blas:
+            self._dtype = out.dtype.newbyteorder("=")
+            wanted = np.result_type(np.float32, *(each.dtype for each in inputs))
+            if out.dtype.char not in blas.TYPES or not np.can_cast(wanted, out.dtype, "same_kind"):
+                raise InvalidType(f"{self._name} cannot work in {out.dtype}: out needs {wanted}")
+
+    def _check_sides(self, *pairs: tuple[Matrix, int, Matrix, int]) -> None:
+        """Each is two axes that must be one length, and then be cut alike."""
+        for what in "shape", "tile":
+            if any(getattr(a, what)[i] != getattr(b, what)[j] for a, i, b, j in pairs):
+                given = " and ".join(str(getattr(each, what)) for each in self._inputs)
+                raise InvalidValue(
+                    f"the {what}s do not match: {self._name} of {given} "
+                    f"cannot give {getattr(self._out, what)}"
+                )
+
+
+def _tiles(matrix: Matrix) -> list[list[Tile]]:
+    rows, columns = matrix.grid
+    return [[Tile(matrix, i, j) for j in range(columns)] for i in range(rows)]
+
+
+class _Product(_Operation):
+    _name, _uses_blas = "matmul", True
+
+    def __init__(self, a: Matrix, b: Matrix, out: Matrix) -> None:
+        super().__init__([a, b], out)
+        self._check_sides((a, 1, b, 0), (a, 0, out, 0), (b, 1, out, 1))
+        self._sides = *out.grid, a.grid[1]
+        check_count(math.prod(self._sides))
+
+    def _tasks(self, room: int) -> Sequence[Task]:
+        if not all(self._sides):
+            return []
+        a, b, c = (_tiles(each) for each in (*self._inputs, self._out))
+        return [
+            Task(_MULTIPLY, (a[i][k], b[k][j], c[i][j]) if k else (a[i][k], b[k][j]), (c[i][j],))
+            for i, j, k in _orders.product(*self._sides, max(room, _LEAST_ROOM))
+        ]
+
+    def _bound(self, room: int) -> int:
+        a, b = self._inputs
+        return 0 if a is b else _orders.product_bound(*self._sides, room)
+
+    def _zeros(self) -> list[tuple[Matrix, Area]]:
+        return [] if self._sides[2] else [(self._out, (slice(None), slice(None)))]
+
+
+class _Cholesky(_Operation):
+    _name, _uses_blas = "cholesky", True
+
+    def __init__(self, a: Matrix, out: Matrix) -> None:
+        super().__init__([a], out)
+        if a.shape[0] != a.shape[1]:
+            raise LinAlgError(f"cholesky needs a square matrix, not the shape {a.shape}")
+        if a.tile[0] != a.tile[1]:
+            raise InvalidValue(f"cholesky needs square tiles, not {a.tile}")
+        self._check_sides((a, 0, out, 0), (a, 1, out, 1))
+        check_count(math.comb(a.grid[0] + 2, 3))
+
+    def _tasks(self, room: int) -> Sequence[Task]:
+        out = _tiles(self._out)
+
+        def task(i: int, j: int, k: int) -> Task:
+            tile = out[i][j]
+            if k < j:
+                return Task(_DOWNDATE, (out[i][k], out[j][k], tile), (tile,))
+            if j < i:
+                return Task(_SOLVE, (out[j][j], tile), (tile,))
+            return Task(Kernel(functools.partial(_factor, tile.area[0].start)), (tile,), (tile,))
+
+        return list(itertools.starmap(task, _orders.cholesky(len(out), max(room, _LEAST_ROOM))))
+
+    def _origin(self, matrix: Matrix) -> Matrix:
+        """A tile of the input becomes the output's where it is."""
+        return self._inputs[0]
+
+    def _bound(self, room: int) -> int:
+        return _orders.cholesky_bound(self._out.grid[0], room)
+
+    def _zeros(self) -> list[tuple[Matrix, Area]]:
+        diagonal = (self._out[i, i].area for i in range(self._out.grid[0]))
+        return [(self._out, (rows, slice(columns.stop, None))) for rows, columns in diagonal]
+
+
+def _factor(rows_before: int, engine: Engine, tile: Any) -> None:
+    if info := engine.factor(tile):
+        raise LinAlgError(
+            f"Matrix is not positive definite: its first {rows_before + info:,} rows and columns "
+            "are not"
+        )
+
+
+class _Map(_Operation):
+    _name = "map"
+
+    def __init__(self, fn: Callable[[Any], Any], a: Matrix, out: Matrix) -> None:
+        if not callable(fn):
+            raise InvalidType(f"map needs a function of a tile, not {fn!r}")
+        super().__init__([a], out)
+        self._check_sides((a, 0, out, 0), (a, 1, out, 1))
+        check_count(math.prod(a.grid))
+        self._fn = functools.partial(_apply, fn)
+        self._temporary = math.prod(a.tile) * max(a.dtype.itemsize, out.dtype.itemsize)
+
+    def _tasks(self, room: int) -> Sequence[Task]:
+        a, out = self._inputs[0], self._out
+        places = np.ndindex(a.grid) if all(a.grid) else ()
+        return [Task(self._fn, (a[place],), (out[place],)) for place in places]
+
+
+def _apply(fn: Callable[[Any], Any], tile: Any, out: Any) -> None:
+    result = fn(tile)
+    if getattr(result, "shape", None) != tile.shape:
+        gave = getattr(result, "shape", f"a {type(result).__name__}")
+        raise InvalidValue(f"map's function must give an array of shape {tile.shape}, not {gave}")
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise InvalidType(f"map's function gave {result.dtype}, and out holds {out.dtype}")
+    out[...] = result
+
+
+def matmul(a: Matrix, b: Matrix, out: Matrix) -> Job:
+    """Return the job of setting `out` to `a @ b`. It works in the type of `out`."""
+    return _Product(a, b, out)
+
+
+def cholesky(a: Matrix, out: Matrix) -> Job:
+    """Return the job of setting `out` to the lower Cholesky factor of `a`, of which only the lower
+    triangle counts. It works in the type of `out`."""
+    return _Cholesky(a, out)
+
+
+def map(fn: Callable[[Any], Any], a: Matrix, out: Matrix) -> Job:
+    """Return the job of setting each tile of `out` to `fn` of the same tile of `a`."""
+    return _Map(fn, a, out)

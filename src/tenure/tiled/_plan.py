@@ -1,0 +1,176 @@
+"""A job fitted to a budget: what it will move and hold, and the way to run it."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tenure._backends import blas, caps, openblas
+from tenure._backends.gpu import PINNED, Gpu
+from tenure._blocks import managed
+from tenure._places import CPU, cuda_place
+from tenure._sizes import format_size
+from tenure.tiled._engine import Engine, HostEngine, Traffic
+from tenure.tiled._gpu_engine import STAGES, gpu_engine
+from tenure.tiled._matrix import Access, Area, Matrix, Task, Tile
+from tenure.tiled._progress import Progress, reporting
+from tenure.tiled._runner import Runner, moving
+from tenure.tiled._schedule import Fetch, Release, Room, Stay, steps
+
+_LEAST_FOR_A_THREAD = 64 * 2**10  # a smaller tile is moved sooner than it is handed over
+_NO_STAGE = np.frombuffer(b"", np.uint8)  # since NumPy would allocate a byte for an empty one
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a run measured. Each figure means what the `Plan`'s does."""
+
+    loads: int
+    stores: int
+    traffic: dict[tuple[str, str], int]
+    peak_tiles: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a plan needs beside its tasks and tiles."""
+
+    name: str
+    device: str
+    uses_blas: bool
+    dtypes: Mapping[Matrix, np.dtype[Any]]  # of each one's tiles in memory
+    outputs: Sequence[Matrix]
+    zeros: Sequence[tuple[Matrix, Area]]  # of the outputs, where no task writes
+    largest: int  # bytes in a tile
+    stage: int  # bytes on the host, for reading another type or order
+    workspace: int  # bytes for cuBLAS and cuSOLVER
+    scratch: int  # bytes in all on the device, beside the tiles
+
+
+class Plan:
+    """From `Job.plan`. Print it to see all of these."""
+
+    loads: int
+    """The tiles that will be read."""
+    stores: int
+    """The tiles that will be written."""
+    traffic: dict[tuple[str, str], int]
+    """The bytes that will go from one place to another."""
+    lower_bound: int
+    """About the fewest loads that any plan could have in this much memory."""
+    peak: int
+    """The most bytes that it will hold on its device, scratch included."""
+    peak_tiles: int
+    """The most tiles that it will hold there."""
+
+    def __init__(
+        self, setting: Setting, tasks: Sequence[Task], stays: list[Stay], room: Room, bound: int
+    ) -> None:
+        self._setting, self._tasks, self._stays, self._room = setting, tasks, stays, room
+        self._host = CPU if setting.device == CPU else PINNED
+        self.loads = sum(stay.source is not None for stay in stays)
+        self.stores = sum(stay.dirty for stay in stays)
+        self.traffic = self._predict_traffic()
+        self.lower_bound = bound
+        self.peak, self.peak_tiles = self._predict_peak()
+
+    @managed
+    def run(self, *, progress: Progress | bool | None = None) -> Result:
+        """Do the job. After an error or Ctrl-C, no new file exists.
+
+        `progress` is a function that is given the tasks done and their total; or whether to show a
+        line on standard error, which by default a terminal gets.
+        """
+        setting, start, total = self._setting, time.perf_counter(), len(self._tasks)
+        traffic: Traffic = Counter()
+        with contextlib.ExitStack() as stack:
+            report = stack.enter_context(reporting(progress))
+            contents = {
+                matrix: stack.enter_context(matrix._access(writes=matrix in setting.outputs))
+                for matrix in setting.dtypes
+            }
+            stage = np.empty(setting.stage, np.uint8) if setting.stage else _NO_STAGE
+            held: dict[Tile, Any] = {}
+            stack.callback(held.clear)  # after the engine has stopped using them
+            with self._engine(traffic) as engine, moving(in_background=self._prefetches) as moves:
+                runner = Runner(engine, contents, held, setting.dtypes, stage, self._host, traffic)
+                order = steps(self._tasks, self._stays, self._room)
+                runner.follow(order, moves, lambda done: report(done, total))
+            for matrix, area in setting.zeros:
+                contents[matrix].clear(area)
+            _publish([contents[matrix] for matrix in setting.outputs])
+        seconds = time.perf_counter() - start
+        return Result(runner.loads, runner.stores, dict(traffic), runner.peak_tiles, seconds)
+
+    def __repr__(self) -> str:
+        setting = self._setting
+        ratio = f" ({self.loads / self.lower_bound:.2f} times that)" if self.lower_bound else ""
+        rows = {
+            "loads": f"{self.loads:,} tiles; the lower bound is {self.lower_bound:,}{ratio}",
+            "stores": f"{self.stores:,} tiles",
+            "peak": f"{format_size(self.peak)} on {setting.device}, with {self.peak_tiles:,} tiles",
+        }
+        if setting.device != CPU:
+            rows["peak"] += f"; {format_size(STAGES * setting.largest)} pinned"
+        moves = (f"{format_size(size)} from {a} to {b}" for (a, b), size in self.traffic.items())
+        rows["traffic"] = f"\n{'':11}".join(moves) or "none"
+        lines = (f"  {name:<9}{text}" for name, text in rows.items())
+        return "\n".join([f"Plan for {setting.name}: {len(self._tasks):,} tasks", *lines])
+
+    @property
+    def _prefetches(self) -> bool:
+        """Under a cap, a thread's stack must not take the room that the work needs."""
+        needed = caps.stack_size() + 2 * openblas.CALL + self.peak * (self._host == CPU)
+        affordable = not caps.is_capped() or caps.has_room(needed)
+        return affordable and self._setting.largest >= _LEAST_FOR_A_THREAD
+
+    def _engine(self, traffic: Traffic) -> contextlib.AbstractContextManager[Engine]:
+        setting = self._setting
+        if setting.uses_blas and setting.device == CPU:
+            blas.blas()  # now, while a cap has the most room for it
+        if isinstance(gpu := cuda_place(setting.device), Gpu):
+            return gpu_engine(gpu, setting.largest, setting.workspace, traffic)
+        return contextlib.nullcontext(HostEngine())
+
+    def _predict_traffic(self) -> dict[tuple[str, str], int]:
+        loaded: Traffic = Counter()
+        stored: Traffic = Counter()
+        host, device = self._host, self._setting.device
+        for stay in self._stays:
+            matrix = stay.tile.matrix
+            items = stay.nbytes // self._setting.dtypes[matrix].itemsize
+            if stay.source:
+                loaded[stay.source._place, host] += items * stay.source.dtype.itemsize
+                loaded[host, device] += stay.nbytes * (host != device)
+            if stay.dirty:
+                stored[device, host] += stay.nbytes * (host != device)
+                stored[host, matrix._place] += items * matrix.dtype.itemsize
+        return dict(loaded + stored)
+
+    def _predict_peak(self) -> tuple[int, int]:
+        size = count = most_size = most_count = 0
+        for step in steps(self._tasks, self._stays, self._room):
+            if isinstance(step, Fetch):
+                size, count = size + step.stay.nbytes, count + 1
+                most_size, most_count = max(most_size, size), max(most_count, count)
+            elif isinstance(step, Release):
+                size, count = size - step.stay.nbytes, count - 1
+        return most_size + self._setting.scratch, most_count
+
+
+def _publish(outputs: list[Access]) -> None:
+    """All, or none."""
+    for output in outputs:
+        output.flush()
+    try:
+        for output in outputs:
+            output.publish()
+    except BaseException:
+        for output in outputs:
+            output.withdraw()
+        raise

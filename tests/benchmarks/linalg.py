@@ -1,0 +1,88 @@
+"""tn.linalg beside NumPy's: speed, alone and in turns, and memory that the ledger does not see."""
+
+import os
+import statistics
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+import tenure as tn
+from benchmarks.measure import in_fresh_process, seconds, status
+from benchmarks.report import Target, at_most, print_table
+
+NAMES = ["matmul", "solve", "cholesky", "inv", "lstsq", "qr", "eigh", "svd"]
+SIDE, SIDE_FOR_MEMORY = 1000, 2500
+SETTLE = 0.15  # seconds, after which any idle thread has stopped spinning
+
+
+def call(module, name, shape):
+    rng = np.random.default_rng(0)
+    a, b = rng.random(shape), rng.random(shape)
+    if name in ("cholesky", "eigh"):
+        a = a + a.mT + 2 * shape[-1] * np.eye(shape[-1])
+    return lambda: getattr(module, name)(*[a, b][: 1 + (name in ("matmul", "solve", "lstsq"))])
+
+
+def times(name, shape):
+    """Seconds for two calls: both NumPy's, both Tenure's, and one of each."""
+    theirs, ours = (call(module, name, shape) for module in (np.linalg, tn.linalg))
+    repeats = max(int(0.3 / max(seconds(theirs), seconds(ours))), 1)
+
+    def pairs(first, second):
+        time.sleep(SETTLE)
+        first(), second()
+        return timeit.timeit(lambda: (first(), second()), number=repeats) / repeats
+
+    return pairs(theirs, theirs), pairs(ours, ours), pairs(theirs, ours)
+
+
+def unseen(library, name):
+    """The growth of resident memory, less the ledger's peak, over the input. The first call lets
+    OpenBLAS touch its own buffers, which it keeps."""
+    step = call({"numpy": np.linalg, "tenure": tn.linalg}[library], name, (SIDE_FOR_MEMORY,) * 2)
+    step()
+    tn.trim()
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again
+    before = status("VmRSS")
+    with tn.budget("1TiB") as budget:
+        step()
+    return (status("VmHWM") - before - budget.peak) / (8 * SIDE_FOR_MEMORY**2)
+
+
+def speeds(name, shape, rounds):
+    runs = [in_fresh_process(times, name, shape, all_cores=True) for _ in range(rounds)]
+    alone = statistics.median(theirs / ours for theirs, ours, _ in runs)
+    return alone, statistics.median(theirs / mixed for theirs, _, mixed in runs)
+
+
+def run(rounds):
+    found = {name: speeds(name, (SIDE, SIDE), rounds) for name in NAMES}
+    hidden = {
+        name: [in_fresh_process(unseen, each, name, all_cores=True) for each in ("numpy", "tenure")]
+        for name in NAMES
+    }
+    print_table(
+        f"Linear algebra on {len(os.sched_getaffinity(0))} cores",
+        ["Function", "Speed over NumPy's", "In turns", "Unseen, NumPy", "Unseen, Tenure"],
+        [[name, *(f"{each:.2f}" for each in (*found[name], *hidden[name]))] for name in NAMES],
+    )
+    small = {
+        shape: speeds("solve", shape, rounds)[0] for shape in [(20000, 4, 4), (200, 200), (4, 4)]
+    }
+    print_table(
+        "Small matrices",
+        ["solve", "Speed over NumPy's"],
+        [[str(k), f"{v:.2f}"] for k, v in small.items()],
+    )
+    slowest = [min(each[column] for each in found.values()) for column in (0, 1)]
+    return [
+        at_most("Linalg memory off the ledger", max(ours for _, ours in hidden.values()), 0.1, "x"),
+        *(
+            Target(
+                f"Linalg's speed over NumPy's, {how}: at least 0.95", f"{least:.2f}", least >= 0.95
+            )
+            for how, least in zip(["alone", "in turns"], slowest, strict=True)
+        ),
+    ]

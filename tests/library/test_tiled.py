@@ -1,0 +1,216 @@
+import errno
+import functools
+import os
+import random
+import threading
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import ledger, open_files
+from support.tiles import cholesky_job, definite, product_job, run_as_planned, sample, saved
+from tenure.tiled import Job, Task, _plan
+
+FORMS = {
+    "c": lambda m: m,
+    "fortran": np.asfortranarray,
+    "swapped": lambda m: m.astype(m.dtype.newbyteorder()),
+}
+
+
+@pytest.fixture(params=["prefetching", "in step"], autouse=True)
+def _moves(request, monkeypatch):
+    if request.param == "prefetching":  # as larger tiles are
+        monkeypatch.setattr(_plan, "_LEAST_FOR_A_THREAD", 0)
+
+
+@pytest.fixture
+def device(place):
+    """Pinned memory computes nothing, so its turn goes to the host."""
+    return "cpu" if place == "pinned" else place
+
+
+def assert_close(found, wanted):
+    tolerance = 1e-4 if wanted.dtype.char in "fF" else 1e-12
+    np.testing.assert_allclose(found, wanted, tolerance, tolerance, strict=True)
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
+@pytest.mark.parametrize(("dtype", "form"), [*zip("fdFDd", [*FORMS, *FORMS], strict=False)])
+@pytest.mark.parametrize("room", [3, 12])
+def test_ragged_matrices_of_any_type_and_order(room, dtype, form, device, tmp_path):
+    a, b, c = sample((23, 17), dtype), sample((17, 21), dtype), definite(26, dtype)
+    job = product_job(tmp_path, FORMS[form](a), FORMS[form](b), 5)
+    run_as_planned(job, device, max_tiles=room)
+    assert_close(np.load(tmp_path / "out.npy"), a @ b)
+
+    (tmp_path / "out.npy").unlink()
+    lower = FORMS[form](np.tril(c) + np.triu(c * np.nan, 1))
+    run_as_planned(cholesky_job(tmp_path, lower, 5), device, max_tiles=room)
+    assert_close(np.load(tmp_path / "out.npy"), np.linalg.cholesky(c))
+
+
+def test_arrays_of_any_layout_and_type(device):
+    a, b = sample((9, 8), "l")[::-1], tn.array(sample((8, 7), "f"))
+    out = np.full((7, 9), np.nan).T
+    job = tn.tiled.matmul(*map(tn.tiled.wrap, [a, b, out], [(4, 3), (3, 2), (4, 2)]))
+    run_as_planned(job, device, budget=700 + 2**14 * (device != "cpu"))
+    assert_close(out, a @ b.numpy())
+    out = np.full((7, 7), np.nan)
+    tn.tiled.cholesky(*map(tn.tiled.wrap, [definite(7), out], [3, 3])).plan(2**20).run()
+    assert_close(out, np.linalg.cholesky(definite(7)))
+
+
+@pytest.mark.parametrize("sides", [(0, 3, 4), (3, 0, 4), (1, 1, 1)])
+def test_empty_and_tiny_products(sides, device, tmp_path):
+    a, b, out = sample(sides[:2]), sample(sides[1:]), np.full(sides[::2], np.nan)
+    product_job(tmp_path, a, b, 2).plan("1MiB", device=device).run()
+    tn.tiled.matmul(*map(tn.tiled.wrap, [a, b, out])).plan("1MiB", device=device).run()
+    assert_close(np.load(tmp_path / "out.npy"), a @ b)
+    assert_close(out, a @ b)
+
+
+def test_bits_do_not_depend_on_the_room():
+    a, outs = tn.tiled.wrap(definite(30), 4), np.empty((2, 2, 30, 30))
+    for (product, factor), room in zip(outs, [3, 20], strict=True):
+        tn.tiled.matmul(a, a, tn.tiled.wrap(product, 4)).plan(max_tiles=room).run()
+        tn.tiled.cholesky(a, tn.tiled.wrap(factor, 4)).plan(max_tiles=room).run()
+    assert outs[0].tobytes() == outs[1].tobytes()
+
+
+def test_one_jobs_output_is_the_nexts_input(tmp_path):
+    values = sample((8, 6), "i")
+    b, c = (tn.tiled.create(tmp_path / name, (8, 6), "d", 4) for name in ("b.npy", "c.npy"))
+    first = tn.tiled.map(abs, saved(tmp_path / "a.npy", values, 4), out=b)
+    second = tn.tiled.map(np.sqrt, b, out=c).plan(max_tiles=2)
+    with pytest.raises(ValueError, match="until the job that writes it has run"):
+        second.run()
+    assert first.plan(max_tiles=2).run().traffic == {("file", "cpu"): 192, ("cpu", "file"): 384}
+    second.run()
+    assert_close(np.load(tmp_path / "c.npy"), np.sqrt(abs(values)))
+    with pytest.raises(FileExistsError):
+        second.run()
+
+
+def test_any_job_does_what_its_tasks_do_in_turn(seed, tmp_path):
+    def step(number, *tiles):
+        tiles[-1][...] = (sum(tiles) + number) % 1000
+
+    rng, places = random.Random(seed), list(np.ndindex(3, 3))
+    for room in 3, 4, 9:
+        start, path = sample((3, 3), "l"), tmp_path / f"{room}.npy"
+        array = start.copy()
+        model = {tn.tiled.wrap(array, 1): start, tn.tiled.create(path, (3, 3), "l", 1): 0 * start}
+        tiles, tasks = [matrix[place] for matrix in model for place in places], []
+        for number in range(200):
+            reads, write = rng.sample(tiles, rng.randint(0, 2)), rng.choice(tiles)
+            tasks.append(Task(functools.partial(step, number), reads, [write]))
+            total = sum(model[tile.matrix][tile[1:]] for tile in reads)
+            model[write.matrix][write[1:]] = (total + number) % 1000
+        plan = Job(tasks).plan(max_tiles=room)
+        result = plan.run()
+        assert (result.loads, result.stores) == (plan.loads, plan.stores)
+        np.testing.assert_array_equal([array, np.load(path)], list(model.values()))
+
+
+def test_task_cannot_change_what_it_only_reads():
+    a = tn.tiled.wrap(np.ones((2, 2)))
+    with pytest.raises(ValueError, match="read-only"):
+        Job([Task(lambda tile: tile.fill(0), [a[0, 0]])]).plan(99).run()
+
+
+@pytest.mark.parametrize(
+    ("fn", "message"), [(np.sum, r"shape \(2, 2\), not \(\)"), (lambda t: t * 1j, "gave complex")]
+)
+def test_maps_function_must_give_a_tile(fn, message):
+    with pytest.raises(tn.TenureError, match=message):
+        tn.tiled.map(fn, *map(tn.tiled.wrap, np.ones((2, 2, 2)))).plan(999).run()
+
+
+def test_progress_is_shown_on_request(capsys):
+    a, seen = tn.tiled.wrap(np.eye(2), 1), []
+    plan = tn.tiled.cholesky(a, tn.tiled.wrap(np.eye(2), 1)).plan(99)
+    plan.run(progress=lambda *counts: seen.append(counts))
+    plan.run()
+    assert (seen, capsys.readouterr().err) == ([(1, 4), (2, 4), (3, 4), (4, 4)], "")
+    plan.run(progress=True)
+    assert "100%  4 of 4 tasks" in capsys.readouterr().err
+
+
+def interrupt(folder):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("meddle", "error", "message"),
+    [
+        (lambda folder: None, np.linalg.LinAlgError, "not positive definite: its first 38 rows"),
+        (interrupt, KeyboardInterrupt, None),
+        (lambda folder: os.truncate(folder / "a.npy", 200), ValueError, "a.npy was truncated"),
+    ],
+)
+def test_run_that_fails_leaves_nothing(meddle, error, message, device, tmp_path):
+    a = definite(40)
+    a[37, 37] = -1
+    plan, threads = (
+        cholesky_job(tmp_path, a, 4).plan(max_tiles=9, device=device),
+        threading.active_count(),
+    )
+    before = ledger(device)
+    with pytest.raises(error, match=message) as kept:
+        plan.run(progress=lambda done, total: done == 30 and meddle(tmp_path))
+    assert (names(tmp_path), open_files(tmp_path), ledger(device)) == (["a.npy"], [], before), kept
+    assert threading.active_count() == threads
+    if error is not ValueError:
+        np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), a)
+
+
+@pytest.mark.parametrize("nameless", [True, False])
+def test_file_that_appears_meanwhile_is_kept_and_no_output_appears(nameless, tmp_path, monkeypatch):
+    if not nameless:  # as on NFS
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
+    first, second = (tn.tiled.create(tmp_path / name, (1, 1)) for name in "ab")
+    plan = Job([Task(np.copyto, writes=[first[0, 0], second[0, 0]])]).plan(99)
+    with pytest.raises(FileExistsError):
+        plan.run(progress=lambda *_: (tmp_path / "b").write_text("mine"))
+    assert (names(tmp_path), (tmp_path / "b").read_text()) == (["b"], "mine")
+    (tmp_path / "b").unlink()
+    plan.run()
+    assert (names(tmp_path), np.load(tmp_path / "a")) == (["a", "b"], 0)
+
+
+def test_full_disk_is_known_before_any_task(tmp_path):
+    out = tn.tiled.create(tmp_path / "out.npy", (2**24, 2**24), tile=1)
+    with pytest.raises(OSError, match="cannot reserve 2 PiB") as caught:
+        Job([Task(pytest.fail, writes=[out[0, 0]])]).plan(99).run()
+    assert (caught.value.errno, names(tmp_path)) == (errno.ENOSPC, [])
+
+
+def test_bad_files_are_named(tmp_path):
+    path, a = tmp_path / "a.npy", saved(tmp_path / "a.npy", np.eye(4), 2)
+    whole = path.read_bytes()
+    plan = tn.tiled.map(abs, a, tn.tiled.wrap(np.eye(4), 2)).plan(999)
+    for attempt, message in [
+        (lambda: tn.tiled.create(path, (1, 1)), "never overwrites"),
+        (lambda: tn.tiled.create(tmp_path / "no/b.npy", (1, 1)), "in this folder"),
+        (lambda: tn.tiled.open(tmp_path / "b.npy"), "No such file"),
+        (lambda: tn.tiled.open(os.devnull), "not a regular file"),
+        (lambda: tn.tiled.map(abs, tn.tiled.wrap(np.eye(4), 2), a), "read-only"),
+        (lambda: tn.tiled.map(abs, a, tn.tiled.wrap(np.load(path, "r+"), 2)), "alias"),
+        (lambda: saved(tmp_path / "o.npy", np.array([[None]]), 1), "only numbers"),
+    ]:
+        with pytest.raises(tn.TenureError, match=message):
+            attempt()
+    for contents, message in [
+        (whole[:-1], "is truncated"),
+        (whole[:20], "not a .npy"),
+        (whole.replace(b"(4, 4)", b"(4, 4("), "not a .npy"),
+        (whole.replace(b"(4, 4)", b"(2, 8)"), "another matrix now"),
+    ]:
+        path.write_bytes(contents)
+        with pytest.raises(tn.TenureError, match=message):
+            plan.run()

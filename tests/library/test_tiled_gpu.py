@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.gpu import count
+from support.tiles import cholesky_job, definite, product_job, run_as_planned, sample
+from tenure.tiled import Job, Task
+
+
+@pytest.mark.simulator
+@pytest.mark.unguarded
+@pytest.mark.parametrize("name", ["matmul", "cholesky"])
+def test_traffic_is_what_the_driver_counted(name, gpu, tmp_path):
+    a = definite(300)
+    job = product_job(tmp_path, a, a, 96) if name == "matmul" else cholesky_job(tmp_path, a, 96)
+    tn.cuda.synchronize()
+    before = [count(kind) for kind in ("uploaded", "downloaded", "default workspace")]
+    plan = run_as_planned(job, gpu, budget=6 * 96 * 96 * 8)
+    after = [count(kind) for kind in ("uploaded", "downloaded", "default workspace")]
+    moved = [plan.traffic["pinned", gpu], plan.traffic[gpu, "pinned"], 0]
+    assert np.subtract(after, before).tolist() == moved
+    wanted = a @ a if name == "matmul" else np.linalg.cholesky(a)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), wanted, atol=1e-8)
+
+
+def test_functions_get_cupys_arrays(gpu, cupy):
+    def add(tile, total):
+        assert isinstance(tile, cupy.ndarray)
+        total += tile
+
+    values, doubled, sums = sample((12, 8)), np.empty((12, 8)), np.ones((4, 8))
+    a, b, c = (tn.tiled.wrap(each, 4) for each in (values, doubled, sums))
+    tn.tiled.map(lambda tile: tile * 2, a, out=b).plan(max_tiles=4, device=gpu).run()
+    tasks = [  # the second row starts again from zero
+        Task(add, [b[i, j], c[0, j]] if i != 1 else [b[i, j]], [c[0, j]])
+        for i, j in np.ndindex(a.grid)
+    ]
+    Job(tasks).plan(max_tiles=3, device=gpu).run()
+    np.testing.assert_allclose(sums, 2 * (values[4:8] + values[8:]))
+
+
+def test_array_on_a_gpu_is_not_wrapped(gpu):
+    with pytest.raises(TypeError, match=r'to\("cpu"\)'):
+        tn.tiled.wrap(tn.ones((2, 2), device=gpu))

@@ -1,0 +1,48 @@
+"""Matrices in files, for tests of tn.tiled."""
+
+import numpy as np
+
+import tenure as tn
+
+
+def sample(shape, dtype="d", seed=0):
+    rng = np.random.default_rng([seed, *shape])
+    parts = rng.uniform(-4, 4, shape) + 1j * rng.uniform(-4, 4, shape)
+    return (parts if np.dtype(dtype).kind == "c" else parts.real).astype(dtype)
+
+
+def definite(side, dtype="d"):
+    matrix = sample((side, side), dtype)
+    return (matrix + matrix.conj().T + 12 * side * np.eye(side)).astype(dtype)
+
+
+def saved(path, matrix, tile):
+    np.save(path, matrix)
+    return tn.tiled.open(path, tile)
+
+
+def product_job(folder, a, b, tile, dtype=None):
+    """Its result will be in out.npy."""
+    shape, dtype = (len(a), b.shape[1]), dtype or np.result_type(a, b)
+    out = tn.tiled.create(folder / "out.npy", shape, dtype, tile)
+    return tn.tiled.matmul(saved(folder / "a.npy", a, tile), saved(folder / "b.npy", b, tile), out)
+
+
+def cholesky_job(folder, a, tile):
+    out = tn.tiled.create(folder / "out.npy", a.shape, a.dtype, tile)
+    return tn.tiled.cholesky(saved(folder / "a.npy", a, tile), out=out)
+
+
+def figures(plan_or_result):
+    return [getattr(plan_or_result, name) for name in ("loads", "stores", "traffic", "peak_tiles")]
+
+
+def run_as_planned(job, device="cpu", **limits):
+    """The ledger, under a hard limit of the plan's peak, is the witness to that."""
+    plan = job.plan(device=device, **limits)
+    with tn.budget(plan.peak, device=device) as budget:
+        result = plan.run()
+    assert (figures(result), budget.peak) == (figures(plan), plan.peak)
+    assert plan.peak <= limits.get("budget", plan.peak)
+    assert plan.peak_tiles <= limits.get("max_tiles", plan.peak_tiles)
+    return plan
