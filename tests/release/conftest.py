@@ -1,3 +1,18 @@
+import pytest
+
 from support.demo import built, candidate, demo, fresh_demo, keys, manager, signed_demo  # noqa: F401
+from support.mails import count_at
 
 collect_ignore = ["demo"]
+
+
+@pytest.fixture
+def tally(tmp_path):
+    """Counts the mails that it is given."""
+
+    def run(*mails, **options):
+        path = tmp_path / "thread.mbox"
+        path.write_bytes(b"".join(mails))
+        return count_at(path, **options)
+
+    return run

@@ -27,7 +27,7 @@ class BallotBox:
 
 def collect(thread: Thread, roster: Sequence[Voter], rulings: Sequence[Ruling]) -> BallotBox:
     owners = senders(roster)
-    clerk = _Clerk(roster, caller=_identify(thread.call.sender, owners))
+    clerk = _Clerk(roster, thread.call.id, caller=_identify(thread.call.sender, owners))
     by_id = {bare(ruling.message_id): ruling for ruling in rulings}
     _check_rulings(by_id, thread)
     for reply in thread.mails:
@@ -53,8 +53,8 @@ def _check_rulings(rulings: Mapping[str, Ruling], thread: Thread) -> None:
 
 
 class _Clerk:
-    def __init__(self, roster: Sequence[Voter], caller: Voter | None) -> None:
-        self.roster, self.caller = frozenset(roster), caller
+    def __init__(self, roster: Sequence[Voter], call_id: str, caller: Voter | None) -> None:
+        self.roster, self.call_id, self.caller = frozenset(roster), call_id, caller
         self.names = frozenset(word for voter in roster for word in voter.name.lower().split())
         self.ballots: dict[Voter | None, tuple[Reply, Ballot]] = {}
         self.doubts: defaultdict[Voter | None, list[tuple[Reply, Doubt]]] = defaultdict(list)
@@ -76,6 +76,8 @@ class _Clerk:
             return
         writing = reply.mail.writing
         reading = read_call(writing) if by_caller and reply.is_call else read_reply(writing)
+        if not reading and writing.ticked and reply.mail.parents[:1] == (self.call_id,):
+            reading = Reading(writing.ticked, doubt="it may have ticked a box in the quoted call")
         if by_caller and remarks.continues(writing):
             self.stops = [
                 (old, doubt)

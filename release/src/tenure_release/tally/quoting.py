@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 GAP = ">"  # the line that stands where a quotation or a paste was left out
 
@@ -25,14 +26,27 @@ _NEXT_FIELD = re.compile(
 )
 _ATTRIBUTION = re.compile(
     r"(?i)(?:\b(?:wrote|writes|schrieb|schreef|skrev|écrit|escribió|escreveu|scritto|napisał|пишет)"
-    r"\b.{0,120}|写道|@\S{1,80}>):$"
+    r"\b.{0,120}|写道|@\S{1,80}>):$|^(?:-{2,} .*|\S+(?: \S+)?) wrote(?: -{2,})?$"
 )
+_FOOTER = re.compile(
+    r"(?i)confidentiality notice|this (?:e-?mail|message|communication)\b.{0,80}\bconfidential"
+)
+_LABEL = re.compile(r"\*?[^\W\d][\w -]{0,19}[:\uff1a]")
+_COPIED_SENDER = re.compile(rf"{_LABEL.pattern}.{{0,100}}\w@\w")
+_COPIED_SUBJECT = re.compile(rf"(?i){_LABEL.pattern}.{{0,40}}\[vote\]")
+_HEADER_LINES = 6  # of a copied block, below its first
+_FULL_LINE = re.compile(r">.{55,}[\w,]$")  # which a mail program may have broken
+_PROMPT = re.compile(r">>> .{0,200}\w[(\[]|\$ ")
+_OUTPUT = re.compile(r"-[\d.]+")
+_QUOTED_TICK = re.compile(r"(?i)> ?(?:[*-] )?\[ ?[x*✓✔] ?\] ?[+-]?[01]\b")
 
 
 @dataclass(frozen=True)
 class Writing:
     own: tuple[str, ...]  # lines, with their white space collapsed
     unsure: tuple[str, ...]  # a signature, or what may be a quotation without marks
+    loose: frozenset[str]  # lines of `own` that may belong to the quotation or the prompt above
+    ticked: str  # a quoted line with a ticked box
 
 
 def split_writing(text: str) -> Writing:
@@ -47,7 +61,8 @@ def split_writing(text: str) -> Writing:
         if not line:
             current.append(line)
             continue
-        above, below = written[passed - 1] if passed else "", written[passed + 1 : passed + 3]
+        above = written[passed - 1] if passed else ""
+        below = written[passed + 1 : passed + 1 + _HEADER_LINES]
         passed += 1
         if _BANNER.match(line) or _starts_header_block(line, below):
             break
@@ -58,15 +73,31 @@ def split_writing(text: str) -> Writing:
         elif line.startswith(">"):
             current.append(GAP)
         else:
+            if _FOOTER.match(line):
+                current = unsure
             current.append(line)
             if line == "--" or (_ATTRIBUTION.search(line[-200:]) and not quote_follows):
                 current = unsure
-    return Writing(tuple(own), tuple(unsure))
+    triples = zip(lines, lines[1:], [*lines[2:], ""], strict=False)
+    loose = frozenset(line for above, line, below in triples if _runs_on(above, line, below))
+    return Writing(tuple(own), tuple(unsure), loose, next(filter(_QUOTED_TICK.match, written), ""))
+
+
+def _runs_on(above: str, line: str, below: str) -> bool:
+    """Whether it may be the end of a quoted line that was wrapped, or what a prompt printed."""
+    if below.startswith(">") and _FULL_LINE.match(above):
+        return True
+    return bool(_PROMPT.match(above) and _OUTPUT.fullmatch(line))
 
 
 def _starts_header_block(line: str, below: list[str]) -> bool:
     """Outlook quotes a mail under a copy of its headers, with no other mark."""
-    return bool(_FROM_FIELD.match(line)) and any(map(_NEXT_FIELD.match, below))
+    if _FROM_FIELD.match(line) and any(map(_NEXT_FIELD.match, below[:2])):
+        return True
+    if not _COPIED_SENDER.match(line):
+        return False
+    # In any language: labelled lines, from an address down to the vote's subject.
+    return any(map(_COPIED_SUBJECT.match, takewhile(_LABEL.match, below)))
 
 
 def _without_pastes(lines: list[str]) -> Iterator[str]:

@@ -23,10 +23,13 @@ def _pattern(*alternatives: str) -> re.Pattern[str]:
 
 _BINDING = r"[ ,(\[]*(?:non[- ]?)?binding\b[)\]]?"
 _TICK = r"[\[(] ?[x*✓✔] ?[\])] ?|[☑☒] ?"
+_TICKED = _pattern(rf"^(?:[*-] )?(?:{_TICK})$")
 _EMPTY_BOX = _pattern(r"(?:[*-] )?(?:\[[ _]*\]|\( \)|☐) ?")
 _CONDITION = r"(?:if|unless|once|when|until|assuming|provided|pending|as long as|subject to)\b"
+_TROUBLE = r"(?:crash|segfault|fail|error|problem|issue|bug|leak)"
 _MARK = _pattern(
-    r"(?<![a-z0-9+\-/=<>^~%$#&\\])[+-](?:0?\.\d+|[01](?:\.0)?)(?![a-z0-9%]|[.,:/-]\d)",
+    r"(?<![a-z0-9+\-/=<>^~%$#&\\])[+-](?:0?\.(?:9+|\d\d?)|[01](?:\.0)?)"
+    r"(?![a-z0-9%]|[.,:/-]\d)",
     rf"^0(?={_BINDING})|(?<=[\])] )0(?![\w.]|,\d)",
 )
 
@@ -36,17 +39,18 @@ _NO_VOTE_BEFORE = _pattern(
     r"\b(?:(?:least|needs?) (?:\d|one|two)|three|more|than) (?:binding |p?pmc )*$",  # the rules
     r"\b(?:tel|phone|mobile|fax|gmt|utc)[.:]? ?$",
     r"\b(?:code|status|errno|exit|return(?:s|ed)?|got|expected|ls|head|tail|log):? $",
-    r"^\$ |^\[?\d\d(?:\d\d-|:)\d\d|[=`] ?$|[\w)\]]\[$|\w\((?:[\w.-]+, ?)+$",  # logs and code
+    r"^\$ |^\[?\d\d(?:\d\d-|:)\d\d|= ?$|.` ?$|[\w)\]]\[$|\w\((?:[\w.-]+, ?)+$",  # logs and code
 )
 _NO_VOTE_AFTER = _pattern(
     r" ?(?:=(?!>)|\[ ?\]|means\b|than\b|'s\b)",
     rf"(?:{_BINDING})?(?: p?pmc)? votes\b",
     r"[ -]?\(?\d{3}\)?[ .-]?\d{3}",  # a telephone number
 )
-_START = _pattern(r"(?:[*•-] )?[*_\[(]*")
+_START = _pattern(r"(?:[*•-] )?[*_\[(]*(?:(?:an? )?(?:big|strong|late|belated) )?")
 _PERSONAL_BEFORE = _pattern(
-    rf"^(?:[*-] )?(?:{_TICK})$",
-    r"\b(?:i am|i'm|i vote|i'm voting|i am voting|my vote is|my vote)(?: now| also| still)?:? $",
+    _TICKED.pattern,
+    r"\b(?:i am|i'm|i (?:have to |must )?vote|i'm voting|i am voting|my vote is|my vote)"
+    r"(?: now| also| still)?:? $",
     r"(?:^|[.,!] |\b(?:here is|here's|add|adding|with|have|cast|casting) )my (?:own )?$",
     r"\b(?:change|changing|switch|switching) (?:my vote |my [+-][01] )?(?:from [+-][01] )?to $",
 )
@@ -66,7 +70,7 @@ _HEDGE_AFTER = _pattern(
 _PLAIN_AFTER = _pattern(
     rf"(?:{_BINDING})?(?: vote)?(?: from (?:me|my side))?(?: (?:to|on|for)(?: the| this)?)?"
     rf"(?: (?:releas(?:e|ing)(?: it| this(?: package)?)?|rc ?\d*|candidate|me))?(?:{_BINDING})?"
-    r"[*_\])]*(?::?$|[.,;!]| - | \((?!\d)| [^\w\s]+$|:? (?:i |all )?(?:checked|verified|tested"
+    r"[*_\])]*(?::?$|[.,;!]| --? | \((?!\d)| [^\w\s]+$|:? (?:i |all )?(?:checked|verified|tested"
     r"|built|ran|lgtm|looks good|thanks?|approve|no opinion)\b)"
 )
 # Searched in the prose around a mark.
@@ -74,11 +78,15 @@ _RESERVATION = _pattern(
     rf"(?<!checked )(?<!check )\b{_CONDITION}",
     r"\b(?:after|first|but|however|except|should|must|needs?|cancel\w*|broken|hold|wait)\b",
     r"\b(?:votes|tally)\b|\?(?: |$)",
+    # It may agree with something other than the release.
+    rf"\b(?:same|(?:reproduce|confirm|see|get|hit)\w* (?:the|this|that)) (?:\w+ )?{_TROUBLE}",
+    r"\b(?:good (?:idea|catch|point)|extend\w* the vote)\b",
 )
 # Searched in the whole mail, so nothing that a log or a list of checks would say.
 _CONDITIONAL = _pattern(
     r"\b(?:only (?:if|once|when|after)|(?:conditional|contingent) (?:up)?on|on condition)\b",
     r"\b(?:provided that|as long as|vote is conditional|take (?:it|that) back|scratch that)\b",
+    r"\b(?:never ?mind|wrong (?:thread|vote|list))\b",
     r"(?:^|[.!] )(?:(?-i:If|Once|Unless|Provided|Assuming|Subject to)|but if) ",
     rf"^[*-] {_CONDITION}",
     r"\b(?:hold|stop|cancel|block) (?:off|(?:the|this) (?:release|vote|rc))",
@@ -97,6 +105,7 @@ _PAST_BEFORE = _pattern(
 _OPEN_ENDED = _pattern(
     r"\b(?:an?|my|your|their|as|be|not|give|three|more|than|of|to)$",
     r"\b(?:three|\d|more) binding$",
+    r"\b(?:is|was|returns|returned|gives|prints|please vote)$",
 )
 _CONTINUATION = re.compile(r"from\b|votes\b")  # in lower case only
 
@@ -170,7 +179,8 @@ class _Mark:
         if lead.endswith(":") and not self.is_personal and not _LEAD_IN.search(lead):
             return True
         near = (*_prose(self.above), self.before, self.after, *_prose(self.below))
-        return not _PLAIN_AFTER.match(self.after) or bool(_search(_RESERVATION, near))
+        plain = _TICKED.match(self.before) or _PLAIN_AFTER.match(self.after)  # a box has any label
+        return not plain or bool(_search(_RESERVATION, near))
 
     @property
     def is_clear(self) -> bool:
@@ -194,7 +204,8 @@ def read_reply(writing: Writing) -> Reading | None:
     marks = [mark for mark in marks if not mark.is_no_vote]
     if line := _search(_RETRACTION, writing.own):
         return Reading(line, doubt="it may withdraw a vote")
-    if ballot := next((mark for mark in marks if mark.is_clear), None):
+    clear = (mark for mark in marks if mark.is_clear and mark.line not in writing.loose)
+    if ballot := next(clear, None):
         return _in_context(ballot, marks, writing.own)
     if marks:
         return marks[0].doubted()
