@@ -148,3 +148,17 @@ def test_command_takes_rulings_and_writes_the_result(tmp_path):
     assert outcomes == [(1, "needs-review"), (0, "passed")]
     assert b"The vote has passed: 3 binding +1" in (tmp_path / "result.eml").read_bytes()
     release(*usual, cwd=tmp_path).assert_refused(2, "result.eml exists")
+
+
+def test_command_escapes_what_its_output_cannot_encode(tmp_path):
+    (tmp_path / "thread").write_bytes(call() + replies("+1, très bien"))
+    (tmp_path / "voters").write_text('[[voter]]\nid = "a"\nname = ""\ngithub = "a"\nbinding = true')
+    run = release("tally", "thread", "--voters", "voters", cwd=tmp_path, PYTHONIOENCODING="ascii")
+    assert "| +1, tr\\xe8s bien" in run.stdout
+
+
+def test_command_refuses_a_roster_without_voters(tmp_path):
+    (tmp_path / "thread").write_bytes(call() + AYES)
+    (tmp_path / "voters").write_text("schema = 1")
+    run = release("tally", "thread", "--voters", "voters", cwd=tmp_path)
+    run.assert_refused(2, "voters lists no voter")

@@ -159,3 +159,8 @@ def test_bad_export_is_refused_with_the_command(tally, content, cause):
     with pytest.raises(BadInput, match=cause) as caught:
         tally(content)
     assert "gh issue view" in caught.value.tip
+
+
+def test_issues_time_is_shown_in_utc(tally):
+    result = tally(issue(createdAt="2026-03-02T15:30:00+05:30"))
+    assert "Called 2026-03-02 10:00 UTC in" in result.describe()

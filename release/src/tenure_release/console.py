@@ -15,7 +15,8 @@ def progress(stage: str, message: str) -> None:
 
 
 def show(text: str) -> None:
-    print(printable(text), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"  # a narrow one, as of a pipe on Windows, escapes
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def printable(text: str) -> str:

@@ -122,9 +122,9 @@ def _count(args: Namespace, now: datetime) -> Tally:
         )
     rules = load_policy(args.policy).vote if args.policy else VoteRules()
     rulings = load_rulings(args.resolve) if args.resolve else ()
-    return count(
-        args.thread, load_roster(args.voters), rules, now=now, subject=args.subject, rulings=rulings
-    )
+    if not (roster := load_roster(args.voters)):
+        raise BadInput(f"{args.voters} lists no voter", tip="Add a [[voter]] table for each.")
+    return count(args.thread, roster, rules, now=now, subject=args.subject, rulings=rulings)
 
 
 def _count_candidate(args: Namespace, now: datetime) -> Tally:

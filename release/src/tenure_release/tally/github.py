@@ -84,12 +84,19 @@ def _mail(post: _Post, name: str, subject: str, parents: tuple[str, ...]) -> Mai
         parents=parents,
         sender=f"@{login}" if login else "",
         subject=subject,
-        date=post.created_at.replace(tzinfo=post.created_at.tzinfo or UTC),
+        date=_in_utc(post.created_at),
         read=lambda: (
             ("", "its text is too large") if too_large else (_UNSEEN.sub("", post.body), "")
         ),
         suspicion="it is hidden" if post.is_minimized else edited,
     )
+
+
+def _in_utc(time: datetime) -> datetime | None:
+    try:
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
+    except OverflowError:
+        return None
 
 
 def _act(call: Mail, subject: str, text: str) -> Mail:
