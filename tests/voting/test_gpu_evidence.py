@@ -69,6 +69,12 @@ def test_voters_signed_pass_lets_the_wheel_through_and_is_kept(candidate, index,
     assert "gpu: passed on a real GPU, in rehearsal-2's signed report" in run.stdout
 
 
+def test_report_without_a_real_gpu_is_said_to_lack_one(candidate, index, reports, signed):
+    report = signed(reports["sound"][1].replace('"real"', '"simulated"'))
+    run = publish(candidate, index.url, "--report", report)
+    run.assert_refused(1, "no report from rehearsal-2 holds a pass on one")
+
+
 def test_failure_on_a_real_gpu_cannot_be_waived_outvoted_or_left_out(
     candidate, index, reports, signed
 ):

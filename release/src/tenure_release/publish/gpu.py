@@ -103,8 +103,10 @@ def clear_gpu_wheels(
                 grounds[wheel.variant] = f"passed on a real GPU, in {source}"
     if unproven := [each.variant for each in wheels if each.variant not in grounds]:
         options = " ".join(f"--waive {variant}=REASON" for variant in unproven)
+        voters = ", ".join(dict.fromkeys(each.voter for each in witnesses))
+        reports = f": no report from {voters} holds a pass on one" if voters else ""
         raise CheckFailed(
-            f"no real GPU has tested {' or '.join(unproven)}",
+            f"no real GPU has tested {' or '.join(unproven)}{reports}",
             tip=f"Give a voter's signed --report FILE, or record why not with: {options}",
         )
     return grounds
