@@ -15,14 +15,16 @@ from tenure._locate import locate
 from tenure._places import stats, trim
 from tenure._scope import scope
 from tenure._scoped import scoped
+from tenure._tracing import trace
 from tenure._workspace import Workspace
 
 if TYPE_CHECKING:
+    from tenure import dask as dask
     from tenure import testing, tiled, vectors
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("testing", "tiled", "vectors"):  # which most programs never need
+        if name in ("dask", "testing", "tiled", "vectors"):  # which most programs never need
             return importlib.import_module(f"tenure.{name}")
         raise AttributeError(f"module 'tenure' has no attribute {name!r}")
 
@@ -54,6 +56,7 @@ __all__ = [
     "stats",
     "testing",
     "tiled",
+    "trace",
     "trim",
     "uninstall",
     "unmanaged",

@@ -102,6 +102,19 @@ class Roll:
     def close(self) -> None:
         """Pass newcomers on to the outer roll."""
 
+@final
+class Tracer:
+    """See tracer.h. It stops when this object dies."""
+
+    def stop(self) -> None: ...
+    def read(self) -> tuple[float, float, list[Any], list[Any], int, bytes, int]:
+        """Its seconds, those of a moment, its places, its rows, the number of moments and their
+        bytes, and the resident size. A place is its root's id, its live, peak and cached bytes, and
+        its side's peak and the time of that. A row is its place's number, its line, its live bytes
+        and blocks, its bytes at the side's peak, its own peak, total, count and spilled bytes."""
+
+def start_tracer() -> Tracer: ...
+
 host: Account
 files: Account
 
@@ -179,8 +192,9 @@ def lend(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
     """An array over the same memory whose base is `lease`, which must keep `array` alive. A view
     would not do: NumPy's views of a view skip to the memory's owner."""
 
-def set_library_files(prefixes: tuple[str, ...], /) -> None:
-    """Say, once, which files are not the user's."""
+def set_library_files(library: tuple[str, ...], installed: tuple[str, ...], /) -> None:
+    """Say, once, how the names begin of files that are never the user's; and of other installed
+    code, for whose allocations a trace also finds the user's line."""
 
 def calling_line() -> str:
     """The line of the user's code that led here, as "file:line"."""

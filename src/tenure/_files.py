@@ -9,15 +9,20 @@ from tenure._errors import InvalidType, InvalidValue, file_error
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
-def absolute(name: str, path: PathLike) -> str:
-    """`path`, safe from a later change of directory. `name` is the argument that it came as."""
+def checked_text(name: str, path: PathLike) -> str:
+    """`name` is the argument that it came as."""
     try:
         text = os.fsdecode(path)
     except TypeError:
         raise InvalidType(f"{name} must be a path, not {path!r}") from None
     if not text or "\0" in text:
         raise InvalidValue(f"{name} must be a path, not {path!r}")
-    return str(Path(text).absolute())
+    return text
+
+
+def absolute(name: str, path: PathLike) -> str:
+    """`path`, safe from a later change of directory."""
+    return str(Path(checked_text(name, path)).absolute())
 
 
 def file_pool(folder: str, path: str | None = None, *, overflow: int = -1) -> _core.Pool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import traceback
 from pathlib import Path
 
@@ -13,8 +14,17 @@ _NUMPY = Path(np.__file__).parent
 _FOLDERS = Path(__file__).parent, _NUMPY, _NUMPY.with_name("cupy"), _NUMPY.with_name("cupyx")
 LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
 
+_INSTALLED = (
+    Path(os.__file__).parent,
+    Path(sys.prefix, "bin"),
+    *(each for each in sys.path if str(each).endswith(("site-packages", "dist-packages"))),
+)
+
 # An ExitStack is not where its blocks were opened or closed.
-_core.set_library_files((*LIBRARIES, contextlib.contextmanager.__code__.co_filename))
+_core.set_library_files(
+    (*LIBRARIES, contextlib.contextmanager.__code__.co_filename),
+    ("<frozen ", *(f"{folder}{os.sep}" for folder in _INSTALLED)),
+)
 
 calling_line = _core.calling_line
 

@@ -46,7 +46,7 @@ def install(
             undo.enter_context(_reminders.enabled())
         hooks.attach()
         outside.installed = True
-        _replaced_handler = _manage_this_thread()
+        _replaced_handler = manage_this_context()
 
 
 def uninstall() -> None:
@@ -66,7 +66,7 @@ def uninstall() -> None:
                 _core.set_numpy_handler(current)
 
 
-def _manage_this_thread() -> object:
+def manage_this_context() -> object:
     """Returns the allocator that it had, or None for the default."""
     previous = None if top.get() else _core.set_numpy_handler(outside.installed_handler)
     return None if previous is outside.installed_handler else previous
@@ -100,7 +100,7 @@ def _start_managed(start: Callable[[threading.Thread], None], thread: threading.
 
     def run_managed() -> None:
         restore()
-        _manage_this_thread()
+        manage_this_context()
         try:
             run()
         except MemoryError as error:

@@ -4,6 +4,7 @@ import gc
 from dataclasses import dataclass
 from typing import Protocol
 
+from tenure import _events
 from tenure._blocks import Block
 from tenure._core import Roll
 from tenure._errors import EscapeError
@@ -50,6 +51,7 @@ class Scope(Block):
         if self._strict and error is None and any(member._exports() for member in members):
             gc.collect()  # an export that only garbage holds has not escaped
         self.escaped = [escape for member in members for escape in member._exports()]
+        report_escapes(members)
         return EscapeError(self._explain_escapes()) if self._strict and self.escaped else None
 
     def _explain_escapes(self) -> str:
@@ -69,6 +71,12 @@ def revoke_members(roll: Roll | None) -> list[Revocable]:
             member._revoke(line)
             member._leave()
     return members
+
+
+def report_escapes(members: list[Revocable]) -> None:
+    for member in members if _events.listeners else ():
+        for escape in member._exports():
+            _events.escaped(escape.made, escape.exported, escape.nbytes)
 
 
 def scope(*, strict: bool = False) -> Scope:

@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tenure import _events
 from tenure._backends.cupy import is_cupy_array
 from tenure._backends.gpu import CudaPlace, Gpu
 from tenure._cupy import dense
@@ -22,12 +23,19 @@ def place_name(data: Any) -> str:
 def on_host(data: Any) -> Any:
     """What NumPy can read: a copy only of an array on a GPU."""
     if isinstance(data, DeviceData):
-        return dense(data).to_host()
+        return copied(data, None)
     return data.to_host() if isinstance(data, PinnedData) else data
 
 
 def copied(data: Data, place: CudaPlace | None) -> Data:
     """A copy in `place`, which is None for the host. Only one to the host waits for a GPU."""
+    copy = _copy(data, place)
+    if _events.listeners:
+        _events.transferred(place_name(data), place_name(copy), copy.nbytes)
+    return copy
+
+
+def _copy(data: Data, place: CudaPlace | None) -> Data:
     if isinstance(data, DeviceData):
         source = dense(data)
         if place is None:

@@ -4,7 +4,6 @@ import contextlib
 import errno
 import io
 import os
-import secrets
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,7 +58,7 @@ class NewFile:
             except OSError as error:
                 if error.errno not in _UNSUPPORTED:
                     raise
-                self._hidden = folder / f".tenure-{secrets.token_hex(8)}"
+                self._hidden = _hidden_in(folder)
                 descriptor = os.open(self._hidden, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o666)
         self._file = io.FileIO(descriptor, "r+")
 
@@ -91,16 +90,29 @@ class NewFile:
         with explained("write", self.path):
             os.fdatasync(self.fileno())
 
+    def replace(self) -> None:
+        """Give it its name, in place of whatever has that."""
+        with explained("replace this file", self.path):
+            if not self._hidden:
+                self._hidden = _hidden_in(Path(self.path).parent)
+                self._link(f"/proc/self/fd/{self.fileno()}", self._hidden)
+            self._hidden.replace(self.path)
+
     def publish(self) -> None:
         """Give it its name, which must be free."""
         with explained("make a new file", self.path):
             try:
-                # A descriptor, though unused, is what makes Python follow the link.
-                source = self._hidden or f"/proc/self/fd/{self.fileno()}"
-                os.link(source, self.path, src_dir_fd=self.fileno())
+                self._link(self._hidden or f"/proc/self/fd/{self.fileno()}", self.path)
             except OSError as error:
                 if not self._hidden or error.errno not in _UNSUPPORTED:
                     raise
                 if os.path.lexists(self.path):
                     raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
                 self._hidden.rename(self.path)
+
+    def _link(self, source: str | Path, name: str | Path) -> None:
+        os.link(source, name, src_dir_fd=self.fileno())  # unused, but makes Python follow a link
+
+
+def _hidden_in(folder: Path) -> Path:
+    return folder / f".tenure-{os.urandom(8).hex()}"

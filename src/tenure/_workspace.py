@@ -13,7 +13,7 @@ from tenure._files import PathLike, absolute, file_pool
 from tenure._frames import calling_line
 from tenure._places import Stats, cuda_place
 from tenure._refusals import Cause, Refusal, owners, refusal_error
-from tenure._scope import revoke_members
+from tenure._scope import report_escapes, revoke_members
 from tenure._sizes import Size, format_size, parse_size
 
 Overflow = Literal["grow", "pool", "fail"]  # in the order of the core's tn_overflow
@@ -154,7 +154,8 @@ class Workspace(_core.Exiting):
 
     def _revoke_down_to(self, cycles: int) -> None:
         while len(self._ring) > cycles:
-            revoke_members(self._ring[0])
+            if members := revoke_members(self._ring[0]):
+                report_escapes(members)
             self._ring.popleft()
 
     def _learn(self) -> None:

@@ -140,6 +140,14 @@ def word_vectors(folder):
             path.unlink()
 
 
+def traced(folder):
+    with tn.trace() as trace:
+        escape()
+    trace.save(folder / "report.json")
+    (folder / "report.json").unlink()
+    fails(ValueError, trace.save, folder / "report")
+
+
 def config():
     with contextlib.redirect_stdout(io.StringIO()):
         tn.show_config()
@@ -204,6 +212,7 @@ IN_FILES = {
     "named file": named_file,
     "spill": lambda folder: within(tn.budget(100, spill=folder), plain_numpy),
     "tiles": tiles_in_files,
+    "trace": traced,
     "word vectors": word_vectors,
     "missing folder": lambda folder: fails(OSError, tn.budget, 1, spill=folder / "missing"),
     "full disk": lambda folder: fails(OSError, tn.Workspace, 2**46, dir=folder),

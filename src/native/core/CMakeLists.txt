@@ -7,12 +7,12 @@ add_extension(_core tenure
   # Data structures
   heap.c index.c ledger.c sites.c slab.c
   # The allocator
-  allocator.c children.c fork.c guard.c lock.c pool.c survey.c workspace.c
+  allocator.c children.c fork.c guard.c lock.c pool.c survey.c tracer.c workspace.c
   # For tenure.testing
   faults.c malloc_meter.c
   # Python
   account_type.c caller.c exiting_type.c handle_type.c hook.c method_type.c module.c pool_type.c
-  pressure.c rows.c)
+  pressure.c rows.c tracer_type.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
 target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE

@@ -6,6 +6,7 @@
 #include "lock.h"
 #include "recent.h"
 #include "survey.h"
+#include "tracer.h"
 #include "workspace.h"
 
 #include <stdio.h>
@@ -53,10 +54,16 @@ static inline void enter(const tn_spot *spot, tn_account *account, size_t size, 
     pool->blocks++;
     pool->live += size;
     pool->peak = pool->live > pool->peak ? pool->live : pool->peak;
+    if (tn_tracing()) {
+        tn_trace(TN_CHARGED, pool->place, entry);
+    }
 }
 
 static inline void strike(const tn_spot *spot)
 {
+    if (tn_tracing()) {
+        tn_trace(TN_CREDITED, spot->block->pool->place, *spot->entry);
+    }
     spot->block->pool->blocks--;
     spot->block->pool->live -= spot->entry->size;
     tn_ledger_credit(*spot->entry);
@@ -75,6 +82,15 @@ void tn_settle(void)
     while (recent.freed) {
         tn_recent_slot waiting = tn_recent_pop(&recent);
         release(waiting.place, waiting.address);
+    }
+}
+
+/* Before each request. Unlocks. */
+static inline void begin(void)
+{
+    tn_settle();
+    if (tn_tracing()) {
+        tn_trace_tick();
     }
 }
 
@@ -193,6 +209,9 @@ static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot
             restate(replaces, &moving, replaces->entry->size);
         }
         enter(spot, payer(account, pool), ask->size, ask->site);
+        if (tn_tracing() && pool->place != account->place && !pool->is_workspace) {
+            tn_trace(TN_SPILLED, pool->place, *spot->entry);
+        }
         if (pool->place->guarded) {
             tn_guard_arm(spot->block, ask->zeroed);
             tn_check_now_and_then(pool->place);
@@ -206,7 +225,8 @@ static bool can_be_taken_over(const tn_request *ask, const tn_pool *pool)
 {
     const tn_pool *usual = nearest_workspace(tn_ledger_in_force(ask->account));
     return ask->size < ask->account->named_from && pool->source == &tn_host_source &&
-           pool == (usual ? usual : pool->place->pool) && !pool->place->gap && !tn_faults_planned();
+           pool == (usual ? usual : pool->place->pool) && !pool->place->gap &&
+           !tn_faults_planned() && !tn_tracing();
 }
 
 static bool refused_on_purpose(const tn_request *ask, tn_refusal *why)
@@ -234,7 +254,7 @@ uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
     tn_spot spot;
     size_t dirty;
     tn_lock();
-    tn_settle();
+    begin();
     bool served = serve(ask, NULL, &spot, &dirty, why);
     if (served && can_be_taken_over(ask, spot.block->pool)) {
         tn_recent_add(&recent, spot.address, ask->account, ask->size);
@@ -308,7 +328,7 @@ uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *wh
         return 0;
     }
     tn_lock();
-    tn_settle();
+    begin();
     tn_recent_forget(&recent, address);
     tn_spot old = find(ask->account->place, address), new;
     if (resize_in_place(ask, &old, false)) {
@@ -332,7 +352,7 @@ void tn_free(const tn_place *place, uintptr_t address)
 {
     tn_lock();
     if (!tn_recent_give(&recent, place, address)) {
-        tn_settle();
+        begin();
         release(place, address);
     }
     tn_unlock();

@@ -12,7 +12,7 @@ uint16_t tn_calling_site(void);
 /* The same as "file:line". */
 PyObject *tn_calling_line(PyObject *module, PyObject *unused);
 
-/* Takes a tuple of the prefixes of files that are not the user's. */
-PyObject *tn_set_library_files(PyObject *module, PyObject *prefixes);
+/* See _core.pyi. */
+PyObject *tn_set_library_files(PyObject *module, PyObject *arguments);
 
 #endif

@@ -123,6 +123,7 @@ static PyMethodDef functions[] = {
     {"set_method_hooks", tn_set_method_hooks, METH_VARARGS, NULL},
     {"set_always_wrap", tn_set_always_wrap, METH_O, NULL},
     {"make_method", tn_make_method, METH_VARARGS, NULL},
+    {"start_tracer", tn_start_tracer, METH_NOARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"move_rows", tn_move_rows, METH_VARARGS, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
@@ -133,7 +134,7 @@ static PyMethodDef functions[] = {
     {"set_variable", tn_set_variable, METH_VARARGS, NULL},
     {"lend", tn_hook_lend, METH_VARARGS, NULL},
     {"calling_line", tn_calling_line, METH_NOARGS, NULL},
-    {"set_library_files", tn_set_library_files, METH_O, NULL},
+    {"set_library_files", tn_set_library_files, METH_VARARGS, NULL},
     {"refusal_count", tn_refusal_count, METH_NOARGS, NULL},
     {"last_refusal", tn_last_refusal, METH_O, NULL},
     {0},
@@ -184,7 +185,8 @@ static bool fill_module(PyObject *module)
     }
     if (!tn_add_account_types(module) || !tn_add_pool_type(module) ||
         !tn_add_handle_types(module) || !tn_add_exiting_type(module) ||
-        !tn_add_method_type(module) || !add_place(module, "host", &tn_host_source, &host_place) ||
+        !tn_add_method_type(module) || !tn_add_tracer_type(module) ||
+        !add_place(module, "host", &tn_host_source, &host_place) ||
         !add_place(module, "files", NULL, &tn_file_place)) {
         return false;
     }

@@ -6,6 +6,7 @@
 #include <Python.h>
 
 #include "allocator.h"
+#include "tracer.h"
 
 #include <stdatomic.h>
 
@@ -26,7 +27,7 @@ extern atomic_size_t tn_refusals;
 /* Fills in the request's site. */
 static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_request ask)
 {
-    ask.site = ask.size >= ask.account->named_from ? tn_site_if_possible() : 0;
+    ask.site = ask.size >= ask.account->named_from || tn_tracing() ? tn_site_if_possible() : 0;
     tn_refusal why;
     uintptr_t address = allocate(&ask, &why);
     return address ? address : tn_collect_and_retry(allocate, &ask, &why);

@@ -5,10 +5,7 @@
 
 #include <string.h>
 
-typedef void visitor(const tn_block *block, tn_entry entry, void *state);
-
-/* Visits the live allocations of a place. */
-static void each_entry(const tn_place *place, visitor *visit, void *state)
+void tn_each_entry(const tn_place *place, tn_visitor *visit, void *state)
 {
     for (tn_block *block = NULL; (block = tn_index_next(place->index, block));) {
         const tn_entry *entries = block->slab ? block->slab->entries : &block->entry;
@@ -44,7 +41,7 @@ tn_holders tn_find_holders(const tn_refusal *why)
 {
     unsigned sites = tn_site_count();
     memset(held_by_site, 0, sites * sizeof *held_by_site);
-    each_entry(why->place, add_to_site, (void *)why);
+    tn_each_entry(why->place, add_to_site, (void *)why);
 
     tn_holders found = {.live = held_by_site[0]};
     for (unsigned site = 1; site < sites; site++) {
@@ -114,7 +111,7 @@ static const char *check_structure(const tn_place *place)
         live += pool->place == place ? pool->live : 0;
     }
     totals sum = {0};
-    each_entry(place, add_up, &sum);
+    tn_each_entry(place, add_up, &sum);
     if (!fault && (sum.in_pools != live || sum.in_ledger != place->root->live)) {
         fault = "the ledger and the heaps disagree on what is live";
     }

@@ -6,6 +6,10 @@
 
 #define TN_HOLDERS 5
 
+/* Visits the live allocations of a place. */
+typedef void tn_visitor(const tn_block *block, tn_entry entry, void *state);
+void tn_each_entry(const tn_place *place, tn_visitor *visit, void *state);
+
 /* What is live where a request was refused, and the lines that hold the most of it. */
 typedef struct {
     size_t live;

@@ -29,6 +29,7 @@ int tn_as_pool(PyObject *object, void *pool);
 
 PyObject *tn_open_pool(PyObject *module, PyObject *arguments, PyObject *keywords);
 PyObject *tn_open_roll(PyObject *module, PyObject *arguments);
+PyObject *tn_start_tracer(PyObject *module, PyObject *unused);
 PyObject *tn_set_method_hooks(PyObject *module, PyObject *arguments);
 PyObject *tn_set_always_wrap(PyObject *module, PyObject *value);
 PyObject *tn_make_method(PyObject *module, PyObject *arguments);
@@ -43,6 +44,7 @@ TN_MUST_CHECK bool tn_add_exiting_type(PyObject *module);
 TN_MUST_CHECK bool tn_add_method_type(PyObject *module);
 TN_MUST_CHECK bool tn_add_handle_types(PyObject *module);
 TN_MUST_CHECK bool tn_add_pool_type(PyObject *module);
+TN_MUST_CHECK bool tn_add_tracer_type(PyObject *module);
 
 /* Returns a reference that is never dropped: arrays can outlive the module at shutdown. */
 PyTypeObject *tn_add_type(PyObject *module, const char *name, int size, PyType_Slot *slots);

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tenure import _events
 from tenure._backends import blas, caps, openblas
 from tenure._backends.gpu import PINNED, Gpu
 from tenure._blocks import managed
@@ -104,6 +105,8 @@ class Plan:
             for matrix, area in setting.zeros:
                 contents[matrix].clear(area)
             _publish([contents[matrix] for matrix in setting.outputs])
+        for (source, target), size in traffic.items():
+            _events.transferred(source, target, size)
         seconds = time.perf_counter() - start
         return Result(runner.loads, runner.stores, dict(traffic), runner.peak_tiles, seconds)
 

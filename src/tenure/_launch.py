@@ -1,0 +1,75 @@
+"""Runs a script or a module in this process, as the interpreter itself would have."""
+
+import builtins
+import pkgutil
+import runpy
+import sys
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType, TracebackType
+from typing import Any
+
+from tenure._errors import InvalidValue
+from tenure._user_files import explained
+
+# What `python -m` calls. The public run_module puts __main__ back when the module returns, which
+# breaks pickling in the threads and exit handlers that outlast it.
+_run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
+
+
+class Program:
+    def __init__(self, words: list[str], *, is_module: bool) -> None:
+        if not words:
+            raise InvalidValue("give a script to run, or -m and a module")
+        self._words, self._is_module = words, is_module
+        self._path = Path(words[0]).absolute()
+        self._source: bytes | None = None  # a folder or a zip file has a __main__ module instead
+        if not is_module and pkgutil.get_importer(str(self._path)) is None:
+            with explained("read this script", words[0]):
+                self._source = self._path.read_bytes()
+
+    def run(self) -> None:
+        """An error is passed on, for the interpreter to print and to choose the exit status."""
+        main = sys.modules["__main__"] = ModuleType("__main__")
+        vars(main).update(__builtins__=builtins, __annotations__={})
+        sys.argv[:] = self._words
+        try:
+            self._execute(vars(main))
+        except SystemExit:
+            raise
+        except BaseException as error:
+            _hide_launcher(error)
+            raise
+
+    def _execute(self, names: dict[str, Any]) -> None:
+        if self._is_module:
+            _look_first_in(Path.cwd())
+            sys.argv[0] = "-m"
+            _run_module(self._words[0])
+        elif self._source is None:
+            sys.path[: not sys.flags.safe_path] = [str(self._path)]
+            _run_module("__main__", alter_argv=False)
+        else:
+            file = str(self._path)
+            _look_first_in(self._path.resolve().parent)
+            names.update(
+                __file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file)
+            )
+            exec(compile(self._source, file, "exec", dont_inherit=True), names)
+
+
+def _look_first_in(folder: Path) -> None:
+    if not sys.flags.safe_path:
+        sys.path[0] = str(folder)
+
+
+def _hide_launcher(error: BaseException) -> None:
+    """Have the traceback start in the program."""
+    own, hook = error.__traceback__, sys.excepthook
+    while own and own.tb_frame.f_code.co_filename == __file__:
+        own = own.tb_next
+
+    def show(kind: type[BaseException], value: BaseException, _: TracebackType | None) -> None:
+        hook(kind, value.with_traceback(own), own)
+
+    sys.excepthook = show

@@ -1,0 +1,35 @@
+"""A report in a file."""
+
+import json
+from pathlib import Path
+
+from tenure._errors import InvalidValue
+from tenure._files import PathLike, absolute
+from tenure._tracing.page import OPENING, as_page
+from tenure._tracing.report import FORMAT, Report
+from tenure._user_files import NewFile, open_regular, refuse_existing
+
+_OPENINGS = OPENING.encode(), f'{{"format": "{FORMAT}"'.encode()
+
+
+def checked_path(path: PathLike) -> str:
+    """One that a report can be saved at. An empty file, as from `mkstemp`, has nothing to lose."""
+    name = absolute("a report's name", path)
+    if Path(name).suffix.lower() not in (".html", ".htm", ".json"):
+        raise InvalidValue(f"a report's name ends with .html or .json, unlike {name}")
+    if Path(name).is_file() and not Path(name).is_symlink():
+        with open_regular(name) as file:
+            first = file.read(len(OPENING))
+        if not first or first.startswith(_OPENINGS):
+            return name
+    refuse_existing(name)
+    return name
+
+
+def save(report: Report, path: PathLike) -> None:
+    name = checked_path(path)
+    text = json.dumps(report) + "\n" if name.lower().endswith(".json") else as_page(report)
+    with NewFile(name) as new:
+        new.write(text.encode(), 0)
+        new.flush()
+        new.replace()

@@ -1,0 +1,57 @@
+"""Tenure on every worker of a Dask cluster. It needs `distributed`."""
+
+from pathlib import Path
+from typing import Any
+
+from dask.sizeof import sizeof
+from distributed import Worker, WorkerPlugin
+
+from tenure._array import Array
+from tenure._files import PathLike, checked_text
+from tenure._install import install, manage_this_context, uninstall
+from tenure._sizes import Size, parse_size
+from tenure._user_files import explained
+
+__all__ = ["Plugin"]
+
+_workers: set[str] = set()  # those of this process that it is on
+
+
+class Plugin(WorkerPlugin):
+    """`tn.install` on every worker, now and later: `client.register_plugin(Plugin(...))`.
+
+    `budget` is for each worker's process. `spill` is a folder on each one's own machine, which is
+    made if need be. Registering another replaces the settings.
+    """
+
+    name = "tenure"
+
+    def __init__(self, budget: Size | None = None, spill: PathLike | None = None) -> None:
+        self.budget = None if budget is None else parse_size(budget)
+        self.spill = None if spill is None else checked_text("spill", spill)
+
+    def setup(self, worker: Worker) -> None:
+        if self.spill:
+            with explained("make this folder", self.spill):
+                Path(self.spill).mkdir(parents=True, exist_ok=True)
+        install(budget=self.budget, spill=self.spill)
+        _workers.add(worker.id)
+
+    def teardown(self, worker: Worker) -> None:
+        _workers.discard(worker.id)
+        if not _workers:
+            uninstall()
+
+    def transition(self, key: Any, start: Any, finish: Any, **details: Any) -> None:
+        """NumPy's allocator is a context variable. A task runs in a copy of the context that starts
+        it, whichever thread it gets, and that is the context of this call."""
+        if _workers:
+            manage_this_context()
+
+
+def _size_of(array: Array) -> int:
+    """The scheduler places tasks, and a worker spills results, by this."""
+    return 0 if array.disposed else array.nbytes
+
+
+sizeof.register(Array, _size_of)  # type: ignore[no-untyped-call]

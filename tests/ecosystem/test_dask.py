@@ -1,0 +1,71 @@
+"""On a real cluster of processes, over loopback."""
+
+import numpy as np
+import pytest
+from dask.sizeof import sizeof
+from distributed import Client, LocalCluster, get_worker, wait
+
+import tenure as tn
+
+MiB = 2**20
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 2}
+    folder = tmp_path_factory.mktemp("dask")
+    with (
+        LocalCluster(n_workers=2, local_directory=folder, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        wait(client.map(np.ones, range(50)))  # so that the threads are older than the plugin
+        yield client
+
+
+def places(client, size):
+    def locate(_):
+        where = tn.locate(np.ones(size, "u1"))
+        return get_worker().name, where and where.place
+
+    tasks = [
+        client.submit(locate, number, workers=[worker], pure=False)
+        for worker in client.nthreads()
+        for number in range(8)
+    ]
+    return set(client.gather(tasks))
+
+
+def test_every_task_on_every_worker_has_the_budget_and_the_folder(client, tmp_path):
+    assert places(client, MiB) == {(0, None), (1, None)}
+    client.register_plugin(tn.dask.Plugin(budget="8MiB", spill=tmp_path / "new"))
+    assert places(client, MiB) == {(0, "cpu"), (1, "cpu")}
+    assert places(client, 9 * MiB) == {(0, "file"), (1, "file")}
+    client.cluster.scale(3)
+    client.wait_for_workers(3)
+    assert places(client, 9 * MiB) == {(0, "file"), (1, "file"), (2, "file")}
+
+    client.register_plugin(tn.dask.Plugin(budget="8MiB"))
+    with pytest.raises(MemoryError):
+        places(client, 9 * MiB)
+    client.unregister_worker_plugin("tenure")
+    assert len(places(client, 9 * MiB)) == 3
+
+
+def test_arrays_cross_between_workers(client, tmp_path):
+    client.register_plugin(tn.dask.Plugin(budget="12MiB", spill=tmp_path))
+    first, second = list(client.nthreads())[:2]
+    a = client.submit(tn.full, MiB, 2.0, workers=[first])
+    b = client.submit(tn.full, MiB, 3.0, workers=[second])
+    seen = client.submit(
+        lambda *arrays: [tn.locate(x).place for x in arrays], a, b, workers=[second]
+    )
+    product = client.submit(np.multiply, a, b, workers=[second]).result()
+    assert seen.result() == ["file", "cpu"]
+    assert (type(product), set(product.numpy())) == (tn.Array, {6})
+    assert client.nbytes([a.key], summary=False) == {a.key: sizeof(product)} == {a.key: 8 * MiB}
+
+
+def test_bad_settings_are_refused_on_the_client():
+    for options in {"budget": "lots"}, {"spill": 3}:
+        with pytest.raises(tn.TenureError):
+            tn.dask.Plugin(**options)
