@@ -86,6 +86,12 @@ class NewFile:
         with explained("write", self.path):
             return _core.move_rows(self.fileno(), True, rows, offset, step)
 
+    def start_flush(self, offset: int, size: int) -> None:
+        """Have the disk start on a part that is done, so that `flush` has less to wait for. Linux
+        does that on this advice, and drops only the pages that are clean already."""
+        with contextlib.suppress(OSError):
+            os.posix_fadvise(self.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
+
     def flush(self) -> None:
         with explained("write", self.path):
             os.fdatasync(self.fileno())

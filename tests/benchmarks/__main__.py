@@ -17,6 +17,7 @@ from benchmarks import (
     overhead,
     temporaries,
     tiles,
+    tracing,
     vectors,
     votes,
 )
@@ -29,6 +30,7 @@ PARTS = {
     "linalg": linalg,
     "tiles": tiles,
     "vectors": vectors,
+    "tracing": tracing,
     "leaks": leak_finders,
     "builds": builds,
     "votes": votes,

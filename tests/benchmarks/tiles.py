@@ -14,7 +14,7 @@ from benchmarks.report import at_most, print_table
 SIDE = 6000
 BYTES = 8 * SIDE**2
 # A quarter of the operands and the result, and the tile.
-SETTINGS = {"matmul": (3 * BYTES // 4, 1000), "cholesky": (2 * BYTES // 4, 750)}
+SETTINGS = {"matmul": (3 * BYTES // 4, 1500), "cholesky": (2 * BYTES // 4, 750)}
 LIMITS = {"matmul": 1.15, "cholesky": 1.25}
 
 

@@ -5,6 +5,7 @@ import contextlib
 import io
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -90,9 +91,16 @@ class _Writer(_Reader):
     def __init__(self, file: NewFile, matrix: "_NpyMatrix") -> None:
         super().__init__(file, file.path, matrix.header)
         self._matrix = matrix
+        self._columns_written: Counter[int] = Counter()  # by each tile's first row
 
     def write(self, area: Area, tile: NDArray[Any]) -> int:
-        return self._file.write(tile, *self._position(area))
+        rows, columns = area
+        offset, step = self._position(area)
+        moved = self._file.write(tile, offset, step)
+        self._columns_written[rows.start] += columns.stop - columns.start
+        if self._columns_written[rows.start] == self._header.shape[1]:
+            self._file.start_flush(self._header.start + rows.start * step, len(tile) * step)
+        return moved
 
     def clear(self, area: Area) -> None:
         """A new file is all zeros."""
