@@ -21,6 +21,8 @@ def show(text: str) -> None:
 
 def printable(text: str) -> str:
     """Names from other people's files must not drive the terminal."""
+    if text.replace("\n", "").isprintable():
+        return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 

@@ -74,6 +74,8 @@ def manifests(mail: Mail) -> set[str]:
 
 
 def _hashes(mail: Mail) -> frozenset[str]:
+    if "manifest" not in mail.text.lower():
+        return frozenset()
     return frozenset(map(str.lower, _MANIFEST.findall(mail.text))).union(manifests(mail))
 
 

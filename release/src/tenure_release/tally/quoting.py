@@ -58,8 +58,9 @@ def split_writing(text: str) -> Writing:
     current = own
     passed = 0  # of the written lines
     for line in lines:
-        if not line:
-            current.append(line)
+        if not line or (line[0] == ">" and not line.startswith(">From ")):  # as most lines are
+            current.append(line and GAP)
+            passed += bool(line)
             continue
         above = written[passed - 1] if passed else ""
         below = written[passed + 1 : passed + 1 + _HEADER_LINES]
@@ -85,6 +86,8 @@ def split_writing(text: str) -> Writing:
 
 def _runs_on(above: str, line: str, below: str) -> bool:
     """Whether it may be the end of a quoted line that was wrapped, or what a prompt printed."""
+    if not line or line[0] == ">":
+        return False
     if below.startswith(">") and _FULL_LINE.match(above):
         return True
     return bool(_PROMPT.match(above) and _OUTPUT.fullmatch(line))
@@ -124,4 +127,4 @@ def _without_pastes(lines: list[str]) -> Iterator[str]:
 
 
 def _is_fence(line: str) -> bool:
-    return line.lstrip().startswith("```") and line.count("```") == 1
+    return "```" in line and line.lstrip().startswith("```") and line.count("```") == 1

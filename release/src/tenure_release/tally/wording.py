@@ -32,6 +32,7 @@ _MARK = _pattern(
     r"(?![a-z0-9%]|[.,:/-]\d)",
     rf"^0(?={_BINDING})|(?<=[\])] )0(?![\w.]|,\d)",
 )
+_DIGIT = re.compile(r"\d")
 
 # Patterns named BEFORE are searched in the text before a mark; AFTER must match just after it.
 _EMPTY_BOX_BEFORE = _pattern(rf"(?:{_EMPTY_BOX.pattern})$")
@@ -258,6 +259,8 @@ def _prose(lines: Sequence[str]) -> Iterator[str]:
 
 def _marks(lines: Sequence[str]) -> Iterator[_Mark]:
     for index, line in enumerate(lines):
+        if not _DIGIT.search(line):  # which is much quicker to tell
+            continue
         # A sentence that was wrapped beside its mark still governs it.
         above = lines[index - 1][-_REACH:] if index else ""
         below = lines[index + 1][:_REACH] if index + 1 < len(lines) else ""
