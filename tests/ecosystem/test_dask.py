@@ -1,11 +1,14 @@
 """On a real cluster of processes, over loopback."""
 
+import inspect
+
 import numpy as np
 import pytest
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, get_worker, wait
 
 import tenure as tn
+from support.examples import WITH_DASK, check_examples
 
 MiB = 2**20
 
@@ -66,6 +69,12 @@ def test_arrays_cross_between_workers(client, tmp_path):
 
 
 def test_bad_settings_are_refused_on_the_client():
+    assert list(inspect.signature(tn.dask.Plugin).parameters) == ["budget", "spill"]
     for options in {"budget": "lots"}, {"spill": 3}:
         with pytest.raises(tn.TenureError):
             tn.dask.Plugin(**options)
+
+
+@pytest.mark.parametrize("page", WITH_DASK)
+def test_examples_run(page, tmp_path):
+    check_examples(page, tmp_path)
