@@ -27,6 +27,8 @@ NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
 
 TESTS = [
     *(f"tests/library/test_{name}.py" for name in ("streams", "gpu_dlpack", "gpu_linalg", "cupy")),
+    "tests/library/test_tiled_gpu.py",
+    "tests/library/test_tiled.py",
     "tests/memory/test_gpu_failures.py",
 ]
 

@@ -59,7 +59,8 @@ class _Report:
             self._trace._end(self.error)
             self._trace.save(self._path)
         except (TenureError, MemoryError) as error:
-            print(f"tenure: no report was written: {error or 'out of memory'}", file=sys.stderr)
+            cause = str(error) or "out of memory"
+            print(f"tenure: no report was written: {cause}", file=sys.stderr)
 
 
 def _run(options: argparse.Namespace) -> int:

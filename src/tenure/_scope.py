@@ -39,7 +39,7 @@ class Scope(Block):
     _revokes = True
 
     escaped: list[Escape]
-    """The exports of this scope's `Array`s that were alive when it ended."""
+    """The exports of this scope's Arrays that were alive when it ended."""
 
     def __init__(self, *, strict: bool = False) -> None:
         super().__init__()

@@ -32,7 +32,7 @@ _SCALARS = frozenset({bool, bytes, complex, float, int, str, type(None)})
 
 
 def scoped(function: _Function, /) -> _Function:
-    """Run each call in a scope. The `Array`s of that scope which it returns move to the caller's.
+    """Run each call in a scope. The Arrays of that scope which it returns move to the caller's.
 
     They are found inside tuples, lists, sets, deques, dictionaries, dataclasses and
     SimpleNamespaces, at any depth.

@@ -71,9 +71,7 @@ class Workspace(_core.Exiting):
         self._line = calling_line()
 
         self._claims: dict[None, _Cycle] = {}  # the open cycle, which setdefault picks atomically
-        self._ring: deque[_core.Roll | None] = (
-            deque()
-        )  # of ended cycles, with Arrays that are still valid
+        self._ring: deque[_core.Roll | None] = deque()  # of ended cycles whose Arrays are valid
         self._left_to_learn = self._cycles if count is None else 0
         self._may_learn_longer = True
         self._closed = False
@@ -119,7 +117,7 @@ class Workspace(_core.Exiting):
         return Stats(*self._pool.stats())
 
     def close(self) -> None:
-        """Revoke its remaining `Array`s and give its memory back. Harmless if done twice.
+        """Revoke its remaining Arrays and give its memory back. Harmless if done twice.
 
         Plain arrays, kept Arrays and exports stay valid, and hold their parts until they are freed.
         """

@@ -36,7 +36,7 @@ def synchronize() -> None:
 class Stream(_core.Exiting):
     """A queue of work on one GPU, which can overlap with others.
 
-    Inside `with stream:`, in this thread or task, operations on that GPU's `Array`s go to it. An
+    Inside `with stream:`, in this thread or task, operations on that GPU's Arrays go to it. An
     `Array` can be used on any stream: Tenure adds the waits.
     """
 

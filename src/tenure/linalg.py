@@ -1,5 +1,5 @@
 """Linear algebra where the operands are. Each function takes what NumPy's of the same name takes,
-and returns `Array`s. All scratch is on the ledger.
+and returns Arrays. All scratch is on the ledger.
 """
 
 import contextlib

@@ -39,16 +39,17 @@ def times(name, shape):
 
 
 def unseen(library, name):
-    """The growth of resident memory, less the ledger's peak, over the input. The first call lets
-    OpenBLAS touch its own buffers, which it keeps."""
+    """The growth of resident memory, over the input, in a workspace whose pages are all resident
+    already. The first call lets OpenBLAS touch its own buffers, which it keeps."""
     step = call({"numpy": np.linalg, "tenure": tn.linalg}[library], name, (SIDE_FOR_MEMORY,) * 2)
     step()
-    tn.trim()
-    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again
-    before = status("VmRSS")
-    with tn.budget("1TiB") as budget:
+    size = 8 * SIDE_FOR_MEMORY**2
+    with tn.Workspace(9 * size, overflow="fail"):
+        np.ones(9 * size - 2**20, np.uint8)
+        Path("/proc/self/clear_refs").write_text("5")  # the peak starts again
+        before = status("VmRSS")
         step()
-    return (status("VmHWM") - before - budget.peak) / (8 * SIDE_FOR_MEMORY**2)
+        return (status("VmHWM") - before) / size
 
 
 def speeds(name, shape, rounds):

@@ -116,7 +116,8 @@ def _joined(rows: list[dict[str, Any]], figure: str, count: str | None) -> Row:
         arrays = sum(row[count] for row in rows)
         detail += f", {arrays:,} array{'s' * (arrays != 1)}"
     largest = max(rows, key=lambda row: row[figure])
-    via = largest["via"] and _short(largest["via"])
+    via = largest["via"]
+    via = _short(via) if via and not via.startswith("<frozen ") else ""  # Python's own import
     return Row(places.total(), _short(largest["line"]), detail, printable(largest["source"]), via)
 
 

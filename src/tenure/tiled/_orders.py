@@ -77,10 +77,8 @@ def _panels(side: int, room: int) -> list[range]:
         own_rows = (side - panel.start) * panel.start
         panels_rows = len(panel) * panel.start + len(panel) * (len(panel) + 1) // 2
         loads, later = best[panel.stop]
-        return loads + own_rows + (len(_blocks(side, room, panel)) - 1) * panels_rows, [
-            panel,
-            *later,
-        ]
+        rereads = len(_blocks(side, room, panel)) - 1
+        return loads + own_rows + rereads * panels_rows, [panel, *later]
 
     for start in reversed(range(side)):
         choices = (starting_with(range(start, start + w)) for w in widths if start + w <= side)
