@@ -109,13 +109,13 @@ def variant_for_this_driver() -> str | None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check all Python with ruff and mypy, and all C with clang-format and the compiler."""
-    install_release(
-        session, "clang-format", "mypy", "nox", "numpy", "pytest", "ruff", "types-psutil"
-    )
+    """Check Python with ruff, mypy and import-linter, and C with clang-format and the compiler."""
+    typed = ("distributed", "nox", "numpy", "pytest", "types-psutil")
+    install_release(session, "clang-format", "import-linter", "mypy", "ruff", *typed)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
     native = [
         path.relative_to(ROOT)
         for folder in ("src", "tests")
@@ -140,6 +140,14 @@ def workflows(session: nox.Session) -> None:
         options = ("--yes", "--quiet", "--override-channels", "--channel=conda-forge")
         session.run(conda, "create", *options, "--prefix", own, ACTIONLINT, external=True)
     session.run(shutil.which("actionlint") or own / "bin/actionlint", external=True)
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual in dist/docs/, with warnings as errors."""
+    install_library(session, "distributed", "furo", "myst-parser", "sphinx")
+    options = ("--fail-on-warning", "--fresh-env", "--quiet", "--doctree-dir", session.create_tmp())
+    session.run("sphinx-build", *options, "docs", "dist/docs")
 
 
 @nox.session
@@ -178,8 +186,9 @@ def waits(session: nox.Session) -> None:
 
 @nox.session
 def ecosystem(session: nox.Session) -> None:
-    """Run unchanged SciPy, scikit-learn, pandas and gensim code inside Tenure's blocks."""
-    install_library(session, *TEST_TOOLS, "gensim", "pandas", "scikit-learn", "scipy")
+    """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
+    others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
+    install_library(session, *TEST_TOOLS, *others)
     session.run("pytest", "tests/ecosystem", *session.posargs)
 
 

@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, workflows, tests, voting, ecosystem, rehearse, install_from_git]
+        session: [lint, workflows, docs, tests, voting, ecosystem, rehearse, install_from_git]
     env:
       SESSION: ${{ matrix.session }}
     steps:

@@ -1,15 +1,15 @@
-import re
-from pathlib import Path
-
 import pytest
 
-from support.library import run_python
+from support.examples import ON_A_GPU, WITH_DASK, check_examples, pages
+from support.gpu import is_simulated
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/blocks.md", "docs/testing.md"])
-def test_examples_print_what_the_page_says(page):
-    text = (Path(__file__).parents[2] / page).read_text()
-    examples = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
-    promised = re.findall(r"print\(.*\)  # (.*)", examples)
-    assert promised
-    assert run_python(examples).splitlines() == promised
+@pytest.mark.parametrize("page", [page for page in pages() if page not in ON_A_GPU + WITH_DASK])
+def test_examples_print_what_the_page_says(page, tmp_path):
+    check_examples(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", ON_A_GPU)
+def test_examples_on_a_gpu(page, gpu, tmp_path):
+    double = "from doubles import cupy_kernels; cupy_kernels.install()"
+    check_examples(page, tmp_path, double if is_simulated() else "")
