@@ -57,10 +57,8 @@ def check_metadata(wheel: Wheel) -> Iterator[Problem]:
                 message = f"METADATA: {str(error)[:300]}"
                 yield Problem("metadata", message, "breaks" if field in _VITAL else "flaw")
 
-    headers, own = (
-        wheel.headers("METADATA"),
-        (wheel.distribution, canonicalize_version(wheel.version)),
-    )
+    headers = wheel.headers("METADATA")
+    own = wheel.distribution, canonicalize_version(wheel.version)
     claims = {
         "METADATA": (headers["Name"], headers["Version"]),
         wheel.info: wheel.info.removesuffix(".dist-info/").rpartition("-")[::2],

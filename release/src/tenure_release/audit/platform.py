@@ -108,10 +108,8 @@ def _supplier(wheel: Wheel, library: str) -> str | None:
 
 
 def _searches_other_packages(wheel: Wheel, binary: Binary) -> bool:
-    own, origin = (
-        {name.split("/")[0] for name in wheel.names},
-        posixpath.dirname(binary.name) or ".",
-    )
+    own = {name.split("/")[0] for name in wheel.names}
+    origin = posixpath.dirname(binary.name) or "."
     folders = (
         re.sub(r"^\$\{?ORIGIN\}?", lambda _: origin, each)
         for each in binary.search_path

@@ -71,10 +71,8 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
         if request.checkout and source.commit:
             # First, since of two runs with one number only one can make it.
             message = f"{manifest.title}\n\nManifest SHA-256: {digest(folder / MANIFEST)}"
-            name, tagger = (
-                tag_name(project.version, request.number),
-                request.keyring.identities(request.fingerprint)[0],
-            )
+            name = tag_name(project.version, request.number)
+            tagger = request.keyring.identities(request.fingerprint)[0]
             unfinished.enter_context(tagged(request.checkout, name, source.commit, message, tagger))
         unfinished.enter_context(new_folder(record := record_folder(candidate)))
         write_whole(record / "vote.eml", call.as_mail())

@@ -57,9 +57,7 @@ def rehearse(project: Project, out: Path, engine: Engine) -> Path:
         progress("tally", f"REHEARSAL vote of {len(voters)} sample ballots")
 
         waivers = {each.variant: _WAIVER for each in manifest.distributions if each.gpu}
-        publish(
-            Order(candidate, keys, thread, index.index, waivers=waivers)
-        )  # it verifies and counts
+        publish(Order(candidate, keys, thread, index.index, waivers=waivers))  # and verify, tally
         process.in_parallel(
             lambda variant: install_and_run(project, candidate, manifest, variant, index.index),
             [each for each in manifest.distributions if each.tested],
