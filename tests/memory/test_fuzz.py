@@ -38,10 +38,8 @@ def exact(data):
 def test_parser_stays_inside_its_buffers(seed):
     rng, problems = random.Random(seed), set()
     for _ in range(ROUNDS):
-        data, dimensions = (
-            exact(mutated(rng).split(b"\n", rng.randint(0, 1))[-1]),
-            rng.choice([1, 3, 3]),
-        )
+        data = exact(mutated(rng).split(b"\n", rng.randint(0, 1))[-1])
+        dimensions = rng.choice([1, 3, 3])
         values, entries = np.empty((rng.randint(1, 8), dimensions), "f"), np.empty(6, ENTRY)
         words = np.empty(_words.LONGEST_WORD + rng.choice([1, 5, 500]), np.uint8)
         flags = rng.random() < 0.5, rng.random() < 0.5
