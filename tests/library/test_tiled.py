@@ -1,8 +1,11 @@
+import _thread
 import errno
 import functools
+import itertools
 import os
 import random
-import threading
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -72,6 +75,14 @@ def test_empty_and_tiny_products(sides, device, tmp_path):
     tn.tiled.matmul(*map(tn.tiled.wrap, [a, b, out])).plan("1MiB", device=device).run()
     assert_close(np.load(tmp_path / "out.npy"), a @ b)
     assert_close(out, a @ b)
+
+
+def test_product_of_no_terms_keeps_to_its_peak():
+    a, b, out = np.ones((2, 0)), np.ones((0, 2)), np.ones((2, 2))
+    plan = tn.tiled.matmul(*map(tn.tiled.wrap, [a, b, out])).plan(max_tiles=1)
+    with tn.budget("1MiB") as budget:
+        plan.run()
+    assert (budget.peak, out.any()) == (plan.peak, False)
 
 
 def test_bits_do_not_depend_on_the_room():
@@ -158,13 +169,16 @@ def test_run_that_fails_leaves_nothing(meddle, error, message, device, tmp_path)
     a[37, 37] = -1
     plan, threads = (
         cholesky_job(tmp_path, a, 4).plan(max_tiles=9, device=device),
-        threading.active_count(),
+        _thread._count(),
     )
     before = ledger(device)
     with pytest.raises(error, match=message) as kept:
         plan.run(progress=lambda done, total: done == 30 and meddle(tmp_path))
     assert (names(tmp_path), open_files(tmp_path), ledger(device)) == (["a.npy"], [], before), kept
-    assert threading.active_count() == threads
+    deadline = time.monotonic() + 10  # its last move is over, but the thread has yet to return
+    while _thread._count() > threads:
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
     if error is not ValueError:
         np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), a)
 
@@ -181,6 +195,49 @@ def test_file_that_appears_meanwhile_is_kept_and_no_output_appears(nameless, tmp
     (tmp_path / "b").unlink()
     plan.run()
     assert (names(tmp_path), np.load(tmp_path / "a")) == (["a", "b"], 0)
+
+
+def test_ctrl_c_at_any_call_of_a_run_is_raised_and_does_not_hang():
+    """Python runs a signal's handler as a function starts, or after a call of C."""
+    a = tn.tiled.wrap(np.eye(2), 1)
+    plan = Job([Task(len, [a[0, 0]]), Task(len, [a[1, 1]])]).plan(max_tiles=1)
+
+    def run_until(moment):
+        calls = itertools.count()
+
+        def interrupt(frame, event, _):
+            if event in ("call", "c_return") and within(frame) and next(calls) == moment:
+                raise KeyboardInterrupt
+
+        sys.setprofile(interrupt)
+        try:
+            plan.run()
+        except KeyboardInterrupt:
+            return False
+        finally:
+            sys.setprofile(None)
+        return next(calls) <= moment
+
+    def within(frame):
+        return frame and (frame.f_code.co_name == "follow" or within(frame.f_back))
+
+    assert next(filter(run_until, itertools.count())) > 20
+
+
+def test_views_of_a_mapped_file_alias_only_where_they_meet(tmp_path):
+    path, wrap = tmp_path / "a.npy", functools.partial(tn.tiled.wrap, tile=2)
+    a = saved(path, np.arange(32.0).reshape(8, 4), 2)
+    first, second = np.load(path, "r+"), np.load(path, "r+")
+    for source, out in [
+        (a, np.asarray(first)),
+        (wrap(np.asarray(first[:4])), np.asarray(second)[3:7]),
+        (wrap(first[:4]), first[3:7]),
+    ]:
+        with pytest.raises(ValueError, match="must not alias"):
+            tn.tiled.map(abs, source, wrap(out))
+    for source, out in (first[:4], second[4:]), (first[:, :2], first[:, 2:]):
+        tn.tiled.map(np.negative, wrap(source), wrap(out)).plan(max_tiles=2).run()
+        assert_close(np.asarray(out), -np.asarray(source))
 
 
 def test_full_disk_is_known_before_any_task(tmp_path):
@@ -208,6 +265,7 @@ def test_bad_files_are_named(tmp_path):
     for contents, message in [
         (whole[:-1], "is truncated"),
         (whole[:20], "not a .npy"),
+        (whole[:6] + b"\x09\0" + whole[8:10] + b"\0\0" + whole[10:], "unknown .npy version 9.0"),
         (whole.replace(b"(4, 4)", b"(4, 4("), "not a .npy"),
         (whole.replace(b"(4, 4)", b"(2, 8)"), "another matrix now"),
     ]:

@@ -40,10 +40,13 @@ def _read_header(file: io.FileIO, path: str) -> _Header:
     with explained("read", path):
         first, size = io.BytesIO(file.read(_LONGEST_HEADER)), os.fstat(file.fileno()).st_size
     try:
-        old = npy.read_magic(first) == (1, 0)
+        version = npy.read_magic(first)
+        old = version == (1, 0)
         fields = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(first)
     except Exception as error:  # noqa: BLE001  # it passes on whatever Python's parser raises
         raise InvalidValue(f"{path} is not a .npy file: {str(error)[:200]}") from None
+    if version not in ((1, 0), (2, 0), (3, 0)):
+        raise InvalidValue(f"{path} has the unknown .npy version {version[0]}.{version[1]}")
     header = _Header(*fields, first.tell())
     if size < header.end and not header.dtype.hasobject:
         raise InvalidValue(

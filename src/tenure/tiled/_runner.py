@@ -1,11 +1,11 @@
 """Follows a plan's steps. A second thread moves tiles, in their order, while this one computes."""
 
+import _thread
 import contextlib
 import contextvars
 import functools
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -17,42 +17,72 @@ from tenure.tiled._schedule import Fetch, Release, Stay, Step
 
 
 class Moves:
-    """Does what it is given in order: at once, or with a `pool`, in the background."""
+    """Does what it is given in order: at once, or after `go_to_background`, in another thread.
 
-    def __init__(self, pool: ThreadPoolExecutor | None) -> None:
-        self._pool = pool
-        self._context = contextvars.copy_context()  # the caller's blocks, and NumPy's allocator
-        self._pending: deque[Future[None]] = deque()
-        self.started = 0
+    Ctrl-C can leave a `threading.Condition` locked, and a thread waiting on it for ever. So this
+    uses none of what is built on one, such as a Future or `Thread.start`.
+    """
+
+    def __init__(self) -> None:
+        self._waiting: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+        self._serving = _thread.allocate_lock()
+        self._in_background = self._stopped = False
+        self.started = self._finished = 0
+
+    def go_to_background(self) -> None:
+        context = contextvars.copy_context()  # the caller's blocks, and NumPy's allocator
+        with contextlib.suppress(RuntimeError):  # no thread can start, as at a limit on processes
+            _thread.start_new_thread(context.run, (self._serve,))
+            self._in_background = True
 
     def start(self, move: Callable[[Stay], None], stay: Stay) -> None:
         self.started += 1
-        if self._pool:
-            self._pending.append(self._pool.submit(self._context.run, move, stay))
+        if self._in_background:
+            self._waiting.put(functools.partial(move, stay))
         else:
             move(stay)
+            self._finished += 1
 
     def finish(self, count: int) -> None:
         """Wait for the first `count`, and raise the error of any that is done."""
-        while self._pending and (
-            self.started - len(self._pending) < count or self._pending[0].done()
-        ):
-            self._pending.popleft().result()
+        while self._finished < count or not self._outcomes.empty():
+            if (error := self._outcomes.get()) is not None:
+                try:
+                    raise error
+                finally:
+                    del error  # or a cycle would keep the tiles in its traceback
+            self._finished += 1
+
+    def stop(self) -> None:
+        """Wait for the move that is under way, and drop the rest."""
+        self._stopped = True
+        self._waiting.put(None)
+        with self._serving:
+            for queue in self._waiting, self._outcomes:
+                while not queue.empty():
+                    queue.get()
+
+    def _serve(self) -> None:
+        with self._serving:
+            try:
+                while not self._stopped and (move := self._waiting.get()):
+                    move()
+                    self._outcomes.put(None)
+            except BaseException as error:  # noqa: BLE001  # `finish` raises it
+                self._outcomes.put(error)
 
 
 @contextlib.contextmanager
 def moving(*, in_background: bool) -> Iterator[Moves]:
     """Nothing is moving when the block ends."""
-    pool = ThreadPoolExecutor(1, "tenure-tiles")
+    moves = Moves()
     try:
-        try:
-            if in_background:
-                pool.submit(int)
-        except RuntimeError:  # no thread can start, as at a limit on processes
-            in_background = False
-        yield Moves(pool if in_background else None)
+        if in_background:
+            moves.go_to_background()
+        yield moves
     finally:
-        pool.shutdown(cancel_futures=True)
+        moves.stop()
 
 
 class Runner:

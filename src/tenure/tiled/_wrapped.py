@@ -1,11 +1,13 @@
 """Matrices in arrays."""
 
 import contextlib
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from tenure._array import Array, unwrap
@@ -26,7 +28,7 @@ class _Copier:
         return tile.size * self._array.itemsize
 
     def clear(self, area: Area) -> None:
-        self._array[area] = 0
+        self._array[area].fill(0)
 
     def flush(self) -> None:
         """An array is written in place, so there is nothing to finish or to undo."""
@@ -52,16 +54,38 @@ class _Wrapped(Matrix):
 
     def _overlaps(self, other: Matrix) -> bool:
         """A memmap may be a second mapping of another matrix's bytes."""
-        theirs = other._array if isinstance(other, _Wrapped) else None
-        own, path = _mapped_path(self._array), _mapped_path(theirs) or getattr(other, "path", None)
-        with contextlib.suppress(OSError):
-            if own and path and Path(own).samefile(path):
-                return True
-        return isinstance(other, _Wrapped) and np.shares_memory(self._contents(), other._contents())
+        own = _in_file(self._contents())
+        if not isinstance(other, _Wrapped):
+            return bool(own and _same_file(own.path, getattr(other, "path", "")))
+        theirs = _in_file(other._contents())
+        if own and theirs and own.mapping is not theirs.mapping:
+            meet = own.start < theirs.stop and theirs.start < own.stop
+            return meet and _same_file(own.path, theirs.path)
+        return np.shares_memory(self._contents(), other._contents())
 
 
-def _mapped_path(array: object) -> Any:
-    return array.filename if isinstance(array, np.memmap) else None
+class _Extent(NamedTuple):
+    mapping: mmap.mmap
+    path: str
+    start: int
+    stop: int
+
+
+def _in_file(array: NDArray[Any]) -> _Extent | None:
+    """The bytes of a file that it spans, if it is any view of a memmap."""
+    owner: Any = array
+    while not isinstance(base := getattr(owner, "base", None), mmap.mmap | None):
+        owner = base
+    if not (base is not None and isinstance(owner, np.memmap) and owner.filename):
+        return None
+    start, stop = (at - owner.ctypes.data + owner.offset for at in byte_bounds(array))
+    return _Extent(base, owner.filename, start, stop)
+
+
+def _same_file(first: str, second: str) -> bool:
+    with contextlib.suppress(OSError):
+        return Path(first).samefile(second)
+    return False
 
 
 def wrap(array: Array | NDArray[Any], tile: Sides = DEFAULT_TILE) -> Matrix:
