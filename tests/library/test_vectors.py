@@ -132,6 +132,13 @@ def test_first_of_two_duplicates_wins_with_a_warning(form, load, conversions):
         (b"<html>Not found</html>", "no word vectors"),
         ("a 1 2".encode("utf-16"), "UTF-16"),
         (b"PK\3\4", "zip archive"),
+        (as_text(WORDS, MATRIX, end=b"\r"), "end with CR alone"),
+        (b"2 1\ra 1\rb 2\r", "end with CR alone"),
+        (as_glove(WORDS, MATRIX, end=b" \r"), "end with CR alone"),
+        (b"1 2\na 0,1 0,25\n", "line 2 .* no number"),  # these too have a binary row's length
+        (b"1 2\na 0.1,0.25\n", "line 2 .* no number"),
+        (as_binary(["a", "new york", "b"], np.ones((3, 2), "f4")), "record 3 starts inside a row"),
+        (as_binary(["new york", "b"], np.ones((2, 2), "f4")), "the word before it has a space"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -160,6 +167,7 @@ def test_most_similar_is_the_cosine_to_the_sum_of_unit_vectors(load):
     assert found == [(str(row), pytest.approx(cosines[row], abs=1e-6)) for row in best]
     assert vectors.most_similar(vectors["5"], topn=1) == [("5", pytest.approx(1))]
     assert vectors.most_similar("5", topn=0) == []
+    assert len(vectors.most_similar("5", topn=np.uint8(255))) == 255
     everything = dict(vectors.most_similar("5", topn=10**9))
     assert (len(everything), everything["7"]) == (19_998, 0)
 

@@ -13,6 +13,8 @@ MAX_WORDS = 2**31 - 1
 _LINES_TO_JUDGE = 32
 _HEADER = re.compile(rb"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 _NUMBER = re.compile(rb"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I)
+_DECIMAL = re.compile(rb"\[?[-+]?\d+[.,]\d")  # starts numbers that are not written as they must be
+_LONE_CR = re.compile(rb"[^\n]*?\d[ \t]*\r+[^\r\n]")
 _GAPS = re.compile(rb"[ \t]+")
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x1f]")
 _OTHER_KINDS = {
@@ -31,6 +33,7 @@ class Format(NamedTuple):
     dimensions: int
     words: int | None  # as the header claims
     start: int  # of the first row
+    newlines: bool = False  # follow the rows of a binary file
 
     def least_size(self) -> int:
         """Of a file that has what the header claims."""
@@ -44,6 +47,8 @@ def detect(first: bytes, path: str, *, is_all: bool) -> Format:
             raise InvalidValue(f"{path} is {kind}")
     start = len(codecs.BOM_UTF8) if first.startswith(codecs.BOM_UTF8) else 0
     header = _HEADER.match(first, start)
+    if not header and _LONE_CR.match(first, start):
+        raise InvalidValue(f"the lines of {path} end with CR alone: convert them to LF")
     lines = _lines(first[header.end() if header else start :], is_all=is_all)
     counts = list(map(_numbers_at_the_end, lines))
     if not header:
@@ -61,6 +66,9 @@ def detect(first: bytes, path: str, *, is_all: bool) -> Format:
         raise InvalidValue(
             f"{path} has {found.dimensions:,} dimensions: it needs 1 to {MAX_DIMENSIONS:,}"
         )
+    if found.binary:
+        end = first.find(b" ", found.start) + 1 + 4 * found.dimensions
+        return found._replace(newlines=first.startswith((b"\n", b"\r\n"), end))
     return found
 
 
@@ -90,4 +98,5 @@ def _is_text(lines: list[bytes], counts: list[int]) -> bool:
     if 2 * sum(map(bool, counts)) > len(counts):
         return True
     plain = lines and not any(map(_CONTROL.search, lines))
-    return bool(plain and any(map(_NUMBER.fullmatch, _GAPS.split(lines[0])[1:])))
+    fields = _GAPS.split(lines[0])[1:] if plain else []
+    return bool(fields and (_DECIMAL.match(fields[0]) or any(map(_NUMBER.fullmatch, fields))))

@@ -20,6 +20,7 @@ ENTRY = np.dtype([("start", "<u8"), ("length", "<u4"), ("norm", "<f4")])  # as t
 _BUFFER = 2**20  # and so the longest row
 _MOST_ROWS = 8192
 _BEST_GZIP = 1032  # the most that it can shrink anything by
+_OUT_OF_STEP = "the word before it has a space, or the header's dimensions are wrong"
 
 
 class Batch(NamedTuple):
@@ -59,7 +60,7 @@ class Reader:
             )
 
     def batches(self) -> Iterator[Batch]:
-        binary, dimensions, claimed, _ = self.format
+        binary, dimensions, claimed, *_ = self.format
         values = np.empty((min(_BUFFER // (4 * dimensions), _MOST_ROWS), dimensions), np.float32)
         entries, words = np.empty(len(values), ENTRY), np.empty(2 * _words.LONGEST_WORD, np.uint8)
         while self._start < self._end or not self._is_last:
@@ -67,7 +68,9 @@ class Reader:
             found = _words.parse(data, binary, self._is_last, dimensions, values, entries, words)
             consumed, lines, rows, word_bytes, problem, field = found
             if rows:
-                yield self._decoded(Batch(values[:rows], entries[:rows], bytes(words[:word_bytes])))
+                batch = Batch(values[:rows], entries[:rows], bytes(words[:word_bytes]))
+                self._check_in_step(batch)
+                yield self._decoded(batch)
             self._start += consumed
             self._rows, self._lines = self._rows + rows, self._lines + lines
             self._check_count(self._rows + bool(problem and binary))
@@ -96,6 +99,15 @@ class Reader:
         except OSError as error:
             raise file_error(error, "read", self._path) from None
 
+    def _check_in_step(self, batch: Batch) -> None:
+        """A binary row that is read too early leaves its end, and its newline, to the next word."""
+        if self.format.newlines and batch.words.count(b"\n") > len(batch.entries):
+            words = (batch.words[at : at + n] for at, n, _ in batch.entries.tolist())
+            row = next(row for row, word in enumerate(words) if b"\n" in word)
+            raise InvalidValue(
+                f"{self._path}: record {self._rows + row + 1:,} starts inside a row: {_OUT_OF_STEP}"
+            )
+
     def _decoded(self, batch: Batch) -> Batch:
         try:
             batch.words.decode()
@@ -111,9 +123,10 @@ class Reader:
         try:
             return key_of(word.decode(errors=self._errors))
         except UnicodeDecodeError:
+            doubt = f" If it looks like no word, {_OUT_OF_STEP}." * self.format.binary
             raise InvalidValue(
                 f"{self._path}: the word of record {self._rows + row + 1:,} is not UTF-8: "
-                f'{word[:60]!r}.\nPass errors="replace", "ignore" or "surrogateescape".'
+                f'{word[:60]!r}.\nPass errors="replace", "ignore" or "surrogateescape".{doubt}'
             ) from None
 
     def _check_count(self, rows: int) -> None:

@@ -45,7 +45,7 @@ class Vectors:
         """
         if not hasattr(topn, "__index__") or operator.index(topn) < 0:
             raise InvalidValue(f"topn must be a whole number, at least 0, not {topn!r}")
-        added, taken = _listed(positive), _listed(negative)
+        added, taken, topn = _listed(positive), _listed(negative), operator.index(topn)
         if not (added or taken):
             raise InvalidValue("most_similar needs at least one word or vector")
         given = {self.index(term) for term in (*added, *taken) if isinstance(term, str)}
