@@ -5,16 +5,21 @@ from typing import Any
 
 from dask.sizeof import sizeof
 from distributed import Worker, WorkerPlugin
+from distributed.core import clean_exception
+from distributed.protocol import pickle
+from distributed.protocol.serialize import Serialize
+from distributed.worker_state_machine import TaskErredMsg, TaskState
 
 from tenure._array import Array
 from tenure._files import PathLike, checked_text
 from tenure._install import install, manage_this_context, uninstall
+from tenure._refusals import annotate
 from tenure._sizes import Size, parse_size
 from tenure._user_files import explained
 
 __all__ = ["Plugin"]
 
-_workers: set[str] = set()  # those of this process that it is on
+_workers: dict[str, Worker] = {}  # those of this process that it is on
 
 
 class Plugin(WorkerPlugin):
@@ -35,10 +40,11 @@ class Plugin(WorkerPlugin):
             with explained("make this folder", self.spill):
                 Path(self.spill).mkdir(parents=True, exist_ok=True)
         install(budget=self.budget, spill=self.spill)
-        _workers.add(worker.id)
+        _workers[worker.id] = worker
+        worker.executors["actor"].submit(manage_this_context)  # one thread, in its own context
 
     def teardown(self, worker: Worker) -> None:
-        _workers.discard(worker.id)
+        _workers.pop(worker.id, None)
         if not _workers:
             uninstall()
 
@@ -47,6 +53,24 @@ class Plugin(WorkerPlugin):
         it, whichever thread it gets, and that is the context of this call."""
         if _workers:
             manage_this_context()
+        for worker in _workers.values() if finish == "error" else ():
+            if (task := worker.state.tasks.get(key)) and task.exception:
+                _fail_waiters(worker, task)
+                _explain(task.exception)
+
+
+def _explain(unsent: Serialize) -> None:
+    """Add the note that a block would. Dask has pickled the error, but has yet to send it."""
+    error = clean_exception(unsent.data)[1]
+    if error and annotate(error, since=0):
+        unsent.data = pickle.dumps(error)  # type: ignore[no-untyped-call]
+
+
+def _fail_waiters(worker: Worker, failed: TaskState) -> None:
+    """Dask leaves a task waiting for ever if its input could not be received, as over a budget."""
+    for waiter in failed.waiters:
+        message = TaskErredMsg.from_task(failed, waiter.run_id, stimulus_id="tenure-not-received")
+        worker.batched_send(message.to_dict() | {"key": waiter.key})
 
 
 def _size_of(array: Array) -> int:

@@ -22,6 +22,7 @@ def client(tmp_path_factory):
         Client(cluster) as client,
     ):
         wait(client.map(np.ones, range(50)))  # so that the threads are older than the plugin
+        client.submit(list, actor=True, workers=[0]).result().copy().result()
         yield client
 
 
@@ -48,7 +49,7 @@ def test_every_task_on_every_worker_has_the_budget_and_the_folder(client, tmp_pa
     assert places(client, 9 * MiB) == {(0, "file"), (1, "file"), (2, "file")}
 
     client.register_plugin(tn.dask.Plugin(budget="8MiB"))
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match="the budget of 8 MiB"):
         places(client, 9 * MiB)
     client.unregister_worker_plugin("tenure")
     assert len(places(client, 9 * MiB)) == 3
@@ -66,6 +67,29 @@ def test_arrays_cross_between_workers(client, tmp_path):
     assert seen.result() == ["file", "cpu"]
     assert (type(product), set(product.numpy())) == (tn.Array, {6})
     assert client.nbytes([a.key], summary=False) == {a.key: sizeof(product)} == {a.key: 8 * MiB}
+
+
+@pytest.mark.parametrize("full", [np.full, tn.full])
+def test_input_that_does_not_fit_fails_the_task(full, client):
+    client.register_plugin(tn.dask.Plugin(budget="12MiB"))
+    first, second = list(client.nthreads())[:2]
+    a, b = (client.submit(full, MiB, 2.0, workers=[each], pure=False) for each in (first, second))
+    wait([a, b])
+    with pytest.raises(MemoryError, match="the budget of 12 MiB"):
+        client.submit(np.vdot, a, b, workers=[second]).result(timeout=30)
+    client.register_plugin(tn.dask.Plugin())
+    assert client.submit(np.dot, a, b, workers=[second]).result(timeout=30) == 4 * MiB
+
+
+def test_actors_have_the_budget(client, tmp_path):
+    class Actor:
+        def place(self):
+            where = tn.locate(np.ones(2 * MiB, "u1"))
+            return where and where.place
+
+    actor = client.submit(Actor, actor=True, workers=[0]).result()
+    client.register_plugin(tn.dask.Plugin(budget="1MiB", spill=tmp_path))
+    assert actor.place().result() == "file"
 
 
 def test_bad_settings_are_refused_on_the_client():
