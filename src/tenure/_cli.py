@@ -20,7 +20,7 @@ _RESERVE = 8 * 2**20  # of the process's limit, for writing the report when all 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="tenure", description="Memory-managed arrays under NumPy."
+        prog="tenure", description="Memory-managed arrays under NumPy.", allow_abbrev=False
     )
     parser.add_argument("--version", action="version", version=f"tenure {_core.VERSION}")
     commands = parser.add_subparsers(dest="command", required=True)

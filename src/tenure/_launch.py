@@ -4,7 +4,7 @@ import builtins
 import pkgutil
 import runpy
 import sys
-from importlib.machinery import SourceFileLoader
+from importlib.machinery import FrozenImporter, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any
@@ -47,7 +47,7 @@ class Program:
             sys.argv[0] = "-m"
             _run_module(self._words[0])
         elif self._source is None:
-            sys.path[: not sys.flags.safe_path] = [str(self._path)]
+            _put_first(str(self._path))
             _run_module("__main__", alter_argv=False)
         else:
             file = str(self._path)
@@ -60,7 +60,24 @@ class Program:
 
 def _look_first_in(folder: Path) -> None:
     if not sys.flags.safe_path:
-        sys.path[0] = str(folder)
+        _put_first(str(folder))
+
+
+def _put_first(folder: str) -> None:
+    """The program's own `html.py` hides Python's, even though Tenure has imported that."""
+    sys.path[: not sys.flags.safe_path] = [folder]
+    loaded = {name.partition(".")[0] for name in sys.modules} & sys.stdlib_module_names
+    hidden = {name for name in loaded if _hides(folder, name)}
+    for name in list(sys.modules):
+        if name.partition(".")[0] in hidden:
+            del sys.modules[name]
+
+
+def _hides(folder: str, name: str) -> bool:
+    if name in (*sys.builtin_module_names, "encodings") or FrozenImporter.find_spec(name):
+        return False  # Python has these before it looks at the program's folder
+    own = PathFinder.find_spec(name, [folder])
+    return bool(own and own.origin not in (None, getattr(sys.modules.get(name), "__file__", None)))
 
 
 def _hide_launcher(error: BaseException) -> None:

@@ -48,10 +48,24 @@ def report(tmp_path):
     ],
 )
 def test_program_cannot_tell(program, ending, run, report):
-    words = [*program, "--budget", "-h", "--", "-m", "a b"]
+    words = [*program, "--=", "--budget", "-h", "--", "-m", "a b"]
     plain = run(sys.executable, *words, script=SURROUNDINGS + ending)
     assert "a late thread\nat exit" in plain[1]
     assert run(*TENURE, "run", "--budget=1GiB", "--report", "r.json", *words) == plain
+    assert report()["schema"] == 1
+
+
+@pytest.mark.parametrize("program", [["app/__main__.py"], ["app"], ["-m", "app.__main__"]])
+def test_its_own_modules_come_before_those_that_tenure_imported(program, run, report, tmp_path):
+    folder = tmp_path if "-m" in program else tmp_path / "app"
+    (folder / "argparse").mkdir(parents=True)  # data, and no package
+    for name in "html", "json", "os":
+        (folder / f"{name}.py").write_text("mine = True")
+    script = "import sys\nfor name in sys.argv[1:]: print(hasattr(__import__(name), 'mine'))"
+    words = *program, "html", "json", "os", "argparse"
+    plain = run(sys.executable, *words, script=script)
+    assert plain == (0, "True\nTrue\nFalse\nFalse\n", "")
+    assert run(*TENURE, "run", "--report", "r.json", *words) == plain
     assert report()["schema"] == 1
 
 
