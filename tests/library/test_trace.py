@@ -79,6 +79,20 @@ def test_timeline_keeps_the_kinds_of_memory_apart(tmp_path):
     assert "32 MiB file + 16 MiB cpu" in str(trace)
 
 
+def test_resident_peak_between_two_samples_is_seen():
+    output = run_python("""
+        import mmap
+        with tn.trace() as trace:
+            with mmap.mmap(-1, 2**27) as scratch:
+                scratch[::4096] = bytes(2**15)
+        with tn.trace() as later:
+            pass
+        for report in trace.to_dict(), later.to_dict():
+            print(max(report["timeline"]["resident"]) - report["resident"] > 2**26)
+    """)
+    assert output.split() == ["True", "False"]
+
+
 @pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
 def test_escaped_exports_are_listed(block):
     with tn.trace() as trace, block():

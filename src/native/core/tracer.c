@@ -36,15 +36,25 @@ static void merge(tn_moment *into, const tn_moment *other)
     }
 }
 
-static void measure(tn_tracer *tracer)
+static size_t status_bytes(const char *status, const char *field)
 {
-    char text[128] = "";
-    int file = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    size_t resident, shared, page = (size_t)getpagesize();
-    if (file >= 0 && read(file, text, sizeof text - 1) > 0 &&
-        sscanf(text, "%*u %zu %zu", &resident, &shared) == 2) {
-        tracer->last.resident = resident * page;
-        tracer->last.resident_files = shared * page;
+    const char *line = strstr(status, field);
+    size_t kib;
+    return line && sscanf(line + strlen(field), "%zu", &kib) == 1 ? kib * 1024 : 0;
+}
+
+/* Returns the most that is known to have been resident since the last sample. Only the kernel's
+ * record shows memory that came and went in between, as LAPACK's scratch does. */
+static size_t measure(tn_tracer *tracer)
+{
+    char status[4096] = "";
+    int file = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    size_t before = tracer->high_water;
+    if (file >= 0 && read(file, status, sizeof status - 1) > 0) {
+        tracer->last.resident = status_bytes(status, "\nVmRSS:");
+        tracer->last.resident_files =
+            status_bytes(status, "\nRssFile:") + status_bytes(status, "\nRssShmem:");
+        tracer->high_water = status_bytes(status, "\nVmHWM:");
     }
     if (file >= 0) {
         (void)close(file);
@@ -53,6 +63,7 @@ static void measure(tn_tracer *tracer)
         tracer->last.live[place] = tracer->places[place].live;
         tracer->last.cached[place] = tn_place_cached(tracer->places[place].place);
     }
+    return before && tracer->high_water > before ? tracer->high_water : tracer->last.resident;
 }
 
 static void double_width(tn_tracer *tracer)
@@ -76,10 +87,11 @@ static void advance(tn_tracer *tracer, bool must_sample)
     while (tracer->now >= TN_MOMENTS * tracer->width) {
         double_width(tracer);
     }
-    measure(tracer);
+    size_t most_resident = measure(tracer);
     size_t current = (size_t)(tracer->now / tracer->width);
     for (size_t each = tracer->moment; each <= current; each++) {
         merge(&tracer->moments[each], &tracer->last);
+        raise_to(&tracer->moments[each].resident, most_resident);
     }
     tracer->moment = current;
 }

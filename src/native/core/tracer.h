@@ -48,7 +48,8 @@ typedef struct tn_tracer {
     double start, now; /* seconds; the second is from the first */
     double width;      /* of a moment. It doubles when they run out */
     size_t moment, rows_used;
-    tn_moment last; /* the latest sample */
+    tn_moment last;    /* the latest sample */
+    size_t high_water; /* the kernel's record of resident memory, at that sample */
     tn_traced_place places[TN_TRACED_PLACES];
     tn_side sides[TN_TRACED_PLACES];
     tn_trace_row rows[TN_TRACE_ROWS];
