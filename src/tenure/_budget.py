@@ -7,7 +7,7 @@ from tenure._errors import InvalidValue
 from tenure._files import PathLike, absolute, file_pool
 from tenure._frames import calling_line
 from tenure._places import cuda_place
-from tenure._refusals import owners
+from tenure._refusals import SPILL_OPTION, owners
 from tenure._sizes import MAX_SIZE, Size, format_size, parse_size
 
 
@@ -15,9 +15,16 @@ class Limit:
     """A size and a spill folder, either of which may be missing, for a block or the process."""
 
     def __init__(
-        self, size: int | None, spill: PathLike | None, place: CudaPlace | None = None
+        self,
+        size: int | None,
+        spill: PathLike | None,
+        place: CudaPlace | None = None,
+        *,
+        origin: str | None = None,
+        spill_option: str = SPILL_OPTION,
     ) -> None:
-        self._line = calling_line()
+        """The last two are for errors: who set it, if no line did, and how they name a folder."""
+        self._line, self._spill_option = origin or calling_line(), spill_option
         self._size = size
         self._folder: str | None = None
         self._place: CudaPlace | None = None

@@ -8,10 +8,12 @@ import sys
 from collections.abc import Sequence
 
 from tenure import _core
+from tenure._budget import Limit
 from tenure._config import show_config
 from tenure._errors import TenureError
-from tenure._install import install
+from tenure._install import install_limit
 from tenure._launch import Program
+from tenure._sizes import parse_size
 from tenure._tracing import Trace, saving
 from tenure._user_files import NewFile
 
@@ -67,7 +69,8 @@ def _run(options: argparse.Namespace) -> int:
     words = options.program[options.program[:1] == ["--"] :]
     try:
         program = Program(words, is_module=options.is_module)
-        install(budget=options.budget, spill=options.spill)
+        size = None if options.budget is None else parse_size(options.budget)
+        install_limit(Limit(size, options.spill, origin="tenure run", spill_option="--spill DIR"))
         report = None if options.report is None else _Report(options.report, words[0])
     except TenureError as error:
         print(f"tenure: error: {error}", file=sys.stderr)

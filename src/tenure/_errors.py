@@ -1,5 +1,7 @@
 """Tenure's errors. The private ones are caught by their bases."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -9,6 +11,11 @@ class TenureError(Exception):
 
 class OutOfMemory(TenureError, MemoryError):
     """A budget, the system or a GPU had no room. Nothing was lost, and everything still works."""
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """Without one of its own, tblib makes it by MemoryError.__new__, which refuses. A Dask
+        client would then get a bare Exception."""
+        return super().__reduce__()
 
 
 class DisposedError(TenureError):

@@ -30,8 +30,11 @@ def install(
     an `Array` that was neither scoped nor disposed gives a ResourceWarning, once for each line.
     Calling it again replaces the settings.
     """
+    install_limit(Limit(None if budget is None else parse_size(budget), spill), warn=warn)
+
+
+def install_limit(limit: Limit, *, warn: bool = False) -> None:
     global _installation, _replaced_handler  # noqa: PLW0603
-    limit = Limit(None if budget is None else parse_size(budget), spill)
     with _lock:
         uninstall()
         _installation = undo = contextlib.ExitStack()
@@ -103,8 +106,9 @@ def _start_managed(start: Callable[[threading.Thread], None], thread: threading.
         manage_this_context()
         try:
             run()
-        except MemoryError as error:
+        except BaseException as error:
             annotate(error, since=0)
+            error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)  # not ours
             raise
 
     attributes["run"] = run_managed

@@ -31,7 +31,9 @@ class Program:
     def run(self) -> None:
         """An error is passed on, for the interpreter to print and to choose the exit status."""
         main = sys.modules["__main__"] = ModuleType("__main__")
-        vars(main).update(__builtins__=builtins, __annotations__={})
+        vars(main)["__builtins__"] = builtins
+        if sys.version_info < (3, 14):
+            main.__annotations__ = {}
         sys.argv[:] = self._words
         try:
             self._execute(vars(main))

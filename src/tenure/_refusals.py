@@ -14,6 +14,8 @@ from tenure._errors import NoFileSpace, OutOfMemory
 from tenure._places import CPU
 from tenure._sizes import format_size
 
+SPILL_OPTION = 'spill="/some/folder"'
+
 _NOTE = "Tenure: "
 _MOST_CAUSES = 16
 
@@ -69,10 +71,9 @@ def refusal_error(refusal: Refusal, place: CudaPlace | None = None) -> OutOfMemo
     rows, advice = _holders(refusal), ""
     if refusal.cause == Cause.OVER_BUDGET:
         cause = f"{name} has {live} live"
-        spill = '"pinned"' if isinstance(place, Gpu) else None if place else '"/some/folder"'
-        advice = (
-            f"\nRaise the limit, or {f'pass spill={spill}' if spill else 'free arrays sooner'}."
-        )
+        on_the_host = getattr(owner, "_spill_option", SPILL_OPTION)
+        spill = 'spill="pinned"' if isinstance(place, Gpu) else None if place else on_the_host
+        advice = f"\nRaise the limit, or {f'pass {spill}' if spill else 'free arrays sooner'}."
     elif refusal.cause == Cause.WORKSPACE_FULL:
         cause = f"{name} has {live} live, and no gap that large"
         advice = '\nGive it a larger size, or pass overflow="grow".'

@@ -11,8 +11,9 @@ from distributed.protocol.serialize import Serialize
 from distributed.worker_state_machine import TaskErredMsg, TaskState
 
 from tenure._array import Array
+from tenure._budget import Limit
 from tenure._files import PathLike, checked_text
-from tenure._install import install, manage_this_context, uninstall
+from tenure._install import install_limit, manage_this_context, uninstall
 from tenure._refusals import annotate
 from tenure._sizes import Size, parse_size
 from tenure._user_files import explained
@@ -39,7 +40,7 @@ class Plugin(WorkerPlugin):
         if self.spill:
             with explained("make this folder", self.spill):
                 Path(self.spill).mkdir(parents=True, exist_ok=True)
-        install(budget=self.budget, spill=self.spill)
+        install_limit(Limit(self.budget, self.spill, origin="tenure.dask.Plugin"))
         _workers[worker.id] = worker
         worker.executors["actor"].submit(manage_this_context)  # one thread, in its own context
 

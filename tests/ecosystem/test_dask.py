@@ -51,6 +51,8 @@ def test_every_task_on_every_worker_has_the_budget_and_the_folder(client, tmp_pa
     client.register_plugin(tn.dask.Plugin(budget="8MiB"))
     with pytest.raises(MemoryError, match="the budget of 8 MiB"):
         places(client, 9 * MiB)
+    with pytest.raises(tn.OutOfMemory, match=r"8 MiB \(tenure.dask.Plugin\)"):
+        client.submit(tn.ones, 2 * MiB).result()
     client.unregister_worker_plugin("tenure")
     assert len(places(client, 9 * MiB)) == 3
 

@@ -44,7 +44,7 @@ def report(tmp_path):
         (["app/__main__.py"], "raise KeyboardInterrupt"),
         (["-m", "app"], "sys.exit('a message')"),
         (["-m", "app"], "1 / 0"),
-        (["app"], ""),
+        (["app"], "(t := threading.Thread(target=lambda: 1 / 0, name='t')).start(), t.join()"),
     ],
 )
 def test_program_cannot_tell(program, ending, run, report):
@@ -134,3 +134,10 @@ def test_info_says_what_was_built_and_why_there_is_no_gpu(run, monkeypatch):
     status, output, _ = run(*TENURE, "info")
     assert (status, output.startswith("tenure "), "OpenBLAS" in output) == (0, True, True)
     assert "cuda      not usable" in output
+
+
+def test_refusal_names_the_commands_own_options(run):
+    script = "import numpy; numpy.ones(10**6)"
+    status, _, errors = run(*TENURE, "run", "--budget=1MiB", "app", script=script)
+    assert (status, errors.splitlines()[-1]) == (1, "Raise the limit, or pass --spill DIR.")
+    assert "the budget of 1 MiB (tenure run)" in errors
