@@ -33,11 +33,11 @@ def check(lane: Lane, address: int, size: int, line: str) -> None:
     lane.fill(address, size, _FREED)
     found = np.frombuffer(bytearray(_REPORTS), np.uint64)  # which no budget can refuse
     lane.download(found.ctypes.data, reports, _REPORTS)
-    for offset, (fault, (start, _)) in zip(found, sides.items(), strict=True):
-        if offset.tobytes() != _CANARY * 8:
+    for offset, (fault, (start, _)) in zip(found.tolist(), sides.items(), strict=True):
+        if offset.to_bytes(8) != _CANARY * 8:
             array = f"an array of {size} bytes, made at {line},"
             print(
-                f"tenure: {array} was written {fault}, at byte {start + int(offset)}",
+                f"tenure: {array} was written {fault}, at byte {start + offset}",
                 file=sys.stderr,
                 flush=True,
             )

@@ -167,11 +167,8 @@ def interrupt(folder):
 def test_run_that_fails_leaves_nothing(meddle, error, message, device, tmp_path):
     a = definite(40)
     a[37, 37] = -1
-    plan, threads = (
-        cholesky_job(tmp_path, a, 4).plan(max_tiles=9, device=device),
-        _thread._count(),
-    )
-    before = ledger(device)
+    plan = cholesky_job(tmp_path, a, 4).plan(max_tiles=9, device=device)
+    before, threads = ledger(device), _thread._count()
     with pytest.raises(error, match=message) as kept:
         plan.run(progress=lambda done, total: done == 30 and meddle(tmp_path))
     assert (names(tmp_path), open_files(tmp_path), ledger(device)) == (["a.npy"], [], before), kept

@@ -130,6 +130,10 @@ class GpuEngine:
                 lane.finish()
         return int(info.contents.view(np.int32)[0])
 
+    def close(self) -> None:
+        """Free its memory now, since a traceback can keep the engine."""
+        del self._scratch, self._in, self._out
+
     def _gemm(self, sign: int, first: Operand, a: _Tile, c: _Tile) -> None:
         (rows, columns), letter = c.data.shape, c.data.dtype.char
         sizes = columns, rows, a.data.shape[1], 1
@@ -161,7 +165,7 @@ def gpu_engine(gpu: Gpu, largest: int, scratch: int, traffic: Traffic) -> Iterat
     try:
         lanes.extend(gpu.borrow_lane() for _ in range(2))
         engine = GpuEngine(lanes, largest, scratch, traffic)
-        with finished_on_error():
+        with contextlib.closing(engine), finished_on_error():
             yield engine
             gpu.finish()
     finally:
