@@ -126,7 +126,8 @@ def test_singular_and_non_finite_matrices_fail_or_spread_as_in_numpy(item, dtype
     a = np.diag([item, 4, 9]).astype(dtype)
     with np.errstate(all="ignore"):
         assert_as_numpy("solve", a, np.ones(3, dtype))
-        assert_as_numpy("svd", a, compute_uv=False)
+        if item != np.inf:  # on which NumPy's versions disagree
+            assert_as_numpy("svd", a, compute_uv=False)
         assert_as_numpy("lstsq", np.eye(3), a)
         for name in "inv", "cholesky", "qr", "eigh":
             assert_as_numpy(name, a)
