@@ -8,7 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FIRST_WIDTH 0.001
+#define FIRST_WIDTH 0.004 /* seconds. A sample takes tens of microseconds */
 #define MOST_ROWS (TN_TRACE_ROWS * 3 / 4)
 
 atomic_bool tn_any_tracer;
