@@ -21,7 +21,7 @@ STATEMENT = re.compile(
     r"\(.*\)|flights\.land\(wait=True\))(?:  #.*)?$",
     re.MULTILINE,
 )
-BLOCK = re.compile(r"with (?P<wait>finished_on_error\(\)):")
+BLOCK = re.compile(r" (?P<wait>finished_on_error\(\)):")
 NATIVE = re.compile(r"^ +(?P<wait>finish_work\(\w+\));", re.MULTILINE)
 NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
 

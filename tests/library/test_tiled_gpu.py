@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import count
+from support.gpu import RawStream, count, ordinal_of
 from support.tiles import cholesky_job, definite, product_job, run_as_planned, sample
 from tenure.tiled import Job, Task
 
@@ -37,6 +37,29 @@ def test_functions_get_cupys_arrays(gpu, cupy):
     ]
     Job(tasks).plan(max_tiles=3, device=gpu).run()
     np.testing.assert_allclose(sums, 2 * (values[4:8] + values[8:]))
+
+
+def test_tile_that_a_function_keeps_is_reused_only_after_its_last_use(gpu, cupy):
+    def copy_kept(out):
+        stream = RawStream(ordinal_of(gpu), cupy.cuda.get_current_stream().ptr)
+        stream.copy(out.data.ptr, kept[0].data.ptr, out.nbytes)
+        kept.clear()
+
+    values, copies, kept = sample((40, 4)), np.zeros((40, 4)), []
+    a, out = (tn.tiled.wrap(each, (1, 4)) for each in (values, copies))
+    tasks = []
+    for i in range(40):
+        tasks += Task(kept.append, [a[i, 0]]), Task(copy_kept, writes=[out[i, 0]])
+    stay = Task(lambda *_: None, [out[i, 0] for i in range(40)])  # since a store would wait
+    Job([*tasks, stay]).plan(max_tiles=99, device=gpu).run()
+    np.testing.assert_array_equal(copies, values)
+
+
+@pytest.mark.simulator
+def test_run_that_stores_nothing_ends_with_the_gpu_idle(gpu, cupy):
+    a = tn.tiled.wrap(sample((2, 2)))
+    Job([Task(id, [a[0, 0]])]).plan(max_tiles=1, device=gpu).run()
+    assert count("pending") == 0
 
 
 def test_array_on_a_gpu_is_not_wrapped(gpu):

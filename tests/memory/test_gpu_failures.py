@@ -69,6 +69,11 @@ def test_every_call_can_fail(operation):
     assert [broken_invariant(place) for place in PLACES] == [None] * 4
 
 
+def factor_in_tiles(array):
+    a, out = (tn.tiled.wrap(np.eye(2)) for _ in range(2))
+    tn.tiled.cholesky(a, out).plan(max_tiles=1, device=array.device).run()
+
+
 @pytest.mark.parametrize(
     ("call", "operation"),
     [
@@ -76,6 +81,7 @@ def test_every_call_can_fail(operation):
         ("cuEventRecord", lambda a: a.to("pinned")),
         ("cusolverDnXgetrs", lambda a: tn.linalg.solve(a, a)),
         ("cuLaunchKernel", tn.linalg.cholesky),
+        ("cuLaunchKernel", factor_in_tiles),
     ],
 )
 def test_failure_leaves_no_work_on_freed_host_memory(call, operation):

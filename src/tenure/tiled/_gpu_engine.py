@@ -122,12 +122,11 @@ class GpuEngine:
             beyond = on_device if on_device > self._workspace()[1] else 0
             spare, host, info = _Stage(beyond), _Stage(on_host), _Stage(4)
             work = (spare.address, beyond) if beyond else self._workspace()
-            with finished_on_error():
-                rest = work, (host.address, on_host), info.address
-                lane.queue("factor a tile", driver.factor, square, 0, *rest)
-                triangle = data.address, 1, data.shape[0], data.dtype.itemsize // 4, True
-                lane.queue("clear a triangle", driver.clear_triangle, *triangle)
-                lane.finish()
+            rest = work, (host.address, on_host), info.address
+            lane.queue("factor a tile", driver.factor, square, 0, *rest)
+            triangle = data.address, 1, data.shape[0], data.dtype.itemsize // 4, True
+            lane.queue("clear a triangle", driver.clear_triangle, *triangle)
+            lane.finish()  # after an error, the traceback holds these until `gpu_engine` has waited
         return int(info.contents.view(np.int32)[0])
 
     def close(self) -> None:
