@@ -19,6 +19,9 @@ nox.options.sessions = ["lint", "tests"]
 # nox passes only Ctrl-C on to the command that it is running.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 
+# Tools are installed uncompiled, so that only the modules in use are compiled, and those once.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 ROOT = Path(__file__).parent.resolve()
 PINS = "ci/constraints.txt"
 CUDA = ("cu12", "cu13")
@@ -35,7 +38,8 @@ def install(session: nox.Session, *arguments: str | Path) -> None:
     wanted = repr([ROOT, session.venv_backend, arguments, *(Path(i).read_text() for i in inputs)])
     if done.exists() and done.read_text() == wanted:
         return
-    pip = ("python", "-m", "pip", "install", "--no-input", "--disable-pip-version-check")
+    options = ("--no-input", "--no-compile", "--disable-pip-version-check")
+    pip = ("python", "-m", "pip", "install", *options)
     try:
         with log.open("w") as output:
             if session.run_install(*pip, "-c", PINS, *arguments, stdout=output, stderr=output):
@@ -159,7 +163,8 @@ def tests(session: nox.Session) -> None:
         for variant in CUDA:
             session.run("pytest", "tests/abi", *on_gpu, env={"TENURE_CUDA": variant})
         session.run("pytest", "tests/library", "--quick", *on_gpu, env={"TENURE_CUDA": "cu12"})
-    chosen = session.posargs or ["--quick"]  # the release matrix has the thorough ones
+    # The matrix runs tests/memory, and the thorough ones.
+    chosen = session.posargs or ["tests/library", "tests/release", "--quick"]
     session.run("pytest", "--place=cpu", *on_gpu, *chosen, env={"TENURE_CUDA": "cu13"})
 
 
