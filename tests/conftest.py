@@ -107,3 +107,9 @@ def in_a_file(request):
     if request.param == "spill":
         return lambda folder: tn.budget(0, spill=folder)
     return lambda folder: tn.Workspace(dir=folder)
+
+
+@pytest.fixture
+def unflushed(monkeypatch):
+    """For loops that would wait for the disk thousands of times."""
+    monkeypatch.setattr(os, "fdatasync", os.fstat)

@@ -13,7 +13,7 @@ from support.operations import word_vectors
 from support.witness import assert_survives_failures
 
 # The plugins share all the code that cleans up after these.
-pytestmark = pytest.mark.thorough("cu12")
+pytestmark = [pytest.mark.thorough("cu12"), pytest.mark.usefixtures("unflushed")]
 
 MATRIX = np.eye(3) * 4
 ROOT = (np.eye(3) * 2).tobytes()

@@ -10,7 +10,7 @@ from support import operations
 from support.operations import ANYWHERE, IN_FILES, ON_A_GPU, ON_THE_HOST
 from support.witness import assert_steady
 
-pytestmark = pytest.mark.thorough("guard")
+pytestmark = [pytest.mark.thorough("guard"), pytest.mark.usefixtures("unflushed")]
 
 
 @pytest.mark.parametrize("name", ANYWHERE)

@@ -1,13 +1,20 @@
-"""Two witnesses to a leak: Tenure's ledger, and counters that Tenure does not keep."""
+"""Two witnesses to a leak: Tenure's ledger, and counters that Tenure does not keep.
+
+Guard mode and ASan are there to see a stray access, which one pass shows. Their own records keep
+the outside counters moving for thousands of calls, so those are read in the other cells.
+"""
 
 import contextlib
 import functools
 import gc
+import itertools
 
 import tenure as tn
 from support import gpu
 from support.library import broken_invariant, ledger
+from tenure._core import GUARDED
 from tenure.testing import assert_no_leaks, sweep_failures
+from tenure.testing._sweep import _attempt
 
 DRIVERS_HANDLES = ("allocations", "pinned", "streams", "events", "cublas", "cusolver", "nccl")
 
@@ -42,10 +49,26 @@ def assert_steady(operation, place="cpu", folder=None):
     finally:
         gc.enable()
     with leaving_nothing(place, folder):
-        assert_no_leaks(operation, watch=watches(place))
+        if GUARDED:
+            for _ in range(20):
+                operation()
+        else:
+            assert_no_leaks(operation, watch=watches(place))
 
 
 def assert_survives_failures(operation, place="cpu", folder=None):
     """Returns the number of steps that were failed."""
     with leaving_nothing(place, folder):
-        return sweep_failures(operation, watch=watches(place))
+        return sweep_once(operation) if GUARDED else sweep_failures(operation, watch=watches(place))
+
+
+def sweep_once(operation):
+    never = 2**62
+    with tn.budget(never):
+        operation()
+        steps = _attempt(operation, never, lasting=False)
+        for step, lasting in itertools.product(range(1, steps + 1), (False, True)):
+            _attempt(operation, step, lasting=lasting)
+    gc.collect()
+    assert steps
+    return steps
