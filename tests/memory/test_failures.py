@@ -5,12 +5,13 @@ import contextlib
 import pickle
 
 import numpy as np
+import psutil
 import pytest
 
 import tenure as tn
 from support.library import MiB, values
 from support.operations import word_vectors
-from support.witness import assert_survives_failures
+from support.witness import assert_survives_failures, leaving_nothing, sweep_once
 
 # The plugins share all the code that cleans up after these.
 pytestmark = [pytest.mark.thorough("cu12"), pytest.mark.usefixtures("unflushed")]
@@ -150,7 +151,6 @@ IN_FILES = {
     "spill": lambda folder: resizing(tn.budget("16KiB", spill=folder)),
     "install": installed,
     "tiles": tiles,
-    "word vectors": word_vectors,
 }
 
 
@@ -186,3 +186,11 @@ def test_every_step_on_a_gpu_can_fail(operation, gpu, cupy):
 @pytest.mark.thorough
 def test_every_step_of_tiles_on_a_gpu_can_fail(gpu, tmp_path):
     assert assert_survives_failures(lambda: tiles(tmp_path, gpu), gpu, tmp_path) > 10
+
+
+def test_every_step_of_loading_vectors_can_fail(tmp_path):
+    """Each once, since on Python 3.12 malloc's count takes minutes to settle over them all."""
+    before = psutil.Process().num_fds()
+    with leaving_nothing("cpu", tmp_path):
+        assert sweep_once(lambda: word_vectors(tmp_path)) > 5
+    assert psutil.Process().num_fds() == before
