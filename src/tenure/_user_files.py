@@ -50,7 +50,7 @@ class NewFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self._hidden: Path | None = None
+        self._hidden: str | None = None
         folder = Path(path).parent
         with explained("make a file in this folder", str(folder)):
             try:
@@ -68,7 +68,8 @@ class NewFile:
     def __exit__(self, *error: object) -> None:
         self._file.close()
         if self._hidden:
-            self._hidden.unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._hidden)  # noqa: PTH108
 
     def fileno(self) -> int:
         return self._file.fileno()
@@ -102,7 +103,7 @@ class NewFile:
             if not self._hidden:
                 self._hidden = _hidden_in(Path(self.path).parent)
                 self._link(f"/proc/self/fd/{self.fileno()}", self._hidden)
-            self._hidden.replace(self.path)
+            os.replace(self._hidden, self.path)  # noqa: PTH105
 
     def publish(self) -> None:
         """Give it its name, which must be free."""
@@ -114,11 +115,12 @@ class NewFile:
                     raise
                 if os.path.lexists(self.path):
                     raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
-                self._hidden.rename(self.path)
+                os.rename(self._hidden, self.path)  # noqa: PTH104
 
-    def _link(self, source: str | Path, name: str | Path) -> None:
+    def _link(self, source: str, name: str) -> None:
         os.link(source, name, src_dir_fd=self.fileno())  # unused, but makes Python follow a link
 
 
-def _hidden_in(folder: Path) -> Path:
-    return folder / f".tenure-{os.urandom(8).hex()}"
+def _hidden_in(folder: Path) -> str:
+    """Not a Path: Python 3.12 keeps every name that a Path has had, for good."""
+    return f"{folder}/.tenure-{os.urandom(8).hex()}"
