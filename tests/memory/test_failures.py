@@ -189,7 +189,7 @@ def test_every_step_of_tiles_on_a_gpu_can_fail(gpu, tmp_path):
 
 
 def test_every_step_of_loading_vectors_can_fail(tmp_path):
-    """Each once, since on Python 3.12 malloc's count takes minutes to settle over them all."""
+    """Each once, since a load is too slow to repeat thousands of times."""
     before = psutil.Process().num_fds()
     with leaving_nothing("cpu", tmp_path):
         assert sweep_once(lambda: word_vectors(tmp_path)) > 5
