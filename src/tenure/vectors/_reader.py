@@ -2,17 +2,16 @@
 
 import gzip
 import io
-import mmap
 import os
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from tenure import _words
-from tenure._errors import InvalidValue, OutOfMemory, file_error
+from tenure._errors import InvalidValue, file_error
 from tenure._sizes import format_size
 from tenure.vectors._formats import MAX_WORDS, detect
 
@@ -41,24 +40,13 @@ def word_of(key: bytes) -> str:
     return key.decode("utf-8", "surrogatepass")
 
 
-def _pages(count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Straight from the system. From malloc, buffers of this size fragment its heap."""
-    size = count * np.dtype(dtype).itemsize
-    try:
-        return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), dtype)
-    except OSError as error:
-        raise OutOfMemory(
-            f"cannot get {format_size(size)} to read into: {error.strerror}"
-        ) from None
-
-
 class Reader:
     def __init__(self, file: io.FileIO, path: str, errors: str) -> None:
         self._path, self._errors = path, errors
         size = os.fstat(file.fileno()).st_size
         self.is_packed = os.pread(file.fileno(), 2, 0) == b"\x1f\x8b"
         self._stream = gzip.GzipFile(fileobj=file, mode="rb") if self.is_packed else file
-        self._buffer = _pages(_BUFFER, np.uint8).data
+        self._buffer = np.empty(_BUFFER, np.uint8).data
         self._start = self._end = self._rows = 0
         self._is_last = False
         self._refill()
@@ -73,9 +61,8 @@ class Reader:
 
     def batches(self) -> Iterator[Batch]:
         binary, dimensions, claimed, *_ = self.format
-        most = min(_BUFFER // (4 * dimensions), _MOST_ROWS)
-        values = _pages(most * dimensions, np.float32).reshape(most, dimensions)
-        entries, words = _pages(most, ENTRY), _pages(2 * _words.LONGEST_WORD, np.uint8)
+        values = np.empty((min(_BUFFER // (4 * dimensions), _MOST_ROWS), dimensions), np.float32)
+        entries, words = np.empty(len(values), ENTRY), np.empty(2 * _words.LONGEST_WORD, np.uint8)
         while self._start < self._end or not self._is_last:
             data = self._buffer[self._start : self._end]
             found = _words.parse(data, binary, self._is_last, dimensions, values, entries, words)
