@@ -11,6 +11,7 @@ import threading
 import tracemalloc
 import types
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -161,6 +162,22 @@ def test_large_garbage_is_collected_in_time():
 
     assert_no_leaks(Node, calls=25, warmup=0)
     assert Node.most <= 32
+
+
+def test_garbage_in_a_weak_table_is_no_leak():
+    """The table is as large as the garbage ever was, which must not grow with the rounds."""
+    table = weakref.WeakSet()
+
+    class Node:
+        most = 0
+
+        def __init__(self):
+            self.cycle = self
+            table.add(self)
+            Node.most = max(Node.most, len(table))
+
+    assert_no_leaks(Node, watch={"room in the table": lambda: Node.most}, warmup=400)
+    assert Node.most == 100
 
 
 def test_leaked_reference_is_named():

@@ -72,7 +72,11 @@ class _Rounds:
             self._read(History.record)
 
     def _call(self, times: int) -> int:
-        """Collects as often as its garbage needs. Returns what that freed of the ledger."""
+        """Collects as often as its garbage needs. Returns what that freed of the ledger.
+
+        A long round piles up no more garbage than a short one. Or the heap, and any weak table
+        that lists the garbage, would grow with the rounds, as a leak does.
+        """
         __tracebackhide__ = True
         freed = 0
         while times:
@@ -80,7 +84,7 @@ class _Rounds:
             for _ in range(calls):
                 self._fn()
             if _counters.resident_bytes() - start < _MUCH_GARBAGE:
-                self._stride[0] = max(self._stride[0], 2 * calls)
+                self._stride[0] = min(max(self._stride[0], 2 * calls), self._schedule.calls)
             freed += _counters.collect_garbage()
             times -= calls
         return freed
