@@ -5,7 +5,6 @@ import errno
 import io
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
@@ -17,12 +16,23 @@ _NO_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _UNSUPPORTED = errno.EOPNOTSUPP, errno.EISDIR, errno.EPERM  # as file systems say that
 
 
-@contextlib.contextmanager
-def explained(action: str, path: str) -> Iterator[None]:
-    """Turns the system's errors into Tenure's."""
-    try:
-        yield
-    except OSError as error:
+class explained:
+    """Turns the system's errors into Tenure's.
+
+    It is no generator, since on Python 3.12 one that raises a new error makes a cycle, which holds
+    every caller's variables until the collector runs.
+    """
+
+    def __init__(self, action: str, path: str) -> None:
+        self._action, self._path = action, path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if not isinstance(error, OSError):
+            return
+        action, path = self._action, self._path
         if error.errno in _NO_SPACE:
             raise NoFileSpace(error.errno, f"cannot {action}: {error.strerror}", path) from None
         raise file_error(error, action, path) from None

@@ -5,13 +5,12 @@ import contextlib
 import pickle
 
 import numpy as np
-import psutil
 import pytest
 
 import tenure as tn
 from support.library import MiB, values
 from support.operations import word_vectors
-from support.witness import assert_survives_failures, leaving_nothing, sweep_once
+from support.witness import assert_survives_failures
 
 # The plugins share all the code that cleans up after these.
 pytestmark = [pytest.mark.thorough("cu12"), pytest.mark.usefixtures("unflushed")]
@@ -188,9 +187,6 @@ def test_every_step_of_tiles_on_a_gpu_can_fail(gpu, tmp_path):
     assert assert_survives_failures(lambda: tiles(tmp_path, gpu), gpu, tmp_path) > 10
 
 
+@pytest.mark.thorough
 def test_every_step_of_loading_vectors_can_fail(tmp_path):
-    """Each once, since a load is too slow to repeat thousands of times."""
-    before = psutil.Process().num_fds()
-    with leaving_nothing("cpu", tmp_path):
-        assert sweep_once(lambda: word_vectors(tmp_path)) > 5
-    assert psutil.Process().num_fds() == before
+    assert assert_survives_failures(lambda: word_vectors(tmp_path), folder=tmp_path) > 5

@@ -8,6 +8,7 @@ import contextlib
 import functools
 import gc
 import itertools
+import weakref
 
 import tenure as tn
 from support import gpu
@@ -41,11 +42,19 @@ def leaving_nothing(place, folder=None):
     assert not (folder and list(folder.iterdir())), "a file was left behind"
 
 
+def callers_variable(operation):
+    """An error that is left in a cycle holds every frame that it was raised under."""
+    variable = set()
+    operation()
+    return weakref.ref(variable)
+
+
 def assert_steady(operation, place="cpu", folder=None):
     gc.disable()
     try:
         with leaving_nothing(place, folder):
             operation()
+            assert callers_variable(operation)() is None, "a cycle holds the caller's variables"
     finally:
         gc.enable()
     with leaving_nothing(place, folder):
