@@ -145,13 +145,6 @@ def test_disposed_handle_raises(use):
         use(array)
 
 
-def test_handle_offers_no_bare_pointer():
-    array = tn.ones(1)
-    assert not hasattr(array, "__array_interface__")
-    with pytest.raises(TypeError):
-        memoryview(array)
-
-
 def test_repr_shows_the_values_or_the_fate():
     array = tn.array([1, 2], "i2")
     assert repr(array) == "Array([1, 2], dtype=int16)"

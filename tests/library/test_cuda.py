@@ -12,7 +12,8 @@ import pytest
 
 import tenure as tn
 from benchmarks import gpu as benchmark
-from support.library import MiB, fail_next, run_python, values
+from support.gpu import fail_next
+from support.library import MiB, run_python, values
 from tenure._backends.runtime import runtime
 
 ASK_FOR_A_GPU = """

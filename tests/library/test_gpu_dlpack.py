@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import RawStream, ordinal_of, slow_stream
+from support.gpu import Producer, RawStream, ordinal_of, slow_stream
 from support.library import ledger, values
 
 
@@ -31,18 +31,6 @@ def tensor_in(capsule):
     name = b"dltensor_versioned" if versioned else b"dltensor"
     start = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
     return Tensor.from_address(start + 32 * versioned)  # after the version, deleter and flags
-
-
-class Producer:
-    """Hides that an array is Tenure's. An `old` one is from before DLPack 1.0."""
-
-    def __init__(self, array, old=False):
-        self.array, self.old, self.__dlpack_device__ = array, old, array.__dlpack_device__
-
-    def __dlpack__(self, stream, **newer):
-        if self.old and newer:
-            raise TypeError("unexpected keyword")
-        return self.array.__dlpack__(stream=stream, **newer)
 
 
 @pytest.mark.parametrize("version", [None, (1, 0), (1, 3)])

@@ -6,6 +6,7 @@ import pytest
 
 import tenure as tn
 from support.library import python, run_python
+from support.tiles import sample
 from tenure._backends.blas import call
 
 
@@ -24,12 +25,6 @@ LAYOUTS = {
     "unaligned": unaligned,
     "handle": tn.array,
 }
-
-
-def sample(shape, dtype="d"):
-    rng = np.random.default_rng([len(shape), *shape])
-    parts = rng.uniform(-4, 4, shape) + 1j * rng.uniform(-4, 4, shape)
-    return (parts if np.dtype(dtype).kind == "c" else parts.real).astype(dtype)
 
 
 def regular(shape, dtype="d"):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import count, driver, fail_nth
-from support.library import MiB, broken_invariant, fail_next, ledger, run_python, values
+from support.gpu import count, driver, fail_next, fail_nth
+from support.library import MiB, broken_invariant, ledger, run_python, values
 
 pytestmark = pytest.mark.simulator
 

@@ -27,6 +27,10 @@ def count(kind):
     return driver().tenure_simulator_count(kind.encode())
 
 
+def fail_next(function, code):
+    driver().tenure_simulator_fail(function.encode(), code)
+
+
 def fail_nth(n, code=801):
     driver().tenure_simulator_fail_nth(ctypes.c_long(n), code)
 
@@ -67,6 +71,18 @@ class RawStream:
         if self._owned:
             with contextlib.suppress(Exception):  # at exit
                 call(self.ordinal, "cuStreamDestroy_v2", c_void_p(self.ptr))
+
+
+class Producer:
+    """Hides that an array is Tenure's. An `old` one is from before DLPack 1.0."""
+
+    def __init__(self, array, old=False):
+        self.array, self.old, self.__dlpack_device__ = array, old, array.__dlpack_device__
+
+    def __dlpack__(self, stream, **newer):
+        if self.old and newer:
+            raise TypeError("unexpected keyword")
+        return self.array.__dlpack__(stream=stream, **newer)
 
 
 def slow_stream(gpu):

@@ -1,6 +1,5 @@
 """Small helpers for tests of the library."""
 
-import ctypes
 import inspect
 import os
 import subprocess
@@ -57,11 +56,6 @@ def reserve(workspace):
 def broken_invariant(place):
     cuda = cuda_place(place)
     return cuda.root.check() if cuda else _core.host.check() or _core.files.check()
-
-
-def fail_next(function, code):
-    """Make the simulated driver's next call of `function` return `code`."""
-    ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(function.encode(), code)
 
 
 def python(code, **variables):

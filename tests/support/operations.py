@@ -8,6 +8,7 @@ import threading
 import numpy as np
 
 import tenure as tn
+from support.gpu import Producer
 
 
 def fails(error, function, *args, **kwargs):
@@ -217,11 +218,6 @@ IN_FILES = {
     "missing folder": lambda folder: fails(OSError, tn.budget, 1, spill=folder / "missing"),
     "full disk": lambda folder: fails(OSError, tn.Workspace, 2**46, dir=folder),
 }
-
-
-class Producer:
-    def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
 def across_streams(gpu):

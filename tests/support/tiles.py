@@ -1,12 +1,12 @@
-"""Matrices in files, for tests of tn.tiled."""
+"""Random matrices, and tiled jobs over them in files."""
 
 import numpy as np
 
 import tenure as tn
 
 
-def sample(shape, dtype="d", seed=0):
-    rng = np.random.default_rng([seed, *shape])
+def sample(shape, dtype="d"):
+    rng = np.random.default_rng([len(shape), *shape])
     parts = rng.uniform(-4, 4, shape) + 1j * rng.uniform(-4, 4, shape)
     return (parts if np.dtype(dtype).kind == "c" else parts.real).astype(dtype)
 
