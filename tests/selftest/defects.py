@@ -128,10 +128,11 @@ DEFECTS = {
         "cpu",
         r"tenure-\w{6}",
     ),
-    "code for a newer CPU": Defect(
-        "packaging/build.toml",
-        "-mcpu=baseline",
-        "-mcpu=haswell",
+    # A whole file that is built for one never gets past the audit.
+    "one instruction for a newer CPU": Defect(
+        f"{CORE}/hook.c",
+        "    Py_IncRef(dtype);",
+        '    __asm__ volatile("vzeroupper");\n    Py_IncRef(dtype);',
         "cpu-no-avx",
         r"Illegal instruction",
         "release",
