@@ -9,6 +9,7 @@ import contextlib
 import functools
 import gc
 import importlib.util
+import os
 import statistics
 import sys
 import tempfile
@@ -110,6 +111,7 @@ def with_memray(row):
 
     (warmup, calls), outcome = loops(row), _Outcome()
     options = ["--disable-plugin-autoload", "-p", "pytest_memray.plugin", "-p", "no:terminal"]
+    options += [f"--config-file={os.devnull}", "-p", "no:cacheprovider"]  # nox's TMPDIR is in ours
     with tempfile.TemporaryDirectory() as folder:
         test = Path(folder, "test_row.py")
         test.write_text(_MEMRAY_TEST.format(row=row, warmup=warmup, calls=calls, limit=LIMIT))
