@@ -75,6 +75,7 @@ def using(lane: Lane, *libraries: str) -> Iterator[None]:
         try:
             yield
         except TenureError as error:
+            error.__traceback__ = None  # or Python 3.12 makes a cycle; `with` puts it back
             if not isinstance(error, DeviceLost):
                 lane.gpu.check_context()  # a library reports a dead one as any other failure
             raise

@@ -142,6 +142,23 @@ def test_dead_context_is_device_lost_and_the_rest_goes_on(call, code):
     assert output == "lost lost lost 0 Array([2.]) Array([1.])\n"
 
 
+@pytest.mark.parametrize("call", ["cublasGemmEx", "cusolverDnXpotrf"])
+def test_library_that_fails_in_a_dead_context_is_device_lost_and_leaves_no_cycle(call):
+    output = run_python(f"""
+        import ctypes, gc, weakref
+        def caller():
+            variable, array = set(), tn.array(np.eye(2), device="cuda:0")
+            ctypes.CDLL("libcuda.so.1").tenure_simulator_fail(b"{call}", 700)
+            try:
+                tn.linalg.cholesky(tn.linalg.matmul(array, array))
+            except tn.DeviceLost:
+                return weakref.ref(variable)
+        gc.disable()
+        print(caller()())
+    """)
+    assert output == "None\n"
+
+
 def test_pinned_memory_that_runs_out_is_out_of_memory():
     before = settled()
     with contextlib.ExitStack() as stack:
