@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from io import FileIO
 from typing import Any, Final, TypeVar, final
 
 from numpy.typing import NDArray
@@ -161,6 +162,9 @@ def make_method(plan: Callable[..., object], operator: object, order: int, /) ->
 
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
+
+def open_file(path: str, flags: int, /) -> FileIO:
+    """`os.open` and `FileIO` in one step. Between the two, Ctrl-C would lose the descriptor."""
 
 def move_rows(file: int, writes: bool, rows: object, offset: int, step: int, /) -> int:
     """Read or write a matrix in C order, whose rows are `step` bytes apart in the file; any other

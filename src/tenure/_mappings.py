@@ -3,11 +3,12 @@
 import mmap
 import weakref
 
-_live: weakref.WeakKeyDictionary[mmap.mmap, tuple[range, str]] = weakref.WeakKeyDictionary()
+# A WeakKeyDictionary would run Python as a mapping dies, where a Ctrl-C is dropped.
+_live: dict[weakref.ref[mmap.mmap], tuple[range, str]] = {}
 
 
 def register(mapping: mmap.mmap, address: int, path: str) -> None:
-    _live[mapping] = range(address, address + len(mapping)), path
+    _live[weakref.ref(mapping, _live.pop)] = range(address, address + len(mapping)), path
 
 
 def file_at(address: int) -> tuple[str, int] | None:

@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import stat
+import weakref
 from pathlib import Path
 from typing import Self
 
@@ -41,7 +42,7 @@ class explained:
 def open_regular(path: str) -> io.FileIO:
     """To read. A pipe is refused, and not waited for."""
     with explained("read this file", path):
-        file = io.FileIO(path, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+        file = _core.open_file(path, os.O_RDONLY | os.O_NONBLOCK)
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
         raise InvalidValue(f"{path} is not a regular file")
@@ -61,16 +62,14 @@ class NewFile:
     def __init__(self, path: str) -> None:
         self.path = path
         self._hidden: str | None = None
-        folder = Path(path).parent
-        with explained("make a file in this folder", str(folder)):
+        self._folder = str(Path(path).parent)
+        with explained("make a file in this folder", self._folder):
             try:
-                descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+                self._file = _core.open_file(self._folder, os.O_TMPFILE | os.O_RDWR)
             except OSError as error:
                 if error.errno not in _UNSUPPORTED:
                     raise
-                self._hidden = _hidden_in(folder)
-                descriptor = os.open(self._hidden, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o666)
-        self._file = io.FileIO(descriptor, "r+")
+                self._file = _core.open_file(self._hide(), os.O_CREAT | os.O_EXCL | os.O_RDWR)
 
     def __enter__(self) -> Self:
         return self
@@ -78,8 +77,8 @@ class NewFile:
     def __exit__(self, *error: object) -> None:
         self._file.close()
         if self._hidden:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self._hidden)  # noqa: PTH108
+            _remove(self._hidden, os.getpid())
+            self._removal.detach()
 
     def fileno(self) -> int:
         return self._file.fileno()
@@ -110,10 +109,9 @@ class NewFile:
     def replace(self) -> None:
         """Give it its name, in place of whatever has that."""
         with explained("replace this file", self.path):
-            if not self._hidden:
-                self._hidden = _hidden_in(Path(self.path).parent)
-                self._link(f"/proc/self/fd/{self.fileno()}", self._hidden)
-            os.replace(self._hidden, self.path)  # noqa: PTH105
+            if not (hidden := self._hidden):
+                self._link(f"/proc/self/fd/{self.fileno()}", hidden := self._hide())
+            os.replace(hidden, self.path)  # noqa: PTH105
 
     def publish(self) -> None:
         """Give it its name, which must be free."""
@@ -130,7 +128,18 @@ class NewFile:
     def _link(self, source: str, name: str) -> None:
         os.link(source, name, src_dir_fd=self.fileno())  # unused, but makes Python follow a link
 
+    def _hide(self) -> str:
+        """Choose its hidden name, which is removed even if Ctrl-C keeps `__exit__` from running.
 
-def _hidden_in(folder: Path) -> str:
-    """Not a Path: Python 3.12 keeps every name that a Path has had, for good."""
-    return f"{folder}/.tenure-{os.urandom(8).hex()}"
+        It is no Path: Python 3.12 keeps every name that a Path has had, for good.
+        """
+        name = f"{self._folder}/.tenure-{os.urandom(8).hex()}"
+        self._removal = weakref.finalize(self, _remove, name, os.getpid())
+        self._hidden = name
+        return name
+
+
+def _remove(name: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child, whose parent is still writing it
+        with contextlib.suppress(OSError):
+            os.unlink(name)  # noqa: PTH108

@@ -4,14 +4,13 @@ import functools
 import itertools
 import os
 import random
-import sys
 import time
 
 import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import ledger, open_files
+from support.library import interrupted, ledger, open_files
 from support.tiles import cholesky_job, definite, product_job, run_as_planned, sample, saved
 from tenure.tiled import Job, Task, _plan
 
@@ -195,30 +194,13 @@ def test_file_that_appears_meanwhile_is_kept_and_no_output_appears(nameless, tmp
 
 
 def test_ctrl_c_at_any_call_of_a_run_is_raised_and_does_not_hang():
-    """Python runs a signal's handler as a function starts, or after a call of C."""
     a = tn.tiled.wrap(np.eye(2), 1)
     plan = Job([Task(len, [a[0, 0]]), Task(len, [a[1, 1]])]).plan(max_tiles=1)
-
-    def run_until(moment):
-        calls = itertools.count()
-
-        def interrupt(frame, event, _):
-            if event in ("call", "c_return") and within(frame) and next(calls) == moment:
-                raise KeyboardInterrupt
-
-        sys.setprofile(interrupt)
-        try:
-            plan.run()
-        except KeyboardInterrupt:
-            return False
-        finally:
-            sys.setprofile(None)
-        return next(calls) <= moment
 
     def within(frame):
         return frame and (frame.f_code.co_name == "follow" or within(frame.f_back))
 
-    assert next(filter(run_until, itertools.count())) > 20
+    assert next(n for n in itertools.count() if not interrupted(plan.run, n, within)) > 20
 
 
 def test_views_of_a_mapped_file_alias_only_where_they_meet(tmp_path):

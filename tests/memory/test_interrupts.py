@@ -1,8 +1,15 @@
-"""Ctrl-C never leaves a block open."""
+"""Ctrl-C never leaves a block or a file open."""
 
+import gc
+import itertools
+import os
+import time
+
+import numpy as np
 import pytest
 
-from support.library import run_python
+import tenure as tn
+from support.library import interrupted, open_files, run_python
 
 pytestmark = pytest.mark.thorough("guard")
 
@@ -61,3 +68,50 @@ def test_interrupt_at_any_moment_leaves_no_block_open(block):
         print(handlers, caught > 100)
     """)
     assert output == "{'default_allocator'} True\n"
+
+
+def copy_in_tiles(folder):
+    a = tn.tiled.open(folder / "a.npy")
+    tn.tiled.map(abs, a, tn.tiled.create(folder / "out.npy", a.shape)).plan("1MiB").run()
+
+
+def load_vectors(folder):
+    return tn.vectors.load(folder / "words", cache=folder)
+
+
+def save_trace(folder):
+    with tn.trace() as trace:
+        pass
+    trace.save(folder / "report.json")
+
+
+@pytest.mark.thorough
+@pytest.mark.not_in("guard", "tsan")  # where it is slow, and can show no more
+@pytest.mark.usefixtures("unflushed")
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # a file that its `with` has yet to take
+@pytest.mark.parametrize("nameless", [True, False])
+@pytest.mark.parametrize("operation", [copy_in_tiles, load_vectors, save_trace])
+def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
+    operation, nameless, tmp_path, monkeypatch
+):
+    if not nameless:  # as on NFS
+        monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
+    np.save(tmp_path / "a.npy", np.eye(2))
+    (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
+    inputs = set(tmp_path.iterdir())
+    operation(tmp_path)
+    results = set(tmp_path.iterdir()) - inputs
+
+    def left():
+        return [*open_files(tmp_path), *set(tmp_path.iterdir()) - inputs - results]
+
+    for moment in itertools.count():
+        for path in results:
+            path.unlink(missing_ok=True)
+        if not interrupted(lambda: operation(tmp_path), moment):
+            break
+        deadline = time.monotonic() + 10  # the thread that moves tiles may still be ending
+        while left() and time.monotonic() < deadline:
+            gc.collect()
+        assert not left(), f"at call {moment}"
+    assert moment > 20

@@ -1,6 +1,9 @@
 """Small helpers for tests of the library."""
 
+import contextlib
+import gc
 import inspect
+import itertools
 import os
 import subprocess
 import sys
@@ -75,10 +78,40 @@ def run_python(code, **variables):
     return done.stdout
 
 
+def interrupted(operation, moment, inside=lambda frame: True):
+    """Press Ctrl-C at the Nth moment when Python would see it: as a function starts, or after a
+    call of C. Returns whether the operation lasted until then."""
+    moments, pressed = itertools.count(), []
+
+    def press(frame, event, _):
+        # Closing a generator is reported as a call too, but Python looks for no signal then.
+        starts = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if (starts or event == "c_return") and inside(frame) and next(moments) == moment:
+            pressed.append(True)
+            raise KeyboardInterrupt
+
+    # Python drops a Ctrl-C that lands in a finaliser, so no garbage or result may die meanwhile.
+    gc.disable()
+    try:
+        sys.setprofile(press)
+        _result = operation()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+        gc.enable()
+    assert not pressed, "Ctrl-C was swallowed"
+    return False
+
+
 def open_files(folder):
     """Those of this process in a folder, whether they have a name or not."""
-    links = Path("/proc/self/fd").iterdir()
-    return [link for link in links if link.exists() and folder in link.readlink().parents]
+    found = []
+    for link in Path("/proc/self/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # closed since it was listed
+            if folder in link.readlink().parents:
+                found.append(link)
+    return found
 
 
 def disk_use(folder):

@@ -7,6 +7,7 @@
 #include "host.h"
 #include "lock.h"
 #include "malloc_meter.h"
+#include "opening.h"
 #include "pressure.h"
 #include "rows.h"
 #include "survey.h"
@@ -125,6 +126,7 @@ static PyMethodDef functions[] = {
     {"make_method", tn_make_method, METH_VARARGS, NULL},
     {"start_tracer", tn_start_tracer, METH_NOARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
+    {"open_file", tn_open_file, METH_VARARGS, NULL},
     {"move_rows", tn_move_rows, METH_VARARGS, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
