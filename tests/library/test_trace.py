@@ -129,7 +129,7 @@ def test_its_memory_is_bounded_and_its_sums_stay_exact():
         with tn.trace() as trace:
             kept = []
             exec("kept.append(np.empty(1, 'u1'))\\n" * 5000)
-            time.sleep(0.6)
+            time.sleep(2.1)  # 512 steps of 4 ms are used up
         report = trace.to_dict()
         print(len(report["lines"]), sum(row["live"] for row in report["lines"]))
         print(256 <= len(report["timeline"]["resident"]) <= 512, "unknown lines" in str(trace))
