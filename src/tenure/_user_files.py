@@ -62,6 +62,7 @@ class NewFile:
     def __init__(self, path: str) -> None:
         self.path = path
         self._hidden: str | None = None
+        self._owner = os.getpid()
         self._folder = str(Path(path).parent)
         with explained("make a file in this folder", self._folder):
             try:
@@ -77,7 +78,7 @@ class NewFile:
     def __exit__(self, *error: object) -> None:
         self._file.close()
         if self._hidden:
-            _remove(self._hidden, os.getpid())
+            _remove(self._hidden, self._owner)
             self._removal.detach()
 
     def fileno(self) -> int:
@@ -134,7 +135,7 @@ class NewFile:
         It is no Path: Python 3.12 keeps every name that a Path has had, for good.
         """
         name = f"{self._folder}/.tenure-{os.urandom(8).hex()}"
-        self._removal = weakref.finalize(self, _remove, name, os.getpid())
+        self._removal = weakref.finalize(self, _remove, name, self._owner)
         self._hidden = name
         return name
 

@@ -200,3 +200,18 @@ def test_child_forked_while_cuda_starts_gets_the_same_error(gpu):
         os.wait()
     """)
     assert "forked" in output
+
+
+def test_child_that_exits_leaves_its_parents_hidden_output(tmp_path):
+    output = run_python(f"""
+        import os, sys, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        os.O_TMPFILE = os.O_DIRECTORY  # as on NFS
+        def double(tile):
+            os.waitpid(os.fork() or sys.exit(), 0)
+            return 2 * tile
+        out = tn.tiled.create("{tmp_path}/out.npy", (1, 1))
+        tn.tiled.map(double, tn.tiled.wrap(np.eye(1)), out).plan(max_tiles=2).run()
+        print(os.listdir("{tmp_path}"), np.load("{tmp_path}/out.npy"))
+    """)
+    assert output == "['out.npy'] [[2.]]\n"
