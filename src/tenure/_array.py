@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tenure import _dlpack, _reminders
 from tenure._backends.cupy import current_lane, import_cupy, is_cupy_array
-from tenure._blocks import managed, outside, raise_if_refused, top, use_ledger
+from tenure._blocks import managed, outside, raise_if_refused, top
 from tenure._core import Handle, make_method, new_handle, set_method_hooks
 from tenure._cupy import as_cupy
 from tenure._device_data import DeviceData, PinnedData
@@ -342,4 +342,4 @@ def _out_or_wrapped(out: Any, result: Any) -> Any:
     return out[0] if len(out) == 1 else tuple(map(_out_or_wrapped, out, result))
 
 
-set_method_hooks(top.get, outside.handler, use_ledger, raise_if_refused, wrap)
+set_method_hooks(top.get, outside.handler, raise_if_refused, wrap)

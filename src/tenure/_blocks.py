@@ -1,9 +1,8 @@
 """The stack of open blocks, and NumPy's allocator under it."""
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import ClassVar, ParamSpec, Self, TypeVar
 
@@ -76,14 +75,13 @@ class Block(_core.Exiting):
         elif self._suspends:
             self._handler = _ROOT_HANDLER
         self._refusals = _core.refusal_count()
+        if not below and (own := _core.get_numpy_handler()) is not outside.installed_handler:
+            self._foreign_handler = own
+        handler = self._foreign_handler if self._suspends else self._handler
 
         try:
             self._open = True
-            previous = _core.set_numpy_handler(self._handler, _set_top, self)
-            if not below and previous is not outside.installed_handler:
-                self._foreign_handler = previous
-            if self._suspends:
-                _core.set_numpy_handler(self._foreign_handler)
+            _core.set_numpy_handler(handler, _set_top, self)
         except BaseException:  # such as Ctrl-C, after which no one would leave the block
             self._leave(None)
             raise
@@ -162,21 +160,22 @@ def is_managed() -> bool:
     return not block._suspends if block else outside.installed
 
 
-def use_ledger() -> object:
-    """Have NumPy allocate from Tenure. Returns the allocator to put back, or None if it did so."""
+def _ledger_handler() -> object:
+    """What NumPy needs to allocate from Tenure, or None if it does so already."""
     block = top.get()
     if block is None:
-        return _core.set_numpy_handler(outside.handler)
-    return _core.set_numpy_handler(block._handler) if block._suspends else None
+        return outside.handler
+    return block._handler if block._suspends else None
 
 
-@contextlib.contextmanager
-def off_the_ledger() -> Iterator[None]:
-    previous = _core.set_numpy_handler(None)
+def off_the_ledger(work: Callable[..., _Result], /, *args: object) -> _Result:
+    """It is no context manager, whose `__exit__` Ctrl-C could skip."""
+    own_handler = _core.get_numpy_handler()
     try:
-        yield
+        _core.set_numpy_handler(None)
+        return work(*args)
     finally:
-        _core.set_numpy_handler(previous)
+        _core.set_numpy_handler(own_handler)
 
 
 def raise_if_refused(error: BaseException, since: int) -> None:
@@ -192,15 +191,18 @@ def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
 
     @functools.wraps(operation)
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        refusals, previous = _core.refusal_count(), use_ledger()
+        refusals, handler = _core.refusal_count(), _ledger_handler()
+        own_handler = handler and _core.get_numpy_handler()
         try:
+            if handler:
+                _core.set_numpy_handler(handler)
             return operation(*args, **kwargs)
         except BaseException as error:
             raise_if_refused(error, refusals)
             raise
         finally:
-            if previous is not None:
-                _core.set_numpy_handler(previous)
+            if handler:
+                _core.set_numpy_handler(own_handler)
 
     return run
 
@@ -233,7 +235,7 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
         if not block:
             return fn(*args, **kwargs)
         refusals = _core.refusal_count()
-        own_block, own_handler = top.get(), _core.set_numpy_handler(None)
+        own_block, own_handler = top.get(), _core.get_numpy_handler()
         try:
             block._take_over()
             return fn(*args, **kwargs)

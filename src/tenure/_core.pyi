@@ -142,14 +142,12 @@ def new_handle(kind: type[_Handle], data: object, roll: Roll | None, /) -> _Hand
 def set_method_hooks(
     top_block: Callable[[], object],
     outside_handler: object,
-    begin: Callable[[], object],
     failed: Callable[[BaseException, int], None],
     wrap: Callable[[Any], Any],
     /,
 ) -> None:
-    """What every Method does first, which returns a NumPy allocator to put back or None; what it
-    does on an error, given the earlier `refusal_count`; and what it does with a result. The first
-    two arguments let it do without those calls in the plain cases."""
+    """How every Method finds the innermost block; NumPy's allocator if there is none; what it does
+    on an error, given the earlier `refusal_count`; and what it does with a result."""
 
 def set_always_wrap(always: bool, /) -> None:
     """Have a Method pass even a plain array to its hook, and not make the handle itself."""
@@ -182,6 +180,10 @@ def plan_faults(first: int, lasting: bool, /) -> int:
 
 def fault_due() -> bool:
     """Count a step that can fail, and say whether it must."""
+
+def get_numpy_handler() -> object:
+    """NumPy's allocator in this context. To put it back later, read it first and set the new one
+    inside the `try`: Ctrl-C can come between a call and the keeping of its result."""
 
 def set_numpy_handler(
     handler: object, set_variable: Callable[[Any], object] = ..., value: object = ..., /

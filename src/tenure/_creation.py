@@ -1,6 +1,5 @@
 """Arrays from a shape, or from another library's memory."""
 
-import contextlib
 import math
 import operator
 from collections.abc import Iterable
@@ -58,13 +57,13 @@ def full(
 ) -> Array:
     """Return an Array filled with `fill_value`, whose type is the default `dtype`."""
     # NumPy makes an array of a scalar, which must not stop the result from just filling a budget.
-    with off_the_ledger() if np.isscalar(fill_value) else contextlib.nullcontext():
-        shape, dtype = checked_layout(
-            shape, np.asarray(fill_value).dtype if dtype is None else dtype
-        )
-        place = _place(device)
-        if place or np.isscalar(fill_value):
-            fill_value = np.full(np.shape(fill_value), fill_value, dtype)
+    run = off_the_ledger if (scalar := np.isscalar(fill_value)) else operator.call
+    if dtype is None:
+        dtype = run(np.asarray, fill_value).dtype
+    shape, dtype = checked_layout(shape, dtype)
+    place = _place(device)
+    if place or scalar:
+        fill_value = run(np.full, () if scalar else np.shape(fill_value), fill_value, dtype)
     if place:
         return handle(_filled(place, shape, np.asarray(fill_value)))
     return handle(np.full(shape, fill_value, dtype))

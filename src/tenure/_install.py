@@ -63,10 +63,9 @@ def uninstall() -> None:
             outside.installed = False
             _installation.close()
             _installation = None
-        if not top.get():  # if not, the outermost block sees to it
-            current = _core.set_numpy_handler(_replaced_handler)
-            if current is not outside.installed_handler:
-                _core.set_numpy_handler(current)
+        # In a block, the outermost one sees to it.
+        if not top.get() and _core.get_numpy_handler() is outside.installed_handler:
+            _core.set_numpy_handler(_replaced_handler)
 
 
 def manage_this_context() -> object:

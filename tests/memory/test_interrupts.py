@@ -1,5 +1,6 @@
-"""Ctrl-C never leaves a block or a file open."""
+"""Ctrl-C never leaves a block or a file open, or another allocator in force."""
 
+import contextlib
 import gc
 import itertools
 import os
@@ -7,6 +8,7 @@ import time
 
 import numpy as np
 import pytest
+from numpy._core.multiarray import get_handler_name
 
 import tenure as tn
 from support.library import interrupted, open_files, run_python
@@ -68,6 +70,34 @@ def test_interrupt_at_any_moment_leaves_no_block_open(block):
         print(handlers, caught > 100)
     """)
     assert output == "{'default_allocator'} True\n"
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # a file that its `with` has yet to take
+@pytest.mark.parametrize("block", [contextlib.nullcontext, tn.scope, tn.unmanaged])
+@pytest.mark.parametrize("name", ["operator", "full", "matmul", "carry", "vectors"])
+def test_interrupt_at_any_call_leaves_the_allocator_as_it_was(name, block, tmp_path):
+    (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
+    a = tn.ones((2, 2))
+    operation = {
+        "operator": lambda: a + [1, 2],  # noqa: RUF005
+        "full": lambda: tn.full(2, 1.0),
+        "matmul": lambda: tn.linalg.matmul(a, a),
+        "carry": lambda: tn.carry(int)(),  # noqa: PLW0108 (it carries the block around the call)
+        "vectors": lambda: load_vectors(tmp_path),
+    }[name]
+    seen = set()
+
+    def watched():
+        try:
+            return operation()
+        finally:  # while the traceback still holds every frame
+            seen.add(get_handler_name())
+
+    operation()
+    with block():
+        before = get_handler_name()
+        moments = next(n for n in itertools.count() if not interrupted(watched, n))
+    assert (seen, moments > 5) == ({before}, True)
 
 
 def copy_in_tiles(folder):

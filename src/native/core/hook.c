@@ -86,6 +86,11 @@ PyObject *tn_hook_handler(tn_account *account)
     return capsule;
 }
 
+PyObject *tn_hook_get_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyDataMem_GetHandler();
+}
+
 /* Python 3.11 can collect garbage in the middle of setting a context variable, and crashes if a
  * finalizer then sets another. So the collector is off meanwhile. */
 PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *const *arguments,

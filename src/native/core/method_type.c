@@ -13,13 +13,12 @@ typedef struct {
 } Method;
 
 static PyTypeObject *method_type;
-static PyObject *top_block, *outside_handler, *begin, *failed, *wrap, *bind, *suspends, *roll;
+static PyObject *top_block, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of, *roll;
 static bool always_wrap;
 
 PyObject *tn_set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "OOOOO", &top_block, &outside_handler, &begin, &failed,
-                          &wrap)) {
+    if (!PyArg_ParseTuple(arguments, "OOOO", &top_block, &outside_handler, &failed, &wrap)) {
         return NULL;
     }
     Py_INCREF(arguments); /* which holds them, for good */
@@ -32,7 +31,7 @@ PyObject *tn_set_always_wrap(PyObject *Py_UNUSED(module), PyObject *value)
     Py_RETURN_NONE;
 }
 
-/* As `begin`. */
+/* As `managed` does. Returns the allocator to put back, or None. */
 static PyObject *use_ledger(PyObject *block)
 {
     if (block == Py_None) {
@@ -40,9 +39,13 @@ static PyObject *use_ledger(PyObject *block)
     }
     PyObject *suspended = PyObject_GetAttr(block, suspends);
     Py_XDECREF(suspended);
-    return suspended == Py_False ? Py_NewRef(Py_None)
-           : suspended           ? PyObject_CallNoArgs(begin)
-                                 : NULL;
+    if (suspended == Py_False) {
+        return Py_NewRef(Py_None);
+    }
+    PyObject *handler = suspended ? PyObject_GetAttr(block, handler_of) : NULL;
+    PyObject *previous = handler ? tn_hook_set_handler(NULL, &handler, 1) : NULL;
+    Py_XDECREF(handler);
+    return previous;
 }
 
 /* As `wrap`. */
@@ -206,6 +209,7 @@ bool tn_add_method_type(PyObject *module)
     Py_XDECREF(types);
     unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
     return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
+           (handler_of = PyUnicode_InternFromString("_handler")) &&
            (roll = PyUnicode_InternFromString("_roll")) &&
            (method_type =
                 tn_add_type_with(module, "tenure._core.Method", sizeof(Method), type_slots, flags));

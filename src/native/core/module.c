@@ -132,6 +132,7 @@ static PyMethodDef functions[] = {
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
     {"plan_faults", plan_faults, METH_VARARGS, NULL},
     {"fault_due", fault_due, METH_NOARGS, NULL},
+    {"get_numpy_handler", tn_hook_get_handler, METH_NOARGS, NULL},
     {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
     {"set_variable", tn_set_variable, METH_VARARGS, NULL},
     {"lend", tn_hook_lend, METH_VARARGS, NULL},

@@ -40,9 +40,7 @@ def load(path: PathLike, *, cache: PathLike | None = None, errors: str = "strict
         raise InvalidValue(
             f'errors is a name such as "strict" or "replace", not {errors!r}'
         ) from None
-    with off_the_ledger(), open_regular(name) as file:
-        target, source = _cache_path(name, cache, errors), _identity(file, name)
-        found = reopen(target, source) or _convert(file, name, target, source, errors)
+    found = off_the_ledger(_cache_of, name, cache, errors)
     if dropped := found.header.rows - found.header.words:
         warnings.warn(
             f"{name} has duplicate words, such as {found.header.repeated!r}. "
@@ -50,6 +48,12 @@ def load(path: PathLike, *, cache: PathLike | None = None, errors: str = "strict
             stacklevel=2,
         )
     return Vectors(found)
+
+
+def _cache_of(path: str, folder: PathLike | None, errors: str) -> Cache:
+    with open_regular(path) as file:
+        target, source = _cache_path(path, folder, errors), _identity(file, path)
+        return reopen(target, source) or _convert(file, path, target, source, errors)
 
 
 def _cache_path(source: str, folder: PathLike | None, errors: str) -> str:
