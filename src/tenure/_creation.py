@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -57,13 +57,14 @@ def full(
 ) -> Array:
     """Return an Array filled with `fill_value`, whose type is the default `dtype`."""
     # NumPy makes an array of a scalar, which must not stop the result from just filling a budget.
-    run = off_the_ledger if (scalar := np.isscalar(fill_value)) else operator.call
+    scalar = np.isscalar(fill_value)
+    run: Callable[..., Any] = off_the_ledger if scalar else operator.call
     if dtype is None:
         dtype = run(np.asarray, fill_value).dtype
     shape, dtype = checked_layout(shape, dtype)
     place = _place(device)
     if place or scalar:
-        fill_value = run(np.full, () if scalar else np.shape(fill_value), fill_value, dtype)
+        fill_value = run(np.full, run(np.shape, fill_value), fill_value, dtype)
     if place:
         return handle(_filled(place, shape, np.asarray(fill_value)))
     return handle(np.full(shape, fill_value, dtype))

@@ -24,7 +24,7 @@ def test_filled_array_is_as_numpys(name, dtype, place):
 
 
 @pytest.mark.parametrize(
-    "value", [True, -7, 0.1, 1 - 2j, "text", [1, 2, 3], [[[5]]], np.float16(3)]
+    "value", [True, -7, 0.1, 1 - 2j, "text", [1, 2, 3], [[[5]]], np.float16(3), memoryview(b"abc")]
 )
 @pytest.mark.parametrize("shape", [3, (0, 3), (257, 3), [2, 3]])
 def test_full_is_as_numpys(shape, value, place):
