@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tenure._backends.blas import Failure, call, layout
+from tenure._quiet import quietly
 
 _Array = NDArray[Any]
 _Type = np.dtype[Any]
@@ -174,7 +175,6 @@ def lstsq(a: _Array, b: _Array, dtype: _Type, rcond: float) -> tuple[list[Any], 
     if a.size and call("gelsd", _in_columns(a, dtype), sides, s[:, None], rank, number=rcond):
         return [], 0
     rest = sides[n:, : k if rank.item() == n < m else 0].T
-    with np.errstate(all="ignore"):
-        residuals = np.vecdot(rest, rest).real.astype(dtype.char.lower())
+    residuals = quietly(lambda: np.vecdot(rest, rest).real.astype(dtype.char.lower()))
     solution = sides[:n, :k].astype(dtype, order="C")
     return [solution, residuals, np.int32(rank.item()), _narrowed(s, dtype)], None

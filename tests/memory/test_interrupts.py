@@ -1,4 +1,4 @@
-"""Ctrl-C never leaves a block or a file open, or another allocator in force."""
+"""Ctrl-C never leaves a block or a file open, or NumPy with other settings."""
 
 import contextlib
 import gc
@@ -74,28 +74,32 @@ def test_interrupt_at_any_moment_leaves_no_block_open(block):
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")  # a file that its `with` has yet to take
 @pytest.mark.parametrize("block", [contextlib.nullcontext, tn.scope, tn.unmanaged])
-@pytest.mark.parametrize("name", ["operator", "full", "matmul", "carry", "vectors"])
-def test_interrupt_at_any_call_leaves_the_allocator_as_it_was(name, block, tmp_path):
+@pytest.mark.parametrize("name", ["operator", "full", "lstsq", "carry", "load", "most_similar"])
+def test_interrupt_at_any_call_leaves_numpys_allocator_and_warnings(name, block, tmp_path):
     (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
-    a = tn.ones((2, 2))
+    a, vectors = tn.ones((2, 2)), load_vectors(tmp_path)
     operation = {
         "operator": lambda: a + [1, 2],  # noqa: RUF005
         "full": lambda: tn.full(2, 1.0),
-        "matmul": lambda: tn.linalg.matmul(a, a),
+        "lstsq": lambda: tn.linalg.lstsq(a, a),
         "carry": lambda: tn.carry(int)(),  # noqa: PLW0108 (it carries the block around the call)
-        "vectors": lambda: load_vectors(tmp_path),
+        "load": lambda: load_vectors(tmp_path),
+        "most_similar": lambda: vectors.most_similar("a"),
     }[name]
     seen = set()
+
+    def settings():
+        return get_handler_name(), *np.geterr().values()
 
     def watched():
         try:
             return operation()
         finally:  # while the traceback still holds every frame
-            seen.add(get_handler_name())
+            seen.add(settings())
 
     operation()
     with block():
-        before = get_handler_name()
+        before = settings()
         moments = next(n for n in itertools.count() if not interrupted(watched, n))
     assert (seen, moments > 5) == ({before}, True)
 
@@ -128,7 +132,7 @@ def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
     np.save(tmp_path / "a.npy", np.eye(2))
     (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
-    inputs = set(tmp_path.iterdir())
+    inputs, errors = set(tmp_path.iterdir()), np.geterr()
     operation(tmp_path)
     results = set(tmp_path.iterdir()) - inputs
 
@@ -144,4 +148,4 @@ def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
         while left() and time.monotonic() < deadline:
             gc.collect()
         assert not left(), f"at call {moment}"
-    assert moment > 20
+    assert (np.geterr(), moment > 20) == (errors, True)

@@ -18,6 +18,7 @@ from tenure import _words
 from tenure._blocks import off_the_ledger
 from tenure._errors import InvalidValue
 from tenure._files import PathLike, absolute
+from tenure._quiet import quietly
 from tenure._user_files import NewFile, explained, open_regular
 from tenure.vectors._cache import HEADER_SIZE, Cache, Header, add_rows, reopen, seal
 from tenure.vectors._reader import ENTRY, Reader, word_of
@@ -96,8 +97,7 @@ def _fill(new: NewFile, reader: Reader, source: list[Any]) -> tuple[Header, int]
     # These two wait in nameless files until it is known where the matrix ends.
     with NewFile(new.path) as entries, NewFile(new.path) as words:
         for batch in reader.batches():
-            with np.errstate(all="ignore"):
-                batch.entries["norm"] = np.sqrt(np.vecdot(batch.values, batch.values))
+            batch.entries["norm"] = np.sqrt(quietly(np.vecdot, batch.values, batch.values))
             batch.entries["start"] += word_bytes
             checksum = add_rows(checksum, batch.values)
             new.write(batch.values, HEADER_SIZE + rows * row_size, row_size)

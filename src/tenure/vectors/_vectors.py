@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from tenure import _words
 from tenure._array import Array
 from tenure._errors import InvalidKey, InvalidType, InvalidValue
+from tenure._quiet import quietly
 from tenure.vectors._cache import Cache
 from tenure.vectors._reader import key_of, word_of
 
@@ -49,9 +50,8 @@ class Vectors:
         if not (added or taken):
             raise InvalidValue("most_similar needs at least one word or vector")
         given = {self.index(term) for term in (*added, *taken) if isinstance(term, str)}
-        with np.errstate(all="ignore"):
-            total = sum(map(self._vector, added)) - sum(map(self._vector, taken))
-            rows, scores = self._nearest(_unit(total).astype(np.float32), topn + len(given))
+        query = quietly(self._query, added, taken)
+        rows, scores = quietly(self._nearest, query, topn + len(given))
         found = [pair for pair in zip(rows, scores, strict=True) if pair[0] not in given]
         return [(self._word(row), score) for row, score in found[:topn]]
 
@@ -91,6 +91,10 @@ class Vectors:
                 f"most_similar takes words, and vectors of shape {shape}: not {term!r}"
             )
         return vector.astype(np.float64)
+
+    def _query(self, added: list[Term], taken: list[Term]) -> NDArray[np.float32]:
+        total = sum(map(self._vector, added)) - sum(map(self._vector, taken))
+        return _unit(total).astype(np.float32)
 
     def _nearest(self, query: NDArray[Any], count: int) -> tuple[list[int], list[float]]:
         """The best first, and of equals the earliest. A zero vector scores 0, and a NaN nothing."""
