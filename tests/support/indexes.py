@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import http.client
 import http.server
+import select
 import socket
 import sys
 import threading
@@ -62,7 +63,7 @@ def devpi(folder):
 
 class Relay(http.server.ThreadingHTTPServer):
     """`meddle(request)` returns (status, body), or None to hang up. `request.forward()` is what the
-    real index answers."""
+    real index answers. To `request.more` it can add headers, or None for one to leave out."""
 
     def __init__(self, upstream, packages):
         super().__init__((HOST, 0), _Request)
@@ -90,12 +91,14 @@ class _Request(http.server.BaseHTTPRequestHandler):
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.is_upload = self.command == "POST"
         self.server.uploads += self.is_upload
+        self.more = {}
         if answer := self.server.meddle(self):
             with contextlib.suppress(ConnectionError):
                 self.send_response(answer[0], self.reason)
-                self.send_header("Content-Length", str(len(answer[1])))
-                if self.location:
-                    self.send_header("Location", self.location)
+                headers = {"Content-Length": len(answer[1]), "Location": self.location} | self.more
+                for name, value in headers.items():
+                    if value is not None:
+                        self.send_header(name, str(value))
                 self.end_headers()
                 self.wfile.write(answer[1])
 
@@ -108,6 +111,14 @@ class _Request(http.server.BaseHTTPRequestHandler):
             response = upstream.getresponse()
             self.location = response.getheader("Location")
             return response.status, response.read()
+
+    def hang(self, drip=b""):
+        """Send nothing, or only `drip` ten times a second, until the client has gone."""
+        with contextlib.suppress(OSError):
+            for _ in range(1500):
+                if select.select([self.connection], [], [], 0.1)[0]:
+                    break
+                self.wfile.write(drip)
 
     def log_message(self, *arguments):
         pass

@@ -18,7 +18,7 @@ from tenure_release.publish.names import unfit_files
 from tenure_release.records import read_record
 
 
-def test_voted_bytes_go_up_plugins_first_with_all_on_record(built, candidate, index):
+def test_voted_bytes_go_up_with_all_on_record(built, candidate, index):
     thread, pipe, record = (
         hold_vote(candidate).read_bytes(),
         built / "pipe",
@@ -30,7 +30,7 @@ def test_voted_bytes_go_up_plugins_first_with_all_on_record(built, candidate, in
     assert index.held() == voted(candidate)
     assert "git tag v1.0 'v1.0-rc1^{}'" in run.stdout
 
-    order = [one(candidate, name).name for name in ("*gpu*.whl", "*demo-*.whl", "*.tar.gz")]
+    order = [one(candidate, name).name for name in ("*demo-*.whl", "*gpu*.whl", "*.tar.gz")]
     receipts = read_json(record / "uploads.json")["receipts"]
     events = [(event, file) for event in ("uploaded", "compared") for file in order]
     assert [(each["event"], each["file"]) for each in receipts] == events
@@ -38,6 +38,51 @@ def test_voted_bytes_go_up_plugins_first_with_all_on_record(built, candidate, in
     assert read_json(record / "tally.json")["outcome"] == "passed"
     assert read_json(record / "waivers.json")["waivers"][0]["reason"] == "no GPU was at hand"
     assert "The vote has passed" in (record / "result.md").read_text()
+
+
+def test_first_release_leaves_no_plugin_without_its_base(candidate, index):
+    index.meddle = lambda request: (
+        (403, b"That name is someone else's.")
+        if request.is_upload and b'filename="tenure_demo-' in request.body
+        else request.forward()
+    )
+    publish(candidate, index.url, *WAIVE).assert_refused(2)
+    assert index.held() == {}
+
+
+def test_later_release_sends_plugins_before_the_wheel_that_names_them(candidate, index):
+    (index.packages / "tenure_demo-0.9.tar.gz").write_text("the last release")
+    run = publish(candidate, index.url, *WAIVE).assert_ok()
+    receipts = read_json(record_folder(candidate) / "uploads.json")["receipts"]
+    assert receipts[0]["file"] == one(candidate, "*gpu*.whl").name
+    assert "Created 1 project: tenure-demo-gpu\n" in run.stdout
+
+
+def test_dry_run_lists_the_projects_that_it_would_create(candidate, index):
+    run = publish(candidate, index.url, *WAIVE, "--dry-run").assert_ok()
+    assert "Would create 2 projects: tenure-demo, tenure-demo-gpu\n" in run.stdout
+    for name in ("tenure_demo", "tenure_demo_gpu"):
+        (index.packages / f"{name}-0.9.tar.gz").write_text("the last release")
+    assert "create" not in publish(candidate, index.url, *WAIVE, "--dry-run").assert_ok().stdout
+
+
+def test_trusted_publishing_of_several_new_projects_is_refused_at_the_start(candidate, index):
+    job = {"TWINE_PASSWORD": "", "ACTIONS_ID_TOKEN_REQUEST_URL": index.url}
+    run = publish(candidate, f"{index.url}legacy/", *WAIVE, **job)
+    run.assert_refused(2, "can create only one project", "tenure-demo, tenure-demo-gpu")
+    assert not index.uploads
+
+
+def test_upload_address_like_that_of_pypi_needs_no_last_slash(candidate, index):
+    def as_pypi(request):
+        if request.is_upload and request.path != "/legacy/":
+            return 404, b""
+        request.path = request.path.removesuffix("legacy/")
+        return request.forward()
+
+    index.meddle = as_pypi
+    publish(candidate, f"{index.url}legacy", *WAIVE).assert_ok()
+    assert index.held() == voted(candidate)
 
 
 def test_dry_run_sends_and_records_nothing(candidate, index):
@@ -119,7 +164,8 @@ def test_devpi_gets_the_same_bytes_and_pip_installs_them(candidate, tmp_path):
     with devpi(tmp_path / "devpi") as url:
         wrong = publish(candidate, url, *WAIVE, TWINE_PASSWORD=f"not-{PASSWORD}")
         wrong.assert_refused(2, "refuses the credentials")
-        assert publish(candidate, url).assert_ok().stdout.count("uploaded, compared") == 3
+        first = publish(candidate, url).assert_ok().stdout
+        assert (first.count("uploaded, compared"), "Created 2 projects" in first) == (3, True)
         assert publish(candidate, url).assert_ok().stdout.count("was there, compared") == 3
         environment = Environment.create(tmp_path / "environment")
         options = ("--index-url", f"{url}+simple/", "--report", tmp_path / "pip.json")

@@ -1,28 +1,30 @@
-"""HTTP downloads, and waiting out the faults that pass."""
+"""HTTP requests, and what their failures mean."""
 
-import time
-from collections.abc import Callable, Iterator
+import ssl
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from pathlib import Path
-from typing import TypeVar
 
 import requests
 import urllib3
 from requests.auth import HTTPBasicAuth
 
-from tenure_release.console import duration_text, progress, size_text
-from tenure_release.errors import BadInput, CheckFailed
+from tenure_release import refusals
+from tenure_release.console import size_text
+from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.indexes import is_loopback
+from tenure_release.retry import (
+    AGAIN,
+    MAX_STALL_SECONDS,
+    TransientError,
+    Unreachable,
+    count_progress,
+)
 
-_Value = TypeVar("_Value")
-
-_TIMEOUT_SECONDS = 60
-_LONGEST_PAUSE = 30
-
-
-class Passing(CheckFailed):
-    """A fault that may be gone in a moment."""
+# `retry` notices a hang first. This only lets the attempt that it gave up come to an end.
+TIMEOUT_SECONDS = 2 * MAX_STALL_SECONDS
+_CHUNK_BYTES = 2**14
+_BROKEN = (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError)
 
 
 class Absent(CheckFailed):
@@ -31,25 +33,6 @@ class Absent(CheckFailed):
 
 class Denied(BadInput):
     """The server wants a password, or another one."""
-
-
-def is_passing(status: int) -> bool:
-    return status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-
-
-def patiently(stage: str, seconds: float, attempt: Callable[[], _Value]) -> _Value:
-    """Try again after each passing fault, until the pauses add up to `seconds`."""
-    pause = 0.5
-    while True:
-        try:
-            return attempt()
-        except Passing as fault:
-            if seconds <= 0:
-                raise
-            pause = min(2 * pause, _LONGEST_PAUSE, seconds)
-            progress(stage, f"{fault}; trying again in {duration_text(pause)}")
-            time.sleep(pause)
-            seconds -= pause
 
 
 @contextmanager
@@ -63,49 +46,70 @@ def get(
         "Accept-Encoding": "identity",
         "Cache-Control": "max-age=0",
     }
-    tip = "Check the address and the network, then run this again."
-    try:
-        with requests.Session() as session:
-            session.trust_env = not is_loopback(url)  # no proxy can reach it
-            with session.get(
-                url,
-                headers=headers,
-                auth=HTTPBasicAuth(*auth) if auth else None,
-                allow_redirects=redirects,
-                stream=True,
-                timeout=_TIMEOUT_SECONDS,
-            ) as response:
-                _check_status(url, response.status_code, tip)
-                yield response
-    except requests.exceptions.SSLError as error:
-        raise BadInput(f"cannot download {url}: {_cause(error)}", tip=tip) from None
-    except (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError) as error:
-        raise Passing(f"cannot download {url}: {_cause(error)}", tip=tip) from None
-    except (requests.RequestException, ValueError) as error:
-        raise BadInput(f"cannot download {url}: {_cause(error)}", tip=tip) from None
+    problem = f"cannot download {url}"
+    with network_errors(problem), requests.Session() as session:
+        session.trust_env = not is_loopback(url)  # no proxy can reach it
+        with session.get(
+            url,
+            headers=headers,
+            auth=HTTPBasicAuth(*auth) if auth else None,
+            allow_redirects=redirects,
+            stream=True,
+            timeout=TIMEOUT_SECONDS,
+        ) as response:
+            if not response.ok:
+                raise refusal(problem, response)
+            yield response
 
 
-def save(response: requests.Response, path: Path, limit: int) -> None:
-    """The bytes as they were sent."""
-    with path.open("wb") as file:
-        for chunk in response.raw.stream(2**20, decode_content=False):
-            file.write(chunk)
-            if file.tell() > limit:
-                raise CheckFailed(f"{response.url} is larger than {size_text(limit)}")
+def chunks(response: requests.Response, limit: int, *, decode: bool = False) -> Iterator[bytes]:
+    """The bytes as they were sent, unless `decode` asks to undo their Content-Encoding."""
+    size = 0
+    for chunk in response.raw.stream(_CHUNK_BYTES, decode_content=decode):
+        count_progress(len(chunk))
+        if (size := size + len(chunk)) > limit:
+            raise CheckFailed(f"{response.url} is larger than {size_text(limit)}")
+        yield chunk
 
 
-def _check_status(url: str, status: int, tip: str) -> None:
-    problem = f"cannot download {url}: the server answers {status}"
+def states_its_end(response: requests.Response) -> bool:
+    """If it does not, a connection that was cut looks just like the end of the content."""
+    return "Content-Length" in response.headers or bool(response.raw.chunked)
+
+
+def refusal(problem: str, response: requests.Response, tip: str = AGAIN) -> CheckFailed | BadInput:
+    """The error for a response that is no success, with the server's own reason."""
+    status, message = response.status_code, f"{problem}: it answers {refusals.reason(response)}"
+    if status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
+        return TransientError(message, tip=tip, retry_after=refusals.retry_after(response))
     if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-        raise Absent(problem, tip=tip)
-    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-        raise Denied(problem, tip=tip)
-    if status >= 400:
-        raise (Passing if is_passing(status) else BadInput)(problem, tip=tip)
+        return Absent(message, tip=tip)
+    denied = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+    return (Denied if denied else BadInput)(message, tip=tip)
 
 
-def _cause(error: BaseException) -> str:
-    """The innermost error, which is the one in plain words."""
-    while inner := error.__cause__ or error.__context__:
-        error = inner
-    return str(error) or type(error).__name__
+@contextmanager
+def network_errors(problem: str, tip: str = AGAIN) -> Iterator[None]:
+    """Turns those of requests and urllib3 into ours."""
+    try:
+        yield
+    except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
+        causes = list(_causes(error))  # the innermost is the one in plain words
+        message = f"{problem}: {str(causes[-1]) or type(causes[-1]).__name__}"
+
+        def caused_by(*kinds: type[BaseException]) -> bool:
+            return any(isinstance(each, kinds) for each in causes)
+
+        if caused_by(urllib3.exceptions.NewConnectionError):
+            raise Unreachable(message, tip=tip) from None
+        # A connection that is cut during the TLS handshake is no fault of the certificate.
+        lasting = caused_by(requests.exceptions.SSLError) and not caused_by(ssl.SSLEOFError)
+        if lasting or isinstance(error, ValueError) or not caused_by(*_BROKEN):
+            raise BadInput(message, tip=tip) from None
+        raise TransientError(message, tip=tip) from None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error and not isinstance(error, ReleaseError):  # which is about an earlier request
+        yield error
+        error = error.__cause__ or error.__context__

@@ -1,9 +1,11 @@
 """What an index holds, by the same simple pages (PEP 503) that pip reads."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html.parser import HTMLParser
+from pathlib import Path
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import requests
@@ -12,8 +14,8 @@ from packaging.utils import canonicalize_name
 from tenure_release import web
 from tenure_release.archives import MAX_UNPACKED_BYTES
 from tenure_release.errors import BadInput
-from tenure_release.files import digest, scratch
 from tenure_release.publish.credentials import basic_auth, refused
+from tenure_release.retry import TransientError
 
 _MAX_PAGE_BYTES = 64 * 2**20
 _MOST_REDIRECTS = 5
@@ -30,7 +32,8 @@ class Index:
     url: str  # of its simple pages; ends with a slash
     upload_url: str
 
-    def files(self, project: str) -> dict[str, Link]:
+    def files(self, project: str) -> dict[str, Link] | None:
+        """None if the index has no such project."""
         url = f"{self.url}{canonicalize_name(project)}/"
         for _ in range(_MOST_REDIRECTS):
             with contextlib.suppress(web.Absent), self._get(url, redirects=False) as response:
@@ -39,14 +42,20 @@ class Index:
                 url = urljoin(url, response.headers["location"])
                 if _origin(url) == _origin(self.url):
                     continue
-            return {}  # it has no such project, or sends pip on to another index for it
+            return None  # which includes sending pip on to another index for it
         raise BadInput(f"{url} redirects without end", tip="Name the pages with --index-url.")
 
-    def sha256_of(self, link: Link) -> str:
-        """Of the bytes that it really serves."""
-        with scratch() as work, self._get(link.url) as response:
-            web.save(response, work / "file", MAX_UNPACKED_BYTES)
-            return digest(work / "file")
+    def sha256_of(self, link: Link, ours: Path) -> str:
+        """Of the bytes that it really serves. Raises TransientError for a mere start of `ours`,
+        unless the page says that the file is just that."""
+        sha256, agrees = hashlib.sha256(), True
+        with ours.open("rb") as file, self._get(link.url) as response:
+            for chunk in web.chunks(response, MAX_UNPACKED_BYTES):
+                sha256.update(chunk)
+                agrees = agrees and chunk == file.read(len(chunk))
+            if agrees and file.read(1) and link.sha256 != sha256.hexdigest():
+                raise TransientError(f"the download of {link.url} was cut short")
+        return sha256.hexdigest()
 
     def exists(self) -> bool:
         with contextlib.suppress(web.Absent), self._get(self.url, redirects=False) as response:
@@ -66,18 +75,24 @@ class Index:
                     response = stack.enter_context(
                         web.get(url, auth=basic_auth(), redirects=redirects)
                     )
-                except web.Denied:
-                    raise refused(url) from None
+                except web.Denied as answer:
+                    raise refused(url, answer) from None
             yield response
+
+
+def is_laid_out_as_pypi(upload_url: str) -> bool:
+    return urlsplit(upload_url).path.rstrip("/") == "/legacy"
 
 
 def find_index(upload_url: str, index_url: str | None) -> Index:
     """PyPI's layout is known by its address. pypiserver's and devpi's are tried in turn."""
     parts = urlsplit(upload_url)
+    if is_laid_out_as_pypi(upload_url):
+        # twine knows PyPI, and so tries trusted publishing, only with the last slash.
+        upload_url = f"{upload_url.rstrip('/')}/"
+        index_url = index_url or f"{parts.scheme}://{parts.netloc.removeprefix('upload.')}/simple/"
     if index_url:
         return Index(index_url, upload_url)
-    if parts.path.rstrip("/") == "/legacy":
-        return Index(f"{parts.scheme}://{parts.netloc.removeprefix('upload.')}/simple/", upload_url)
     for name in ("+simple", "simple"):
         if (index := Index(f"{upload_url.rstrip('/')}/{name}/", upload_url)).exists():
             return index
@@ -103,7 +118,10 @@ class _Anchors(HTMLParser):
 
 def _links(response: requests.Response) -> dict[str, Link]:
     anchors, links = _Anchors(), {}
-    anchors.feed(response.raw.read(_MAX_PAGE_BYTES, decode_content=True).decode(errors="replace"))
+    page = b"".join(web.chunks(response, _MAX_PAGE_BYTES, decode=True)).decode(errors="replace")
+    if not (web.states_its_end(response) or "</html>" in page.lower()):
+        raise TransientError(f"the download of {response.url} was cut short")
+    anchors.feed(page)
     for target in anchors.targets:
         url, fragment = urldefrag(urljoin(response.url, target))
         kind, _, value = fragment.partition("=")

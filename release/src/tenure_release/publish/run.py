@@ -6,31 +6,29 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from tenure_release import web
 from tenure_release.candidate.manifest import (
     POLICY,
-    Distribution,
     Manifest,
     record_folder,
     require_candidate,
 )
 from tenure_release.candidate.numbering import tag_name
-from tenure_release.console import progress, size_text, table
-from tenure_release.errors import CheckFailed
+from tenure_release.console import counted, listed, progress, size_text, table
+from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.files import require_writable, scratch
 from tenure_release.indexes import checked_upload_url, shows
 from tenure_release.publish import gpu
-from tenure_release.publish.index import find_index
+from tenure_release.publish.credentials import rely_on_trusted_publishing
+from tenure_release.publish.index import find_index, is_laid_out_as_pypi
 from tenure_release.publish.names import unfit_files
-from tenure_release.publish.transfer import Transfer
+from tenure_release.publish.transfer import Plan, Transfer
+from tenure_release.retry import retry
 from tenure_release.settings.policy import load_policy
 from tenure_release.tally import Outcome, Tally, count_candidate, keep_count
 from tenure_release.verify import Scope, verify
 
-PATIENCE_SECONDS = 60
-
-# A wrong address is likelier than a fault, until the index has answered once.
-_FIRST_CONTACT_SECONDS = 7
+# PyPI lets a page be cached for 10 minutes, and be served for 5 more while it is fetched again.
+PATIENCE_SECONDS = 20 * 60
 
 
 @dataclass(frozen=True)
@@ -51,24 +49,25 @@ class Order:
 class Publication:
     order: Order
     manifest: Manifest
-    files: Sequence[Distribution]  # in the order of upload
-    lacking: Sequence[Distribution]  # when this run began
+    plan: Plan  # as the index was when this run began
     grounds: Mapping[str, str]  # by GPU variant
 
     def describe(self) -> str:
         manifest, url = self.manifest, self.order.upload_url
-        new, old = "uploaded, compared", "was there, compared"
+        new, old, creates = "uploaded, compared", "was there, compared", "Created"
         tags = tag_name(manifest.version), tag_name(manifest.version, manifest.rc)
         ending = f"Published {manifest.title} to {url}\nTag it: git tag {tags[0]} '{tags[1]}^{{}}'"
         if self.order.dry_run:
-            new, old = "would upload", "is there"
+            new, old, creates = "would upload", "is there", "Would create"
             ending = f"A dry run for {url}: nothing was sent or recorded, and no upload was tried."
         rows = [
-            (each.file, size_text(each.size), new if each in self.lacking else old)
-            for each in self.files
+            (each.file, size_text(each.size), new if each in self.plan.lacking else old)
+            for each in self.plan.files
         ]
-        grounds = (f"{variant}: {why}" for variant, why in self.grounds.items())
-        return "\n".join([table(("file", "size", "on the index"), rows), "", *grounds, ending])
+        notes = [f"{variant}: {why}" for variant, why in self.grounds.items()]
+        if names := self.plan.new_projects:
+            notes.append(f"{creates} {counted(len(names), 'project')}: {', '.join(names)}")
+        return "\n".join([table(("file", "size", "on the index"), rows), "", *notes, ending])
 
 
 def publish(order: Order) -> Publication:
@@ -92,18 +91,21 @@ def publish(order: Order) -> Publication:
             gpu.keep_reports(record, witnesses)
         grounds = gpu.clear_gpu_wheels(candidate, manifest, witnesses, waivers)
 
-        wait = min(order.patience, _FIRST_CONTACT_SECONDS)
-        index = web.patiently("publish", wait, lambda: find_index(order.upload_url, index_url))
-        transfer = Transfer(candidate, manifest, index, record, order.patience)
-        lacking = transfer.survey()
+        url, patience = order.upload_url, order.patience
+        index = retry(
+            "publish", url, patience, lambda: find_index(url, index_url), first_contact=True
+        )
+        transfer = Transfer(candidate, manifest, index, record, patience)
+        plan = transfer.plan()
+        _check_can_create(plan.new_projects, url)
         if not order.dry_run:
             keep_count(record, tally)
             gpu.keep_waivers(record, waivers)
-            for each in lacking:
+            for each in plan.lacking:
                 transfer.upload(each)
-            for each in transfer.files:
+            for each in plan.files:
                 transfer.compare(each)
-    return Publication(order, manifest, transfer.files, lacking, grounds)
+    return Publication(order, manifest, plan, grounds)
 
 
 def _check_files(candidate: Path, manifest: Manifest, url: str) -> None:
@@ -117,6 +119,16 @@ def _check_files(candidate: Path, manifest: Manifest, url: str) -> None:
         unfit_files(candidate, manifest, load_policy(candidate / POLICY).max_file_bytes)
     ):
         raise CheckFailed("\n".join(["an index would not take every file", *unfit]))
+
+
+def _check_can_create(projects: Sequence[str], url: str) -> None:
+    """PyPI allows one pending publisher for a workflow, so all but one upload would be refused."""
+    if len(projects) > 1 and is_laid_out_as_pypi(url) and rely_on_trusted_publishing():
+        raise BadInput(
+            f"trusted publishing can create only one project, and {listed(projects)} are all new",
+            tip="Publish this release with a token for your whole account in TWINE_PASSWORD. "
+            "Then add the trusted publisher to each project.",
+        )
 
 
 def _passed_vote(candidate: Path, manifest: Manifest, record: Path, order: Order) -> Tally:

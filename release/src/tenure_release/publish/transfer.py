@@ -1,7 +1,9 @@
 """Brings an index to hold exactly a candidate's files. The index itself says what is left to do,
 so a run can be killed anywhere, and the next can start on another machine."""
 
-from collections.abc import Callable, Iterator
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,6 +19,7 @@ from tenure_release.publish import twine
 from tenure_release.publish.index import Index, Link
 from tenure_release.publish.names import version_of
 from tenure_release.records import read_record, write_record
+from tenure_release.retry import TransientError, retry
 
 _Value = TypeVar("_Value")
 
@@ -35,6 +38,13 @@ class Receipt:
 
 
 @dataclass(frozen=True)
+class Plan:
+    files: list[Distribution]  # in the order of upload
+    lacking: list[Distribution]
+    new_projects: list[str]  # in the order in which the uploads create them
+
+
+@dataclass(frozen=True)
 class _Receipts:
     receipts: tuple[Receipt, ...] = ()
 
@@ -46,68 +56,98 @@ class Transfer:
         self._candidate, self._manifest, self._index = candidate, manifest, index
         self._log, self._patience = record / "uploads.json", patience
         self._receipts = read_record(self._log, _Receipts).receipts if self._log.exists() else ()
-        self.files = sorted(manifest.distributions, key=lambda each: _ORDER.index(each.kind))
 
-    def survey(self) -> list[Distribution]:
-        """The files that the index lacks. Raises if it has other bytes for this version."""
-        names = dict.fromkeys(each.name for each in self.files)
-        listed = self._patiently(
-            lambda: {file: link for name in names for file, link in self._index.files(name).items()}
-        )
-        if conflicts := self._patiently(lambda: list(self._conflicts(listed))):
-            raise CheckFailed(
-                "\n".join([f"{self._index.url} is in conflict", *conflicts]), tip=_NO_WAY_BACK
-            )
-        return [each for each in self.files if each.file not in listed]
+    def plan(self) -> Plan:
+        """Raises if the index has other bytes for this version."""
+        files = sorted(self._manifest.distributions, key=lambda each: _ORDER.index(each.kind))
+        pages = {
+            name: self._retry(functools.partial(self._index.files, name), first_contact=not at)
+            for at, name in enumerate(dict.fromkeys(each.name for each in files))
+        }
+        listed = {file: link for page in pages.values() for file, link in (page or {}).items()}
+        self._retry(lambda: self._require_no_conflict(listed))
+        # Until the project has a file, anyone could take the name that its plugins require.
+        files.sort(key=lambda each: not (each.kind == "variant" and not pages[each.name]))
+        new = dict.fromkeys(each.name for each in files if pages[each.name] is None)
+        return Plan(files, [each for each in files if each.file not in listed], list(new))
 
     def upload(self, each: Distribution) -> None:
-        def attempt() -> None:
-            try:
-                rehearsal = self._manifest.rehearsal is not None
-                twine.upload(
-                    self._candidate / each.file, self._index.upload_url, rehearsal=rehearsal
-                )
-            except CheckFailed:
-                if each in self.survey():  # or else it arrived, and only the answer was lost
-                    raise
+        send = twine.uploader(self._index.upload_url, rehearsal=bool(self._manifest.rehearsal))
+        tried = False
+        taken: twine.NameTaken | None = None
 
-        self._patiently(attempt)
+        def attempt() -> None:
+            nonlocal tried, taken
+            if tried and self._has(each):  # only the answer was lost
+                return
+            if taken:  # so the page is stale
+                raise TransientError(f"{taken}; its page does not list that yet", tip=taken.tip)
+            tried = True
+            try:
+                send(self._candidate / each.file)
+            except twine.NameTaken as error:
+                taken = error
+                attempt()
+
+        self._retry(attempt, self._index.upload_url)
         self._note(each, "uploaded")
 
     def compare(self, each: Distribution) -> None:
         """Download it as pip would."""
 
         def served() -> str:
-            late = web.Passing(
-                f"{self._index.url} does not serve {each.file} yet",
-                tip="It was uploaded, but not compared. Run this later, or check --index-url.",
-            )
-            if not (link := self._index.files(each.name).get(each.file)):
-                raise late
-            try:
-                return self._index.sha256_of(link)
-            except web.Absent:
-                raise late from None
+            with contextlib.suppress(web.Absent):
+                if link := (self._index.files(each.name) or {}).get(each.file):
+                    return self._sha256_of(each.file, link)
+            raise TransientError(f"{self._index.url} does not serve {each.file} yet")
 
-        if (sha256 := self._patiently(served)) != self._manifest.files[each.file]:
+        try:
+            sha256 = self._retry(served)
+        except TransientError as fault:
+            tip = (
+                f"{each.file} was uploaded, but not compared. Run this later, or check --index-url."
+            )
+            raise TransientError(str(fault), tip=tip) from None
+        if sha256 != self._manifest.files[each.file]:
             raise CheckFailed(
                 f"{self._index.url} serves other bytes as {each.file}, with the SHA-256 {sha256}",
                 tip="Users are not getting what was voted on. Yank it, and report the fault.",
             )
         self._note(each, "compared")
 
-    def _conflicts(self, listed: dict[str, Link]) -> Iterator[str]:
-        ours = {each.file for each in self.files}
+    def _has(self, each: Distribution) -> bool:
+        listed = self._index.files(each.name) or {}
+        self._require_no_conflict(listed)
+        return each.file in listed
+
+    def _sha256_of(self, file: str, link: Link) -> str:
+        """Other bytes are believed only if a second download gives the same."""
+        download = functools.partial(self._index.sha256_of, link, self._candidate / file)
+        if (sha256 := download()) != self._manifest.files[file] and sha256 != download():
+            raise TransientError(f"two downloads of {link.url} differ")
+        return sha256
+
+    def _require_no_conflict(self, listed: Mapping[str, Link]) -> None:
+        if conflicts := list(self._conflicts(listed)):
+            raise CheckFailed(
+                "\n".join([f"{self._index.url} is in conflict", *conflicts]), tip=_NO_WAY_BACK
+            )
+
+    def _conflicts(self, listed: Mapping[str, Link]) -> Iterator[str]:
+        ours = {each.file for each in self._manifest.distributions}
         for file, link in listed.items():
             if file in ours:
-                sha256 = link.sha256 or self._index.sha256_of(link)
+                sha256 = link.sha256 or self._sha256_of(file, link)
                 if sha256 != self._manifest.files[file]:
                     yield f"{file} is there with other bytes, whose SHA-256 is {sha256}"
             elif version_of(file) == Version(self._manifest.version):
                 yield f"{file} is there, and was not in the vote"
 
-    def _patiently(self, attempt: Callable[[], _Value]) -> _Value:
-        return web.patiently("publish", self._patience, attempt)
+    def _retry(
+        self, work: Callable[[], _Value], url: str = "", *, first_contact: bool = False
+    ) -> _Value:
+        url = url or self._index.url
+        return retry("publish", url, self._patience, work, first_contact=first_contact)
 
     def _note(self, each: Distribution, event: Literal["uploaded", "compared"]) -> None:
         sha256, url = self._manifest.files[each.file], self._index.upload_url

@@ -1,62 +1,101 @@
-"""One upload with twine, and what its failure means."""
+"""One upload with twine, and what its failure means. twine is called as a library, since its
+command hides the index's answer, has no time limit, and repeats a failed upload with no pause."""
 
 import os
 import re
-import sys
+from collections.abc import Callable
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
-from tenure_release import process, web
+import requests
+
+from tenure_release import web
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.indexes import is_loopback
-from tenure_release.publish.credentials import refused, without_secrets
+from tenure_release.publish.credentials import refused
+from tenure_release.retry import TransientError, count_progress
 
-_TWINE = (sys.executable, "-P", "-m", "twine", "--no-color", "upload")
-_OPTIONS = ("--non-interactive", "--disable-progress-bar", "--config-file", os.devnull)
-
-# twine has no time limit of its own.
-_LEAST_SECONDS, _SLOWEST_BYTES_A_SECOND = 120, 50_000
-
-_STYLE = re.compile(r"\x1b\[[\d;]*m")
-_HTTP_ERROR = re.compile(r"HTTPError: (\d{3}) .*? from \S+ ?(.*)")
-_BROKEN_LINE = re.compile(r"requests\.exceptions\.(?:Connect|Chunked|Proxy|ReadTimeout)")
+_AGAIN = "Run this again: it skips the files that have arrived."
 
 
-def upload(file: Path, url: str, *, rehearsal: bool) -> None:
-    variables = dict(os.environ)
+class NameTaken(CheckFailed):
+    """The index says that it already has a file of this name."""
+
+
+def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
+    """Each call of the result sends a file once."""
+    # Here, since they are slow to import and no other command needs them.
+    import rich
+    from twine import exceptions, package, settings
+
+    rich.reconfigure(quiet=True)  # twine prints with it
+    name, password = (os.environ.get(f"TWINE_{each}") or None for each in ("USERNAME", "PASSWORD"))
     if rehearsal:  # real credentials have no business at a throwaway server
-        variables = process.plain_environment()
-        variables |= {"TWINE_USERNAME": "rehearsal", "TWINE_PASSWORD": "rehearsal"}
-    if is_loopback(url):
-        variables["no_proxy"] = "*"
-    result = process.attempt(
-        [*_TWINE, *_OPTIONS, "--repository-url", url, "--", file],
-        env=variables | {"COLUMNS": "1000"},
-        timeout=_LEAST_SECONDS + file.stat().st_size / _SLOWEST_BYTES_A_SECOND,
-    )
-    if not result.ok:
-        raise _explain(result, file.name, url)
+        name = password = "rehearsal"
+
+    def upload(file: Path) -> None:
+        problem = f"cannot upload {file.name} to {url}"
+        with web.network_errors(problem, _AGAIN):
+            try:
+                chosen = settings.Settings(
+                    repository_url=url,
+                    username=name,
+                    password=password,
+                    cacert=os.environ.get("TWINE_CERT"),
+                    config_file=os.devnull,
+                    non_interactive=True,
+                    disable_progress_bar=True,
+                )
+                chosen.check_repository_url()
+                repository = chosen.create_repository()
+                with repository.session as session:
+                    session.trust_env = not is_loopback(url)  # no proxy can reach it
+                    session.mount(url.partition(":")[0] + "://", _Adapter())
+                    content = package.PackageFile.from_filename(str(file), None)
+                    repository.upload(content)
+            except requests.HTTPError as error:  # also from trusted publishing's own requests
+                if error.response is None:
+                    raise
+                raise _explain(problem, url, error.response) from None
+            except exceptions.NonInteractive:
+                tip = "Set TWINE_USERNAME and TWINE_PASSWORD."
+                raise BadInput(f"{problem} without credentials", tip=tip) from None
+            except exceptions.TwineException as error:
+                raise CheckFailed(f"{problem}: {error}", tip=_AGAIN) from None
+
+    return upload
 
 
-def _explain(result: process.Result, name: str, url: str) -> ReleaseError:
-    lines = _STYLE.sub("", result.output).strip().splitlines() or [""]
-    words, problem = " ".join(" ".join(lines).split()), f"cannot upload {name} to {url}"
-    again = "Run this again: it skips the files that have arrived."
-    if answer := _HTTP_ERROR.search(words):
-        status, reason = int(answer[1]), without_secrets(answer[2])[:500]
-        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
-            denial = refused(url)
-            return BadInput(f"{denial} for {name}: {status} {reason}", tip=denial.tip)
-        kind = web.Passing if web.is_passing(status) else CheckFailed
-        tip = again if kind is web.Passing else f"Once that is mended: {again.lower()}"
-        return kind(f"{problem}: it answers {status} {reason}", tip=tip)
-    if "NonInteractive" in words:
-        return BadInput(
-            f"{problem} without credentials", tip="Set TWINE_USERNAME and TWINE_PASSWORD."
-        )
-    if result.status is None or result.status < 0:
-        return web.Passing(f"{problem}: twine {result.ending}", tip=again)
-    if _BROKEN_LINE.match(lines[-1]):
-        return web.Passing(f"{problem}: the connection failed", tip=again)
-    last = without_secrets(words.rpartition("ERROR")[2] if "ERROR" in words else lines[-1])
-    return CheckFailed(f"{problem}: {last.strip()[:500]}", tip=again)
+class _Adapter(requests.adapters.HTTPAdapter):
+    """Reports an upload's progress, and raises a refusal before twine can try again by itself."""
+
+    def send(self, request: Any, *_: Any, **options: Any) -> requests.Response:
+        read = request.body.read
+
+        def counted(size: int = -1) -> bytes:
+            block: bytes = read(size)
+            count_progress(len(block))
+            return block
+
+        request.body.read = counted
+        options["timeout"] = web.TIMEOUT_SECONDS
+        response = super().send(request, **options)
+        if response.status_code >= HTTPStatus.MULTIPLE_CHOICES:
+            raise requests.HTTPError(response=response)
+        return response
+
+
+def _explain(problem: str, url: str, response: requests.Response) -> ReleaseError:
+    with response:
+        error = web.refusal(problem, response, _AGAIN)
+    if isinstance(error, TransientError):
+        return error
+    if isinstance(error, web.Denied):
+        return refused(url, error)
+    if response.is_redirect:
+        target = response.headers["Location"]
+        return CheckFailed(f"{error}, to {target}", tip="Check --repository-url.")
+    taken = response.status_code == HTTPStatus.CONFLICT or re.search("already exist", str(error))
+    kind = NameTaken if taken else CheckFailed
+    return kind(str(error), tip=f"Once that is mended: {_AGAIN.lower()}")

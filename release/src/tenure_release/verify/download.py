@@ -1,6 +1,9 @@
 """Fetches a hosted candidate."""
 
 import contextlib
+import shutil
+import uuid
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
@@ -10,12 +13,14 @@ from tenure_release.archives import MAX_UNPACKED_BYTES, is_inside
 from tenure_release.candidate.manifest import MANIFEST
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.gpg import private_keyring
+from tenure_release.files import digest, scratch
+from tenure_release.gpg import is_as_signed, private_keyring
 from tenure_release.indexes import checked_base_url
 from tenure_release.process import in_parallel
+from tenure_release.retry import TransientError, retry
 from tenure_release.verify.integrity import signed_manifest
 
-_PATIENCE_SECONDS = 3
+_PATIENCE_SECONDS = 30
 _AT_ONCE = 4
 
 
@@ -27,26 +32,54 @@ def download_candidate(url: str, keys: Path, expect: str | None, folder: Path) -
         return Path(url2pathname(parts.path))
     with private_keyring() as keyring:
         keyring.import_keys(keys)
-        for name in (MANIFEST, f"{MANIFEST}.asc"):
-            _fetch(url, name, folder, records.MAX_MIB * 2**20)
+        for name, is_whole in ((MANIFEST, _is_whole_record), (f"{MANIFEST}.asc", is_as_signed)):
+            _fetch(url, name, folder, records.MAX_MIB * 2**20, is_whole)
         if not (folder / MANIFEST).exists():
             raise BadInput(f"there is no {url}{MANIFEST}", tip="Take the address from the call.")
-        names = signed_manifest(folder, keyring, expect)[0].files
-    for name in names:
+        hashes = signed_manifest(folder, keyring, expect)[0].files
+    for name in hashes:
         if not is_inside(name):
             raise CheckFailed(f"the manifest lists a file outside the candidate: {name!r}")
-    progress("verify", f"downloading {len(names)} files from {url}")
-    in_parallel(lambda name: _fetch(url, name, folder, MAX_UNPACKED_BYTES), names, _AT_ONCE)
+    progress("verify", f"downloading {len(hashes)} files from {url}")
+
+    def fetch(name: str) -> None:
+        _fetch(url, name, folder, MAX_UNPACKED_BYTES, lambda file: digest(file) == hashes[name])
+
+    in_parallel(fetch, hashes, _AT_ONCE)
     return folder
 
 
-def _fetch(base: str, name: str, folder: Path, limit: int) -> None:
-    def attempt() -> None:
-        with contextlib.suppress(web.Absent), web.get(base + quote(name)) as response:
-            web.save(response, folder / name, limit)
+def _is_whole_record(file: Path) -> bool:
+    return file.read_bytes().endswith(b"\n}\n")
+
+
+def _fetch(
+    base: str, name: str, folder: Path, limit: int, is_whole: Callable[[Path], bool]
+) -> None:
+    """Wrong bytes are kept for the check only if the server has twice sent them to the end."""
+    url = base + quote(name)
+
+    def download(work: Path) -> Path:
+        path = work / uuid.uuid4().hex
+        with web.get(url) as response, path.open("wb") as file:
+            file.writelines(web.chunks(response, limit))
+        if not (web.states_its_end(response) or is_whole(path)):
+            path.unlink()
+            raise TransientError(f"the download of {url} is wrong, and may have been cut short")
+        return path
+
+    def attempt(work: Path) -> Path:
+        if not is_whole(path := download(work)) and digest(path) != digest(download(work)):
+            raise TransientError(f"two downloads of {url} differ")
+        return path
 
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     try:
-        web.patiently("verify", _PATIENCE_SECONDS, attempt)
-    except web.Passing as fault:  # which says nothing of the candidate
+        with contextlib.suppress(web.Absent), scratch() as work:
+            first = name == MANIFEST
+            path = retry(
+                "verify", url, _PATIENCE_SECONDS, lambda: attempt(work), first_contact=first
+            )
+            shutil.move(path, folder / name)
+    except TransientError as fault:  # which says nothing of the candidate
         raise BadInput(str(fault), tip=fault.tip) from None

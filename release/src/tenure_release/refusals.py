@@ -1,0 +1,93 @@
+"""What a server's refusal says: its reason, without any secret, and when to come back."""
+
+import base64
+import contextlib
+import html
+import json
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
+from html.parser import HTMLParser
+
+import requests
+import urllib3
+
+_MAX_BODY_BYTES = 2**16
+_MAX_REASON_CHARS = 1000
+_TOKENS = r"pypi-[\w-]{20,}|(?<=Basic )[\w+/=]{8,}"
+_MAX_NAME_CHARS = 20  # some indexes take the token as the user's name
+_SPENT_QUOTA = re.compile(r";\s*r=0;\s*t=([0-9]{1,9})\b")
+
+
+def reason(response: requests.Response) -> str:
+    """The status line and the body's text, on one line. Indexes use either for the reason."""
+    secrets = _secrets(response.request)
+    body = secrets.sub("***", _body(response))
+    if "html" in response.headers.get("Content-Type", "") or body.lstrip().startswith("<"):
+        page = _Text()
+        page.feed(body)
+        page.close()
+        body = secrets.sub("***", "".join(page.parts))
+    phrase = secrets.sub("***", response.reason or "")
+    status = f"{response.status_code} {phrase}".strip()
+    lines = dict.fromkeys(" ".join(line.split()) for line in body.splitlines())
+    text = " ".join(line for line in lines if line not in ("", phrase, status))
+    return (f"{status}: {text}" if text else status)[:_MAX_REASON_CHARS]
+
+
+def retry_after(response: requests.Response) -> float:
+    """In seconds, or 0. PyPI tells of its limit on new projects only in `RateLimit`."""
+    value = response.headers.get("Retry-After", "").strip()
+    if re.fullmatch(r"[0-9]{1,12}", value):
+        return int(value)
+    if (then := _time(value)) is not None:  # by the server's own clock, if it shows that
+        return max(0, then - (_time(response.headers.get("Date", "")) or time.time()))
+    quotas = response.headers.get("RateLimit", "") if response.status_code == 429 else ""
+    return max(map(int, _SPENT_QUOTA.findall(quotas)), default=0)
+
+
+def _time(text: str) -> float | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        return mktime_tz(fields) if (fields := parsedate_tz(text)) else None
+    return None
+
+
+def _body(response: requests.Response) -> str:
+    with contextlib.suppress(urllib3.exceptions.HTTPError):  # the status still stands
+        body: bytes = response.raw.read(_MAX_BODY_BYTES, decode_content=True)
+        return body.decode(errors="replace")
+    return ""
+
+
+def _secrets(request: requests.PreparedRequest) -> re.Pattern[str]:
+    """A server may repeat what it was sent, escaped or wrapped."""
+    patterns = [_TOKENS]
+    scheme, _, sent = str(request.headers.get("Authorization", "")).partition(" ")
+    if scheme == "Basic":
+        name, _, password = base64.b64decode(sent).partition(b":")
+        words = [password, name] if len(name) > _MAX_NAME_CHARS else [password]
+        texts = {word.decode(code, "replace") for word in words for code in ("utf-8", "latin-1")}
+        forms = {
+            form for text in texts for form in (text, html.escape(text), json.dumps(text)[1:-1])
+        }
+        letters = ("".join(each.split()) for each in sorted({sent, *forms}, key=len, reverse=True))
+        patterns += [r"\s*".join(map(re.escape, each)) for each in letters if each]
+    return re.compile("|".join(patterns))
+
+
+class _Text(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.parts: list[str] = []
+        self._hidden = False
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        self._hidden = tag in ("script", "style", "title")
+        self.parts.append("\n" if tag in ("br", "div", "h1", "h2", "li", "p", "pre") else "")
+
+    def handle_endtag(self, tag: str) -> None:
+        self.handle_starttag(tag, ())
+        self._hidden = False
+
+    def handle_data(self, data: str) -> None:
+        self.parts.append("" if self._hidden else data)
