@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from email.utils import parseaddr
 from pathlib import Path
@@ -50,18 +48,18 @@ def tags(root: Path) -> list[str]:
     return process.run(["git", "tag", "--list"], cwd=root, to="list the tags").split()
 
 
-@contextmanager
-def tagged(root: Path, name: str, commit: str, message: str, tagger: str) -> Iterator[None]:
-    """Make a local tag, which stays if the block ends well. git refuses a name that is taken."""
+def make_tag(root: Path, name: str, commit: str, message: str, tagger: str) -> None:
+    """A local one. git refuses a name that is taken."""
     person, address = parseaddr(tagger)
     identity = {"GIT_COMMITTER_NAME": person or tagger, "GIT_COMMITTER_EMAIL": address}
     command = ["git", "tag", "--annotate", "--no-sign", "--message", message, "--", name, commit]
     process.run(command, cwd=root, env=os.environ | identity, to=f"make the tag {name}")
-    try:
-        yield
-    except BaseException:
-        process.attempt(["git", "tag", "--delete", "--", name], cwd=root)
-        raise
+
+
+def tag_message(root: Path, name: str) -> str:
+    """Empty if there is no such tag."""
+    command = ["git", "for-each-ref", "--format=%(contents)", f"refs/tags/{name}"]
+    return process.run(command, cwd=root, to=f"read the tag {name}")
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
 from tenure_release.build import Engine, build_wheel
 from tenure_release.cache import NO_CACHE, Cache
+from tenure_release.candidate import placing
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy, has_verdict
+from tenure_release.candidate.manifest import Manifest
 from tenure_release.candidate.numbering import require_new_number
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
@@ -26,6 +28,7 @@ from tenure_release.sdist import make_sdist
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project, Target, load_project
 from tenure_release.settings.roster import load_roster
+from tenure_release.verify.integrity import check_integrity
 
 
 def build_audited(
@@ -79,6 +82,9 @@ def make_candidate(
     minutes."""
     base_url = checked_base_url(base_url)
     commit = _clean_commit(working.root)
+    for candidate, manifest in _finish_stopped_runs(working, out / "rc"):
+        if (manifest.rc, manifest.commit, manifest.base_url) == (number, commit, base_url):
+            return candidate
     require_new_number(working.root, out / "rc", working.version, number)
     _check_vote_can_pass(working, base_url)
     fingerprint = _signing_key(working.root / "release/KEYS", key)
@@ -94,6 +100,26 @@ def make_candidate(
             out / "rc", number, base_url, Keyring(), fingerprint, project.roster, working.root
         )
         return assemble(project, out, request)
+
+
+def _finish_stopped_runs(project: Project, parent: Path) -> list[tuple[Path, Manifest]]:
+    """Put in place each candidate that was signed and tagged by a run that got no further."""
+    if not parent.is_dir():
+        return []
+    finished = []
+    with placing.lock(parent):
+        for folder in placing.unfinished(parent, project.root):
+            try:
+                manifest, signer = check_integrity(folder, project.root / "release/KEYS", None)
+            except CheckFailed as error:
+                progress("candidate", f"cannot finish {folder}, which a stopped run left: {error}")
+                continue
+            candidate = placing.finish(folder, manifest, signer)
+            progress(
+                "candidate", f"finished {candidate}, which a stopped run had signed and tagged"
+            )
+            finished.append((candidate, manifest))
+    return finished
 
 
 def _clean_commit(root: Path) -> str:

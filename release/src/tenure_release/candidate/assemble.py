@@ -2,13 +2,12 @@
 
 import dataclasses
 import shutil
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 from tenure_release.artifacts import find_sdist, find_wheel
-from tenure_release.candidate.announcement import Call
+from tenure_release.candidate import placing
 from tenure_release.candidate.gate import admit
 from tenure_release.candidate.manifest import (
     MANIFEST,
@@ -19,14 +18,12 @@ from tenure_release.candidate.manifest import (
     Manifest,
     Rehearsal,
     candidate_name,
-    record_folder,
 )
-from tenure_release.candidate.numbering import tag_name
 from tenure_release.candidate.pages import write_pages
 from tenure_release.console import progress
 from tenure_release.evidence import Evidence, SourceEvidence, load_evidence, save_evidence
-from tenure_release.files import copy_whole, digest, hidden_beside, new_folder, write_whole
-from tenure_release.git import changes_since_release, tagged
+from tenure_release.files import copy_whole, digest
+from tenure_release.git import changes_since_release
 from tenure_release.gpg import Keyring
 from tenure_release.records import write_record
 from tenure_release.settings.policy import load_policy
@@ -48,7 +45,7 @@ class Request:
 
 
 def assemble(project: Project, built: Path, request: Request) -> Path:
-    """Return the candidate's folder. It, its record and its tag appear together or not at all."""
+    """Return the candidate's folder. If this is killed after tagging, `placing` can finish."""
     candidate = request.parent / candidate_name(project.version, request.number)
     policy = load_policy(project.policy)
     evidence = admit(project, policy, built, "quick" if request.rehearsal else "release")
@@ -64,20 +61,17 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
         _distributions(project, built),
         files={},
     )
-    with ExitStack() as unfinished:
-        folder = unfinished.enter_context(hidden_beside(candidate))
-        manifest = _fill(folder, manifest, project, built, request, evidence)
-        call = Call(folder, manifest, request.fingerprint, policy).letter(datetime.now(UTC))
-        if request.checkout and source.commit:
-            # First, since of two runs with one number only one can make it.
-            message = f"{manifest.title}\n\nManifest SHA-256: {digest(folder / MANIFEST)}"
-            name = tag_name(project.version, request.number)
+    with placing.lock(request.parent) if request.checkout else nullcontext():
+        folder = placing.start(candidate)
+        try:
+            manifest = _fill(folder, manifest, project, built, request, evidence)
             tagger = request.keyring.identities(request.fingerprint)[0]
-            unfinished.enter_context(tagged(request.checkout, name, source.commit, message, tagger))
-        unfinished.enter_context(new_folder(record := record_folder(candidate)))
-        write_whole(record / "vote.eml", call.as_mail())
-        write_whole(record / "vote.md", call.as_markdown())
-        folder.rename(candidate)
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+        if request.checkout:
+            placing.tag(folder, manifest, request.checkout, tagger)
+        placing.finish(folder, manifest, request.fingerprint)
     progress("candidate", f"signed {candidate} with key {request.fingerprint}")
     return candidate
 
