@@ -18,8 +18,7 @@ def digest(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
-def read_text(path: Path, max_mib: int, *, errors: str = "strict") -> str:
-    """A file as an editor on any system saved it: UTF-8, or UTF-16 with its byte order mark."""
+def read_bytes(path: Path, max_mib: int) -> bytes:
     try:
         with path.open("rb") as file:
             raw = file.read(max_mib * 2**20 + 1)
@@ -27,6 +26,12 @@ def read_text(path: Path, max_mib: int, *, errors: str = "strict") -> str:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
     if len(raw) > max_mib * 2**20:
         raise BadInput(f"{path} is larger than {max_mib} MiB, the limit for a file of its kind")
+    return raw
+
+
+def read_text(path: Path, max_mib: int, *, errors: str = "strict") -> str:
+    """A file as an editor on any system saved it: UTF-8, or UTF-16 with its byte order mark."""
+    raw = read_bytes(path, max_mib)
     utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         return raw.decode("utf-16" if utf16 else "utf-8-sig", errors)
@@ -91,17 +96,6 @@ def whole(path: Path) -> Iterator[Path]:
     with hidden_beside(path) as partial:
         yield partial
         partial.replace(path)
-
-
-@contextmanager
-def new_folder(path: Path) -> Iterator[None]:
-    """It must not exist, and stays only if the block ends well."""
-    path.mkdir()
-    try:
-        yield
-    except BaseException:
-        shutil.rmtree(path, ignore_errors=True)
-        raise
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import itertools
 import re
 import shutil
 import tempfile
@@ -11,13 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release import process
+from tenure_release import keys_file, process
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.files import read_text, scratch
+from tenure_release.files import scratch
 
-MAX_KEYS_MIB = 16
-
-_BEGIN, _END = (f"-----{word} PGP PUBLIC KEY BLOCK-----" for word in ("BEGIN", "END"))
 _ARMOUR = re.compile(
     rb"-----BEGIN PGP SIGNATURE-----\n\n((?:[\w+/=]{64}\n)*?(?:[\w+/][\w+/=]{3,59}\n)?)"
     rb"(?:=[\w+/]{4}\n)?-----END PGP SIGNATURE-----\n"
@@ -76,23 +72,52 @@ class Keyring:
         return valid[0][-1]  # the primary key, even where a subkey signed
 
     def import_keys(self, keys: Path) -> None:
-        """Import each armoured key by itself: gpg is easily put off by the prose around them."""
-        if not keys.is_file():
-            raise BadInput(f"there is no KEYS file at {keys}", tip="Name it with --keys.")
+        """Import each key by itself, since gpg is easily put off by what is around it, and then
+        each revocation. Whatever cannot be read is an error: it could be a revocation."""
         mend = f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}"
-        text = read_text(keys, MAX_KEYS_MIB, errors="replace")
-        starts = [match.start() for match in re.finditer(_BEGIN, text)]
-        if not starts:
-            raise BadInput(f"{keys} holds no public key", tip=mend)
+        revocations: list[tuple[int, bytes, str | None]] = []
+        found = False
         with scratch() as work:
-            for start, end in itertools.pairwise([*starts, len(text)]):
-                block = text[start:end].partition(_END)[0] + _END
-                lines = (f"{line.strip()}\n" for line in block.splitlines())
-                (work / "key").write_text("".join(lines), encoding="utf-8")
-                result = self._gpg("--no-autostart", "--status-fd=1", "--import", work / "key")
-                if "IMPORT_OK" not in result.stdout:
-                    line = text.count("\n", 0, start) + 1
-                    raise BadInput(f"{keys}: gpg cannot read the key at line {line}", tip=mend)
+            for line, block in keys_file.blocks(keys):
+                if not (entries := keys_file.entries(self._dearmor(block, work))):
+                    raise keys_file.unreadable(keys, line)
+                for entry in entries:
+                    fingerprint = self._import(bytes(entry.key), work) if entry.key else None
+                    if entry.key and not fingerprint:
+                        raise keys_file.unreadable(keys, line)
+                    found |= bool(fingerprint)
+                    revocations += [(line, each, fingerprint) for each in entry.revocations]
+            if not found:
+                raise BadInput(f"{keys} holds no public key", tip=mend)
+            for line, revocation, fingerprint in revocations:
+                if not self._revoke(revocation, fingerprint, work):
+                    raise BadInput(
+                        f"{keys}: gpg cannot apply the revocation at line {line}",
+                        tip="Export it again. If another key made it, add that key too.",
+                    )
+
+    def _dearmor(self, block: str | bytes, work: Path) -> bytes:
+        """Empty if the armour is damaged."""
+        if isinstance(block, bytes):
+            return block
+        (work / "armour").write_text(block, encoding="ascii")
+        result = self._gpg("--yes", "--output", work / "packets", "--dearmor", work / "armour")
+        return (work / "packets").read_bytes() if result.ok else b""
+
+    def _import(self, packets: bytes, work: Path) -> str | None:
+        """The fingerprint, if they are a key that gpg takes."""
+        (work / "packets").write_bytes(packets)
+        result = self._gpg("--no-autostart", "--status-fd=1", "--import", work / "packets")
+        return found[1] if (found := re.search(r"IMPORT_OK \d+ (\w+)", result.stdout)) else None
+
+    def _revoke(self, revocation: bytes, key: str | None, work: Path) -> bool:
+        """Whether its key is now revoked, or absent. A bare one is for the key that made it."""
+        self._import(revocation, work)
+        listing = self._gpg("--no-autostart", "--list-packets", work / "packets").stdout
+        if not (issuer := re.search(r"keyid (\w+)", listing)):
+            return False
+        lines = self._gpg("--with-colons", "--list-keys", "--", key or issuer[1]).stdout.split("\n")
+        return all(line.startswith("pub:r:") for line in lines if line.startswith("pub:"))
 
     def generate(self, identity: str) -> str:
         """Make a signing key with no passphrase, and return its fingerprint."""

@@ -1,0 +1,153 @@
+"""Finds the keys and revocations in a KEYS file. People append to it whatever gpg exports, armoured
+or binary, among prose; gpg itself reads only the kind that it meets first.
+RFC 9580 describes armour and packets."""
+
+import codecs
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tenure_release.errors import BadInput
+from tenure_release.files import read_bytes
+
+MAX_MIB = 16
+
+_SIGNATURE, _KEY, _TRUST, _USER_ID, _SUBKEY, _PHOTO = 2, 6, 12, 13, 14, 17
+_KEY_REVOCATION = b"\x20"
+_VERSIONS = range(2, 7)
+# The header of a key or a signature, and its version: a control character, which no prose has.
+_BINARY_START = re.compile(
+    rb"(?s)(?:[\x88\x98].|[\x89\x99]..|[\x8a\x9a]....|[\xc2\xc6](?:.|..|\xff....))[\x02-\x06]"
+)
+_NOT_PROSE = re.compile(rb"[\x02-\x06]")
+
+_MARKER = re.compile(r"-----(BEGIN|END) PGP ([A-Z ]{1,30})-----")
+_KEY_ARMOUR = ("PUBLIC KEY BLOCK", "PRIVATE KEY BLOCK", "ARMORED FILE")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{48,}")
+_CUT_IN_FIRST_LINE = re.compile(r"\r?\n\r?\n[^\r\n]+")
+
+
+@dataclass
+class Entry:
+    key: bytearray = field(default_factory=bytearray)  # empty for a bare revocation certificate
+    revocations: list[bytes] = field(default_factory=list)  # of the whole key
+
+
+class _Packet(NamedTuple):
+    tag: int
+    start: int
+    body: int
+    end: int
+
+
+def unreadable(path: Path, line: int) -> BadInput:
+    return BadInput(
+        f"{path}: gpg cannot read the key at line {line}",
+        tip="Replace it with the output of: gpg --armor --export KEY",
+    )
+
+
+def blocks(path: Path) -> Iterator[tuple[int, str | bytes]]:
+    """Each block of armour or of binary packets, with the line on which it starts."""
+    if not path.is_file():
+        raise BadInput(f"there is no KEYS file at {path}", tip="Name it with --keys.")
+    data, line, at = read_bytes(path, MAX_MIB), 1, 0
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for start, end in (*_binary_spans(data), (len(data), len(data))):
+        if not utf16 and (damage := _NOT_PROSE.search(data, at, start)):
+            raise unreadable(path, line + data.count(b"\n", at, damage.start()))
+        # Armour is ASCII, so this finds it in any encoding, or mix of them, that `>>` can leave.
+        yield from _armour(data[at:start].replace(b"\0", b"").decode("ascii", "ignore"), path, line)
+        line += data.count(b"\n", at, start)
+        if end > start:
+            yield line, data[start:end]
+        line, at = line + data.count(b"\n", start, end), end
+
+
+def entries(data: bytes) -> list[Entry]:
+    """Empty unless `data` is all keys and revocations."""
+    packets = list(_packets(data, 0))
+    if not packets or packets[-1].end != len(data):
+        return []
+    found: list[Entry] = []
+    key = None
+    section = None  # a signature is about the last packet before it that is not one
+    for packet in packets:
+        content = data[packet.start : packet.end]
+        if packet.tag not in (_SIGNATURE, _TRUST):
+            section = packet.tag
+        if packet.tag == _KEY:
+            found.append(key := Entry())
+        if packet.tag == _SIGNATURE and _is_key_revocation(data[packet.body : packet.end]):
+            if not key or section != _KEY:
+                found.append(Entry(revocations=[content]))
+                continue
+            key.revocations.append(content)
+        if not key:
+            return []
+        key.key += content
+    return found
+
+
+def _is_key_revocation(signature: bytes) -> bool:
+    return signature[1 if signature[0] >= 4 else 2 :].startswith(_KEY_REVOCATION)
+
+
+def _armour(text: str, path: Path, line: int) -> Iterator[tuple[int, str]]:
+    """A marker with no base64 beside it is only quoted. One is enough, if the other was lost."""
+    counted = 0
+    for before, after in itertools.pairwise([None, *_MARKER.finditer(text), None]):
+        start = before.end() if before else 0
+        body = text[start : after.start() if after else None]
+        begins = before[2] if before and before[1] == "BEGIN" else None
+        ends = after[2] if after and after[1] == "END" else None
+        if (kind := begins or ends) not in _KEY_ARMOUR:
+            continue
+        line, counted = line + text.count("\n", counted, start), start
+        # A hash or a fingerprint has letters of one case only.
+        if any(run not in (run.lower(), run.upper()) for run in _BASE64.findall(body)):
+            if kind == "PRIVATE KEY BLOCK":
+                tip = "Remove it. If anyone else has seen this file, revoke that key."
+                raise BadInput(f"{path} holds a secret key at line {line}", tip=tip)
+            lines = (each.strip(" \t-") for each in body.splitlines() if ":" not in each)
+            digits = "\n".join(filter(None, lines))
+            yield line, f"-----BEGIN PGP {kind}-----\n\n{digits}\n-----END PGP {kind}-----\n"
+        elif not after and _CUT_IN_FIRST_LINE.fullmatch(body):
+            raise unreadable(path, line)
+
+
+def _binary_spans(data: bytes) -> Iterator[tuple[int, int]]:
+    """Whatever gpg exports ends with a signature, or with its own note on one."""
+    at = 0
+    while found := _BINARY_START.search(data, at):
+        packets = list(_packets(data, found.start()))
+        if ends := [each.end for each in packets if each.tag in (_SIGNATURE, _TRUST)]:
+            yield found.start(), ends[-1]
+            at = ends[-1]
+        else:
+            at = packets[-1].end if len(packets) > 1 else found.start() + 1
+
+
+def _packets(data: bytes, at: int) -> Iterator[_Packet]:
+    """As far as they are whole, and of the kinds that a public key consists of."""
+    while (header := data[at : at + 6].ljust(6, b"\0"))[0] & 0x80:
+        if not header[0] & 0x40:  # the old format
+            tag, width = header[0] >> 2 & 0x0F, 1 << (header[0] & 3)
+            size = int.from_bytes(header[1 : 1 + width])
+        elif header[1] < 192:
+            tag, width, size = header[0] & 0x3F, 1, header[1]
+        elif header[1] < 224:
+            tag, width, size = header[0] & 0x3F, 2, (header[1] - 192 << 8) + header[2] + 192
+        else:
+            tag, width, size = header[0] & 0x3F, 5, int.from_bytes(header[2:])
+        packet = _Packet(tag, at, at + 1 + width, at + 1 + width + size)
+        if packet.end > len(data):
+            return
+        versioned = tag in (_SIGNATURE, _KEY, _SUBKEY) and size and data[packet.body] in _VERSIONS
+        if not (versioned or tag in (_TRUST, _USER_ID, _PHOTO)):
+            return
+        yield packet
+        at = packet.end
