@@ -27,7 +27,7 @@ jobs:
   publish:
     name: Publish
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 90 # well above --patience
     environment: release # which holds the approval, and which the index trusts
     permissions:
       contents: read
@@ -39,19 +39,27 @@ jobs:
       RECORD: ${{ inputs.record }}
       WAIVERS: ${{ inputs.waivers }}
       UPLOAD_URL: ${{ vars.UPLOAD_URL }}
+      PYTHONPATH: release/src
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: "3.11"
+      # Any code that runs in this job could upload. So there is no nox, and nothing is built.
       - run: >-
-          ci/nox -s verify -- "$CANDIDATE" --keys release/KEYS --expect "$SHA256" --quick
+          python -m pip install --require-hashes --only-binary :all:
+          --requirement .github/publish-requirements.txt
+      - run: >-
+          python -P -m tenure_release verify "$CANDIDATE" --keys release/KEYS --expect "$SHA256" --quick
           --save dist/rc/voted
       - if: inputs.record
         run: cp -r -- "$RECORD" dist/rc/voted.record
       - run: |
           IFS=';' read -ra waivers <<< "$WAIVERS"
-          ci/nox -s publish -- dist/rc/voted --thread "$THREAD" --repository-url "$UPLOAD_URL" \
-            "${waivers[@]/#/--waive=}"
+          python -P -m tenure_release publish dist/rc/voted --thread "$THREAD" \
+            --repository-url "$UPLOAD_URL" "${waivers[@]/#/--waive=}"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

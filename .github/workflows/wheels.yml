@@ -68,6 +68,9 @@ jobs:
         shard: ${{ fromJSON(needs.plan.outputs.shards) }}
     env:
       SHARD: ${{ matrix.shard }}
+      # Runs the sanitizers, and every other cell that names no Python. Without this, they would
+      # get whichever of the Pythons below comes last.
+      PYTHON: python3.11
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
