@@ -20,7 +20,7 @@ static int references;
 nvmlReturn_t nvmlInit(void)
 {
     LIBRARY_CALL(NULL, 0);
-    references++;
+    sim_nvml_starts += references++ == 0;
     return NVML_SUCCESS;
 }
 

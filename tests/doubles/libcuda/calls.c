@@ -12,7 +12,7 @@ static bool started, forked;
 static long calls, failing_call;
 static char failing_name[64];
 static int code_by_number, code_by_name;
-long sim_default_workspace_uses, sim_bytes_uploaded, sim_bytes_downloaded;
+long sim_nvml_starts, sim_default_workspace_uses, sim_bytes_uploaded, sim_bytes_downloaded;
 
 void sim_complain(const char *format, ...)
 {
@@ -144,6 +144,9 @@ CUresult sim_admit(const char *function, CUcontext subject, int traits)
             return CUDA_ERROR_CONTEXT_IS_DESTROYED;
         }
     }
+    if (traits & SIM_UNSAFE) {
+        SIM_TRY(sim_admit_unsafe());
+    }
     return (traits & SIM_REPORTS_STICKY) && subject && subject->sticky ? subject->sticky : result;
 }
 
@@ -201,6 +204,7 @@ long tenure_simulator_count(const char *kind)
     ANSWER("cusolver", sim_count_handles(SIM_CUSOLVER))
     ANSWER("cusolver params", sim_count_handles(SIM_CUSOLVER_PARAMS))
     ANSWER("nccl", sim_count_handles(SIM_NCCL))
+    ANSWER("nvml starts", sim_nvml_starts)
     ANSWER("default workspace", sim_default_workspace_uses)
     ANSWER("uploaded", sim_bytes_uploaded)
     ANSWER("downloaded", sim_bytes_downloaded)

@@ -45,7 +45,8 @@ static CUresult run_copy(const void *payload)
 /* A pageable source is read now. All else, a pageable destination included, is touched late. */
 static CUresult queue_copy(void *to, const void *from, size_t size, sim_stream *stream)
 {
-    if (size == 0) {
+    SIM_TRY(sim_admit_work(stream));
+    if (size == 0 || sim_is_capturing(stream)) {
         return CUDA_SUCCESS;
     }
     copy job = {end_at(to), end_at(from), size};
@@ -69,8 +70,7 @@ static CUresult queue_copy(void *to, const void *from, size_t size, sim_stream *
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream handle)
 {
     SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
-    sim_stream *stream = sim_stream_of(handle);
-    return stream ? queue_copy((void *)to, (void *)from, size, stream) : CUDA_ERROR_INVALID_HANDLE;
+    return queue_copy((void *)to, (void *)from, size, sim_stream_of(handle));
 }
 
 static CUresult copy_on_legacy(void *to, const void *from, size_t size, bool wait)
@@ -124,8 +124,9 @@ CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t size, 
 {
     SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
     sim_stream *stream = sim_stream_of(handle);
-    if (!stream || size == 0) {
-        return stream ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+    SIM_TRY(sim_admit_work(stream));
+    if (size == 0) {
+        return CUDA_SUCCESS;
     }
     setting job = {stream->context, (void *)address, size, value};
     if (!sim_resolve(NULL, job.address, size)) {

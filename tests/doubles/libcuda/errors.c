@@ -31,6 +31,11 @@
     X(NOT_SUPPORTED, "operation not supported")                                                    \
     X(SYSTEM_DRIVER_MISMATCH, "system has unsupported display driver / cuda driver combination")   \
     X(MPS_CLIENT_TERMINATED, "the MPS client has been terminated by the server")                   \
+    X(STREAM_CAPTURE_UNSUPPORTED, "operation not permitted when stream is capturing")              \
+    X(STREAM_CAPTURE_INVALIDATED, "operation failed due to a previous error during capture")       \
+    X(STREAM_CAPTURE_ISOLATION, "dependency created on uncaptured work in another stream")         \
+    X(STREAM_CAPTURE_IMPLICIT, "the legacy stream would depend on a capturing blocking stream")    \
+    X(CAPTURED_EVENT, "operation not permitted on an event last recorded in a capturing stream")   \
     X(EXTERNAL_DEVICE, "an error occurred in a device outside of CUDA")                            \
     X(UNKNOWN, "unknown error")
 

@@ -139,7 +139,7 @@ static size_t span(size_t size)
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
 {
-    SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_UNSAFE);
     if (size == 0 || size > sim_available(sim_current())) {
         return size ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_INVALID_VALUE;
     }
@@ -161,7 +161,7 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size)
 
 CUresult cuMemFree(CUdeviceptr address)
 {
-    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_RELEASES);
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_RELEASES | SIM_UNSAFE);
     allocation **link = link_to((void *)address);
     if (!in_arena((void *)address) || !*link || (*link)->address != address ||
         (*link)->owner != sim_current()) {
@@ -181,7 +181,7 @@ CUresult cuMemGetInfo(size_t *available, size_t *total)
 
 CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 {
-    SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_UNSAFE);
     if (flags != (CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP)) {
         return sim_unmodelled(__func__, "any choice of flags but PORTABLE | DEVICEMAP");
     }
@@ -197,7 +197,7 @@ CUresult cuMemHostAlloc(void **address, size_t size, unsigned int flags)
 /* Any context may free it, since it is portable. */
 CUresult cuMemFreeHost(void *address)
 {
-    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_RELEASES);
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_RELEASES | SIM_UNSAFE);
     allocation **link = link_to(address);
     if (!*link || (*link)->bytes != address) {
         return CUDA_ERROR_INVALID_VALUE;

@@ -42,7 +42,7 @@ static CUmodule load(CUcontext context)
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
-    SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    SIM_CALL(sim_current(), SIM_IN_CONTEXT | SIM_UNSAFE);
     const fatbin_header *fatbin = image;
     if (!fatbin || fatbin->magic != FATBIN_MAGIC) {
         return CUDA_ERROR_INVALID_IMAGE;
@@ -110,6 +110,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned int grid_x, unsigned int g
         return CUDA_ERROR_INVALID_VALUE;
     }
     int kernel = *(int *)sim_find(SIM_FUNCTION, function);
+    SIM_TRY(sim_admit_work(sim_stream_of(stream)));
     sim_launch(sim_stream_of(stream), kernel, grid_x, block_x, arguments);
     return CUDA_SUCCESS;
 }

@@ -201,6 +201,11 @@ static work *append(sim_stream *const *streams, int count)
 void sim_enqueue(sim_stream *const *streams, int count, sim_task *task, const void *payload,
                  size_t size)
 {
+    for (int i = 0; i < count; i++) {
+        if (sim_admit_work(streams[i]) || sim_is_capturing(streams[i])) {
+            return;
+        }
+    }
     work *made = append(streams, count);
     made->task = task;
     memcpy(made->payload, payload, size);

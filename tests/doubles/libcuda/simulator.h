@@ -58,6 +58,7 @@ enum {
     SIM_REPORTS_STICKY = 4,
     SIM_IN_CONTEXT = SIM_NEEDS_CURRENT | SIM_REPORTS_STICKY,
     SIM_RELEASES = 8, /* unseen by tenure_simulator_fail_nth */
+    SIM_UNSAFE = 16,  /* "potentially unsafe" during a capture, which the modes may forbid */
 };
 
 int sim_lock(const char *function);
@@ -70,6 +71,7 @@ int sim_admit_library(const char *function, CUcontext subject, int traits, int i
 
 /* How many products cuBLAS has queued with its own workspace, having been given none. */
 extern long sim_default_workspace_uses, sim_bytes_uploaded, sim_bytes_downloaded;
+extern long sim_nvml_starts;
 
 void sim_start(void);
 bool sim_forked(void);
@@ -154,6 +156,14 @@ sim_stream *sim_stream_in(CUcontext context, CUstream handle);
 sim_stream *sim_stream_of(CUstream handle);
 CUcontext sim_stream_context(CUstream handle);
 long sim_count_waits(void);
+
+/* captures.c. An error from one of these has spoiled the captures that caused it. */
+
+bool sim_is_capturing(const sim_stream *stream);
+CUresult sim_admit_unsafe(void);
+CUresult sim_admit_context_wait(CUcontext context);
+CUresult sim_admit_work(const sim_stream *stream); /* which may be NULL, for a stale one */
+CUresult sim_forbid_capture(const sim_stream *stream, CUresult error);
 
 /* memory.c */
 

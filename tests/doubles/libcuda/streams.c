@@ -5,6 +5,12 @@
 /* One query of unfinished work in this many lets it run, so that polling ends. */
 #define QUERY_ODDS 8
 
+/* Its latest record. */
+typedef struct {
+    sim_mark mark;
+    const sim_stream *captured_on; /* NULL unless that was part of a capture */
+} sim_event;
+
 static _Thread_local sim_stream per_thread[SIM_MAX_DEVICES];
 static long waits;
 
@@ -57,9 +63,25 @@ static CUresult query(sim_mark mark)
     return CUDA_ERROR_NOT_READY;
 }
 
+static CUresult admit_stream_wait(const sim_stream *stream)
+{
+    SIM_TRY(sim_admit_work(stream));
+    return sim_forbid_capture(stream, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+}
+
+static CUresult admit_event_wait(const sim_event *event)
+{
+    if (event && event->captured_on) {
+        sim_forbid_capture(event->captured_on, CUDA_ERROR_CAPTURED_EVENT);
+        return CUDA_ERROR_CAPTURED_EVENT;
+    }
+    return event ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
 CUresult cuCtxSynchronize(void)
 {
     SIM_CALL(sim_current(), SIM_IN_CONTEXT);
+    SIM_TRY(sim_admit_context_wait(sim_current()));
     waits += sim_run_context(sim_current());
     return sim_current()->sticky;
 }
@@ -83,35 +105,43 @@ CUresult cuStreamDestroy(CUstream handle)
 
 CUresult cuStreamQuery(CUstream handle)
 {
-    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT | SIM_UNSAFE);
     sim_stream *stream = sim_stream_of(handle);
-    return stream ? query(stream->last) : CUDA_ERROR_INVALID_HANDLE;
+    SIM_TRY(admit_stream_wait(stream));
+    return query(stream->last);
 }
 
 CUresult cuStreamSynchronize(CUstream handle)
 {
-    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT | SIM_UNSAFE);
     sim_stream *stream = sim_stream_of(handle);
-    return stream ? wait_for(stream->last, stream->context) : CUDA_ERROR_INVALID_HANDLE;
+    SIM_TRY(admit_stream_wait(stream));
+    return wait_for(stream->last, stream->context);
 }
 
-/* The event may be of any context. One that was never recorded holds nothing up. */
+/* The event may be of any context. One that was never recorded holds nothing up. No wait crosses
+ * the edge of a capture: a real stream would join it, which spoils it unless it is joined back. */
 CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned int flags)
 {
     SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
     sim_stream *stream = sim_stream_of(handle);
-    sim_mark *recorded = sim_find(SIM_EVENT, event);
+    sim_event *recorded = sim_find(SIM_EVENT, event);
     if (!stream || !recorded) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
     if (flags) {
         return sim_unmodelled(__func__, "a flag such as CU_EVENT_WAIT_EXTERNAL");
     }
-    sim_enqueue_point(stream, *recorded);
+    SIM_TRY(sim_admit_work(stream));
+    if (recorded->captured_on == stream && sim_is_capturing(stream)) {
+        return CUDA_SUCCESS;
+    }
+    SIM_TRY(sim_forbid_capture(stream, CUDA_ERROR_STREAM_CAPTURE_ISOLATION));
+    SIM_TRY(admit_event_wait(recorded));
+    sim_enqueue_point(stream, recorded->mark);
     return CUDA_SUCCESS;
 }
 
-/* An event is the mark of its latest record. */
 CUresult cuEventCreate(CUevent *event, unsigned int flags)
 {
     SIM_CALL(sim_current(), SIM_IN_CONTEXT);
@@ -121,7 +151,7 @@ CUresult cuEventCreate(CUevent *event, unsigned int flags)
     if (flags & ~(unsigned)(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING)) {
         return CUDA_ERROR_INVALID_VALUE;
     }
-    *event = sim_create(SIM_EVENT, sim_current(), &(sim_mark){0}, sizeof(sim_mark));
+    *event = sim_create(SIM_EVENT, sim_current(), &(sim_event){0}, sizeof(sim_event));
     return CUDA_SUCCESS;
 }
 
@@ -138,22 +168,50 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
     if (!stream || sim_owner(SIM_EVENT, event) != stream->context) {
         return CUDA_ERROR_INVALID_HANDLE;
     }
-    sim_enqueue_point(stream, (sim_mark){0});
-    *(sim_mark *)sim_find(SIM_EVENT, event) = stream->last;
+    SIM_TRY(sim_admit_work(stream));
+    bool captured = sim_is_capturing(stream);
+    if (!captured) {
+        sim_enqueue_point(stream, (sim_mark){0});
+    }
+    *(sim_event *)sim_find(SIM_EVENT, event) = (sim_event){stream->last, captured ? stream : NULL};
     return CUDA_SUCCESS;
 }
 
 /* Alone among these, cuda.h does not list INVALID_CONTEXT for it: it needs no current context. */
 CUresult cuEventQuery(CUevent event)
 {
-    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_REPORTS_STICKY);
-    sim_mark *recorded = sim_find(SIM_EVENT, event);
-    return recorded ? query(*recorded) : CUDA_ERROR_INVALID_HANDLE;
+    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_REPORTS_STICKY | SIM_UNSAFE);
+    sim_event *recorded = sim_find(SIM_EVENT, event);
+    SIM_TRY(admit_event_wait(recorded));
+    return query(recorded->mark);
 }
 
 CUresult cuEventSynchronize(CUevent event)
 {
-    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_IN_CONTEXT);
-    sim_mark *recorded = sim_find(SIM_EVENT, event);
-    return recorded ? wait_for(*recorded, sim_owner(SIM_EVENT, event)) : CUDA_ERROR_INVALID_HANDLE;
+    SIM_CALL(sim_owner(SIM_EVENT, event), SIM_IN_CONTEXT | SIM_UNSAFE);
+    sim_event *recorded = sim_find(SIM_EVENT, event);
+    SIM_TRY(admit_event_wait(recorded));
+    return wait_for(recorded->mark, sim_owner(SIM_EVENT, event));
+}
+
+typedef struct {
+    CUhostFn function;
+    void *argument;
+} host_call;
+
+static CUresult run_host_call(const void *payload)
+{
+    const host_call *job = payload;
+    job->function(job->argument);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void *argument)
+{
+    SIM_CALL(sim_stream_context(handle), SIM_IN_CONTEXT);
+    sim_stream *stream = sim_stream_of(handle);
+    SIM_TRY(sim_admit_work(stream));
+    host_call job = {function, argument};
+    SIM_ENQUEUE(stream, run_host_call, job);
+    return CUDA_SUCCESS;
 }

@@ -47,6 +47,10 @@ static const struct {
     STREAMED(StreamQuery, 2000),
     STREAMED(StreamSynchronize, 2000),
     STREAMED(StreamWaitEvent, 3020),
+    STREAMED(StreamBeginCapture, 10010),
+    STREAMED(StreamEndCapture, 10000),
+    STREAMED(StreamIsCapturing, 10000),
+    PLAIN(ThreadExchangeStreamCaptureMode, 10010),
     PLAIN(EventCreate, 2000),
     PLAIN(EventDestroy, 4000),
     STREAMED(EventRecord, 2000),
@@ -65,6 +69,7 @@ static const struct {
     PLAIN(ModuleUnload, 2000),
     PLAIN(ModuleGetFunction, 2000),
     STREAMED(LaunchKernel, 4000),
+    STREAMED(LaunchHostFunc, 10000),
 };
 
 /* 1,024 stand-ins, numbered in octal. Each ignores its arguments, as the ABI allows. */
