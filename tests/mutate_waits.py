@@ -17,12 +17,13 @@ from support.release import copy_checkout
 
 # In Python, a call that waits, orders streams, or holds memory back until they are past it.
 STATEMENT = re.compile(
-    r"^ *(?P<wait>(?:[\w.]+\.(?:follow|finish|use|hold)|data\.memory\.export|finish_after_error)"
+    r"^ *(?P<wait>(?:[\w.]+\.(?:follow|finish|use|hold|settle)|[\w.]*memory\.export"
+    r"|finish_after_error)"
     r"\(.*\)|flights\.land\(wait=True\))(?:  #.*)?$",
     re.MULTILINE,
 )
-BLOCK = re.compile(r" (?P<wait>finished_on_error\(\)):")
-NATIVE = re.compile(r"^ +(?P<wait>finish_work\(\w+\));", re.MULTILINE)
+BLOCK = re.compile(r" (?P<wait>finished_on_error\([\w.]*\)):")
+NATIVE = re.compile(r"^ +(?P<wait>put_off\(.*\));", re.MULTILINE)
 NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
 
 TESTS = [
@@ -30,6 +31,7 @@ TESTS = [
     "tests/library/test_tiled_gpu.py",
     "tests/library/test_tiled.py",
     "tests/memory/test_gpu_failures.py",
+    "tests/library/test_captures.py",
 ]
 
 
@@ -75,8 +77,8 @@ def python_results(work):
 
 def native_results(work):
     variant, source = os.environ["TENURE_CUDA"], copy_checkout(work / "source")
-    unused = {NATIVE: "(void)finish_work"}
-    for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", unused)):
+    at_once = {NATIVE: "(void)put_off, tn_free_region(source, base, size)"}
+    for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", at_once)):
         original, built = path.read_text(), work / str(number)
         path.write_text(mutated)
         build = ["tenure-release", "build", variant, "--engine=host", "--dist", built]

@@ -22,7 +22,7 @@ from tenure._cupy import as_cupy
 from tenure._device_data import DeviceData, PinnedData
 from tenure._errors import DisposedError, InvalidType, InvalidValue
 from tenure._frames import calling_line
-from tenure._gpu_maths import Operation
+from tenure._gpu_maths import Operation, basic_view
 from tenure._leases import Leases
 from tenure._nesting import map_arguments, map_results
 from tenure._operators import Operators
@@ -111,7 +111,7 @@ class Array(Handle, Operators):
         if not isinstance(data, DeviceData):
             raise InvalidType(f'this Array is on {self.device}: copy it with .to("cuda:0") first')
         cupy = import_cupy("Array.cupy()")
-        data.memory.export(current_lane(cupy, data.place), lasting=True)
+        data.memory.export(current_lane(data.place), lasting=True)
         return as_cupy(cupy, data, self._lessor().grant(data, self))
 
     @property
@@ -171,11 +171,17 @@ class Array(Handle, Operators):
 
         return function, operands, options, finish_or_out
 
+    def _plan_indexing(self, key: Any) -> Plan:
+        if type(data := self._data) is DeviceData and (view := basic_view(data, key)):
+            return handle, (view,), {}, _unchanged
+        return self._plan(operator.getitem, (self, key))
+
     def _plan_assignment(self, key: Any, value: Any) -> Plan:
         return self._plan(operator.setitem, (self, key, value), writes=None)
 
     __array_ufunc__ = make_method(_plan_ufunc, ..., 0)
     __array_function__ = make_method(_plan_function, None, 0)
+    __getitem__: Callable[..., Any] = make_method(_plan_indexing, operator.getitem, 0)
     __setitem__: Callable[[Any, Any], None] = make_method(_plan_assignment, None, 0)
 
     if not TYPE_CHECKING:  # which would take any name for a member

@@ -80,6 +80,7 @@ def _run(parts: list[DeviceData], count: int, letter: str, root: DeviceData | No
         ranks = []
         for part, communicator in zip(parts, _communicators[ordinals], strict=True):
             lane = part.place.current_lane()
+            lane.gpu.refuse_in_capture("run a collective", lane.handle)
             part.memory.use(lane, writes=True)
             ranks.append((communicator, lane.handle, part.address))
         source = parts.index(root) if root else -1

@@ -1,15 +1,15 @@
 """Tenure's memory as CuPy's arrays, and CuPy's allocations from Tenure."""
 
 import functools
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tenure._backends import cupy as backend
-from tenure._backends.gpu import Gpu, Lane, open_gpu, open_pinned
+from tenure._backends.gpu import Lane, open_gpu, open_pinned
 from tenure._backends.runtime import runtime
+from tenure._backends.streams import LEGACY_STREAM, PER_THREAD_STREAM, cupy_stream
 from tenure._blocks import is_managed
 from tenure._device_data import DeviceData
 from tenure._device_memory import DeviceMemory
@@ -99,9 +99,15 @@ def _has_a_gpu() -> bool:
 def _serve_device(size: int) -> Any:
     if not (is_managed() and _has_a_gpu()):
         return None
-    cupy = sys.modules["cupy"]
-    gpu: Gpu = open_gpu(backend.current_ordinal(cupy))
-    return _allocate(cupy, backend.current_lane(cupy, gpu), size)
+    cupy = backend.import_cupy("managing CuPy's arrays")
+    gpu = open_gpu(backend.current_ordinal(cupy))
+    stream = cupy_stream(gpu.ordinal)[0]
+    if stream != LEGACY_STREAM and gpu.is_capturing(stream):
+        return None  # a graph goes on using its temporaries after they are freed
+    memory = _or_cupys_error(cupy, DeviceMemory.allocate, backend.current_lane(gpu), size)
+    if stream == PER_THREAD_STREAM:  # its next user may be another thread's
+        memory.export(None, lasting=False)
+    return _pointer(cupy, memory, memory)
 
 
 class _PinnedForCupy:
@@ -114,7 +120,7 @@ class _PinnedForCupy:
 def _serve_pinned(size: int) -> Any:
     if not (is_managed() and _has_a_gpu()):
         return None
-    cupy = sys.modules["cupy"]
+    cupy = backend.import_cupy("managing CuPy's arrays")
     open_gpu(backend.current_ordinal(cupy))  # or pinning would make a context on cuda:0
     try:
         memory = _or_cupys_error(cupy, PinnedMemory, open_pinned(), size)

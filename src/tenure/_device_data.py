@@ -94,7 +94,10 @@ class PinnedData(_Strided[PinnedMemory]):
 class DeviceData(_Strided[DeviceMemory]):
     """The copies from it need it to be dense."""
 
-    __slots__ = ()
+    __slots__ = ("in_cupy",)
+
+    in_cupy: Any
+    """CuPy's array over the same items, once it has been indexed."""
 
     @classmethod
     def empty(
@@ -144,7 +147,7 @@ class DeviceData(_Strided[DeviceMemory]):
     def to_host(self) -> NDArray[Any]:
         axes = sorted(range(len(self.shape)), key=self.strides.__getitem__, reverse=True)
         host = np.empty([self.shape[axis] for axis in axes], self.dtype)
-        self.read_on(self.place).download(host.ctypes.data, self.address, self.nbytes)
+        self.read_on(self.place).download(host.ctypes.data, self.address, self.nbytes, host)
         back = sorted(range(len(axes)), key=axes.__getitem__)
         return host if back == axes == sorted(axes) else host.transpose(back)
 

@@ -32,7 +32,7 @@ def check(lane: Lane, address: int, size: int, line: str) -> None:
         lane.queue("check canaries", kernel, address + start, count, _CANARY[0], reports + 8 * side)
     lane.fill(address, size, _FREED)
     found = np.frombuffer(bytearray(_REPORTS), np.uint64)  # which no budget can refuse
-    lane.download(found.ctypes.data, reports, _REPORTS)
+    lane.download(found.ctypes.data, reports, _REPORTS, found)
     for offset, (fault, (start, _)) in zip(found.tolist(), sides.items(), strict=True):
         if offset.to_bytes(8) != _CANARY * 8:
             array = f"an array of {size} bytes, made at {line},"

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable
 
 from tenure import _core, _device_guard
-from tenure._backends.cupy import PER_THREAD_STREAM, free_cached_memory
+from tenure._backends.cupy import free_cached_memory
 from tenure._backends.gpu import Lane, finish_after_error
 from tenure._blocks import current_account
 from tenure._frames import calling_line
@@ -29,14 +29,18 @@ class DeviceMemory:
         self._current = {lane}  # those that are known to come after the writer
         self._recent = {lane}  # those that a writer must wait for
         self._lent: frozenset[Lane] = frozenset()  # CuPy's, which may use it at any time
-        self._exported = lane.handle == PER_THREAD_STREAM  # which no other thread can name
+        self._exported = False
         self.gpu, self.address, self.size = lane.gpu, address, size
 
     @classmethod
-    def allocate(cls, lane: Lane, size: int) -> "DeviceMemory":
+    def allocate(
+        cls, lane: Lane, size: int, account: _core.Account | None = None
+    ) -> "DeviceMemory":
+        """By default from the blocks that are open."""
         gpu = lane.gpu
         gpu.check_alive()
-        buffer = _take(lane, size)
+        gpu.settle()
+        buffer = _take(lane, size, account or current_account(gpu))
         self = cls(lane, buffer.address, size, buffer)
         self._home = lane if buffer.home < 0 else gpu.lanes[buffer.home]
         lane.follow(self._home)
@@ -44,6 +48,12 @@ class DeviceMemory:
             _device_guard.arm(lane, self.address, size)
             self._line = calling_line()
         return self
+
+    @classmethod
+    def unspilled(cls, lane: Lane, size: int) -> "DeviceMemory":
+        """On the device itself, even if that takes it past a budget that spills."""
+        memory, root = cls.allocate(lane, size), lane.gpu.root
+        return memory if root.pool_at(memory.address) else cls.allocate(lane, size, root)
 
     def use(self, lane: Lane, *, writes: bool | None) -> None:
         """Put `lane` after the work that its next depends on, or would disturb. `writes` is None
@@ -85,12 +95,14 @@ class DeviceMemory:
                     lane.finish()
             if self._home and self._line:
                 _device_guard.check(self._home, self.address, self.size, self._line)
+            safe = not self.gpu.put_off
         except BaseException:  # noqa: BLE001  # Ctrl-C too, which a finalizer cannot pass on
-            finish_after_error()
+            safe = False
+        if not safe:
+            finish_after_error(self._owner)
 
 
-def _take(lane: Lane, size: int) -> _core.Buffer:
-    account = current_account(lane.gpu)
+def _take(lane: Lane, size: int, account: _core.Account) -> _core.Buffer:
     for last in False, True:
         try:
             return account.allocate(size, lane.pool, lane.number)

@@ -1,12 +1,14 @@
 """DLPack for GPU arrays, both ways, with its protocol for streams. It needs no CuPy."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tenure._backends.cupy import LEGACY_STREAM, own_lane
+from tenure._backends.cupy import own_lane
 from tenure._backends.gpu import Lane, open_gpu
+from tenure._backends.streams import LEGACY_STREAM
 from tenure._cupy import dense
 from tenure._device_data import DeviceData
 from tenure._device_memory import DeviceMemory
@@ -64,11 +66,8 @@ def consume(producer: Any, ordinal: int) -> DeviceData:
     """A read-only array is copied, since CuPy has no such thing."""
     gpu = open_gpu(ordinal)
     lane = gpu.current_lane()
-    stream = lane.handle or LEGACY_STREAM
-    try:
-        capsule = producer.__dlpack__(stream=stream, max_version=_VERSION)
-    except TypeError:  # from before version 1.0
-        capsule = producer.__dlpack__(stream=stream)
+    # A producer takes the stream to be its current device's. PyTorch refuses any other.
+    capsule = gpu.call_inside(functools.partial(_capsule_of, producer, lane.handle))
     owner, address, device, kind, shape, steps, read_only = gpu.driver.import_tensor(capsule)
     if device[0] not in ON_A_GPU or device[1] != ordinal:
         raise CannotShare(f"the producer named {gpu.name}, but gave memory of device {device}")
@@ -80,3 +79,10 @@ def consume(producer: Any, ordinal: int) -> DeviceData:
     spans = zip(shape, data.strides, strict=True)
     data.memory.size = dtype.itemsize + sum(max(n - 1, 0) * max(step, 0) for n, step in spans)
     return dense(data).to_gpu(gpu) if read_only else data
+
+
+def _capsule_of(producer: Any, stream: int) -> object:
+    try:
+        return producer.__dlpack__(stream=stream, max_version=_VERSION)
+    except TypeError:  # from before version 1.0
+        return producer.__dlpack__(stream=stream)

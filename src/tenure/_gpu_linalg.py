@@ -115,18 +115,20 @@ def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> D
 
 
 class _Factoring:
-    """The scratch for factoring a stack of matrices, and the `info` of each."""
+    """The scratch for factoring a stack of matrices, and the `info` of each. cuSOLVER requires
+    both to be on the device."""
 
     def __init__(self, lane: Lane, example: Square, count: int) -> None:
         self._lane, self._count = lane, count
         sizes = lane.queue("size the scratch", lane.gpu.driver.factor_scratch, example)
-        self._work = DeviceMemory.allocate(lane, sizes[0])
-        self._host_work = np.empty(sizes[1], np.uint8)
-        self._infos = DeviceData.empty(lane, (count + 1,), np.dtype(np.int32))
+        self._work = DeviceMemory.unspilled(lane, sizes[0])
+        self.host_work = np.empty(sizes[1], np.uint8)
+        infos = DeviceMemory.unspilled(lane, 4 * (count + 1))
+        self._infos = DeviceData(infos, (count + 1,), np.dtype(np.int32))
         self.spare_info = self._infos.address + 4 * count
 
     def factor(self, number: int, matrix: Square, pivots: int) -> None:
-        work, host = self._work, self._host_work
+        work, host = self._work, self.host_work
         scratch = (work.address, work.size), (host.ctypes.data, host.size)
         info = self._infos.address + 4 * number
         self._lane.queue("factor", self._lane.gpu.driver.factor, matrix, pivots, *scratch, info)
@@ -154,11 +156,11 @@ def solve(
     matrices = _matrices(a, dtype, stack, lane)
     sides = _matrices(b, dtype, stack, lane) if k else None
     factors = DeviceMemory.allocate(lane, n * n * dtype.itemsize)
-    pivots = DeviceMemory.allocate(lane, n * 8)
+    pivots = DeviceMemory.unspilled(lane, n * 8)
     square, driver = (dtype.char, "G", n, factors.address), lane.gpu.driver
     with using(lane, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(lane, square, count)
-        with finished_on_error():
+        with finished_on_error(factoring.host_work):
             for number, index in enumerate(indices(stack)):
                 _copy(lane, dtype.char, a.shape, matrices.at(index, transposed=False), square[3])
                 factoring.factor(number, square, pivots.address)
@@ -180,7 +182,7 @@ def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceDa
     kind = dtype.char, "L" if upper else "U", n  # cuSOLVER sees each one's transpose
     with using(lane, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(lane, (*kind, factors.address), count)
-        with finished_on_error():
+        with finished_on_error(factoring.host_work):
             for number, index in enumerate(indices(stack)):
                 at = factors.address + number * n * n * dtype.itemsize
                 _copy(lane, dtype.char, a.shape, matrices.at(index, transposed=True), at)

@@ -1,15 +1,19 @@
 """Runs an operation on GPU Arrays as the same operation on CuPy's, on Tenure's stream."""
 
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from tenure._backends.cupy import current_lane, import_cupy
+import numpy as np
+
+from tenure._backends.cupy import current_lane, import_apart, import_cupy
 from tenure._backends.gpu import Gpu
-from tenure._core import Handle
+from tenure._core import Handle, refusal_count
 from tenure._cupy import as_cupy, from_cupy, working_on
 from tenure._device_data import DeviceData
-from tenure._errors import InvalidType, mixed_devices
+from tenure._errors import InvalidType, InvalidValue, mixed_devices
 from tenure._nesting import map_arguments, map_results
+from tenure._refusals import last_refusal
 from tenure._transfers import place_name
 
 
@@ -36,19 +40,25 @@ class Operation:
         in_place: bool,
     ) -> Any:
         operands = map_arguments(self._convert, args)
+        inputs = 1 if self._given and not in_place else 0  # the first argument is never an `out`
         options = {name: map_arguments(self._convert, value) for name, value in kwargs.items()}
         handles = [isinstance(given, Handle) for given in self._given]
         if not any(handles):
             raise InvalidType("give GPU Arrays as arguments, or in tuples or lists")
         # CuPy's own arrays are in the order of CuPy's own stream, before and after.
-        own = self._lane if all(handles) else current_lane(self._cupy, self._lane.gpu)
+        own = self._lane if all(handles) else current_lane(self._lane.gpu)
         self._lane.follow(own)
+        refusals = refusal_count()
         try:
             with working_on(self._cupy, self._lane):
-                result = function(*operands, **options)
+                result = _for_cupy(function, options)(*operands, **options)
+        except MemoryError as error:
+            if type(error) is MemoryError and refusal_count() > refusals:
+                raise last_refusal(self._lane.gpu) from None  # which CuPy's sorts drop
+            raise
         finally:
             own.follow(self._lane)
-        outs = self._given if in_place else self._given[1:]  # the first is always an input
+        outs = self._given[inputs:]
         return map_results(lambda each: self._wrap(each, outs), result)
 
     def _convert(self, value: Any) -> Any:
@@ -74,3 +84,68 @@ class Operation:
             return result
         given = [each for each in outs if self._views[id(each)] is result]
         return given[0] if given else self._handle(from_cupy(result, self._lane))
+
+
+_BASIC = frozenset({int, slice, type(None), type(Ellipsis), np.int32, np.int64})
+
+
+def basic_view(data: DeviceData, key: Any) -> DeviceData | None:
+    """`data[key]`, or None if that is not a view. It queues no work, and so needs no stream."""
+    if type(key) not in _BASIC and not (type(key) is tuple and _BASIC.issuperset(map(type, key))):
+        return None
+    try:
+        whole = data.in_cupy
+    except AttributeError:
+        whole = data.in_cupy = as_cupy(import_cupy("indexing on a GPU"), data, data.memory)
+    part = whole[key]
+    # The constructor would take as long again, to work out what CuPy knows.
+    view = object.__new__(DeviceData)
+    view.memory, view.dtype, view.address = data.memory, data.dtype, part.data.ptr
+    view.shape, view.strides, view.size, view.nbytes = (
+        part.shape,
+        part.strides,
+        part.size,
+        part.nbytes,
+    )
+    view.in_cupy = part
+    return view
+
+
+# What NumPy's arrays do, and CuPy's leave out.
+
+
+def _index(array: Any) -> int:
+    if array.ndim or array.dtype.kind not in "iu":
+        raise InvalidType("only an integer Array of no dimensions can be an index")
+    return int(array)
+
+
+def _contains(array: Any, value: Any) -> bool:
+    return bool(np.any(array == value))
+
+
+def _multiply_in_place(array: Any, other: Any) -> Any:
+    product = array @ other
+    if product.shape != array.shape:
+        raise InvalidValue(f"@= cannot put a product of shape {product.shape} in {array.shape}")
+    np.copyto(array, product)
+    return array
+
+
+_STAND_INS: dict[object, Callable[..., Any]] = {
+    operator.index: _index,
+    operator.contains: _contains,
+    operator.imatmul: _multiply_in_place,
+}
+
+
+def _for_cupy(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    ufunc = getattr(function, "__self__", None)
+    if isinstance(ufunc, np.ufunc) and ufunc.nout > 1 and "out" in options:
+        # CuPy's ufuncs take several outputs, but not by way of its __array_ufunc__.
+        modules = map(import_apart, ("cupy", "cupyx.scipy.special"))
+        own = next(
+            (getattr(m, ufunc.__name__) for m in modules if hasattr(m, ufunc.__name__)), ufunc
+        )
+        function = getattr(own, function.__name__)
+    return _STAND_INS.get(function, function)

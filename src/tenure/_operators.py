@@ -74,7 +74,6 @@ class Operators:
     __pos__ = _unary(operator.pos)
     __abs__ = _unary(operator.abs)
     __invert__ = _unary(operator.invert)
-    __getitem__ = _method(operator.getitem)
     __contains__ = _method(operator.contains)
     __index__ = _method(operator.index)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tenure import _core, _device_guard
 from tenure._backends import flights
-from tenure._backends.gpu import Event, Lane, Pinned, finish_after_error, finished_on_error
+from tenure._backends.gpu import Event, Lane, Pinned, finish_after_error, finished_on_error, opened
 from tenure._backends.runtime import check_process
 from tenure._blocks import current_account
 from tenure._frames import calling_line
@@ -32,6 +32,7 @@ class Window:
 class PinnedMemory:
     """Freed when this object dies, which a copy in flight prevents."""
 
+    _buffer: _core.Buffer | None = None
     _line: str | None = None  # where it was made, if it has canaries
 
     def __init__(self, place: Pinned, size: int, *, staging: bool = False) -> None:
@@ -73,13 +74,17 @@ class PinnedMemory:
             end.finish()
 
     def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self._line and not ending():
-            try:
-                _device_guard.check(
-                    self.place.gpu.default_lane, self.address, self.size, self._line
-                )
-            except BaseException:  # noqa: BLE001  # as for DeviceMemory
-                finish_after_error()
+        if ending() or not self._buffer:
+            return
+        try:
+            if self._line:
+                lane = self.place.gpu.default_lane
+                _device_guard.check(lane, self.address, self.size, self._line)
+            safe = not any(gpu.put_off for gpu in list(opened.values()))
+        except BaseException:  # noqa: BLE001  # as for DeviceMemory
+            safe = False
+        if not safe:
+            finish_after_error(self._buffer)
 
 
 def _allocate(place: Pinned, account: _core.Account, size: int) -> _core.Buffer:

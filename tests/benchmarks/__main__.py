@@ -1,40 +1,30 @@
 """Runs the benchmarks, prints their tables, and exits with 1 if a target was missed."""
 
 import argparse
+import importlib
 import os
 import platform
 import sys
+from pathlib import Path
 
 import numpy as np
 
 import tenure as tn
-from benchmarks import (
-    builds,
-    footprint,
-    gpu,
-    leak_finders,
-    linalg,
-    overhead,
-    temporaries,
-    tiles,
-    tracing,
-    vectors,
-    votes,
-)
-from benchmarks.report import print_table
+from benchmarks.report import print_table, write_json
 
+# Each part's module, imported only to run it: some need a rival, or tenure-release.
 PARTS = {
-    "temporaries": temporaries,
-    "overhead": overhead,
-    "footprint": footprint,
-    "linalg": linalg,
-    "tiles": tiles,
-    "vectors": vectors,
-    "tracing": tracing,
-    "leaks": leak_finders,
-    "builds": builds,
-    "votes": votes,
-    "gpu": gpu,
+    "temporaries": "temporaries",
+    "overhead": "overhead",
+    "footprint": "footprint",
+    "linalg": "linalg",
+    "tiles": "tiles",
+    "vectors": "vectors",
+    "tracing": "tracing",
+    "leaks": "leak_finders",
+    "builds": "builds",
+    "votes": "votes",
+    "gpu": "gpu",
 }
 
 
@@ -42,18 +32,23 @@ def main():
     parser = argparse.ArgumentParser(prog="nox -s bench --", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--rounds", type=int, default=5, help="fresh processes for each contender")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the targets there")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}: choose from {', '.join(PARTS)}")
     if arguments.rounds < 3:
         parser.error("noise cannot be told from fewer than 3 rounds")
+    if arguments.json and not arguments.json.parent.is_dir():
+        parser.error(f"there is no folder {arguments.json.parent} for --json")
 
     cores = len(os.sched_getaffinity(0))
     print(f"tenure {tn.__version__}, NumPy {np.__version__}, ", end="")
     print(f"Python {platform.python_version()}, {cores} cores, {arguments.rounds} rounds")
-    targets = [
-        target for name in arguments.parts or PARTS for target in PARTS[name].run(arguments.rounds)
-    ]
+    targets = []
+    for name in arguments.parts or PARTS:
+        targets += importlib.import_module(f"benchmarks.{PARTS[name]}").run(arguments.rounds)
+    if arguments.json:
+        write_json(arguments.json, targets)
     print_table("Targets", ["Target", "Measured", "Verdict"], [each.row() for each in targets])
     return int(any(target.met is False for target in targets))
 

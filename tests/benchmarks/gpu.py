@@ -1,13 +1,12 @@
-"""A real GPU: Tenure's allocations, copies and products against CuPy's."""
+"""A real GPU: Tenure's allocations, views, copies and products against CuPy's."""
 
-import contextlib
 import importlib.util
 
 import numpy as np
 
 import tenure as tn
 from benchmarks.measure import seconds
-from benchmarks.report import Target, at_most, print_table
+from benchmarks.report import Target, at_least, at_most, print_table
 from support.gpu import is_simulated
 
 GPU = "cuda:0"
@@ -15,6 +14,8 @@ MiB = 2**20
 TURNS = 10
 PROMISES = (
     "GPU allocation, time over CuPy's pool",
+    "GPU allocation, time over an allocator that does nothing",
+    "GPU indexing, time over CuPy's",
     "GPU transfers, share of a plain pinned copy's speed",
     "GPU matmul, share of CuPy's speed",
 )
@@ -40,13 +41,39 @@ def race(ours, theirs, rounds):
     return *np.median(times[1:], axis=0), np.median(times[1:, 0] / times[1:, 1])
 
 
-def allocations(cupy, size):
-    def loop(block):
-        with block():
-            for _ in range(1000):
-                cupy.empty(size, "u1")
+def under(cupy, allocator, step):
+    """CuPy alone. Once a block has been opened, its own allocator is behind Tenure's hook."""
 
-    return lambda: loop(tn.scope), lambda: loop(contextlib.nullcontext)
+    def run():
+        with cupy.cuda.using_allocator(allocator):
+            step()
+
+    return run
+
+
+def allocations(cupy, size, allocator):
+    def loop():
+        for _ in range(1000):
+            cupy.empty(size, "u1")
+
+    def in_a_scope():
+        with tn.scope():
+            loop()
+
+    return in_a_scope, under(cupy, allocator, loop)
+
+
+def doing_nothing(pointer):
+    return lambda size: pointer
+
+
+def views(cupy, pool):
+    def loop(array):
+        for _ in range(250):
+            array[1], array[1:], array[1:5, ::2], array[1, 2]
+
+    ours, theirs = tn.empty((8, 8), device=GPU), cupy.ndarray((8, 8), float, pool(512))
+    return lambda: loop(ours), lambda: loop(theirs)
 
 
 def transfers(cupy, size):
@@ -69,13 +96,16 @@ def transfers(cupy, size):
     }
 
 
-def products(cupy, side, dtype):
+def products(cupy, pool, side, dtype):
     host = np.random.default_rng(0).random((side, side), dtype)
     ours, theirs = tn.array(host, device=GPU), cupy.asarray(host)
-    return lambda: tn.linalg.matmul(ours, ours), lambda: cupy.matmul(theirs, theirs)
+    return lambda: tn.linalg.matmul(ours, ours), under(
+        cupy, pool, lambda: cupy.matmul(theirs, theirs)
+    )
 
 
-def measure(cupy, rounds, *, copied=256 * MiB, side=4096):
+def measure(cupy, pool, rounds, *, copied=256 * MiB, side=4096):
+    """`pool` is the allocator that CuPy would have without Tenure."""
     rows = []
 
     def ratio(name, pair):
@@ -83,23 +113,25 @@ def measure(cupy, rounds, *, copied=256 * MiB, side=4096):
         rows.append([name, f"{ours * 1e3:.3g} ms", f"{theirs * 1e3:.3g} ms", f"{over:.2f}"])
         return over
 
-    def at_least(promise, ratios):
-        share = 1 / max(ratios)
-        return Target(f"{promise}: at least 0.95", f"{share:.3f}", bool(share >= 0.95))
-
     sizes = {"1 KiB": 1024, "16 MiB": 16 * MiB}
-    allocating = [ratio(f"1,000 of {name}", allocations(cupy, sizes[name])) for name in sizes]
+    allocating = [ratio(f"1,000 of {name}", allocations(cupy, sizes[name], pool)) for name in sizes]
+    idle = allocations(cupy, 1024, doing_nothing(pool(1024)))
+    hooking = ratio("1,000 of 1 KiB, against no allocator", idle)
+    indexing = ratio("1,000 views", views(cupy, pool))
     copying = {name: ratio(name, pair) for name, pair in transfers(cupy, copied).items()}
-    multiplying = [ratio(f"matmul, {each}", products(cupy, side, each)) for each in ("f4", "f8")]
+    multiplying = [ratio(f"matmul, {t}", products(cupy, pool, side, t)) for t in ("f4", "f8")]
     print_table("On a GPU", ["Work", "Tenure", "CuPy or a pinned copy", "Ratio"], rows)
     return [
         at_most(PROMISES[0], max(allocating), 1),
-        at_least(PROMISES[1], [over for name, over in copying.items() if "pinned" in name]),
-        at_least(PROMISES[2], multiplying),
+        at_most(PROMISES[1], hooking, 1.75),
+        at_most(PROMISES[2], indexing, 5),
+        at_least(PROMISES[3], 1 / max(copying[name] for name in copying if "pinned" in name), 0.95),
+        at_least(PROMISES[4], 1 / max(multiplying), 0.95),
     ]
 
 
 def run(rounds):
     if reason := why_not():
         return [Target(promise, reason, None) for promise in PROMISES]
-    return measure(importlib.import_module("cupy"), rounds)
+    cupy = importlib.import_module("cupy")
+    return measure(cupy, cupy.get_default_memory_pool().malloc, rounds)

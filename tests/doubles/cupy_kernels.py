@@ -6,19 +6,22 @@ NumPy, and queues the writing of its results there. So it shows a wrong stream o
 but nothing of CuPy's real kernels.
 """
 
+import ctypes
 import functools
 import operator
 import threading
 
 import cupy
 import numpy as np
+from cupy_backends.cuda.stream import get_default_stream_ptr
 from numpy.lib.array_utils import byte_bounds
 
 from support.gpu import RawStream
 
 FUNCTIONS = ["add", "multiply", "negative", "sqrt", "matmul", "sum", "concatenate", "copyto"]
+FUNCTIONS += ["any", "divmod", "frexp", "modf"]
 LINALG = ["inv", "lstsq", "qr", "eigh", "svd"]
-OPERATORS = ["add", "sub", "mul", "neg", "lt", "matmul", "iadd", "setitem"]
+OPERATORS = ["add", "sub", "mul", "neg", "lt", "eq", "matmul", "iadd", "setitem"]
 
 
 class State(threading.local):
@@ -42,7 +45,12 @@ class Device:
 
 class Stream(RawStream):
     def __init__(self, non_blocking=False, ptds=False, handle=None):
-        super().__init__(state.ordinal, 2 if ptds else handle)
+        super().__init__(state.ordinal, 2 if ptds else handle, flags=int(non_blocking))
+
+    @property
+    def handle(self):
+        """CUPY_CUDA_PER_THREAD_DEFAULT_STREAM says which stream 0 is."""
+        return ctypes.c_void_p(self.ptr or get_default_stream_ptr())
 
     @classmethod
     def from_external(cls, stream):
@@ -63,7 +71,7 @@ class Stream(RawStream):
 def get_current_stream(ordinal=-1):
     ordinal = state.ordinal if ordinal < 0 else ordinal
     with Device(ordinal):
-        return state.streams.get(ordinal) or Stream(handle=0)
+        return state.streams.get(ordinal) or Stream(ptds=get_default_stream_ptr() == 2, handle=0)
 
 
 class Mirror:
@@ -125,15 +133,27 @@ def kernel(function):
     return run
 
 
+def sort(array):
+    result = kernel(np.sort)(array)
+    try:
+        cupy.empty_like(array)
+    except MemoryError:  # all that Thrust learns of its scratch is that there is none
+        del result
+    else:
+        return result
+    raise MemoryError("std::bad_alloc")
+
+
 @functools.cache
 def install():
     cupy.cuda.Device, cupy.cuda.Stream = Device, Stream
     cupy.cuda.get_current_stream = get_current_stream
     cupy.cuda.runtime.getDevice = lambda: state.ordinal
-    Stream.null = Stream(handle=0)
-    cupy.asarray = upload
+    Stream.null, Stream.ptds = Stream(handle=0), Stream(ptds=True)
+    cupy.asarray, cupy.sort = upload, sort
     cupy.ndarray.get = lambda array: Mirror(array).host
-    cupy.ndarray.__float__ = lambda array: float(array.get())
+    for kind in bool, int, float:
+        setattr(cupy.ndarray, f"__{kind.__name__}__", lambda array, kind=kind: kind(array.get()))
     for name in FUNCTIONS:
         setattr(cupy, name, kernel(getattr(np, name)))
     for name in LINALG:

@@ -1,6 +1,7 @@
 """What is special to a GPU. The rest of the library's tests run on one too, through --place."""
 
 import ctypes
+import json
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ import pytest
 
 import tenure as tn
 from benchmarks import gpu as benchmark
-from support.gpu import fail_next
+from support.gpu import count, fail_next, importing_support
 from support.library import MiB, run_python, values
 from tenure._backends.runtime import runtime
 
@@ -171,6 +172,12 @@ class TestOnTheSimulator:
             *rest,
         ]
 
+    def test_nvml_is_started_once(self):
+        for _ in range(3):
+            with pytest.raises(tn.OutOfMemory, match="other processes"):
+                tn.empty(2**46, "u1", device="cuda:0")
+        assert count("nvml starts") == 1
+
     def test_library_that_reports_another_major_is_refused(self):
         output = run_python(MULTIPLY, TENURE_SIM_LIBRARY_MAJOR="7")
         assert re.match(r"tenure-cu1. needs cuBLAS 1. .* but .* is cuBLAS 7\.", output)
@@ -190,7 +197,20 @@ class TestOnTheSimulator:
         """Its times mean nothing here, and CuPy's own pools and copies cannot start."""
         monkeypatch.setattr(cupy.cuda.runtime, "memcpyAsync", lambda *arguments: None)
         monkeypatch.setattr(benchmark, "TURNS", 1)
-        assert [target.met for target in benchmark.run(1)] == [None] * 3
         with tn.scope():
-            targets = benchmark.measure(cupy, 1, copied=MiB, side=8)
-        assert [type(target.met) for target in targets] == [bool] * 3
+            spare, asked = cupy.empty(16 * MiB, "u1"), []
+            pool = lambda size: (asked.append(size), spare.data)[1]  # noqa: E731
+            targets = benchmark.measure(cupy, pool, 1, copied=MiB, side=8)
+        assert [type(target.met) for target in targets] == [bool] * 5
+        assert asked.count(16 * MiB) == 2000, "CuPy's side must not pass through Tenure"
+
+    def test_benchmark_needs_no_other_package_and_writes_json(self, tmp_path):
+        code = f"""
+            import runpy, sys
+            sys.modules.update(dict.fromkeys(["tenure_release", "psutil", "pytest", "dask"]))
+            sys.argv[1:] = "gpu", "--json", {str(tmp_path / "rows.json")!r}
+            runpy.run_module("benchmarks", run_name="__main__")
+        """
+        assert run_python(code, **importing_support()).count("not run") == 5
+        saved = json.loads((tmp_path / "rows.json").read_text())
+        assert [(row["ratio"], row["met"]) for row in saved["targets"]] == [(None, None)] * 5

@@ -2,13 +2,14 @@
 run with tests/doubles/cupy_kernels.py in place of CuPy's kernels and streams."""
 
 import asyncio
+import operator
 import pickle
 
 import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import driver, ordinal_of, slow_stream
+from support.gpu import driver, importing_support, is_simulated, ordinal_of, slow_stream
 from support.library import MiB, ledger, run_python, values
 
 IMPORTS = {
@@ -67,7 +68,7 @@ def test_without_cupy_maths_says_what_to_install_and_the_rest_works(gpu):
         except tn.TenureError as error:
             print(error)
     """)
-    assert output.startswith("4.0\nmaths on a GPU needs CuPy 14 or later")
+    assert output.startswith("4.0\nmaths on a GPU needs CuPy 14.1 or later")
     assert 'pip install "tenure[cu1' in output
 
 
@@ -231,9 +232,146 @@ def test_pool_passes_from_one_cupy_stream_to_the_next_in_order(gpu, cupy):
 
 @pytest.mark.simulator
 @pytest.mark.unguarded
-def test_cupy_stream_with_a_live_array_allocates_with_no_driver_call(gpu, cupy):
+def test_cupy_stream_with_a_live_array_only_asks_the_driver_about_a_capture(gpu, cupy):
     with tn.scope(), cupy.cuda.Stream(non_blocking=True):
         held, calls = cupy.empty(10), driver().tenure_simulator_calls()
         for _ in range(10):
             cupy.empty(held.size)
-        assert driver().tenure_simulator_calls() == calls
+        assert driver().tenure_simulator_calls() == calls + 10 * len(["push", "ask"])
+
+
+@pytest.mark.parametrize("version", ["13.6.0", "14.0.0rc1", "14.0.1"])
+def test_cupy_that_would_give_wrong_values_is_refused(version, gpu, cupy, monkeypatch):
+    array = tn.ones(3, device=gpu)
+    monkeypatch.setattr(cupy, "__version__", version)
+    for use in lambda: array + 1, lambda: array[1:], array.cupy, lambda: cupy.empty(3):
+        with tn.scope(), pytest.raises(tn.TenureError, match=rf"14\.1 or later, not {version}"):
+            use()
+
+
+@pytest.mark.parametrize("version", ["14.1.0", "14.10.0", "15.0.0a1"])
+def test_later_cupy_is_accepted(version, gpu, cupy, monkeypatch):
+    monkeypatch.setattr(cupy, "__version__", version)
+    assert values(tn.ones(1, device=gpu) + 1).tolist() == [2]
+
+
+def with_per_thread_streams(code):
+    """Runs `code` where CuPy's stream 0 is each thread's own. `apart` calls in another thread."""
+    start = f"""
+        from concurrent.futures import ThreadPoolExecutor
+        import cupy
+        from doubles import cupy_kernels
+        from support.gpu import RawStream
+        if {is_simulated()}:
+            cupy_kernels.install()
+        pool, gpu = ThreadPoolExecutor(1), "cuda:0"
+        apart = lambda function: pool.submit(function).result()
+        delay = lambda: RawStream(0, 2).delay()
+        seen = lambda array: print(set(array.to("cpu").numpy().tolist()))
+    """
+    return run_python(start + code, CUPY_CUDA_PER_THREAD_DEFAULT_STREAM="1", **importing_support())
+
+
+def test_threads_maths_keeps_its_order_with_per_thread_streams(gpu):
+    code = """
+        array = tn.full(1000, 3.0, device=gpu)
+        apart(lambda: (delay(), array.__iadd__(1)))
+        array += 1
+        seen(array)
+    """
+    assert with_per_thread_streams(code) == "{5.0}\n"
+
+
+@pytest.mark.parametrize("stream", ["null", "ptds"])
+def test_another_threads_work_on_a_cupy_view_is_waited_for(stream, gpu):
+    code = f"""
+        array = tn.full(1000, 3.0, device=gpu)
+        def add():
+            with cupy.cuda.Stream.{stream}:
+                view = array.cupy()
+                delay()
+                view += 1
+        apart(add)
+        with tn.cuda.Stream(gpu):
+            seen(array)
+    """
+    assert with_per_thread_streams(code) == "{4.0}\n"
+
+
+@pytest.mark.parametrize("stream", ["null", "ptds"])
+def test_memory_passes_between_per_thread_streams_in_order(stream, gpu):
+    code = f"""
+        def make(value):
+            with tn.scope(), cupy.cuda.Stream.{stream}:
+                delay()
+                return cupy.asarray(np.full(1000, value))
+        apart(lambda: make(3.0).size)
+        array = make(4.0)
+        cupy.cuda.get_current_stream().synchronize()
+        tn.cuda.synchronize()
+        print(set(array.get().tolist()))
+    """
+    assert with_per_thread_streams(code) == "{4.0}\n"
+
+
+def test_integer_on_a_gpu_is_an_index(gpu, cupy):
+    numbers = tn.array([0, 1, 2], "u1", device=gpu)
+    assert (operator.index(np.sum(numbers)), "abc"[numbers[1]]) == (3, "b")
+    assert values(numbers[: numbers[2]]).tolist() == [0, 1]
+    for other in numbers[:1], tn.ones((), device=gpu), tn.ones((), bool, device=gpu):
+        with pytest.raises(TypeError, match="only an integer Array of no dimensions"):
+            operator.index(other)
+
+
+def test_in_looks_at_every_item(gpu, cupy):
+    array = tn.array([[1, 2], [3, 4]], device=gpu)
+    assert (4 in array, 5 in array, 1 in array[0, 0]) == (True, False, True)
+
+
+def test_product_in_place_is_seen_by_views(gpu, cupy):
+    array = original = tn.ones((2, 2), device=gpu)
+    row = array[0]
+    array @= array
+    assert (array is original, values(row).tolist()) == (True, [2, 2])
+    with pytest.raises(ValueError, match=r"product of shape \(2, 1\)"):
+        array @= tn.ones((2, 1), device=gpu)
+
+
+@pytest.mark.parametrize("given", [(0, 1), (0,), (1,), ()])
+@pytest.mark.parametrize(("ufunc", "more"), [(np.divmod, [2]), (np.modf, []), (np.frexp, [])])
+def test_ufunc_with_two_results_fills_and_returns_its_outs(ufunc, more, given, gpu, cupy):
+    host = np.array([7.5, 3.25])
+    wanted = ufunc(host, *more)
+    outs = tuple(tn.empty(2, wanted[n].dtype, device=gpu) if n in given else None for n in (0, 1))
+    results = ufunc(tn.array(host, device=gpu), *more, out=outs)
+    assert [values(each).tolist() for each in results] == [each.tolist() for each in wanted]
+    assert all(results[n] is outs[n] for n in given)
+
+
+def test_out_is_returned_when_it_is_the_only_array(gpu, cupy):
+    out = tn.empty((), device=gpu)
+    assert (np.add(1.0, 2.0, out=out) is out, float(out)) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    "key", [1, -1, np.int64(2), np.s_[::-2], np.s_[1, 2], np.s_[..., None, 1:], np.s_[2:2], ()]
+)
+def test_basic_index_is_a_view_as_in_numpy(key, gpu, cupy):
+    host = np.arange(24.0).reshape(3, 4, 2)
+    with tn.scope():
+        array = tn.array(host, device=gpu)
+        before, view = ledger(gpu), array[key]
+        array.dispose()
+        assert (view.nbytes, ledger(gpu)) == (host[key].nbytes, before)
+        np.testing.assert_array_equal(values(view[..., ::-1]), host[key][..., ::-1], strict=True)
+        with pytest.raises(IndexError):
+            view[99]
+    assert (view.disposed, ledger(gpu)) == (True, (before[0] - host.nbytes, before[1] - 1))
+
+
+def test_sort_whose_scratch_is_refused_names_the_budget_and_the_gpu(gpu, cupy):
+    array = tn.array(np.arange(10_000.0)[::-1], device=gpu)
+    tight = tn.budget(array.nbytes, device=gpu)
+    with tight, pytest.raises(tn.OutOfMemory, match=f"on {gpu}: the budget"):
+        np.sort(array)
+    assert values(np.sort(array)).tolist() == list(range(10_000))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import Producer, RawStream, ordinal_of, slow_stream
+from support.gpu import Producer, RawStream, current_device, ordinal_of, slow_stream
 from support.library import ledger, values
 
 
@@ -132,3 +132,10 @@ def test_what_dlpack_cannot_say_is_refused(gpu):
         tn.zeros(3, "S3", device=gpu).__dlpack__()
     with pytest.raises(ValueError, match="a DLPack stream is"):
         tn.zeros(3, device=gpu).__dlpack__(stream="mine")
+
+
+def test_producers_device_is_current_while_it_exports(gpu):
+    before = current_device()
+    for device in tn.cuda.devices():
+        imported = tn.from_dlpack(Producer(tn.ones(3, device=device)))
+        assert (imported.device, values(imported).sum(), current_device()) == (device, 3, before)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import count, driver, fail_next, fail_nth
+from support.gpu import RawStream, count, driver, fail_next, fail_nth
 from support.library import MiB, broken_invariant, ledger, run_python, values
 
 pytestmark = pytest.mark.simulator
@@ -176,3 +176,61 @@ def test_cache_gives_way_when_a_library_has_no_memory():
     fail_next("cublasGemmEx", 3)
     assert values(tn.linalg.matmul(array, array)).max() == 16
     assert tn.stats("cuda:0").cached < 100 * MiB
+
+
+@pytest.fixture
+def hidden_capture():
+    """A block in which every wait for cuda:0 fails, for a reason that Tenure cannot see."""
+
+    @contextlib.contextmanager
+    def block():
+        stream = RawStream(0)
+        stream.begin_capture()
+        try:
+            yield
+        finally:
+            with pytest.raises(AssertionError, match="901"):
+                stream.end_capture()
+
+    return block()
+
+
+def test_block_is_held_back_until_a_wait_succeeds(hidden_capture):
+    consumer, seen, before = RawStream(0), np.zeros(1000), settled()
+    with tn.Workspace(device="cuda:0"):
+        array = tn.full(1000, 7.0, device="cuda:0")
+        array.__dlpack__(stream=consumer.ptr)
+        consumer.copy(seen.ctypes.data, array._data.address, seen.nbytes)
+        with hidden_capture:
+            array.dispose()
+            assert (values(tn.full(1000, 8.0, device="cuda:0")) == 8).all()
+    consumer.synchronize()
+    assert ((seen == 7).all(), settled()) == (True, before)
+
+
+@pytest.mark.unguarded
+@pytest.mark.parametrize("spill", [None, "pinned"])
+def test_region_is_held_back_until_a_wait_succeeds(spill, hidden_capture):
+    before = settled()
+    with tn.budget(0 if spill else "1GiB", device="cuda:0", spill=spill):
+        array = tn.ones(3 * MiB, "u1", device="cuda:0")
+    with hidden_capture:
+        array.dispose()
+        tn.trim()
+    assert settled() == before  # which would raise, had the fill met freed memory
+
+
+@pytest.mark.unguarded
+@pytest.mark.parametrize(
+    ("call", "to"), [("cuStreamSynchronize", "cpu"), ("cuEventRecord", "pinned")]
+)
+def test_host_memory_is_held_back_until_a_wait_succeeds(call, to, hidden_capture):
+    array, before = tn.ones(1000, device="cuda:0"), (settled(), ledger(to))[1]
+    with hidden_capture:
+        fail_next(call, 801)
+        with pytest.raises(tn.TenureError):
+            array.to(to)
+        gc.collect()
+        assert (count("pending"), ledger(to)) == (1, (before[0] + 8000, before[1] + 1))
+    tn.cuda.synchronize()
+    assert ledger(to) == before

@@ -4,11 +4,14 @@ import collections
 import contextlib
 import ctypes
 import functools
+import os
 from ctypes import byref, c_size_t, c_void_p
+from pathlib import Path
 
 import tenure as tn
 
-NON_BLOCKING = 1
+BLOCKING, NON_BLOCKING = 0, 1
+GLOBAL, THREAD_LOCAL, RELAXED = range(3)  # the modes of a capture
 
 _recent = collections.deque(maxlen=8)
 
@@ -42,10 +45,17 @@ def _context(ordinal):
     return context
 
 
+def current_device():
+    """As NVIDIA's runtime finds it: that of this thread's context, or else the first."""
+    device = ctypes.c_int()
+    return 0 if driver().cuCtxGetDevice(byref(device)) else device.value
+
+
 def call(ordinal, name, *arguments):
     assert driver().cuCtxPushCurrent_v2(_context(ordinal)) == 0
     try:
-        assert driver()[name](*arguments) == 0, name
+        code = driver()[name](*arguments)
+        assert code == 0, f"{name} gave {code}"
     finally:
         driver().cuCtxPopCurrent_v2(byref(c_void_p()))
 
@@ -53,19 +63,36 @@ def call(ordinal, name, *arguments):
 class RawStream:
     """One that Tenure knows nothing of."""
 
-    def __init__(self, ordinal, handle=None):
+    def __init__(self, ordinal, handle=None, flags=NON_BLOCKING):
         made = c_void_p(handle)
         if handle is None:
-            call(ordinal, "cuStreamCreate", byref(made), NON_BLOCKING)
+            call(ordinal, "cuStreamCreate", byref(made), flags)
         self.ordinal, self.ptr, self._owned = ordinal, made.value or 0, handle is None
 
+    @property
+    def handle(self):
+        return c_void_p(self.ptr)
+
     def copy(self, to, source, size):
-        arguments = c_void_p(to), c_void_p(source), c_size_t(size), c_void_p(self.ptr)
+        arguments = c_void_p(to), c_void_p(source), c_size_t(size), self.handle
         if size:
             call(self.ordinal, "cuMemcpyAsync", *arguments)
 
     def synchronize(self):
-        call(self.ordinal, "cuStreamSynchronize", c_void_p(self.ptr))
+        call(self.ordinal, "cuStreamSynchronize", self.handle)
+
+    def begin_capture(self, mode=RELAXED):
+        call(self.ordinal, "cuStreamBeginCapture_v2", self.handle, mode)
+
+    def end_capture(self):
+        """Fails with 901 if the capture was spoiled."""
+        call(self.ordinal, "cuStreamEndCapture", self.handle, byref(c_void_p()))
+
+    def delay(self):
+        """Have its next work start late. On the simulator, all work does. A sleep on the host takes
+        no longer under compute-sanitizer, and needs no GIL."""
+        microseconds = c_void_p(0 if is_simulated() else 20_000)
+        call(self.ordinal, "cuLaunchHostFunc", self.handle, ctypes.CDLL(None).usleep, microseconds)
 
     def __del__(self):
         if self._owned:
@@ -74,26 +101,42 @@ class RawStream:
 
 
 class Producer:
-    """Hides that an array is Tenure's. An `old` one is from before DLPack 1.0."""
+    """Hides that an array is Tenure's. An `old` one is from before DLPack 1.0. As PyTorch does, it
+    exports only from the current device."""
 
     def __init__(self, array, old=False):
         self.array, self.old, self.__dlpack_device__ = array, old, array.__dlpack_device__
 
     def __dlpack__(self, stream, **newer):
+        if self.__dlpack_device__()[1] != current_device():
+            raise BufferError("the array is not on the current device")
         if self.old and newer:
             raise TypeError("unexpected keyword")
         return self.array.__dlpack__(stream=stream, **newer)
 
 
 def slow_stream(gpu):
-    """A stream whose next work starts late. On the simulator, all work does."""
+    """A stream whose next work starts late."""
     stream = tn.cuda.Stream(gpu)
     _recent.append(stream)  # or the next Stream would be the same one, recycled
-    if not is_simulated():
-        with stream, tn.unmanaged():
-            for _ in range(200):
-                tn.ones(2**28, "u1", device=gpu)
+    RawStream(ordinal_of(gpu), stream.__cuda_stream__()[1]).delay()
     return stream
+
+
+@contextlib.contextmanager
+def capturing(stream, mode=RELAXED):
+    """On a RawStream or one of CuPy's. It fails if the block spoils the capture."""
+    stream.begin_capture(mode)
+    try:
+        yield
+    finally:
+        stream.end_capture()
+
+
+def importing_support():
+    """The variables with which another Python can import this module, and the doubles."""
+    folders = os.environ.get("PYTHONPATH"), str(Path(__file__).parents[1])
+    return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
 def ordinal_of(gpu):

@@ -22,7 +22,7 @@ add_extension(_native ${package}
   # CUDA
   device.c driver.c fatbin.c
   # Python
-  algebra.c collectives.c dlpack.c libraries.c module.c work.c)
+  algebra.c collectives.c dlpack.c libraries.c module.c regions.c work.c)
 target_include_directories(_native SYSTEM PRIVATE "${cuda_header_folder}")
 target_compile_definitions(_native PRIVATE TN_PACKAGE="${package}")
 target_link_libraries(_native PRIVATE ${CMAKE_DL_LIBS})

@@ -94,7 +94,7 @@ static PyObject *gemm(PyObject *Py_UNUSED(module), PyObject *args)
     }
     CUresult result;
     unsigned status = 0;
-    LIBRARY_ON_DEVICE(result, status, device,
+    LIBRARY_ON_STREAM(result, status, device, stream,
                       run_gemm(device, stream, type, size, factors, a, b, c, work));
     return tn_library_outcome(result, "cuBLAS", status);
 }
@@ -126,7 +126,7 @@ static PyObject *copy_matrix(PyObject *Py_UNUSED(module), PyObject *args)
     }
     CUresult result;
     unsigned status = 0;
-    LIBRARY_ON_DEVICE(result, status, device, run_geam(device, stream, type, m, n, a, c));
+    LIBRARY_ON_STREAM(result, status, device, stream, run_geam(device, stream, type, m, n, a, c));
     return tn_library_outcome(result, "cuBLAS", status);
 }
 
@@ -157,7 +157,8 @@ static PyObject *solve_triangle(PyObject *Py_UNUSED(module), PyObject *args)
     }
     CUresult result;
     unsigned status = 0;
-    LIBRARY_ON_DEVICE(result, status, device, run_trsm(device, stream, type, n, k, u, b, work));
+    LIBRARY_ON_STREAM(result, status, device, stream,
+                      run_trsm(device, stream, type, n, k, u, b, work));
     return tn_library_outcome(result, "cuBLAS", status);
 }
 
@@ -219,7 +220,7 @@ static PyObject *factor_scratch(PyObject *Py_UNUSED(module), PyObject *args)
     CUresult result;
     unsigned status = 0;
     size_t sizes[2] = {0, 0};
-    LIBRARY_ON_DEVICE(result, status, device, ask_scratch(device, stream, a, sizes));
+    LIBRARY_ON_STREAM(result, status, device, stream, ask_scratch(device, stream, a, sizes));
     return result || status ? tn_library_outcome(result, "cuSOLVER", status)
                             : Py_BuildValue("kk", sizes[0], sizes[1]);
 }
@@ -256,7 +257,7 @@ static PyObject *factor(PyObject *Py_UNUSED(module), PyObject *args)
     }
     CUresult result;
     unsigned status = 0;
-    LIBRARY_ON_DEVICE(result, status, device,
+    LIBRARY_ON_STREAM(result, status, device, stream,
                       run_factor(device, stream, a, pivots, work, host, info));
     return tn_library_outcome(result, "cuSOLVER", status);
 }
@@ -286,7 +287,7 @@ static PyObject *solve_factored(PyObject *Py_UNUSED(module), PyObject *args)
     }
     CUresult result;
     unsigned status = 0;
-    LIBRARY_ON_DEVICE(result, status, device,
+    LIBRARY_ON_STREAM(result, status, device, stream,
                       run_getrs(device, stream, a, pivots, columns, b, info));
     return tn_library_outcome(result, "cuSOLVER", status);
 }

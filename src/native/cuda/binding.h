@@ -21,9 +21,14 @@
 #define ON_DEVICE(result, device, call)                                                            \
     WITHOUT_GIL(result, ((result) = tn_enter(device)) ? (result) : tn_leave(call))
 
+#define ON_STREAM(result, device, stream, call)                                                    \
+    ON_DEVICE(result, device, ((result) = tn_check_captures(&(stream), 1)) ? (result) : (call))
+
 /* For a library's call, whose status is not a CUresult. */
 #define LIBRARY_ON_DEVICE(result, status, device, call)                                            \
     ON_DEVICE(result, device, ((status) = (call), CUDA_SUCCESS))
+#define LIBRARY_ON_STREAM(result, status, device, stream, call)                                    \
+    ON_STREAM(result, device, stream, ((status) = (call), CUDA_SUCCESS))
 
 /* None, or NULL with DriverError(result) raised. */
 PyObject *tn_outcome(CUresult result);
@@ -39,6 +44,6 @@ int tn_as_pointer(PyObject *number, void *pointer);
 #define DEVICE_AND_STREAM tn_as_device, &device, tn_as_pointer, &stream
 
 extern PyMethodDef tn_work_functions[], tn_library_functions[], tn_algebra_functions[],
-    tn_collective_functions[], tn_dlpack_functions[];
+    tn_collective_functions[], tn_dlpack_functions[], tn_region_functions[];
 
 #endif

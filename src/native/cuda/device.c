@@ -9,18 +9,44 @@
 /* Written by make_fatbin.py. */
 extern const unsigned char tn_fatbin[];
 
-static tn_device *_Atomic newest;
+tn_device *_Atomic tn_newest_device;
+
+/* How many times this thread has entered a device, and the capture mode that it had before. */
+static _Thread_local unsigned depth;
+static _Thread_local CUstreamCaptureMode own_mode;
 
 CUresult tn_enter(const tn_device *device)
 {
     if (getpid() != device->owner) {
         return CUDA_ERROR_NOT_INITIALIZED;
     }
-    return tn_cu.CtxPushCurrent(device->context);
+    CUresult result = tn_cu.CtxPushCurrent(device->context);
+    if (!result && depth++ == 0) {
+        own_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        (void)tn_cu.ThreadExchangeStreamCaptureMode(&own_mode); /* it refuses only a bad mode */
+    }
+    return result;
+}
+
+CUresult tn_check_captures(const CUstream *streams, size_t count)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (size_t each = 0; each < count && !result; each++) {
+        CUstreamCaptureStatus status;
+        result = tn_cu.StreamIsCapturing(streams[each], &status);
+        if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+            (!result && status != CU_STREAM_CAPTURE_STATUS_NONE)) {
+            result = CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+        }
+    }
+    return result;
 }
 
 CUresult tn_leave(CUresult work)
 {
+    if (--depth == 0) {
+        (void)tn_cu.ThreadExchangeStreamCaptureMode(&own_mode);
+    }
     CUcontext popped;
     CUresult left = tn_cu.CtxPopCurrent(&popped);
     return work ? work : left;
@@ -40,16 +66,6 @@ bool tn_enter_to_release(const tn_device *device)
     return tn_enter(device) == CUDA_SUCCESS || tn_enter(device) == CUDA_SUCCESS;
 }
 
-/* A freed block may still have work queued, and the driver does not promise to wait for it. */
-static void finish_work(const tn_device *device)
-{
-    for (int tries = 0; tries < 2 && tn_enter_to_release(device); tries++) {
-        if (tn_leave(tn_cu.CtxSynchronize()) == CUDA_SUCCESS) {
-            return;
-        }
-    }
-}
-
 static int device_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
     (void)to_grow;
@@ -65,20 +81,10 @@ static int device_acquire(tn_source *source, size_t size, bool to_grow, uintptr_
     return (int)result;
 }
 
-static void device_release(tn_source *source, uintptr_t base, size_t size)
-{
-    tn_device *device = (tn_device *)source;
-    finish_work(device);
-    if (tn_enter_to_release(device)) {
-        tn_leave(tn_cu.MemFree(base));
-    }
-    device->held -= size;
-}
-
 /* Pinned memory belongs to the context that made it, so that is always the same one. */
 static const tn_device *oldest(void)
 {
-    const tn_device *device = newest;
+    const tn_device *device = tn_newest_device;
     while (device->older) {
         device = device->older;
     }
@@ -102,15 +108,19 @@ static int pinned_acquire(tn_source *source, size_t size, bool to_grow, uintptr_
     return (int)result;
 }
 
-static void pinned_release(tn_source *source, uintptr_t base, size_t size)
+void tn_free_region(tn_source *source, uintptr_t base, size_t size)
 {
-    (void)source, (void)size;
-    for (const tn_device *each = newest; each; each = each->older) {
-        finish_work(each); /* any of them may have spilled here */
+    if (source == &tn_pinned_source) {
+        if (tn_enter_to_release(oldest())) {
+            tn_leave(tn_cu.MemFreeHost((void *)base));
+        }
+        return;
     }
-    if (tn_enter_to_release(oldest())) {
-        tn_leave(tn_cu.MemFreeHost((void *)base));
+    tn_device *device = (tn_device *)source;
+    if (tn_enter_to_release(device)) {
+        tn_leave(tn_cu.MemFree(base));
     }
+    device->held -= size;
 }
 
 tn_source tn_pinned_source = {
@@ -118,7 +128,7 @@ tn_source tn_pinned_source = {
     .granule = TN_HUGE_PAGE,
     .cache_limit = (size_t)1 << 30, /* pinning is slow, but the system cannot swap these pages */
     .acquire = pinned_acquire,
-    .release = pinned_release,
+    .release = tn_retire_region,
 };
 
 static CUresult load_kernels(tn_device *device)
@@ -139,7 +149,7 @@ CUresult tn_device_open(tn_device *device, int ordinal)
                    .granule = TN_HUGE_PAGE,
                    .cache_limit = SIZE_MAX, /* releasing stalls the device: only trim does it */
                    .acquire = device_acquire,
-                   .release = device_release},
+                   .release = tn_retire_region},
         .owner = getpid(),
     };
     CUresult result;
@@ -151,7 +161,7 @@ CUresult tn_device_open(tn_device *device, int ordinal)
         (void)tn_cu.DevicePrimaryCtxRelease(device->handle); /* it costs hundreds of MiB */
         return result;
     }
-    device->older = newest; /* callers open one device at a time */
-    newest = device;
+    device->older = tn_newest_device; /* callers open one device at a time */
+    tn_newest_device = device;
     return CUDA_SUCCESS;
 }

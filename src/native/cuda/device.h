@@ -20,6 +20,7 @@ typedef struct tn_device {
     CUfunction kernels[TN_KERNELS];
     atomic_size_t held; /* bytes that the source has handed out */
     struct tn_device *older;
+    struct _object *put_off, *settle; /* for regions.c, under the GIL */
 
     /* Made on first use. Callers let one thread at a time use them. */
     struct cublasContext *blas;
@@ -30,13 +31,26 @@ typedef struct tn_device {
 /* Every GPU can use pinned memory, at the host's address. It needs one device to be open. */
 extern tn_source tn_pinned_source;
 
-/* A device that opens stays for the life of the process. */
+/* A device that opens stays for the life of the process, on this list. */
+extern tn_device *_Atomic tn_newest_device;
 TN_MUST_CHECK CUresult tn_device_open(tn_device *device, int ordinal);
 
 /* Make the device's context current, and put the thread's own back. tn_leave follows only a
- * tn_enter that succeeded, and returns the first error: the work's, or else its own. */
+ * tn_enter that succeeded, and returns the first error: the work's, or else its own.
+ *
+ * In between, the thread's capture mode is relaxed. Otherwise an allocation, or a wait for an
+ * event, would spoil a graph that is being captured on some unrelated stream. */
 TN_MUST_CHECK CUresult tn_enter(const tn_device *device);
 CUresult tn_leave(CUresult work);
+
+/* STREAM_CAPTURE_UNSUPPORTED if using one of the streams would join a capture or spoil it. Asking
+ * does neither. The caller has entered the device. */
+TN_MUST_CHECK CUresult tn_check_captures(const CUstream *streams, size_t count);
+
+/* The `release` of both sources, in regions.c. It leads to the second once no work can be using the
+ * region, for which the driver does not promise to wait. */
+void tn_retire_region(tn_source *source, uintptr_t base, size_t size);
+void tn_free_region(tn_source *source, uintptr_t base, size_t size);
 
 /* Giving something back can report no error, so this tries twice. If it still fails, the context is
  * out of reach, and all that it held with it. */

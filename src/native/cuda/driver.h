@@ -26,6 +26,8 @@
     X(StreamCreate, 2000, "")                                                                      \
     X(StreamSynchronize, 2000, "")                                                                 \
     X(StreamWaitEvent, 3020, "")                                                                   \
+    X(StreamIsCapturing, 10000, "")                                                                \
+    X(ThreadExchangeStreamCaptureMode, 10010, "")                                                  \
     X(EventCreate, 2000, "")                                                                       \
     X(EventDestroy, 4000, "_v2")                                                                   \
     X(EventRecord, 2000, "")                                                                       \

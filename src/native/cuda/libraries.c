@@ -37,7 +37,9 @@ static PyObject *version_of(const char *name)
         status = tn_nv.ncclGetVersion(&code);
         major = code / 10000;
         minor = code / 100 % 100;
-    } else if (strcmp(name, "NVML") != 0) {
+    } else if (strcmp(name, "NVML") == 0) {
+        WITHOUT_GIL(status, tn_nv.nvmlInit_v2()); /* once: it can take seconds */
+    } else {
         bool blas = strcmp(name, "cuBLAS") == 0;
         unsigned (*get)(unsigned, int *) =
             blas ? tn_nv.cublasGetProperty : tn_nv.cusolverGetProperty;
@@ -68,7 +70,7 @@ static PyObject *load_library(PyObject *Py_UNUSED(module), PyObject *args)
 static size_t held_by_this_process(const tn_device *device)
 {
     char bus[32];
-    if (tn_cu.DeviceGetPCIBusId(bus, sizeof bus, device->handle) || tn_nv.nvmlInit_v2()) {
+    if (tn_cu.DeviceGetPCIBusId(bus, sizeof bus, device->handle)) {
         return SIZE_MAX;
     }
     struct nvmlDevice_st *card;
@@ -81,7 +83,6 @@ static size_t held_by_this_process(const tn_device *device)
             held = processes[each].pid == (unsigned)getpid() ? processes[each].usedGpuMemory : held;
         }
     }
-    (void)tn_nv.nvmlShutdown();
     return held;
 }
 

@@ -84,7 +84,6 @@ struct double2;
 
 #define TN_NVML_FUNCTIONS(X)                                                                       \
     X(unsigned, nvmlInit_v2, (void))                                                               \
-    X(unsigned, nvmlShutdown, (void))                                                              \
     X(unsigned, nvmlDeviceGetHandleByPciBusId_v2, (const char *, struct nvmlDevice_st **))         \
     X(unsigned, nvmlDeviceGetComputeRunningProcesses_v3,                                           \
       (struct nvmlDevice_st *, unsigned *, struct nvmlProcessInfo_v2_st *))

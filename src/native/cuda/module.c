@@ -24,9 +24,10 @@ PyObject *tn_library_outcome(CUresult result, const char *library, unsigned stat
     bool blas = strcmp(library, "cuBLAS") == 0, solver = strcmp(library, "cuSOLVER") == 0;
     bool no_memory = (blas && status == TN_CUBLAS_STATUS_ALLOC_FAILED) ||
                      (solver && status == TN_CUSOLVER_STATUS_ALLOC_FAILED);
-    const char *text = blas     ? tn_nv.cublasGetStatusName(status)
-                       : solver ? "see cusolverStatus_t"
-                                : tn_nv.ncclGetErrorString(status);
+    const char *text = blas                           ? tn_nv.cublasGetStatusName(status)
+                       : solver                       ? "see cusolverStatus_t"
+                       : strcmp(library, "NVML") == 0 ? "see nvmlReturn_t"
+                                                      : tn_nv.ncclGetErrorString(status);
     PyObject *message = PyUnicode_FromFormat("%s gave status %u (%s)", library, status, text);
     PyObject *arguments = Py_BuildValue("NO", message, no_memory ? Py_True : Py_False);
     if (arguments) {
@@ -142,6 +143,22 @@ static PyObject *memory(PyObject *Py_UNUSED(module), PyObject *capsule)
                   : Py_BuildValue("kkk", available, total, (size_t)device->held);
 }
 
+static PyObject *call_on_device(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tn_device *device;
+    PyObject *function;
+    if (!PyArg_ParseTuple(args, "O&O", tn_as_device, &device, &function)) {
+        return NULL;
+    }
+    CUresult result = tn_enter(device);
+    if (result) {
+        return tn_outcome(result);
+    }
+    PyObject *returned = PyObject_CallNoArgs(function);
+    tn_leave(CUDA_SUCCESS);
+    return returned;
+}
+
 static PyMethodDef functions[] = {
     {"load", load, METH_NOARGS, NULL},
     {"start", start, METH_NOARGS, NULL},
@@ -150,6 +167,7 @@ static PyMethodDef functions[] = {
     {"open_device", open_device, METH_VARARGS, NULL},
     {"pinned_source", pinned_source, METH_NOARGS, NULL},
     {"memory", memory, METH_O, NULL},
+    {"call_on_device", call_on_device, METH_VARARGS, NULL},
     {0},
 };
 
@@ -163,8 +181,8 @@ static PyModuleDef definition = {
 static bool fill_module(PyObject *module)
 {
     extern const char tn_fatbin_architectures[];
-    PyMethodDef *more[] = {tn_work_functions, tn_library_functions, tn_algebra_functions,
-                           tn_collective_functions, tn_dlpack_functions};
+    PyMethodDef *more[] = {tn_work_functions,       tn_library_functions, tn_algebra_functions,
+                           tn_collective_functions, tn_dlpack_functions,  tn_region_functions};
     for (size_t each = 0; each < sizeof more / sizeof *more; each++) {
         if (PyModule_AddFunctions(module, more[each]) != 0) {
             return false;

@@ -23,7 +23,7 @@ static PyObject *finish_stream(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     CUresult result;
-    ON_DEVICE(result, device, tn_cu.StreamSynchronize(stream));
+    ON_STREAM(result, device, stream, tn_cu.StreamSynchronize(stream));
     return tn_outcome(result);
 }
 
@@ -36,6 +36,31 @@ static PyObject *finish_device(PyObject *Py_UNUSED(module), PyObject *capsule)
     CUresult result;
     ON_DEVICE(result, device, tn_cu.CtxSynchronize());
     return tn_outcome(result);
+}
+
+static PyObject *is_capturing(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tn_device *device;
+    PyObject *streams;
+    if (!PyArg_ParseTuple(args, "O&O!", tn_as_device, &device, &PyTuple_Type, &streams)) {
+        return NULL;
+    }
+    Py_ssize_t count = PyTuple_Size(streams);
+    CUstream *handles = malloc((size_t)(count + 1) * sizeof *handles);
+    if (!handles) {
+        return PyErr_NoMemory();
+    }
+    for (Py_ssize_t each = 0; each < count; each++) {
+        if (!tn_as_pointer(PyTuple_GetItem(streams, each), &handles[each])) {
+            free(handles);
+            return NULL;
+        }
+    }
+    CUresult result;
+    ON_DEVICE(result, device, tn_check_captures(handles, (size_t)count));
+    free(handles);
+    bool capturing = result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    return result && !capturing ? tn_outcome(result) : PyBool_FromLong(capturing);
 }
 
 /* An event's capsule has its device as its context. */
@@ -74,7 +99,7 @@ static PyObject *record_event(PyObject *Py_UNUSED(module), PyObject *args)
     }
     CUevent event = NULL;
     CUresult result;
-    ON_DEVICE(result, device, record(&event, stream));
+    ON_STREAM(result, device, stream, record(&event, stream));
     if (result) {
         Py_DECREF(capsule);
         return tn_outcome(result);
@@ -94,7 +119,7 @@ static PyObject *wait_for_event(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     CUresult result;
-    ON_DEVICE(result, device, tn_cu.StreamWaitEvent(stream, event, 0));
+    ON_STREAM(result, device, stream, tn_cu.StreamWaitEvent(stream, event, 0));
     return tn_outcome(result);
 }
 
@@ -121,7 +146,8 @@ static PyObject *copy(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     CUresult result;
-    ON_DEVICE(result, device, size ? tn_cu.MemcpyAsync(to, from, size, stream) : CUDA_SUCCESS);
+    ON_STREAM(result, device, stream,
+              size ? tn_cu.MemcpyAsync(to, from, size, stream) : CUDA_SUCCESS);
     return tn_outcome(result);
 }
 
@@ -130,7 +156,7 @@ static PyObject *launch(tn_device *device, CUstream stream, tn_kernel kernel, si
 {
     CUresult result = CUDA_SUCCESS;
     if (items) {
-        ON_DEVICE(result, device, tn_launch(device, stream, kernel, items, arguments));
+        ON_STREAM(result, device, stream, tn_launch(device, stream, kernel, items, arguments));
     }
     return tn_outcome(result);
 }
@@ -179,6 +205,7 @@ PyMethodDef tn_work_functions[] = {
     {"create_stream", create_stream, METH_O, NULL},
     {"finish_stream", finish_stream, METH_VARARGS, NULL},
     {"finish_device", finish_device, METH_O, NULL},
+    {"is_capturing", is_capturing, METH_VARARGS, NULL},
     {"record_event", record_event, METH_VARARGS, NULL},
     {"wait_for_event", wait_for_event, METH_VARARGS, NULL},
     {"is_reached", is_reached, METH_VARARGS, NULL},

@@ -2,9 +2,10 @@
 
 import contextlib
 import contextvars
+import functools
 import importlib
+import re
 import sys
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -13,12 +14,13 @@ from typing import Any
 from tenure import _core
 from tenure._backends.gpu import Gpu, Lane, opened
 from tenure._backends.runtime import runtime
+from tenure._backends.streams import PER_THREAD_STREAM, cupy_stream
 from tenure._errors import TenureError
 
 Allocator = Callable[[int], Any]
 
-_OLDEST_MAJOR = 14
-LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+# Before it, a sort whose scratch is refused gives wrong values, as does a view over 2 GiB.
+_OLDEST = "14.1"
 
 
 def import_apart(name: str) -> Any:
@@ -35,13 +37,18 @@ def import_cupy(purpose: str) -> Any:
     except ImportError as error:
         problem = f"which cannot be imported: {error}"
     else:
-        if int(cupy.__version__.partition(".")[0]) >= _OLDEST_MAJOR:
+        if _release(cupy.__version__) >= _release(_OLDEST):
             return cupy
         problem = f"not {cupy.__version__}"
     raise TenureError(
-        f"{purpose} needs CuPy {_OLDEST_MAJOR} or later, {problem}.\n"
+        f"{purpose} needs CuPy {_OLDEST} or later, {problem}.\n"
         f'Run: pip install "tenure[{runtime().variant}]"'
     )
+
+
+@functools.cache
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 def is_cupy_array(value: object) -> bool:
@@ -51,7 +58,7 @@ def is_cupy_array(value: object) -> bool:
 def free_cached_memory(gpu: Gpu) -> bool:
     """Have CuPy's own pool give way. False if it has nothing to give."""
     cupy: Any = sys.modules.get("cupy")
-    if not hasattr(cupy, "get_default_memory_pool"):
+    if not hasattr(cupy, "get_default_memory_pool") or gpu.is_capturing():
         return False
     with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError), cupy.cuda.Device(gpu.ordinal):
         pool = cupy.get_default_memory_pool()
@@ -85,45 +92,36 @@ class _ForeignLane(Lane):
                 self.gpu.spare_pools.append((self.pool, self.record()))
 
 
-_foreign: weakref.WeakValueDictionary[tuple[int, int], Lane] = weakref.WeakValueDictionary()
-
-
 def own_lane(gpu: Gpu, handle: int) -> Lane | None:
-    if handle <= LEGACY_STREAM:
+    """The legacy stream stands in for the per-thread streams, which no other thread can name. It
+    comes after the earlier work of them all, and before their later work."""
+    if handle <= PER_THREAD_STREAM:
         return gpu.default_lane
     return next((lane for lane in gpu.lanes if lane.handle == handle), None)
-
-
-# If CuPy's CUDA runtime cannot start, nothing but the defaults can be current, and its next call
-# will say why.
 
 
 def current_ordinal(cupy: Any) -> int:
     try:
         ordinal: int = cupy.cuda.runtime.getDevice()
-    except cupy.cuda.runtime.CUDARuntimeError:
+    except cupy.cuda.runtime.CUDARuntimeError:  # it cannot start, and its next call says why
         return 0
     return ordinal
 
 
-def current_lane(cupy: Any, gpu: Gpu) -> Lane:
+def current_lane(gpu: Gpu) -> Lane:
     """CuPy's own current stream."""
-    try:
-        stream = cupy.cuda.get_current_stream(gpu.ordinal)
-    except cupy.cuda.runtime.CUDARuntimeError:
-        return gpu.default_lane
-    key = gpu.ordinal, stream.ptr
-    lane = own_lane(gpu, stream.ptr) or _foreign.get(key)
-    return lane or _foreign.setdefault(key, _ForeignLane(gpu, stream))
+    handle, stream = cupy_stream(gpu.ordinal)
+    lane = own_lane(gpu, handle) or gpu.foreign_lanes.get(handle)
+    return lane or gpu.foreign_lanes.setdefault(handle, _ForeignLane(gpu, stream))
 
 
 @contextlib.contextmanager
 def working_on(cupy: Any, lane: Lane, allocator: Allocator) -> Iterator[None]:
     """All three settings are the thread's, so the block must not await."""
-    streams = cupy.cuda.Stream
+    lane.gpu.refuse_in_capture("compute with Arrays", lane.handle)
     with cupy.cuda.Device(lane.gpu.ordinal), cupy.cuda.using_allocator(allocator):
         previous = cupy.cuda.get_current_stream()  # `with` would forget one that was set by use()
-        (streams.from_external(lane) if lane.handle else streams.null).use()
+        cupy.cuda.Stream.from_external(lane).use()
         try:
             yield
         finally:
@@ -158,10 +156,11 @@ class Hooks:
                 sys.meta_path.insert(0, self)
 
     def release_pinned(self) -> None:
-        """CuPy lets go of the pinned memory of its finished copies only when it next allocates."""
-        if self._cuda:
-            with contextlib.suppress(self._cuda.runtime.CUDARuntimeError):
-                self._cuda.alloc_pinned_memory(0)
+        """CuPy lets go of the pinned memory of its finished copies only when it next allocates.
+        It queries their events, which during a capture needs the relaxed mode."""
+        if self._cuda and (gpu := next(iter(opened.values()), None)):
+            with contextlib.suppress(self._cuda.runtime.CUDARuntimeError, TenureError):
+                gpu.call_inside(functools.partial(self._cuda.alloc_pinned_memory, 0))
 
     def _install(self, cupy: Any) -> None:
         previous = cupy.cuda.get_allocator()

@@ -1,6 +1,9 @@
 """A CUDA plugin's native module, as the library sees it."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+_Result = TypeVar("_Result")
 
 Operand = tuple[int, int, int, int]
 """A matrix in column order: its address; 1 for its transpose, or ADJOINT; and the items from one
@@ -28,7 +31,8 @@ Tensor = tuple[
 
 
 class Driver(Protocol):
-    """What takes a stream only queues its work. No call changes the thread's current context."""
+    """What takes a stream only queues its work, and refuses a stream that is capturing a graph. No
+    call changes the thread's current context."""
 
     DriverError: type[Exception]
     """Its argument is a CUresult."""
@@ -53,11 +57,21 @@ class Driver(Protocol):
 
     def pinned_source(self) -> object: ...
 
+    def keep_regions(
+        self, device: object, put_off: dict[object, object], settle: Callable[[], None], /
+    ) -> None:
+        """From now on, a source adds what it releases to `put_off`, as an object whose death frees
+        it, and calls `settle`."""
+
+    def call_on_device(self, device: object, function: Callable[[], _Result], /) -> _Result:
+        """With the device's context current, and the thread's capture mode relaxed."""
+
     def memory(self, device: object, /) -> tuple[int, int, int]:
         """The device's free and total bytes, and those that Tenure holds."""
 
     def load_library(self, name: str, path: bytes, /) -> tuple[int, int]:
-        """Load cuBLAS, cuSOLVER, NCCL or NVML, or raise OSError. Return its major and minor."""
+        """Load cuBLAS, cuSOLVER, NCCL or NVML, or raise OSError. Return its major and minor.
+        This also starts NVML, for the life of the process."""
 
     def process_memory(self, device: object, /) -> int | None:
         """All that this process holds on the device, if NVML says."""
@@ -67,6 +81,7 @@ class Driver(Protocol):
     def create_stream(self, device: object, /) -> int: ...
     def finish_stream(self, device: object, stream: int, /) -> None: ...
     def finish_device(self, device: object, /) -> None: ...
+    def is_capturing(self, device: object, streams: tuple[int, ...], /) -> bool: ...
     def record_event(self, device: object, stream: int, /) -> object: ...
     def wait_for_event(self, device: object, stream: int, event: object, /) -> None: ...
     def is_reached(self, device: object, event: object, wait: bool, /) -> bool: ...

@@ -6,7 +6,7 @@ import contextlib
 from typing import NamedTuple
 
 from tenure._backends.cupy import hooks
-from tenure._backends.gpu import Event
+from tenure._backends.gpu import Event, opened
 from tenure._backends.runtime import forked
 from tenure._errors import DeviceLost
 
@@ -33,6 +33,8 @@ def land(*, wait: bool) -> None:
     if forked():
         return
     hooks.release_pinned()
+    for gpu in list(opened.values()):
+        gpu.settle()
     flights = list(_flights)  # a copy: other threads change it
     staged, count = sum(flight.staged for flight in flights), len(flights)
     for flight in flights:

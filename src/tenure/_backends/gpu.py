@@ -2,13 +2,23 @@
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar, TypeVarTuple
 
 from tenure import _core
 from tenure._backends.libraries import require
-from tenure._backends.runtime import OUT_OF_MEMORY, Runtime, check_process, runtime, starting
+from tenure._backends.runtime import (
+    CAPTURING,
+    OUT_OF_MEMORY,
+    Runtime,
+    check_process,
+    forked,
+    runtime,
+    starting,
+)
+from tenure._backends.streams import LEGACY_STREAM, current_streams
 from tenure._errors import DeviceLost, OutOfMemory, TenureError
 from tenure._sizes import format_size
 
@@ -35,10 +45,13 @@ class Gpu:
         self._lost = False
         self.root = _core.open_place(self._device)
         self.library_lock = threading.RLock()  # the device has one handle of each library
-        self.default_lane = Lane(self, 0)
+        self.default_lane = Lane(self, LEGACY_STREAM)
         self.lanes = [self.default_lane]  # Tenure's own, by number
         self.spare_lanes: list[Lane] = []
         self.spare_pools: list[tuple[_core.Pool, Event | None]] = []  # each with its last use
+        self.foreign_lanes: weakref.WeakValueDictionary[int, Lane] = weakref.WeakValueDictionary()
+        self.put_off: dict[object, object] = {}  # memory to let go of once the device is idle
+        self.driver.keep_regions(self._device, self.put_off, self.settle)
 
     def call(
         self,
@@ -57,6 +70,12 @@ class Gpu:
             self._lost = True
             raise
 
+    def call_inside(self, function: Callable[[], _Result]) -> _Result:
+        """Call another library with this device current."""
+        return self._cuda.call(
+            f"use {self.name}", self.driver.call_on_device, self._device, function
+        )
+
     def check_alive(self) -> None:
         """Memory from the cache involves no driver call, so no error would come by itself."""
         check_process()
@@ -68,8 +87,39 @@ class Gpu:
         self.call("do more", self.driver.memory)
 
     def finish(self) -> None:
-        """Wait until the device is idle."""
+        """Wait until the device is idle, and let go of what was put off until then."""
+        earlier = list(self.put_off)
+        self.refuse_in_capture("finish the work")
         self.call("finish the work", self.driver.finish_device)
+        # All leave before any dies, since a finalizer may come back here.
+        [self.put_off.pop(key, None) for key in earlier].clear()
+
+    def settle(self) -> None:
+        """Let go of what was put off, if the device can be waited for now."""
+        if self.put_off:
+            try:
+                self.finish()
+            except DeviceLost:  # which ended its work
+                self.put_off.clear()
+            except TenureError:
+                pass
+
+    def is_capturing(self, stream: int | None = None) -> bool:
+        """Whether a graph is being captured on `stream`, or by default on any that is in sight."""
+        streams = (stream,) if stream else tuple(self._streams_in_sight())
+        return self.call("look for a capture", self.driver.is_capturing, streams)
+
+    def refuse_in_capture(self, action: str, stream: int | None = None) -> None:
+        """For what the driver would refuse only after it had spoiled the capture."""
+        if self.is_capturing(stream):
+            raise self._cuda.error(f"{action} on {self.name}", CAPTURING)
+
+    def _streams_in_sight(self) -> set[int]:
+        """CUDA tells of a capture only on the stream that is asked about. The legacy stream, which
+        is the first lane's, also answers for every blocking one."""
+        check_process()
+        lanes = *self.lanes, *(link() for link in self.foreign_lanes.valuerefs())
+        return {*(lane.handle for lane in lanes if lane), *current_streams(self.ordinal)}
 
     def current_lane(self) -> "Lane":
         for lane in chosen.get():
@@ -155,9 +205,9 @@ class Lane:
             raise TenureError(f"cannot copy on {self.gpu.name}: sweep_failures chose it to fail.")
         self.queue("copy an array", self.gpu.driver.copy, to, source, size)
 
-    def download(self, to: int, source: int, size: int) -> None:
-        """Copy to pageable memory, and wait for that."""
-        with finished_on_error():
+    def download(self, to: int, source: int, size: int, owner: object = None) -> None:
+        """Copy to the host, and wait for that. `owner` keeps `to`, unless that is pinned."""
+        with finished_on_error(owner):
             self.copy(to, source, size)
             self.finish()
 
@@ -223,19 +273,23 @@ def opened_places() -> list[CudaPlace]:
     return [*opened.values(), *_pinned]
 
 
-def finish_after_error() -> None:
+def finish_after_error(owner: object) -> None:
     """Work may be queued on memory that is about to be freed, with nothing to hold it back. If the
-    wait fails too, that context is dead, or a parent process's."""
-    for gpu in list(opened.values()):
-        with contextlib.suppress(TenureError):
-            gpu.finish()
+    wait fails too, or would spoil a capture, `owner` is kept until a later one succeeds. So is all
+    of CUDA's memory that is freed meanwhile."""
+    gpus = [] if forked() else list(opened.values())
+    for gpu in gpus:
+        gpu.put_off[object()] = owner
+    for gpu in gpus:
+        gpu.settle()
 
 
 @contextlib.contextmanager
-def finished_on_error() -> Iterator[None]:
-    """Around work on host memory that is freed if the block fails."""
+def finished_on_error(owner: object = None) -> Iterator[None]:
+    """Around work on host memory that is freed if the block fails. `owner` has any of that memory
+    that is not pinned."""
     try:
         yield
     except BaseException:
-        finish_after_error()
+        finish_after_error(owner)
         raise

@@ -16,6 +16,7 @@ _OLDEST_DRIVER = {12: 525, 13: 580}
 
 # CUresult codes.
 OUT_OF_MEMORY = 2
+CAPTURING = 900
 _ABSENT = {34, 100}  # a toolkit's stub of the driver; no device
 _NO_KERNEL_IMAGE = {209, 222}  # no cubin fits, and the PTX is too new for the GPU or the driver
 _STICKY = {226, 700, 702, 710, *range(714, 720), 721, 810, 911}
@@ -99,6 +100,8 @@ class Runtime:
             return TenureError(
                 f"{message}\ntenure-{self.variant} has kernels for {self.driver.ARCHITECTURES}."
             )
+        if code == CAPTURING:
+            return TenureError(f"{message}\nDo this before the graph's capture, or after it.")
         if code in _STICKY:
             return DeviceLost(f"{message}\nThe GPU's arrays are lost. Restart the process.")
         return OutOfMemory(message) if code == OUT_OF_MEMORY else TenureError(message)

@@ -1,0 +1,99 @@
+/* Regions on their way back to the driver. Each must wait until its devices are idle, and asking
+ * for that wait would spoil a graph that is being captured. Only Python can find other libraries'
+ * streams, so a region joins what each device has put off, and Python lets go of it. */
+#include "binding.h"
+
+#include <unistd.h>
+
+#define REGION_CAPSULE "tenure.region"
+
+typedef struct {
+    tn_source *source;
+    uintptr_t base;
+    size_t size;
+} region;
+
+static void free_region(PyObject *capsule)
+{
+    region *self = PyCapsule_GetPointer(capsule, REGION_CAPSULE);
+    PyThreadState *thread = PyEval_SaveThread();
+    tn_free_region(self->source, self->base, self->size);
+    PyEval_RestoreThread(thread);
+    free(self);
+}
+
+/* Any device may have spilled to pinned memory. */
+static bool may_use(const tn_device *device, const tn_source *source)
+{
+    return device->put_off && (source == &device->source || source == &tn_pinned_source);
+}
+
+/* If the host has no memory even for this, the region is never freed, which is the safe side. */
+static void put_off(region retired)
+{
+    static size_t serial;
+    region *copy = malloc(sizeof *copy);
+    PyObject *key = copy ? PyLong_FromSize_t(serial++) : NULL;
+    PyObject *capsule = key ? PyCapsule_New(copy, REGION_CAPSULE, NULL) : NULL;
+    bool held = capsule != NULL;
+    for (tn_device *each = tn_newest_device; each && held; each = each->older) {
+        held = !may_use(each, retired.source) || PyDict_SetItem(each->put_off, key, capsule) == 0;
+    }
+    if (held) {
+        *copy = retired;
+        PyCapsule_SetDestructor(capsule, free_region);
+    } else {
+        free(copy);
+        PyErr_Clear();
+    }
+    Py_XDECREF(capsule);
+    Py_XDECREF(key);
+}
+
+/* After an error the region stays put off, for the next try. */
+static void settle(const tn_source *source)
+{
+    for (tn_device *each = tn_newest_device; each; each = each->older) {
+        if (may_use(each, source)) {
+            Py_XDECREF(PyObject_CallNoArgs(each->settle));
+        }
+        if (PyErr_Occurred()) {
+            if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+                PyErr_SetInterrupt(); /* to be raised again where it can be passed on */
+            }
+            PyErr_Clear();
+            return;
+        }
+    }
+}
+
+void tn_retire_region(tn_source *source, uintptr_t base, size_t size)
+{
+    if (getpid() != tn_newest_device->owner || !Py_IsInitialized()) {
+        return; /* it is a parent process's, or this one is ending */
+    }
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    put_off((region){source, base, size});
+    settle(source);
+    PyErr_Restore(type, value, traceback);
+    PyGILState_Release(gil);
+}
+
+static PyObject *keep_regions(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    tn_device *device;
+    PyObject *held, *callback;
+    if (!PyArg_ParseTuple(args, "O&O!O", tn_as_device, &device, &PyDict_Type, &held, &callback)) {
+        return NULL;
+    }
+    device->put_off = Py_NewRef(held);
+    device->settle = Py_NewRef(callback);
+    Py_RETURN_NONE;
+}
+
+PyMethodDef tn_region_functions[] = {
+    {"keep_regions", keep_regions, METH_VARARGS, NULL},
+    {0},
+};

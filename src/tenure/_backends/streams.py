@@ -1,0 +1,34 @@
+"""The handles of the default streams, and other libraries' current streams. It imports none."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+# Never 0, which means either of them, as each library was built or set up.
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+
+
+def cupy_stream(ordinal: int) -> tuple[int, Any]:
+    """The handle of CuPy's current stream in this thread, and the object that keeps it alive."""
+    cuda = getattr(sys.modules.get("cupy"), "cuda", None)
+    if not cuda:
+        return LEGACY_STREAM, None
+    try:
+        stream = cuda.get_current_stream(ordinal)
+    except cuda.runtime.CUDARuntimeError:  # its runtime cannot start, and its next call says why
+        return LEGACY_STREAM, None
+    return stream.ptr or cupy_default_stream(), stream
+
+
+def cupy_default_stream() -> int:
+    """The one that `Stream.null` means, which CUPY_CUDA_PER_THREAD_DEFAULT_STREAM chooses."""
+    handle: int = sys.modules["cupy_backends.cuda.stream"].get_default_stream_ptr()
+    return handle
+
+
+def current_streams(ordinal: int) -> Iterator[int]:
+    """Where CuPy and PyTorch would be capturing a graph, if this thread had begun one."""
+    yield cupy_stream(ordinal)[0]
+    torch: Any = sys.modules.get("torch.cuda")
+    if hasattr(torch, "is_initialized") and torch.is_initialized():
+        yield torch.current_stream(ordinal).cuda_stream or LEGACY_STREAM
