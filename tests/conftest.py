@@ -4,7 +4,9 @@ A test that does not apply is deselected, never skipped: the matrix fails a cell
 """
 
 import gc
+import importlib.util
 import os
+from pathlib import Path
 
 import pytest
 
@@ -28,6 +30,22 @@ def gpus(config):
     return [place for place in places(config) if place.startswith("cuda")]
 
 
+def is_real(config):
+    if not gpus(config):
+        return False
+    from support.gpu import is_simulated
+
+    return not is_simulated()
+
+
+def has_pytorch():
+    """A build for CUDA. Importing it to ask would take seconds, and load its own libraries."""
+    spec = importlib.util.find_spec("torch")
+    return bool(
+        spec and spec.origin and Path(spec.origin, "../lib/libtorch_cuda.so").resolve().exists()
+    )
+
+
 def pytest_generate_tests(metafunc):
     """`place` is each chosen place, and `gpu` each chosen GPU."""
     chosen = places(metafunc.config)
@@ -40,6 +58,7 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     chosen, mode = places(config), os.environ.get("MATRIX_MODE")
     cell = {mode, os.environ.get("MATRIX_VARIANT")}
+    needs = {"real_gpu": lambda: is_real(config), "pytorch": has_pytorch}
 
     def applies(item):
         if item.get_closest_marker("unguarded") and os.environ.get("TENURE_GUARD") == "1":
@@ -51,6 +70,8 @@ def pytest_collection_modifyitems(config, items):
         if slow and config.getoption("--quick"):
             return False
         if any(mode in mark.args for mark in item.iter_markers("not_in")):
+            return False
+        if any(item.get_closest_marker(mark) and not met() for mark, met in needs.items()):
             return False
         if "gpu" in item.fixturenames or item.get_closest_marker("simulator"):
             return bool(gpus(config))
