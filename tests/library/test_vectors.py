@@ -129,14 +129,14 @@ def test_first_of_two_duplicates_wins_with_a_warning(form, load, conversions):
         (b"1 99999\n", "needs 1 to 32,768"),
         (b"3 0\n", "needs 1 to"),
         (b"", "no word vectors"),
-        (b"<html>Not found</html>", "no word vectors"),
+        (b"Not found", "no word vectors"),
         ("a 1 2".encode("utf-16"), "UTF-16"),
         (b"PK\3\4", "zip archive"),
         (as_text(WORDS, MATRIX, end=b"\r"), "end with CR alone"),
         (b"2 1\ra 1\rb 2\r", "end with CR alone"),
         (as_glove(WORDS, MATRIX, end=b" \r"), "end with CR alone"),
-        (b"1 2\na 0,1 0,25\n", "line 2 .* no number"),  # these too have a binary row's length
-        (b"1 2\na 0.1,0.25\n", "line 2 .* no number"),
+        (b"1 2\na 0,1 0,25\n", "decimal commas"),  # these too have a binary row's length
+        (b"1 2\na 0.1,0.25\n", "commas between"),
         (as_binary(["a", "new york", "b"], np.ones((3, 2), "f4")), "record 3 starts inside a row"),
         (as_binary(["new york", "b"], np.ones((2, 2), "f4")), "the word before it has a space"),
     ],
