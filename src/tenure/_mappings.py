@@ -1,14 +1,13 @@
 """Files that Tenure has mapped whole, outside any heap, so that `locate` can name them."""
 
-import mmap
 import weakref
 
 # A WeakKeyDictionary would run Python as a mapping dies, where a Ctrl-C is dropped.
-_live: dict[weakref.ref[mmap.mmap], tuple[range, str]] = {}
+_live: dict[weakref.ref[object], tuple[range, str]] = {}
 
 
-def register(mapping: mmap.mmap, address: int, path: str) -> None:
-    _live[weakref.ref(mapping, _live.pop)] = range(address, address + len(mapping)), path
+def register(mapping: object, address: int, size: int, path: str) -> None:
+    _live[weakref.ref(mapping, _live.pop)] = range(address, address + size), path
 
 
 def file_at(address: int) -> tuple[str, int] | None:

@@ -1,13 +1,15 @@
-"""Files that users name: one to read, and a new one that appears whole or not at all."""
+"""Files that users name: one to read, and a new one that appears whole or not at all.
+
+All of Tenure's Python opens them here, and never sees a descriptor. A program may close or replace
+any of its descriptors at any moment, so each `File` is held where the program cannot reach it.
+"""
 
 import contextlib
 import errno
-import io
 import os
-import stat
 import weakref
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Protocol, Self, cast
 
 from tenure import _core
 from tenure._errors import InvalidValue, NoFileSpace, file_error
@@ -15,6 +17,49 @@ from tenure._sizes import format_size
 
 _NO_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 _UNSUPPORTED = errno.EOPNOTSUPP, errno.EISDIR, errno.EPERM  # as file systems say that
+_CHUNK = 2**19
+
+
+class File(Protocol):
+    """An open regular file, from src/native/core/opening.c. It closes when it is dropped.
+
+    Every method but `close` raises EBADF in a forked child. So it does on a system that gives the
+    file no descriptor table of its own, once the program has closed the descriptor.
+    """
+
+    def read(self, rows: object, offset: int, step: int = 0, /) -> int:
+        """Fill a matrix in C order, whose rows are `step` bytes apart in the file; any other buffer
+        is one row. Returns the bytes that it moved, which are fewer only at the file's end."""
+
+    def write(self, rows: object, offset: int, step: int = 0, /) -> int: ...
+    def status(self) -> tuple[int, int, int, int, int]:
+        """The fields of a `Status`."""
+
+    def allocate(self, offset: int, size: int, /) -> None: ...
+    def truncate(self, size: int, /) -> None: ...
+    def start_sync(self, offset: int, size: int, /) -> None: ...
+    def sync(self) -> None: ...
+    def set_time(self, seconds: int, /) -> None: ...
+    def link(self, name: str, /) -> None: ...
+    def map(self, size: int, writable: bool, /) -> Any:
+        """A buffer of the file's start. It needs no descriptor, and can outlive the `File`."""
+
+    def close(self) -> None: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *error: object) -> None: ...
+
+
+class Status(NamedTuple):
+    device: int
+    inode: int
+    size: int
+    modified: int  # in nanoseconds
+    changed: int
+
+    @property
+    def version(self) -> tuple[int, ...]:
+        """What differs once a path leads to another file, or the file has been written."""
+        return self[:4]
 
 
 class explained:
@@ -36,17 +81,36 @@ class explained:
         action, path = self._action, self._path
         if error.errno in _NO_SPACE:
             raise NoFileSpace(error.errno, f"cannot {action}: {error.strerror}", path) from None
+        if error.errno == errno.EBADF:
+            error = OSError(error.errno, "the program has closed Tenure's descriptor, or forked")
         raise file_error(error, action, path) from None
 
 
-def open_regular(path: str) -> io.FileIO:
-    """To read. A pipe is refused, and not waited for."""
+def _open(path: str, flags: int) -> File:
+    return cast("File", _core.open_file(path, flags))
+
+
+def open_regular(path: str, access: int = os.O_RDONLY) -> File:
+    """A pipe is refused, and not waited for."""
     with explained("read this file", path):
-        file = _core.open_file(path, os.O_RDONLY | os.O_NONBLOCK)
-    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-        file.close()
-        raise InvalidValue(f"{path} is not a regular file")
-    return file
+        try:
+            return _open(path, access | os.O_NONBLOCK | os.O_NOCTTY)
+        except OSError as error:
+            if error.errno != errno.ESPIPE:
+                raise
+    raise InvalidValue(f"{path} is not a regular file")
+
+
+def read_at(file: File, path: str, offset: int, size: int) -> bytes:
+    """Fewer bytes come only at the file's end."""
+    data = bytearray(size)
+    with explained("read", path):
+        return bytes(memoryview(data)[: file.read(data, offset)])
+
+
+def status_of(file: File, path: str) -> Status:
+    with explained("read", path):
+        return Status(*file.status())
 
 
 def refuse_existing(path: str) -> None:
@@ -63,71 +127,95 @@ class NewFile:
         self.path = path
         self._hidden: str | None = None
         self._owner = os.getpid()
+        self._reserved = 0
+        self._published: Status | None = None
         self._folder = str(Path(path).parent)
         with explained("make a file in this folder", self._folder):
             try:
-                self._file = _core.open_file(self._folder, os.O_TMPFILE | os.O_RDWR)
+                self.file = _open(self._folder, os.O_TMPFILE | os.O_RDWR)
             except OSError as error:
                 if error.errno not in _UNSUPPORTED:
                     raise
-                self._file = _core.open_file(self._hide(), os.O_CREAT | os.O_EXCL | os.O_RDWR)
+                self.file = _open(self._hide(), os.O_CREAT | os.O_EXCL | os.O_RDWR)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._file.close()
+        self.file.close()
         if self._hidden:
             _remove(self._hidden, self._owner)
             self._removal.detach()
 
-    def fileno(self) -> int:
-        return self._file.fileno()
-
     def reserve(self, size: int) -> None:
         """Make it at least that long, with real space."""
         with explained(f"reserve {format_size(size)}", self.path):
-            disk, held = os.fstatvfs(self.fileno()), os.fstat(self.fileno()).st_blocks * 512
+            start = max(self._reserved, Status(*self.file.status()).size)
+            disk = os.statvfs(self._folder)
             # Asked for too much, a file system fills up before it refuses.
-            if _core.fault_due() or (disk.f_blocks and size - held > disk.f_bavail * disk.f_frsize):
+            free = disk.f_bavail * disk.f_frsize
+            if _core.fault_due() or (disk.f_blocks and size - start > free):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-            os.posix_fallocate(self.fileno(), 0, size)
+            if size > self._reserved:
+                self.file.allocate(self._reserved, size - self._reserved)
+                self._reserved = size
+
+    def truncate(self, size: int) -> None:
+        with explained("write", self.path):
+            self.file.truncate(size)
+        self._reserved = min(self._reserved, size)
 
     def write(self, rows: object, offset: int, step: int = 0) -> int:
         with explained("write", self.path):
-            return _core.move_rows(self.fileno(), True, rows, offset, step)
+            return self.file.write(rows, offset, step)
+
+    def copy(self, source: "NewFile", start: int, size: int, *, to: int = 0) -> None:
+        """Write `size` bytes of `source`, from `start`, at the offset `to`."""
+        for done in range(0, size, _CHUNK):
+            chunk = read_at(source.file, self.path, start + done, min(size - done, _CHUNK))
+            self.write(chunk, to + done)
 
     def start_flush(self, offset: int, size: int) -> None:
-        """Have the disk start on a part that is done, so that `flush` has less to wait for. Linux
-        does that on this advice, and drops only the pages that are clean already."""
+        """Have the disk start on a part that is done, so that `flush` has less to wait for."""
         with contextlib.suppress(OSError):
-            os.posix_fadvise(self.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
+            self.file.start_sync(offset, size)
 
     def flush(self) -> None:
         with explained("write", self.path):
-            os.fdatasync(self.fileno())
+            self.file.sync()
 
     def replace(self) -> None:
         """Give it its name, in place of whatever has that."""
         with explained("replace this file", self.path):
             if not (hidden := self._hidden):
-                self._link(f"/proc/self/fd/{self.fileno()}", hidden := self._hide())
+                self.file.link(hidden := self._hide())
             os.replace(hidden, self.path)  # noqa: PTH105
 
     def publish(self) -> None:
         """Give it its name, which must be free."""
         with explained("make a new file", self.path):
+            self._published = Status(*self.file.status())
+            if not self._hidden:
+                self.file.link(self.path)
+                return
             try:
-                self._link(self._hidden or f"/proc/self/fd/{self.fileno()}", self.path)
+                os.link(self._hidden, self.path)
             except OSError as error:
-                if not self._hidden or error.errno not in _UNSUPPORTED:
+                if error.errno not in _UNSUPPORTED:
                     raise
                 if os.path.lexists(self.path):
                     raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
                 os.rename(self._hidden, self.path)  # noqa: PTH104
 
-    def _link(self, source: str, name: str) -> None:
-        os.link(source, name, src_dir_fd=self.fileno())  # unused, but makes Python follow a link
+    def withdraw(self) -> bool:
+        """Undo `publish`, even after the file is closed. Returns whether there was that to undo."""
+        with contextlib.suppress(OSError):
+            there = os.lstat(self.path)
+            version = there.st_dev, there.st_ino, there.st_size, there.st_mtime_ns
+            if self._published and self._published.version == version:
+                os.unlink(self.path)  # noqa: PTH108
+                return True
+        return False
 
     def _hide(self) -> str:
         """Choose its hidden name, which is removed even if Ctrl-C keeps `__exit__` from running.

@@ -10,8 +10,16 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import interrupted, ledger, open_files
-from support.tiles import cholesky_job, definite, product_job, run_as_planned, sample, saved
+from support.library import interrupted, ledger
+from support.tiles import (
+    cholesky_job,
+    definite,
+    held_files,
+    product_job,
+    run_as_planned,
+    sample,
+    saved,
+)
 from tenure.tiled import Job, Task, _plan
 
 FORMS = {
@@ -170,13 +178,20 @@ def test_run_that_fails_leaves_nothing(meddle, error, message, device, tmp_path)
     before, threads = ledger(device), _thread._count()
     with pytest.raises(error, match=message) as kept:
         plan.run(progress=lambda done, total: done == 30 and meddle(tmp_path))
-    assert (names(tmp_path), open_files(tmp_path), ledger(device)) == (["a.npy"], [], before), kept
+    assert (names(tmp_path), held_files(tmp_path), ledger(device)) == (["a.npy"], [], before), kept
     deadline = time.monotonic() + 10  # its last move is over, but the thread has yet to return
     while _thread._count() > threads:
         assert time.monotonic() < deadline
         time.sleep(0.001)
     if error is not ValueError:
         np.testing.assert_array_equal(np.load(tmp_path / "a.npy"), a)
+
+
+def test_files_are_open_only_during_a_run(tmp_path):
+    plan, seen = cholesky_job(tmp_path, definite(2), 2).plan(999), []
+    seen.append(held_files(tmp_path))
+    plan.run(progress=lambda *_: seen.append(held_files(tmp_path)))
+    assert list(map(len, [*seen, held_files(tmp_path)])) == [0, 2, 0]
 
 
 @pytest.mark.parametrize("nameless", [True, False])

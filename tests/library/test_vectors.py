@@ -121,7 +121,7 @@ def test_first_of_two_duplicates_wins_with_a_warning(form, load, conversions):
         (gzip.compress(as_text(WORDS, MATRIX))[:-9], "truncated or damaged gzip"),
         (b"2 2\na 1 2 3\nb 4 5 6\n", "gives 2 dimensions, and its rows have 3"),
         (b"2 2\na 1.0 2.0\n\nb 3.0\n", "line 4 needs a word and 2 numbers, and has 1"),
-        (b"a 1 2\nb 0x1p3 2\n", "line 2 .* field 2 from its end is no number"),
+        (b"a 1 2\nb 0x1p3 2\n", "line 2 .* field 2 from its end is no number: '0x1p3'"),
         (b"1 2\na 1.0 abc\n", "line 2 .* no number"),  # which has the length of a binary row
         (b"a 1\n" + b"w" * 65_537 + b" 1\n", "line 2 has a word of more than 64 KiB"),
         (b"a 1\n" + b"w" * 2**21, "line 2 is longer than 1 MiB"),

@@ -11,7 +11,9 @@ import pytest
 from numpy._core.multiarray import get_handler_name
 
 import tenure as tn
-from support.library import interrupted, open_files, run_python
+from support.library import interrupted, run_python
+from support.tiles import held_files
+from tenure.tiled import _open_files
 
 pytestmark = pytest.mark.thorough("guard")
 
@@ -72,7 +74,6 @@ def test_interrupt_at_any_moment_leaves_no_block_open(block):
     assert output == "{'default_allocator'} True\n"
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")  # a file that its `with` has yet to take
 @pytest.mark.parametrize("block", [contextlib.nullcontext, tn.scope, tn.unmanaged])
 @pytest.mark.parametrize("name", ["operator", "full", "lstsq", "carry", "load", "most_similar"])
 def test_interrupt_at_any_call_leaves_numpys_allocator_and_warnings(name, block, tmp_path):
@@ -109,6 +110,12 @@ def copy_in_tiles(folder):
     tn.tiled.map(abs, a, tn.tiled.create(folder / "out.npy", a.shape)).plan("1MiB").run()
 
 
+def write_two_files(folder):
+    """The second waits in a scratch file, as those of a job with many do."""
+    outputs = (tn.tiled.create(folder / name, (1, 1))[0, 0] for name in ("first", "second"))
+    tn.tiled.Job([tn.tiled.Task(np.copyto, writes=list(outputs))]).plan(99).run()
+
+
 def load_vectors(folder):
     return tn.vectors.load(folder / "words", cache=folder)
 
@@ -122,14 +129,14 @@ def save_trace(folder):
 @pytest.mark.thorough
 @pytest.mark.not_in("guard", "tsan")  # where it is slow, and can show no more
 @pytest.mark.usefixtures("unflushed")
-@pytest.mark.filterwarnings("ignore::ResourceWarning")  # a file that its `with` has yet to take
 @pytest.mark.parametrize("nameless", [True, False])
-@pytest.mark.parametrize("operation", [copy_in_tiles, load_vectors, save_trace])
+@pytest.mark.parametrize("operation", [copy_in_tiles, write_two_files, load_vectors, save_trace])
 def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
     operation, nameless, tmp_path, monkeypatch
 ):
     if not nameless:  # as on NFS
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
+    monkeypatch.setattr(_open_files, "_MOST_OPEN", 1)
     np.save(tmp_path / "a.npy", np.eye(2))
     (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
     inputs, errors = set(tmp_path.iterdir()), np.geterr()
@@ -137,7 +144,7 @@ def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
     results = set(tmp_path.iterdir()) - inputs
 
     def left():
-        return [*open_files(tmp_path), *set(tmp_path.iterdir()) - inputs - results]
+        return [*held_files(tmp_path), *set(tmp_path.iterdir()) - inputs - results]
 
     for moment in itertools.count():
         for path in results:

@@ -1,5 +1,8 @@
 """Random matrices, and tiled jobs over them in files."""
 
+import contextlib
+from pathlib import Path
+
 import numpy as np
 
 import tenure as tn
@@ -19,6 +22,17 @@ def definite(side, dtype="d"):
 def saved(path, matrix, tile):
     np.save(path, matrix)
     return tn.tiled.open(path, tile)
+
+
+def held_files(folder):
+    """Those in a folder that this process has open, in the descriptor table of any thread."""
+    found = set()
+    for thread in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended since it was listed
+            for link in (thread / "fd").iterdir():
+                with contextlib.suppress(OSError):
+                    found.add(link.readlink())
+    return [path for path in found if folder in path.parents]
 
 
 def product_job(folder, a, b, tile, dtype=None):

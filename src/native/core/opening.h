@@ -1,4 +1,5 @@
-/* Opening a file for Python. src/tenure/_core.pyi documents the function. */
+/* Files that Python has open, out of the program's reach. `File` in src/tenure/_user_files.py
+ * documents the methods. */
 #ifndef TN_OPENING_H
 #define TN_OPENING_H
 

@@ -7,7 +7,7 @@ from tenure._errors import InvalidValue
 from tenure._files import PathLike, absolute
 from tenure._tracing.page import OPENING, as_page
 from tenure._tracing.report import FORMAT, Report
-from tenure._user_files import NewFile, open_regular, refuse_existing
+from tenure._user_files import NewFile, open_regular, read_at, refuse_existing
 
 _OPENINGS = OPENING.encode(), f'{{"format": "{FORMAT}"'.encode()
 
@@ -19,7 +19,7 @@ def checked_path(path: PathLike) -> str:
         raise InvalidValue(f"a report's name ends with .html or .json, unlike {name}")
     if Path(name).is_file() and not Path(name).is_symlink():
         with open_regular(name) as file:
-            first = file.read(len(OPENING))
+            first = read_at(file, name, 0, len(OPENING))
         if not first or first.startswith(_OPENINGS):
             return name
     refuse_existing(name)

@@ -13,7 +13,9 @@ from tenure._errors import InvalidType, InvalidValue, NoRoom
 from tenure._gpu_linalg import workspace_for
 from tenure._places import CPU, ordinal_of
 from tenure._sizes import MAX_SIZE, Size, format_size, parse_size
+from tenure.tiled._aliases import find_alias
 from tenure.tiled._matrix import Area, Matrix, Task, Tile
+from tenure.tiled._not_arrays import OUTPUT, not_an_array
 from tenure.tiled._plan import Plan, Setting
 from tenure.tiled._schedule import Room, Stay, find_stays
 
@@ -28,6 +30,7 @@ class _Fit(NamedTuple):
     stays: list[Stay]
 
 
+@not_an_array("a Job", f"Run it with job.plan(budget).run(). {OUTPUT}")
 class Job:
     """Work on tiles: `tasks`, which will run in that order."""
 
@@ -74,16 +77,17 @@ class Job:
             each: math.prod(each.shape) * setting.dtypes[each.matrix].itemsize for each in tiles
         }
         _check_room(_need(tasks, sizes), room, setting)
-        origins = {each: self._origin(each) for each in setting.dtypes}
+        origins = self._origins()
         return _Fit(tasks, find_stays(tasks, sizes, origins, room, store_once=self._store_once))
 
     def _tasks(self, room: int) -> Sequence[Task]:
         """In an order that suits room for so many tiles."""
         return self._given
 
-    def _origin(self, matrix: Matrix) -> Matrix | None:
-        """Where its tiles are first loaded from."""
-        return None if matrix._blank and matrix in self._outputs else matrix
+    def _origins(self) -> dict[Matrix, Matrix | None]:
+        """Where each one's tiles are first loaded from."""
+        outputs = {each: None if each._blank else each for each in self._outputs}
+        return {each: each for each in self._inputs} | outputs
 
     def _bound(self, room: int) -> int:
         """On the loads, beyond that each tile that is read must be loaded once."""
@@ -112,12 +116,13 @@ def check_count(tasks: int) -> None:
 
 
 def check_outputs(inputs: Sequence[Matrix], outputs: Sequence[Matrix]) -> None:
-    for number, output in enumerate(outputs):
+    for output in outputs:
         if not output._writable:
             raise InvalidValue(f"{output!r} is read-only: write to one from create or wrap")
-        for other in *inputs, *outputs[:number]:
-            if output._overlaps(other) or other._overlaps(output):
-                raise InvalidValue(f"the output {output!r} must not alias {other!r}")
+    matrices = [*inputs, *outputs]
+    if pair := find_alias([each._footprints() for each in matrices], first_output=len(inputs)):
+        other, output = (matrices[number] for number in pair)
+        raise InvalidValue(f"the output {output!r} must not alias {other!r}")
 
 
 def _checked(tasks: Iterable[Task]) -> list[Task]:

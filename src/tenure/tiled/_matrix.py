@@ -3,13 +3,15 @@
 import abc
 import operator
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tenure._errors import InvalidIndex, InvalidType, InvalidValue
+from tenure.tiled._aliases import Footprint
+from tenure.tiled._not_arrays import not_an_array
+from tenure.tiled._open_files import OpenFiles
 
 Sides = SupportsIndex | Sequence[SupportsIndex]
 Area = tuple[slice, slice]
@@ -31,6 +33,11 @@ class Access(Protocol):
         """Undo `publish`, if it was done."""
 
 
+@not_an_array(
+    "a tiled matrix",
+    "Work on its tiles with tn.tiled.map or a tn.tiled.Job. To use it whole, give NumPy the array "
+    'that you wrapped, or np.load(path, mmap_mode="r").',
+)
 class Matrix(abc.ABC):
     """A matrix cut into tiles, from `open`, `create` or `wrap`. `m[i, j]` names one tile."""
 
@@ -68,16 +75,21 @@ class Matrix(abc.ABC):
         return f"<{self._name}: {self.shape} of {self.dtype} in tiles of {self.tile}>"
 
     @abc.abstractmethod
-    def _access(self, *, writes: bool) -> AbstractContextManager[Access]: ...
+    def _access(self, files: OpenFiles, *, writes: bool) -> Access: ...
+
+    @abc.abstractmethod
+    def _footprints(self) -> list[Footprint]: ...
 
     def _stage(self, dtype: np.dtype[Any]) -> int:
         """The bytes that reading a tile as `dtype` needs beside the tile."""
         return 0
 
-    def _overlaps(self, other: "Matrix") -> bool:
-        return other is self
 
-
+@not_an_array(
+    "a Tile",
+    "It only names a tile. List it in a tn.tiled.Task, whose function is given its contents, or "
+    "index the whole array with its `area`.",
+)
 class Tile(NamedTuple):
     """The name of a tile. It holds none of its contents."""
 
@@ -98,6 +110,7 @@ class Tile(NamedTuple):
         return rows.stop - rows.start, columns.stop - columns.start
 
 
+@not_an_array("a Task", "Run it with tn.tiled.Job([task]).plan(budget).run().")
 class Task(NamedTuple):
     """A call of `fn` on tiles: NumPy's arrays, or on a GPU, CuPy's.
 

@@ -1,25 +1,30 @@
 """Matrices in `.npy` files. They are read and written, never mapped, so that a file that shrinks
 or a disk that fills is an error and not a signal."""
 
-import contextlib
 import io
 import math
-import os
 from collections import Counter
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from tenure import _core
 from tenure._creation import Shape, checked_layout
 from tenure._errors import InvalidValue
 from tenure._files import PathLike, absolute
-from tenure._user_files import NewFile, explained, open_regular, refuse_existing
+from tenure._user_files import (
+    File,
+    NewFile,
+    explained,
+    open_regular,
+    read_at,
+    refuse_existing,
+    status_of,
+)
+from tenure.tiled._aliases import Footprint, of_file
 from tenure.tiled._matrix import DEFAULT_TILE, Area, Matrix, Sides
+from tenure.tiled._open_files import OpenFiles
 
 _LONGEST_HEADER = 10_240  # NumPy's own limit, and what comes before it
 _STAGE = 256 * 2**10
@@ -36,9 +41,8 @@ class _Header(NamedTuple):
         return self.start + math.prod(self.shape) * self.dtype.itemsize
 
 
-def _read_header(file: io.FileIO, path: str) -> _Header:
-    with explained("read", path):
-        first, size = io.BytesIO(file.read(_LONGEST_HEADER)), os.fstat(file.fileno()).st_size
+def _read_header(file: File, path: str) -> _Header:
+    first, size = io.BytesIO(read_at(file, path, 0, _LONGEST_HEADER)), status_of(file, path).size
     try:
         version = npy.read_magic(first)
         old = version == (1, 0)
@@ -56,8 +60,8 @@ def _read_header(file: io.FileIO, path: str) -> _Header:
 
 
 class _Reader:
-    def __init__(self, file: io.FileIO | NewFile, path: str, header: _Header) -> None:
-        self._file, self._path, self._header = file, path, header
+    def __init__(self, files: OpenFiles, path: str, header: _Header) -> None:
+        self._files, self._path, self._header = files, path, header
 
     def read(self, area: Area, into: NDArray[Any], stage: NDArray[np.uint8]) -> int:
         stored = self._header.dtype
@@ -81,45 +85,51 @@ class _Reader:
         return start + area[0].start * step + area[1].start * dtype.itemsize, step
 
     def _read(self, rows: NDArray[Any], offset: int, step: int) -> int:
+        file, start = self._contents()
         with explained("read", self._path):
-            moved = _core.move_rows(self._file.fileno(), False, rows, offset, step)
+            moved = file.read(rows, start + offset, step)
         if moved < rows.nbytes:
             raise InvalidValue(f"{self._path} was truncated while it was being read")
         return moved
 
+    def _contents(self) -> tuple[File, int]:
+        """The file that holds them now, and where they start in it."""
+        return self._files.input(self._path), 0
+
 
 class _Writer(_Reader):
-    _file: NewFile
-
-    def __init__(self, file: NewFile, matrix: "_NpyMatrix") -> None:
-        super().__init__(file, file.path, matrix.header)
+    def __init__(self, files: OpenFiles, matrix: "_NpyMatrix") -> None:
+        super().__init__(files, matrix.path, matrix.header)
         self._matrix = matrix
         self._columns_written: Counter[int] = Counter()  # by each tile's first row
+        self._output = files.output(matrix.path, matrix.header.end)
+        self._output.write(_header_bytes(matrix.shape, matrix.dtype), 0)
 
     def write(self, area: Area, tile: NDArray[Any]) -> int:
         rows, columns = area
         offset, step = self._position(area)
-        moved = self._file.write(tile, offset, step)
+        moved = self._output.write(tile, offset, step)
         self._columns_written[rows.start] += columns.stop - columns.start
         if self._columns_written[rows.start] == self._header.shape[1]:
-            self._file.start_flush(self._header.start + rows.start * step, len(tile) * step)
+            self._output.start_flush(self._header.start + rows.start * step, len(tile) * step)
         return moved
 
     def clear(self, area: Area) -> None:
         """A new file is all zeros."""
 
     def flush(self) -> None:
-        self._file.flush()
+        self._output.flush()
 
     def publish(self) -> None:
-        self._file.publish()
+        self._output.publish()
         self._matrix._blank = self._matrix._writable = False
 
     def withdraw(self) -> None:
-        with contextlib.suppress(OSError):
-            if os.path.samestat(os.lstat(self._path), os.fstat(self._file.fileno())):
-                Path(self._path).unlink()
-                self._matrix._blank = self._matrix._writable = True
+        if self._output.withdraw():
+            self._matrix._blank = self._matrix._writable = True
+
+    def _contents(self) -> tuple[File, int]:
+        return self._output.contents()
 
 
 class _NpyMatrix(Matrix):
@@ -130,21 +140,14 @@ class _NpyMatrix(Matrix):
         self.path, self.header = path, header
         self._blank = self._writable = new
 
-    @contextlib.contextmanager
-    def _access(self, *, writes: bool) -> Iterator[Any]:
+    def _access(self, files: OpenFiles, *, writes: bool) -> Any:
         if writes:
-            refuse_existing(self.path)
-            with NewFile(self.path) as new:
-                new.reserve(self.header.end)
-                new.write(_header_bytes(self.shape, self.dtype), 0)
-                yield _Writer(new, self)
-        elif self._blank:
+            return _Writer(files, self)
+        if self._blank:
             raise InvalidValue(f"{self.path} cannot be read until the job that writes it has run")
-        else:
-            with open_regular(self.path) as file:
-                if _read_header(file, self.path) != self.header:
-                    raise InvalidValue(f"{self.path} is another matrix now: open it again")
-                yield _Reader(file, self.path, self.header)
+        if _read_header(files.input(self.path), self.path) != self.header:
+            raise InvalidValue(f"{self.path} is another matrix now: open it again")
+        return _Reader(files, self.path, self.header)
 
     def _stage(self, dtype: np.dtype[Any]) -> int:
         if dtype == self.dtype and not self.header.by_columns:
@@ -152,8 +155,8 @@ class _NpyMatrix(Matrix):
         row = self.tile[0 if self.header.by_columns else 1] * self.dtype.itemsize
         return max(row, min(math.prod(self.tile) * self.dtype.itemsize // 4, _STAGE))
 
-    def _overlaps(self, other: Matrix) -> bool:
-        return isinstance(other, _NpyMatrix) and other.path == self.path
+    def _footprints(self) -> list[Footprint]:
+        return [of_file(self.path)]
 
 
 def _header_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:

@@ -107,9 +107,9 @@ class _Cholesky(_Operation):
 
         return list(itertools.starmap(task, _orders.cholesky(len(out), max(room, _LEAST_ROOM))))
 
-    def _origin(self, matrix: Matrix) -> Matrix:
+    def _origins(self) -> dict[Matrix, Matrix | None]:
         """A tile of the input becomes the output's where it is."""
-        return self._inputs[0]
+        return {self._out: self._inputs[0]}
 
     def _bound(self, room: int) -> int:
         return _orders.cholesky_bound(self._out.grid[0], room)

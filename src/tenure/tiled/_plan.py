@@ -1,6 +1,7 @@
 """A job fitted to a budget: what it will move and hold, and the way to run it."""
 
 import contextlib
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,8 @@ from tenure._sizes import format_size
 from tenure.tiled._engine import Engine, HostEngine, Traffic
 from tenure.tiled._gpu_engine import STAGES, gpu_engine
 from tenure.tiled._matrix import Access, Area, Matrix, Task, Tile
+from tenure.tiled._not_arrays import OUTPUT, not_an_array
+from tenure.tiled._open_files import OpenFiles
 from tenure.tiled._progress import Progress, reporting
 from tenure.tiled._runner import Runner, moving
 from tenure.tiled._schedule import Fetch, Release, Room, Stay, steps
@@ -26,6 +29,7 @@ _LEAST_FOR_A_THREAD = 64 * 2**10  # a smaller tile is moved sooner than it is ha
 _NO_STAGE = np.frombuffer(b"", np.uint8)  # since NumPy would allocate a byte for an empty one
 
 
+@not_an_array("a Result", f"It holds only what the run measured. {OUTPUT}")
 @dataclass(frozen=True)
 class Result:
     """What a run measured. Each figure means what the `Plan`'s does."""
@@ -53,6 +57,7 @@ class Setting:
     scratch: int  # bytes in all on the device, beside the tiles
 
 
+@not_an_array("a Plan", f"Run it with plan.run(). {OUTPUT}")
 class Plan:
     """From `Job.plan`. Print it to see all of these."""
 
@@ -91,10 +96,10 @@ class Plan:
         traffic: Traffic = Counter()
         with contextlib.ExitStack() as stack:
             report = stack.enter_context(reporting(progress))
-            contents = {
-                matrix: stack.enter_context(matrix._access(writes=matrix in setting.outputs))
-                for matrix in setting.dtypes
-            }
+            files, outputs = stack.enter_context(OpenFiles()), set(setting.outputs)
+            # The largest first, since the first get the files that stay open.
+            matrices = sorted(setting.dtypes, key=_size, reverse=True)
+            contents = {each: each._access(files, writes=each in outputs) for each in matrices}
             stage = np.empty(setting.stage, np.uint8) if setting.stage else _NO_STAGE
             held: dict[Tile, Any] = {}
             stack.callback(held.clear)  # after the engine has stopped using them
@@ -104,7 +109,7 @@ class Plan:
                 runner.follow(order, moves, lambda done: report(done, total))
             for matrix, area in setting.zeros:
                 contents[matrix].clear(area)
-            _publish([contents[matrix] for matrix in setting.outputs])
+            _publish([contents[each] for each in reversed(matrices) if each in outputs])
         for (source, target), size in traffic.items():
             _events.transferred(source, target, size)
         seconds = time.perf_counter() - start
@@ -164,6 +169,10 @@ class Plan:
             elif isinstance(step, Release):
                 size, count = size - step.stay.nbytes, count - 1
         return most_size + self._setting.scratch, most_count
+
+
+def _size(matrix: Matrix) -> int:
+    return math.prod(matrix.shape) * matrix.dtype.itemsize
 
 
 def _publish(outputs: list[Access]) -> None:

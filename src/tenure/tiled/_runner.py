@@ -123,11 +123,12 @@ class Runner:
         moves.finish(moves.started)
 
     def _compute(self, task: Task, used_before: list[Tile]) -> None:
-        reads = [self._held[tile] for tile in task.reads if tile not in task.writes]
+        read, written = set(task.reads), set(task.writes)
+        reads = [self._held[tile] for tile in task.reads if tile not in written]
         writes = [self._held[tile] for tile in task.writes]
         self._engine.begin(reads + writes)
         for tile in used_before:
-            if tile not in task.reads:
+            if tile not in read:
                 self._engine.clear(self._held[tile])
         if isinstance(task.fn, Kernel):
             task.fn(self._engine, *reads, *writes)

@@ -61,8 +61,9 @@ def find_stays(
     victims: list[tuple[bool, int, int]] = []  # those whose use has come are passed over
     written: set[Tile] = set()
     used = 0
-    for now, (_, reads, writes) in enumerate(tasks):
-        tiles = dict.fromkeys((*reads, *writes))
+    for now, task in enumerate(tasks):
+        tiles = dict.fromkeys((*task.reads, *task.writes))
+        reads, writes = set(task.reads), set(task.writes)
         for tile in tiles:
             if tile not in held:
                 source = tile.matrix if tile in written else origins[tile.matrix]

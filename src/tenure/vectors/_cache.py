@@ -1,13 +1,13 @@
 """The file that holds a set of vectors, ready to be mapped. docs/vectors.md gives its format."""
 
 import contextlib
+import functools
 import json
-import mmap
 import os
 import time
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 
 from tenure import _mappings
 from tenure._errors import TenureError
-from tenure._user_files import explained, open_regular
+from tenure._user_files import File, Status, explained, open_regular, read_at, status_of
 from tenure.vectors._reader import ENTRY
 
 MAGIC = b"tenure-vectors 1\n"  # with the format's version
 HEADER_SIZE = 4096
+CHECKS = 2  # raise it when a file that used to load is read otherwise, or refused
 
 _ALWAYS_CHECKED = 16 * 2**20  # a file up to this size
 _CHUNK = 4 * 2**20
@@ -36,6 +37,7 @@ class Header:
     repeated: str = ""  # the first word that was
     checksum: int = 0
     stamp: str = ""  # of the file, when its checksum was last known to be right
+    checks: int = 1  # the version of the checks against misreading that its source has passed
 
     def sections(self) -> list[tuple[int, int]]:
         """The start and the end of the matrix, the entries, the words and the slots."""
@@ -54,12 +56,11 @@ class Header:
 class Cache:
     """Views of a mapped file. The mapping lasts as long as any of them."""
 
-    def __init__(self, file: int, path: str, header: Header, *, writable: bool = False) -> None:
+    def __init__(self, file: File, path: str, header: Header, *, writable: bool = False) -> None:
         with explained("map", path):
-            access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
-            mapping = mmap.mmap(file, header.size, access=access)
+            mapping = file.map(header.size, writable)
         whole = np.frombuffer(mapping, np.uint8)
-        _mappings.register(mapping, whole.ctypes.data, path)
+        _mappings.register(mapping, whole.ctypes.data, header.size, path)
         matrix, entries, self.words, slots = (whole[slice(*each)] for each in header.sections())
         self.matrix = matrix.view(np.float32).reshape(-1, header.dimensions)[: header.words]
         self.entries, self.slots = entries.view(ENTRY)[: header.words], slots.view(np.uint32)
@@ -80,33 +81,37 @@ def add_rows(checksum: int, rows: NDArray[np.float32]) -> int:
     return zlib.crc32(rows.view(np.uint32).sum(1, np.uint32).data, checksum)
 
 
-def seal(file: int, header: Header) -> None:
+def seal(file: File, header: Header) -> None:
     """Write the header, for contents that are known to be right. The file is dated a little in the
     past, so that any later write shows."""
-    modified = (int(time.time()) - 2) // 2 * 2 * 10**9  # FAT keeps even seconds
-    text = json.dumps(asdict(replace(header, stamp=_stamp(modified)))).encode()
-    os.pwrite(file, (MAGIC + b"%08x" % zlib.crc32(text) + text).ljust(HEADER_SIZE), 0)
+    modified = (int(time.time()) - 2) // 2 * 2  # FAT keeps even seconds
+    text = json.dumps(asdict(replace(header, stamp=_stamp(modified * 10**9)))).encode()
+    file.write((MAGIC + b"%08x" % zlib.crc32(text) + text).ljust(HEADER_SIZE), 0)
     with contextlib.suppress(OSError):  # it is then checked at each load
-        os.utime(file, ns=(modified, modified))
+        file.set_time(modified)
 
 
-def reopen(path: str, source: list[Any]) -> Cache | None:
-    """None if it is missing, stale or damaged."""
+def reopen(path: str, source: list[Any], is_sound: Callable[[Cache], bool]) -> Cache | None:
+    """None if it is missing, stale or damaged. One that was made with older checks must also be
+    passed by `is_sound`."""
     with contextlib.suppress(TenureError, OSError), open_regular(path) as file:
-        header, status = _read_header(file.read(HEADER_SIZE)), os.fstat(file.fileno())
-        if header and header.source == source and header.size == status.st_size:
-            cache = Cache(file.fileno(), path, header)
-            untouched = header.stamp == _stamp(status.st_mtime_ns)
-            if (untouched and header.size > _ALWAYS_CHECKED) or cache.checksum() == header.checksum:
-                if not untouched:
-                    _seal_again(file.fileno(), header)
-                return cache
+        header, status = _read_header(read_at(file, path, 0, HEADER_SIZE)), status_of(file, path)
+        if not (header and header.source == source and header.size == status.size):
+            return None
+        cache = Cache(file, path, header)
+        untouched, current = header.stamp == _stamp(status.modified), header.checks >= CHECKS
+        trusted = untouched and header.size > _ALWAYS_CHECKED
+        if (trusted or cache.checksum() == header.checksum) and (current or is_sound(cache)):
+            if not (untouched and current):
+                _seal_again(path, status, replace(header, checks=max(header.checks, CHECKS)))
+            return cache
     return None
 
 
-def _seal_again(file: int, header: Header) -> None:
-    with contextlib.suppress(OSError), Path(f"/proc/self/fd/{file}").open("r+b", 0) as writable:
-        seal(writable.fileno(), header)
+def _seal_again(path: str, checked: Status, header: Header) -> None:
+    with contextlib.suppress(TenureError, OSError), open_regular(path, os.O_RDWR) as file:
+        if status_of(file, path).version == checked.version:
+            seal(file, header)
 
 
 def _read_header(block: bytes) -> Header | None:
@@ -120,6 +125,13 @@ def _read_header(block: bytes) -> Header | None:
 def _stamp(modified: int) -> str:
     """It names this boot too. The file is not flushed, so a crash can lose any part of it."""
     try:
-        return f"{modified} {Path('/proc/sys/kernel/random/boot_id').read_text().strip()}"
+        return f"{modified} {_boot()}"
     except OSError:
         return str(time.time_ns())  # which never matches
+
+
+@functools.cache
+def _boot() -> str:
+    path = "/proc/sys/kernel/random/boot_id"
+    with open_regular(path) as file:
+        return read_at(file, path, 0, 64).decode().strip()

@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import os
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenure import _words
-from tenure._errors import InvalidValue, file_error
+from tenure._errors import InvalidValue
 from tenure._sizes import format_size
+from tenure._user_files import File, explained, read_at, status_of
 from tenure.vectors._formats import MAX_WORDS, detect
+from tenure.vectors._misreads import GAPS, shown, word_fault
 
 ENTRY = np.dtype([("start", "<u8"), ("length", "<u4"), ("norm", "<f4")])  # as tn_entry
 
@@ -40,12 +41,25 @@ def word_of(key: bytes) -> str:
     return key.decode("utf-8", "surrogatepass")
 
 
+class _Stream(io.RawIOBase):
+    """A file from its start, as gzip reads one."""
+
+    def __init__(self, file: File, path: str) -> None:
+        self._file, self._path, self._offset = file, path, 0
+
+    def readinto(self, buffer: Any) -> int:
+        with explained("read", self._path):
+            count = self._file.read(buffer, self._offset)
+        self._offset += count
+        return count
+
+
 class Reader:
-    def __init__(self, file: io.FileIO, path: str, errors: str) -> None:
+    def __init__(self, file: File, path: str, errors: str) -> None:
         self._path, self._errors = path, errors
-        size = os.fstat(file.fileno()).st_size
-        self.is_packed = os.pread(file.fileno(), 2, 0) == b"\x1f\x8b"
-        self._stream = gzip.GzipFile(fileobj=file, mode="rb") if self.is_packed else file
+        size, stream = status_of(file, path).size, _Stream(file, path)
+        self.is_packed = read_at(file, path, 0, 2) == b"\x1f\x8b"
+        self._stream = gzip.GzipFile(fileobj=stream, mode="rb") if self.is_packed else stream
         self._buffer = np.empty(_BUFFER, np.uint8).data
         self._start = self._end = self._rows = 0
         self._is_last = False
@@ -70,6 +84,7 @@ class Reader:
             if rows:
                 batch = Batch(values[:rows], entries[:rows], bytes(words[:word_bytes]))
                 self._check_in_step(batch)
+                self._check_words(batch, data[:consumed])
                 yield self._decoded(batch)
             self._start += consumed
             self._rows, self._lines = self._rows + rows, self._lines + lines
@@ -93,11 +108,9 @@ class Reader:
         try:
             while self._end < _BUFFER and not self._is_last:
                 count = self._stream.readinto(self._buffer[self._end :])
-                self._end, self._is_last = self._end + (count or 0), not count
+                self._end, self._is_last = self._end + count, not count
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise InvalidValue(f"{self._path} is a truncated or damaged gzip: {error}") from None
-        except OSError as error:
-            raise file_error(error, "read", self._path) from None
 
     def _check_in_step(self, batch: Batch) -> None:
         """A binary row that is read too early leaves its end, and its newline, to the next word."""
@@ -107,6 +120,19 @@ class Reader:
             raise InvalidValue(
                 f"{self._path}: record {self._rows + row + 1:,} starts inside a row: {_OUT_OF_STEP}"
             )
+
+    def _check_words(self, batch: Batch, text: memoryview) -> None:
+        """A line with too many numbers parses, with the first of them in its word."""
+        if self.format.binary or not GAPS.search(batch.words):
+            return
+        lines = enumerate(bytes(text).split(b"\n"), self._lines + 1)
+        rows = ((number, line) for number, line in lines if line.rstrip(b" \t\r"))
+        for word, (number, line) in zip(batch.words.split(b"\n")[:-1], rows, strict=True):
+            if fault := word_fault(word, line[len(word) :]):
+                raise InvalidValue(
+                    f"{self._path}: line {number:,} {fault}.\n"
+                    f"If its word really is {shown(word)}, put a tab after that."
+                )
 
     def _decoded(self, batch: Batch) -> Batch:
         try:
@@ -145,9 +171,11 @@ class Reader:
     def _explain(self, problem: int, field: int) -> InvalidValue:
         """`problem` is a tn_problem."""
         needs = f"needs a word and {self.format.dimensions:,} numbers"
+        line = bytes(self._buffer[self._start : self._end]).partition(b"\n")[0]
+        bad = b"".join(GAPS.split(line.rstrip(b" \t\r"))[-field:][:1])
         faults = [
             f"{needs}, and has {field:,}",
-            f"{needs}, and field {field:,} from its end is no number",
+            f"{needs}, and field {field:,} from its end is no number: {shown(bad)}",
             f"has a word of more than {format_size(_words.LONGEST_WORD)}",
             "is cut short: the file is truncated, or its header is wrong",
         ]

@@ -1,0 +1,66 @@
+"""NumPy refuses what only describes arrays, and does not wrap it in an array of objects."""
+
+import numpy as np
+import pytest
+
+import tenure as tn
+
+CALLS = [
+    np.sum,
+    np.asarray,
+    np.negative,
+    np.add.reduce,
+    np.ndim,
+    np.linalg.norm,
+    tn.array,
+    lambda each: np.array([each, each]),
+    lambda each: np.ones(2) * each,
+    lambda each: np.array_equal(each, each),
+    lambda each: np.concatenate([np.ones(2), each]),
+]
+ADVICE = {
+    "Matrix": r"tn\.tiled\.map",
+    "Tile": r"tn\.tiled\.Task",
+    "Task": r"tn\.tiled\.Job",
+    "Job": r"job\.plan",
+    "Plan": r"plan\.run",
+    "Result": "its output",
+    "Vectors": r"v\.matrix",
+}
+
+
+@pytest.fixture
+def objects(tmp_path):
+    (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
+    matrix = tn.tiled.wrap(np.ones((4, 2)), 2)
+    task = tn.tiled.Task(len, [matrix[0, 0]])
+    plan = (job := tn.tiled.Job([task])).plan(99)
+    vectors = tn.vectors.load(tmp_path / "words", cache=tmp_path)
+    found = matrix, matrix[0, 0], task, job, plan, plan.run(), vectors
+    return dict(zip(ADVICE, found, strict=True))
+
+
+def test_every_public_class_is_covered():
+    public = (getattr(part, name) for part in (tn.tiled, tn.vectors) for name in part.__all__)
+    assert {each.__name__ for each in public if isinstance(each, type)} == set(ADVICE)
+
+
+@pytest.mark.parametrize("name", ADVICE)
+def test_numpy_raises_a_type_error_that_says_what_to_do(name, objects):
+    for call in CALLS:
+        with pytest.raises(TypeError, match=f"NumPy cannot use .* {ADVICE[name]}"):
+            call(objects[name])
+
+
+def test_shape_and_type_of_a_matrix_can_still_be_asked(objects):
+    matrix = objects["Matrix"]
+    assert (np.shape(matrix), np.shape(objects["Tile"])) == ((4, 2), (2, 2))
+    assert (np.result_type(matrix, "f"), np.iscomplexobj(matrix)) == (np.float64, False)
+
+
+def test_array_of_objects_can_still_hold_them(objects):
+    matrix, grid = objects["Matrix"], np.empty(2, object)
+    grid[:] = [matrix, matrix]
+    assert grid.tolist() == np.array([matrix, matrix], object).tolist() == [matrix, matrix]
+    assert np.array([objects["Tile"]], object).tolist() == [[matrix, 0, 0]]
+    assert np.array(objects["Vectors"], object).tolist() == ["a", "b"]
