@@ -30,10 +30,10 @@ class _Layout(NamedTuple):
     def stop(self) -> int:
         return self.start + self.width + sum(stride * (count - 1) for stride, count in self.axes)
 
-    def modulo(self, period: int) -> list["_Layout"]:
-        """Layouts that cover the remainder of each of its addresses."""
+    def modulo(self, period: int, origin: int) -> list["_Layout"]:
+        """Layouts that cover the remainder of each of its addresses, counted from `origin`."""
         axes = tuple(axis for axis in self.axes if axis[0] % period)
-        first = _Layout(self.start % period, self.width, axes)
+        first = _Layout((self.start - origin) % period, self.width, axes)
         if first.stop - first.start > period:
             return [_Layout(0, period)]
         wraps = first.stop > period
@@ -117,7 +117,8 @@ def _split(layouts: list[tuple[_Layout, int]]) -> list[set[int]] | None:
         if not strides:
             break
         ((period, _),) = strides.most_common(1)
-        layouts = [(each, number) for layout, number in layouts for each in layout.modulo(period)]
+        origin = min(layouts)[0].start  # so that the rows of one array do not wrap around
+        layouts = [(each, n) for layout, n in layouts for each in layout.modulo(period, origin)]
     return None
 
 
