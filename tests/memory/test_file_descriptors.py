@@ -29,7 +29,7 @@ def take_over():
 
 def replace():
     first = os.open("mine", os.O_RDWR)
-    return [number if number == first else os.dup2(first, number) for number in range(3, 15)]
+    return [number if number == first else os.dup2(first, number) for number in range(3, 40)]
 
 def is_untouched(numbers):
     gc.collect()
