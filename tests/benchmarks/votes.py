@@ -2,6 +2,7 @@
 
 import statistics
 import tempfile
+import textwrap
 from pathlib import Path
 
 from benchmarks.builds import timed
@@ -10,7 +11,11 @@ from support.mails import RC1, call, mail
 from support.release import COMMAND, ROOT
 
 MAILS = 10_000
-QUOTED = "> The line of an earlier mail, about as long as a mail program would make it.\n" * 30
+CALL = (
+    "The line of an earlier mail, about as long as a mail program would make it.\n" * 26
+    + "It needs three +1, and more +1 than -1.\n[ ] +1 Release it\n[ ] -1 Do not release it\n"
+)
+QUOTED = textwrap.indent(CALL, "> ")
 CHECKS = "I built it from the sdist on two machines, and ran the tests.\n" * 5
 
 
@@ -21,10 +26,10 @@ def exports(folder):
         mail(f"guest{n}", CHECKS + QUOTED, 2, Subject=f"Topic {n // 10}", In_Reply_To=None)
         for n in range(MAILS - 101)
     ]
-    (folder / "archive.mbox").write_bytes(b"".join([call(), *ballots[:100], *others]))
-    (folder / "ballots.mbox").write_bytes(b"".join([call(), *ballots]))
+    (folder / "archive.mbox").write_bytes(b"".join([call(body=CALL), *ballots[:100], *others]))
+    (folder / "ballots.mbox").write_bytes(b"".join([call(body=CALL), *ballots]))
     (folder / "ballots").mkdir()
-    for number, each in enumerate([call(), *ballots]):
+    for number, each in enumerate([call(body=CALL), *ballots]):
         (folder / f"ballots/{number}.eml").write_bytes(each)
     voter = (
         '[[voter]]\nid = "{0}"\nname = ""\naddresses = ["guest{0}@example.org"]\nbinding = true\n'

@@ -78,7 +78,12 @@ STOPS = [
     *({"Subject": subject, "In_Reply_To": None} for subject in STOP_SUBJECTS),
     *(
         {"Subject": subject, "In_Reply_To": parent}
-        for subject in (f"CANCELLED: {RC1}", f"[WITHDRAWN]{RC1}", f"{RC1} - cancelled")
+        for subject in (
+            f"CANCELLED: {RC1}",
+            f"[WITHDRAWN]{RC1}",
+            f"{RC1} - cancelled",
+            f"FAILED: {RC1}",
+        )
         for parent in (None, "<rc1@example.org>")
     ),
     {"Subject": f"[RESULT]{RC1}", "body": "This vote is cancelled"},
@@ -104,6 +109,34 @@ def test_possible_cancellation_blocks_until_the_caller_settles_it(tally, stop):
     assert outcome("voter1", "The vote continues.", **answer) == "passed"
     assert outcome("voter6", "The vote continues.", **answer) == "needs-review"
     assert outcome("voter1", "Sorry.", Subject=f"[CANCEL]{RC1}") == "cancelled"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"body": "The vote has passed.", "Subject": f"[RESULT]{RC1}"},
+        {"body": "One more fix has to go in, so I am closing this one."},
+        {"body": "Please cast your votes again tomorrow."},
+    ],
+    ids=str,
+)
+def test_vote_that_its_caller_ended_early_has_not_passed(tally, ending):
+    assert tally(call(), OTHERS, mail("voter1", hour=71, **ending)).outcome == "needs-review"
+    assert tally(call(), OTHERS, mail("voter1", hour=72, **ending)).outcome == "passed"
+
+
+def test_callers_later_remarks_are_printed_beside_the_outcome(tally):
+    remark = mail("voter1", "Let me think\nabout it.\n\nOn Monday, A wrote:\n> +1", 5)
+    summary = mail("voter1", "The vote passes with 3 +1 and no -1.", 80)
+    result = tally(call(), AYES, remark, summary, mail("voter4", "Hm.", 81))
+    assert result.describe().splitlines()[-6:] == [
+        "     voter1 (the caller) in <voter1.5@example.org>",
+        "     | Let me think about it.",
+        "     voter1 (the caller) in <voter1.80@example.org>",
+        "     | The vote passes with 3 +1 and no -1.",
+        "",
+        "Outcome: passed (3 binding +1 and 0 binding -1 after 72 hours)",
+    ]
 
 
 def test_continuing_settles_no_later_cancellation(tally):

@@ -97,9 +97,10 @@ def test_same_message_id_is_read_once(tally):
 def test_box_ticked_in_the_quoted_call_goes_to_review(tally):
     ticked = "On Monday, A wrote:\n> [X] +1 Release it\n> [ ] -1 Do not"
     result = tally(call(), replies("+1", "+1", ticked))
-    assert (result.outcome, result.review[0].line) == ("needs-review", "> [X] +1 Release it")
+    assert (result.outcome, result.review[0].line) == ("needs-review", "[X] +1 Release it")
     thanks = mail("voter3", f"{ticked}\nThanks", In_Reply_To="<voter2.1@example.org>")
-    assert tally(call(), replies("+1", "[X] +1"), thanks).review == ()
+    parent = "[X] +1 Release it\n[ ] -1 Do not"
+    assert tally(call(), replies("+1", parent), thanks).review == ()
 
 
 def test_automatic_reply_is_no_ballot(tally):
@@ -117,6 +118,8 @@ def test_automatic_reply_is_no_ballot(tally):
         "I take it back. The wheel is broken.",
         "Please hold the release, the wheel segfaults.",
         "Thanks, but no.",
+        "My +1 was too early.",
+        "I can no longer give it a +1.",
         "-----Original Message-----\nFrom: A\n\n-1",
     ],
 )
@@ -124,6 +127,30 @@ def test_later_words_put_a_plus_one_in_question(tally, body):
     thread = [call(), AYES, mail("voter3", body, 2)]
     assert tally(*thread).outcome == "needs-review"
     assert tally(*thread, mail("voter3", "+1", 3)).outcome == "passed"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "The notes are linked from the wiki now.",
+        "When will the site have it?",
+        "That makes three +1 votes.",
+        "Looks good on Arm too.",
+        "The typo is not a blocker.",
+        "Try a.reshape(2, -1)[-1] for that.",
+    ],
+)
+def test_later_chat_leaves_a_ballot_standing_and_is_shown(tally, body):
+    result = tally(call(), AYES, mail("voter3", body, 2))
+    assert (result.outcome, result.review) == ("passed", ())
+    assert result.to_json()["remarks"] == [
+        {
+            "voter": "voter3",
+            "by_caller": False,
+            "message_id": "<voter3.2@example.org>",
+            "text": body,
+        }
+    ]
 
 
 def test_json_holds_each_ballot_and_doubt(tally):

@@ -23,7 +23,7 @@ from tenure_release.errors import BadInput
 from tenure_release.settings.policy import VoteRules
 from tenure_release.tally import count, sources
 
-HTML = "<style>p{}</style><div>&#43;1 <s>-1</s></div><blockquote><p>-1</p></blockquote>"
+HTML = "<style>p{}</style><div>&#43;1 <s>no</s></div><blockquote><p>[ ] -1</p></blockquote>"
 VIA = "Voter 2 via dev <dev@example.org>"
 FORMATS = {
     "html": mail("voter2", HTML, Content_Type="text/html"),
@@ -36,8 +36,9 @@ FORMATS = {
     "attachments": multipart(
         "mixed",
         "\n+1",
-        "Content-Disposition: inline; filename=log.txt\n\n-1",
-        "Content-Type: message/rfc822\n\nSubject: old\n\n-1",
+        "Content-Disposition: inline; filename=log.txt\n\nmmap returned -1",
+        "Content-Type: message/rfc822\n\nSubject: old\n\n+1",
+        "Content-Disposition: attachment\nContent-Transfer-Encoding: base64\n\n!?x",
     ),
     "crlf": mail("voter2", "+1").replace(b"\n", b"\r\n"),
     "via, reply-to": mail("voter2", "+1", From=VIA, Reply_To="dev@example.org, voter2@example.org"),

@@ -48,13 +48,42 @@ def test_voters_later_ballot_beats_a_ruling(tally):
     assert votes(tally(call(), UNSURE, mail("voter3", "-1", 2), rulings=rulings))["voter3"] == -1
 
 
-def test_remark_that_is_no_ballot_leaves_the_earlier_one(tally):
+@pytest.mark.parametrize(
+    ("means", "outcome"), [("none", "passed"), ("-1", "open"), ("cancel", "cancelled")]
+)
+def test_ruling_decides_what_a_remark_means(tally, means, outcome):
     thread = call(), AYES, mail("voter3", "The docs have a typo.", 2)
-    assert tally(*thread).outcome == "needs-review"
-    assert tally(*thread, rulings=ruling("<voter3.2@example.org>", "none")).outcome == "passed"
+    assert tally(*thread, rulings=ruling("<voter3.2@example.org>", means)).outcome == outcome
 
 
-@pytest.mark.parametrize(("means", "outcome"), [("none", "passed"), ("cancel", "cancelled")])
+@pytest.mark.parametrize(("means", "vote"), [("+1", 1), ("0", 0), ("none", None)])
+@pytest.mark.parametrize("body", ["+1 nice job, all", "+1\n-- \n-1"])
+def test_ruling_still_applies_to_a_plus_one_among_other_words(tally, means, vote, body):
+    rulings = ruling("<voter3.1@example.org>", means)
+    result = tally(call(), replies("+1", "+1", body), rulings=rulings)
+    assert votes(result).get("voter3") == vote
+
+
+@pytest.mark.parametrize(("body", "means"), [("-1, it crashes", "none"), ("+0, no time", "+1")])
+def test_ruling_cannot_raise_a_plain_ballot(tally, body, means):
+    with pytest.raises(BadInput, match="is not in doubt"):
+        tally(call(), mail("voter2", body), rulings=ruling("<voter2.1@example.org>", means))
+
+
+def test_ruling_on_a_mail_outside_the_vote_can_only_dismiss_it_or_cancel(tally):
+    other = mail("voter4", "+1", 500, Subject="The nightly job fails", In_Reply_To=None)
+
+    def outcome(means):
+        return tally(call(), AYES, other, rulings=ruling("<voter4.500@example.org>", means)).outcome
+
+    assert (outcome("none"), outcome("cancel")) == ("passed", "cancelled")
+    with pytest.raises(BadInput, match="this vote has no mail"):
+        outcome("+1")
+
+
+@pytest.mark.parametrize(
+    ("means", "outcome"), [("none", "passed"), ("+1", "passed"), ("cancel", "cancelled")]
+)
 def test_ruling_decides_whether_a_mail_cancels(tally, means, outcome):
     rulings = ruling("<voter1.5@example.org>", means)
     assert tally(call(), AYES, STOP, rulings=rulings).outcome == outcome

@@ -145,6 +145,21 @@ def test_issue_can_be_cancelled(tally, content, outcome):
 
 
 @pytest.mark.parametrize(
+    ("comments", "state", "outcome"),
+    [
+        ([], {"closedAt": "2026-03-05T09:59:00Z"}, "needs-review"),
+        ([], {"closedAt": "2026-03-05T10:00:00Z"}, "passed"),
+        ([], {"closedAt": None, "state": "OPEN"}, "passed"),
+        ([], {"state": "CLOSED"}, "needs-review"),
+        ([post("voter1", "See issue 2.", 4)], {"stateReason": "COMPLETED"}, "needs-review"),
+        ([post("voter1", "Thanks, all.", 73)], {"stateReason": "COMPLETED"}, "passed"),
+    ],
+)
+def test_issue_that_was_closed_early_has_not_passed(tally, comments, state, outcome):
+    assert tally(issue(*THREE, *comments, **state)).outcome == outcome
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ('{\n"title": ', "line 2 is not JSON"),

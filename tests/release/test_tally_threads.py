@@ -17,6 +17,34 @@ from support.mails import (
 from tenure_release.errors import BadInput
 
 
+@pytest.mark.parametrize("sender", ["voter1", "voter2", "guest"])
+@pytest.mark.parametrize(
+    "subject",
+    [
+        "tenure-docs nightly job fails on Windows",
+        "tenure 0.1.0 fails to import on Arm",
+        "The tenure meetup is cancelled",
+        "Glaze rc1 is out",
+        "[DISCUSS] Docs for 0.1.0",
+        "[CANCEL][VOTE] Adopt a new logo",
+        "[RESULT][VOTE] Release tenure-docs",
+        "[CANCEL][VOTE] Release Glaze 0.1.0",
+    ],
+)
+def test_thread_about_something_else_cannot_affect_the_vote(tally, subject, sender):
+    other = mail(sender, "-1. We should abandon it.", 500, Subject=subject, In_Reply_To=None)
+    result = tally(call(), AYES, other)
+    assert (result.outcome, result.review, result.remarks) == ("passed", (), ())
+
+
+@pytest.mark.parametrize("subject", [RC1, RC1.upper(), RC1.removeprefix("[VOTE] ")])
+def test_exact_subject_wins_over_a_longer_one(tally, subject):
+    cancel = mail("voter1", "A file is missing.", 5, Subject=f"[CANCEL] {RC1}")
+    again = call("again", "Please test it.", 200, Subject=f"{RC1} (second try)")
+    assert tally(call(), AYES, cancel, again, subject=subject).outcome == "cancelled"
+    assert tally(call(), AYES, cancel, again, subject="second try").outcome == "open"
+
+
 def test_mails_that_answer_each_other_are_left_out(tally):
     first = mail("voter2", "+1", In_Reply_To="<voter3.1@example.org>")
     second = mail("voter3", "+1", In_Reply_To="<voter2.1@example.org>")

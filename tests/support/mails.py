@@ -55,3 +55,7 @@ AYES = replies("+1", "+1", "+1")
 
 def count_at(path, hours=72, rules=None, roster=ROSTER, **options):
     return count(path, roster, rules or VoteRules(), now=START + timedelta(hours=hours), **options)
+
+
+def listed(result):
+    return [doubt.message_id for doubt in result.review]

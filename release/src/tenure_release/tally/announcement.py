@@ -23,7 +23,9 @@ def result_letter(tally: Tally) -> Letter | None:
         parts.append(Facts({"Manifest SHA-256": tally.manifest_sha256}))
     for binding, label in ((True, "Binding"), (False, "Non-binding")):
         if ballots := [each for each in tally.ballots if each.binding == binding]:
-            parts += [f"{label} ballots ({_sums(ballots)}):", Verbatim(_ballots(ballots))]
+            votes = Counter(each.vote for each in ballots)
+            sums = f"{votes[1]} for, {votes[-1]} against, {votes[0]} neutral"
+            parts += [f"{label} ballots ({sums}):", Verbatim(_ballots(ballots))]
     if tally.rulings:
         rulings = (
             f"> {each.message_id} means {each.means}, ruled by {each.by}: {each.reason}"
@@ -34,11 +36,6 @@ def result_letter(tally: Tally) -> Letter | None:
         doubts = (f"> {each.voter or 'unknown'} in {each.message_id}" for each in tally.review)
         parts += ["Doubtful, and left out of the count:", Verbatim(doubts)]
     return Letter(f"[RESULT]{tally.subject}", parts, answers=tally.message_id)
-
-
-def _sums(ballots: Sequence[Ballot]) -> str:
-    votes = Counter(each.vote for each in ballots)
-    return f"{votes[1]} for, {votes[-1]} against, {votes[0]} neutral"
 
 
 def _ballots(ballots: Sequence[Ballot]) -> Iterator[str]:

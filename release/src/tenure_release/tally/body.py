@@ -2,8 +2,13 @@
 
 import html
 import re
+from collections import Counter
+from collections.abc import Sequence
 from email import errors, message_from_bytes
 from email.message import Message
+from typing import NamedTuple
+
+from tenure_release.tally.quoting import split_writing
 
 MAX_PARTS = 100  # which also bounds their nesting
 MAX_TYPE_BYTES = 4096
@@ -14,27 +19,37 @@ _BAD_BASE64 = (errors.InvalidBase64CharactersDefect, errors.InvalidBase64LengthD
 
 # html.parser takes quadratic time on unclosed tags in some supported Pythons.
 _MARKUP = re.compile(r"(?s)<!--.*?(?:-->|\Z)|<[!?][^<>]*>|<(/?)([A-Za-z][\w:]*+)[^<>]*>|([^<]+|<)")
-_BREAKS = frozenset({"blockquote", "br", "div", "h1", "h2", "h3", "hr", "li", "p", "pre", "tr"})
-_HIDDEN = ("style", "script", "title", "s", "strike", "del")
+_BLOCKS = frozenset({"blockquote", "div", "h1", "h2", "h3", "hr", "li", "pre", "td", "tr"})
+_SHOWN = ("text/plain", "text/html", "multipart/")
+_NO_TEXT = ("style", "script", "title")
+_STRIKES = re.compile(r"(?i)^<(?:s|strike|del)\b|line-through|display: ?none")
+_STRUCK_CLASS = re.compile(r"\.([\w-]{1,60})\s{0,9}\{[^{}]{0,300}line-through")
+
+
+class Body(NamedTuple):
+    text: str
+    asides: Sequence[str] = ()  # attachments, enclosed mails and whatever else is not shown
+    defect: str = ""  # why it could not be read, if so
 
 
 class Unreadable(Exception):
     """Says why a mail's text cannot be read."""
 
 
-def read_body(source: bytes) -> str:
-    for number, header in enumerate(_CONTENT_TYPE.finditer(source), 1):
-        if number > MAX_PARTS:
-            raise Unreadable(f"it has more than {MAX_PARTS} MIME parts")
-        if len(header[0]) > MAX_TYPE_BYTES:
-            raise Unreadable(f"it has a Content-Type longer than {MAX_TYPE_BYTES} bytes")
+def read_body(source: bytes) -> Body:
+    asides: list[str] = []
     try:
-        text = _text(message_from_bytes(source))
+        for number, header in enumerate(_CONTENT_TYPE.finditer(source), 1):
+            if number > MAX_PARTS:
+                raise Unreadable(f"it has more than {MAX_PARTS} MIME parts")
+            if len(header[0]) > MAX_TYPE_BYTES:
+                raise Unreadable(f"it has a Content-Type longer than {MAX_TYPE_BYTES} bytes")
+        text = _text(message_from_bytes(source), asides)
+    except Unreadable as error:
+        return Body("", defect=str(error))
     except (errors.MessageError, LookupError, RecursionError, TypeError, ValueError):
-        raise Unreadable("its MIME structure is broken") from None
-    if not text.strip():
-        raise Unreadable("it has no text that can be read")
-    return text
+        return Body("", defect="its MIME structure is broken")
+    return Body(text, asides, "" if text.strip() else "it has no text that can be read")
 
 
 def decode(raw: bytes, charset: str | None = None) -> str:
@@ -47,46 +62,59 @@ def decode(raw: bytes, charset: str | None = None) -> str:
     return raw.decode("cp1252", "replace")
 
 
-def _text(part: Message) -> str:
-    """Attachments and enclosed mails are not the sender's words."""
-    if part.get_content_disposition() == "attachment":
-        return ""
-    payload = part.get_payload()
-    if part.get_content_maintype() == "multipart" and isinstance(payload, list):
-        children = [child for child in payload if isinstance(child, Message)]
-        if part.get_content_subtype() != "alternative":
-            return "\n".join(_text(child) for child in children if "name=" not in _labels(child))
-        children.sort(key=lambda child: child.get_content_type() != "text/plain")
-        return next(filter(str.strip, map(_text, children)), "")
-    if part.get_content_type() not in ("text/plain", "text/html"):
-        return ""
+def _text(part: Message, asides: list[str], shown: bool = True) -> str:
+    if not isinstance(payload := part.get_payload(), list):
+        return _decoded(part, shown) if part.get_content_maintype() == "text" else ""
+    texts = []
+    for child in (child for child in payload if isinstance(child, Message)):
+        is_file = child.get_filename() or child.get_content_disposition() == "attachment"
+        if not is_file and child.get_content_type().startswith(_SHOWN):
+            texts.append(_text(child, asides, shown))
+        else:
+            asides.append(_text(child, asides, shown=False))
+    asides.append(part.epilogue or "")
+    if part.get_content_subtype() != "alternative":
+        return "\n".join(texts)
+    # Plain text comes first, but it cannot show what is struck out.
+    text, *others = sorted(texts, key=lambda text: ("~~" not in text, not text.strip())) or [""]
+    asides.extend(other for other in others if _signs(other) - _signs(text))
+    return text
+
+
+def _signs(text: str) -> Counter[str]:
+    return Counter(mark.sign for mark in split_writing(text).marks)
+
+
+def _decoded(part: Message, shown: bool) -> str:
     raw = part.get_payload(decode=True)
-    if not isinstance(raw, bytes) or any(isinstance(each, _BAD_BASE64) for each in part.defects):
+    damaged = shown and any(isinstance(each, _BAD_BASE64) for each in part.defects)
+    if damaged or not isinstance(raw, bytes):
         raise Unreadable("its base64 is damaged")
-    if len(raw) > MAX_TEXT_BYTES:
+    if shown and len(raw) > MAX_TEXT_BYTES:
         raise Unreadable(f"its text is larger than {MAX_TEXT_BYTES >> 20} MiB")
     text = decode(raw, part.get_content_charset())
     return _from_html(text) if part.get_content_subtype() == "html" else text
 
 
-def _labels(part: Message) -> str:
-    """The headers in which a part that is a file has its name."""
-    return f"{part.get('content-type')} {part.get('content-disposition')}".lower()
-
-
 def _from_html(markup: str) -> str:
-    """Plain text, with `>` before each quoted line."""
-    depth = dict.fromkeys(("blockquote", "pre", *_HIDDEN), 0)
-    pieces = []
+    """Plain text, with `>` before each quoted line and `~~` around what is struck out."""
+    depth, pieces = Counter[str](), ["\n"]
+    classes, struck = set(_STRUCK_CLASS.findall(markup)), None
     for token in _MARKUP.finditer(markup):
         closing, tag, text = token[1], (token[2] or "").lower(), token[3]
-        if tag in depth:
-            depth[tag] = max(0, depth[tag] + (-1 if closing else 1))
-        newline = "\n> " if depth["blockquote"] else "\n"
-        if tag in _BREAKS:
-            pieces.append(newline)
-        elif tag == "td":
-            pieces.append(" ")
-        elif text and not any(depth[hidden] for hidden in _HIDDEN):
-            pieces.append(re.sub(r"\r?\n", newline if depth["pre"] else " ", html.unescape(text)))
-    return "".join(pieces)
+        depth[tag] = max(0, depth[tag] + (-1 if closing else 1))
+        if struck and depth[struck[0]] < struck[1]:
+            struck = None
+        elif tag and not (closing or struck or tag in ("br", "hr", "img")):
+            styled = classes and classes.intersection(re.findall(r"[\w-]+", token[0]))
+            struck = (tag, depth[tag]) if styled or _STRIKES.search(token[0]) else None
+        in_line = pieces[-1] != "\n"
+        if tag in ("br", "p") or (tag in _BLOCKS and in_line):
+            pieces.append("\n")
+        elif text and (in_line or text.strip()) and not any(depth[each] for each in _NO_TEXT):
+            quote = "> " if depth["blockquote"] else ""
+            lines = re.split(r"\r?\n", html.unescape(text))
+            shown = (f"~~{line}~~" if struck and line.strip() else line for line in lines)
+            joint = f"\n{quote}" if depth["pre"] else " "
+            pieces.append(("" if in_line else quote) + joint.join(shown))
+    return "".join(pieces).replace("~~~~", "")

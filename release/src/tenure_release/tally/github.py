@@ -3,23 +3,25 @@
 import json
 import re
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from tenure_release.errors import BadInput
-from tenure_release.tally.body import MAX_TEXT_BYTES, decode
+from tenure_release.tally.body import MAX_TEXT_BYTES, Body, decode
 from tenure_release.tally.mail import MAX_FIELD_CHARS, Mail
 from tenure_release.tally.mbox import MAX_MAILS
 from tenure_release.tally.subject import stop_words, tags
 
 _EXPORT = (
-    "Export it with: gh issue view NUMBER "
-    "--json author,body,comments,createdAt,stateReason,title,url"
+    "Export it with: gh issue view NUMBER --json author,body,closedAt,comments,createdAt,title,url"
 )
+_WITHDRAWN = "Vote withdrawn, by the issue's title or state?"
+_CLOSED = "The vote is closed, by the issue's state."
 _TAG = r"\[(?:cancel|cancell?ed|result|vote)\]"
 _LEADING_TAGS = re.compile(rf"(?i)[\s#*_]{{0,20}}((?:{_TAG} ?){{1,3}})")
-_UNSEEN = re.compile(r"(?s)<!--.*?(?:-->|\Z)|~~[^~\n]*~~")  # a comment, or what is struck out
+_UNSEEN = re.compile(r"(?s)<!--(.*?)(?:-->|\Z)")
 
 
 class _Author(msgspec.Struct):
@@ -39,6 +41,8 @@ class _Post(msgspec.Struct, rename="camel", kw_only=True):
 class _Issue(_Post, kw_only=True):
     title: str
     comments: list[_Post]
+    closed_at: datetime | None = None
+    state: str = ""
     state_reason: str | None = None
 
 
@@ -54,10 +58,18 @@ def parse_issue(content: bytes, path: Path) -> list[Mail]:
         about = f"{added[1] if added else ''} Re: {subject}".strip()
         mails.append(_mail(comment, f"comment-{number}", about, (call.id,)))
     # Whoever can retitle or close the issue acts for its author.
+    act = partial(Mail, f"{call.id}#state", (call.id,), call.sender)
+    # Without closedAt, the author's last comment is all that says when it was closed.
+    dates = (each.date for each in reversed(mails[1:]) if each.sender == call.sender)
+    closed = _in_utc(issue.closed_at) if issue.closed_at else next(dates, None)
+    is_closed = issue.closed_at or issue.state == "CLOSED" or issue.state_reason == "COMPLETED"
     if "CANCEL" in tags(title):
-        mails.append(_act(call, f"[CANCEL] {subject}", ""))
-    elif issue.state_reason == "NOT_PLANNED" or stop_words(title):
-        mails.append(_act(call, f"Re: {subject}", "Vote withdrawn, by the issue's title or state?"))
+        mails.append(act(f"[CANCEL] {subject}", None, lambda: Body("")))
+    elif issue.state_reason in ("NOT_PLANNED", "DUPLICATE") or stop_words(title):
+        mails.append(act(f"Re: {subject}", None, lambda: Body(_WITHDRAWN)))
+    elif is_closed and (closed or "RESULT" not in tags(title)):
+        text = _CLOSED if issue.closed_at else f"{_CLOSED} Export closedAt to show when."
+        mails.append(act(f"Re: {subject}", closed, lambda: Body(text)))
     return mails
 
 
@@ -65,9 +77,8 @@ def _decode(content: bytes, path: Path) -> _Issue:
     try:
         issue = msgspec.convert(json.loads(decode(content)), _Issue)
     except json.JSONDecodeError as error:
-        raise BadInput(
-            f"{path}: line {error.lineno} is not JSON: {error.msg}", tip=_EXPORT
-        ) from None
+        problem = f"{path}: line {error.lineno} is not JSON: {error.msg}"
+        raise BadInput(problem, tip=_EXPORT) from None
     except (msgspec.ValidationError, RecursionError, ValueError) as error:
         raise BadInput(f"{path} is not a GitHub issue: {error}", tip=_EXPORT) from None
     if len(issue.comments) > MAX_MAILS:
@@ -77,7 +88,8 @@ def _decode(content: bytes, path: Path) -> _Issue:
 
 def _mail(post: _Post, name: str, subject: str, parents: tuple[str, ...]) -> Mail:
     login = post.author.login.lower() if post.author else ""
-    too_large = len(post.body) > MAX_TEXT_BYTES
+    too_large = "its text is too large" if len(post.body) > MAX_TEXT_BYTES else ""
+    text = "" if too_large else post.body
     edited = "it was edited, perhaps not by its author" if post.includes_created_edit else ""
     return Mail(
         id=post.url or post.id or name,
@@ -85,9 +97,7 @@ def _mail(post: _Post, name: str, subject: str, parents: tuple[str, ...]) -> Mai
         sender=f"@{login}" if login else "",
         subject=subject,
         date=_in_utc(post.created_at),
-        read=lambda: (
-            ("", "its text is too large") if too_large else (_UNSEEN.sub("", post.body), "")
-        ),
+        read=lambda: Body(_UNSEEN.sub("", text), _UNSEEN.findall(text), too_large),
         suspicion="it is hidden" if post.is_minimized else edited,
     )
 
@@ -97,7 +107,3 @@ def _in_utc(time: datetime) -> datetime | None:
         return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
     except OverflowError:
         return None
-
-
-def _act(call: Mail, subject: str, text: str) -> Mail:
-    return Mail(f"{call.id}#state", (call.id,), call.sender, subject, None, lambda: (text, ""))

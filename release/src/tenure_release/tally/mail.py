@@ -11,7 +11,7 @@ from email.parser import BytesHeaderParser
 from email.utils import getaddresses, parsedate_to_datetime
 from functools import cached_property
 
-from tenure_release.tally.body import Unreadable, decode, read_body
+from tenure_release.tally.body import Body, decode, read_body
 from tenure_release.tally.quoting import Writing, split_writing
 
 MAX_HEADER_BYTES = 2**20
@@ -29,32 +29,23 @@ class Mail:
     sender: str  # the author's address in lower case, or "" if that cannot be told
     subject: str
     date: datetime | None
-    read: Callable[[], tuple[str, str]]  # late, since most of an archive is about other things
-    automatic: bool = False  # such as an out-of-office reply
+    read: Callable[[], Body]  # late, since most of an archive is about other things
     suspicion: str = ""  # why its words may not be the sender's ballot, if so
 
     @cached_property
-    def _body(self) -> tuple[str, str]:
+    def body(self) -> Body:
         return self.read()
-
-    @property
-    def text(self) -> str:
-        return self._body[0]
-
-    @property
-    def defect(self) -> str:
-        """Why the text could not be read, if so."""
-        return self._body[1]
 
     @cached_property
     def writing(self) -> Writing:
-        return split_writing(self.text)
+        return split_writing(self.body.text, (self.subject, *self.body.asides))
 
 
 def parse_mail(source: bytes) -> Mail:
     headers = _headers(source)
     own_ids = _ids(headers.get("message-id", ""))
     ancestors = _ids(headers.get("references", "")) + _ids(headers.get("in-reply-to", ""))
+    by_hand = headers.get("auto-submitted", "no").lower().startswith("no")
     return Mail(
         # A ruling names the mail, so its name must not depend on its place in the file.
         id=own_ids[0] if own_ids else f"<no-id.{hashlib.sha256(source.rstrip()).hexdigest()[:16]}>",
@@ -62,16 +53,9 @@ def parse_mail(source: bytes) -> Mail:
         sender=_author(headers),
         subject=_words(headers.get("subject", "")),
         date=_date(headers.get("date", "")),
-        read=lambda: _text_or_defect(source),
-        automatic=not headers.get("auto-submitted", "no").lower().startswith("no"),
+        read=lambda: read_body(source),
+        suspicion="" if by_hand else "it was sent automatically",
     )
-
-
-def _text_or_defect(source: bytes) -> tuple[str, str]:
-    try:
-        return read_body(source), ""
-    except Unreadable as error:
-        return "", str(error)
 
 
 def _headers(source: bytes) -> dict[str, str]:

@@ -1,12 +1,11 @@
 """Which candidate a mail names: by its manifest, its version or its rc number."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from typing import Self
 
 from tenure_release.tally.mail import Mail
-from tenure_release.tally.wording import read_reply
 
 _MANIFEST_LINE = re.compile(r"(?im)^manifest sha-?256:\s{0,2}`?([0-9a-f]{64})`?$")
 _MANIFEST = re.compile(r"(?i)manifest sha-?256:?[\s>`]{0,12}([0-9a-f]{64})")
@@ -24,16 +23,12 @@ class Mention(Enum):
 class Candidate:
     versions: frozenset[str]
     numbers: frozenset[int]
-    hashes: frozenset[str] = frozenset()
+    hashes: frozenset[str]
 
     @classmethod
-    def in_subject(cls, subject: str) -> Self:
+    def in_subject(cls, subject: str, hashes: frozenset[str] = frozenset()) -> Self:
         versions = frozenset(map(_plain, re.findall(_VERSION, subject)))
-        return cls(versions, frozenset(int(number) for _, number in _RC.findall(subject)))
-
-    @classmethod
-    def of(cls, call: Mail) -> Self:
-        return replace(cls.in_subject(call.subject), hashes=_hashes(call))
+        return cls(versions, frozenset(int(number) for _, number in _RC.findall(subject)), hashes)
 
     def differs_from(self, other: Self) -> bool:
         """Only what both of them state can tell them apart."""
@@ -44,18 +39,13 @@ class Candidate:
 
     def other_in(self, mail: Mail) -> Mention | None:
         """A quoted manifest counts too: the mail that it came from may be missing."""
-        if self.hashes and _hashes(mail) - self.hashes:
+        if self.hashes and hashes_in(mail) - self.hashes:
             return Mention.MANIFEST
-        others = self._other_numbers("\n".join(mail.writing.own))
-        if not others:
-            return None
-        if max(others) > max(self.numbers):
+        if max(self._other_numbers(mail.writing.prose), default=0) > max(self.numbers, default=0):
             return Mention.LATER
         # A ballot may go on to say what was mended since the last rc.
-        reading = read_reply(mail.writing)
-        if reading and reading.vote is not None and not self._other_numbers(reading.line):
-            return None
-        return Mention.EARLIER
+        ballot = next((mark.line.text for mark in mail.writing.marks if mark.is_own), "")
+        return Mention.EARLIER if self._other_numbers(ballot or mail.writing.prose) else None
 
     def _other_numbers(self, text: str) -> set[int]:
         """The rc of another version, such as a Python's in a log, is not this project's."""
@@ -73,10 +63,10 @@ def manifests(mail: Mail) -> set[str]:
     return {digest.lower() for digest in _MANIFEST_LINE.findall(own)}
 
 
-def _hashes(mail: Mail) -> frozenset[str]:
-    if "manifest" not in mail.text.lower():
+def hashes_in(mail: Mail) -> frozenset[str]:
+    if "manifest" not in mail.body.text.lower():
         return frozenset()
-    return frozenset(map(str.lower, _MANIFEST.findall(mail.text))).union(manifests(mail))
+    return frozenset(map(str.lower, _MANIFEST.findall(mail.body.text))).union(manifests(mail))
 
 
 def _plain(version: str) -> str:

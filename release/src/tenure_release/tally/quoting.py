@@ -1,130 +1,165 @@
-"""Tell what a sender wrote from what they quoted or pasted."""
+"""A mail's lines, where each of them stands, and the marks in them that look like votes.
+
+No line is left out, so a quotation that is misjudged here cannot hide a vote.
+"""
 
 import re
-from collections.abc import Iterator
+import unicodedata
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from enum import Enum, auto
+from functools import cached_property, lru_cache
+from itertools import islice, pairwise
+from typing import NamedTuple
 
-GAP = ">"  # the line that stands where a quotation or a paste was left out
+MAX_MARKS = 10_000
+REACH = 120  # characters read on each side of a mark, which keeps a long line linear
+TICK = r"(?:[\[(] ?[xX*✓✔] ?[\])]|[☑☒])"
 
+_MARK = re.compile(
+    r"(?=[-+0])(?:(?<![A-Za-z0-9+-])"
+    r"(?:[+-](?:0?\.(?:9+|\d\d?)|[01](?:\.0)?)|^(?:\+\+1|--1|[+-]10+|[+-] 1(?=$| \(| from)))"
+    r"(?![a-z0-9%]|[A-Z](?![a-z])|[.,:/-]\d|/\w)"
+    r"|^0(?=[ (]+(?:non-?)?binding)|(?<=[\])] )0(?![\w.]|,\d))"
+)
 _LOOKALIKES = str.maketrans(
-    dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-")  # hyphens, dashes and the minus sign
-    | dict.fromkeys("\u200b\u200e\u200f\u2060\ufeff")  # characters without width
-    | {"\u2019": "'"}
-    | {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}  # full-width ASCII
+    dict.fromkeys("\u02d7\u2010\u2011\u2012\u2013\u2014\u2015\u2043\u2212\u2796", "-")
+    | dict.fromkeys("\xad\u200b\u200c\u200d\u200e\u200f\u2060\ufe0f\ufeff")  # these have no width
+    | {"\u2019": "'", "\u2795": "+"}
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # pasted from a terminal
-_BANNER = re.compile(
-    r"(?i)-{2,} ?(?:original|forwarded|reply message|replied|ursprüngliche|weitergeleitete"
-    r"|message d'origine|mensa[gj]em? original|messaggio originale|oorspronkelijk|原始|回复的)"
-    r".{0,40}--|begin forwarded message:"
+_STRUCK = re.compile(r"~~[^~]+~~|(?:.\u0336)+")
+_PREFIX = re.compile(r"(?:(?:[A-Za-z]{0,12}>|\|) ?)+")
+_HEADING = re.compile(  # of a signature or a quotation: a banner, a copied header, an attribution
+    r"(?i)--$|-{2,} ?(?!begin pgp)\w.{0,200}--$|\*?(?:from:.*@|sent:)|.{0,24}:.{0,40}\[vote\]"
+    r"|(?=.{0,300}:$).*(?:\bwrote|@\S{1,80}>|\d:\d\d)|(?:\S+ ){1,2}wrote$"
 )
-_FROM_FIELD = re.compile(r"(?i)\*?(?:from|von|de|da|van|från|fra|od|от|发件人|差出人) ?:")
-_NEXT_FIELD = re.compile(
-    r"(?i)\*?(?:sent|date|datum|to|subject|gesendet|envoyé|enviad[oa](?: e[lm])?|inviato|verzonden"
-    r"|skickat|sendt|odesláno|отправлено|发送时间|日期|送信日時) ?:"
-)
-_ATTRIBUTION = re.compile(
-    r"(?i)(?:\b(?:wrote|writes|schrieb|schreef|skrev|écrit|escribió|escreveu|scritto|napisał|пишет)"
-    r"\b.{0,120}|写道|@\S{1,80}>):$|^(?:-{2,} .*|\S+(?: \S+)?) wrote(?: -{2,})?$"
-)
-_FOOTER = re.compile(
-    r"(?i)confidentiality notice|this (?:e-?mail|message|communication)\b.{0,80}\bconfidential"
-)
-_LABEL = re.compile(r"\*?[^\W\d][\w -]{0,19}[:\uff1a]")
-_COPIED_SENDER = re.compile(rf"{_LABEL.pattern}.{{0,100}}\w@\w")
-_COPIED_SUBJECT = re.compile(rf"(?i){_LABEL.pattern}.{{0,40}}\[vote\]")
-_HEADER_LINES = 6  # of a copied block, below its first
-_FULL_LINE = re.compile(r">.{55,}[\w,]$")  # which a mail program may have broken
-_PROMPT = re.compile(r">>> .{0,200}\w[(\[]|\$ ")
-_OUTPUT = re.compile(r"-[\d.]+")
-_QUOTED_TICK = re.compile(r"(?i)> ?(?:[*-] )?\[ ?[x*✓✔] ?\] ?[+-]?[01]\b")
+_FENCE = re.compile(r"```+[^`]*$")
+_PASTE = re.compile(r"\$ |>>> .{0,200}\w[(\[]|@@ -|\+\+\+ |-----BEGIN PGP SIGNATURE")
+_NO_LETTER = re.compile(r"[^\w\[\]]+|_")
+_FULL_LINE = re.compile(r".{55,}[\w,]$")  # which a mail program may have broken
+_END = (True, "", False)
 
 
-@dataclass(frozen=True)
+class Place(Enum):
+    OWN = auto()
+    ASIDE = auto()  # pasted, attached or struck out
+    QUOTED = auto()  # behind `>`, or in a blockquote
+    BELOW = auto()  # under a heading, where nothing tells the quotation from an answer to it
+
+
+class Line(NamedTuple):
+    text: str  # without its `>`, and with its white space collapsed
+    place: Place
+    is_frame: bool = False  # a heading or an attachment, which the quoted text starts after
+    starts_paragraph: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    row: int
+    line: Line
+    before: str
+    sign: str  # as written, such as "+1" or "-0.5"
+    after: str
+
+    @property
+    def vote(self) -> int:
+        """A fraction is 0."""
+        size = min(1, int(float(self.sign.lstrip("+- ")[:9])))
+        return -size if self.sign[0] == "-" else size
+
+    @property
+    def is_own(self) -> bool:
+        return self.line.place is Place.OWN
+
+
+@dataclass(frozen=True, eq=False)
 class Writing:
-    own: tuple[str, ...]  # lines, with their white space collapsed
-    unsure: tuple[str, ...]  # a signature, or what may be a quotation without marks
-    loose: frozenset[str]  # lines of `own` that may belong to the quotation or the prompt above
-    ticked: str  # a quoted line with a ticked box
+    lines: Sequence[Line]  # those with text
+    marks: Sequence[Mark]  # at most one more than MAX_MARKS
+    parent: "Writing | None" = None
+
+    @cached_property
+    def own(self) -> list[str]:
+        return [line.text for line in self.lines if line.place is Place.OWN and not line.is_frame]
+
+    @property
+    def prose(self) -> str:
+        return " ".join(self.own)
+
+    @cached_property
+    def letters(self) -> str:
+        return "".join(letters(line.text) for line in self.lines)
+
+    def search(self, pattern: re.Pattern[str]) -> str:
+        """The first line that matches, of those that the sender wrote or may have written."""
+        unmarked = (line for line in self.lines if line.place in (Place.OWN, Place.BELOW))
+        for line in islice((line for line in unmarked if pattern.search(line.text)), 100):
+            copied = line.is_frame or (self.parent and letters(line.text) in self.parent.letters)
+            if line.place is Place.OWN or not copied:
+                return line.text
+        return ""
 
 
-def split_writing(text: str) -> Writing:
-    text = _COLOUR.sub("", text).translate(_LOOKALIKES)
-    lines = [" ".join(line.split()) for line in _without_pastes(text.splitlines())]
-    written = [line for line in lines if line]
-    own: list[str] = []
-    unsure: list[str] = []
-    current = own
-    passed = 0  # of the written lines
-    for line in lines:
-        if not line or (line[0] == ">" and not line.startswith(">From ")):  # as most lines are
-            current.append(line and GAP)
-            passed += bool(line)
-            continue
-        above = written[passed - 1] if passed else ""
-        below = written[passed + 1 : passed + 1 + _HEADER_LINES]
-        passed += 1
-        if _BANNER.match(line) or _starts_header_block(line, below):
-            break
-        quote_follows = bool(below) and below[0].startswith(">")
-        if line.startswith(">From ") and not (above.startswith(">") or above.endswith(":")):
-            # An mbox escapes "From " so; only its neighbours tell it from a quotation.
-            (unsure if quote_follows else current).append(line[1:])
-        elif line.startswith(">"):
-            current.append(GAP)
-        else:
-            if _FOOTER.match(line):
-                current = unsure
-            current.append(line)
-            if line == "--" or (_ATTRIBUTION.search(line[-200:]) and not quote_follows):
-                current = unsure
-    triples = zip(lines, lines[1:], [*lines[2:], ""], strict=False)
-    loose = frozenset(line for above, line, below in triples if _runs_on(above, line, below))
-    return Writing(tuple(own), tuple(unsure), loose, next(filter(_QUOTED_TICK.match, written), ""))
+@lru_cache(1024)  # replies quote the same lines
+def letters(text: str) -> str:
+    """What any quotation keeps of a text: its letters, digits and boxes."""
+    return _NO_LETTER.sub("", re.sub(TICK, "[x]", text)).lower()
 
 
-def _runs_on(above: str, line: str, below: str) -> bool:
-    """Whether it may be the end of a quoted line that was wrapped, or what a prompt printed."""
-    if not line or line[0] == ">":
-        return False
-    if below.startswith(">") and _FULL_LINE.match(above):
-        return True
-    return bool(_PROMPT.match(above) and _OUTPUT.fullmatch(line))
+def split_writing(text: str, asides: Sequence[str] = ()) -> Writing:
+    """`asides` are what the mail holds besides the text that it shows."""
+    lines = [Line(line, Place.ASIDE, True) for aside in asides for _, line, _ in _lines(aside)]
+    lines += _placed(_lines(text))
+    return Writing(lines, list(islice(_marks(lines), MAX_MARKS + 1)))
 
 
-def _starts_header_block(line: str, below: list[str]) -> bool:
-    """Outlook quotes a mail under a copy of its headers, with no other mark."""
-    if _FROM_FIELD.match(line) and any(map(_NEXT_FIELD.match, below[:2])):
-        return True
-    if not _COPIED_SENDER.match(line):
-        return False
-    # In any language: labelled lines, from an address down to the vote's subject.
-    return any(map(_COPIED_SUBJECT.match, takewhile(_LABEL.match, below)))
+def _lines(text: str) -> list[tuple[bool, str, bool]]:
+    """For each line with text: whether it starts a paragraph, the text, and if it is indented."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
+    pairs = pairwise(["", *_COLOUR.sub("", text).splitlines()])
+    return [(not a.strip(), " ".join(b.split()), b[:4].isspace()) for a, b in pairs if b.strip()]
 
 
-def _without_pastes(lines: list[str]) -> Iterator[str]:
-    """Leave out fenced code, the hunks of a diff and PGP signatures."""
-    fences = sum(map(_is_fence, lines))
-    inside = ""
-    for line in lines:
-        if _is_fence(line):
-            fences -= 1
-            inside = "fence" if inside != "fence" and fences else ""
-            yield GAP
-        elif inside == "fence" or (inside == "hunk" and line.startswith(("+", "-", " "))):
-            continue
-        elif inside == "pgp":
-            inside = "" if line.startswith("-----END PGP") else inside
-        elif line.startswith(("@@ -", "+++ b/")):
-            inside = "hunk"
-            yield GAP
-        elif line.startswith("-----BEGIN PGP SIGNATURE"):
-            inside = "pgp"
-        else:
-            inside = ""
-            yield line[2:] if line.startswith("- -") else line  # PGP's escape of a dash
+def _marks(lines: list[Line]) -> Iterator[Mark]:
+    for row, line in enumerate(lines):
+        signed = "-" in line.text or "+" in line.text or "0" in line.text  # a quicker test
+        for mark in _MARK.finditer(line.text) if signed else ():
+            start, end = mark.span()
+            before, after = line.text[max(0, start - REACH) : start], line.text[end : end + REACH]
+            yield Mark(row, line, before, mark[0], after)
 
 
-def _is_fence(line: str) -> bool:
-    return "```" in line and line.lstrip().startswith("```") and line.count("```") == 1
+def _placed(lines: list[tuple[bool, str, bool]]) -> Iterator[Line]:
+    fences = [
+        row for row, (_, line, _) in enumerate(lines) if line[0] == "`" and _FENCE.match(line)
+    ]
+    fenced = {row for top, end in list(pairwise(fences))[::2] for row in range(top, end + 1)}
+    region, pasting, above = Place.OWN, False, Line("", Place.OWN)
+    for row, ((starts, line, _), (_, below, indented)) in enumerate(pairwise([*lines, _END])):
+        quote_above = above.place is Place.QUOTED
+        quote_below = not indented and (below[:1] == ">" or _PREFIX.match(below))
+        escaped = not (quote_above or quote_below) and line.startswith((">From ", "- -"))
+        text, place = line[1:].lstrip() if escaped else line, region  # by an mbox, or by PGP
+        pasting = (pasting and not starts) or bool(not quote_above and _PASTE.match(text))
+        if (pasting or row in fenced) and region is Place.OWN:
+            place = Place.ASIDE
+        elif prefix := _PREFIX.match(text):
+            place, text = Place.QUOTED, text[prefix.end() :]
+        elif quote_above and quote_below and not starts and _FULL_LINE.match(above.text):
+            place = Place.QUOTED
+        heading = (":" in text or text.endswith(("--", "wrote"))) and bool(_HEADING.match(text))
+        if above.is_frame and text and not (starts or above.text.endswith((":", "--"))):
+            heading |= quote_above == (place is Place.QUOTED)  # copied headers fill a paragraph
+        if place is Place.OWN:
+            if heading and not (quote_below and text.endswith(":")):
+                region = Place.BELOW
+            if "~~" in text or "\u0336" in text:
+                for struck in _STRUCK.findall(text):
+                    yield Line(struck.strip("~").replace("\u0336", ""), Place.ASIDE)
+                text = _STRUCK.sub("", text).strip()
+        above = Line(text, place, heading, starts)
+        if text:
+            yield above

@@ -1,44 +1,32 @@
-"""What a mail says besides a ballot: that the vote ends, passes or goes on, or only thanks."""
+"""What a mail says of the vote itself: that it ends, has passed or goes on."""
 
 import re
 
-from tenure_release.tally.quoting import GAP, Writing
+from tenure_release.tally.naming import Mention
+from tenure_release.tally.quoting import Writing
+from tenure_release.tally.replies import Reply
+from tenure_release.tally.wording import Reading
 
 CONTINUES = "The vote continues."
 
 _CONTINUES = re.compile(r"(?i)(?:the|this) vote continues[.!]?")
-_STOP = r"(?:cancel|withdraw|abort|abandon|retract|pull|stopp?|call(?:ing)? off)"
-_VOTE = r"(?:vote|rc ?\d{0,4}|candidate|release)\b"
 _CALLS_OFF = re.compile(
-    rf"(?i)\b(?:i|we)(?:'m|'ll|'re| am| are| will| have| hereby| now| going| to){{0,4}}"
-    rf" {_STOP}\w{{0,4}} (?:(?:the|this) {_VOTE}|rc ?\d)"
-    rf"|(?:^|[.,!] |\bso )(?:cancell?ing|withdrawing)(?:[.,!]|$| (?:the |this )?{_VOTE})"
-    rf"|\b{_VOTE}(?: (?:is|has|been|now|hereby)){{0,4}} (?:cancell?ed|withdrawn|called off)"
+    r"(?i)\b(?:i cancel|cancell?ing|withdrawing) (?:the|this) (?:vote|rc|candidate|release)"
+    r"|\b(?:vote|rc ?\d*|candidate) (?:is |has been )?(?:cancell?ed|withdrawn)"
 )
 _STOPPING = re.compile(
-    r"(?i)\b(?:cancel(?:l?ed|l?ing|lation)?|withdr[ae]w(?:n|ing|al)?|abandon(?:ed|ing)?"
-    r"|supersed\w{1,3}|re-?(?:spin|roll)\w{0,4}|call\w{0,3} (?:\w{1,9} ){0,3}off)\b(?!\smy\s[+-])"
-    rf"|\b{_STOP}\w{{0,4}}\s(?:the|this)\s{_VOTE}|\b(?:new|another)\s(?:rc|candidate)\b"
-    r"|\bvote\s(?:is\s|has\s)?(?:off|void|aborted|failed|fails)\b"
+    r"(?i)\b(?:cancel|withdr[ae]w|abandon|supersed|re-?spin|re-?roll)\w*\b(?! my )"
+    r"|\b(?:abort|retract|pull|stop)\w* (?:the|this) (?:vote|rc|candidate|release)"
+    r"|\bcall\w* (?:\w+ ){0,3}off\b|\b(?:new|another) (?:rc|candidate|vote)\b"
+    r"|\bvote (?:is |has )?(?:off|void|aborted|failed|fails)\b"
+)
+_CLOSING = re.compile(
+    r"(?i)\b(?:closing|ending) (?:this|the vote)|\bvotes? again\b|\bre-?vote\b"
+    r"|\bvote (?:is |has )?(?:now )?(?:closed|over|passed)\b"
 )
 _PASS = re.compile(r"(?i)\b(?:pass(?:es|ed)|approved|accepted|carrie[sd]|succe(?:ssful|eded))\b")
 _NO_PASS = re.compile(
-    r"(?i)\b(?:fail(?:s|ed)|rejected|unsuccessful|but|however)\b"
-    r"|(?:not|n't) (?:\w{1,12} ){0,2}(?:pass|approv|accept|carr|succe|releas|publish)"
-)
-_LISTED_VOTE = re.compile(r"(?:[*-] )?[+-][01]\b")
-
-_FRAME = re.compile(  # what mail programs and lists add
-    r"(?m)^On [^\n]{0,200}(?:\n[^\n]{0,100})??\swrote:$|^[-_]+$"
-    r"|^(?:To unsubscribe|For additional commands), e-mail: \S+$"
-)
-_COURTESY = frozenset(
-    re.findall(
-        r"\w+",
-        "thanks thank you many all everyone a lot very much for the this release vote running "
-        "managing checking voting hi hello cheers best kind regards congrats congratulations "
-        "great nice work",
-    )
+    r"(?i)\b(?:fail(?:s|ed)|rejected|cancel\w*|but|however)\b|(?:not|n't) (?:\w+ )?pass"
 )
 
 
@@ -46,45 +34,32 @@ def continues(writing: Writing) -> bool:
     return any(map(_CONTINUES.fullmatch, writing.own))
 
 
-def calls_off(writing: Writing) -> str:
-    """The words that declare the vote cancelled, whoever says them."""
-    return next(filter(_CALLS_OFF.search, writing.own), "")
-
-
-def speaks_of_stopping(writing: Writing) -> str:
-    """The line with any word for ending a vote, however it is meant."""
-    text = "\n".join(writing.own + writing.unsure)
-    if not (match := _STOPPING.search(text)):
+def may_stop(
+    reply: Reply, reading: Reading | None, by_caller: bool, on_roster: bool, early: bool
+) -> str:
+    """The words in which a mail may end the vote. An unlisted address may be the caller's."""
+    mail, writing = reply.mail, reply.writing
+    if words := mail.subject if reply.stops else writing.search(_CALLS_OFF):
+        return words
+    if (on_roster and not by_caller) or reply.is_call or continues(writing):
         return ""
-    return text[text.rfind("\n", 0, match.start()) + 1 :].partition("\n")[0]
+    if by_caller and (mail.body.defect or reply.mention in (Mention.MANIFEST, Mention.LATER)):
+        return mail.body.defect or writing.prose or mail.subject
+    if "RESULT" in reply.new_tags:
+        return "" if _reports_pass(reply) and not early else writing.prose or mail.subject
+    closing = writing.search(_CLOSING) if by_caller and early else ""
+    return closing or ("" if reading and reading.vote == 1 else writing.search(_STOPPING))
 
 
-def reports_pass(subject: str, writing: Writing) -> bool:
-    """Whether a result mail says that the vote passed, or only lists the votes."""
-    lines = _written(writing.own)
-    text = " ".join((subject, *lines))
-    only_lists = bool(lines) and all(map(_LISTED_VOTE.match, lines))
+def sums_up(reply: Reply, reading: Reading, early: bool) -> bool:
+    """Whether a mail of the caller's gives the result, so that its marks are other people's."""
+    of_vote = reading.vote is None and "vote" in reply.writing.prose.lower()
+    return "RESULT" in reply.new_tags or (of_vote and not early and _reports_pass(reply))
+
+
+def _reports_pass(reply: Reply) -> bool:
+    """Whether it says that the vote passed, or only lists the votes."""
+    writing, text = reply.writing, f"{reply.mail.subject} {reply.writing.prose}"
+    listing = {mark.line.text for mark in writing.marks if mark.before in ("", "* ", "- ")}
+    only_lists = bool(writing.own) and listing.issuperset(writing.own)
     return (only_lists or bool(_PASS.search(text))) and not _NO_PASS.search(text)
-
-
-def beyond_courtesy(writing: Writing, names: frozenset[str]) -> str | None:
-    """The first line that is more than thanks and `names`, or None if the mail is just that.
-
-    A mail that seems to say nothing gives "": its words may be inside an unmarked quotation.
-    """
-    signed = "--" in writing.own[-1:]
-    text = _FRAME.sub("", "\n".join(writing.own if signed else writing.own + writing.unsure))
-    lines, harmless = _written(tuple(text.split("\n"))), _COURTESY | names
-    for line in lines:
-        said = {word.strip(",.!") for word in line.lower().split()}
-        if not said <= harmless and not _CONTINUES.fullmatch(line):
-            return line
-    return None if lines else ""
-
-
-def first_line(writing: Writing) -> str:
-    return next(iter(_written(writing.own)), "")
-
-
-def _written(lines: tuple[str, ...]) -> list[str]:
-    return [line for line in lines if line not in ("", GAP)]

@@ -6,28 +6,30 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from tenure_release.tally.mail import Mail
-from tenure_release.tally.naming import Candidate, Mention
-from tenure_release.tally.subject import contains, stop_words, tags, topic, words
+from tenure_release.tally.naming import Candidate, Mention, hashes_in
+from tenure_release.tally.quoting import Writing
+from tenure_release.tally.subject import contains, names, stop_words, tags, topic, words
 
 CLOCK_SKEW = timedelta(hours=1)
 LAST = datetime.max.replace(tzinfo=UTC)
 
+_Calls = Mapping[Mail, set[str]]  # with the manifests that each one names
 _Parents = Mapping[Mail, Mail | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reply:
     mail: Mail
+    writing: Writing  # in a Thread, without the marks that it copied
     new_tags: frozenset[str]  # those that its sender added, rather than answered
     stops: bool  # whether they added a word such as "cancelled" to the subject
     doubt: str  # why it may not be about this vote, if so
     mention: Mention | None  # of another candidate, in its text
     is_call: bool
     date: datetime | None  # None also if it is well before the call's
-    family: range  # its place in a walk of the thread, and then its descendants'
 
     def answers(self, other: "Reply") -> bool:
-        return self.family.start in other.family
+        return other.mail.id in self.mail.parents
 
     def follows(self, other: "Reply") -> bool:
         """Whether it is known to be later than a mail that comes before it in the thread."""
@@ -48,15 +50,11 @@ class Walk:
     """All that descends from a vote's calls, or from a mail that only its subject ties to them."""
 
     def __init__(
-        self,
-        chosen: Sequence[Mail],
-        opened: datetime,
-        calls: Mapping[Mail, set[str]],
-        parents: _Parents,
+        self, chosen: Sequence[Mail], opened: datetime, calls: _Calls, parents: _Parents
     ) -> None:
         self.call, self.opened, self.calls, self.parents = chosen[0], opened, calls, parents
         self.chosen = dict.fromkeys(chosen)
-        self.candidate = Candidate.of(self.call)
+        self.candidate = Candidate.in_subject(self.call.subject, hashes_in(self.call))
         self.ours = {topic(call.subject) for call in chosen}
         self.rivals = {topic(call.subject) for call in calls if call not in self.chosen}
         self.children: defaultdict[Mail | None, list[Mail]] = defaultdict(list)
@@ -65,25 +63,17 @@ class Walk:
                 self.children[parent].append(mail)
 
     def replies(self) -> list[Reply]:
-        found: dict[Mail, tuple[str, Mention | None]] = {}
-        walked: dict[Mail, Mail | None] = {}  # each mail, and the one that it was reached from
-        for start, inherited in self._starts():
-            pending: list[tuple[Mail, Mail | None, str]] = [(start, None, inherited)]
+        found: dict[Mail, Reply] = {}
+        for start in self._starts():
+            pending = [start]
             while pending:
-                mail, parent, doubt = pending.pop()
+                mail, doubt = pending.pop()
                 if mail not in found:
-                    mention = None if mail is self.call else self.candidate.other_in(mail)
-                    found[mail], walked[mail] = (doubt, mention), parent
-                    if mention and not doubt:
-                        doubt = f"it descends from {mail.id}, which names {mention.value}"
-                    pending.extend((child, mail, doubt) for child in self.children[mail])
-        sizes: defaultdict[Mail | None, int] = defaultdict(lambda: 1)
-        for mail in reversed(walked):
-            sizes[walked[mail]] += sizes[mail]
-        return [
-            self._reply(mail, *found[mail], range(place, place + sizes[mail]))
-            for place, mail in enumerate(found)
-        ]
+                    reply = found[mail] = self._reply(mail, doubt)
+                    if reply.mention and not doubt:
+                        doubt = f"it descends from {mail.id}, which names {reply.mention.value}"
+                    pending.extend((child, doubt) for child in self.children[mail])
+        return list(found.values())
 
     def _starts(self) -> Iterator[tuple[Mail, str]]:
         yield from ((call, "") for call in self.chosen)
@@ -98,7 +88,7 @@ class Walk:
                 yield mail, "" if certain else "only its subject ties it to this vote"
 
     def _may_belong(self, mail: Mail, parent: Mail | None) -> bool:
-        """Whether a mail that brings a new subject may be about this vote."""
+        """Whether a mail that brings a new subject names the call in it."""
         own, ours, stops = words(mail.subject), words(self.call.subject), self._stops(mail)
         if parent and not stops and own == words(parent.subject):
             return False
@@ -112,12 +102,15 @@ class Walk:
         named = Candidate.in_subject(mail.subject)
         if named.differs_from(self.candidate):
             return False
-        if named.numbers & self.candidate.numbers or own >= ours:
-            return True
+        own_names, our_names = names(mail.subject), names(self.call.subject)
+        shares_name = bool(own_names & our_names)
         same_version = bool(named.versions & self.candidate.versions)
-        if stops:
-            return bool(same_version or tags(mail.subject) or own & {"vote", "rc", *ours})
-        return bool(tags(mail.subject)) and (same_version or own <= ours)
+        same_rc = bool(named.numbers & self.candidate.numbers)
+        if own >= ours or (same_rc and (same_version or shares_name)):
+            return True
+        # A subject about a vote may shorten the name, or add the reason for ending it.
+        of_vote = tags(mail.subject) - {"DISCUSS"} or (stops and mail.sender == self.call.sender)
+        return bool(of_vote) and (own_names <= our_names or (same_version and shares_name))
 
     def _stops(self, mail: Mail) -> bool:
         parent = self.parents[mail]
@@ -127,7 +120,7 @@ class Walk:
     def _before_call(self, mail: Mail, margin: timedelta) -> bool:
         return mail.date is not None and self.opened - mail.date > margin
 
-    def _reply(self, mail: Mail, doubt: str, mention: Mention | None, family: range) -> Reply:
+    def _reply(self, mail: Mail, doubt: str) -> Reply:
         parent, about = self.parents[mail], topic(mail.subject)
         new_tags = tags(mail.subject) - tags(parent.subject if parent else "")
         if "CANCEL" in new_tags:
@@ -139,11 +132,11 @@ class Walk:
             )
         return Reply(
             mail=mail,
+            writing=mail.writing,
             new_tags=new_tags,
             stops="CANCEL" in new_tags or self._stops(mail),
             doubt=doubt or ("its subject was changed" if strayed else ""),
-            mention=mention,
+            mention=None if mail is self.call else self.candidate.other_in(mail),
             is_call=mail in self.chosen,
             date=None if self._before_call(mail, CLOCK_SKEW) else mail.date,
-            family=family,
         )

@@ -48,6 +48,16 @@ class Doubt:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """Words that change no count, but that a person should read before publishing."""
+
+    voter: str
+    by_caller: bool
+    message_id: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Tally:
     outcome: Outcome
     reason: str
@@ -59,6 +69,7 @@ class Tally:
     review: tuple[Doubt, ...]
     rulings: tuple[Ruling, ...]
     source: Source = field(repr=False, compare=False)
+    remarks: tuple[Remark, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -73,6 +84,7 @@ class Tally:
             },
             "ballots": [asdict(ballot) for ballot in self.ballots],
             "review": [asdict(doubt) for doubt in self.review],
+            "remarks": [asdict(remark) for remark in self.remarks],
             "rulings": [
                 {name: value for name, value in asdict(ruling).items() if name != "where"}
                 for ruling in self.rulings
@@ -85,24 +97,23 @@ class Tally:
         for ballot in self.ballots:
             ruled = ", by a ruling" if ballot.ruled else ""
             lines += [f"  {ballot.sign} {_sender(ballot)}{ruled}", f"     | {ballot.line}"]
-        if self.rulings:
-            lines += ["", "Rulings:"]
+        lines += ["", "Rulings:"] if self.rulings else []
         for ruling in self.rulings:
-            lines.append(
-                f"  {ruling.message_id} means {ruling.means}, by {ruling.by}: {ruling.reason}"
-            )
-        if self.review:
-            lines += ["", "For review, not counted:"]
+            means = f"{ruling.message_id} means {ruling.means}"
+            lines.append(f"  {means}, by {ruling.by}: {ruling.reason}")
+        lines += ["", "For review, not counted:"] if self.review else []
         for doubt in self.review:
-            lines.append(f"   ? {_sender(doubt)}: {doubt.reason}")
-            if doubt.line:
-                lines.append(f"     | {doubt.line}")
+            lines += [f"   ? {_sender(doubt)}: {doubt.reason}", f"     | {doubt.line}"]
+        lines += ["", "Remarks, which change no count:"] if self.remarks else []
+        for each in sorted(self.remarks, key=lambda each: each.by_caller):
+            role = " (the caller)" if each.by_caller else ""
+            lines += [f"     {each.voter}{role} in {each.message_id}", f"     | {each.text}"]
         lines += ["", f"Outcome: {self.outcome} ({self.reason})"]
-        return "\n".join(map(one_line, lines))
+        return "\n".join(one_line(line) for line in lines if line != "     | ")
 
 
-def shorten(line: str) -> str:
-    return line if len(line) <= MAX_SHOWN_CHARS else f"{line[: MAX_SHOWN_CHARS - 3]}..."
+def shorten(line: str, limit: int = MAX_SHOWN_CHARS) -> str:
+    return line if len(line) <= limit else f"{line[: limit - 3]}..."
 
 
 def _sender(mail: Ballot | Doubt) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from tenure_release.console import one_line
 from tenure_release.errors import BadInput
+from tenure_release.tally.copies import Copies
 from tenure_release.tally.mail import Mail
 from tenure_release.tally.naming import Candidate, manifests
 from tenure_release.tally.replies import LAST, Reply, Walk, in_order
@@ -19,6 +20,7 @@ class Thread:
     call: Mail
     opened: datetime
     mails: tuple[Reply, ...]  # with the call; by date, undated last, and each after its parent
+    exported: frozenset[str]  # the id of every mail, in the vote or not
 
 
 def find_thread(
@@ -37,8 +39,11 @@ def find_thread(
             f"{where}: the call {_label(call)} has no usable Date header",
             tip="The vote's time runs from it. Export the thread again, with its full headers.",
         )
-    replies = Walk(chosen, opened, calls, parents).replies()
-    return Thread(call, opened, in_order(replies, parents))
+    copies = Copies(call.writing)
+    replies = in_order(Walk(chosen, opened, calls, parents).replies(), parents)
+    for reply in (reply for reply in replies if reply.mail is not call):
+        reply.writing = copies.without(reply.writing, (parents[reply.mail] or call).writing)
+    return Thread(call, opened, replies, frozenset(by_id))
 
 
 def _is_call(mail: Mail, parent: Mail | None) -> bool:
@@ -47,11 +52,8 @@ def _is_call(mail: Mail, parent: Mail | None) -> bool:
     if parent is None:
         return not mail.parents
     # A caller may start rc2 by answering the rc1 thread under a new subject.
-    return "VOTE" not in tags(parent.subject) or not _is_about(mail, parent)
-
-
-def _is_about(mail: Mail, other: Mail) -> bool:
-    return contains(topic(mail.subject), topic(other.subject))
+    same_topic = contains(topic(mail.subject), topic(parent.subject))
+    return "VOTE" not in tags(parent.subject) or not same_topic
 
 
 def _choose(
@@ -65,7 +67,8 @@ def _choose(
         )
     chosen, wanted = list(calls), ""
     if subject is not None:
-        chosen = [call for call in chosen if contains(call.subject, subject)]
+        exact = [call for call in chosen if topic(call.subject) == topic(subject)]
+        chosen = exact or [call for call in chosen if contains(call.subject, subject)]
         wanted += f" with {subject!r} in the subject"
     if sha256 is not None:
         chosen = [call for call in chosen if calls[call] == {sha256.lower()}]
@@ -97,5 +100,5 @@ def _listing(calls: Sequence[Mail]) -> str:
 
 
 def _label(call: Mail) -> str:
-    defect = f" ({call.defect})" if call.defect else ""
+    defect = f" ({call.body.defect})" if call.body.defect else ""
     return one_line(f"{call.subject} {call.id}") + defect
