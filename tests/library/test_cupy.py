@@ -285,7 +285,8 @@ def test_threads_maths_keeps_its_order_with_per_thread_streams(gpu):
 @pytest.mark.parametrize("stream", ["null", "ptds"])
 def test_another_threads_work_on_a_cupy_view_is_waited_for(stream, gpu):
     code = f"""
-        array = tn.full(1000, 3.0, device=gpu)
+        with tn.cuda.Stream(gpu):
+            array = tn.full(1000, 3.0, device=gpu)
         def add():
             with cupy.cuda.Stream.{stream}:
                 view = array.cupy()
