@@ -26,12 +26,12 @@ BLOCK = re.compile(r" (?P<wait>finished_on_error\([\w.]*\)):")
 NATIVE = re.compile(r"^ +(?P<wait>put_off\(.*\));", re.MULTILINE)
 NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
 
+# The quickest first, since a run ends at its first failure.
 TESTS = [
-    *(f"tests/library/test_{name}.py" for name in ("streams", "gpu_dlpack", "gpu_linalg", "cupy")),
+    *(f"tests/library/test_{name}.py" for name in ("streams", "gpu_dlpack", "gpu_linalg")),
     "tests/library/test_tiled_gpu.py",
-    "tests/library/test_tiled.py",
     "tests/memory/test_gpu_failures.py",
-    "tests/library/test_captures.py",
+    *(f"tests/library/test_{name}.py" for name in ("cupy", "captures", "tiled")),
 ]
 
 

@@ -101,13 +101,8 @@ def basic_view(data: DeviceData, key: Any) -> DeviceData | None:
     # The constructor would take as long again, to work out what CuPy knows.
     view = object.__new__(DeviceData)
     view.memory, view.dtype, view.address = data.memory, data.dtype, part.data.ptr
-    view.shape, view.strides, view.size, view.nbytes = (
-        part.shape,
-        part.strides,
-        part.size,
-        part.nbytes,
-    )
-    view.in_cupy = part
+    view.shape, view.strides = part.shape, part.strides
+    view.size, view.nbytes, view.in_cupy = part.size, part.nbytes, part
     return view
 
 
@@ -143,9 +138,8 @@ def _for_cupy(function: Callable[..., Any], options: Mapping[str, Any]) -> Calla
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc) and ufunc.nout > 1 and "out" in options:
         # CuPy's ufuncs take several outputs, but not by way of its __array_ufunc__.
-        modules = map(import_apart, ("cupy", "cupyx.scipy.special"))
-        own = next(
-            (getattr(m, ufunc.__name__) for m in modules if hasattr(m, ufunc.__name__)), ufunc
-        )
-        function = getattr(own, function.__name__)
+        for module in map(import_apart, ("cupy", "cupyx.scipy.special")):
+            if own := getattr(module, ufunc.__name__, None):
+                function = getattr(own, function.__name__)
+                break
     return _STAND_INS.get(function, function)

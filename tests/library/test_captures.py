@@ -9,7 +9,16 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import BLOCKING, GLOBAL, RELAXED, RawStream, capturing, count, ordinal_of
+from support.gpu import (
+    BLOCKING,
+    GLOBAL,
+    RELAXED,
+    RawStream,
+    capturing,
+    count,
+    cupy_allocating_elsewhere,
+    ordinal_of,
+)
 from support.library import MiB, ledger, values
 
 
@@ -47,8 +56,8 @@ def test_free_of_an_export_is_put_off(then, capture, gpu):
     with capture, tn.unmanaged():
         exports.clear()
         assert ledger(gpu) == (before[0] + 800, before[1] + 1)
-    then() if then else tn.empty(1, device=gpu)
-    assert ledger(gpu) == before
+    made = then() if then else tn.empty(0, device=gpu)
+    assert ledger(gpu) == (before[0], before[1] + (made is not None))
 
 
 @pytest.mark.parametrize("device", [None, "pinned"])
@@ -135,19 +144,12 @@ def test_capture_by_another_thread_is_seen_if_its_stream_has_arrays(mode, gpu, c
 
 
 def test_cupy_keeps_its_own_allocator_for_a_graphs_temporaries(gpu, cupy):
-    asked, hook = [], cupy.cuda.get_allocator()
-
-    def own(size):
-        asked.append(size)
-        memory = cupy.cuda.UnownedMemory(4096, size, None, ordinal_of(gpu))
-        return cupy.cuda.MemoryPointer(memory, 0)
-
-    cupy.cuda.set_allocator(own)
-    try:
-        with tn.budget(MiB, device=gpu) as budget, cupy.cuda.Stream(non_blocking=True) as stream:
-            with capturing(stream):
-                cupy.empty(1, "u1")
-            cupy.empty(2, "u1")
-    finally:
-        cupy.cuda.set_allocator(hook)
+    with (
+        cupy_allocating_elsewhere(cupy) as asked,
+        tn.budget(MiB, device=gpu) as budget,
+        cupy.cuda.Stream(non_blocking=True) as stream,
+    ):
+        with capturing(stream):
+            cupy.empty(1, "u1")
+        cupy.empty(2, "u1")
     assert (asked, budget.peak) == ([1], 2)

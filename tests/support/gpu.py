@@ -133,6 +133,23 @@ def capturing(stream, mode=RELAXED):
         stream.end_capture()
 
 
+@contextlib.contextmanager
+def cupy_allocating_elsewhere(cupy):
+    """Lists the sizes that CuPy's own allocator is asked for. Their memory must not be touched."""
+    asked, hook = [], cupy.cuda.get_allocator()
+
+    def own(size):
+        asked.append(size)
+        memory = cupy.cuda.UnownedMemory(4096, size, None, cupy.cuda.runtime.getDevice())
+        return cupy.cuda.MemoryPointer(memory, 0)
+
+    cupy.cuda.set_allocator(own)
+    try:
+        yield asked
+    finally:
+        cupy.cuda.set_allocator(hook)
+
+
 def importing_support():
     """The variables with which another Python can import this module, and the doubles."""
     folders = os.environ.get("PYTHONPATH"), str(Path(__file__).parents[1])

@@ -72,9 +72,8 @@ class Gpu:
 
     def call_inside(self, function: Callable[[], _Result]) -> _Result:
         """Call another library with this device current."""
-        return self._cuda.call(
-            f"use {self.name}", self.driver.call_on_device, self._device, function
-        )
+        action = f"use {self.name}"
+        return self._cuda.call(action, self.driver.call_on_device, self._device, function)
 
     def check_alive(self) -> None:
         """Memory from the cache involves no driver call, so no error would come by itself."""
