@@ -16,6 +16,8 @@ from tenure._refusals import annotate, explain, last_refusal, refusal_behind, re
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
+_LEAST_PRUNING_GAP = 8
+
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
 top: ContextVar["Block | None"] = ContextVar("tenure.block", default=None)
 _set_top = top.set  # only through set_numpy_handler
@@ -48,6 +50,8 @@ class Block(_core.Exiting):
     _entered = False
     _open = False
     _parent: "Block | None" = None
+    _outer_ledger: "Block | None" = None  # the nearest around it with an account, or that suspends
+    _until_pruning = _LEAST_PRUNING_GAP  # how many more blocks can be nested before `_prune` is due
     _roll: _core.Roll | None = None  # where a new handle goes
     _place: CudaPlace | None = None
     _account: _core.Account | None = None  # in force for the host, or for `_place`
@@ -109,11 +113,29 @@ class Block(_core.Exiting):
     def _inherit(self, below: "Block") -> None:
         self._foreign_handler = below._foreign_handler
         if parent := first_open(below):
-            self._parent, self._roll, self._handler = parent, parent._roll, parent._handler
-        # Link past closed blocks, or tasks that each start the next would grow an endless chain.
-        while parent:
-            parent._parent = first_open(parent._parent)
-            parent = parent._parent
+            self._roll, self._handler = parent._roll, parent._handler
+            self._link(parent)
+            self._until_pruning = parent._until_pruning - 1
+            if self._until_pruning < 0:
+                self._prune()
+
+    def _link(self, parent: "Block | None") -> None:
+        self._parent = parent
+        passes_on = parent and not (parent._account or parent._suspends)
+        self._outer_ledger = parent._outer_ledger if parent and passes_on else parent
+
+    def _prune(self) -> None:
+        """Link past closed blocks, or tasks that each start the next would grow an endless chain.
+        It waits until the chain could have doubled, so that a deep nest takes linear time."""
+        chain = [self]
+        while parent := first_open(chain[-1]._parent):
+            chain.append(parent)
+        for depth, block in enumerate(reversed(chain)):
+            block._link(parent)
+            block._until_pruning = 2 * len(chain) + _LEAST_PRUNING_GAP - depth
+            parent = block
+        if self._roll:
+            self._roll.link_past_closed()
 
     def _take_over(self) -> None:
         """Become the innermost block of this context."""
@@ -150,7 +172,7 @@ def current_account(place: CudaPlace | None) -> _core.Account:
             return place.root if place else _core.host
         if block._open and block._account and block._place is place:
             return block._account
-        block = block._parent
+        block = block._outer_ledger
     return place.root if place else outside.account
 
 

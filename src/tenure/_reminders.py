@@ -5,7 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 
-from tenure._blocks import first_open, top
+from tenure._blocks import top
 from tenure._core import Handle, set_always_wrap
 
 _MESSAGE = "an Array made here was neither scoped nor disposed"
@@ -35,10 +35,10 @@ def remind(array: Handle) -> Callable[[], object] | None:
     if _warned is None or array._roll or array._made in _warned:
         return None
     block = top.get()
-    while block := first_open(block):
-        if block._suspends:
+    while block:
+        if block._open and block._suspends:
             return None
-        block = block._parent
+        block = block._outer_ledger
     return weakref.finalize(array, _warn, array._made, _warned).detach
 
 

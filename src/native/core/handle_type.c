@@ -68,19 +68,33 @@ PyObject *tn_open_roll(PyObject *Py_UNUSED(module), PyObject *arguments)
         self->barrier = barrier;
         self->outer = (Roll *)Py_XNewRef((PyObject *)outer);
     }
-    /* Link past closed rolls, or tasks that each start the next would grow an endless chain. */
-    for (Roll *each = self; each; each = each->outer) {
+    return (PyObject *)self;
+}
+
+static PyObject *roll_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    for (Roll *each = (Roll *)self; each; each = each->outer) {
         PyObject *old = (PyObject *)each->outer;
         each->outer = (Roll *)Py_XNewRef((PyObject *)first_open(each->outer));
         Py_XDECREF(old);
     }
-    return (PyObject *)self;
+    Py_RETURN_NONE;
 }
 
+/* A loop, since a deep nest would overflow the stack if each roll freed the next. */
 static void roll_dealloc(PyObject *self)
 {
-    Py_XDECREF((PyObject *)((Roll *)self)->outer);
+    Roll *outer = ((Roll *)self)->outer;
     tn_free_object(self);
+    while (outer) {
+        Roll *next = NULL;
+        if (Py_REFCNT((PyObject *)outer) == 1) {
+            next = outer->outer;
+            outer->outer = NULL;
+        }
+        Py_DECREF((PyObject *)outer);
+        outer = next;
+    }
 }
 
 static PyObject *roll_close(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -159,6 +173,7 @@ static void handle_dealloc(PyObject *self)
 
 static PyMethodDef roll_methods[] = {
     {"close", roll_close, METH_NOARGS, NULL},
+    {"link_past_closed", roll_link_past_closed, METH_NOARGS, NULL},
     {"members", roll_members, METH_NOARGS, NULL},
     {0},
 };
