@@ -11,6 +11,8 @@ COMPILER: Final[str]
 GUARDED: Final[bool]
 NO_METADATA: Final[int]
 """A refusal's code when malloc failed. A source's own codes are positive."""
+TOO_MANY_MAPPINGS: Final[int]
+"""A refusal's code when the process has reached vm.max_map_count."""
 
 @final
 class Buffer:
@@ -102,6 +104,8 @@ class Roll:
         """In the order that they came."""
     def close(self) -> None:
         """Pass newcomers on to the outer roll."""
+    def link_past_closed(self) -> None:
+        """Let go of every closed roll around this one."""
 
 @final
 class Tracer:
@@ -170,6 +174,9 @@ def move_rows(file: int, writes: bool, rows: object, offset: int, step: int, /) 
 
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
+
+def set_ram(size: int, /) -> None:
+    """Say how much RAM the process may use. The host's cache takes a small share of it."""
 
 def malloc_in_use() -> int:
     """The bytes that the C library has handed out, from an arbitrary zero."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tenure import _core
-from tenure._backends import flights
+from tenure._backends import caps, flights
 from tenure._backends.gpu import PINNED, CudaPlace, open_gpu, open_pinned, opened_places
 from tenure._backends.runtime import runtime
 from tenure._errors import InvalidType, InvalidValue
@@ -12,6 +12,8 @@ from tenure._errors import InvalidType, InvalidValue
 CPU = "cpu"
 FILE = "file"
 _GPU = re.compile(r"cuda:(0|[1-9][0-9]{0,5})")
+
+_core.set_ram(caps.ram())
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,12 @@ def refusal_error(refusal: Refusal, place: CudaPlace | None = None) -> OutOfMemo
         cause, rows = "sweep_failures chose it to fail", []
     elif refusal.code == _core.NO_METADATA:
         cause = "the system has no memory left even to keep track of it"
+    elif refusal.code == _core.TOO_MANY_MAPPINGS:
+        cause = "the process has as many memory mappings as vm.max_map_count allows"
+        advice = "\nRaise that limit with sysctl, or join many arrays into fewer."
+    elif owner and owner._folder and refusal.code == errno.ENOMEM:
+        cause = f"the system refused to map a file for {name} ({os.strerror(refusal.code)})"
+        advice = "\nA file takes address space, as memory does: check `ulimit -v`."
     elif owner and owner._folder:
         code = refusal.code if refusal.code > 0 else errno.ENOSPC  # too large even to ask for
         text = f"cannot reserve {size} for {name}: {os.strerror(code)}"
@@ -111,10 +117,8 @@ def _table(rows: list[tuple[int, str]]) -> str:
 
 
 def refusal_behind(error: BaseException, *, since: int) -> Refusal | None:
-    """The refusal, after the first `since`, that `error` reports and does not yet explain."""
+    """The refusal, after the first `since`, that `error` reports."""
     if not isinstance(error, MemoryError) or isinstance(error, OutOfMemory):
-        return None
-    if any(note.startswith(_NOTE) for note in getattr(error, "__notes__", ())):
         return None
     for of_any_thread in False, True:  # an error can come from a worker, through a future
         refusal = Refusal(*_core.last_refusal(of_any_thread))
@@ -143,7 +147,8 @@ def annotate(error: BaseException, *, since: int) -> OutOfMemory | None:
             break
         if refusal := refusal_behind(each, since=since):
             cause = refusal_error(refusal)
-            each.add_note(f"{_NOTE}{cause}")
+            if not any(note.startswith(_NOTE) for note in getattr(each, "__notes__", ())):
+                each.add_note(f"{_NOTE}{cause}")
             return cause if each is error else None
         each = each.__cause__
     return None

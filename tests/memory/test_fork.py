@@ -1,15 +1,17 @@
-"""A forked child and its parent never change each other's arrays."""
+"""A fork is a snapshot: a child and its parent never change each other's arrays."""
 
+import itertools
 import textwrap
 
 import pytest
 
-from support.library import run_python
+from support.library import by_resident_memory, python, run_python
 
 pytestmark = pytest.mark.thorough("guard")
 
 PRELUDE = """
-import os, signal, sys, traceback, warnings
+import os, psutil, resource, signal, sys, traceback, warnings
+from tenure import _core
 warnings.simplefilter("ignore", DeprecationWarning)
 MiB = 2**20
 
@@ -35,6 +37,15 @@ BLOCKS = {
     "full scratch file": "tn.Workspace('4MiB', dir='.', overflow='fail')",
     "named file": "tn.Workspace(path='named')",
     "spill": "tn.budget(0, spill='.')",
+}
+IN_FILES = ["scratch file", "named file", "spill"]
+
+HARDSHIPS = {
+    "none": "",
+    "no room for a copy": "resource.setrlimit(resource.RLIMIT_FSIZE, (0, -1))",
+    "closed descriptors": "os.closerange(3, 1024)",
+    "memory cap": "resource.setrlimit("
+    "resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 50 * MiB, -1))",
 }
 
 
@@ -65,37 +76,148 @@ def test_childs_writes_frees_and_allocations_do_not_reach_its_parent(block, run)
     assert output == "0 [True, True, True]\n"
 
 
-@pytest.mark.parametrize("block", ["scratch file", "named file", "spill"])
-def test_file_memory_is_not_recycled_while_a_child_can_read_it(block, run):
+@pytest.mark.parametrize(
+    ("block", "hardship"),
+    [
+        case
+        for case in itertools.product(IN_FILES, HARDSHIPS)
+        if case != ("named file", "no room for a copy")
+    ],
+)
+def test_parents_later_writes_and_frees_do_not_reach_its_child(block, hardship, run):
     output = run(f"""
         def child():
-            assert (array == 1).all()
+            assert [set(array.tolist()) for array in held] == [{{1}}] * 3
         with {BLOCKS[block]}:
-            array = np.full(MiB, 1, "u1")
-            offset = tn.locate(array).offset
+            held = [np.full(size, 1, "u1") for size in (MiB, 100, MiB)]
+            {HARDSHIPS[hardship]}
             finish = fork(child)
-            del array
+            resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+            held[0] += 1
+            held[1] += 1
+            held.pop()
             tn.trim()
-            others = [np.full(MiB, 2, "u1") for _ in range(4)]
-            print(offset in [tn.locate(other).offset for other in others], finish())
+            held.append(np.full(MiB, 2, "u1"))
+            print(finish(), [set(array.tolist()) for array in held], _core.files.check())
     """)
-    assert output == "False 0\n"
+    assert output == "0 [{2}, {2}, {2}] None\n"
 
 
-@pytest.mark.unguarded
-def test_file_memory_is_recycled_once_the_children_have_ended(run):
+@pytest.mark.parametrize("block", IN_FILES)
+@pytest.mark.parametrize("folder", [".", "/dev/shm"])
+def test_each_child_sees_the_arrays_as_they_were_at_its_own_fork(block, folder, run):
+    output = run(f"""
+        import tempfile
+        def expect(value):
+            return fork(lambda: os._exit(int(array[-1] != value or late.any())))
+        with tempfile.TemporaryDirectory(dir="{folder}") as folder:
+            os.chdir(folder)
+            with {BLOCKS[block]}:
+                array, late = np.zeros(MiB, "u1"), np.zeros(0)
+                children = []
+                for value in range(4):
+                    assert not array[0]  # a page that is read first must still report its write
+                    children += [expect(value), expect(value)]
+                    late = np.zeros(1000 * value)
+                    children += [expect(value)]
+                    array[-1] += 1
+            print({{finish() for finish in children}})
+            os.chdir("..")
+    """)
+    assert output == "{0}\n"
+
+
+@pytest.mark.parametrize("block", IN_FILES)
+@by_resident_memory
+def test_parents_arrays_stay_in_their_file_after_a_fork(block, run):
+    output = run(f"""
+        from support.proc import anonymous
+        with {BLOCKS[block]}:
+            array = np.ones(40 * MiB, "u1")
+            finish, before = fork(lambda: os._exit(int(array.max()))), anonymous()
+            array += 1
+            print(os.waitstatus_to_exitcode(finish()), anonymous() - before < 4 * MiB)
+        if os.path.exists("named"):
+            assert np.fromfile("named", "u1", 1, offset=tn.locate(array).offset) == 2
+    """)
+    assert output == "1 True\n"
+
+
+def test_forks_in_a_row_share_one_copy_which_trim_returns(run):
     output = run("""
-        with tn.Workspace("1MiB", dir=".", overflow="fail"):
-            for _ in range(5):
-                array = np.empty(MiB, "u1")
-                finish = fork(lambda: None)
-                del array
-                try:
-                    np.empty(MiB, "u1")
-                except MemoryError:
-                    print(finish(), end="")
+        import mmap, pathlib
+        from support.proc import open_files
+        def copies():
+            return {link.stat().st_ino for link in open_files(pathlib.Path.cwd())} - own
+        with open("trial", "w+b") as file:  # a tmpfs cannot tell whether the parent has written
+            file.truncate(1)
+            with mmap.mmap(file.fileno(), 1) as page:
+                first = page[0]
+                os.utime(file.fileno(), (0, 0))
+                page[0] = first
+            reports_writes = os.stat("trial").st_mtime > 0
+        with tn.budget(0, spill="."):
+            array, own = np.ones(MiB, "u1"), set()
+        own, seen, children = copies(), set(), []
+        for _ in range(5):
+            children.append(fork(lambda: os._exit(int(array.min() != 1))))
+            seen |= copies()
+        tn.trim()
+        print(len(seen) == reports_writes, copies(), {finish() for finish in children})
     """)
-    assert output == "00000"
+    assert output == "True set() {0}\n"
+
+
+def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(tmp_path):
+    done = python(
+        PRELUDE
+        + textwrap.dedent(f"""
+            with tn.Workspace(path="{tmp_path}/named"):
+                array = np.full(MiB, 1, "u1")
+                {HARDSHIPS["no room for a copy"]}
+                finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
+                resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+                del array
+                others = [np.full(MiB, 2, "u1") for _ in range(4)]
+            print(finish(), tn.locate(others[0]).path)
+        """)
+    )
+    assert done.stdout == f"0 {tmp_path}/named\n"
+    assert f"cannot copy {tmp_path}/named for a forked child (File too large)" in done.stderr
+
+
+@by_resident_memory
+def test_child_gets_back_the_memory_of_an_inherited_array(run):
+    output = run("""
+        from support.proc import anonymous
+        def child():
+            before = anonymous()
+            held[0] += 1
+            assert anonymous() - before > 30 * MiB
+            held.pop(0)
+            assert anonymous() - before < 4 * MiB
+        with tn.Workspace(dir="."):
+            held = [np.ones(40 * MiB, "u1"), np.ones(10)]
+            print(fork(child)())
+    """)
+    assert output == "0\n"
+
+
+@pytest.mark.parametrize("capped", [False, True])
+def test_child_is_a_parent_like_any_other(capped, run):
+    output = run(f"""
+        def child():
+            array[:] += 1
+            finish = fork(lambda: os._exit(int(set(array.tolist()) != {{2}})))
+            array[:] += 1
+            assert (finish(), array.min()) == (0, 3)
+        with tn.budget(0, spill="."):
+            array = np.ones(MiB, "u1")
+        if {capped}:
+            {HARDSHIPS["memory cap"]}
+        print(fork(child)(), array.max())
+    """)
+    assert output == "0 1\n"
 
 
 def test_grandchild_keeps_what_it_inherited_after_its_parent_has_gone(run):
@@ -119,7 +241,6 @@ def test_grandchild_keeps_what_it_inherited_after_its_parent_has_gone(run):
 
 def test_child_can_use_a_file_larger_than_its_memory_cap(run):
     output = run("""
-        import psutil, resource
         def child():
             array[:] += 1
             assert array.min() == 2 and len(bytearray(10 * MiB))

@@ -23,8 +23,8 @@ class Defect(NamedTuple):
 DEFECTS = {
     "a free skipped on an error path": Defect(
         f"{CORE}/file.c",
-        "back_with_file(owner, *base, size, offset))) {\n        free(new);",
-        "back_with_file(owner, *base, size, offset))) {",
+        "    free(new);\n    if (range) {",
+        "    if (range) {",
         "cpu",
         r"(?s)LeakError.*bytes from malloc.*sweep_failures: step \d+ failed",
     ),
@@ -47,7 +47,7 @@ DEFECTS = {
     ),
     "a leaked descriptor": Defect(
         f"{CORE}/disk.c",
-        "(void)close(file->descriptor);",
+        "(void)close(checked(file));",
         "",
         "cpu",
         r"LeakError.* leaks descriptors",

@@ -1,6 +1,5 @@
 """Small helpers for tests of the library."""
 
-import contextlib
 import gc
 import inspect
 import itertools
@@ -14,6 +13,7 @@ import psutil
 import pytest
 
 import tenure as tn
+from support.proc import open_files
 from tenure import _core
 from tenure._places import cuda_place
 
@@ -64,7 +64,8 @@ def broken_invariant(place):
 def python(code, **variables):
     """Run `code` in a new interpreter that has `np` and `tn`. A variable set to None is removed."""
     env = {name: value for name, value in (os.environ | variables).items() if value is not None}
-    script = "import numpy as np, tenure as tn\n" + textwrap.dedent(code)
+    tests = f"__import__('sys').path.append({str(Path(__file__).parents[1])!r})"
+    script = f"import numpy as np, tenure as tn; {tests}\n{textwrap.dedent(code)}"
     command = [sys.executable, "-P", "-X", "faulthandler", "-c", script]
     return subprocess.run(
         command, env=env, capture_output=True, text=True, timeout=120, check=False
@@ -102,16 +103,6 @@ def interrupted(operation, moment, inside=lambda frame: True):
         gc.enable()
     assert not pressed, "Ctrl-C was swallowed"
     return False
-
-
-def open_files(folder):
-    """Those of this process in a folder, whether they have a name or not."""
-    found = []
-    for link in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):  # closed since it was listed
-            if folder in link.readlink().parents:
-                found.append(link)
-    return found
 
 
 def disk_use(folder):

@@ -3,11 +3,11 @@ find_in_distribution(numpy_header numpy arrayobject.h)
 
 add_extension(_core tenure
   # Sources
-  disk.c file.c host.c
+  disk.c file.c host.c malloc_trim.c
   # Data structures
   heap.c index.c ledger.c sites.c slab.c
   # The allocator
-  allocator.c children.c fork.c guard.c lock.c pool.c survey.c tracer.c workspace.c
+  allocator.c fork.c guard.c lock.c pool.c snapshot.c survey.c tracer.c workspace.c
   # For tenure.testing
   faults.c malloc_meter.c
   # Python

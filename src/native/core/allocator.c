@@ -4,6 +4,7 @@
 #include "guard.h"
 #include "host.h"
 #include "lock.h"
+#include "malloc_trim.h"
 #include "recent.h"
 #include "survey.h"
 #include "tracer.h"
@@ -15,6 +16,9 @@
 
 /* From this size, dropping pages beats writing zeros, and keeps np.zeros lazy. */
 #define PURGE_TO_ZERO_FROM ((size_t)4 << 20)
+
+/* A block that moves gives its old pages back in steps of this, as they are copied. */
+#define MOVE_STEP ((size_t)4 << 20)
 
 /* Holds the old block of a reallocation while it is copied. It is in no place's ledger. */
 static tn_account moving = {.references = 1};
@@ -69,12 +73,15 @@ static inline void strike(const tn_spot *spot)
     tn_ledger_credit(*spot->entry);
 }
 
-/* Unlocks. */
-static void release(const tn_place *place, uintptr_t address)
+/* Returns the bytes that went back to the host's default pool. Unlocks. */
+static size_t release(const tn_place *place, uintptr_t address)
 {
     tn_spot spot = find(place, address);
+    const tn_pool *pool = spot.block->pool;
+    size_t size = pool->source == &tn_host_source && !pool->is_workspace ? spot.entry->size : 0;
     strike(&spot);
     tn_pool_give(&spot);
+    return size;
 }
 
 void tn_settle(void)
@@ -133,7 +140,7 @@ static tn_pool *nearest_spill(const tn_account *account)
 
 /* What a request has met so far. */
 typedef struct {
-    bool growing, workspace_full, trimmed, system_refused;
+    bool growing, workspace_full, asked_source, trimmed, system_refused;
 } history;
 
 /* The pool that should serve a request now, or NULL with the reason. */
@@ -163,6 +170,7 @@ static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met
     }
     if (code == TN_NO_ROOM && !pool->is_workspace) {
         code = tn_pool_supply(pool, ask->size, met->growing);
+        met->asked_source = true;
     } else if (code == TN_NO_ROOM && tn_workspace_admits(pool, ask->size)) {
         code = tn_workspace_supply(pool, ask->size);
     }
@@ -184,6 +192,17 @@ static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met
         return false;
     }
     return true;
+}
+
+/* The cache counts against a budget. Giving memory back stalls a device, so there that waits until
+ * the device had to be asked for more. Guard mode's cache is there to catch faults. Unlocks. */
+static inline void fit_cache(const tn_request *ask, bool asked_source)
+{
+    tn_pool *pool = ask->pool ? ask->pool : ask->account->place->pool;
+    if (tn_pool_cached(pool) > TN_HUGE_PAGE && (pool->source->purge || asked_source) &&
+        !pool->place->gap) {
+        tn_pool_fit_cache(pool, tn_ledger_room(ask->account));
+    }
 }
 
 /* The ledger changes only once the memory is in hand, so a failed request leaves no trace in it,
@@ -216,6 +235,7 @@ static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot
             tn_guard_arm(spot->block, ask->zeroed);
             tn_check_now_and_then(pool->place);
         }
+        fit_cache(ask, met.asked_source);
         return true;
     }
 }
@@ -315,11 +335,26 @@ static bool resize_in_place(const tn_request *ask, const tn_spot *old, bool last
         (ask->size > room && !(lengthen(old, ask->size) && may_restate(ask, old)))) {
         return false;
     }
-    if (pool->is_workspace && !pool->source->shared) { /* a forked child may be reading a file */
+    if (pool->is_workspace) {
         tn_heap_shorten(block, tn_pool_padded(pool, ask->size));
     }
     restate(old, payer(tn_ledger_in_force(ask->account), pool), ask->size);
+    fit_cache(ask, false);
     return true;
+}
+
+/* Needs no lock. glibc moves a large block without copying it, so it is never resident twice. */
+static void move(const tn_spot *old, uintptr_t to, size_t size)
+{
+    const tn_pool *pool = old->block->pool;
+    bool gives_back = pool == pool->place->pool && !pool->place->gap && size > MOVE_STEP;
+    for (size_t done = 0, step; done < size; done += step) {
+        step = size - done < MOVE_STEP ? size - done : MOVE_STEP;
+        memcpy((void *)(to + done), (void *)(old->address + done), step);
+        if (gives_back) {
+            pool->source->abandon(pool->source, old->address + done, step);
+        }
+    }
 }
 
 uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why)
@@ -343,17 +378,21 @@ uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *wh
     if (!served) {
         return stayed ? address : 0;
     }
-    memcpy((void *)new.address, (void *)address, size < ask->size ? size : ask->size);
+    move(&old, new.address, size < ask->size ? size : ask->size);
     tn_free(ask->account->place, address);
     return new.address;
 }
 
 void tn_free(const tn_place *place, uintptr_t address)
 {
+    size_t size = 0;
     tn_lock();
     if (!tn_recent_give(&recent, place, address)) {
         begin();
-        release(place, address);
+        size = release(place, address);
     }
     tn_unlock();
+    if (size >= TN_MALLOC_RETURNS_FROM) {
+        tn_trim_malloc_after(size);
+    }
 }

@@ -6,13 +6,21 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/sendfile.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* A signal makes tmpfs undo a whole call, so a long one might never end. */
 #define RESERVE_STEP ((size_t)8 << 20)
+
+/* The kernel gives a program the lowest free number. Up here, a descriptor is not mistaken for a
+ * standard stream, and once closed it is not soon given out again. */
+#define HIGH_DESCRIPTOR 256
+
+/* No call here uses the file position, so it tells this opening of a file from the program's. */
+#define OWN_POSITION ((off_t)0x7e9a4c3d)
 
 static int open_scratch(const char *folder, char name[PATH_MAX])
 {
@@ -33,47 +41,103 @@ static int open_scratch(const char *folder, char name[PATH_MAX])
     return descriptor;
 }
 
+/* Marks a new descriptor, and moves it as high as the process's limit allows. */
+static int adopt(int descriptor)
+{
+    (void)lseek(descriptor, OWN_POSITION, SEEK_SET);
+    for (int least = HIGH_DESCRIPTOR; least > descriptor; least /= 2) {
+        int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, least);
+        if (moved >= 0) {
+            (void)close(descriptor);
+            return moved;
+        }
+    }
+    return descriptor;
+}
+
 int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
 {
+    file->descriptor = -1;
+    file->pin = MAP_FAILED;
     file->size = 0;
     if (tn_fault_due()) {
         return ENOSPC;
     }
     if (path) {
         (void)snprintf(file->name, PATH_MAX, "%s", path); /* open refuses a longer one */
-        file->descriptor = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
-    } else {
-        file->descriptor = open_scratch(folder, file->name);
     }
-    struct stat status = {0};
-    int code = file->descriptor < 0 ? errno : 0;
-    if (!code) {
-        (void)fstat(file->descriptor, &status);
+    int descriptor = path ? open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666)
+                          : open_scratch(folder, file->name);
+    if (descriptor < 0) {
+        return errno;
+    }
+    struct stat status;
+    if (fstat(descriptor, &status) != 0 ||
+        (file->pin = mmap(NULL, TN_PAGE, PROT_NONE, MAP_SHARED, descriptor, 0)) == MAP_FAILED) {
+        int code = errno;
+        (void)close(descriptor);
+        if (path) {
+            (void)unlink(path);
+        }
+        return code;
     }
     file->device = status.st_dev;
     file->inode = status.st_ino;
-    return code;
+    file->descriptor = adopt(descriptor);
+    return 0;
+}
+
+static bool is_same_file(const tn_disk_file *file, const struct stat *status)
+{
+    return status->st_dev == file->device && status->st_ino == file->inode;
+}
+
+/* The descriptor if it is still the file's own, or else -1, with which any call fails. */
+static int checked(const tn_disk_file *file)
+{
+    struct stat status;
+    bool own = fstat(file->descriptor, &status) == 0 && is_same_file(file, &status) &&
+               lseek(file->descriptor, 0, SEEK_CUR) == OWN_POSITION;
+    return own ? file->descriptor : -1;
 }
 
 bool tn_disk_is_open(const tn_disk_file *file)
 {
+    return checked(file) >= 0;
+}
+
+int tn_disk_reopen(tn_disk_file *file)
+{
+    /* Look before opening: closing another file would drop the program's locks on it. */
     struct stat status;
-    return fstat(file->descriptor, &status) == 0 && status.st_dev == file->device &&
-           status.st_ino == file->inode;
+    if (stat(file->name, &status) != 0) {
+        return errno;
+    }
+    if (!is_same_file(file, &status)) {
+        return ESTALE;
+    }
+    int descriptor = open(file->name, O_RDWR | O_CLOEXEC);
+    if (descriptor < 0) {
+        return errno;
+    }
+    file->descriptor = adopt(descriptor);
+    return 0;
 }
 
 void tn_disk_close(tn_disk_file *file)
 {
-    if (tn_disk_is_open(file)) {
-        (void)close(file->descriptor);
+    (void)close(checked(file));
+    if (file->pin != MAP_FAILED) {
+        (void)munmap(file->pin, TN_PAGE);
     }
     file->descriptor = -1;
+    file->pin = MAP_FAILED;
 }
 
 bool tn_disk_cannot_fit(const tn_disk_file *file, size_t size)
 {
     struct statvfs disk;
-    return fstatvfs(file->descriptor, &disk) == 0 && disk.f_blocks && disk.f_frsize &&
+    return fstatvfs(checked(file), &disk) == 0 && disk.f_blocks && disk.f_frsize &&
            size / disk.f_frsize > (geteuid() ? disk.f_bavail : disk.f_bfree);
 }
 
@@ -87,35 +151,118 @@ int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size)
     for (size_t done = 0; done < size && (!code || code == EINTR);) {
         size_t step = size - done < RESERVE_STEP ? size - done : RESERVE_STEP;
         off_t at = (off_t)(offset + done);
-        code = tn_fault_due() ? ENOSPC : posix_fallocate(file->descriptor, at, (off_t)step);
+        code = tn_fault_due() ? ENOSPC : posix_fallocate(checked(file), at, (off_t)step);
         done += code ? 0 : step;
     }
     if (code) {
-        (void)tn_disk_punch(file, offset, size);
-        (void)!ftruncate(file->descriptor, (off_t)file->size); /* only what was never mapped */
+        (void)!ftruncate(checked(file), (off_t)file->size); /* only what was never mapped */
     } else if (offset + size > file->size) {
         file->size = offset + size;
     }
     return code;
 }
 
-bool tn_disk_punch(const tn_disk_file *file, size_t offset, size_t size)
+int tn_disk_lengthen(tn_disk_file *file, size_t size)
 {
-    int mode = FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE;
-    return fallocate(file->descriptor, mode, (off_t)offset, (off_t)size) == 0;
+    if (size > file->size) {
+        if (ftruncate(checked(file), (off_t)size) != 0) {
+            return errno;
+        }
+        file->size = size;
+    }
+    return 0;
 }
 
-bool tn_disk_copy(const tn_disk_file *to, const tn_disk_file *from, size_t offset, size_t size)
+int tn_disk_map(const tn_disk_file *file, size_t offset, size_t size, uintptr_t address,
+                bool shared)
 {
-    off_t at = (off_t)offset, end = (off_t)(offset + size);
-    if (lseek(to->descriptor, at, SEEK_SET) != at) {
-        return false;
+    int descriptor = checked(file);
+    if (descriptor < 0) {
+        return EBADF;
     }
-    while (at < end) {
-        ssize_t count = sendfile(to->descriptor, from->descriptor, &at, (size_t)(end - at));
+    int flags = MAP_FIXED | (shared ? MAP_SHARED : MAP_PRIVATE | MAP_NORESERVE);
+    if (mmap((void *)address, size, PROT_READ | PROT_WRITE, flags, descriptor, (off_t)offset) ==
+        MAP_FAILED) {
+        return errno;
+    }
+    return 0;
+}
+
+int tn_disk_write(const tn_disk_file *file, size_t offset, size_t size, uintptr_t address)
+{
+    for (size_t done = 0; done < size;) {
+        /* Not pwrite, whose sanitizer wrappers would object to reading other threads' arrays and
+         * the canaries between them. */
+        long count =
+            syscall(SYS_pwrite64, checked(file), address + done, size - done, offset + done);
         if (count == 0 || (count < 0 && errno != EINTR)) {
-            return false;
+            return count ? errno : ENOSPC;
+        }
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
+/* An emulator, such as qemu, ignores the advice and reports success. */
+static bool punching_works(void)
+{
+    static atomic_bool seen_to_work;
+    if (!seen_to_work) {
+        char *page = mmap(NULL, TN_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (page != MAP_FAILED) {
+            *page = 1;
+            seen_to_work = madvise(page, TN_PAGE, MADV_REMOVE) == 0 && *page == 0;
+            (void)munmap(page, TN_PAGE);
         }
     }
+    return seen_to_work;
+}
+
+bool tn_disk_punch(uintptr_t address, size_t size)
+{
+    return punching_works() && madvise((void *)address, size, MADV_REMOVE) == 0;
+}
+
+/* The time is set back by one step, or a write in the same tick of the clock would not show. */
+bool tn_disk_watch(tn_disk_file *file)
+{
+    struct stat status;
+    if (fstat(checked(file), &status) != 0) {
+        return false;
+    }
+    struct timespec earlier = status.st_mtim;
+    if (earlier.tv_nsec-- == 0) {
+        earlier = (struct timespec){earlier.tv_sec - 1, 999999999};
+    }
+    const struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, earlier};
+    if (futimens(checked(file), times) != 0 || fstat(checked(file), &status) != 0) {
+        return false;
+    }
+    file->watched = status.st_mtim;
     return true;
+}
+
+bool tn_disk_is_unchanged(const tn_disk_file *file)
+{
+    struct stat status;
+    return fstat(checked(file), &status) == 0 && status.st_mtim.tv_sec == file->watched.tv_sec &&
+           status.st_mtim.tv_nsec == file->watched.tv_nsec;
+}
+
+/* tmpfs fails this test: it lets a page that was read be written with no further fault. */
+bool tn_disk_reports_writes(tn_disk_file *file)
+{
+    if (tn_disk_reserve(file, 0, TN_PAGE)) {
+        return false;
+    }
+    volatile char *page = mmap(NULL, TN_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, checked(file), 0);
+    if (page == MAP_FAILED) {
+        return false;
+    }
+    char first = *page;
+    bool watching = tn_disk_watch(file) && tn_disk_is_unchanged(file);
+    *page = first;
+    bool reported = watching && !tn_disk_is_unchanged(file);
+    (void)munmap((void *)page, TN_PAGE);
+    return reported;
 }

@@ -1,32 +1,37 @@
-/* Holds both locks across a fork, so that the child finds nothing half-changed, and then parts the
- * child's file-backed memory from its parent's. */
-#include "children.h"
+/* Holds both locks across a fork, so that the child finds nothing half-changed. */
 #include "file.h"
 #include "lock.h"
 #include "pool.h"
+#include "snapshot.h"
 
-#include <pthread.h>
+#include <errno.h>
+
+static void unlock_all(void)
+{
+    tn_unlock();
+    pthread_mutex_unlock(&tn_files_mutex);
+}
 
 static void before(void)
 {
-    bool shares_files = tn_files_before_fork();
+    pthread_mutex_lock(&tn_files_mutex);
     tn_lock();
-    tn_children_before_fork(shares_files);
+    tn_snapshots_before_fork();
 }
 
 static void in_parent(void)
 {
-    tn_children_in_parent();
-    tn_unlock();
-    tn_files_in_parent();
+    int code = errno; /* of a fork that failed */
+    tn_snapshots_in_parent();
+    unlock_all();
+    errno = code;
 }
 
 static void in_child(void)
 {
-    tn_children_in_child();
     tn_pools_in_child();
-    tn_unlock();
-    tn_files_in_child();
+    tn_snapshots_in_child();
+    unlock_all();
 }
 
 __attribute__((constructor)) static void watch_forks(void)

@@ -3,6 +3,7 @@
 #include "faults.h"
 #include "list.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 /* How many blocks of a bin are tried before the next bin. */
@@ -25,6 +26,9 @@ static uint64_t bit_of(unsigned bin)
 /* The tail is in no bin: it is its region's last block. */
 static void bin_insert(tn_heap *heap, tn_block *block)
 {
+    if (block->region->retired) {
+        return;
+    }
     heap->cached += block->state == TN_CLEAN ? 0 : block->size;
     if (block->state != TN_TAIL) {
         tn_bins *bins = &heap->free[block->state];
@@ -37,6 +41,9 @@ static void bin_insert(tn_heap *heap, tn_block *block)
 
 static void bin_remove(tn_heap *heap, tn_block *block)
 {
+    if (block->region->retired) {
+        return;
+    }
     heap->cached -= block->state == TN_CLEAN ? 0 : block->size;
     if (block->state != TN_TAIL) {
         tn_bins *bins = &heap->free[block->state];
@@ -214,7 +221,7 @@ bool tn_heap_lengthen(tn_block *block, size_t size)
     tn_heap *heap = block->region->heap;
     size_t room = block->size;
     for (tn_block *each = block->above; room < size; each = each->above) {
-        if (!each || each->state == TN_TAKEN) {
+        if (!each || each->state == TN_TAKEN || block->region->retired) {
             return false;
         }
         room += each->size;
@@ -259,6 +266,33 @@ void tn_heap_give(tn_block *block, tn_state state)
     bin_insert(heap, block);
 }
 
+/* Regions that overlap are equal, so that one of a single byte finds the region around it. */
+static int compare_regions(const void *left, const void *right)
+{
+    const tn_region *a = left, *b = right;
+    return (a->first.address >= b->first.address + b->size) -
+           (b->first.address >= a->first.address + a->size);
+}
+
+tn_region *tn_heap_region_at(const tn_heap *heap, uintptr_t address)
+{
+    const tn_region key = {.size = 1, .first.address = address};
+    tn_region **found = tfind(&key, &heap->by_address, compare_regions);
+    return found ? *found : NULL;
+}
+
+/* The heap has no region that can grow after this. */
+static void end_growth(tn_heap *heap)
+{
+    tn_block *tail = find_tail(heap);
+    if (tail) {
+        bin_remove(heap, tail);
+        tail->state = TN_CACHED;
+        bin_insert(heap, tail);
+    }
+    heap->growing = NULL;
+}
+
 bool tn_heap_add(tn_heap *heap, uintptr_t base, size_t size, tn_state state)
 {
     tn_region *region = tn_malloc(sizeof *region);
@@ -272,13 +306,12 @@ bool tn_heap_add(tn_heap *heap, uintptr_t base, size_t size, tn_state state)
         .last = &region->first,
         .first = {.address = base, .size = size, .state = state, .region = region},
     };
+    if (!tsearch(region, &heap->by_address, compare_regions)) {
+        free(region);
+        return false;
+    }
     if (state == TN_TAIL) {
-        tn_block *old = find_tail(heap);
-        if (old) {
-            bin_remove(heap, old);
-            old->state = TN_CACHED;
-            bin_insert(heap, old);
-        }
+        end_growth(heap);
         heap->growing = region;
     }
     heap->size += size;
@@ -329,6 +362,7 @@ static bool forget_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_
         return false;
     }
     LIST_REMOVE(list, region);
+    (void)tdelete(region, &heap->by_address, compare_regions);
     for (tn_block *block = region->last, *below; block; block = below) {
         below = block->below;
         if (block->state != TN_TAKEN) {
@@ -360,8 +394,10 @@ bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size)
     return forget_first(heap, heap->idle ? &heap->idle : &heap->busy, base, size);
 }
 
-static tn_block *take_run(tn_heap *heap, tn_block *block)
+tn_block *tn_heap_take_cached_run(tn_heap *heap)
 {
+    tn_block *block = find_tail(heap);
+    block = block ? block : find_largest(&heap->free[TN_CACHED]);
     if (!block) {
         return NULL;
     }
@@ -369,30 +405,17 @@ static tn_block *take_run(tn_heap *heap, tn_block *block)
     return carve(heap, block, block->size);
 }
 
-tn_block *tn_heap_take_cached_run(tn_heap *heap)
+void tn_heap_retire(tn_region *region)
 {
-    tn_block *tail = find_tail(heap);
-    return take_run(heap, tail ? tail : find_largest(&heap->free[TN_CACHED]));
-}
-
-void tn_heap_exhaust(tn_heap *heap)
-{
-    while (tn_heap_take_cached_run(heap) || take_run(heap, find_largest(&heap->free[TN_CLEAN]))) {
+    if (region->heap->growing == region) {
+        end_growth(region->heap);
     }
-    heap->growing = NULL;
-}
-
-static bool any_contains(const tn_region *region, uintptr_t address)
-{
-    while (region && address - region->first.address >= region->size) {
-        region = region->next;
+    for (tn_block *block = &region->first; block; block = block->above) {
+        if (block->state != TN_TAKEN) {
+            bin_remove(region->heap, block);
+        }
     }
-    return region != NULL;
-}
-
-bool tn_heap_contains(const tn_heap *heap, uintptr_t address)
-{
-    return any_contains(heap->busy, address);
+    region->retired = true;
 }
 
 typedef struct {
@@ -420,8 +443,10 @@ static const char *check_region(const tn_region *region, bool idle, totals *sum)
         if (block->state == TN_TAIL && block != find_tail(region->heap)) {
             return "a tail is not at the end of the growing region";
         }
-        sum->binned += block->state != TN_TAIL;
-        sum->cached += block->state == TN_CLEAN ? 0 : block->size;
+        if (!region->retired) {
+            sum->binned += block->state != TN_TAIL;
+            sum->cached += block->state == TN_CLEAN ? 0 : block->size;
+        }
     }
     sum->size += region->size;
     if (end != region->first.address + region->size) {

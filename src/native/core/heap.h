@@ -32,7 +32,6 @@ struct tn_block {
     tn_state state;
 
     /* The taker's, too. */
-    uint32_t first_fork; /* the first that could have inherited it */
     tn_entry entry;
     struct tn_pool *pool;
     struct tn_slab *slab; /* if it is cut up further */
@@ -43,6 +42,7 @@ struct tn_region {
     size_t size;
     size_t taken;           /* blocks; a region with none is idle */
     uintptr_t untouched;    /* nothing from here on has ever been taken */
+    bool retired;           /* its free blocks are in no bin, and are never taken again */
     tn_region *prev, *next; /* among the busy or the idle regions */
     tn_block *last;
     tn_block first; /* a merge keeps the lower block, so this one always exists */
@@ -57,6 +57,7 @@ typedef struct {
 /* All zeros is an empty heap. */
 typedef struct tn_heap {
     tn_region *busy, *idle;
+    void *by_address;   /* a tsearch tree of all its regions */
     tn_region *growing; /* the one that can have a tail, or NULL */
     size_t spare_count;
     tn_block *spares;      /* unused metadata, through `next`: saves a loop its mallocs */
@@ -91,7 +92,7 @@ void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare);
 /* Takes `width` bytes for good at an offset in the growing region, if they are inside its tail. */
 void tn_heap_fence(tn_heap *heap, size_t offset, size_t width);
 
-/* Forgets one idle region, for the caller to release. False if there is none. */
+/* Forgets the region that became idle last, for the caller to release. False if there is none. */
 TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size);
 
 /* Takes one of the largest cached blocks with all the free space around it, for the caller to
@@ -101,10 +102,11 @@ TN_MUST_CHECK tn_block *tn_heap_take_cached_run(tn_heap *heap);
 /* Forgets one region, with any blocks that are still taken. False once the heap is gone. */
 TN_MUST_CHECK bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size);
 
-/* Takes all that is free, for good. */
-void tn_heap_exhaust(tn_heap *heap);
+/* Takes nothing more from a region. It becomes idle when its last block is freed. */
+void tn_heap_retire(tn_region *region);
 
-TN_MUST_CHECK bool tn_heap_contains(const tn_heap *heap, uintptr_t address);
+/* The region that holds an address, or NULL. */
+tn_region *tn_heap_region_at(const tn_heap *heap, uintptr_t address);
 
 /* Returns the first broken invariant, or NULL. */
 TN_MUST_CHECK const char *tn_heap_check(const tn_heap *heap);

@@ -1,15 +1,81 @@
 #include "host.h"
 
 #include "faults.h"
+#include "malloc_trim.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 /* The size from which NumPy's own allocator asks for huge pages. */
 #define HUGE_PAGES_FROM ((size_t)4 << 20)
 
 #define ROOM_TO_GROW ((size_t)256 << 30)
+
+#define MAX_CACHE ((size_t)256 << 20)
+#define CACHE_SHARE 32
+
+/* A region takes a few mappings while it is being aligned. */
+#define MAPPINGS_FOR_A_REGION 4
+
+static atomic_size_t ram = SIZE_MAX;
+
+static size_t least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static size_t limit_on(int resource)
+{
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
+}
+
+/* When malloc fails, or the kernel looks for a process to kill, no one asks Tenure for its cache.
+ * So under a limit, the cache is small to begin with. */
+static void follow_limits(void)
+{
+    size_t addresses = least(limit_on(RLIMIT_DATA), limit_on(RLIMIT_AS));
+    tn_host_source.tight = addresses != RLIM_INFINITY;
+    tn_host_source.cache_limit = least(MAX_CACHE, least(ram, addresses) / CACHE_SHARE);
+}
+
+void tn_host_set_ram(size_t size)
+{
+    ram = size;
+    follow_limits();
+}
+
+/* Counts the lines of a file, and reads the number that it starts with. It takes no memory. */
+static size_t scan(const char *path, size_t *number)
+{
+    char text[4096];
+    size_t lines = 0;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    for (ssize_t count; (count = read(file, text, sizeof text - 1)) > 0;) {
+        text[count] = '\0';
+        if (number && !lines) {
+            *number = strtoul(text, NULL, 10);
+        }
+        for (const char *end = text; (end = strchr(end, '\n')); end++) {
+            lines++;
+        }
+    }
+    (void)close(file);
+    return lines;
+}
+
+int tn_host_diagnose(int code)
+{
+    size_t limit;
+    bool at_limit = code == ENOMEM && scan("/proc/sys/vm/max_map_count", &limit) &&
+                    scan("/proc/self/maps", NULL) + MAPPINGS_FOR_A_REGION > limit;
+    return at_limit ? TN_TOO_MANY_MAPPINGS : code;
+}
 
 static void *map_nothing(uintptr_t hint, size_t size)
 {
@@ -89,6 +155,8 @@ static int make_writable(uintptr_t base, uintptr_t address, size_t size)
 static int host_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
     (void)source;
+    follow_limits();
+    tn_trim_malloc_after(size);
     int code = tn_claim_addresses(size, to_grow, base);
     return code ? code : make_writable(*base, *base, size);
 }
@@ -135,7 +203,7 @@ static void host_purge(tn_source *source, uintptr_t address, size_t size)
 tn_source tn_host_source = {
     .alignment = 64,
     .granule = TN_PAGE,
-    .cache_limit = (size_t)256 << 20,
+    .cache_limit = MAX_CACHE,
     .on_host = true,
     .acquire = host_acquire,
     .release = host_release,

@@ -7,6 +7,13 @@
 /* Its error codes are errno values. */
 extern tn_source tn_host_source;
 
+/* Says how much RAM the process may use, by its machine and its cgroup. The cache takes a share. */
+void tn_host_set_ram(size_t size);
+
+/* The code to report for a failure of the host's or a file's source. The kernel says ENOMEM for
+ * too many mappings too, which this turns into TN_TOO_MANY_MAPPINGS. It is slow. */
+TN_MUST_CHECK int tn_host_diagnose(int code);
+
 /* Holds `size` bytes of address space, for the caller to map over. Whole huge pages are aligned.
  * With `to_grow`, the addresses after it are the last that the kernel will give to others. */
 TN_MUST_CHECK int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base);

@@ -70,6 +70,17 @@ static inline tn_account *tn_ledger_exceeded(tn_account *account, size_t size,
     return account;
 }
 
+/* The bytes that still fit in an account, and in each one around it. */
+static inline size_t tn_ledger_room(const tn_account *account)
+{
+    size_t room = SIZE_MAX;
+    for (; account; account = account->parent) {
+        size_t own = account->limit - account->live;
+        room = own < room && !account->closed ? own : room;
+    }
+    return room;
+}
+
 /* An entry holds a reference to its account in between. */
 static inline void tn_ledger_charge(tn_entry entry)
 {

@@ -7,13 +7,13 @@
 #include "host.h"
 #include "lock.h"
 #include "malloc_meter.h"
+#include "malloc_trim.h"
 #include "opening.h"
 #include "pressure.h"
 #include "rows.h"
 #include "survey.h"
 #include "types.h"
 
-#include <malloc.h>
 #include <stdlib.h>
 
 tn_place *tn_file_place;
@@ -72,11 +72,19 @@ static PyObject *file_at(PyObject *Py_UNUSED(module), PyObject *argument)
 
 static PyObject *trim_malloc(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-#ifdef __GLIBC__
     PyThreadState *thread = PyEval_SaveThread();
-    (void)malloc_trim(0);
+    tn_trim_malloc();
     PyEval_RestoreThread(thread);
-#endif
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_ram(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    size_t size = PyLong_AsSize_t(argument);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    tn_host_set_ram(size);
     Py_RETURN_NONE;
 }
 
@@ -129,6 +137,7 @@ static PyMethodDef functions[] = {
     {"open_file", tn_open_file, METH_VARARGS, NULL},
     {"move_rows", tn_move_rows, METH_VARARGS, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
+    {"set_ram", set_ram, METH_O, NULL},
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
     {"plan_faults", plan_faults, METH_VARARGS, NULL},
     {"fault_due", fault_due, METH_NOARGS, NULL},
@@ -198,6 +207,7 @@ static bool fill_module(PyObject *module)
     }
     return PyModule_AddObjectRef(module, "GUARDED", tn_guarded ? Py_True : Py_False) == 0 &&
            PyModule_AddIntConstant(module, "NO_METADATA", TN_NO_METADATA) == 0 &&
+           PyModule_AddIntConstant(module, "TOO_MANY_MAPPINGS", TN_TOO_MANY_MAPPINGS) == 0 &&
            PyModule_AddStringConstant(module, "VERSION", TN_VERSION) == 0 &&
            PyModule_AddStringConstant(module, "COMPILER", TN_COMPILER) == 0;
 }

@@ -1,8 +1,8 @@
 #include "pool.h"
 
-#include "children.h"
 #include "faults.h"
 #include "guard.h"
+#include "host.h"
 #include "lock.h"
 
 #include <stdlib.h>
@@ -10,6 +10,12 @@
 /* A closed pool lets this much gather, or each small array that outlived it would cost a system
  * call. */
 #define CLOSED_CACHE ((size_t)256 << 10)
+
+/* What the host's pool keeps of memory that is freed once, as glibc would at most. */
+#define FIRST_CACHE ((size_t)64 << 20)
+
+/* The host's cache may take the pool past its peak by this, and an eighth of that peak. */
+#define CACHE_OVER_PEAK ((size_t)16 << 20)
 
 tn_pool *tn_pools;
 
@@ -24,6 +30,11 @@ tn_pool *tn_pool_create(tn_place *place, tn_source *source)
         LIST_PUSH(&tn_pools, pool);
     }
     return pool;
+}
+
+int tn_place_diagnose(const tn_place *place, int code)
+{
+    return !place->pool || place->pool->source == &tn_host_source ? tn_host_diagnose(code) : code;
 }
 
 /* Freed blocks that must wait. */
@@ -55,49 +66,32 @@ static void end_delays(tn_pool *pool, size_t keep)
     }
 }
 
-/* A lent block keeps, as its entry's size, the first fork that came too late to inherit it. */
-void tn_pool_reclaim(tn_pool *pool)
+void tn_pool_end_delays(tn_pool *pool)
 {
-    tn_queue waiting = pool->lent;
-    pool->lent = (tn_queue){0};
-    uint32_t first = 0, end = 0; /* neighbours mostly ask the same, and asking is a system call */
-    for (bool in_use = false; waiting.first;) {
-        tn_block *block = dequeue(&waiting);
-        if (block->first_fork != first || block->entry.size != end) {
-            first = block->first_fork;
-            end = (uint32_t)block->entry.size;
-            in_use = tn_children_live(first, end);
-        }
-        if (in_use) {
-            enqueue(&pool->lent, block);
-        } else {
-            tn_heap_give(block, TN_CACHED);
-        }
-    }
+    end_delays(pool, 0);
 }
 
-/* Whether a block that was just freed must stay out of its heap. */
+/* In guard mode: checks a block that was just freed, and says whether it stays out of its heap. */
 static bool hold_back(tn_pool *pool, tn_block *block)
 {
-    bool shared = pool->source->shared;
-    bool inherited = shared && block->first_fork < pool->first_own_fork;
-    bool lent = shared && !inherited && tn_children_live(block->first_fork, tn_forks);
-    bool delayed = pool->place->guarded && !inherited && !lent && !pool->source->persistent;
-    if (pool->place->guarded) {
-        tn_guard_check_live(block);
-        if (delayed) {
-            tn_guard_poison(block);
-        }
-        tn_guard_hide(block->address, block->size);
-    }
-    if (lent) {
-        block->entry.size = tn_forks;
-        enqueue(&pool->lent, block);
-    } else if (delayed) {
+    bool delayed = !pool->source->persistent && !block->region->retired;
+    tn_guard_check_live(block);
+    if (delayed) {
+        tn_guard_poison(block);
         end_delays(pool, TN_GUARD_DELAY);
         enqueue(&pool->delayed, block);
     }
-    return inherited || lent || delayed;
+    tn_guard_hide(block->address, block->size);
+    return delayed;
+}
+
+tn_region *tn_pool_region_at(const tn_pool *pool, uintptr_t address)
+{
+    tn_region *region = NULL;
+    for (int heap = 0; heap < TN_HEAPS && !region; heap++) {
+        region = tn_heap_region_at(&pool->heaps[heap], address);
+    }
+    return region;
 }
 
 void tn_pools_in_child(void)
@@ -105,13 +99,6 @@ void tn_pools_in_child(void)
     for (tn_pool *pool = tn_pools; pool; pool = pool->next) {
         pool->visitors = 0;
         pool->workspace.growing = false;
-        if (pool->source && pool->source->shared) {
-            pool->first_own_fork = tn_forks;
-            pool->lent = pool->delayed = (tn_queue){0};
-            for (int heap = 0; heap < TN_HEAPS; heap++) {
-                tn_heap_exhaust(&pool->heaps[heap]);
-            }
-        }
     }
 }
 
@@ -187,7 +174,7 @@ static void purge_slabs(tn_pool *pool)
 static void shrink(tn_pool *pool, size_t keep)
 {
     end_delays(pool, keep);
-    if (pool->slabs.cached >= keep) {
+    if (pool->slabs.cached && pool->slabs.cached >= keep) {
         purge_slabs(pool);
     }
     /* Counting what there is now ends the loop while other threads go on freeing. */
@@ -204,7 +191,6 @@ static void shrink(tn_pool *pool, size_t keep)
 static void dismantle(tn_pool *pool)
 {
     end_delays(pool, 0);
-    pool->lent = (tn_queue){0};
     tn_source *source = pool->source;
     uintptr_t base;
     size_t size;
@@ -246,7 +232,6 @@ void tn_pool_close(tn_pool *pool)
 {
     pool->visitors++;
     pool->closed = true;
-    tn_pool_reclaim(pool);
     tn_pool_leave(pool);
 }
 
@@ -262,11 +247,16 @@ void tn_trim_place(const tn_place *place)
     tn_pool *pool = tn_pools; /* never empty: the host's default pool is the last */
     for (pool->visitors++; pool;) {
         if (pool->place == place && pool->source) {
-            tn_pool_reclaim(pool);
+            if (pool->source->trim) {
+                tn_unlock();
+                pool->source->trim(pool->source);
+                tn_lock();
+            }
             end_delays(pool, 0);
             /* A workspace keeps its reserve. Another visitor may be making it longer. */
             if (pool->closed ? pool->visitors == 1 : !pool->is_workspace) {
                 shrink(pool, 0);
+                pool->evicted = pool->wanted_again = 0;
             }
         }
         tn_pool *next = pool->next;
@@ -275,6 +265,35 @@ void tn_trim_place(const tn_place *place)
         }
         tn_pool_leave(pool);
         pool = next;
+    }
+}
+
+/* How much is cached. */
+
+/* The host's pool starts with a small cache, and earns a larger one by asking again for what it has
+ * evicted, as a loop does. */
+static size_t cache_limit(const tn_pool *pool)
+{
+    size_t limit = pool->source->cache_limit, earned = FIRST_CACHE + pool->wanted_again / 2;
+    return pool->source == &tn_host_source && earned < limit ? earned : limit;
+}
+
+static void note_new_memory(tn_pool *pool, size_t size)
+{
+    size_t again = size < pool->evicted ? size : pool->evicted;
+    pool->evicted -= again;
+    pool->wanted_again += again;
+}
+
+void tn_pool_fit_cache(tn_pool *pool, size_t room)
+{
+    size_t below_peak = pool->peak - pool->live + pool->peak / 8 + CACHE_OVER_PEAK;
+    room = pool->source == &tn_host_source && below_peak < room ? below_peak : room;
+    size_t cached = tn_pool_cached(pool);
+    if (cached > room && cached - room > TN_HUGE_PAGE) {
+        pool->visitors++;
+        shrink(pool, room + TN_HUGE_PAGE / 2); /* not to nothing, for the sake of small arrays */
+        tn_pool_leave(pool);
     }
 }
 
@@ -312,6 +331,12 @@ static int heap_for(const tn_pool *pool, size_t padded)
     return pool->is_workspace || padded > shares_up_to ? TN_LARGE : TN_SMALL;
 }
 
+/* How much longer than a large block its region may be. */
+static size_t slack_for(const tn_pool *pool, size_t size)
+{
+    return pool->source->tight ? size / 8 : size;
+}
+
 int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
 {
     size_t padded = tn_pool_padded(pool, size), granule = pool->source->granule;
@@ -319,7 +344,8 @@ int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
     size_t least = heap == TN_LARGE ? tn_round_up(padded, granule) : TN_HUGE_PAGE;
     pool->visitors++;
     if (to_grow && heap == TN_LARGE) { /* or growing by steps would take quadratic time */
-        code = tn_pool_add_region(pool, heap, tn_round_up(padded + padded / 2, granule));
+        size_t roomy = tn_round_up(padded + slack_for(pool, padded) / 2, granule);
+        code = tn_pool_add_region(pool, heap, roomy);
     }
     code = code ? tn_pool_add_region(pool, heap, least) : 0;
     tn_pool_leave(pool);
@@ -329,15 +355,11 @@ int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
 static tn_block *take_block(tn_pool *pool, int heap, size_t size, size_t *dirty)
 {
     size_t largest_region = pool->is_workspace ? TN_MAX_SIZE
-                            : heap == TN_LARGE ? 2 * size
+                            : heap == TN_LARGE ? size + slack_for(pool, size)
                                                : TN_HUGE_PAGE;
     tn_block *block = tn_heap_take(&pool->heaps[heap], size, largest_region, dirty);
-    if (!block && pool->lent.first) {
-        tn_pool_reclaim(pool);
-        block = tn_heap_take(&pool->heaps[heap], size, largest_region, dirty);
-    }
     if (block) {
-        block->first_fork = tn_forks;
+        note_new_memory(pool, block->size - *dirty);
         block->entry.account = NULL;
         block->pool = pool;
         block->slab = NULL;
@@ -379,23 +401,46 @@ int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t *dirty)
     return 0;
 }
 
+/* Nothing will reuse a block of a retired region, so its pages go back at once. Unlocks. */
+static void give_retired(tn_pool *pool, tn_block *block)
+{
+    tn_region *region = block->region;
+    pool->visitors++;
+    tn_unlock();
+    pool->source->abandon(pool->source, block->address, block->size);
+    tn_lock();
+    tn_heap_give(block, TN_CACHED);
+    uintptr_t base;
+    size_t size;
+    if (!region->taken && tn_heap_drop_idle(region->heap, &base, &size)) {
+        release_region(pool, base, size);
+    }
+    tn_pool_leave(pool);
+}
+
 void tn_pool_give(const tn_spot *spot)
 {
     tn_block *block = spot->block;
     tn_pool *pool = block->pool;
     if (!block->slab) {
         tn_index_remove(pool->place->index, block);
-        if (!((pool->source->shared || pool->place->guarded) && hold_back(pool, block))) {
+        bool held_back = pool->place->guarded && hold_back(pool, block);
+        if (block->region->retired) {
+            give_retired(pool, block);
+            return;
+        }
+        if (!held_back) {
             tn_heap_give(block, TN_CACHED);
         }
     } else if (tn_slab_give(&pool->slabs, block->slab, spot->entry)) {
         close_slab(pool, block->slab);
     }
 
-    size_t limit = pool->source->cache_limit;
-    if (pool->closed || (!pool->is_workspace && tn_pool_cached(pool) > limit)) {
+    size_t cached = tn_pool_cached(pool), limit = cache_limit(pool);
+    if (pool->closed || (!pool->is_workspace && cached > limit)) {
         pool->visitors++;
         if (!pool->closed) {
+            pool->evicted += cached - limit / 2;
             shrink(pool, limit / 2); /* or every later free would cost a system call */
         }
         tn_pool_leave(pool);

@@ -43,15 +43,14 @@ struct tn_pool {
     tn_source *source; /* NULL once it is closed and empty */
     tn_place *place;
     uint64_t id;
-    size_t live, peak, blocks; /* as in the ledger */
+    size_t live, peak, blocks;    /* as in the ledger */
+    size_t evicted, wanted_again; /* see cache_limit in pool.c */
     size_t owners;
     size_t visitors; /* threads that are at the source, and need the pool to stay as it is */
     bool closed;     /* it serves nothing more, and gives back what is freed */
     bool is_workspace, has_slabs;
     unsigned home; /* see Buffer.home in _core.pyi; one more than that, or 0. Under the GIL */
-    uint32_t first_own_fork; /* a block from before it belongs to a parent process */
     tn_workspace workspace;
-    tn_queue lent;    /* to forked children */
     tn_queue delayed; /* by guard mode */
     tn_pool *prev, *next;
     tn_slabs slabs;
@@ -65,9 +64,6 @@ typedef struct {
     uintptr_t address;
 } tn_spot;
 
-/* Codes beside a source's own, which are positive. */
-enum { TN_NO_ROOM = -1, TN_NO_METADATA = -2 };
-
 /* Every pool that exists. */
 extern __attribute__((visibility("hidden"))) tn_pool *tn_pools;
 
@@ -78,6 +74,9 @@ TN_MUST_CHECK tn_pool *tn_pool_create(tn_place *place, tn_source *source);
 void tn_pool_close(tn_pool *pool);
 void tn_pool_release(tn_pool *pool);
 void tn_trim_place(const tn_place *place);
+
+/* The code to report for a failure of a place's source. Needs no lock. */
+TN_MUST_CHECK int tn_place_diagnose(const tn_place *place, int code);
 
 /* The bytes of a heap that a request takes. */
 static inline size_t tn_pool_padded(const tn_pool *pool, size_t size)
@@ -99,6 +98,10 @@ TN_MUST_CHECK int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t
 /* Frees a spot whose entry has left the ledger. Unlocks. */
 void tn_pool_give(const tn_spot *spot);
 
+/* Brings the cache down, if it is well over the `room` that the budgets have left or would raise
+ * the process's peak. Unlocks. */
+void tn_pool_fit_cache(tn_pool *pool, size_t room);
+
 /* Gets a region in which `size` bytes fit, with room to spare for an array that is growing. Returns
  * 0 or an error code. Unlocks. */
 TN_MUST_CHECK int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow);
@@ -109,10 +112,13 @@ TN_MUST_CHECK int tn_pool_add_region(tn_pool *pool, int heap, size_t size);
 /* Ends a visit, which began with `pool->visitors++`. Unlocks. */
 void tn_pool_leave(tn_pool *pool);
 
-/* Frees the blocks whose forked children have all ended. */
-void tn_pool_reclaim(tn_pool *pool);
+/* Frees the blocks that guard mode is holding back. */
+void tn_pool_end_delays(tn_pool *pool);
 
-/* Run in a forked child: its pools stop using memory that the parent shares. */
+/* The pool's region that holds an address, or NULL. */
+tn_region *tn_pool_region_at(const tn_pool *pool, uintptr_t address);
+
+/* Run in a forked child, which has none of the threads that were at a source. */
 void tn_pools_in_child(void);
 
 #endif

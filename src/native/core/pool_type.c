@@ -65,7 +65,7 @@ PyObject *tn_open_pool(PyObject *Py_UNUSED(module), PyObject *arguments, PyObjec
     tn_source *source = folder ? NULL : place->pool->source;
     if (folder) {
         PyThreadState *thread = PyEval_SaveThread();
-        int code = tn_file_source(folder, path, &source);
+        int code = tn_file_source_create(folder, path, &source);
         PyEval_RestoreThread(thread);
         if (code) {
             errno = code;
@@ -131,7 +131,7 @@ static PyObject *pool_set_size(PyObject *self, PyObject *argument)
     }
     tn_unlock();
     PyEval_RestoreThread(thread);
-    return PyLong_FromLong(code);
+    return PyLong_FromLong(tn_place_diagnose(pool->place, code));
 }
 
 static PyObject *pool_stats(PyObject *self, PyObject *Py_UNUSED(unused))

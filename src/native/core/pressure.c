@@ -56,8 +56,10 @@ uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask, tn
 /* The holders are found now: by the time that the error is explained, they may be gone. */
 void tn_remember_refusal(const tn_refusal *why, uint16_t site)
 {
+    tn_refusal diagnosed = *why;
+    diagnosed.code = tn_place_diagnose(why->place, why->code);
     tn_lock();
-    newest = own = (record){++tn_refusals, site, *why, tn_find_holders(why)};
+    newest = own = (record){++tn_refusals, site, diagnosed, tn_find_holders(why)};
     tn_unlock();
 }
 

@@ -72,10 +72,10 @@ size_t tn_place_cached(const tn_place *place)
 const tn_pool *tn_pool_at(const tn_place *place, uintptr_t address)
 {
     for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
-        for (int heap = 0; heap < TN_HEAPS && pool->place->index == place->index; heap++) {
-            if (tn_heap_contains(&pool->heaps[heap], address)) {
-                return pool;
-            }
+        const tn_region *region =
+            pool->place->index == place->index ? tn_pool_region_at(pool, address) : NULL;
+        if (region && region->taken) {
+            return pool;
         }
     }
     return NULL;

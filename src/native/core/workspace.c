@@ -42,9 +42,9 @@ static int extend(tn_pool *pool, size_t more)
     tn_unlock();
     int code = source->extend(source, base, size, new_size);
     tn_lock();
-    if (code) {
+    if (code || !heap->growing) { /* a fork in another thread can retire the region */
         free(spare);
-        return code;
+        return code ? code : EEXIST;
     }
     tn_heap_extend(heap, new_size - size, spare);
     tn_guard_hide(base + size, pool->place->guarded ? new_size - size : 0);
@@ -103,7 +103,7 @@ int tn_workspace_supply(tn_pool *pool, size_t size)
 {
     const tn_workspace *own = &pool->workspace;
     size_t padded = tn_pool_padded(pool, size);
-    /* A forked child starts a file workspace again, with no region of its own. */
+    /* After a fork, a file workspace may have to start again, with no region that it can use. */
     bool first = !pool->heaps[TN_LARGE].growing && padded <= own->size;
     bool may_grow = !own->sized || own->overflow == TN_GROW || first || pool->place->gap;
     return may_grow ? grow_alone(pool, make_room_and_gutter, padded) : TN_NO_ROOM;

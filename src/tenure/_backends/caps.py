@@ -1,20 +1,25 @@
-"""Limits on the process's memory, for what cannot simply try and fail."""
+"""Limits on the process's memory, for the cache and for what cannot simply try and fail."""
 
 import contextlib
 import mmap
+import os
 import resource
 from pathlib import Path
 
 from tenure import _core
 
+# By the controllers that /proc/self/cgroup names: none in version 2.
+_CGROUP_LIMITS = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}
 
-def _overcommit_is_off() -> bool:
+
+def _read(path: Path) -> str:
+    """Empty if this system has no such file."""
     with contextlib.suppress(OSError):
-        return Path("/proc/sys/vm/overcommit_memory").read_text().strip() == "2"
-    return False
+        return os.fsdecode(path.read_bytes()).strip()
+    return ""
 
 
-_STRICT_SYSTEM = _overcommit_is_off()
+_STRICT_SYSTEM = _read(Path("/proc/sys/vm/overcommit_memory")) == "2"
 
 
 def is_capped() -> bool:
@@ -23,6 +28,19 @@ def is_capped() -> bool:
         resource.getrlimit(resource.RLIMIT_AS),
     )
     return _STRICT_SYSTEM or not data[0] == addresses[0] == resource.RLIM_INFINITY
+
+
+def ram(root: Path = Path("/")) -> int:
+    """The machine's memory, or the lowest limit of this process's cgroup and those above it."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for file in _CGROUP_LIMITS.get(controllers, ()):
+            for folder in group, *group.parents:  # a container sees its own group as the top
+                limit = _read(root / "sys/fs/cgroup" / controllers / folder / file)
+                limits += [int(limit)] if limit.isdecimal() else []
+    return min(limits)
 
 
 def stack_size() -> int:

@@ -1,0 +1,184 @@
+"""The cache counts against a budget and gives way under a limit, so that a program needs no more
+memory than it would without Tenure."""
+
+import textwrap
+
+import numpy as np
+import pytest
+
+import tenure as tn
+from support.library import MiB, by_resident_memory, run_python
+from tenure._backends import caps
+
+pytestmark = pytest.mark.unguarded
+
+PRELUDE = """
+import resource
+from support.proc import anonymous, status
+MiB = 2**20
+
+def cap(kind, more):
+    used = status("VmData" if kind == "RLIMIT_DATA" else "VmSize")
+    resource.setrlimit(getattr(resource, kind), (used + more, -1))
+"""
+
+
+def run(code):
+    return run_python(PRELUDE + textwrap.dedent(code), OPENBLAS_NUM_THREADS="1")
+
+
+def footprint(place="cpu"):
+    stats = tn.stats(place)
+    return stats.live + stats.cached
+
+
+@pytest.mark.parametrize("spills", [False, True])
+def test_live_and_cached_memory_together_stay_within_a_budget(spills, tmp_path):
+    tn.empty(200 * MiB, "u1")  # so that it is the budget that holds the cache, and not the peak
+    tn.trim()
+    start, most = footprint(), 0
+    with tn.budget("32MiB", spill=tmp_path if spills else None):
+        rows = np.empty((0, 128))
+        for _ in range(30 if spills else 15):
+            rows = np.vstack([rows, np.ones((1000, 128))])
+            most = max(most, footprint() - start)
+    assert 24 * MiB < most <= 34 * MiB
+
+
+def test_cache_of_any_place_gives_way_to_a_budget(place):
+    tn.trim()
+    start = footprint(place)
+    with tn.budget("16MiB", device=place):
+        for size in range(4, 16):
+            tn.empty(size * MiB, "u1", device=place)
+            assert footprint(place) - start <= 20 * MiB
+
+
+def test_cache_that_fits_in_a_budget_is_kept():
+    tn.trim()
+    with tn.budget("32MiB"):
+        np.empty(16 * MiB, "u1")
+        np.empty(8)
+        assert tn.stats().cached >= 16 * MiB
+
+
+@by_resident_memory
+def test_cache_adds_little_to_the_peak_with_no_budget():
+    output = run("""
+        tn.install()
+        start, most, rows = anonymous(), 0, np.empty((0, 128))
+        for _ in range(30):
+            new = np.vstack([rows, np.ones((1000, 128))])
+            most, rows = max(most, anonymous() - start), new
+        print(most // MiB)
+    """)
+    assert int(output) < 1.5 * 58  # the last two arrays
+
+
+@pytest.mark.parametrize("kind", ["RLIMIT_DATA", "RLIMIT_AS"])
+@pytest.mark.parametrize("budget", [None, "64MiB"])
+@by_resident_memory
+def test_cache_leaves_a_limit_to_other_allocators(kind, budget):
+    run(f"""
+        cap("{kind}", 200 * MiB)
+        tn.install(budget={budget!r})
+        rows = np.empty((0, 128))
+        for _ in range(22):
+            rows = np.vstack([rows, np.ones((1000, 128))])
+        bytearray(150 * MiB)
+    """)
+
+
+@by_resident_memory
+def test_array_in_a_larger_cached_region_does_not_use_up_a_limit():
+    run("""
+        cap("RLIMIT_DATA", 120 * MiB)
+        tn.install()
+        held = []
+        for _ in range(90):
+            np.empty(2 * MiB - 8192, "u1")
+            held.append(np.empty(MiB, "u1"))
+    """)
+
+
+@pytest.mark.parametrize(("count", "size"), [(1, 150), (150, 1)])
+@by_resident_memory
+def test_memory_that_is_freed_once_goes_back_without_trim(count, size):
+    output = run(f"""
+        tn.install()
+        start = anonymous()
+        [np.ones({size} * MiB, "u1") for _ in range({count})]
+        print((anonymous() - start) // MiB)
+    """)
+    assert int(output) <= (2 if count == 1 else 66)
+
+
+def test_loop_of_large_arrays_earns_a_larger_cache():
+    tn.trim()
+    size = min(100 * MiB, caps.ram() // 40)
+    for _ in range(4):
+        tn.empty(size, "u1")
+    assert tn.stats().cached >= size
+
+
+@by_resident_memory
+def test_no_more_stays_resident_than_without_tenure():
+    """Unpickled arrays are malloc's, and a small object pins them there once they are freed."""
+    program = """
+        import pickle
+        {}
+        source = np.ones((1000, 12_000))
+        blobs = [pickle.dumps(row.copy()) for row in source]
+        del source
+        rows = [pickle.loads(blob) for blob in blobs]
+        pin = bytes(100_000)
+        del blobs
+        whole = np.stack(rows)
+        del rows, whole
+        print(anonymous() // MiB)
+    """
+    managed, plain = (int(run(program.format(line))) for line in ("tn.install()", ""))
+    assert managed <= plain + 1
+
+
+@by_resident_memory
+def test_array_that_moves_as_it_grows_is_not_resident_twice():
+    output = run("""
+        tn.install()
+        array = np.ones(100 * MiB, "u1")
+        start = status("VmHWM")
+        array.resize(101 * MiB, refcheck=False)
+        print((status("VmHWM") - start) // MiB, array[: 100 * MiB].min(), array[-1])
+    """)
+    growth, *values = map(int, output.split())
+    assert (growth < 20, values) == (True, [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        (
+            "0::/a/b",
+            {"a/b/memory.max": "max", "a/memory.max": "2000", "a/memory.high": "max"},
+            2000,
+        ),
+        ("0::/", {"memory.max": "3000", "memory.high": "2500"}, 2500),
+        ("4:memory:/docker/id\n3:cpu,cpuacct:/x", {"memory/memory.limit_in_bytes": "4000"}, 4000),
+    ],
+)
+def test_ram_is_the_lowest_limit_of_the_cgroups(membership, files, expected, tmp_path):
+    texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (texts | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert caps.ram(tmp_path) == expected
+
+
+def test_cache_is_a_small_share_of_a_containers_memory():
+    output = run("""
+        from tenure import _core
+        _core.set_ram(256 * MiB)
+        [tn.empty(MiB, "u1") for _ in range(40)]
+        print(tn.stats().cached // MiB)
+    """)
+    assert 0 < int(output) <= 8
