@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import sys
 import threading
 from collections.abc import Callable
@@ -44,7 +45,7 @@ def install_limit(limit: Limit, *, warn: bool = False) -> None:
         outside.account.redirect(account)
         undo.callback(outside.account.redirect, _core.host)
         _wrap(undo, threading.Thread, "start", _start_managed)
-        _wrap(undo, sys, "excepthook", _print_explained)
+        _explain_errors(undo)
         if warn:
             undo.enter_context(_reminders.enabled())
         hooks.attach()
@@ -117,6 +118,31 @@ def _start_managed(start: Callable[[threading.Thread], None], thread: threading.
         if attributes.get("run") is run_managed:
             restore()
         raise
+
+
+def _explain_errors(undo: contextlib.ExitStack) -> None:
+    """No block is left, whose exit could add the cause to a MemoryError. NumPy's own kind gets it
+    when it is made, so whoever catches it sees it. A bare one gets it when it is shown."""
+    with contextlib.suppress(ImportError, AttributeError):  # the class has no public name
+        kind = importlib.import_module("numpy._core._exceptions")._ArrayMemoryError
+        _wrap(undo, kind, "__init__", _make_explained)
+    _wrap(undo, sys, "excepthook", _print_explained)
+    if shell := getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)():
+        _wrap(undo, shell, "showtraceback", _show_explained)
+
+
+def _make_explained(
+    make: Callable[..., None], error: MemoryError, *args: Any, **kwargs: Any
+) -> None:
+    make(error, *args, **kwargs)
+    with contextlib.suppress(MemoryError):
+        annotate(error, since=0)
+
+
+def _show_explained(show: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    if error := sys.exception():
+        annotate(error, since=0)
+    show(*args, **kwargs)
 
 
 def _print_explained(

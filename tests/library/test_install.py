@@ -88,6 +88,21 @@ def test_uncaught_refusal_is_explained():
     assert "Tenure: cannot allocate 7.81 KiB on cpu: the budget of 1 KiB" in done.stderr
 
 
+def test_refusal_that_is_caught_names_the_budget():
+    """As a notebook, a logger or a test runner catches it."""
+    tn.install(budget="1KiB")
+    with pytest.raises(MemoryError) as caught:
+        np.empty(1000)
+    (note,) = caught.value.__notes__
+    assert f"the budget of 1 KiB ({here(-4)})" in note
+    with pytest.raises(tn.OutOfMemory):
+        tn.empty(1000)
+    tn.uninstall()
+    with tn.budget(1000), pytest.raises(MemoryError) as caught:
+        np.empty(1000)
+    assert not hasattr(caught.value, "__notes__")
+
+
 def test_warning_comes_once_for_each_line_that_forgets():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
