@@ -16,8 +16,6 @@ from tenure._refusals import annotate, explain, last_refusal, refusal_behind, re
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-_LEAST_PRUNING_GAP = 8
-
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
 top: ContextVar["Block | None"] = ContextVar("tenure.block", default=None)
 _set_top = top.set  # only through set_numpy_handler
@@ -51,7 +49,7 @@ class Block(_core.Exiting):
     _open = False
     _parent: "Block | None" = None
     _outer_ledger: "Block | None" = None  # the nearest around it with an account, or that suspends
-    _until_pruning = _LEAST_PRUNING_GAP  # how many more blocks can be nested before `_prune` is due
+    _until_pruning = 2  # how many more blocks can be nested before `_prune` is due
     _roll: _core.Roll | None = None  # where a new handle goes
     _place: CudaPlace | None = None
     _account: _core.Account | None = None  # in force for the host, or for `_place`
@@ -132,7 +130,7 @@ class Block(_core.Exiting):
             chain.append(parent)
         for depth, block in enumerate(reversed(chain)):
             block._link(parent)
-            block._until_pruning = 2 * len(chain) + _LEAST_PRUNING_GAP - depth
+            block._until_pruning = 2 * len(chain) - depth - 1
             parent = block
         if self._roll:
             self._roll.link_past_closed()
