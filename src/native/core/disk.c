@@ -41,6 +41,20 @@ static int open_scratch(const char *folder, char name[PATH_MAX])
     return descriptor;
 }
 
+static bool is_same_file(const tn_disk_file *file, const struct stat *status)
+{
+    return status->st_dev == file->device && status->st_ino == file->inode;
+}
+
+/* The descriptor if it is still the file's own, or else -1, with which any call fails. */
+static int checked(const tn_disk_file *file)
+{
+    struct stat status;
+    bool own = fstat(file->descriptor, &status) == 0 && is_same_file(file, &status) &&
+               lseek(file->descriptor, 0, SEEK_CUR) == OWN_POSITION;
+    return own ? file->descriptor : -1;
+}
+
 /* Marks a new descriptor, and moves it as high as the process's limit allows. */
 static int adopt(int descriptor)
 {
@@ -71,34 +85,23 @@ int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
     if (descriptor < 0) {
         return errno;
     }
+    /* Another thread may have put a file of the program's under that number already. */
     struct stat status;
-    if (fstat(descriptor, &status) != 0 ||
-        (file->pin = mmap(NULL, TN_PAGE, PROT_NONE, MAP_SHARED, descriptor, 0)) == MAP_FAILED) {
+    if (fstat(descriptor, &status) != 0 || status.st_size || !S_ISREG(status.st_mode)) {
+        return EBADF;
+    }
+    file->device = status.st_dev;
+    file->inode = status.st_ino;
+    file->descriptor = adopt(descriptor);
+    if ((file->pin = mmap(NULL, TN_PAGE, PROT_NONE, MAP_SHARED, checked(file), 0)) == MAP_FAILED) {
         int code = errno;
-        (void)close(descriptor);
+        tn_disk_close(file);
         if (path) {
             (void)unlink(path);
         }
         return code;
     }
-    file->device = status.st_dev;
-    file->inode = status.st_ino;
-    file->descriptor = adopt(descriptor);
     return 0;
-}
-
-static bool is_same_file(const tn_disk_file *file, const struct stat *status)
-{
-    return status->st_dev == file->device && status->st_ino == file->inode;
-}
-
-/* The descriptor if it is still the file's own, or else -1, with which any call fails. */
-static int checked(const tn_disk_file *file)
-{
-    struct stat status;
-    bool own = fstat(file->descriptor, &status) == 0 && is_same_file(file, &status) &&
-               lseek(file->descriptor, 0, SEEK_CUR) == OWN_POSITION;
-    return own ? file->descriptor : -1;
 }
 
 bool tn_disk_is_open(const tn_disk_file *file)
