@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from io import FileIO
 from typing import Any, Final, TypeVar, final
 
 from numpy.typing import NDArray
@@ -165,12 +164,8 @@ def make_method(plan: Callable[..., object], operator: object, order: int, /) ->
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
 
-def open_file(path: str, flags: int, /) -> FileIO:
-    """`os.open` and `FileIO` in one step. Between the two, Ctrl-C would lose the descriptor."""
-
-def move_rows(file: int, writes: bool, rows: object, offset: int, step: int, /) -> int:
-    """Read or write a matrix in C order, whose rows are `step` bytes apart in the file; any other
-    buffer is one row. Returns the bytes that it moved, which are fewer only at the file's end."""
+def open_file(path: str, flags: int, /) -> object:
+    """A `tenure._user_files.File`. Any but a regular file raises EISDIR or ESPIPE."""
 
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""

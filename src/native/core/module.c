@@ -10,7 +10,6 @@
 #include "malloc_trim.h"
 #include "opening.h"
 #include "pressure.h"
-#include "rows.h"
 #include "survey.h"
 #include "types.h"
 
@@ -135,7 +134,6 @@ static PyMethodDef functions[] = {
     {"start_tracer", tn_start_tracer, METH_NOARGS, NULL},
     {"file_at", file_at, METH_O, NULL},
     {"open_file", tn_open_file, METH_VARARGS, NULL},
-    {"move_rows", tn_move_rows, METH_VARARGS, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_ram", set_ram, METH_O, NULL},
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
