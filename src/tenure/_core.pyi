@@ -161,6 +161,20 @@ def make_method(plan: Callable[..., object], operator: object, order: int, /) ->
     `operator` is called, or with Ellipsis in its place, the ufunc of an `__array_ufunc__`.
     `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0."""
 
+def make_cupy_hook(
+    top_block: Callable[[], object],
+    outside: object,
+    cuda: dict[str, Any],
+    runtime: dict[str, Any],
+    gpus: dict[int, Any],
+    long_way: Callable[[int], Any],
+    take_over: Callable[[Any, int, Buffer | None], Any],
+    /,
+) -> Callable[[int], Any]:
+    """An allocator for CuPy, given the names of `cupy.cuda` and of its `runtime`. It serves managed
+    requests on the default stream of `gpus`, and leaves all others to `long_way`. `take_over` gets
+    the GPU, the size, and the buffer if that is another stream's, or None if it was refused."""
+
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
 

@@ -1,18 +1,26 @@
 """Tenure's memory as CuPy's arrays, and CuPy's allocations from Tenure."""
 
 import functools
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from tenure import _core
 from tenure._backends import cupy as backend
-from tenure._backends.gpu import Lane, open_gpu, open_pinned
+from tenure._backends.gpu import Gpu, Lane, open_gpu, open_pinned
 from tenure._backends.runtime import runtime
-from tenure._backends.streams import LEGACY_STREAM, PER_THREAD_STREAM, cupy_stream
-from tenure._blocks import is_managed
+from tenure._backends.streams import (
+    LEGACY_STREAM,
+    PER_THREAD_STREAM,
+    cupy_default_stream,
+    cupy_stream,
+)
+from tenure._blocks import current_account, is_managed, outside, top
 from tenure._device_data import DeviceData
-from tenure._device_memory import DeviceMemory
+from tenure._device_memory import DeviceMemory, retry
 from tenure._errors import InvalidType, NoGpu, OutOfMemory
 from tenure._pinned_memory import PinnedMemory
 from tenure._refusals import source_refused
@@ -96,12 +104,34 @@ def _has_a_gpu() -> bool:
     return True
 
 
+_served: dict[int, Gpu] = {}
+"""Those on which the hook has served CuPy the long way, and may now take the short one."""
+
+os.register_at_fork(after_in_child=_served.clear)
+
+
+def _shorten(cupy: Any, long_way: backend.Allocator) -> backend.Allocator:
+    names = vars(cupy.cuda), vars(cupy.cuda.runtime)
+    return _core.make_cupy_hook(top.get, outside, *names, _served, long_way, _take_over)
+
+
+def _take_over(gpu: Gpu, size: int, buffer: _core.Buffer | None) -> Any:
+    def adopt(lane: Lane, size: int) -> DeviceMemory:
+        return DeviceMemory.adopt(lane, size, buffer or retry(lane, size, current_account(gpu)))
+
+    cupy = sys.modules["cupy"]
+    memory = _or_cupys_error(cupy, adopt, gpu.default_lane, size)
+    return _pointer(cupy, memory, memory)
+
+
 def _serve_device(size: int) -> Any:
     if not (is_managed() and _has_a_gpu()):
         return None
     cupy = backend.import_cupy("managing CuPy's arrays")
     gpu = open_gpu(backend.current_ordinal(cupy))
-    stream = cupy_stream(gpu.ordinal)[0]
+    stream, known = cupy_stream(gpu.ordinal)
+    if known and cupy_default_stream() == LEGACY_STREAM and not _core.GUARDED:
+        _served[gpu.ordinal] = gpu
     if stream != LEGACY_STREAM and gpu.is_capturing(stream):
         return None  # a graph goes on using its temporaries after they are freed
     memory = _or_cupys_error(cupy, DeviceMemory.allocate, backend.current_lane(gpu), size)
@@ -132,3 +162,4 @@ def _serve_pinned(size: int) -> Any:
 
 
 backend.hooks.device, backend.hooks.pinned = _serve_device, _serve_pinned
+backend.hooks.shorten = _shorten

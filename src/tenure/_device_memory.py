@@ -40,9 +40,14 @@ class DeviceMemory:
         gpu = lane.gpu
         gpu.check_alive()
         gpu.settle()
-        buffer = _take(lane, size, account or current_account(gpu))
+        account = account or current_account(gpu)
+        return cls.adopt(lane, size, _take(lane, size, account) or retry(lane, size, account))
+
+    @classmethod
+    def adopt(cls, lane: Lane, size: int, buffer: _core.Buffer) -> "DeviceMemory":
+        """A buffer that was just taken for `lane`."""
         self = cls(lane, buffer.address, size, buffer)
-        self._home = lane if buffer.home < 0 else gpu.lanes[buffer.home]
+        self._home = lane if buffer.home < 0 else lane.gpu.lanes[buffer.home]
         lane.follow(self._home)
         if _core.GUARDED:
             _device_guard.arm(lane, self.address, size)
@@ -102,11 +107,15 @@ class DeviceMemory:
             finish_after_error(self._owner)
 
 
-def _take(lane: Lane, size: int, account: _core.Account) -> _core.Buffer:
-    for last in False, True:
-        try:
-            return account.allocate(size, lane.pool, lane.number)
-        except MemoryError:
-            if last or not (source_refused() and free_cached_memory(lane.gpu)):
-                break
+def _take(lane: Lane, size: int, account: _core.Account) -> _core.Buffer | None:
+    try:
+        return account.allocate(size, lane.pool, lane.number)
+    except MemoryError:
+        return None
+
+
+def retry(lane: Lane, size: int, account: _core.Account) -> _core.Buffer:
+    """After a refusal, which it raises unless CuPy's own pool can make room."""
+    if source_refused() and free_cached_memory(lane.gpu) and (buffer := _take(lane, size, account)):
+        return buffer
     raise last_refusal(lane.gpu)

@@ -4,12 +4,20 @@ run with tests/doubles/cupy_kernels.py in place of CuPy's kernels and streams.""
 import asyncio
 import operator
 import pickle
+import sys
 
 import numpy as np
 import pytest
 
 import tenure as tn
-from support.gpu import driver, importing_support, is_simulated, ordinal_of, slow_stream
+from support.gpu import (
+    cupy_allocating_elsewhere,
+    driver,
+    importing_support,
+    is_simulated,
+    ordinal_of,
+    slow_stream,
+)
 from support.library import MiB, ledger, run_python, values
 
 IMPORTS = {
@@ -244,9 +252,23 @@ def test_cupy_stream_with_a_live_array_only_asks_the_driver_about_a_capture(gpu,
 def test_cupy_that_would_give_wrong_values_is_refused(version, gpu, cupy, monkeypatch):
     array = tn.ones(3, device=gpu)
     monkeypatch.setattr(cupy, "__version__", version)
-    for use in lambda: array + 1, lambda: array[1:], array.cupy, lambda: cupy.empty(3):
-        with tn.scope(), pytest.raises(tn.TenureError, match=rf"14\.1 or later, not {version}"):
+    for use in lambda: array + 1, lambda: array[1:], array.cupy:
+        with pytest.raises(tn.TenureError, match=rf"14\.1 or later, not {version}"):
             use()
+
+
+def test_old_cupy_is_refused_inside_a_block(gpu):
+    output = run_python("""
+        import cupy
+        cupy.__version__ = "14.0.1"
+        for _ in range(2):
+            try:
+                with tn.scope():
+                    cupy.empty(3)
+            except tn.TenureError as error:
+                print(error)
+    """)
+    assert output.count("needs CuPy 14.1 or later, not 14.0.1") == 2
 
 
 @pytest.mark.parametrize("version", ["14.1.0", "14.10.0", "15.0.0a1"])
@@ -376,3 +398,61 @@ def test_sort_whose_scratch_is_refused_names_the_budget_and_the_gpu(gpu, cupy):
     with tight, pytest.raises(tn.OutOfMemory, match=f"on {gpu}: the budget"):
         np.sort(array)
     assert values(np.sort(array)).tolist() == list(range(10_000))
+
+
+@pytest.mark.unguarded
+def test_cupy_on_its_default_stream_runs_none_of_tenures_python(gpu, cupy):
+    files = []
+    with tn.budget(MiB, device=gpu) as budget, tn.scope():
+        cupy.empty(1)
+        sys.setprofile(lambda frame, *_: files.append(frame.f_code.co_filename))
+        try:
+            cupy.empty(100)
+        finally:
+            sys.setprofile(None)
+    assert (budget.peak, [name for name in files if name.startswith(tn.__path__[0])]) == (800, [])
+
+
+def test_cupy_is_charged_to_the_blocks_that_are_in_force(gpu, cupy):
+    def charged():
+        before, array = ledger(gpu)[0], cupy.empty(100, "u1")
+        return ledger(gpu)[0] - before, budget.peak, tn.locate(array).workspace
+
+    with tn.scope():
+        cupy.empty(1)
+    with tn.budget(150, device=gpu) as budget, tn.budget(MiB):
+        with tn.unmanaged(), tn.scope():
+            assert charged() == (100, 0, None)
+        with tn.Workspace(device=gpu) as workspace, tn.scope():
+            assert charged() == (100, 100, workspace)
+        with pytest.raises(cupy.cuda.memory.OutOfMemoryError, match=f"on {gpu}: the budget"):
+            cupy.empty(151, "u1")
+
+
+def test_cupy_waits_for_the_stream_that_last_had_a_workspaces_memory(gpu, cupy):
+    with tn.scope():
+        cupy.empty(1)
+    with tn.Workspace(device=gpu):
+        with slow_stream(gpu) as slow:
+            tn.full(1000, 3.0, device=gpu)
+        array = cupy.asarray(np.full(1000, 4.0))
+        assert set(array.get()) == {4}
+        slow.synchronize()
+        assert set(array.get()) == {4}
+
+
+def test_cupy_outside_blocks_is_left_alone_after_it_has_been_served(gpu, cupy):
+    with tn.scope():
+        cupy.empty(1)
+    with cupy_allocating_elsewhere(cupy) as asked:
+        with tn.scope():
+            cupy.empty(1, "u1")
+            with tn.unmanaged():
+                cupy.empty(2, "u1")
+        cupy.empty(3, "u1")
+        tn.install()
+        try:
+            cupy.empty(4, "u1")
+        finally:
+            tn.uninstall()
+    assert asked == [2, 3]

@@ -11,7 +11,7 @@ add_extension(_core tenure
   # For tenure.testing
   faults.c malloc_meter.c
   # Python
-  account_type.c caller.c exiting_type.c handle_type.c hook.c method_type.c module.c opening.c
+  account_type.c caller.c cupy_hook.c exiting_type.c handle_type.c hook.c method_type.c module.c opening.c
   pool_type.c pressure.c tracer_type.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
 target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

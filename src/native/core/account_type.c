@@ -5,13 +5,6 @@
 #include "survey.h"
 #include "types.h"
 
-typedef struct {
-    PyObject_HEAD
-    const tn_place *place;
-    uintptr_t address;
-    long home;
-} Buffer;
-
 static PyTypeObject *buffer_type;
 PyTypeObject *tn_account_type;
 
@@ -19,19 +12,19 @@ PyTypeObject *tn_account_type;
 static void buffer_dealloc(PyObject *self)
 {
     PyThreadState *thread = PyEval_SaveThread();
-    tn_free(((Buffer *)self)->place, ((Buffer *)self)->address);
+    tn_free(((tn_buffer *)self)->place, ((tn_buffer *)self)->address);
     PyEval_RestoreThread(thread);
     tn_free_object(self);
 }
 
 static PyObject *buffer_address(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyLong_FromSize_t(((Buffer *)self)->address);
+    return PyLong_FromSize_t(((tn_buffer *)self)->address);
 }
 
 static PyObject *buffer_home(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyLong_FromLong(((Buffer *)self)->home);
+    return PyLong_FromLong(((tn_buffer *)self)->home);
 }
 
 /* Caller holds the lock. Unlocks. */
@@ -156,19 +149,15 @@ static uintptr_t allocate_without_gil(const tn_request *ask, tn_refusal *why)
     return address;
 }
 
-static PyObject *account_allocate(PyObject *self, PyObject *arguments)
+tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned asker)
 {
     tn_pool *served;
-    tn_request ask = {.account = tn_account_of(self), .served = &served};
-    unsigned asker;
-    if (!PyArg_ParseTuple(arguments, "kO&I", &ask.size, tn_as_pool, &ask.pool, &asker)) {
-        return NULL;
-    }
+    tn_request ask = {.account = account, .size = size, .pool = pool, .served = &served};
     uintptr_t address = tn_allocate_or_collect(allocate_without_gil, ask);
     if (!address) {
-        return PyErr_NoMemory();
+        return (tn_buffer *)PyErr_NoMemory();
     }
-    Buffer *buffer = PyObject_New(Buffer, buffer_type);
+    tn_buffer *buffer = PyObject_New(tn_buffer, buffer_type);
     if (!buffer) {
         tn_free(served->place, address);
         return NULL;
@@ -177,7 +166,17 @@ static PyObject *account_allocate(PyObject *self, PyObject *arguments)
     buffer->place = served->place;
     buffer->address = address;
     buffer->home = served == ask.pool ? -1 : (long)served->home - 1;
-    return (PyObject *)buffer;
+    return buffer;
+}
+
+static PyObject *account_allocate(PyObject *self, PyObject *arguments)
+{
+    size_t size;
+    tn_pool *pool;
+    unsigned asker;
+    return PyArg_ParseTuple(arguments, "kO&I", &size, tn_as_pool, &pool, &asker)
+               ? (PyObject *)tn_new_buffer(tn_account_of(self), size, pool, asker)
+               : NULL;
 }
 
 static PyObject *account_numpy_handler(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -266,5 +265,6 @@ bool tn_add_account_types(PyObject *module)
 {
     return (tn_account_type = tn_add_type(module, "tenure._core.Account", sizeof(tn_account_object),
                                           account_slots)) &&
-           (buffer_type = tn_add_type(module, "tenure._core.Buffer", sizeof(Buffer), buffer_slots));
+           (buffer_type =
+                tn_add_type(module, "tenure._core.Buffer", sizeof(tn_buffer), buffer_slots));
 }

@@ -130,6 +130,7 @@ static PyMethodDef functions[] = {
     {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
     {"set_method_hooks", tn_set_method_hooks, METH_VARARGS, NULL},
     {"set_always_wrap", tn_set_always_wrap, METH_O, NULL},
+    {"make_cupy_hook", tn_make_cupy_hook, METH_VARARGS, NULL},
     {"make_method", tn_make_method, METH_VARARGS, NULL},
     {"start_tracer", tn_start_tracer, METH_NOARGS, NULL},
     {"file_at", file_at, METH_O, NULL},

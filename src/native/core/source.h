@@ -25,8 +25,9 @@ enum { TN_NO_ROOM = -1, TN_NO_METADATA = -2, TN_TOO_MANY_MAPPINGS = -3 };
 
 typedef struct tn_source tn_source;
 
-/* Its functions may block, are called from any thread with no lock held, and never touch Python.
- * Those that return an int give 0, or the source's own error code. */
+/* Its functions may block, are called from any thread with no lock held, and touch no Python,
+ * except that a plugin's `release` may take the GIL. Those that return an int give 0, or the
+ * source's own error code. */
 struct tn_source {
     size_t alignment; /* of every allocation: a power of two, 64 or more */
     size_t granule;   /* the unit in which it really gives memory: a page, or a huge one */

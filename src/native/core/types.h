@@ -11,7 +11,17 @@ typedef struct {
     tn_account *account;
 } tn_account_object;
 
+typedef struct {
+    PyObject_HEAD
+    const tn_place *place;
+    uintptr_t address;
+    long home;
+} tn_buffer;
+
 extern PyTypeObject *tn_account_type;
+
+/* As Account.allocate. */
+tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned asker);
 
 /* The place of all file-backed memory. */
 extern tn_place *tn_file_place;
@@ -32,6 +42,7 @@ PyObject *tn_open_roll(PyObject *module, PyObject *arguments);
 PyObject *tn_start_tracer(PyObject *module, PyObject *unused);
 PyObject *tn_set_method_hooks(PyObject *module, PyObject *arguments);
 PyObject *tn_set_always_wrap(PyObject *module, PyObject *value);
+PyObject *tn_make_cupy_hook(PyObject *module, PyObject *arguments);
 PyObject *tn_make_method(PyObject *module, PyObject *arguments);
 PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 

@@ -138,6 +138,8 @@ class Hooks:
     device: Allocator
     pinned: Allocator
     """Each returns None to leave a request to the allocator that was there before."""
+    shorten: Callable[[Any, Allocator], Allocator]
+    """Puts a quicker allocator in front of the device's, given `cupy`."""
 
     def __init__(self) -> None:
         self._watching = False
@@ -182,8 +184,9 @@ class Hooks:
             self._cuda, pinned_pool = cupy.cuda, cupy.get_default_pinned_memory_pool()
             cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
         with contextlib.suppress(ValueError):  # inside using_allocator, which stays in charge
-            cupy.cuda.set_allocator(allocate)
-            self._installed = allocate
+            hook = self.shorten(cupy, allocate)
+            cupy.cuda.set_allocator(hook)
+            self._installed = hook
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
