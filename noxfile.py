@@ -95,8 +95,10 @@ def install_library(session: nox.Session, *tools: str, plugins: Sequence[str] = 
 
 
 def install_on_the_simulator(session: nox.Session) -> None:
-    """One CuPy serves both plugins here, since its own runtime never starts."""
-    gpu_tools = ("cuda-bindings", "cupy-cuda13x", "nvidia-cuda-cuobjdump")
+    """One CuPy serves both plugins here, since its own runtime never starts. Only CUDA 12's has a
+    wheel for Python 3.15."""
+    cupy = ('cupy-cuda13x; python_version < "3.15"', 'cupy-cuda12x; python_version >= "3.15"')
+    gpu_tools = ("cuda-bindings", *cupy, "nvidia-cuda-cuobjdump")
     install_release(session, "numpy", *TEST_TOOLS, *gpu_tools)
     built = compile_everything(session)
     install_wheels(session, built)
