@@ -41,6 +41,7 @@ class Environment:
             process.run(
                 [python, "-I", "-m", "venv", "--without-pip", path],
                 to=f"make an environment with {python}",
+                error=BadInput,
             )
         return cls(path)
 
@@ -87,17 +88,20 @@ def cached_downloads(
     python: Path = _PYTHON,
     *,
     platforms: Sequence[str] = (),
+    alone: bool = False,
 ) -> Path:
     """A folder of wheels that meets `requirements` on `python`, for pip's --find-links. They are
-    for this machine, or have one of the tags in `platforms`."""
-    options = [f"--platform={each}" for each in platforms]
+    for this machine, or have one of the tags in `platforms`. With `alone`, what they depend on is
+    left out."""
+    more = ["--no-deps"] if alone else []
+    options = [*(f"--platform={each}" for each in platforms), *more]
 
     def fill(folder: Path, wanted: list[str]) -> None:
         folder.mkdir()
         if wanted:
             _fetch(name, ["--python", python, "download", *options, "--dest", folder], wanted, pins)
 
-    return _cached(name, requirements, pins, fill, python, ("downloads", *platforms))
+    return _cached(name, requirements, pins, fill, python, ("downloads", *platforms, *more))
 
 
 def _cached(

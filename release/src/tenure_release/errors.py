@@ -13,6 +13,10 @@ class ReleaseError(Exception):
         super().__init__(message)
         self.tip = tip
 
+    @property
+    def headline(self) -> str:
+        return str(self).partition("\n")[0]
+
 
 class CheckFailed(ReleaseError):
     """The command did its work and found something wrong: a failed build, test or vote."""
@@ -21,9 +25,15 @@ class CheckFailed(ReleaseError):
 
 
 class BadInput(ReleaseError):
-    """The command could not do its work: a bad argument, setting or file, or a missing tool."""
+    """The command could not do its work: a bad argument, setting or file, or a fault of this
+    machine, such as a missing tool or a full disk. It is never a verdict on what was given."""
 
     exit_code = 2
+
+
+def from_os_error(error: OSError) -> BadInput:
+    cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    return BadInput(cause, tip="Check the path, its permissions and the disk's free space.")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

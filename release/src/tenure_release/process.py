@@ -1,6 +1,10 @@
-"""Runs other programs: their failures become one message, and none outlives the command."""
+"""Runs other programs: their failures become one message, and none outlives the command.
+
+A failure is a finding (CheckFailed) unless this machine caused it (BadInput).
+"""
 
 import contextlib
+import errno
 import os
 import re
 import shutil
@@ -16,7 +20,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
 
-from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.console import size_text
+from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.files import cache_folder
 
 Command = Sequence[str | Path]
@@ -26,6 +31,16 @@ _Value = TypeVar("_Value")
 
 _PACKAGES = {"gpg": "gnupg", "gpgconf": "gnupg"}
 _INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
+
+# What any program says when the machine fails it. The last is for a project's own scripts.
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
+_MACHINE_FAULT = "|".join(
+    [*map(os.strerror, _SHORTAGES), "NoSpaceLeft", "Killed signal", "^error: cannot download"]
+)
+_FULL_BYTES = 2**20
+# A linker can die of a full disk without a word, and the build then clears away what filled it.
+_WORKING_BYTES = 2**29
+_MEND = "Check this machine's disks, memory and network, and run again."
 
 _children: set[subprocess.Popen[bytes]] = set()
 _stopping = threading.Event()
@@ -52,6 +67,26 @@ class Result:
         if self.status < 0:
             return f"crashed ({signal.strsignal(-self.status)})"
         return f"exited with status {self.status}"
+
+    @property
+    def last_words(self) -> str:
+        return self.stderr.strip().rpartition("\n")[2]
+
+    def require_ok(self, to: str, error: type[ReleaseError] = CheckFailed) -> None:
+        """Raise "cannot `to`", as `error` unless this machine may be the cause."""
+        if self.ok:
+            return
+        if _blames_machine(self.output):
+            raise BadInput(
+                f"cannot {to}, for a fault of this machine\n{self.excerpt(_MACHINE_FAULT)}",
+                tip=_MEND,
+            )
+        message = f"cannot {to}: the command {self.ending}\n{self.excerpt()}"
+        try:
+            require_room()
+        except BadInput as fault:
+            raise BadInput(f"{fault}\n{message}", tip=fault.tip) from None
+        raise error(message, tip=f"Its whole output is in {self.save(to)}")
 
     def excerpt(self, pattern: str = r"\berror\b") -> str:
         """The lines that most likely say what went wrong, each with the line after it."""
@@ -98,9 +133,13 @@ def attempt(
     timeout: float | None = None,
     terminal: bool = False,
     waiter: Waiter | None = None,
+    merged: bool = False,
 ) -> Result:
     """Run a program to its end. With `terminal`, it can ask for a passphrase. `waiter` takes the
-    place of `timeout`: it is given the output and the process, which ends when it returns."""
+    place of `timeout`: it is given the output and the process, which ends when it returns. With
+    `merged`, standard error goes to standard output.
+
+    The caller judges a failure, but for one that this machine caused, which is BadInput."""
     program = require(command[0], (env or os.environ).get("PATH"))
     # Files, not pipes: a daemon that the program starts may hold them open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -110,7 +149,7 @@ def attempt(
             env=env,
             stdin=None if terminal else subprocess.DEVNULL,
             stdout=stdout,
-            stderr=stderr,
+            stderr=stdout if merged else stderr,
             process_group=None if terminal else 0,  # so that its own children can be ended too
         )
         _children.add(child)
@@ -128,20 +167,43 @@ def attempt(
             raise InterruptedError("stopped, since other work failed")
         stdout.seek(0)
         stderr.seek(0)
-        return Result(status, *(file.read().decode(errors="replace") for file in (stdout, stderr)))
+        outputs = [file.read().decode(errors="replace") for file in (stdout, stderr)]
+    result = Result(status, *outputs)
+    # A waiter has its own reasons to kill, and knows more of what the program was doing.
+    if not (result.ok or waiter):
+        _require_sound_machine(_name(command), result)
+    return result
 
 
 def run(
-    command: Command, *, to: str, cwd: Path | None = None, env: Mapping[str, str] | None = None
+    command: Command,
+    *,
+    to: str,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    error: type[ReleaseError] = CheckFailed,
 ) -> str:
     """Return a program's standard output, or raise "cannot `to`"."""
     result = attempt(command, cwd=cwd, env=env)
-    if not result.ok:
-        raise CheckFailed(
-            f"cannot {to}: the command {result.ending}\n{result.excerpt()}",
-            tip=f"Its whole output is in {result.save(to)}",
-        )
+    result.require_ok(to, error)
     return result.stdout
+
+
+def clean_up(command: Command, env: Mapping[str, str]) -> None:
+    """Run a short program even while all other work is being stopped. Its failure is ignored."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(command, env=env, input=b"", capture_output=True, timeout=30, check=False)
+
+
+def require_room(least: int = _WORKING_BYTES) -> None:
+    """After a failure: in both folders that programs work in."""
+    for folder in filter(Path.exists, (Path(tempfile.gettempdir()), cache_folder())):
+        total, _, free = shutil.disk_usage(folder)
+        if total and free < least:  # some file systems give no figures
+            raise BadInput(
+                f"the disk is too full: {folder} has {size_text(free)} free",
+                tip="Make room, or name folders elsewhere with TMPDIR and TENURE_RELEASE_CACHE.",
+            )
 
 
 @contextlib.contextmanager
@@ -175,6 +237,28 @@ def in_parallel(
             raise
         finally:
             _stopping.clear()
+
+
+def _require_sound_machine(name: str, failure: Result) -> None:
+    """Of the output it trusts only the last words, since the rest may quote another machine's."""
+    require_room(_FULL_BYTES)  # such a disk also swallows the program's complaint of it
+    if failure.status == -signal.SIGKILL:
+        raise BadInput(
+            f"{name} was killed, as happens when the machine runs out of memory",
+            tip="Free some memory, and run again.",
+        )
+    if _blames_machine(failure.last_words):
+        raise BadInput(f"{name} met a fault of this machine: {failure.last_words[:300]}", tip=_MEND)
+
+
+def _blames_machine(output: str) -> bool:
+    return bool(re.search(_MACHINE_FAULT, output, re.IGNORECASE | re.MULTILINE))
+
+
+def _name(command: Command) -> str:
+    """The program, or the module that Python runs."""
+    words = [str(each) for each in command[:4]]
+    return words[words.index("-m") + 1] if "-m" in words[:-1] else Path(words[0]).name
 
 
 def _cores() -> int:

@@ -2,14 +2,17 @@
 
 import contextlib
 import dataclasses
+import errno
+import os
 import shutil
+import signal
 import textwrap
 import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.errors import CheckFailed
+from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence import CellResult
 from tenure_release.installs import Installation
 from tenure_release.matrix.run import Case
@@ -17,7 +20,7 @@ from tenure_release.matrix.subject import Subject
 from tenure_release.matrix.supplies import Supplies
 from tenure_release.matrix.verdict import judge, read_cases
 from tenure_release.matrix.watch import Watch, last_test
-from tenure_release.process import Result
+from tenure_release.process import Result, require_room
 from tenure_release.settings.matrix import Cell, Profile
 
 # Native code's last words must reach the log, so only Python's own output is captured.
@@ -140,6 +143,7 @@ class Bench:
         cases = read_cases(report)
         status, detail = judge(ended.ok and not watch.overstep, ended.stdout, cases)
         if status == "failed":
+            self._require_sound_machine(ended, watch)
             detail = f"pytest {watch.overstep or ended.ending}; {detail}\n{_why(ended, cases)}"
         result = dataclasses.replace(
             blank,
@@ -153,6 +157,19 @@ class Bench:
             memory=watch.curve(),
         )
         return Attempt(result, cases or (), ended.output)
+
+    def _require_sound_machine(self, ended: Result, watch: Watch) -> None:
+        """Tests fill disks on purpose, so their word for it counts only where the disk has less
+        room than a cell may take in memory."""
+        require_room()
+        if os.strerror(errno.ENOSPC) in ended.output:
+            require_room(self._subject.matrix.memory_mib * 2**20)
+        if ended.status == -signal.SIGKILL and not watch.overstep:
+            raise BadInput(
+                f"{self.cell.name} was killed within its caps, at {watch.peak_mib} MiB, "
+                "as happens when the machine runs out of memory",
+                tip="Free some memory, and run again.",
+            )
 
 
 def _why(ended: Result, cases: tuple[Case, ...] | None) -> str:

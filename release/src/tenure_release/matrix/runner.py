@@ -6,8 +6,11 @@ import shutil
 import time
 from pathlib import Path
 
+from packaging.tags import sys_tags
+from packaging.utils import parse_wheel_filename
+
 from tenure_release.console import counted, duration_text, progress
-from tenure_release.errors import CheckFailed
+from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.files import scratch
 from tenure_release.matrix.cell import Attempt, Bench
 from tenure_release.matrix.plan import SEEDS, Request, choose_cells
@@ -25,11 +28,27 @@ def run_matrix(sdist: Path, request: Request) -> Outcome:
         runner = _Runner(subject, request, work)
         try:
             runner.run()
+        except (BadInput, OSError) as fault:
+            outcome = runner.conclude() if runner.attempts else None
+            if not (outcome and outcome.run.count("failed")):
+                raise
+            progress("matrix", f"stopped early: {fault}")  # which must not hide a failure
+            return outcome
         except BaseException:
             if runner.attempts:  # Ctrl-C must not lose a failure
                 runner.conclude()
             raise
         return runner.conclude()
+
+
+def _require_installable(wheels: list[Path]) -> None:
+    """On another processor, C library or kind of Python, every cell would fail."""
+    for wheel in wheels:
+        if parse_wheel_filename(wheel.name)[3].isdisjoint(sys_tags()):
+            raise BadInput(
+                f"{wheel.name} is not for this machine and Python ({next(iter(sys_tags()))})",
+                tip="Test it on a machine that fits its tags.",
+            )
 
 
 class _Runner:
@@ -40,6 +59,8 @@ class _Runner:
         chosen = {cell.variant for cell in cells}
         self._variants = [each.name for each in subject.project.variants if each.name in chosen]
         self._blanks = [subject.blank_evidence(name, profile) for name in self._variants]
+        for name in self._variants:
+            _require_installable(subject.wheels(name))
         supplies = Supplies(subject, work / "shared")
         self._benches = [
             Bench(cell, profile, subject, supplies, work / "cells" / cell.name) for cell in cells
