@@ -1,9 +1,15 @@
 import pytest
 
+from support.containers import Containers
 from support.demo import built, candidate, demo, fresh_demo, keys, manager, signed_demo  # noqa: F401
 from support.mails import count_at
 
 collect_ignore = ["demo"]
+
+
+@pytest.fixture
+def containers(tmp_path, monkeypatch):
+    return Containers(tmp_path / "containers", monkeypatch)
 
 
 @pytest.fixture

@@ -4,11 +4,17 @@ import os
 
 import pytest
 
+from support.containers import Containers
 from support.release import commit, copy_checkout, release
 
 os.environ["TENURE_RELEASE_ENGINE"] = "host"
 
 TARGETS = ("cpu", "cu12", "cu13", "mkl", "tenure-release")
+
+
+@pytest.fixture
+def containers(tmp_path, monkeypatch):
+    return Containers(tmp_path / "containers", monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,5 @@
-"""The command line. Exit status: 0 for success, 1 for a finding, 2 for bad input."""
+"""The command line. Exit status: 0 for success, 1 for a finding, 2 for bad input or a fault of
+this machine."""
 
 import argparse
 import re
@@ -9,10 +10,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
-from tenure_release.build import ENGINES
+from tenure_release.build import ENGINES, PULL_SECONDS
 from tenure_release.commands import releases, wheels
 from tenure_release.console import printable
-from tenure_release.errors import BadInput, ReleaseError
+from tenure_release.errors import BadInput, ReleaseError, from_os_error
 from tenure_release.matrix.plan import SEEDS
 from tenure_release.publish.run import PATIENCE_SECONDS
 from tenure_release.settings.matrix import PROFILES
@@ -32,11 +33,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = _parser().parse_args(argv)
         status: int = arguments.handler(arguments)
-    except ReleaseError as error:
+    except (ReleaseError, OSError) as raised:
+        error = from_os_error(raised) if isinstance(raised, OSError) else raised
         return _fail(str(error), error.tip, error.exit_code)
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        return _fail(cause, "Check the path, its permissions and the disk's free space.", 2)
     except KeyboardInterrupt:
         return _fail("interrupted", "No file was left half-written.", 130)
     return status
@@ -89,7 +88,19 @@ def _parser() -> argparse.ArgumentParser:
             add(
                 "--engine",
                 choices=ENGINES,
-                help="default: $TENURE_RELEASE_ENGINE, or cibuildwheel if Podman or Docker works",
+                help="cibuildwheel, podman and docker build in a container, and may pull its image "
+                "(default: $TENURE_RELEASE_ENGINE, or auto: a container only if its image is here)",
+            )
+            add(
+                "--image",
+                help="the container's (default: $TENURE_RELEASE_IMAGE, or the project's)",
+            )
+            add(
+                "--pull-timeout",
+                type=_duration,
+                default=PULL_SECONDS,
+                metavar="TIME",
+                help=f"how long a pull may take; 0 forbids one (default: {PULL_SECONDS // 60}m)",
             )
         return add
 

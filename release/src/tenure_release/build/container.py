@@ -4,7 +4,7 @@ The container has no network and sees nothing of the host. The toolchain's wheel
 beforehand, with the caller's pip settings, and copied in beside the source.
 """
 
-import configparser
+import re
 import shlex
 import shutil
 import sys
@@ -13,27 +13,46 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 
 from tenure_release import process
-from tenure_release.build.engines import container_settings
 from tenure_release.build.host import repair_command
-from tenure_release.environments import Environment, cached_downloads, cached_environment
+from tenure_release.build.images import PULL_SECONDS, container_settings, find_image, image_name
+from tenure_release.environments import cached_downloads, cached_environment
+from tenure_release.errors import BadInput
 from tenure_release.manylinux import architecture_of, tags_up_to
 from tenure_release.packing import EPOCH_VARIABLE
 from tenure_release.settings.project import Project, Target
 
 _WHEELHOUSE = "toolchain"
 _CONFIG = "cibuildwheel.toml"
-_ISOLATION = "disable_host_mount: true; create_args: --network=none --rm"
+_ID_FILE = "container.id"
+_ISOLATION = (
+    f"disable_host_mount: true; create_args: --network=none --pull=never --rm --cidfile={_ID_FILE}"
+)
+
+# cibuildwheel's errors that are about the project: its build or its repair failed, and was not
+# killed, or made the wrong files. Any other is about the container.
+_PROJECT_FAILED = re.compile(
+    r"Command \[('python', '-m', 'build'|'sh', '-c', .auditwheel).* failed with code (?!137)"
+)
+_WRONG_FILES = (5, 8, 10)  # exit statuses
 
 
 class ContainerBuilder:
     engine = "cibuildwheel"
 
-    def __init__(self, project: Project, target: Target, program: str) -> None:
+    def __init__(
+        self,
+        project: Project,
+        target: Target,
+        program: str,
+        image: str | None = None,
+        pull_seconds: float = PULL_SECONDS,
+    ) -> None:
         self._project, self._target, self._program = project, target, program
         self._architecture = architecture_of(project.platform)
-        self._cibuildwheel = cached_environment("cibuildwheel", ["cibuildwheel"], project.pins)
-        self.image = self._pinned_image(self._cibuildwheel)
+        found = find_image(project, image_name(project, image))
+        self.image, self.image_id = found.name, found.require_in(program, pull_seconds)
 
+        self._cibuildwheel = cached_environment("cibuildwheel", ["cibuildwheel"], project.pins)
         self._wheels = sorted(
             cached_downloads(
                 f"{target.name}'s toolchain, for the container",
@@ -55,13 +74,31 @@ class ContainerBuilder:
         # Python's headers are the one input that is not pinned, so both engines use this minor's.
         identifier = f"cp3{sys.version_info.minor}-manylinux_{self._architecture}"
         options = ("--only", identifier, "--config-file", _CONFIG, "--output-dir", "built")
-        process.run(
-            [self._cibuildwheel.python, "-m", "cibuildwheel", *options, root / self._target.source],
-            cwd=work,
-            env=container_settings() | self._settings(),
-            to=f"build {self._target.name} with cibuildwheel",
-        )
+        command = (self._cibuildwheel.python, "-m", "cibuildwheel", *options)
+        try:
+            result = process.attempt(
+                [*command, root / self._target.source],
+                cwd=work,
+                env=container_settings() | self._settings(),
+            )
+        except BaseException:
+            self._remove_container(work / _ID_FILE)
+            raise
+        action = f"build {self._target.name} with cibuildwheel"
+        if result.status in _WRONG_FILES or _PROJECT_FAILED.search(result.stderr):
+            result.require_ok(action)
+        elif not result.ok:
+            raise BadInput(
+                f"cannot {action}: the container failed, on {self._program}\n{result.excerpt()}",
+                tip=f"Check {self._program} and the image, or pass --engine host, which needs "
+                f"neither. The whole output is in {result.save(action)}",
+            )
         return next((work / "built").glob("*.whl"))
+
+    def _remove_container(self, id_file: Path) -> None:
+        """It belongs to the engine's service, and would outlive an interrupted cibuildwheel."""
+        if id_file.exists() and (container := id_file.read_text().strip()):
+            process.clean_up([self._program, "rm", "--force", container], container_settings())
 
     def _settings(self) -> dict[str, str]:
         variables = dict(self._project.environment) | EPOCH_VARIABLE
@@ -76,12 +113,3 @@ class ContainerBuilder:
             + " {dest_dir} {wheel}",
             "CIBW_AUDIT_COMMAND": "",  # the audit is the next stage
         }
-
-    def _pinned_image(self, cibuildwheel: Environment) -> str:
-        """Each release of cibuildwheel pins every manylinux image by its digest."""
-        if self._project.image:
-            return self._project.image
-        pins = configparser.ConfigParser(inline_comment_prefixes="#")
-        pins.read(cibuildwheel.path.glob("lib/*/*/cibuildwheel/resources/pinned_docker_images.cfg"))
-        policy = self._project.platform.removesuffix(f"_{self._architecture}")
-        return pins.get(self._architecture, policy, fallback=policy)

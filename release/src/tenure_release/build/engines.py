@@ -1,69 +1,91 @@
 """Chooses between the engines."""
 
 import os
-import re
 import shutil
 from dataclasses import dataclass
 
-from tenure_release import process
+from tenure_release.build.images import PULL_SECONDS, ask, has_image, image_name
+from tenure_release.build.images import container_settings as container_settings
 from tenure_release.console import progress
 from tenure_release.errors import BadInput, suggest
-
-ENGINES = ("auto", "cibuildwheel", "host")
-_VARIABLE = "TENURE_RELEASE_ENGINE"
+from tenure_release.settings.project import Project
 
 # Podman is first, since it may also be installed under the name docker.
 _PROGRAMS = ("podman", "docker")
-_ANSWER_SECONDS = 20
+
+ENGINES = ("auto", "cibuildwheel", *_PROGRAMS, "host")
+_VARIABLE, _IMAGE_VARIABLE = "TENURE_RELEASE_ENGINE", "TENURE_RELEASE_IMAGE"
 
 
 @dataclass(frozen=True)
 class Engine:
     program: str | None = None  # that runs cibuildwheel's containers; None for the host engine
+    image: str | None = None  # in place of the project's
+    pull_seconds: float = PULL_SECONDS  # 0 if the image must be there already
 
 
-def choose_engine(option: str | None) -> Engine:
-    """Says which, and why."""
+def choose_engine(
+    option: str | None,
+    project: Project | None = None,
+    *,
+    image: str | None = None,
+    pull_seconds: float = PULL_SECONDS,
+) -> Engine:
+    """Says which, and why. Only an engine that is asked for by name may pull: the default is a
+    container if the image for `project` is already there, and otherwise the host."""
     wanted = option or os.environ.get(_VARIABLE, "").strip().lower() or "auto"
     if wanted not in ENGINES:
         raise BadInput(f"{_VARIABLE} cannot be {wanted!r}", tip=suggest(wanted, ENGINES))
+    image = image or os.environ.get(_IMAGE_VARIABLE, "").strip() or None
     asked = f"as {'--engine' if option else _VARIABLE} asks"
     if wanted == "host":
-        progress("engine", f"host, {asked}")
+        progress("engine", f"host, {asked}" + (f", so {image} is not used" if image else ""))
         return Engine()
 
-    faults = []
-    for program in _PROGRAMS:
-        if fault := _fault(program):
-            faults.append(fault)
-        else:
-            reason = f"since {program} works" if wanted == "auto" else asked
-            progress("engine", f"cibuildwheel on {program}, {reason}")
-            return Engine(program)
-    if wanted == "cibuildwheel":
+    programs = (wanted,) if wanted in _PROGRAMS else _PROGRAMS
+    faults = {program: _fault(program) for program in programs}
+    working = [program for program, fault in faults.items() if not fault]
+    if working and wanted == "auto":
+        return _without_a_pull(working, project, image)
+    if working:
+        name = image_name(project, image) if project else ""
+        ready = (each for each in working if project and has_image(each, project, name))
+        program = next(ready, working[0])
+        progress("engine", f"cibuildwheel on {program}, {asked}")
+        return Engine(program, image, pull_seconds)
+
+    why = "; ".join(faults.values())
+    if wanted != "auto":
         raise BadInput(
-            f"cibuildwheel needs Podman or Docker: {'; '.join(faults)}",
-            tip="Start one, or pass --engine host, which builds the same bytes.",
+            f"cibuildwheel needs {' or '.join(map(str.title, programs))}: {why}",
+            tip="Install or start it, or pass --engine host, which builds the same bytes.",
         )
-    progress("engine", f"host, since {'; '.join(faults)}")
+    progress("engine", f"host, since {why}")
     return Engine()
 
 
-def container_settings() -> dict[str, str]:
-    """The caller's variables by which Podman and Docker find their service and their registry."""
-    wanted = re.compile(r"(DOCKER|CONTAINERS?|PODMAN|REGISTRY|XDG|DBUS|SSH)_.*|USER")
-    own = {name: value for name, value in os.environ.items() if wanted.fullmatch(name)}
-    return process.plain_environment() | process.network_settings() | own
+def _without_a_pull(programs: list[str], project: Project | None, image: str | None) -> Engine:
+    if project is None:
+        progress("engine", "host, since there is no project whose image to look for")
+        return Engine()
+    name = image_name(project, image)
+    try:
+        program = next((each for each in programs if has_image(each, project, name)), None)
+    except BadInput as error:  # the host's tools may be in the cache, and need no network
+        progress("engine", f"host, since the image is unknown: {error.headline}")
+        return Engine()
+    if program:
+        progress("engine", f"cibuildwheel on {program}, which has the image {name}")
+        return Engine(program, image, pull_seconds=0)
+    absent = f"the image {name} is not in {' or '.join(programs)}"
+    progress("engine", f"host, since {absent}; --engine cibuildwheel would pull it")
+    return Engine()
 
 
-def _fault(program: str) -> str | None:
-    """A client alone answers `--version`; `version` needs the service too."""
+def _fault(program: str) -> str:
+    """Empty if it works. A client alone answers `--version`; `version` needs the service too."""
     if not shutil.which(program):
         return f"{program} is not installed"
-    result = process.attempt(
-        [program, "version"], env=container_settings(), timeout=_ANSWER_SECONDS
-    )
-    if result.ok:
-        return None
-    last_words = result.stderr.strip().rpartition("\n")[2][:100]
-    return f"{program} does not work ({last_words or f'it {result.ending}'})"
+    if (result := ask(program, "version")).ok:
+        return ""
+    return f"{program} does not work ({result.last_words[:100] or f'it {result.ending}'})"

@@ -15,7 +15,7 @@ def repair_command(project: Project) -> list[str]:
 
 
 class HostBuilder:
-    engine, image = "host", None
+    engine, image, image_id = "host", None, None
 
     def __init__(self, project: Project, target: Target) -> None:
         self._project, self._target = project, target

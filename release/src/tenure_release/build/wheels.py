@@ -26,11 +26,13 @@ def build_wheel(
 ) -> Path:
     builder: _Builder
     if engine.program and target.native:  # cibuildwheel refuses pure Python
-        builder = ContainerBuilder(project, target, engine.program)
+        builder = ContainerBuilder(
+            project, target, engine.program, engine.image, engine.pull_seconds
+        )
     else:
         builder = HostBuilder(project, target)
     source, python = digest(sdist), platform.python_version()
-    inputs = ("wheel", source, target.name, builder.engine, builder.image, builder.versions, python)
+    inputs = ("wheel", source, target.name, builder.image_id, builder.versions, python)
     if wheel := cache.fetch(inputs, out):
         progress("build", f"{target.name}: {wheel.name}, from the cache")
     else:

@@ -9,11 +9,10 @@ from pathlib import Path
 from tenure_release import pipeline, rehearsal
 from tenure_release import publish as publishing
 from tenure_release import verify as verifying
-from tenure_release.build import choose_engine
 from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder, require_candidate
 from tenure_release.candidate.numbering import tag_name
 from tenure_release.candidate.summary import HEADER, summary_rows
-from tenure_release.commands.wheels import dist_folder
+from tenure_release.commands.wheels import chosen_engine, dist_folder
 from tenure_release.console import progress, show, table
 from tenure_release.errors import BadInput
 from tenure_release.files import require_writable, scratch, whole, write_whole
@@ -34,7 +33,7 @@ def rc(args: Namespace) -> int:
         number=args.number,
         base_url=args.base_url,
         key=args.key,
-        engine=choose_engine(args.engine),
+        engine=chosen_engine(args, project),
     )
     _show_summary(candidate)
     show(f"\n1. Host {candidate} at {args.base_url}")
@@ -52,18 +51,20 @@ def verify(args: Namespace) -> int:
     if args.report:
         _require_new_file(args.report, "--report", outside=args.save or folder)
     rebuild, profile = not (args.quick or args.no_rebuild), None if args.quick else args.profile
-    scope = verifying.Scope(args.expect, rebuild, profile, args.engine)
+    scope = verifying.Scope(
+        args.expect, rebuild, profile, args.engine, args.image, args.pull_timeout
+    )
     with whole(args.save) if args.save else scratch() as work:
         if hosted:
             folder = verifying.download_candidate(args.candidate, args.keys, args.expect, work)
         result = verifying.verify(folder, args.keys, scope)
         if folder == work:
             result.report.not_checked.append("extra files on the server, which cannot be listed")
+        progress("verify", "for your reply, under your vote:")
+        show(result.report.describe())  # first, since the disk may be full
         if args.report:
             write_record(args.report, result.report)
             progress("verify", f"sign the report with: gpg --armor --detach-sign {args.report}")
-        progress("verify", "for your reply, under your vote:")
-        show(result.report.describe())
         result.require_pass()
         if args.save and folder != work:
             shutil.copytree(folder, work)
@@ -109,7 +110,7 @@ def publish(args: Namespace) -> int:
 def rehearse(args: Namespace) -> int:
     """Run every stage on this machine, with a throwaway key and a loopback index."""
     project = load_project(args.project)
-    candidate = rehearsal.rehearse(project, dist_folder(args), choose_engine(args.engine))
+    candidate = rehearsal.rehearse(project, dist_folder(args), chosen_engine(args, project))
     show("")
     _show_summary(candidate)
     return 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from tenure_release import audit as auditing
 from tenure_release import pipeline, process
 from tenure_release.artifacts import find_sdist
-from tenure_release.build import choose_engine
+from tenure_release.build import Engine, choose_engine
 from tenure_release.cache import Cache
 from tenure_release.candidate.manifest import MANIFEST
 from tenure_release.console import show, size_text, table
@@ -21,7 +21,7 @@ from tenure_release.matrix import Request, merge_matrix, run_matrix
 from tenure_release.matrix.plan import choose_cells, new_seed
 from tenure_release.sdist import make_sdist
 from tenure_release.settings.matrix import load_matrix
-from tenure_release.settings.project import BUILD_SETTINGS, load_project, select
+from tenure_release.settings.project import BUILD_SETTINGS, Project, load_project, select
 from tenure_release.toolchain import toolchain_for
 
 _CELLS_IN_A_SHARD = 6
@@ -40,7 +40,7 @@ def build(args: Namespace) -> int:
     targets = select(choices, args.variants, "GPU variant" if args.gpu else "variant")
     out, cache = dist_folder(args), Cache(enabled=not args.no_cache)
     files = pipeline.build_audited(
-        project, targets, out, engine=choose_engine(args.engine), cache=cache
+        project, targets, out, engine=chosen_engine(args, project), cache=cache
     )
     show(table(("file", "size"), [(str(file), size_text(file.stat().st_size)) for file in files]))
     return 0
@@ -114,6 +114,10 @@ def dist_folder(args: Namespace) -> Path:
     folder: Path = args.dist or args.project / "dist"
     require_writable(folder, "Choose another folder with --dist.")
     return folder
+
+
+def chosen_engine(args: Namespace, project: Project) -> Engine:
+    return choose_engine(args.engine, project, image=args.image, pull_seconds=args.pull_timeout)
 
 
 def _matrix_request(args: Namespace) -> Request:

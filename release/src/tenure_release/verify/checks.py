@@ -8,13 +8,13 @@ from pathlib import Path
 
 from tenure_release.archives import unpack_sdist
 from tenure_release.audit import audit
-from tenure_release.build import build_wheel, choose_engine
+from tenure_release.build import PULL_SECONDS, Engine, build_wheel, choose_engine
 from tenure_release.cache import NO_CACHE
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest, require_candidate
 from tenure_release.candidate.summary import built_on
 from tenure_release.console import counted, progress
 from tenure_release.differences import differences
-from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.errors import BadInput, CheckFailed, ReleaseError, from_os_error
 from tenure_release.evidence import BuildEvidence, load_evidence, save_evidence
 from tenure_release.files import copy_whole, digest, kept_on_failure, scratch
 from tenure_release.matrix import Request, run_matrix
@@ -32,13 +32,15 @@ class Scope:
     rebuild: bool = False
     profile: str | None = None  # the matrix's
     engine: str | None = None
+    image: str | None = None
+    pull_seconds: float = PULL_SECONDS
 
 
 @dataclass(frozen=True)
 class Verification:
     manifest: Manifest
     report: Report
-    failure: CheckFailed | None
+    failure: ReleaseError | None  # BadInput if nothing failed, but a check could not be made
 
     def require_pass(self) -> Manifest:
         if self.failure:
@@ -48,7 +50,8 @@ class Verification:
 
 def verify(candidate: Path, keys: Path, scope: Scope) -> Verification:
     """Raises if the signatures or the hashes do not hold: then nothing of it can be believed, and
-    none of it is run. A later failure is returned, with the report."""
+    none of it is run. A later failure is returned, with the report, and so is a fault of this
+    machine."""
     require_candidate(candidate)
     manifest, signer = check_integrity(candidate, keys, scope.expect)
     intact = f"the signatures, and the hashes of {len(manifest.files)} files"
@@ -75,8 +78,9 @@ class _Review:
             raise CheckFailed(f"the manifest lists {len(sdists)} sdists, and there must be one")
         self._sdist = sdists[0]
 
-    def run(self) -> CheckFailed | None:
-        scope, report, failure = self._scope, self._report, None
+    def run(self) -> ReleaseError | None:
+        """A failure ends the checks. One that cannot be made here leaves the rest to be tried."""
+        scope, report, failure, fault = self._scope, self._report, None, None
         if scope.rebuild:
             self._require_its_python()
         profile = f"'s {scope.profile} profile" if scope.profile else ""
@@ -99,11 +103,16 @@ class _Review:
             except CheckFailed as error:
                 failure = error
                 report.failed.append(claim)
+            except (BadInput, OSError) as error:
+                cause = from_os_error(error) if isinstance(error, OSError) else error
+                fault, report.incomplete = fault or cause, True
+                progress("verify", f"not checked: {claim}: {cause.headline}")
+                report.not_checked.append(f"{claim}: {cause.headline}")
             else:
                 progress("verify", f"checked {claim}")
                 report.checked.append(claim)
         self._list_cells()
-        return failure
+        return failure or fault
 
     @functools.cached_property
     def _project(self) -> Project:
@@ -130,7 +139,25 @@ class _Review:
         require(error for result in results for error in result.errors)
 
     def _rebuild(self) -> None:
-        project, engine = self._project, choose_engine(self._scope.engine)
+        scope = self._scope
+        engine = choose_engine(
+            scope.engine, self._project, image=scope.image, pull_seconds=scope.pull_seconds
+        )
+        try:
+            self._rebuild_with(engine)
+        except CheckFailed as error:
+            if not engine.program:
+                raise
+            # The engine and the image are the reviewer's own, so the host must agree.
+            progress("verify", "the container's rebuild failed; trying on the host, to tell why")
+            self._rebuild_with(Engine())
+            raise BadInput(
+                f"the rebuild fails on {engine.program}, though not on the host\n{error}",
+                tip=f"{error.tip}\nThe fault is the container's: pass --engine host.".strip(),
+            ) from None
+
+    def _rebuild_with(self, engine: Engine) -> None:
+        project = self._project
         with kept_on_failure() as out:
             in_parallel(
                 lambda target: build_wheel(
@@ -149,7 +176,12 @@ class _Review:
             request = Request(self._scope.profile or "quick")
             outcome = run_matrix(copy_whole(self._sdist, copies), request)
             self._report.matrix = outcome.run.evidence
-            outcome.require_pass()
+            try:
+                outcome.require_pass()
+            except CheckFailed as error:
+                if outcome.standing:
+                    raise
+                raise BadInput(str(error), tip=error.tip) from None  # too few cells could run
 
     def _list_cells(self) -> None:
         report = self._report

@@ -24,11 +24,20 @@ class Report:
     matrix: tuple[MatrixEvidence, ...] = ()
     machine: str = field(default_factory=_machine)
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
+    incomplete: bool = False  # a check that was asked for could not be made
+
+    @property
+    def verdict(self) -> str:
+        if self.failed:
+            return "does NOT verify"
+        if self.incomplete:
+            return "was not checked in full, so this is no verdict on it"
+        return "verifies"
 
     def describe(self) -> str:
         """It holds no vote, and the tally reads past it to the one that the reviewer adds."""
         lines = [
-            f"{self.candidate} {'does NOT verify' if self.failed else 'verifies'}.",
+            f"{self.candidate} {self.verdict}.",
             "",
             f"Manifest SHA-256: {self.manifest_sha256}",
             f"Signing key: {self.signer}",
