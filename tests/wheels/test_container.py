@@ -18,9 +18,9 @@ def demo(tmp_path):
 
 def test_system_that_is_not_debian_builds_the_same_bytes(containers, demo):
     containers.give_image()
-    for engine in "host", "podman":
+    for engine in "host", "cibuildwheel":
         release("build", "cpu", "--engine", engine, "--dist", engine, cwd=demo).assert_ok()
-    assert differences(one(demo, "host/*.whl"), one(demo, "podman/*.whl")) == []
+    assert differences(one(demo, "host/*.whl"), one(demo, "cibuildwheel/*.whl")) == []
 
 
 def test_cache_tells_two_images_of_one_name_apart(containers, demo):

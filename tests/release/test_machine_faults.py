@@ -1,0 +1,170 @@
+"""A fault of the reviewer's machine is "not checked" and exit 2, never a verdict on a candidate."""
+
+import os
+import shutil
+
+import packaging.tags
+import pytest
+
+from support.release import add_cell, edit, read_json, release
+from tenure_release import process
+from tenure_release.build.container import ContainerBuilder
+from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.matrix import Request, run_matrix
+from tenure_release.matrix.supplies import Prepared, Supplies
+from tenure_release.records import read_record, write_record
+from tenure_release.verify import Report, Scope, verify
+
+REBUILD = "that the sdist rebuilds every wheel to the same bytes"
+MATRIX = "the memory matrix's quick profile on this machine"
+NO_INDEX = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": ""}
+
+
+def assert_not_checked(run, claim, cause):
+    run.assert_refused(2, cause)
+    assert run.stdout.startswith("tenure-demo 1.0 rc1 was not checked in full"), run.stdout
+    assert "Failed:" not in run.stdout
+    assert f"- {claim}: " in run.stdout.partition("Not checked:")[2]
+
+
+def leave_free(monkeypatch, count):
+    usage = shutil.disk_usage(".")._replace(free=count)
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: usage)
+
+
+def built_sdist(root):
+    release("build", "cpu", cwd=root).assert_ok()
+    return root / "dist/tenure_demo-1.0.tar.gz"
+
+
+def test_voter_with_an_engine_and_no_registry_verifies(containers, candidate, keys):
+    containers.fail("pull fails")
+    report = verify(candidate, keys, Scope(rebuild=True)).report
+    assert (REBUILD in report.checked, report.failed) == (True, [])
+
+
+def test_failed_pull_leaves_the_rebuild_unchecked_and_the_rest_checked(
+    containers, candidate, keys, tmp_path
+):
+    containers.fail("pull fails")
+    options = ("--keys", keys, "--engine=cibuildwheel", "--report", tmp_path / "report.json")
+    run = release("verify", candidate, *options)
+    assert_not_checked(run, REBUILD, "cannot pull")
+    report = read_json(tmp_path / "report.json")
+    assert (report["failed"], report["incomplete"], MATRIX in report["checked"]) == ([], True, True)
+
+
+def test_failed_download_of_the_toolchain_is_not_checked(candidate, keys, tmp_path):
+    run = release("verify", candidate, "--keys", keys, TENURE_RELEASE_CACHE=tmp_path, **NO_INDEX)
+    for claim in REBUILD, MATRIX:
+        assert_not_checked(run, claim, "cannot download the toolchain")
+
+
+def test_container_that_fails_where_the_host_does_not_is_blamed(
+    containers, candidate, keys, monkeypatch
+):
+    def fail(*arguments):
+        raise CheckFailed("the image lacks a library")
+
+    containers.give_image()
+    monkeypatch.setattr(ContainerBuilder, "build", fail)
+    result = verify(candidate, keys, Scope(rebuild=True))
+    assert result.report.failed == []
+    with pytest.raises(BadInput, match="fails on podman, though not on the host"):
+        result.require_pass()
+
+
+def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path):
+    (tmp_path / "full").mkdir()
+    (tmp_path / "full/sitecustomize.py").write_text(
+        "import os, sys\n"
+        "if 'auditwheel' in sys.orig_argv:\n"
+        "    print('OSError: [Errno 28] No space left on device', file=sys.stderr, flush=True)\n"
+        "    os._exit(1)\n"
+    )
+    path = os.pathsep.join(filter(None, [str(tmp_path / "full"), os.environ.get("PYTHONPATH")]))
+    run = release("verify", candidate, "--keys", keys, "--quick", PYTHONPATH=path)
+    assert_not_checked(run, "the audit of 2 wheels", "No space left on device")
+
+
+def test_machine_on_which_no_cell_can_run_gives_no_verdict(candidate, keys, monkeypatch):
+    monkeypatch.setattr(Supplies, "prepared", lambda *_: Prepared(missing="no such tool"))
+    result = verify(candidate, keys, Scope(profile="quick"))
+    assert (type(result.failure), result.report.failed) == (BadInput, [])
+
+
+def test_machine_that_cannot_install_the_wheels_gives_no_verdict(candidate, keys, monkeypatch):
+    monkeypatch.setattr(packaging.tags, "platform_tags", lambda: ["macosx_14_0_arm64"])
+    result = verify(candidate, keys, Scope(profile="quick"))
+    assert result.report.failed == []
+    with pytest.raises(BadInput, match="is not for this machine and Python"):
+        result.require_pass()
+
+
+def test_report_from_before_incomplete_checks_still_opens(tmp_path):
+    write_record(tmp_path / "report.json", Report("demo rc1", "0" * 64, "key", ["all"], [], []))
+    edit(tmp_path / "report.json", ',\n  "incomplete": false', "")
+    assert read_record(tmp_path / "report.json", Report).describe().startswith("demo rc1 verifies.")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo 'ld: final link failed: No space left on device'; echo 'ninja: stopped' >&2; exit 1",
+        "echo 'error: unable to write: NoSpaceLeft'; exit 1",
+        "echo 'cp: Disk quota exceeded' >&2; exit 1",
+        "echo 'fork: Cannot allocate memory' >&2; exit 1",
+        "kill -KILL $$",
+    ],
+)
+def test_command_that_the_machine_fails_is_no_finding(script):
+    with pytest.raises(BadInput, match=r"fault of this machine|runs out of memory"):
+        process.run(["sh", "-c", script], to="build")
+
+
+def test_silent_failure_is_no_finding_on_a_disk_that_it_may_have_filled(monkeypatch):
+    leave_free(monkeypatch, 2**40)
+    with pytest.raises(CheckFailed):
+        process.run(["false"], to="build")
+    leave_free(monkeypatch, 12 * 2**20)
+    with pytest.raises(BadInput, match=r"the disk is too full: .* 12.0 MiB free\ncannot build"):
+        process.run(["false"], to="build")
+
+
+def test_signature_is_not_called_bad_for_a_full_disk(candidate, keys, tmp_path, monkeypatch):
+    gpg = tmp_path / "bin/gpg"
+    gpg.parent.mkdir()
+    gpg.write_text(f'#!/bin/sh\ncase $* in *--verify*) exit 2;; esac\n{shutil.which("gpg")} "$@"\n')
+    gpg.chmod(0o755)
+    monkeypatch.setenv("PATH", str(gpg.parent), prepend=os.pathsep)
+    leave_free(monkeypatch, 0)
+    with pytest.raises(BadInput, match="the disk is too full"):
+        verify(candidate, keys, Scope())
+
+
+def test_simulator_whose_headers_cannot_be_downloaded_fails_no_cell(demo):
+    complaint = "error: cannot download the headers\\nCheck the network."
+    (demo / "checks/simulator.py").write_text(f"import sys\nsys.exit('{complaint}')")
+    release("build", cwd=demo).assert_ok()
+    run = release("matrix", "--cell=gpu-simulated", cwd=demo)
+    run.assert_refused(2, "cannot download the headers")
+    assert not list(demo.glob("dist/evidence/*.matrix.json"))
+
+
+def test_cell_that_says_the_disk_is_full_fails_unless_it_is(demo, monkeypatch):
+    add_cell(demo, "full", "def test_it(): open('/dev/full', 'wb', 0).write(b'x')")
+    sdist, request = built_sdist(demo), Request("quick", cells=("full",))
+    leave_free(monkeypatch, 2**40)
+    assert run_matrix(sdist, request).run.count("failed") == 1
+    leave_free(monkeypatch, 2**30)
+    with pytest.raises(BadInput, match="the disk is too full"):
+        run_matrix(sdist, request)
+
+
+def test_killed_cell_is_no_finding_and_hides_no_earlier_failure(demo):
+    add_cell(demo, "failing", "def test_it(): assert False")
+    add_cell(demo, "killed", "import os\ndef test_it(): os.kill(os.getpid(), 9)")
+    built_sdist(demo)
+    release("matrix", "--cell=killed", cwd=demo).assert_refused(2, "killed within its caps")
+    run = release("matrix", "--cell=failing", "--cell=killed", "--jobs=1", cwd=demo)
+    run.assert_refused(1, "failing: pytest exited", "stopped early: killed was killed")
