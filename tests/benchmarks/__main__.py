@@ -17,6 +17,7 @@ PARTS = {
     "temporaries": "temporaries",
     "overhead": "overhead",
     "footprint": "footprint",
+    "growth": "growth",
     "linalg": "linalg",
     "tiles": "tiles",
     "vectors": "vectors",
