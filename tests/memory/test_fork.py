@@ -220,6 +220,30 @@ def test_child_is_a_parent_like_any_other(capped, run):
     assert output == "0 1\n"
 
 
+@pytest.mark.parametrize("lasting", [False, True])
+def test_fork_is_a_snapshot_and_leaks_nothing_whichever_step_fails(lasting, run):
+    output = run(f"""
+        from pathlib import Path
+        from support.proc import open_files
+        failing, statuses = 0, set()
+        while True:
+            failing += 1
+            with tn.budget(0, spill="."):
+                array = np.ones(MiB, "u1")
+            _core.plan_faults(failing, {lasting})
+            finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
+            steps = _core.plan_faults(0, False)
+            array += 1
+            statuses.add(finish())
+            del array
+            if steps < failing:
+                break
+        mapped = os.getcwd() in Path("/proc/self/maps").read_text()
+        print(failing > 2, statuses, open_files(Path.cwd()), mapped)
+    """)
+    assert output == "True {0} [] False\n"
+
+
 def test_grandchild_keeps_what_it_inherited_after_its_parent_has_gone(run):
     output = run("""
         go, done = os.pipe(), os.pipe()
