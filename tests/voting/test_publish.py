@@ -1,6 +1,8 @@
 """What publish refuses, and what it leaves on the index and in the record."""
 
+import contextlib
 import dataclasses
+import mailbox
 import os
 import threading
 
@@ -89,6 +91,18 @@ def test_dry_run_sends_and_records_nothing(candidate, index):
     run = publish(candidate, index.url, *WAIVE, "--dry-run").assert_ok()
     assert (run.stdout.count("would upload"), index.uploads) == (3, 0)
     assert {file.stem for file in record_folder(candidate).iterdir()} == {"vote"}
+
+
+def test_callers_later_remark_is_shown_before_the_upload(candidate, index):
+    thread = hold_vote(candidate)
+    with contextlib.closing(mailbox.mbox(thread)) as box:
+        remark = box[1]
+        remark.replace_header("From", box[0]["From"])
+        remark.replace_header("Message-ID", "<remark@rehearsal.example>")
+        remark.set_payload("The changelog has a typo.\n")
+        box.add(remark)
+    run = publish(candidate, index.url, *WAIVE, "--dry-run", thread=thread).assert_ok()
+    assert "The changelog has a typo." in run.stdout
 
 
 @pytest.mark.parametrize(
