@@ -18,7 +18,7 @@ CAPPED = """
     for room in range(0, 200, {step}):
         if os.fork() == 0:
             used = int(open("/proc/self/status").read().split(field)[1].split()[0]) * 1024
-            resource.setrlimit(limit, (used + room * 2**20 + 2**20, -1))
+            resource.setrlimit(limit, (used + room * 2**20 + 2**20, resource.RLIM_INFINITY))
             work()
             os._exit(0)
         assert os.wait()[1] == 0, room

@@ -19,7 +19,7 @@ MiB = 2**20
 
 def cap(kind, more):
     used = status("VmData" if kind == "RLIMIT_DATA" else "VmSize")
-    resource.setrlimit(getattr(resource, kind), (used + more, -1))
+    resource.setrlimit(getattr(resource, kind), (used + more, resource.RLIM_INFINITY))
 """
 
 

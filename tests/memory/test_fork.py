@@ -13,7 +13,7 @@ PRELUDE = """
 import os, psutil, resource, signal, sys, traceback, warnings
 from tenure import _core
 warnings.simplefilter("ignore", DeprecationWarning)
-MiB = 2**20
+MiB, UNLIMITED = 2**20, resource.RLIM_INFINITY
 
 def fork(work):
     "Returns a function that lets the child work, and gives its exit status."
@@ -42,10 +42,10 @@ IN_FILES = ["scratch file", "named file", "spill"]
 
 HARDSHIPS = {
     "none": "",
-    "no room for a copy": "resource.setrlimit(resource.RLIMIT_FSIZE, (0, -1))",
+    "no room for a copy": "resource.setrlimit(resource.RLIMIT_FSIZE, (0, UNLIMITED))",
     "closed descriptors": "os.closerange(3, 1024)",
     "memory cap": "resource.setrlimit("
-    "resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 50 * MiB, -1))",
+    "resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 50 * MiB, UNLIMITED))",
 }
 
 
@@ -92,7 +92,7 @@ def test_parents_later_writes_and_frees_do_not_reach_its_child(block, hardship, 
             held = [np.full(size, 1, "u1") for size in (MiB, 100, MiB)]
             {HARDSHIPS[hardship]}
             finish = fork(child)
-            resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
             held[0] += 1
             held[1] += 1
             held.pop()
@@ -176,7 +176,7 @@ def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(tmp_path):
                 array = np.full(MiB, 1, "u1")
                 {HARDSHIPS["no room for a copy"]}
                 finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
-                resource.setrlimit(resource.RLIMIT_FSIZE, (-1, -1))
+                resource.setrlimit(resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
                 del array
                 others = [np.full(MiB, 2, "u1") for _ in range(4)]
             print(finish(), tn.locate(others[0]).path)

@@ -13,7 +13,7 @@ import os, resource
 os.chdir({folder!r})
 tn.tiled, tn.vectors, tn.linalg.inv([[1]])
 used = int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) * 1024
-resource.setrlimit(resource.RLIMIT_DATA, (used + {mebibytes} * 2**20, -1))
+resource.setrlimit(resource.RLIMIT_DATA, (used + {mebibytes} * 2**20, resource.RLIM_INFINITY))
 """
 
 

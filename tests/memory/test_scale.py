@@ -117,7 +117,7 @@ def test_limit_on_addresses_is_not_blamed_on_the_folder(tmp_path):
     output = run_python(f"""
         import resource
         from support.proc import status
-        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 2**26, -1))
+        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 2**26, resource.RLIM_INFINITY))
         try:
             with tn.budget(0, spill={str(tmp_path)!r}):
                 tn.empty(2**27, "u1")
