@@ -195,7 +195,7 @@ def waits(session: nox.Session) -> None:
 def ecosystem(session: nox.Session) -> None:
     """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
     others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
-    install_library(session, *TEST_TOOLS, *others)
+    install_library(session, *TEST_TOOLS, *others, "ipython")
     session.run("pytest", "tests/ecosystem", *session.posargs)
 
 
