@@ -39,15 +39,6 @@ def release(*arguments, cwd=None, **variables):
     return Run(done.returncode, done.stdout, done.stderr)
 
 
-def podman_double(state):
-    """The variables under which the default engine is cibuildwheel, on tests/doubles/podman."""
-    (state / "bin").mkdir(parents=True)
-    (state / "bin/podman").symlink_to(ROOT / "tests/doubles/podman")
-    (state / "bin/python3").symlink_to(sys.executable)
-    path = f"{state / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    return {"PATH": path, "CONTAINERS_DOUBLE": str(state), "TENURE_RELEASE_ENGINE": "auto"}
-
-
 def git(root, *arguments):
     identity = ("-c", "user.name=Test", "-c", "user.email=test@example.org")
     env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}

@@ -211,7 +211,7 @@ def _parser() -> argparse.ArgumentParser:
         type=_duration,
         default=PATIENCE_SECONDS,
         metavar="TIME",
-        help=f"how long to wait out each passing fault (default: {PATIENCE_SECONDS}s)",
+        help=f"how long a step may go on failing or hanging (default: {PATIENCE_SECONDS // 60}m)",
     )
     add("--keys", type=_path, default="release/KEYS", help="default: release/KEYS")
     add(
