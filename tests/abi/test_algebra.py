@@ -61,21 +61,22 @@ def gemm(blas, **changes):
     return blas[0].cublasGemmEx(blas[1], *(given | changes).values())
 
 
-def factor(solver, name, *shape, pivots=(), short=(0, 0), shift=0):
+def factor(solver, name, *shape, pivots=(), short=(0, 0), shift=0, on_host=None):
     """Calls bufferSize and then the routine. Returns its status, its info and its two scratches."""
     library, handle = solver
     code, params = shape[2], library.create("cusolverDnCreateParams")
-    sizes, info = np.zeros(2, np.int64), pinned(4).view(np.int32)
+    sizes, info = np.zeros(2, np.int64), pinned(4) if on_host == "info" else allocate(4)
     assert (
         getattr(library, f"{name}_bufferSize")(handle, params, *shape, code, sizes, sizes[1:]) == 0
     )
-    device, host = pinned(int(sizes[0]) + shift)[shift:], np.zeros(sizes[1], np.uint8)
+    like, host = np.zeros(sizes[0], np.uint8), np.zeros(sizes[1], np.uint8)
+    device = pinned(like.size) if on_host == "scratch" else allocate(like.size + shift) + shift
     scratch = (device, sizes[0] - short[0], host, sizes[1] - short[1])
     status = getattr(library, name)(handle, params, *shape, *pivots, code, *scratch, info)
     assert library.cusolverDnDestroyParams(params) == 0
-    assert (set(device), set(host)) == ({POISON}, {0})
+    assert (set(download(device, like, stream())), set(host)) == ({POISON}, {0})
     ok(cu.cuCtxSynchronize())
-    return status, info[0], (device, host)
+    return status, download(info, np.zeros(1, np.int32))[0], (download(device, like), host)
 
 
 @each_type
@@ -183,11 +184,11 @@ def test_lu_solves(solver, dtype, op):
     (library, handle), code = solver, TYPES[dtype][0]
     a, b = random(dtype, 6, 6), random(dtype, 6, 2)
     a[0, 0] = 0  # so that it needs pivoting
-    lu, pivots, x, info = upload(a), allocate(48), upload(b), pinned(4).view(np.int32)
+    lu, pivots, x, info = upload(a), allocate(48), upload(b), allocate(4)
     assert factor(solver, "cusolverDnXgetrf", 6, 6, code, lu, 6, pivots=[pivots])[:2] == (0, 0)
     assert library.cusolverDnXgetrs(handle, 0, op, 6, 2, code, lu, 6, pivots, code, x, 6, info) == 0
     assert_close(download(x, b), np.linalg.solve(OPERATIONS[op](a), b))
-    assert info[0] == 0
+    assert download(info, np.ones(1, np.int32))[0] == 0
 
 
 @each_type
@@ -205,7 +206,8 @@ def test_cholesky_leaves_the_other_triangle_alone(solver, dtype, upper):
 def test_factoring_gives_info_and_checks_and_spoils_its_scratch(solver, name):
     first, pivots = (3, [allocate(24)]) if "getrf" in name else (0, [])
     singular = (first, 3, 1, upload(np.diag([1.0, 0, 1])), 3)
-    for wrong in [{"short": (1, 0)}, {"short": (0, 1)}, {"shift": 128}]:
+    misplaced = [{"shift": 128}, {"on_host": "info"}, {"on_host": "scratch"}]
+    for wrong in [{"short": (1, 0)}, {"short": (0, 1)}, *misplaced]:
         assert factor(solver, name, *singular, pivots=pivots, **wrong)[0] == 3
     status, info, scratches = factor(solver, name, *singular, pivots=pivots)
     assert (status, info, [set(each) for each in scratches]) == (0, 2, [{SCRIBBLE}] * 2)

@@ -183,3 +183,15 @@ def test_collective_refuses_a_bad_root_type_or_list(gpu):
         tn.cuda.all_reduce(arrays)
     with pytest.raises(ValueError, match="one Array for each GPU"):
         tn.cuda.all_reduce([])
+
+
+def test_factoring_works_under_a_budget_that_spills(gpu):
+    """cuSOLVER's scratch must stay on the device."""
+    a, factor = positive((5, 5)), np.zeros((5, 5))
+    with tn.budget(0, device=gpu, spill="pinned"):
+        array = tn.array(a, device=gpu)
+        assert_close(tn.linalg.solve(array, array), np.eye(5), gpu)
+        assert_close(tn.linalg.cholesky(array), np.linalg.cholesky(a), gpu)
+        job = tn.tiled.cholesky(tn.tiled.wrap(a, 3), tn.tiled.wrap(factor, 3))
+        job.plan(max_tiles=3, device=gpu).run()
+    np.testing.assert_allclose(factor, np.linalg.cholesky(a))

@@ -17,7 +17,8 @@ def test_traffic_is_what_the_driver_counted(name, gpu, tmp_path):
     before = [count(kind) for kind in ("uploaded", "downloaded", "default workspace")]
     plan = run_as_planned(job, gpu, budget=6 * 96 * 96 * 8)
     after = [count(kind) for kind in ("uploaded", "downloaded", "default workspace")]
-    moved = [plan.traffic["pinned", gpu], plan.traffic[gpu, "pinned"], 0]
+    infos = 4 * 4 if name == "cholesky" else 0  # cuSOLVER's, for each tile on the diagonal
+    moved = [plan.traffic["pinned", gpu], plan.traffic[gpu, "pinned"] + infos, 0]
     assert np.subtract(after, before).tolist() == moved
     wanted = a @ a if name == "matmul" else np.linalg.cholesky(a)
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), wanted, atol=1e-8)

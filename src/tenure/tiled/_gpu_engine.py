@@ -52,7 +52,7 @@ class GpuEngine:
         self._gpu, self._traffic = self._work.gpu, traffic
         self._out, *stages = (_Stage(largest) for _ in range(STAGES))
         self._in = deque(stages)
-        self._scratch = DeviceMemory.allocate(self._work, scratch) if scratch else None
+        self._scratch = DeviceMemory.unspilled(self._work, scratch) if scratch else None
 
     def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: Mover | None) -> _Tile:
         data = DeviceData.empty(self._upload, shape, dtype)
@@ -118,16 +118,16 @@ class GpuEngine:
         square = data.dtype.char, "U", data.shape[0], data.address
         with using(lane, "cuBLAS", "cuSOLVER"):
             on_device, on_host = lane.queue("size the scratch", driver.factor_scratch, square)
-            # What the plan has no room for is pinned, where the GPU can reach it. So is `info`.
+            # cuSOLVER requires device memory. What the plan has no room for is in no budget.
             beyond = on_device if on_device > self._workspace()[1] else 0
-            spare, host, info = _Stage(beyond), _Stage(on_host), _Stage(4)
+            spare, info = (DeviceMemory.allocate(lane, n, self._gpu.root) for n in (beyond, 4))
+            host = _Stage(on_host)  # after an error, the traceback holds it until the wait
             work = (spare.address, beyond) if beyond else self._workspace()
             rest = work, (host.address, on_host), info.address
             lane.queue("factor a tile", driver.factor, square, 0, *rest)
             triangle = data.address, 1, data.shape[0], data.dtype.itemsize // 4, True
             lane.queue("clear a triangle", driver.clear_triangle, *triangle)
-            lane.finish()  # after an error, the traceback holds these until `gpu_engine` has waited
-        return int(info.contents.view(np.int32)[0])
+            return int(DeviceData(info, (), np.dtype(np.int32)).to_host())
 
     def close(self) -> None:
         """Free its memory now, since a traceback can keep the engine."""

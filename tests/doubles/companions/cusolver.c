@@ -151,6 +151,8 @@ static cusolverStatus_t check_scratch(const job *work)
     REQUIRE((uintptr_t)work->scratch.data % SCRATCH_ALIGNMENT == 0 &&
                 is_reachable(work->context, work->scratch),
             INVALID, "the device scratch " UNREACHABLE);
+    REQUIRE(sim_space_of(work->scratch.data) == SIM_DEVICE, INVALID,
+            "the device scratch is not on the device");
     REQUIRE(sim_is_mapped(work->host_scratch.data, extent(work->host_scratch)), INVALID,
             "the host scratch is not on the host");
     return CUSOLVER_STATUS_SUCCESS;
@@ -161,6 +163,7 @@ static cusolverStatus_t submit(state *self, job work)
     work.context = self->context;
     job trial = work;
     REQUIRE(reach_all(&trial), INVALID, "a matrix, the pivots or info " UNREACHABLE);
+    REQUIRE(sim_space_of(work.info) == SIM_DEVICE, INVALID, "info is not on the device");
     if (work.routine != GETRS) {
         SIM_TRY(check_scratch(&work));
     }
