@@ -2,6 +2,7 @@
 was there is changed, and a result that does come is right."""
 
 import contextlib
+import math
 import pickle
 
 import numpy as np
@@ -24,6 +25,12 @@ def holds(array, expected):
     """Allocates nothing on the host, so that a failure cannot hide a wrong result."""
     found = array if isinstance(array, np.ndarray) else values(array)
     assert found.tobytes() == expected, "the result is wrong"
+
+
+def is_close(found, expected):
+    """Bytes of doubles. cuSOLVER may round in its own way, and give -0.0 for 0."""
+    pairs = zip(memoryview(found).cast("d"), memoryview(expected).cast("d"), strict=True)
+    return all(math.isclose(*pair, abs_tol=1e-12) for pair in pairs)
 
 
 def creation(place):
@@ -66,9 +73,8 @@ def resizing(block):
 def algebra(place="cpu"):
     a = tn.array([MATRIX, MATRIX], device=place)
     root = tn.linalg.cholesky(a)
-    holds(
-        tn.linalg.solve(a, tn.linalg.matmul(tn.linalg.matmul(root, root), a)), 2 * MATRIX.tobytes()
-    )
+    solution = tn.linalg.solve(a, tn.linalg.matmul(tn.linalg.matmul(root, root), a))
+    assert is_close(values(solution).tobytes(), 2 * MATRIX.tobytes()), "the result is wrong"
 
 
 def decompositions():
@@ -109,7 +115,7 @@ def tiles(folder, device="cpu"):
         raise
     found = path.read_bytes()
     path.unlink()
-    assert found.endswith(ROOT)
+    assert is_close(found[-len(ROOT) :], ROOT)
 
 
 def streams(gpu):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import tenure as tn
-from support.gpu import call, ordinal_of
+from support.gpu import call, is_simulated, ordinal_of
 from support.library import MiB, address, by_resident_memory, disk_use, resident, run_python
 
 pytestmark = pytest.mark.thorough("guard")
@@ -44,8 +44,10 @@ def test_trim_returns_the_pages_of_one_small_size_among_another():
 
 
 def taken_from_outside(place):
-    """By the system's count, or the driver's."""
+    """By the system's count or the driver's, where there is one."""
     tn.cuda.synchronize()
+    if place == "pinned" and not is_simulated():  # a real driver's pages need not be resident
+        return tn.stats(place).live + tn.stats(place).cached
     if not place.startswith("cuda"):
         return resident()
     free, total = ctypes.c_size_t(), ctypes.c_size_t()
