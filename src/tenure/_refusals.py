@@ -1,5 +1,6 @@
 """Puts a failed allocation into words."""
 
+import collections
 import enum
 import errno
 import math
@@ -54,6 +55,11 @@ class Refusal(NamedTuple):
     line: str = ""
 
 
+_worded: collections.deque[tuple[int, str]] = collections.deque(maxlen=256)
+"""The latest refusals of CUDA's memory, by number. A library can drop such an error and raise a
+bare MemoryError, which tells nothing of the place."""
+
+
 def source_refused() -> bool:
     """Whether it was the system or the driver that refused this thread's last failed allocation."""
     return Refusal(*_core.last_refusal(False)).cause == Cause.SOURCE_REFUSED
@@ -61,10 +67,16 @@ def source_refused() -> bool:
 
 def last_refusal(place: CudaPlace | None = None) -> OutOfMemory:
     """This thread's last failed allocation, as the error to raise."""
-    return refusal_error(Refusal(*_core.last_refusal(False)), place)
+    refusal = Refusal(*_core.last_refusal(False))
+    error = refusal_error(refusal, place)
+    if place:
+        _worded.append((refusal.number, str(error)))
+    return error
 
 
 def refusal_error(refusal: Refusal, place: CudaPlace | None = None) -> OutOfMemory:
+    if not place and (text := dict(_worded.copy()).get(refusal.number)):
+        return OutOfMemory(text)
     size, live = format_size(refusal.size), format_size(refusal.live)
     owner = owners.get(refusal.culprit)
     name = owner._describe() if owner else "a block"
