@@ -123,9 +123,12 @@ static PyObject *serve(PyObject *parts, PyObject *gpu, PyObject *ordinal, PyObje
     return pointer;
 }
 
-static PyObject *allocate(PyObject *parts, PyObject *size)
+static PyObject *allocate(PyObject *parts, PyObject *number)
 {
-    PyObject *function, *pointer = NULL;
+    PyObject *function, *pointer = NULL, *size = PyNumber_Index(number); /* it may be NumPy's */
+    if (!size) {
+        return NULL;
+    }
     PyObject *ordinal = PyDict_Size(PART(GPUS)) ? CALL(RUNTIME, getDevice, NULL) : NULL;
     PyObject *gpu = ordinal ? Py_XNewRef(PyDict_GetItemWithError(PART(GPUS), ordinal)) : NULL;
     PyObject *account = gpu ? account_for(parts, gpu) : NULL;
@@ -138,6 +141,7 @@ static PyObject *allocate(PyObject *parts, PyObject *size)
     Py_XDECREF(account);
     Py_XDECREF(gpu);
     Py_XDECREF(ordinal);
+    Py_DECREF(size);
     return pointer;
 }
 
