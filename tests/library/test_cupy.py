@@ -2,9 +2,11 @@
 run with tests/doubles/cupy_kernels.py in place of CuPy's kernels and streams."""
 
 import asyncio
+import gc
 import operator
 import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ from support.gpu import (
     slow_stream,
 )
 from support.library import MiB, ledger, run_python, values
+from tenure._backends.gpu import Gpu
 
 IMPORTS = {
     "before": "import cupy\n        with tn.budget('1MiB', device='cuda:0') as budget:",
@@ -398,6 +401,56 @@ def test_sort_whose_scratch_is_refused_names_the_budget_and_the_gpu(gpu, cupy):
     with tight, pytest.raises(tn.OutOfMemory, match=f"on {gpu}: the budget"):
         np.sort(array)
     assert values(np.sort(array)).tolist() == list(range(10_000))
+
+
+@pytest.mark.parametrize("in_a_worker", [False, True])
+def test_plain_sort_whose_scratch_is_refused_has_a_note_about_the_gpu(in_a_worker, gpu, cupy):
+    array = tn.array(np.arange(10_000.0)[::-1], device=gpu).cupy()
+
+    def sort():
+        with cupy.cuda.Device(ordinal_of(gpu)):
+            cupy.sort(array)
+
+    tight = tn.budget(array.nbytes, device=gpu)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(MemoryError) as caught, tight:
+        pool.submit(tn.carry(sort)).result() if in_a_worker else sort()
+    (note,) = caught.value.__notes__
+    assert f"on {gpu}: the budget" in note
+    assert note.endswith('pass spill="pinned".')
+
+
+def test_cupys_allocator_takes_a_size_that_numpy_worked_out(gpu, cupy):
+    with tn.budget(MiB, device=gpu) as budget:
+        held = [cupy.cuda.alloc(np.prod([10, 8])) for _ in range(2)]
+        with pytest.raises(TypeError, match="integer"):
+            cupy.cuda.alloc("80")
+    assert (budget.peak, held[0].mem.size) == (160, 80)
+
+
+def test_stream_that_is_collected_before_its_arrays_is_not_used_again(gpu, cupy, monkeypatch):
+    """A real driver follows the handle of a destroyed stream as a pointer."""
+    destroyed, used, call, before = [], [], Gpu.call, ledger(gpu)
+
+    class Stream(cupy.cuda.Stream):
+        def __del__(self):
+            destroyed.append(self.ptr)
+            super().__del__()
+
+    def watched(self, action, function, *arguments):
+        used.extend(action for handle in arguments[:1] if handle in destroyed)
+        return call(self, action, function, *arguments)
+
+    monkeypatch.setattr(Gpu, "call", watched)
+    gc.disable()  # so that the finalizers run from the oldest object on
+    try:
+        with Stream(non_blocking=True), tn.scope():
+            cycle = [cupy.empty(10)]
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+    finally:
+        gc.enable()
+    assert (len(destroyed), used, ledger(gpu)) == (1, [], before)
 
 
 @pytest.mark.unguarded

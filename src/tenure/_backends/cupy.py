@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import gc
 import importlib
 import re
 import sys
@@ -85,6 +86,13 @@ class _ForeignLane(Lane):
         if last_use:
             self.follow(last_use)
         self.pool = pool
+
+    def queue(self, action: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        """The garbage collector ends the stream, this lane and its memory in any order. Finalizers
+        that get this error wait for the whole device instead."""
+        if gc.is_finalized(self._stream) or gc.is_finalized(self):
+            raise TenureError(f"cannot {action} on {self.gpu.name}: CuPy's stream is gone.")
+        return super().queue(action, function, *arguments)
 
     def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
         if self.pool and not ending():
