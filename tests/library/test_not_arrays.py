@@ -25,23 +25,20 @@ ADVICE = {
     "Job": r"job\.plan",
     "Plan": r"plan\.run",
     "Result": "its output",
-    "Vectors": r"v\.matrix",
 }
 
 
 @pytest.fixture
-def objects(tmp_path):
-    (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
+def objects():
     matrix = tn.tiled.wrap(np.ones((4, 2)), 2)
     task = tn.tiled.Task(len, [matrix[0, 0]])
     plan = (job := tn.tiled.Job([task])).plan(99)
-    vectors = tn.vectors.load(tmp_path / "words", cache=tmp_path)
-    found = matrix, matrix[0, 0], task, job, plan, plan.run(), vectors
+    found = matrix, matrix[0, 0], task, job, plan, plan.run()
     return dict(zip(ADVICE, found, strict=True))
 
 
 def test_every_public_class_is_covered():
-    public = (getattr(part, name) for part in (tn.tiled, tn.vectors) for name in part.__all__)
+    public = (getattr(tn.tiled, name) for name in tn.tiled.__all__)
     assert {each.__name__ for each in public if isinstance(each, type)} == set(ADVICE)
 
 
@@ -63,4 +60,11 @@ def test_array_of_objects_can_still_hold_them(objects):
     grid[:] = [matrix, matrix]
     assert grid.tolist() == np.array([matrix, matrix], object).tolist() == [matrix, matrix]
     assert np.array([objects["Tile"]], object).tolist() == [[matrix, 0, 0]]
-    assert np.array(objects["Vectors"], object).tolist() == ["a", "b"]
+
+
+def test_word_vectors_are_their_words_to_numpy(tmp_path):
+    (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
+    vectors = tn.vectors.load(tmp_path / "words", cache=tmp_path)
+    assert np.isin(["a", "c"], vectors).tolist() == [True, False]
+    with pytest.raises(TypeError):
+        np.mean(vectors)

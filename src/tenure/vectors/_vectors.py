@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,6 @@ from tenure.vectors._reader import key_of, word_of
 Term = str | NDArray[Any] | Array
 
 _ROWS_AT_ONCE = 8192
-_NO_ARRAY = (
-    "NumPy cannot use Vectors as an array. "
-    "Give it v.matrix for all the vectors, v[word] for one, or list(v) for the words."
-)
 
 
 class Vectors:
@@ -71,16 +67,6 @@ class Vectors:
 
     def __iter__(self) -> Iterator[str]:
         return map(self._word, range(len(self)))
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """NumPy would take the words for the items. It gets those only if it asks for objects."""
-        if dtype != np.dtype(object):
-            raise InvalidType(_NO_ARRAY)
-        return np.array(list(self), object)
-
-    def __array_function__(self, *call: object) -> NoReturn:
-        """Some functions, such as `array_equal`, hide an error in conversion."""
-        raise InvalidType(_NO_ARRAY)
 
     def __repr__(self) -> str:
         words, dimensions = self._cache.matrix.shape
