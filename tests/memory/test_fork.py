@@ -52,7 +52,15 @@ HARDSHIPS = {
 @pytest.fixture
 def run(tmp_path):
     start = f"{PRELUDE}os.chdir({str(tmp_path)!r})\n"
-    return lambda code: run_python(start + textwrap.dedent(code))
+
+    def run(code, warning=None):
+        """What it printed. With `warning`, every line of its standard error must hold that."""
+        done = python(start + textwrap.dedent(code))
+        unexpected = [line for line in done.stderr.splitlines() if (warning or "\n") not in line]
+        assert (done.returncode, unexpected, bool(done.stderr)) == (0, [], bool(warning))
+        return done.stdout
+
+    return run
 
 
 @pytest.mark.parametrize("block", BLOCKS)
@@ -85,7 +93,8 @@ def test_childs_writes_frees_and_allocations_do_not_reach_its_parent(block, run)
     ],
 )
 def test_parents_later_writes_and_frees_do_not_reach_its_child(block, hardship, run):
-    output = run(f"""
+    output = run(
+        f"""
         def child():
             assert [set(array.tolist()) for array in held] == [{{1}}] * 3
         with {BLOCKS[block]}:
@@ -99,7 +108,9 @@ def test_parents_later_writes_and_frees_do_not_reach_its_child(block, hardship, 
             tn.trim()
             held.append(np.full(MiB, 2, "u1"))
             print(finish(), [set(array.tolist()) for array in held], _core.files.check())
-    """)
+    """,
+        "will take RAM" if hardship == "no room for a copy" else None,
+    )
     assert output == "0 [{2}, {2}, {2}] None\n"
 
 
@@ -168,22 +179,34 @@ def test_forks_in_a_row_share_one_copy_which_trim_returns(run):
     assert output == "True set() {0}\n"
 
 
-def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(tmp_path):
-    done = python(
-        PRELUDE
-        + textwrap.dedent(f"""
-            with tn.Workspace(path="{tmp_path}/named"):
-                array = np.full(MiB, 1, "u1")
-                {HARDSHIPS["no room for a copy"]}
-                finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
-                resource.setrlimit(resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
-                del array
-                others = [np.full(MiB, 2, "u1") for _ in range(4)]
-            print(finish(), tn.locate(others[0]).path)
-        """)
-    )
-    assert done.stdout == f"0 {tmp_path}/named\n"
-    assert f"cannot copy {tmp_path}/named for a forked child (File too large)" in done.stderr
+def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(run):
+    code = f"""
+        with tn.Workspace(path="named"):
+            array = np.full(MiB, 1, "u1")
+            {HARDSHIPS["no room for a copy"]}
+            finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
+            resource.setrlimit(resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
+            del array
+            others = [np.full(MiB, 2, "u1") for _ in range(4)]
+        print(finish(), os.path.basename(tn.locate(others[0]).path))
+    """
+    warning = "/named for a forked child (File too large). The child will see"
+    assert run(code, warning) == "0 named\n"
+
+
+@by_resident_memory
+def test_limit_on_addresses_does_not_stop_copy_on_write(run):
+    code = f"""
+        from support.proc import status
+        with tn.budget(0, spill="."):
+            array = np.ones(MiB, "u1")
+        resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 40 * MiB, UNLIMITED))
+        {HARDSHIPS["no room for a copy"]}
+        finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
+        array += 1
+        print(finish())
+    """
+    assert run(code, "will take RAM") == "0\n"
 
 
 @by_resident_memory
@@ -222,7 +245,8 @@ def test_child_is_a_parent_like_any_other(capped, run):
 
 @pytest.mark.parametrize("lasting", [False, True])
 def test_fork_is_a_snapshot_and_leaks_nothing_whichever_step_fails(lasting, run):
-    output = run(f"""
+    output = run(
+        f"""
         from pathlib import Path
         from support.proc import open_files
         failing, statuses = 0, set()
@@ -240,7 +264,9 @@ def test_fork_is_a_snapshot_and_leaks_nothing_whichever_step_fails(lasting, run)
                 break
         mapped = os.getcwd() in Path("/proc/self/maps").read_text()
         print(failing > 2, statuses, open_files(Path.cwd()), mapped)
-    """)
+    """,
+        "will take RAM",
+    )
     assert output == "True {0} [] False\n"
 
 

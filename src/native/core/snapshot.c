@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #define SPARE_MEMORY ((size_t)64 << 20)
 
@@ -43,13 +44,21 @@ static void add_to_total(tn_pool *pool, tn_file *file)
     total_shared += shared_size(file);
 }
 
+static bool can_map(size_t size, int access)
+{
+    void *probe = mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    return probe != MAP_FAILED && munmap(probe, size) == 0;
+}
+
 /* Copy-on-write pages count against RLIMIT_DATA, all at once, though the kernel would not refuse
- * them: it would refuse every later malloc. So ask whether they fit, with room to spare. */
+ * them: it would refuse every later malloc. So ask whether they fit, with room to spare. They need
+ * no new addresses, so a probe that fails for want of those shows nothing. */
 static bool fits_in_memory(size_t size)
 {
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void *probe = mmap(NULL, size + SPARE_MEMORY, PROT_READ | PROT_WRITE, flags, -1, 0);
-    return probe != MAP_FAILED && munmap(probe, size + SPARE_MEMORY) == 0;
+    struct rlimit data;
+    return can_map(size + SPARE_MEMORY, PROT_READ | PROT_WRITE) ||
+           (!can_map(size + SPARE_MEMORY, PROT_NONE) && getrlimit(RLIMIT_DATA, &data) == 0 &&
+            data.rlim_cur == RLIM_INFINITY);
 }
 
 /* Puts `disk` behind every mapping of a file. False if any stays as it was. */
@@ -125,12 +134,14 @@ static void share_without_copy(const tn_pool *pool, tn_file *file, int cause)
         file->private = can_copy_on_write && remap(file, &file->disk, false);
         tn_file_retire((tn_file_source *)pool->source, file);
     }
-    if (!file->private) {
-        fprintf(stderr,
-                "tenure: cannot copy %s for a forked child (%s), so the child will see what its "
-                "parent later writes to the arrays in that file.\n",
-                file->disk.name, strerror(cause));
-    }
+    const char *result = file->private
+                             ? "Later writes to the arrays in it will take RAM, outside any budget"
+                         : tn_disk_is_open(&file->disk)
+                             ? "The child will see what its parent later writes to the arrays in it"
+                             : "The child will see its parent's later writes to the arrays in it, "
+                               "and crash on its own";
+    fprintf(stderr, "tenure: cannot copy %s for a forked child (%s). %s.\n", file->disk.name,
+            strerror(cause), result);
 }
 
 static void prepare(tn_pool *pool, tn_file *file)
