@@ -1,5 +1,4 @@
-"""The cache counts against a budget and gives way under a limit, so that a program needs no more
-memory than it would without Tenure."""
+"""The cache counts against a budget, and gives way under a limit on the process."""
 
 import textwrap
 
@@ -60,6 +59,27 @@ def test_cache_that_fits_in_a_budget_is_kept():
         np.empty(16 * MiB, "u1")
         np.empty(8)
         assert tn.stats().cached >= 16 * MiB
+
+
+def test_loop_under_a_budget_is_not_starved_by_stale_blocks():
+    tn.trim()
+    with tn.budget("32MiB"):
+        [np.empty(5 * MiB, "u1") for _ in range(6)]
+        for _ in range(3):
+            pair = [np.empty(2 * MiB + 8192, "u1") for _ in range(2)]
+            del pair
+            cached = tn.stats().cached
+        held = [np.empty(2 * MiB + 8192, "u1") for _ in range(2)]
+        assert cached - tn.stats().cached == sum(array.size for array in held)
+
+
+def test_small_budget_that_takes_nothing_new_leaves_the_cache_alone():
+    tn.trim()
+    for _ in range(2):
+        tn.empty(16 * MiB, "u1")
+        with tn.budget("1MiB"):
+            np.empty(10_000, "u1")
+    assert tn.stats().cached >= 16 * MiB
 
 
 @by_resident_memory
@@ -142,16 +162,19 @@ def test_no_more_stays_resident_than_without_tenure():
 
 
 @by_resident_memory
-def test_array_that_moves_as_it_grows_is_not_resident_twice():
+def test_array_that_grows_never_needs_memory_for_two():
     output = run("""
+        from tenure import _core
+        cap("RLIMIT_DATA", 130 * MiB)
         tn.install()
-        array = np.ones(100 * MiB, "u1")
-        start = status("VmHWM")
-        array.resize(101 * MiB, refcheck=False)
-        print((status("VmHWM") - start) // MiB, array[: 100 * MiB].min(), array[-1])
+        array = np.ones(MiB, "u1")
+        for size in range(10, 101, 10):
+            array.resize(size * MiB, refcheck=False)
+            array[(size - 10) * MiB :] += 1
+        print(array[:MiB].min(), array[MiB:].min(), array[MiB:].max(), tn.locate(array[-1:]).place)
+        print(_core.host.check(), tn.stats().live // MiB)
     """)
-    growth, *values = map(int, output.split())
-    assert (growth < 20, values) == (True, [1, 0])
+    assert output == "2 1 1 cpu\nNone 100\n"
 
 
 @pytest.mark.parametrize(

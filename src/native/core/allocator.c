@@ -17,9 +17,6 @@
 /* From this size, dropping pages beats writing zeros, and keeps np.zeros lazy. */
 #define PURGE_TO_ZERO_FROM ((size_t)4 << 20)
 
-/* A block that moves gives its old pages back in steps of this, as they are copied. */
-#define MOVE_STEP ((size_t)4 << 20)
-
 /* Holds the old block of a reallocation while it is copied. It is in no place's ledger. */
 static tn_account moving = {.references = 1};
 
@@ -140,7 +137,7 @@ static tn_pool *nearest_spill(const tn_account *account)
 
 /* What a request has met so far. */
 typedef struct {
-    bool growing, workspace_full, asked_source, trimmed, system_refused;
+    bool growing, workspace_full, trimmed, system_refused;
 } history;
 
 /* The pool that should serve a request now, or NULL with the reason. */
@@ -170,7 +167,6 @@ static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met
     }
     if (code == TN_NO_ROOM && !pool->is_workspace) {
         code = tn_pool_supply(pool, ask->size, met->growing);
-        met->asked_source = true;
     } else if (code == TN_NO_ROOM && tn_workspace_admits(pool, ask->size)) {
         code = tn_workspace_supply(pool, ask->size);
     }
@@ -194,14 +190,16 @@ static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met
     return true;
 }
 
-/* The cache counts against a budget. Giving memory back stalls a device, so there that waits until
- * the device had to be asked for more. Guard mode's cache is there to catch faults. Unlocks. */
-static inline void fit_cache(const tn_request *ask, bool asked_source)
+/* The cache counts against a budget, and gives way whenever a pool takes new memory. Guard mode's
+ * cache is there to catch faults. Unlocks. */
+static inline void fit_cache(const tn_request *ask, tn_pool *served)
 {
-    tn_pool *pool = ask->pool ? ask->pool : ask->account->place->pool;
-    if (tn_pool_cached(pool) > TN_HUGE_PAGE && (pool->source->purge || asked_source) &&
-        !pool->place->gap) {
-        tn_pool_fit_cache(pool, tn_ledger_room(ask->account));
+    if (served->grew) {
+        served->grew = false;
+        const tn_place *place = ask->account->place;
+        if (served->place == place && !place->gap) {
+            tn_pool_fit_cache(ask->pool ? ask->pool : place->pool, tn_ledger_room(ask->account));
+        }
     }
 }
 
@@ -235,7 +233,7 @@ static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot
             tn_guard_arm(spot->block, ask->zeroed);
             tn_check_now_and_then(pool->place);
         }
-        fit_cache(ask, met.asked_source);
+        fit_cache(ask, pool);
         return true;
     }
 }
@@ -339,22 +337,23 @@ static bool resize_in_place(const tn_request *ask, const tn_spot *old, bool last
         tn_heap_shorten(block, tn_pool_padded(pool, ask->size));
     }
     restate(old, payer(tn_ledger_in_force(ask->account), pool), ask->size);
-    fit_cache(ask, false);
+    pool->grew |= ask->size > room;
+    fit_cache(ask, pool);
     return true;
 }
 
-/* Needs no lock. glibc moves a large block without copying it, so it is never resident twice. */
-static void move(const tn_spot *old, uintptr_t to, size_t size)
+/* Grows an array with no copy, so that it never needs memory for both. 0 if it cannot. Unlocks. */
+static uintptr_t grow_by_remapping(const tn_request *ask, const tn_spot *old)
 {
-    const tn_pool *pool = old->block->pool;
-    bool gives_back = pool == pool->place->pool && !pool->place->gap && size > MOVE_STEP;
-    for (size_t done = 0, step; done < size; done += step) {
-        step = size - done < MOVE_STEP ? size - done : MOVE_STEP;
-        memcpy((void *)(to + done), (void *)(old->address + done), step);
-        if (gives_back) {
-            pool->source->abandon(pool->source, old->address + done, step);
-        }
+    tn_block *block = old->block;
+    tn_pool *pool = block->pool;
+    tn_account *account = tn_ledger_in_force(ask->account);
+    if (nearest_workspace(account) || !may_restate(ask, old) || !tn_pool_remap(block, ask->size)) {
+        return 0;
     }
+    restate(old, account, ask->size);
+    fit_cache(ask, pool);
+    return block->address;
 }
 
 uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why)
@@ -366,9 +365,10 @@ uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *wh
     begin();
     tn_recent_forget(&recent, address);
     tn_spot old = find(ask->account->place, address), new;
-    if (resize_in_place(ask, &old, false)) {
+    uintptr_t resized = resize_in_place(ask, &old, false) ? address : grow_by_remapping(ask, &old);
+    if (resized) {
         tn_unlock();
-        return address;
+        return resized;
     }
     size_t size = old.entry->size, dirty;
     tn_request moved = {.account = ask->account, .size = ask->size, .site = old.entry->site};
@@ -378,7 +378,7 @@ uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *wh
     if (!served) {
         return stayed ? address : 0;
     }
-    move(&old, new.address, size < ask->size ? size : ask->size);
+    memcpy((void *)new.address, (void *)address, size < ask->size ? size : ask->size);
     tn_free(ask->account->place, address);
     return new.address;
 }

@@ -405,6 +405,19 @@ tn_block *tn_heap_take_cached_run(tn_heap *heap)
     return carve(heap, block, block->size);
 }
 
+void tn_heap_relocate(tn_region *region, uintptr_t base, size_t size)
+{
+    tn_heap *heap = region->heap;
+    (void)tdelete(region, &heap->by_address, compare_regions);
+    tn_block *block = merge(heap, &region->first, ~(1u << TN_TAKEN));
+    block->address = base;
+    heap->size += size - region->size;
+    block->size = region->size = size;
+    region->untouched = base + size;
+    /* It reuses the node that was just freed. At worst, `locate` would not find the array. */
+    (void)tsearch(region, &heap->by_address, compare_regions);
+}
+
 void tn_heap_retire(tn_region *region)
 {
     if (region->heap->growing == region) {

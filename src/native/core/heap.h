@@ -102,6 +102,10 @@ TN_MUST_CHECK tn_block *tn_heap_take_cached_run(tn_heap *heap);
 /* Forgets one region, with any blocks that are still taken. False once the heap is gone. */
 TN_MUST_CHECK bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size);
 
+/* Gives a new address and size to a region in which only the first block is taken. That block then
+ * fills it. */
+void tn_heap_relocate(tn_region *region, uintptr_t base, size_t size);
+
 /* Takes nothing more from a region. It becomes idle when its last block is freed. */
 void tn_heap_retire(tn_region *region);
 

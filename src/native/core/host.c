@@ -136,6 +136,13 @@ bool tn_whole_pages(uintptr_t *address, size_t *size)
     return first < last;
 }
 
+static void prefer_huge_pages(uintptr_t base, size_t size)
+{
+    if (size >= HUGE_PAGES_FROM) {
+        (void)madvise((void *)base, size, MADV_HUGEPAGE); /* a hint: the kernel may lack them */
+    }
+}
+
 /* Makes claimed addresses usable, or gives them up. They end a region that starts at `base`. */
 static int make_writable(uintptr_t base, uintptr_t address, size_t size)
 {
@@ -145,11 +152,18 @@ static int make_writable(uintptr_t base, uintptr_t address, size_t size)
         (void)munmap((void *)address, size);
         return code;
     }
-    size_t whole = address + size - base;
-    if (whole >= HUGE_PAGES_FROM) {
-        (void)madvise((void *)base, whole, MADV_HUGEPAGE); /* a hint: the kernel may lack them */
-    }
+    prefer_huge_pages(base, address + size - base);
     return 0;
+}
+
+uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size)
+{
+    void *pages = mremap((void *)base, size, new_size, MREMAP_MAYMOVE);
+    if (pages == MAP_FAILED) {
+        return 0;
+    }
+    prefer_huge_pages((uintptr_t)pages, new_size);
+    return (uintptr_t)pages;
 }
 
 static int host_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)

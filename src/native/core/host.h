@@ -21,6 +21,10 @@ TN_MUST_CHECK int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base)
 /* As tn_claim_addresses, but exactly at `base`, a page's start. EEXIST if something is there. */
 TN_MUST_CHECK int tn_claim_addresses_at(uintptr_t base, size_t size);
 
+/* Makes a region of the host's source longer, perhaps at another address. Returns that address, or
+ * 0. It copies nothing and does not block, so it may be called under the allocator's lock. */
+TN_MUST_CHECK uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size);
+
 /* Narrows a range to its whole pages. False if it has none. */
 TN_MUST_CHECK bool tn_whole_pages(uintptr_t *address, size_t *size);
 

@@ -155,7 +155,7 @@ static void close_slab(tn_pool *pool, tn_slab *slab)
     tn_heap_give(block, TN_CACHED);
 }
 
-/* The one call to a source under the lock: only the host has slabs, and it does not block. */
+/* Calls the source under the lock: only the host has slabs, and it does not block. */
 static void purge_slabs(tn_pool *pool)
 {
     for (size_t width = TN_SLOT_STEP; width <= TN_LARGEST_SLOT; width += TN_SLOT_STEP) {
@@ -283,6 +283,7 @@ static void note_new_memory(tn_pool *pool, size_t size)
     size_t again = size < pool->evicted ? size : pool->evicted;
     pool->evicted -= again;
     pool->wanted_again += again;
+    pool->grew |= size != 0;
 }
 
 void tn_pool_fit_cache(tn_pool *pool, size_t room)
@@ -292,7 +293,8 @@ void tn_pool_fit_cache(tn_pool *pool, size_t room)
     size_t cached = tn_pool_cached(pool);
     if (cached > room && cached - room > TN_HUGE_PAGE) {
         pool->visitors++;
-        shrink(pool, room + TN_HUGE_PAGE / 2); /* not to nothing, for the sake of small arrays */
+        /* Nearly all of it, or stale blocks could keep out those that a loop reuses. */
+        shrink(pool, TN_HUGE_PAGE / 2);
         tn_pool_leave(pool);
     }
 }
@@ -350,6 +352,24 @@ int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
     code = code ? tn_pool_add_region(pool, heap, least) : 0;
     tn_pool_leave(pool);
     return code;
+}
+
+bool tn_pool_remap(tn_block *block, size_t size)
+{
+    tn_pool *pool = block->pool;
+    tn_region *region = block->region;
+    bool possible = pool == pool->place->pool && pool->source == &tn_host_source &&
+                    !pool->place->gap && region->heap == &pool->heaps[TN_LARGE] &&
+                    block == &region->first && region->taken == 1 && size > region->size;
+    size_t roomy = tn_round_up(size + slack_for(pool, size) / 2, TN_PAGE);
+    uintptr_t base = possible ? tn_host_remap(block->address, region->size, roomy) : 0;
+    if (base) {
+        tn_index_remove(pool->place->index, block);
+        tn_heap_relocate(region, base, roomy);
+        tn_index_add(pool->place->index, block);
+        pool->grew = true;
+    }
+    return base != 0;
 }
 
 static tn_block *take_block(tn_pool *pool, int heap, size_t size, size_t *dirty)

@@ -49,6 +49,7 @@ struct tn_pool {
     size_t visitors; /* threads that are at the source, and need the pool to stay as it is */
     bool closed;     /* it serves nothing more, and gives back what is freed */
     bool is_workspace, has_slabs;
+    bool grew; /* it has handed out memory that was not cached, since the allocator last looked */
     unsigned home; /* see Buffer.home in _core.pyi; one more than that, or 0. Under the GIL */
     tn_workspace workspace;
     tn_queue delayed; /* by guard mode */
@@ -98,13 +99,17 @@ TN_MUST_CHECK int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t
 /* Frees a spot whose entry has left the ledger. Unlocks. */
 void tn_pool_give(const tn_spot *spot);
 
-/* Brings the cache down, if it is well over the `room` that the budgets have left or would raise
+/* Empties the cache, if it is well over the `room` that the budgets have left or would raise
  * the process's peak. Unlocks. */
 void tn_pool_fit_cache(tn_pool *pool, size_t room);
 
 /* Gets a region in which `size` bytes fit, with room to spare for an array that is growing. Returns
  * 0 or an error code. Unlocks. */
 TN_MUST_CHECK int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow);
+
+/* Makes a large block of the host's default pool hold `size` bytes, by having the kernel move its
+ * region, as glibc's realloc does. False if it shares the region, or the system refuses. */
+TN_MUST_CHECK bool tn_pool_remap(tn_block *block, size_t size);
 
 /* Adds a new region to one of the heaps. Returns as tn_pool_supply. The caller is a visitor. */
 TN_MUST_CHECK int tn_pool_add_region(tn_pool *pool, int heap, size_t size);
