@@ -52,6 +52,7 @@ FORMATS = {
     "encoded subject": mail(
         "voter2", "+1", Subject="=?utf-8?q?AW=3A_=5BVOTE=5D_Release?=\n tenure 0.1.0 rc1"
     ),
+    "undecodable name": mail("voter2", "+1", From="=?utf-7?q?+2AA-?= <voter2@example.org>"),
     "unescaped From": mail("voter2", "From my side:\nSums: good\n\n+1"),
     "references only": mail("voter2", "+1", In_Reply_To=None, References="<rc1@example.org> <x@y>"),
     "subject only": mail("voter2", "+1", In_Reply_To=None),

@@ -1,179 +1,146 @@
 """Go through a thread in order, keeping each voter's latest ballot and their unsettled doubts."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from itertools import chain
+from collections.abc import Callable, Sequence
 
-from tenure_release.settings.roster import Voter, senders
-from tenure_release.tally.naming import Mention
-from tenure_release.tally.remarks import CONTINUES, continues, may_stop, sums_up
+from tenure_release.settings.roster import Voter
+from tenure_release.tally.ending import CONTINUES, URGES_STOP, continues, may_stop, sums_up
+from tenure_release.tally.naming import OTHER_MANIFEST
 from tenure_release.tally.replies import Reply
 from tenure_release.tally.result import Ballot, Doubt, Remark, shorten
-from tenure_release.tally.rulings import CANCEL, VOTES, Ruling, bare, check_rulings
-from tenure_release.tally.thread import Thread
+from tenure_release.tally.rulings import CANCEL, VOTES, Ruling, bare
 from tenure_release.tally.wording import Reading, read_call, read_reply
 
-_MAX_REMARK_CHARS = 600
 _MAY_CANCEL = (
     "it may end the vote without a pass. The caller settles it, from the call's address: by "
     f"answering it with the line '{CONTINUES}', or the call with [CANCEL] in the subject"
 )
-
-
-def collect(
-    thread: Thread, roster: Sequence[Voter], rulings: Sequence[Ruling], duration: timedelta
-) -> "BallotBox":
-    owners = senders(roster)
-    box = BallotBox(roster, _identify(thread.call.sender, owners))
-    by_id = {bare(ruling.message_id): ruling for ruling in rulings}
-    check_rulings(by_id, [each.mail.id for each in thread.mails], thread.exported)
-    for reply in thread.mails:
-        voter, ruling = _identify(reply.mail.sender, owners), by_id.get(bare(reply.mail.id))
-        early = not reply.date or reply.date - thread.opened < duration
-        if reply.mail is not thread.call:
-            box.take(reply, voter, ruling, early)
-        elif reading := read_call(reply.writing):
-            box.record(reply, voter, reading)
-        if ruling:
-            box.rule(reply, voter, ruling)
-    for ruling in (ruling for ruling in rulings if ruling.means == CANCEL):
-        box.cancel(f"the vote was cancelled in {ruling.message_id}, by a ruling")
-    return box
+_Doubts = dict[Reply, Doubt]
 
 
 class BallotBox:
-    def __init__(self, roster: Sequence[Voter], caller: Voter | None) -> None:
-        self.roster, self.caller = frozenset(roster), caller
-        self.latest: dict[Voter | None, tuple[Reply, Ballot]] = {}
-        self.doubts: defaultdict[Voter | None, list[tuple[Reply, Doubt]]] = defaultdict(list)
-        self.stops: list[tuple[Reply, Doubt]] = []  # these doubt the vote, not one ballot
+    def __init__(self, roster: Sequence[Voter], rulings: Sequence[Ruling]) -> None:
+        self.roster, self.rulings = roster, {bare(each.message_id): each for each in rulings}
+        self.ballots: dict[Voter, Ballot] = {}
+        self.cast_in: dict[Voter, Reply] = {}
+        self.doubts: defaultdict[Voter, _Doubts] = defaultdict(dict)
+        self.stops: _Doubts = {}  # these doubt the vote, not one ballot
         self.remarks: list[Remark] = []
-        self.cancellation: str | None = None  # who cancelled the vote, and where
+        ruled = (
+            f"the vote was cancelled in {each.message_id}, by a ruling"
+            for each in rulings
+            if each.means == CANCEL
+        )
+        self.cancellation = next(ruled, "")  # who cancelled the vote, and where
 
-    @property
-    def ballots(self) -> list[Ballot]:
-        return [ballot for _, ballot in self.latest.values()]
+    def review(self) -> tuple[Doubt, ...]:
+        groups = ({} if self.cancellation else self.stops, *self.doubts.values())
+        return tuple(doubt for group in groups for doubt in group.values())
 
-    @property
-    def review(self) -> list[Doubt]:
-        return [doubt for _, doubt in chain(self.stops, *self.doubts.values())]
-
-    def take(self, reply: Reply, voter: Voter | None, ruling: Ruling | None, early: bool) -> None:
-        mail, writing = reply.mail, reply.writing
-        by_caller = voter is not None and voter == self.caller
-        reading = read_call(writing) if by_caller and reply.is_call else read_reply(writing)
-        if by_caller and "CANCEL" in reply.new_tags and not (reply.doubt or mail.suspicion):
-            self.cancel(f"the caller cancelled the vote in {mail.id}")
-            self._show(reply, voter, writing.prose)
-            return
-        if by_caller and continues(writing):
-            settles = reply.answers if reply.doubt else reply.follows
-            self.stops = [(old, doubt) for old, doubt in self.stops if not settles(old)]
-        on_roster = voter in self.roster and self.caller is not None
-        stop = may_stop(reply, reading, voter == self.caller, on_roster, early)
-        if stop and not self.cancellation:
-            self.stops.append((reply, _doubt(reply, voter, stop, _MAY_CANCEL)))
-        standing = self._vote(voter)
-        if reading and by_caller and sums_up(reply, reading, early):
-            own = read_call(writing)
-            reading = own if own and own.vote != 1 else None
-        elif reading and standing is not None and reading.echoes in ({standing}, set()):
-            reading = None
-        elif reading and ruling and not stop:
-            open_to_it = reading.doubt or ruling.may_decide(reading.vote, writing.prose)
-            reading = Reading(reading.line, doubt="it has a ruling") if open_to_it else reading
-        if reading or mail.body.defect:
-            self.record(reply, voter, _in_thread(reply, reading))
-        heard = not reading and voter and (voter.binding or standing is not None)
-        if heard or (by_caller and not (reading and reading.line == writing.prose)):
-            self._show(reply, voter, writing.prose)
-        if reading and reading.other and not reading.doubt:
-            self._show(reply, voter, reading.other)
-
-    def record(self, reply: Reply, voter: Voter | None, reading: Reading) -> None:
-        line, why = reading.line, reading.doubt or "its headers do not say who wrote it"
-        if voter and reading.vote is not None:
-            standing = self._vote(voter)
-            if reply.mail.date and not reply.date:
-                if standing == reading.vote and not reading.doubt:
-                    return
-                why = "it is dated well before the call"
-            elif standing in (None, reading.vote) or reply.follows(self.latest[voter][0]):
-                self._cast(reply, voter, reading.vote, line)
-                if not reading.doubt:
-                    return
-                line = reading.other
-            else:
-                why = "it differs from the sender's other ballot, and may not be the later one"
-        if voter:
-            target = "the call" if reply.date else "it"
-            why += f". The sender settles it by answering {target} with a plain +1, 0 or -1"
+    def take(self, reply: Reply) -> None:
+        if reply.by_caller and "CANCEL" in reply.new_tags and not reply.doubt:
+            self.cancellation = f"the caller cancelled the vote in {reply.mail.id}"
+        if reply.by_caller and continues(reply.writing):
+            _settle(self.stops, reply.answers if reply.doubt else reply.follows)
+        reading = self._read(reply)
+        stop = may_stop(reply, reading)
+        if reading and (why := self._hindrance(reply, reading.vote)):
+            reading = Reading(reading.line, doubt=why)
+        if ruling := self.rulings.get(bare(reply.mail.id)):
+            self._rule(reply, reading, stop, ruling)
         else:
-            why += ". Export it again with its full headers"
-        self.doubts[voter].append((reply, _doubt(reply, voter, line, why)))
+            self._record(reply, reading, stop)
+        if not reply.opens:
+            self._show(reply, reading)
 
-    def rule(self, reply: Reply, voter: Voter | None, ruling: Ruling) -> None:
-        """Settle what the mail that was just taken means. A clear one cannot be overruled."""
-        stop, doubt = _take_last(self.stops, reply), _take_last(self.doubts[voter], reply)
-        shown = any(each.message_id == reply.mail.id for each in self.remarks[-1:])
-        vote = VOTES.get(ruling.means)
-        counted = voter in self.latest and self.latest[voter][0] is reply
+    def _read(self, reply: Reply) -> Reading:
+        """What a mail's words add to its sender's standing ballot, if anything."""
+        if reply.opens or (reply.by_caller and reply.is_call):
+            return read_call(reply.writing) or Reading()
+        reading = read_reply(reply.writing) or Reading(doubt=reply.mail.body.defect)
+        if reply.by_caller and sums_up(reply, reading):
+            own = read_call(reply.writing)
+            return own if own and own.vote != 1 else Reading()
+        standing = self.ballots.get(reply.voter)
+        if not standing or (reading and reading.echoes not in ({standing.vote}, set())):
+            return reading
+        line = reply.writing.search(URGES_STOP) if reply.by_other and standing.vote > 0 else ""
+        return Reading(line, doubt=line and "it may take the sender's +1 back")
+
+    def _hindrance(self, reply: Reply, vote: int | None) -> str:
+        """Why even a plain ballot would not count, given where its mail stands."""
+        standing = self.ballots.get(reply.voter)
+        if reply.doubt:
+            return reply.doubt
+        # A -1 often asks for the next rc.
+        if reply.mention and (vote != -1 or reply.mention == OTHER_MANIFEST):
+            return f"it names {reply.mention}"
+        if vote is None or (standing and standing.vote == vote):
+            return ""
+        if not reply.voter.id:
+            return "its headers do not say who wrote it"
+        if reply.mail.date and not reply.date:
+            return "it is dated well before the call"
+        if standing and not reply.follows(self.cast_in[reply.voter]):
+            return "it differs from the sender's other ballot, and may not be the later one"
+        return ""
+
+    def _record(self, reply: Reply, reading: Reading, stop: str = "") -> None:
+        if stop:
+            self.stops[reply] = _doubt(reply, stop, _MAY_CANCEL)
+        if reading.vote is not None:
+            self._cast(reply, reading.vote, reading.line)
+        if reading.doubt:
+            target = "the call" if reply.date else "it"
+            mend = f"The sender settles it by answering {target} with a plain +1, 0 or -1"
+            why = f"{reading.doubt}. {mend if reply.voter.id else 'Export its full headers'}"
+            self.doubts[reply.voter][reply] = _doubt(reply, reading.other or reading.line, why)
+
+    def _rule(self, reply: Reply, reading: Reading, stop: str, ruling: Ruling) -> None:
+        """A ruling takes the place of what its mail says, unless that is clear."""
+        name, vote = ruling.message_id, VOTES.get(ruling.means)
         if ruling.means == CANCEL:
-            clear = not (stop or shown or self.cancellation)
-            if clear and voter in self.roster and voter != self.caller:
-                raise ruling.error(f"nothing in {ruling.message_id} could cancel the vote")
-        elif vote is not None and (doubt or (shown and not counted)):
-            line = doubt.line if doubt else reply.writing.prose
-            self._cast(reply, ruling.author(voter, self.roster), vote, line, ruled=True)
-        elif vote is not None and stop:
-            problem = f"the doubt is only whether {ruling.message_id} cancels the vote"
-            raise ruling.error(problem, 'Rule "cancel" if it does, or "none".')
-        elif not (doubt or stop or self.cancellation) and (counted or vote is not None):
-            raise ruling.error(f"{ruling.message_id} is not in doubt", "Remove this ruling.")
+            if reading and reply.by_other and not stop:
+                raise ruling.error(f"nothing in {name} could cancel the vote")
+        elif stop and reading and not reading.doubt:
+            if vote is not None:
+                tip = 'Rule "cancel" if it does, or "none".'
+                raise ruling.error(f"the doubt is only whether {name} cancels the vote", tip)
+            self._record(reply, reading)
+        elif not (self.cancellation or _yields(reply, reading, vote)):
+            raise ruling.error(f"{name} is not in doubt", "Remove this ruling.")
+        elif vote is not None:
+            reply.voter = ruling.author(reply.voter, self.roster)
+            self._cast(reply, vote, reading.line or reply.writing.prose, ruled=True)
 
-    def cancel(self, how: str) -> None:
-        self.cancellation = self.cancellation or how
-        self.stops.clear()
+    def _cast(self, reply: Reply, vote: int, line: str, ruled: bool = False) -> None:
+        voter, line = reply.voter, shorten(line)
+        self.cast_in[voter] = reply
+        self.ballots[voter] = Ballot(voter.id, vote, voter.binding, reply.mail.id, line, ruled)
+        _settle(self.doubts[voter], reply.follows)
 
-    def _cast(self, reply: Reply, voter: Voter, vote: int, line: str, ruled: bool = False) -> None:
-        if reply.date or ruled or self._vote(voter) != vote:
-            ballot = Ballot(voter.id, vote, voter.binding, reply.mail.id, shorten(line), ruled)
-            self.latest[voter] = (reply, ballot)
-        self.doubts[voter] = [each for each in self.doubts[voter] if not reply.follows(each[0])]
-
-    def _show(self, reply: Reply, voter: Voter | None, text: str) -> None:
-        name, text = voter.id if voter else "", shorten(text, _MAX_REMARK_CHARS)
-        self.remarks.append(Remark(name, voter == self.caller, reply.mail.id, text))
-
-    def _vote(self, voter: Voter | None) -> int | None:
-        return self.latest[voter][1].vote if voter in self.latest else None
+    def _show(self, reply: Reply, reading: Reading) -> None:
+        """Keep whatever a mail says besides the line that was counted or listed."""
+        shown = shorten(reading.line)
+        prose = " ".join(line for line in reply.writing.own if line != shown)
+        logged = "" if reading.doubt else reading.other
+        if text := f"{shorten(prose, 600 if reply.by_caller else 300)} {logged}".strip():
+            self.remarks.append(Remark(reply.voter.id, reply.by_caller, reply.mail.id, text))
 
 
-def _identify(address: str, owners: Mapping[str, Voter]) -> Voter | None:
-    """Someone who is not on the roster goes by their address, and does not bind."""
-    if not address:
-        return None
-    plain = address.removesuffix(".invalid")  # which lists append to get past DMARC
-    return owners.get(address) or owners.get(plain) or Voter(plain, plain, (plain,), binding=False)
+def _yields(reply: Reply, reading: Reading, vote: int | None) -> bool:
+    """A ruling may confirm a ballot, or find that the words around a +1 or a 0 take it back."""
+    if not reading:
+        return not reply.opens
+    lowers = reading.vote != -1 and vote != 1 and len(reply.writing.prose.split()) > 2
+    return bool(reading.doubt) or lowers or vote == reading.vote
 
 
-def _take_last(doubts: list[tuple[Reply, Doubt]], reply: Reply) -> Doubt | None:
-    return doubts.pop()[1] if doubts and doubts[-1][0] is reply else None
+def _settle(doubts: _Doubts, is_settled: Callable[[Reply], bool]) -> None:
+    for old in list(filter(is_settled, doubts)):
+        del doubts[old]
 
 
-def _doubt(reply: Reply, voter: Voter | None, line: str, why: str) -> Doubt:
-    name, binding = (voter.id, voter.binding) if voter else (None, False)
-    return Doubt(name, binding, reply.mail.id, shorten(line), why, may_cancel=why == _MAY_CANCEL)
-
-
-def _in_thread(reply: Reply, reading: Reading | None) -> Reading:
-    """What the words are worth, given where the mail stands."""
-    if reading is None:
-        return Reading("", doubt=reply.mail.body.defect)
-    if doubt := reply.mail.suspicion or reply.doubt:
-        return Reading(reading.line, doubt=doubt)
-    # A -1 often asks for the next rc.
-    if reply.mention and (reading.vote != -1 or reply.mention is Mention.MANIFEST):
-        return Reading(reading.line, doubt=f"it names {reply.mention.value}")
-    return reading
+def _doubt(reply: Reply, line: str, why: str) -> Doubt:
+    name, binding = reply.voter.id or None, reply.voter.binding
+    return Doubt(name, binding, reply.mail.id, shorten(line), why, why == _MAY_CANCEL)

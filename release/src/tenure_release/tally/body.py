@@ -15,15 +15,13 @@ MAX_TYPE_BYTES = 4096
 MAX_TEXT_BYTES = 4 * 2**20
 
 _CONTENT_TYPE = re.compile(rb"^content-type:.*(?:\n[ \t].*){0,4096}", re.IGNORECASE | re.MULTILINE)
-_BAD_BASE64 = (errors.InvalidBase64CharactersDefect, errors.InvalidBase64LengthDefect)
+_BAD_BASE64 = errors.InvalidBase64CharactersDefect | errors.InvalidBase64LengthDefect
 
 # html.parser takes quadratic time on unclosed tags in some supported Pythons.
-_MARKUP = re.compile(r"(?s)<!--.*?(?:-->|\Z)|<[!?][^<>]*>|<(/?)([A-Za-z][\w:]*+)[^<>]*>|([^<]+|<)")
-_BLOCKS = frozenset({"blockquote", "div", "h1", "h2", "h3", "hr", "li", "pre", "td", "tr"})
-_SHOWN = ("text/plain", "text/html", "multipart/")
-_NO_TEXT = ("style", "script", "title")
+_MARKUP = re.compile(r"<(/?)([A-Za-z][\w:]*+)[^<>]*>|([^<]+|<)")
+_NO_TEXT = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<[!?][^<>]*>|<(style|script|title)\b.*?(?:/\1>|\Z)")
+_BLOCKS = {"blockquote", "div", "h1", "h2", "h3", "hr", "li", "pre", "td", "tr"}
 _STRIKES = re.compile(r"(?i)^<(?:s|strike|del)\b|line-through|display: ?none")
-_STRUCK_CLASS = re.compile(r"\.([\w-]{1,60})\s{0,9}\{[^{}]{0,300}line-through")
 
 
 class Body(NamedTuple):
@@ -37,13 +35,12 @@ class Unreadable(Exception):
 
 
 def read_body(source: bytes) -> Body:
-    asides: list[str] = []
+    types, asides = _CONTENT_TYPE.findall(source), list[str]()
     try:
-        for number, header in enumerate(_CONTENT_TYPE.finditer(source), 1):
-            if number > MAX_PARTS:
-                raise Unreadable(f"it has more than {MAX_PARTS} MIME parts")
-            if len(header[0]) > MAX_TYPE_BYTES:
-                raise Unreadable(f"it has a Content-Type longer than {MAX_TYPE_BYTES} bytes")
+        if any(len(each) > MAX_TYPE_BYTES for each in types):
+            raise Unreadable(f"it has a Content-Type longer than {MAX_TYPE_BYTES} bytes")
+        if len(types) > MAX_PARTS:
+            raise Unreadable(f"it has more than {MAX_PARTS} MIME parts")
         text = _text(message_from_bytes(source), asides)
     except Unreadable as error:
         return Body("", defect=str(error))
@@ -68,7 +65,9 @@ def _text(part: Message, asides: list[str], shown: bool = True) -> str:
     texts = []
     for child in (child for child in payload if isinstance(child, Message)):
         is_file = child.get_filename() or child.get_content_disposition() == "attachment"
-        if not is_file and child.get_content_type().startswith(_SHOWN):
+        if not is_file and child.get_content_type().startswith(
+            ("text/plain", "text/html", "multi")
+        ):
             texts.append(_text(child, asides, shown))
         else:
             asides.append(_text(child, asides, shown=False))
@@ -99,22 +98,21 @@ def _decoded(part: Message, shown: bool) -> str:
 def _from_html(markup: str) -> str:
     """Plain text, with `>` before each quoted line and `~~` around what is struck out."""
     depth, pieces = Counter[str](), ["\n"]
-    classes, struck = set(_STRUCK_CLASS.findall(markup)), None
-    for token in _MARKUP.finditer(markup):
+    struck, by_class = None, re.search(r"\{[^{}]{0,300}line-through", markup)
+    for token in _MARKUP.finditer(_NO_TEXT.sub("", markup)):
         closing, tag, text = token[1], (token[2] or "").lower(), token[3]
         depth[tag] = max(0, depth[tag] + (-1 if closing else 1))
         if struck and depth[struck[0]] < struck[1]:
             struck = None
-        elif tag and not (closing or struck or tag in ("br", "hr", "img")):
-            styled = classes and classes.intersection(re.findall(r"[\w-]+", token[0]))
-            struck = (tag, depth[tag]) if styled or _STRIKES.search(token[0]) else None
+        elif not (closing or struck or tag in ("", "br", "hr", "img")):
+            strikes = _STRIKES.search(token[0]) or (by_class and "class=" in token[0])
+            struck = (tag, depth[tag]) if strikes else None
         in_line = pieces[-1] != "\n"
         if tag in ("br", "p") or (tag in _BLOCKS and in_line):
             pieces.append("\n")
-        elif text and (in_line or text.strip()) and not any(depth[each] for each in _NO_TEXT):
+        elif text and (in_line or text.strip()):
             quote = "> " if depth["blockquote"] else ""
-            lines = re.split(r"\r?\n", html.unescape(text))
-            shown = (f"~~{line}~~" if struck and line.strip() else line for line in lines)
-            joint = f"\n{quote}" if depth["pre"] else " "
-            pieces.append(("" if in_line else quote) + joint.join(shown))
+            text = re.sub(r"\S.*", r"~~\g<0>~~", text) if struck else text
+            text = re.sub(r"\r?\n", f"\n{quote}" if depth["pre"] else " ", text)
+            pieces.append(html.unescape(text if in_line else quote + text))
     return "".join(pieces).replace("~~~~", "")

@@ -24,7 +24,7 @@ class Copies:
 
     def without(self, writing: Writing, parent: Writing) -> Writing:
         """The mail with only the marks that are new in it."""
-        if len(writing.marks) > MAX_MARKS:
+        if writing is self.call or len(writing.marks) > MAX_MARKS:
             return writing
         new = [mark for mark in writing.marks if not self._is_copy(writing, mark, parent)]
         self.written.update(*(_keys(writing, mark) for mark in new if mark.is_own))
@@ -46,14 +46,16 @@ class Copies:
 
     def _index(self, writing: Writing) -> dict[_Key, bool]:
         """The keys that a quotation of the mail can have, and whether an uncut one has them."""
-        cut, whole = {}, {}
+        index: dict[_Key, bool] = {}
         for mark in writing.marks:
-            *keys, key = _keys(writing, mark)
+            *cut, whole = _keys(writing, mark)
             # Cutting the call down to one of its choices is a way to vote.
             is_choice = writing is self.call or not mark.is_own
-            cut.update({each: False for each in keys if each[1] or not is_choice})
-            whole[key] = True
-        return cut | whole
+            for key in cut:
+                if key[1] or not is_choice:
+                    index.setdefault(key, False)
+            index[whole] = True
+        return index
 
 
 def _keys(writing: Writing, mark: Mark, within: Place | None = None) -> list[_Key]:

@@ -9,12 +9,13 @@ from pathlib import Path
 from tenure_release.errors import BadInput
 from tenure_release.settings.policy import VoteRules
 from tenure_release.settings.roster import Voter
-from tenure_release.tally.ballots import BallotBox, collect
+from tenure_release.tally.ballots import BallotBox
+from tenure_release.tally.calls import choose, find_calls
 from tenure_release.tally.naming import manifests
+from tenure_release.tally.replies import NOBODY, Thread
 from tenure_release.tally.result import Outcome, Tally
-from tenure_release.tally.rulings import Ruling
+from tenure_release.tally.rulings import Ruling, check_rulings
 from tenure_release.tally.sources import read_source
-from tenure_release.tally.thread import find_thread
 
 
 def count(
@@ -36,62 +37,56 @@ def count(
             f"the time {now.isoformat()} has no time zone", tip="Add one, such as Z or +01:00."
         )
     source = read_source(thread)
-    vote = find_thread(source.mails, str(thread), subject, manifest_sha256)
-    box = collect(vote, roster, rulings, rules.duration)
+    calls = find_calls(source.mails)
+    vote = Thread(choose(calls, thread, subject, manifest_sha256), calls, roster)
+    replies = list(vote.replies(source.mails, rules.duration))
+    box = BallotBox(roster, rulings)
+    check_rulings(rulings, [reply.mail for reply in replies], source.mails)
+    for reply in replies:
+        box.take(reply)
     hashes = manifests(vote.call)
-    outcome, reason = decide(box, rules, open_for=now - vote.opened)
     return Tally(
-        outcome=outcome,
-        reason=reason,
+        *_decide(box, rules, open_for=now - vote.opened),
         subject=vote.call.subject,
         message_id=vote.call.id,
         opened=vote.opened,
         manifest_sha256=min(hashes) if len(hashes) == 1 else None,
-        ballots=tuple(box.ballots),
-        review=tuple(box.review),
+        ballots=tuple(box.ballots.values()),
+        review=box.review(),
         rulings=tuple(rulings),
         source=source,
         remarks=tuple(box.remarks),
     )
 
 
-def decide(box: BallotBox, rules: VoteRules, open_for: timedelta) -> tuple[Outcome, str]:
+def _decide(box: BallotBox, rules: VoteRules, open_for: timedelta) -> tuple[Outcome, str]:
     """The outcome, and the reason for it."""
     if box.cancellation:
         return Outcome.CANCELLED, box.cancellation
-    votes = Counter(ballot.vote for ballot in box.ballots if ballot.binding)
-    outcome, reason = _apply(votes[1], votes[-1], rules, open_for)
-    if outcome != Outcome.FAILED and any(doubt.may_cancel for doubt in box.review):
-        return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review may cancel the vote"
-    if any(_apply(*extreme, rules, open_for)[0] != outcome for extreme in _extremes(box)):
-        return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review could change the outcome"
-    return outcome, reason
 
+    def judge(votes: Counter[int]) -> Outcome:
+        if votes[1] < rules.quorum or open_for < rules.duration:
+            return Outcome.OPEN
+        return Outcome.PASSED if votes[1] > votes[-1] else Outcome.FAILED
 
-def _apply(ayes: int, nays: int, rules: VoteRules, open_for: timedelta) -> tuple[Outcome, str]:
-    votes = f"{ayes} binding +1 and {nays} binding -1"
-    hours = max(0, open_for // timedelta(hours=1))
-    lacks = []
-    if ayes < rules.quorum:
-        lacks.append(f"{rules.quorum - ayes} short of the quorum of {rules.quorum}")
+    binding = {voter: ballot.vote for voter, ballot in box.ballots.items() if voter.binding}
+    votes, hours = Counter(binding.values()), max(0, open_for // timedelta(hours=1))
+    outcome, reason = judge(votes), f"{votes[1]} binding +1 and {votes[-1]} binding -1"
+    if votes[1] < rules.quorum:
+        reason += f", {rules.quorum - votes[1]} short of the quorum of {rules.quorum}"
     if open_for < rules.duration:
-        lacks.append(f"open for {hours} of {rules.hours} hours")
-    if lacks:
-        return Outcome.OPEN, ", ".join([votes, *lacks])
-    if ayes <= nays:
-        return Outcome.FAILED, f"{votes} after {hours} hours, which is no majority"
-    return Outcome.PASSED, f"{votes} after {hours} hours"
+        reason += f", open for {hours} of {rules.hours} hours"
+    if outcome != Outcome.OPEN:
+        reason += f" after {hours} hours"
+    if outcome == Outcome.FAILED:
+        reason += ", which is no majority"
+    elif box.stops:
+        return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review may cancel the vote"
 
-
-def _extremes(box: BallotBox) -> list[tuple[int, int]]:
-    """The binding +1 and -1 if every doubt went for the release, and if every one went against."""
-    doubts = [doubt for doubt in box.review if not doubt.may_cancel]
-    unsure = {doubt.voter for doubt in doubts if doubt.binding}
-    sure = Counter(each.vote for each in box.ballots if each.binding and each.voter not in unsure)
-    # A mail without an author could be from anyone, and so replace any ballot.
-    anonymous = sum(doubt.voter is None for doubt in doubts)
-    swing = len(unsure) + anonymous
-    return [
-        (sure[1] + swing, max(0, sure[-1] - anonymous)),
-        (max(0, sure[1] - anonymous), sure[-1] + swing),
-    ]
+    unsure = [voter for voter, doubts in box.doubts.items() if doubts and voter.binding]
+    unknown = len(box.doubts[NOBODY])  # each could be from anyone, and so replace any ballot
+    for vote in (1, -1):  # if every doubt went for the release, and if every one went against it
+        votes = Counter((binding | dict.fromkeys(unsure, vote)).values())
+        if judge(votes + Counter({vote: unknown, -vote: -unknown})) != outcome:
+            return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review could change the outcome"
+    return outcome, reason

@@ -2,23 +2,19 @@
 
 import json
 import re
-from datetime import UTC, datetime
-from functools import partial
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
 
 from tenure_release.errors import BadInput
 from tenure_release.tally.body import MAX_TEXT_BYTES, Body, decode
-from tenure_release.tally.mail import MAX_FIELD_CHARS, Mail
-from tenure_release.tally.mbox import MAX_MAILS
+from tenure_release.tally.mail import MAX_FIELD_CHARS, MAX_MAILS, Mail, in_utc
 from tenure_release.tally.subject import stop_words, tags
 
 _EXPORT = (
     "Export it with: gh issue view NUMBER --json author,body,closedAt,comments,createdAt,title,url"
 )
-_WITHDRAWN = "Vote withdrawn, by the issue's title or state?"
-_CLOSED = "The vote is closed, by the issue's state."
 _TAG = r"\[(?:cancel|cancell?ed|result|vote)\]"
 _LEADING_TAGS = re.compile(rf"(?i)[\s#*_]{{0,20}}((?:{_TAG} ?){{1,3}})")
 _UNSEEN = re.compile(r"(?s)<!--(.*?)(?:-->|\Z)")
@@ -48,7 +44,19 @@ class _Issue(_Post, kw_only=True):
 
 def parse_issue(content: bytes, path: Path) -> list[Mail]:
     """An author's address is `@login`."""
-    issue = _decode(content, path)
+    try:
+        issue = msgspec.convert(json.loads(decode(content)), _Issue)
+        if len(issue.comments) > MAX_MAILS:
+            raise BadInput(f"{path} holds more than {MAX_MAILS:,} comments, the limit")
+        return _mails(issue)
+    except json.JSONDecodeError as error:
+        problem = f"{path}: line {error.lineno} is not JSON: {error.msg}"
+    except (msgspec.ValidationError, OverflowError, RecursionError, ValueError) as error:
+        problem = f"{path} is not a GitHub issue: {error}"
+    raise BadInput(problem, tip=_EXPORT)
+
+
+def _mails(issue: _Issue) -> list[Mail]:
     title = " ".join(issue.title[:MAX_FIELD_CHARS].split())
     subject = f"[VOTE] {re.sub(f'(?i){_TAG}', '', title).strip()}"
     call = _mail(issue, "issue", subject, ())
@@ -57,33 +65,23 @@ def parse_issue(content: bytes, path: Path) -> list[Mail]:
         added = _LEADING_TAGS.match(comment.body)  # in place of a mail's new subject
         about = f"{added[1] if added else ''} Re: {subject}".strip()
         mails.append(_mail(comment, f"comment-{number}", about, (call.id,)))
-    # Whoever can retitle or close the issue acts for its author.
-    act = partial(Mail, f"{call.id}#state", (call.id,), call.sender)
     # Without closedAt, the author's last comment is all that says when it was closed.
     dates = (each.date for each in reversed(mails[1:]) if each.sender == call.sender)
-    closed = _in_utc(issue.closed_at) if issue.closed_at else next(dates, None)
+    closed = in_utc(issue.closed_at) if issue.closed_at else next(dates, None)
     is_closed = issue.closed_at or issue.state == "CLOSED" or issue.state_reason == "COMPLETED"
+    tag, text = "Re:", "The vote is closed, by the issue's state. Its closedAt shows when."
     if "CANCEL" in tags(title):
-        mails.append(act(f"[CANCEL] {subject}", None, lambda: Body("")))
+        tag, closed = "[CANCEL]", None
     elif issue.state_reason in ("NOT_PLANNED", "DUPLICATE") or stop_words(title):
-        mails.append(act(f"Re: {subject}", None, lambda: Body(_WITHDRAWN)))
-    elif is_closed and (closed or "RESULT" not in tags(title)):
-        text = _CLOSED if issue.closed_at else f"{_CLOSED} Export closedAt to show when."
-        mails.append(act(f"Re: {subject}", closed, lambda: Body(text)))
-    return mails
-
-
-def _decode(content: bytes, path: Path) -> _Issue:
-    try:
-        issue = msgspec.convert(json.loads(decode(content)), _Issue)
-    except json.JSONDecodeError as error:
-        problem = f"{path}: line {error.lineno} is not JSON: {error.msg}"
-        raise BadInput(problem, tip=_EXPORT) from None
-    except (msgspec.ValidationError, RecursionError, ValueError) as error:
-        raise BadInput(f"{path} is not a GitHub issue: {error}", tip=_EXPORT) from None
-    if len(issue.comments) > MAX_MAILS:
-        raise BadInput(f"{path} holds more than {MAX_MAILS:,} comments, the limit")
-    return issue
+        text, closed = "Vote withdrawn, by the issue's title or state?", None
+    elif not is_closed or (not closed and "RESULT" in tags(title)):
+        return mails
+    # Whoever can retitle or close the issue acts for its author.
+    about = f"{tag} {subject}"
+    return [
+        *mails,
+        Mail(f"{call.id}#state", (call.id,), call.sender, about, closed, lambda: Body(text)),
+    ]
 
 
 def _mail(post: _Post, name: str, subject: str, parents: tuple[str, ...]) -> Mail:
@@ -96,14 +94,7 @@ def _mail(post: _Post, name: str, subject: str, parents: tuple[str, ...]) -> Mai
         parents=parents,
         sender=f"@{login}" if login else "",
         subject=subject,
-        date=_in_utc(post.created_at),
+        date=in_utc(post.created_at),
         read=lambda: Body(_UNSEEN.sub("", text), _UNSEEN.findall(text), too_large),
         suspicion="it is hidden" if post.is_minimized else edited,
     )
-
-
-def _in_utc(time: datetime) -> datetime | None:
-    try:
-        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
-    except OverflowError:
-        return None

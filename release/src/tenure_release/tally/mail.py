@@ -3,26 +3,28 @@
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.errors import MessageError
-from email.header import decode_header
 from email.parser import BytesHeaderParser
+from email.policy import default
 from email.utils import getaddresses, parsedate_to_datetime
 from functools import cached_property
 
 from tenure_release.tally.body import Body, decode, read_body
 from tenure_release.tally.quoting import Writing, split_writing
 
+MAX_MAILS = 50_000
 MAX_HEADER_BYTES = 2**20
 MAX_FIELD_CHARS = 2000  # of a subject or an address list; the rest is not read
+LAST = datetime.max.replace(tzinfo=UTC)  # where a mail without a date sorts
 
 _ID = re.compile(r"<[^<>\s]+>")
 _PIPERMAIL = re.compile(r"^(\S+) at (\S+)(?= \(|$)")
 _VIA = re.compile(r" \(?via ")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Mail:
     id: str
     parents: tuple[str, ...]  # the ids that it answers, nearest first
@@ -31,6 +33,7 @@ class Mail:
     date: datetime | None
     read: Callable[[], Body]  # late, since most of an archive is about other things
     suspicion: str = ""  # why its words may not be the sender's ballot, if so
+    parent: "Mail | None" = None  # the nearest of `parents` in the export
 
     @cached_property
     def body(self) -> Body:
@@ -61,11 +64,10 @@ def parse_mail(source: bytes) -> Mail:
 def _headers(source: bytes) -> dict[str, str]:
     """The first value of each header, unfolded, by its name in lower case."""
     block = source[:MAX_HEADER_BYTES].partition(b"\n\n")[0]
-    headers: dict[str, str] = {}
-    for name, value in BytesHeaderParser().parsebytes(block).raw_items():
-        text = decode(value.encode("ascii", "surrogateescape"))
-        headers.setdefault(name.lower(), " ".join(text.split()))
-    return headers
+    return {
+        name.lower(): " ".join(decode(value.encode("ascii", "surrogateescape")).split())
+        for name, value in reversed(list(BytesHeaderParser().parsebytes(block).raw_items()))
+    }
 
 
 def _ids(value: str) -> list[str]:
@@ -75,23 +77,20 @@ def _ids(value: str) -> list[str]:
 def _words(value: str) -> str:
     """A header's text, with its =?charset?...?= words decoded."""
     value = value[:MAX_FIELD_CHARS]
-    try:
-        pieces = decode_header(value)
-    except (MessageError, ValueError):
-        return value
-    text = "".join(
-        piece if isinstance(piece, str) else decode(piece, charset or "raw-unicode-escape")
-        for piece, charset in pieces
-    )
-    return " ".join(text.split())
+    with suppress(ValueError):
+        value = default.header_factory("subject", value) if "=?" in value else value
+    return " ".join(value.split())
 
 
 def _date(value: str) -> datetime | None:
     try:
-        date = parsedate_to_datetime(value)
-        return date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
+        return in_utc(parsedate_to_datetime(value))
     except (ValueError, OverflowError, IndexError):
         return None
+
+
+def in_utc(time: datetime) -> datetime:
+    return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC)
 
 
 def _author(headers: dict[str, str]) -> str:

@@ -7,10 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from tenure_release.errors import BadInput
-from tenure_release.tally.mail import Mail, parse_mail
+from tenure_release.tally.mail import MAX_MAILS, Mail, parse_mail
 from tenure_release.tally.subject import is_call
-
-MAX_MAILS = 50_000
 
 EXPORT = (
     "Export the vote as an uncompressed mbox, as a folder of .eml files, or with gh issue view."

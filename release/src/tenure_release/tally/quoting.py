@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
 MAX_MARKS = 10_000
@@ -20,6 +20,7 @@ _MARK = re.compile(
     r"(?=[-+0])(?:(?<![A-Za-z0-9+-])"
     r"(?:[+-](?:0?\.(?:9+|\d\d?)|[01](?:\.0)?)|^(?:\+\+1|--1|[+-]10+|[+-] 1(?=$| \(| from)))"
     r"(?![a-z0-9%]|[A-Z](?![a-z])|[.,:/-]\d|/\w)"
+    r"(?!(?<=\+1)[ -]?\(?\d{3}\)?[ .-]?\d{3})"  # a telephone number
     r"|^0(?=[ (]+(?:non-?)?binding)|(?<=[\])] )0(?![\w.]|,\d))"
 )
 _LOOKALIKES = str.maketrans(
@@ -29,16 +30,17 @@ _LOOKALIKES = str.maketrans(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # pasted from a terminal
 _STRUCK = re.compile(r"~~[^~]+~~|(?:.\u0336)+")
-_PREFIX = re.compile(r"(?:(?:[A-Za-z]{0,12}>|\|) ?)+")
+_PREFIX = re.compile(r" {0,3}(?:(?:[A-Za-z]{0,12}>|\|) ?)+")
 _HEADING = re.compile(  # of a signature or a quotation: a banner, a copied header, an attribution
-    r"(?i)--$|-{2,} ?(?!begin pgp)\w.{0,200}--$|\*?(?:from:.*@|sent:)|.{0,24}:.{0,40}\[vote\]"
+    r"(?i)--$|-{2,} ?(?!begin pgp)\w.{0,200}--$"
+    r"|\*?(?:from:.*@|sent:)|.{0,24}:.{0,40}\[vote\]"
     r"|(?=.{0,300}:$).*(?:\bwrote|@\S{1,80}>|\d:\d\d)|(?:\S+ ){1,2}wrote$"
 )
-_FENCE = re.compile(r"```+[^`]*$")
+_BROKEN_HEADING = re.compile(r"\d:\d\d.{0,80}<\S{0,80}$")  # "wrote:" went to the next line
+_FENCE = re.compile(r"(?m)^[ \t]*```+[^`\n]*$")
 _PASTE = re.compile(r"\$ |>>> .{0,200}\w[(\[]|@@ -|\+\+\+ |-----BEGIN PGP SIGNATURE")
 _NO_LETTER = re.compile(r"[^\w\[\]]+|_")
 _FULL_LINE = re.compile(r".{55,}[\w,]$")  # which a mail program may have broken
-_END = (True, "", False)
 
 
 class Place(Enum):
@@ -55,6 +57,9 @@ class Line(NamedTuple):
     starts_paragraph: bool = True
 
 
+_EDGE = Line("", Place.ASIDE, is_frame=True)  # so that each mark has a line above and below it
+
+
 @dataclass(frozen=True, eq=False)
 class Mark:
     row: int
@@ -66,12 +71,14 @@ class Mark:
     @property
     def vote(self) -> int:
         """A fraction is 0."""
-        size = min(1, int(float(self.sign.lstrip("+- ")[:9])))
-        return -size if self.sign[0] == "-" else size
+        return int(float(re.sub(r"(?<=.)[-+ ]|(?<=1)0+", "", self.sign)[:9]))
 
     @property
     def is_own(self) -> bool:
         return self.line.place is Place.OWN
+
+    def stands(self, *positions: re.Pattern[str]) -> bool:
+        return any(each.search(f"{self.before}\n{self.after}") for each in positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +89,10 @@ class Writing:
 
     @cached_property
     def own(self) -> list[str]:
-        return [line.text for line in self.lines if line.place is Place.OWN and not line.is_frame]
+        written = (
+            line.text for line in self.lines if line.place is Place.OWN and not line.is_frame
+        )
+        return list(filterfalse(_BROKEN_HEADING.search, written))
 
     @property
     def prose(self) -> str:
@@ -110,41 +120,34 @@ def letters(text: str) -> str:
 
 def split_writing(text: str, asides: Sequence[str] = ()) -> Writing:
     """`asides` are what the mail holds besides the text that it shows."""
-    lines = [Line(line, Place.ASIDE, True) for aside in asides for _, line, _ in _lines(aside)]
-    lines += _placed(_lines(text))
+    hidden = (Line(line.text, Place.ASIDE, True) for line in _lines("\n\n".join(asides)))
+    lines = [_EDGE, *hidden, *_lines(text), _EDGE]
     return Writing(lines, list(islice(_marks(lines), MAX_MARKS + 1)))
-
-
-def _lines(text: str) -> list[tuple[bool, str, bool]]:
-    """For each line with text: whether it starts a paragraph, the text, and if it is indented."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES)
-    pairs = pairwise(["", *_COLOUR.sub("", text).splitlines()])
-    return [(not a.strip(), " ".join(b.split()), b[:4].isspace()) for a, b in pairs if b.strip()]
 
 
 def _marks(lines: list[Line]) -> Iterator[Mark]:
     for row, line in enumerate(lines):
-        signed = "-" in line.text or "+" in line.text or "0" in line.text  # a quicker test
-        for mark in _MARK.finditer(line.text) if signed else ():
+        for mark in _MARK.finditer(line.text):
             start, end = mark.span()
             before, after = line.text[max(0, start - REACH) : start], line.text[end : end + REACH]
             yield Mark(row, line, before, mark[0], after)
 
 
-def _placed(lines: list[tuple[bool, str, bool]]) -> Iterator[Line]:
-    fences = [
-        row for row, (_, line, _) in enumerate(lines) if line[0] == "`" and _FENCE.match(line)
+def _lines(source: str) -> Iterator[Line]:
+    source = _COLOUR.sub("", unicodedata.normalize("NFKC", source).translate(_LOOKALIKES))
+    rows = [
+        (row, not up.strip()) for up, row in pairwise(["", *source.splitlines()]) if row.strip()
     ]
-    fenced = {row for top, end in list(pairwise(fences))[::2] for row in range(top, end + 1)}
+    fences = len(_FENCE.findall(source)) // 2 * 2  # those to come, so odd inside a block
     region, pasting, above = Place.OWN, False, Line("", Place.OWN)
-    for row, ((starts, line, _), (_, below, indented)) in enumerate(pairwise([*lines, _END])):
-        quote_above = above.place is Place.QUOTED
-        quote_below = not indented and (below[:1] == ">" or _PREFIX.match(below))
+    for (row, starts), (below, _) in pairwise([*rows, ("", True)]):
+        line, is_fence = " ".join(row.split()), bool(fences and _FENCE.match(row))
+        fences -= is_fence
+        quote_above, quote_below = above.place is Place.QUOTED, _PREFIX.match(below)
         escaped = not (quote_above or quote_below) and line.startswith((">From ", "- -"))
         text, place = line[1:].lstrip() if escaped else line, region  # by an mbox, or by PGP
         pasting = (pasting and not starts) or bool(not quote_above and _PASTE.match(text))
-        if (pasting or row in fenced) and region is Place.OWN:
+        if (pasting or is_fence or fences % 2) and region is Place.OWN:
             place = Place.ASIDE
         elif prefix := _PREFIX.match(text):
             place, text = Place.QUOTED, text[prefix.end() :]
@@ -153,13 +156,11 @@ def _placed(lines: list[tuple[bool, str, bool]]) -> Iterator[Line]:
         heading = (":" in text or text.endswith(("--", "wrote"))) and bool(_HEADING.match(text))
         if above.is_frame and text and not (starts or above.text.endswith((":", "--"))):
             heading |= quote_above == (place is Place.QUOTED)  # copied headers fill a paragraph
-        if place is Place.OWN:
-            if heading and not (quote_below and text.endswith(":")):
-                region = Place.BELOW
-            if "~~" in text or "\u0336" in text:
-                for struck in _STRUCK.findall(text):
-                    yield Line(struck.strip("~").replace("\u0336", ""), Place.ASIDE)
-                text = _STRUCK.sub("", text).strip()
+        if place is Place.OWN and heading and not (quote_below and text.endswith(":")):
+            region = Place.BELOW
+        if place is Place.OWN and ("~~" in text or "\u0336" in text):
+            yield Line(re.sub("[~\u0336]", "", " ".join(_STRUCK.findall(text))), Place.ASIDE)
+            text = _STRUCK.sub("", text).strip()
         above = Line(text, place, heading, starts)
         if text:
             yield above

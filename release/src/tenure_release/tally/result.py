@@ -93,23 +93,28 @@ class Tally:
 
     def describe(self) -> str:
         lines = [self.subject, f"Called {self.opened:%Y-%m-%d %H:%M %Z} in {self.message_id}", ""]
+        said = {each.message_id: each for each in self.remarks if not each.by_caller}
+
+        def words(mail: Ballot | Doubt) -> list[str]:
+            more = said.pop(mail.message_id, None)
+            return [f"     | {text}" for text in (mail.line, more and more.text) if text]
+
         lines.append("Ballots:" if self.ballots else "No ballots.")
         for ballot in self.ballots:
             ruled = ", by a ruling" if ballot.ruled else ""
-            lines += [f"  {ballot.sign} {_sender(ballot)}{ruled}", f"     | {ballot.line}"]
+            lines += [f"  {ballot.sign} {_sender(ballot)}{ruled}", *words(ballot)]
         lines += ["", "Rulings:"] if self.rulings else []
-        for ruling in self.rulings:
-            means = f"{ruling.message_id} means {ruling.means}"
-            lines.append(f"  {means}, by {ruling.by}: {ruling.reason}")
+        lines += [f"  {ruling}" for ruling in self.rulings]
         lines += ["", "For review, not counted:"] if self.review else []
         for doubt in self.review:
-            lines += [f"   ? {_sender(doubt)}: {doubt.reason}", f"     | {doubt.line}"]
-        lines += ["", "Remarks, which change no count:"] if self.remarks else []
-        for each in sorted(self.remarks, key=lambda each: each.by_caller):
+            lines += [f"   ? {_sender(doubt)}: {doubt.reason}", *words(doubt)]
+        rest = [*said.values(), *(each for each in self.remarks if each.by_caller)]
+        lines += ["", "Remarks, which change no count:"] if rest else []
+        for each in rest:
             role = " (the caller)" if each.by_caller else ""
             lines += [f"     {each.voter}{role} in {each.message_id}", f"     | {each.text}"]
         lines += ["", f"Outcome: {self.outcome} ({self.reason})"]
-        return "\n".join(one_line(line) for line in lines if line != "     | ")
+        return "\n".join(map(one_line, lines))
 
 
 def shorten(line: str, limit: int = MAX_SHOWN_CHARS) -> str:

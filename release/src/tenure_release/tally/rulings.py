@@ -1,13 +1,14 @@
 """rulings.toml: what a person decided that each doubtful mail means, and why."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.errors import BadInput, suggest
+from tenure_release.errors import BadInput
 from tenure_release.settings.roster import Voter
 from tenure_release.settings.table import Table
+from tenure_release.tally.mail import Mail
 
 VOTES = {"+1": 1, "0": 0, "-1": -1}
 NONE, CANCEL = "none", "cancel"
@@ -22,24 +23,20 @@ class Ruling:
     voter: str | None  # for a mail whose headers do not say who wrote it
     where: str
 
+    def __str__(self) -> str:
+        return f"{self.message_id} means {self.means}, by {self.by}: {self.reason}"
+
     def error(self, problem: str, tip: str = "") -> BadInput:
         return BadInput(f"{self.where}: {problem}", tip=tip)
 
-    def may_decide(self, vote: int | None, prose: str) -> bool:
-        """It may confirm a ballot, or find that the words around a +1 or a 0 take it back."""
-        lowers = vote in (0, 1) and self.means != "+1" and len(prose.split()) > 2
-        return lowers or (vote is not None and vote == VOTES.get(self.means))
-
-    def author(self, sender: Voter | None, roster: Collection[Voter]) -> Voter:
-        if sender and self.voter not in (None, sender.id):
+    def author(self, sender: Voter, roster: Sequence[Voter]) -> Voter:
+        author = next((each for each in roster if each.id == self.voter), sender)
+        if sender.id and self.voter not in (None, sender.id):
             raise self.error(f"{self.message_id} is from {sender.id}, not from {self.voter}")
-        known = {each.id: each for each in roster}
-        if author := sender or known.get(self.voter or ""):
-            return author
-        if self.voter:
-            raise self.error(f"the roster has no {self.voter!r}", suggest(self.voter, known))
-        tip = "Add voter, with the id that the roster has for its author."
-        raise self.error(f"{self.message_id} does not say who wrote it", tip)
+        if not author.id:
+            tip = "Set voter to the id that the roster has for its author."
+            raise self.error(f"{self.message_id} does not say who wrote it", tip)
+        return author
 
 
 def load_rulings(path: Path) -> tuple[Ruling, ...]:
@@ -59,18 +56,15 @@ def load_rulings(path: Path) -> tuple[Ruling, ...]:
     return tuple(rulings.values())
 
 
-def check_rulings(
-    rulings: Mapping[str, Ruling], in_vote: Iterable[str], in_export: Iterable[str]
-) -> None:
+def check_rulings(rulings: Sequence[Ruling], in_vote: list[Mail], in_export: list[Mail]) -> None:
     """A mail outside the vote may have one, but not one that makes it a ballot."""
-    mails, exported = Counter(map(bare, in_vote)), set(map(bare, in_export))
-    for name, ruling in rulings.items():
-        if not mails[name] and (name not in exported or ruling.means in VOTES):
-            tip = "Copy the id from the list of mails for review."
-            raise ruling.error(f"this vote has no mail {ruling.message_id}", tip)
-        if mails[name] > 1:
-            tip = "Ask the senders for plain ballots."
-            raise ruling.error(f"{mails[name]} senders used the id {ruling.message_id}", tip)
+    voted, exported = (Counter(bare(mail.id) for mail in each) for each in (in_vote, in_export))
+    for ruling in rulings:
+        name = ruling.message_id
+        if not (voted if ruling.means in VOTES else exported)[bare(name)]:
+            raise ruling.error(f"this vote has no mail {name}", "Copy the id from the tally.")
+        if (senders := voted[bare(name)]) > 1:
+            raise ruling.error(f"{senders} senders used the id {name}", "Ask for plain ballots.")
 
 
 def bare(message_id: str) -> str:
