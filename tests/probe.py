@@ -30,15 +30,19 @@ def find_gpu():
         assert function(ctypes.byref(answer), *arguments) == 0
         return answer.value
 
-    if ask(driver.cuDriverGetVersion) // 1000 < cuda:
+    version = ask(driver.cuDriverGetVersion)
+    if version // 1000 < cuda:
         return "none", f"this machine's NVIDIA driver is too old for CUDA {cuda}"
     device = ask(driver.cuDeviceGet, 0)
     architecture = 10 * ask(driver.cuDeviceGetAttribute, CAPABILITY_MAJOR, device)
     architecture += ask(driver.cuDeviceGetAttribute, CAPABILITY_MINOR, device)
     if architecture < OLDEST_ARCHITECTURE[cuda]:
         return "none", f"this machine's GPU (sm_{architecture}) is too old for CUDA {cuda}"
-    device = "simulated" if hasattr(driver, "tenure_simulator_fail") else "real"
-    return device, f"a {device} GPU (sm_{architecture})"
+    name = ctypes.create_string_buffer(256)
+    assert driver.cuDeviceGetName(name, len(name), device) == 0
+    kind = "simulated" if hasattr(driver, "tenure_simulator_fail") else "real"
+    driver_text = f"a driver for CUDA {version // 1000}.{version % 1000 // 10}"
+    return kind, f"a {kind} GPU ({name.value.decode()}, sm_{architecture}, {driver_text})"
 
 
 def probe(kind):
