@@ -192,6 +192,14 @@ def waits(session: nox.Session) -> None:
 
 
 @nox.session
+def gpu_check(session: nox.Session) -> None:
+    """Try ci/gpu-check from its pack to its evidence, on the simulator and with no network."""
+    install_release(session, "pytest")
+    env = {"GPU_CHECK_DIST": str(compile_everything(session))}
+    session.run("pytest", "tests/visit", "--capture=no", *session.posargs, env=env)
+
+
+@nox.session
 def ecosystem(session: nox.Session) -> None:
     """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
     others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
@@ -284,6 +292,20 @@ def matrix_selftest(session: nox.Session) -> None:
     install_release(session)
     session.chdir("tests")
     session.run("python", "-m", "selftest", *session.posargs, terminate_timeout=60)
+
+
+@nox.session
+def gpu_pack(session: nox.Session) -> None:
+    """Pack the wheels in dist/ and their tests into one file, to run on a GPU machine."""
+    install_release(session)
+    session.run("python", "ci/gpu-check", "pack", *session.posargs, stderr=None)
+
+
+@nox.session
+def gpu_import(session: nox.Session) -> None:
+    """Add what the pack found on a GPU machine to the matrix's evidence: `-- RESULT...`."""
+    install_release(session)
+    session.run("python", "ci/gpu-check", "import", *session.posargs, stderr=None)
 
 
 @nox.session

@@ -95,6 +95,6 @@ def _row(cell: CellResult) -> tuple[str, ...]:
         "-" if cell.status == "not run" else "a rebuild" if cell.rebuilt else "the wheel",
         cell.status,
         duration_text(cell.seconds) if ran else "-",
-        f"{cell.peak_mib} MiB" if ran else "-",
+        f"{cell.peak_mib} MiB" if ran and cell.peak_mib else "-",
         cell.detail.partition("\n")[0] + runs,
     )

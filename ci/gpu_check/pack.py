@@ -1,0 +1,69 @@
+"""Makes the one file that goes to the GPU machine: a zip of built files that Python can run."""
+
+import sys
+import zipfile
+from pathlib import Path
+
+from gpu_check import built
+from tenure_release import process
+from tenure_release.console import progress, show, size_text
+from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.evidence import SourceEvidence, load_evidence
+from tenure_release.files import scratch, whole
+from tenure_release.matrix.subject import Subject, open_subject
+
+MAX_BYTES = 20 * 2**20
+
+_CI = Path(__file__).parents[1]
+# Wheels that fit every Python from 3.11, wherever Tenure's own do.
+_ANY_MACHINE = (
+    *("--only-binary=:all:", "--implementation=cp", "--python-version=3.11", "--abi=abi3"),
+    *("--platform=manylinux_2_28_x86_64", "--platform=manylinux2014_x86_64"),
+)
+
+
+def pack(dist: Path, variant: str | None, output: Path) -> None:
+    sdist = built.sdist(dist)
+    with open_subject(sdist) as subject, scratch() as work:
+        wheels = {each for name in _variants(dist, variant) for each in subject.wheels(name)}
+        if load_evidence(sdist, SourceEvidence).dirty:
+            progress("pack", "these files have uncommitted changes, so no candidate will match")
+        files = [sdist, built.source_evidence(dist), *sorted(wheels)]
+        members = {str(file.relative_to(dist)): file for file in files}
+        members |= {f"{built.TOOLS}/{file.name}": file for file in _download_tools(subject, work)}
+        write_pack(members, output)
+    show(f"{output}: {size_text(output.stat().st_size)}")
+    show(f"On the GPU machine, run: python {output.name} --out FOLDER")
+
+
+def write_pack(files: dict[str, Path], output: Path) -> None:
+    """With this program beside them."""
+    members = files | {f"gpu_check/{file.name}": file for file in _CI.glob("gpu_check/*.py")}
+    members["__main__.py"] = _CI / "gpu-check"
+    with whole(output) as partial:
+        with zipfile.ZipFile(partial, "w", strict_timestamps=False) as archive:
+            for name, file in sorted(members.items()):
+                archive.write(file, name)
+        if (size := partial.stat().st_size) >= MAX_BYTES:
+            largest = max(members.values(), key=lambda file: file.stat().st_size)
+            raise CheckFailed(
+                f"the pack would be {size_text(size)}, and must be under {size_text(MAX_BYTES)}",
+                tip=f"Its largest file is {largest.name}: {size_text(largest.stat().st_size)}.",
+            )
+
+
+def _variants(dist: Path, variant: str | None) -> list[str]:
+    """By default, each that is built."""
+    found = [each for each in built.VARIANTS if any(dist.glob(f"tenure_{each}-*.whl"))]
+    return [variant] if variant else found or list(built.VARIANTS)
+
+
+def _download_tools(subject: Subject, folder: Path) -> list[Path]:
+    pins = subject.project.root / subject.matrix.pins
+    pip = (sys.executable, "-m", "pip", "download", "--no-input", "--disable-pip-version-check")
+    process.run(
+        [*pip, *_ANY_MACHINE, "--dest", folder, "-c", pins, *subject.matrix.requires],
+        to="download the test tools",
+        error=BadInput,
+    )
+    return list(folder.glob("*.whl"))

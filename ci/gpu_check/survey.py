@@ -1,0 +1,73 @@
+"""Run by the tests' Python, beside the tests. It answers one question in a JSON file, or exits
+with what this machine lacks."""
+
+import importlib
+import importlib.metadata
+import json
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+_TOOLS = ("pytest", "hypothesis", "psutil")
+_GIB_FOR_A_PROCESS = 3  # its context, NVIDIA's libraries, and the same for a child
+
+
+def _load(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except Exception as error:  # noqa: BLE001  # CuPy raises several kinds
+        sys.exit(f"this Python cannot import {name}: {' '.join(str(error).split())[:500]}")
+
+
+def cupys_variant() -> str:
+    """After checking NumPy and CuPy against the floors in Tenure's own metadata."""
+    for name in _TOOLS:
+        _load(name)
+    requirement = _load("packaging.requirements").Requirement
+    for needed in map(requirement, importlib.metadata.requires("tenure") or ()):
+        name = needed.name.partition("-")[0]
+        if name in ("numpy", "cupy"):
+            version = _load(name).__version__
+            if not needed.specifier.contains(version, prereleases=True):
+                sys.exit(f"this Python has {name} {version}, and Tenure needs {needed.specifier}")
+    return f"cu{_load('cupy').cuda.driver.get_build_version() // 1000}"
+
+
+def machine() -> dict[str, object]:
+    """What the machine lacks would otherwise be recorded as a failure of the wheels."""
+    sys.path.append(str(Path("tests").absolute()))
+    device, description = _load("probe").find_gpu()
+    if device == "none":
+        sys.exit(description)
+    room = _room_for_processes() if device == "real" else None
+    tenure = _load("tenure")
+    for library in "cuBLAS", "cuSOLVER", "NCCL":
+        try:
+            _load("tenure._backends.libraries").require(library)
+        except tenure.TenureError as error:
+            sys.exit(str(error).partition("\n")[0])
+    tenure.show_config()
+    wanted = ("tenure", "numpy", "cupy", "nvidia-", *_TOOLS)
+    packages = {
+        each.name.lower(): each.version
+        for each in importlib.metadata.distributions()
+        if each.name and (each.name.lower().startswith(wanted) or each.name == "torch")
+    }
+    found = {"device": device, "description": description, "python": platform.python_version()}
+    return {"machine": {**found, "packages": dict(sorted(packages.items()))}, "room": room}
+
+
+def _room_for_processes() -> int:
+    """It also shows that CuPy can compile and run a kernel without Tenure."""
+    cupy = _load("cupy")
+    try:
+        float((cupy.arange(3) * 2).sum())
+    except Exception as error:  # noqa: BLE001
+        sys.exit(f"CuPy cannot compute on this machine: {' '.join(str(error).split())[:500]}")
+    return max(int(cupy.cuda.runtime.memGetInfo()[0]) // (_GIB_FOR_A_PROCESS << 30), 1)
+
+
+if __name__ == "__main__":
+    question = {"variant": cupys_variant, "machine": machine}[sys.argv[1]]
+    Path(sys.argv[2]).write_text(json.dumps(question()), encoding="utf-8")
