@@ -10,13 +10,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple
 
 from tenure import _core
 from tenure._backends.gpu import Gpu, Lane, opened
 from tenure._backends.runtime import runtime
 from tenure._backends.streams import PER_THREAD_STREAM, cupy_stream
 from tenure._errors import TenureError
+
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
 
 Allocator = Callable[[int], Any]
 
@@ -87,7 +90,12 @@ class _ForeignLane(Lane):
             self.follow(last_use)
         self.pool = pool
 
-    def queue(self, action: str, function: Callable[..., Any], *arguments: Any) -> Any:
+    def queue(
+        self,
+        action: str,
+        function: Callable[[object, int, *_Arguments], _Result],
+        *arguments: *_Arguments,
+    ) -> _Result:
         """The garbage collector ends the stream, this lane and its memory in any order. Finalizers
         that get this error wait for the whole device instead."""
         if gc.is_finalized(self._stream) or gc.is_finalized(self):
