@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from email import errors, message_from_bytes
 from email.message import Message
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tenure_release.tally.quoting import split_writing
 
@@ -19,7 +19,7 @@ _BAD_BASE64 = errors.InvalidBase64CharactersDefect | errors.InvalidBase64LengthD
 
 # html.parser takes quadratic time on unclosed tags in some supported Pythons.
 _MARKUP = re.compile(r"<(/?)([A-Za-z][\w:]*+)[^<>]*>|([^<]+|<)")
-_NO_TEXT = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<[!?][^<>]*>|<(style|script|title)\b.*?(?:/\1>|\Z)")
+_HEAD = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<[!?][^<>]*>|<(style|script|title)\b.*?(?:/\1\s*>|\Z)")
 _BLOCKS = {"blockquote", "div", "h1", "h2", "h3", "hr", "li", "pre", "td", "tr"}
 _STRIKES = re.compile(r"(?i)^<(?:s|strike|del)\b|line-through|display: ?none")
 
@@ -63,11 +63,9 @@ def _text(part: Message, asides: list[str], shown: bool = True) -> str:
     if not isinstance(payload := part.get_payload(), list):
         return _decoded(part, shown) if part.get_content_maintype() == "text" else ""
     texts = []
-    for child in (child for child in payload if isinstance(child, Message)):
+    for child in cast(list[Message], payload):
         is_file = child.get_filename() or child.get_content_disposition() == "attachment"
-        if not is_file and child.get_content_type().startswith(
-            ("text/plain", "text/html", "multi")
-        ):
+        if not is_file and re.match("text/plain|text/html|multipart", child.get_content_type()):
             texts.append(_text(child, asides, shown))
         else:
             asides.append(_text(child, asides, shown=False))
@@ -85,9 +83,8 @@ def _signs(text: str) -> Counter[str]:
 
 
 def _decoded(part: Message, shown: bool) -> str:
-    raw = part.get_payload(decode=True)
-    damaged = shown and any(isinstance(each, _BAD_BASE64) for each in part.defects)
-    if damaged or not isinstance(raw, bytes):
+    raw = cast(bytes, part.get_payload(decode=True))
+    if shown and any(isinstance(each, _BAD_BASE64) for each in part.defects):
         raise Unreadable("its base64 is damaged")
     if shown and len(raw) > MAX_TEXT_BYTES:
         raise Unreadable(f"its text is larger than {MAX_TEXT_BYTES >> 20} MiB")
@@ -99,7 +96,7 @@ def _from_html(markup: str) -> str:
     """Plain text, with `>` before each quoted line and `~~` around what is struck out."""
     depth, pieces = Counter[str](), ["\n"]
     struck, by_class = None, re.search(r"\{[^{}]{0,300}line-through", markup)
-    for token in _MARKUP.finditer(_NO_TEXT.sub("", markup)):
+    for token in _MARKUP.finditer(_HEAD.sub("", markup)):
         closing, tag, text = token[1], (token[2] or "").lower(), token[3]
         depth[tag] = max(0, depth[tag] + (-1 if closing else 1))
         if struck and depth[struck[0]] < struck[1]:

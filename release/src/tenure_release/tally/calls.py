@@ -9,14 +9,10 @@ from tenure_release.tally.naming import manifests
 from tenure_release.tally.subject import contains, differ, is_call, tags, topic
 
 
-def find_calls(mails: list[Mail]) -> list[Mail]:
-    return [mail for mail in mails if is_call(mail.subject) and _starts_vote(mail)]
-
-
-def _starts_vote(mail: Mail) -> bool:
-    if not mail.parent:
-        return not mail.parents
-    # A caller may start rc2 by answering the rc1 thread under a new subject.
+def calls_vote(mail: Mail) -> bool:
+    """A caller may start rc2 by answering the rc1 thread under a new subject."""
+    if not (is_call(mail.subject) and mail.parent):
+        return is_call(mail.subject) and not mail.parents
     answered = mail.parent.subject
     return not ("VOTE" in tags(answered) and contains(topic(mail.subject), topic(answered)))
 

@@ -10,7 +10,7 @@ from tenure_release.errors import BadInput
 from tenure_release.settings.policy import VoteRules
 from tenure_release.settings.roster import Voter
 from tenure_release.tally.ballots import BallotBox
-from tenure_release.tally.calls import choose, find_calls
+from tenure_release.tally.calls import calls_vote, choose
 from tenure_release.tally.naming import manifests
 from tenure_release.tally.replies import NOBODY, Thread
 from tenure_release.tally.result import Outcome, Tally
@@ -37,11 +37,11 @@ def count(
             f"the time {now.isoformat()} has no time zone", tip="Add one, such as Z or +01:00."
         )
     source = read_source(thread)
-    calls = find_calls(source.mails)
+    calls = list(filter(calls_vote, source.mails))
     vote = Thread(choose(calls, thread, subject, manifest_sha256), calls, roster)
     replies = list(vote.replies(source.mails, rules.duration))
-    box = BallotBox(roster, rulings)
     check_rulings(rulings, [reply.mail for reply in replies], source.mails)
+    box = BallotBox(roster, rulings)
     for reply in replies:
         box.take(reply)
     hashes = manifests(vote.call)

@@ -10,7 +10,6 @@ from tenure_release.settings.roster import Voter, senders
 from tenure_release.tally.copies import Copies
 from tenure_release.tally.mail import LAST, Mail
 from tenure_release.tally.naming import manifests, other_in
-from tenure_release.tally.quoting import Writing
 from tenure_release.tally.subject import keeps, names_call, stop_words, tags, topic, versions, words
 
 NOBODY = Voter("", "", (), binding=False)  # of a mail that does not say who wrote it
@@ -29,34 +28,27 @@ class Thread:
                 tip="The vote's time runs from it. Export the thread again, with its full headers.",
             )
         self.opened, self.roster, self.owners = self.call.date, set(roster), senders(roster)
+        self.copies = Copies(self.call.writing)
         self.topics = {topic(call.subject) for call in chosen}
         self.rivals = {topic(call.subject) for call in calls if call not in self.chosen}
 
     def replies(self, mails: list[Mail], duration: timedelta) -> Iterator["Reply"]:
         """With the call; by date, undated last, and each after its parent whatever its clock."""
-        call, children, pending = self.call, defaultdict(list), list[tuple[datetime, int, str]]()
+        children, pending = defaultdict(list), list[tuple[datetime, int, str]]()
         for position, mail in enumerate(mails):
             turn = (self.date(mail) or LAST, position)
             # A call for the next rc that answers this thread may end this vote.
-            if mail not in self.calls or versions(mail.subject) & versions(call.subject):
+            if mail not in self.calls or versions(mail.subject) & versions(self.call.subject):
                 children[mail.parent].append(turn)
             if mail in self.chosen or self._names_call(mail):
                 heappush(pending, (*turn, self._tie(mail)))
-        copies, seen = Copies(call.writing), set()
+        seen = set()
         while pending:
             _, position, doubt = heappop(pending)
             if (mail := mails[position]) in seen:
                 continue
             seen.add(mail)
-            yield (
-                reply := Reply(
-                    mail,
-                    copies.without(mail.writing, (mail.parent or call).writing),
-                    doubt,
-                    self,
-                    duration,
-                )
-            )
+            yield (reply := Reply(mail, doubt, self, duration))
             if reply.mention and not doubt:
                 doubt = f"it descends from {mail.id}, which names {reply.mention}"
             for turn in children[mail]:
@@ -75,7 +67,7 @@ class Thread:
     def _names_call(self, mail: Mail) -> bool:
         """Whether a mail brings a new subject, and names the call in it."""
         call, subject, stops = self.call, mail.subject, _stops(mail, self.call)
-        if mail.date != self.date(mail):
+        if mail.date != self.date(mail):  # it is older than the call
             return False
         if mail.parent and not stops and words(subject) == words(mail.parent.subject):
             return False
@@ -97,11 +89,9 @@ class Thread:
 class Reply:
     """A mail of the vote, and where it stands in it."""
 
-    def __init__(
-        self, mail: Mail, writing: Writing, doubt: str, thread: Thread, duration: timedelta
-    ) -> None:
-        call, subject = thread.call, mail.subject
-        self.mail, self.writing = mail, writing  # without the marks that it copied
+    def __init__(self, mail: Mail, doubt: str, thread: Thread, duration: timedelta) -> None:
+        self.mail, call, subject = mail, thread.call, mail.subject
+        self.writing = thread.copies.without(mail.writing, (mail.parent or call).writing)
         self.opens, self.is_call = mail is call, mail in thread.chosen
         self.voter = voter = thread.identify(mail)
         self.by_caller = bool(voter.id) and voter == thread.identify(call)
