@@ -265,3 +265,9 @@ def test_words_under_a_header_are_the_senders_unless_the_parent_has_them(tally):
     ]
     result = tally(call(), AYES, doubt, mail("voter1", f"{quoted}\n\nVote cancelled.", **below))
     assert result.review[0].line == "Vote cancelled."
+
+
+def test_shared_heading_makes_no_minus_one_a_copy_of_another(tally):
+    first = mail("voter5", f"-1\n\n{OUTLOOK}", 2)
+    second = mail("voter6", "See below.\n\n" + quote(f"-1\n{OUTLOOK}", "no heading"), 3)
+    assert listed(tally(call(), AYES, first, second)) == ["<voter6.3@example.org>"]

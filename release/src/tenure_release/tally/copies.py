@@ -27,7 +27,9 @@ class Copies:
         if writing is self.call or len(writing.marks) > MAX_MARKS:
             return writing
         new = [mark for mark in writing.marks if not self._is_copy(writing, mark, parent)]
-        self.written.update(*(_keys(writing, mark) for mark in new if mark.is_own))
+        for mark in (mark for mark in new if mark.is_own):
+            # A heading below a -1 does not tell it from another: every reply has the same one.
+            self.written.update(_keys(writing, mark, Place.OWN if mark.vote < 0 else None))
         return Writing(writing.lines, new, parent)
 
     def _is_copy(self, writing: Writing, mark: Mark, parent: Writing) -> bool:
@@ -66,7 +68,8 @@ def _keys(writing: Writing, mark: Mark, within: Place | None = None) -> list[_Ke
             break
         lefts.append((letters(line.text[-REACH:]) + lefts[-1])[-_CONTEXT:])
     for line in writing.lines[mark.row + 1 : mark.row + 1 + _CONTEXT]:
-        if len(rights[-1]) == _CONTEXT or within not in (None, line.place):
+        ends = within not in (None, line.place) or (within is Place.OWN and line.is_frame)
+        if len(rights[-1]) == _CONTEXT or ends:
             break
         rights.append((rights[-1] + letters(line.text[:REACH]))[:_CONTEXT])
     return list(product([mark.sign], lefts, rights))
