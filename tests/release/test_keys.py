@@ -9,8 +9,10 @@ import pytest
 from support.release import one
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.gpg import private_keyring
+from tenure_release.keys_file import _packets
 
 BEGIN, END = (b"-----%s PGP PUBLIC KEY BLOCK-----" % word for word in (b"BEGIN", b"END"))
+URL = b"https://keys.example.org/by-fingerprint/" + b"0123ABCD" * 5
 
 
 def gpg(keyring, *arguments, answers=None, stdin=None):
@@ -54,6 +56,10 @@ def made(tmp_path_factory):
         export("revoked")
         export("minimal", "--export-options=export-minimal")
         export("backup", "--export-options=backup")
+        made.dane = gpg(ring, "--export-options=export-dane", "--export", key)
+        weak = ("--allow-weak-digest-algos", "--cert-digest-algo=MD5")
+        gpg(ring, *weak, "--quick-gen-key", "md5@example.org", "rsa1024", "sign")
+        export("md5", *weak, fingerprint="md5@example.org")
     return made
 
 
@@ -75,7 +81,7 @@ EXPORTS = ("certificate", "revoked", "subkey_revoked", "minimal", "backup")
 FORMS = (*EXPORTS, *(f"{each}_binary" for each in EXPORTS), "rev_file", "enarmored", "designated")
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", [*FORMS, "dane"])
 def test_revocation_counts_in_any_form_and_place(made, read, form):
     revocation, prose = getattr(made, form), "\u00ab \u041a\u043b\u044e\u0447\u2019 \u00bb".encode()
     for parts in (
@@ -125,10 +131,25 @@ def test_certificate_for_a_key_that_is_gone_blocks_no_other(made, read, form):
         b"A key starts with %s\n" % BEGIN,
         b"It starts with\n\n%s\n\nand goes on.\n%s\n" % (BEGIN, b"0123ABCD" * 8),
         b"    %s\n\n    mQINBF...\n    %s\n" % (BEGIN, END),
+        b"A key starts with %s.\nSee %s\n" % (BEGIN, URL),
+        b"See %s\nAppend after the last %s line.\n" % (URL, END),
+        b"Never paste a %s here.\nSee %s\n" % (BEGIN.replace(b"PUBLIC", b"PRIVATE"), URL),
+        "uid \u0418\u0432\u0430\u043d <ivan@example.org>\r\n".encode("utf-16-le"),
     ],
 )
 def test_prose_that_quotes_the_armour_line_blocks_no_key(made, read, prose):
     assert read(prose, made.other, prose, made.key, prose) == made.fingerprint
+
+
+def test_key_that_gpg_skips_is_named_and_blocks_no_other(made, read, capsys):
+    assert read(made.md5, made.other, made.key) == made.fingerprint
+    assert "skipped the key at line 1," in capsys.readouterr().err
+    assert read(made.other_binary, made.md5_binary, made.key_binary) == made.fingerprint
+
+
+def end_of_subkey_revocation(made):
+    data = made.subkey_revoked_binary
+    return next(each.end for each in _packets(data, 0) if data[each.body :][:2] == b"\x04\x28")
 
 
 def flip(data, at):
@@ -144,8 +165,11 @@ def flip(data, at):
         lambda made: made.certificate_binary[:-10],
         lambda made: flip(made.certificate_binary, -5),
         lambda made: made.secret,
+        lambda made: flip(made.subkey_revoked_binary, end_of_subkey_revocation(made) - 5),
+        lambda made: made.dane[made.dane.index(b"TYPE61") :][:200],
+        lambda made: "Some words. ".encode("utf-16-le") + made.certificate_binary[:-10],
     ],
-    ids=["checksum", "quoted", "cut armour", "cut binary", "bad signature", "secret key"],
+    ids=["checksum", "quoted", "cut", "cut binary", "forged", "secret", "subkey", "dane", "utf-16"],
 )
 def test_what_may_be_a_damaged_revocation_is_named_by_its_line(made, read, damage):
     keys = made.key + made.other

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenure_release import keys_file, process
+from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.files import scratch
 
@@ -76,6 +77,7 @@ class Keyring:
         each revocation. Whatever cannot be read is an error: it could be a revocation."""
         mend = f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}"
         revocations: list[tuple[int, bytes, str | None]] = []
+        skipped: list[tuple[int, bytes]] = []
         found = False
         with scratch() as work:
             for line, block in keys_file.blocks(keys):
@@ -84,9 +86,12 @@ class Keyring:
                 for entry in entries:
                     fingerprint = self._import(bytes(entry.key), work) if entry.key else None
                     if entry.key and not fingerprint:
-                        raise keys_file.unreadable(keys, line)
+                        skipped.append((line, bytes(entry.key)))
                     found |= bool(fingerprint)
                     revocations += [(line, each, fingerprint) for each in entry.revocations]
+            for line, key in skipped:  # one with no user id can still add to a later copy of itself
+                if not self._import(key, work):
+                    progress("keys", f"{keys}: skipped the key at line {line}, which gpg refuses")
             if not found:
                 raise BadInput(f"{keys} holds no public key", tip=mend)
             for line, revocation, fingerprint in revocations:
@@ -111,12 +116,16 @@ class Keyring:
         return found[1] if (found := re.search(r"IMPORT_OK \d+ (\w+)", result.stdout)) else None
 
     def _revoke(self, revocation: bytes, key: str | None, work: Path) -> bool:
-        """Whether its key is now revoked, or absent. A bare one is for the key that made it."""
+        """Whether what it names is now revoked, or its key is absent. A bare one is for the key
+        that made it."""
         self._import(revocation, work)
         listing = self._gpg("--no-autostart", "--list-packets", work / "packets").stdout
         if not (issuer := re.search(r"keyid (\w+)", listing)):
             return False
         lines = self._gpg("--with-colons", "--list-keys", "--", key or issuer[1]).stdout.split("\n")
+        subkey = re.search(r"keyid: (\w+)", listing)
+        if subkey and any(re.match(rf"sub:r:\d*:\d*:{subkey[1]}:", line) for line in lines):
+            return True
         return all(line.startswith("pub:r:") for line in lines if line.startswith("pub:"))
 
     def generate(self, identity: str) -> str:

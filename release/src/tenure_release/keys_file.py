@@ -2,7 +2,7 @@
 or binary, among prose; gpg itself reads only the kind that it meets first.
 RFC 9580 describes armour and packets."""
 
-import codecs
+import base64
 import itertools
 import re
 from collections.abc import Iterator
@@ -16,24 +16,28 @@ from tenure_release.files import read_bytes
 MAX_MIB = 16
 
 _SIGNATURE, _KEY, _TRUST, _USER_ID, _SUBKEY, _PHOTO = 2, 6, 12, 13, 14, 17
-_KEY_REVOCATION = b"\x20"
+_KEY_REVOCATION, _SUBKEY_REVOCATION = b"\x20", b"\x28"
 _VERSIONS = range(2, 7)
 # The header of a key or a signature, and its version: a control character, which no prose has.
 _BINARY_START = re.compile(
     rb"(?s)(?:[\x88\x98].|[\x89\x99]..|[\x8a\x9a]....|[\xc2\xc6](?:.|..|\xff....))[\x02-\x06]"
 )
 _NOT_PROSE = re.compile(rb"[\x02-\x06]")
+# Prose in UTF-16 has any byte, so there only the start of a revocation is a sign of damage.
+_UTF16 = re.compile(rb"\A\xff\xfe|\A\xfe\xff|(?:[ -~]\0){8}")
+_NOT_UTF16_PROSE = re.compile(_BINARY_START.pattern + rb"[\x20\x28][\x01-\x1c]")
 
 _MARKER = re.compile(r"-----(BEGIN|END) PGP ([A-Z ]{1,30})-----")
 _KEY_ARMOUR = ("PUBLIC KEY BLOCK", "PRIVATE KEY BLOCK", "ARMORED FILE")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]{48,}")
+_DNS_RECORD = re.compile(r"TYPE61 \\# (\d{1,9}) \(([\s0-9a-f]*)")  # as export-dane writes it
 _CUT_IN_FIRST_LINE = re.compile(r"\r?\n\r?\n[^\r\n]+")
 
 
 @dataclass
 class Entry:
     key: bytearray = field(default_factory=bytearray)  # empty for a bare revocation certificate
-    revocations: list[bytes] = field(default_factory=list)  # of the whole key
+    revocations: list[bytes] = field(default_factory=list)  # a subkey's starts with that subkey
 
 
 class _Packet(NamedTuple):
@@ -55,12 +59,14 @@ def blocks(path: Path) -> Iterator[tuple[int, str | bytes]]:
     if not path.is_file():
         raise BadInput(f"there is no KEYS file at {path}", tip="Name it with --keys.")
     data, line, at = read_bytes(path, MAX_MIB), 1, 0
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for start, end in (*_binary_spans(data), (len(data), len(data))):
-        if not utf16 and (damage := _NOT_PROSE.search(data, at, start)):
+        not_prose = _NOT_UTF16_PROSE if _UTF16.search(data, at, start) else _NOT_PROSE
+        if damage := not_prose.search(data, at, start):
             raise unreadable(path, line + data.count(b"\n", at, damage.start()))
         # Armour is ASCII, so this finds it in any encoding, or mix of them, that `>>` can leave.
-        yield from _armour(data[at:start].replace(b"\0", b"").decode("ascii", "ignore"), path, line)
+        text = data[at:start].replace(b"\0", b"").decode("ascii", "ignore")
+        yield from _armour(text, path, line)
+        yield from _dns_records(text, path, line)
         line += data.count(b"\n", at, start)
         if end > start:
             yield line, data[start:end]
@@ -74,26 +80,49 @@ def entries(data: bytes) -> list[Entry]:
         return []
     found: list[Entry] = []
     key = None
-    section = None  # a signature is about the last packet before it that is not one
+    section, subkey = None, b""  # a signature is about the last packet before it that is not one
     for packet in packets:
         content = data[packet.start : packet.end]
         if packet.tag not in (_SIGNATURE, _TRUST):
-            section = packet.tag
+            section, subkey = packet.tag, content if packet.tag == _SUBKEY else b""
         if packet.tag == _KEY:
             found.append(key := Entry())
-        if packet.tag == _SIGNATURE and _is_key_revocation(data[packet.body : packet.end]):
+        kind = _kind(data[packet.body : packet.end]) if packet.tag == _SIGNATURE else None
+        if kind == _KEY_REVOCATION:
             if not key or section != _KEY:
                 found.append(Entry(revocations=[content]))
                 continue
             key.revocations.append(content)
+        elif kind == _SUBKEY_REVOCATION and key:
+            key.revocations.append(subkey + content)
         if not key:
             return []
         key.key += content
     return found
 
 
-def _is_key_revocation(signature: bytes) -> bool:
-    return signature[1 if signature[0] >= 4 else 2 :].startswith(_KEY_REVOCATION)
+def _kind(signature: bytes) -> bytes:
+    return signature[1 if signature[0] >= 4 else 2 :][:1]
+
+
+def _dns_records(text: str, path: Path, line: int) -> Iterator[tuple[int, bytes]]:
+    counted = 0
+    for record in _DNS_RECORD.finditer(text):
+        line, counted = line + text.count("\n", counted, record.start()), record.start()
+        if len(digits := "".join(record[2].split())) != 2 * int(record[1]):
+            raise unreadable(path, line)
+        yield line, bytes.fromhex(digits)
+
+
+def _holds_packets(text: str) -> bool:
+    """Whether it has base64 that starts a packet or, since the start may be lost, fills a line.
+    A hash or a fingerprint has letters of one case only."""
+    return any(
+        _BINARY_START.match(base64.b64decode(run[:12]))
+        or (run == line.strip(" \t>#=") and run not in (run.lower(), run.upper()))
+        for line in text.splitlines()
+        for run in _BASE64.findall(line)[:1]
+    )
 
 
 def _armour(text: str, path: Path, line: int) -> Iterator[tuple[int, str]]:
@@ -107,8 +136,7 @@ def _armour(text: str, path: Path, line: int) -> Iterator[tuple[int, str]]:
         if (kind := begins or ends) not in _KEY_ARMOUR:
             continue
         line, counted = line + text.count("\n", counted, start), start
-        # A hash or a fingerprint has letters of one case only.
-        if any(run not in (run.lower(), run.upper()) for run in _BASE64.findall(body)):
+        if _holds_packets(body):
             if kind == "PRIVATE KEY BLOCK":
                 tip = "Remove it. If anyone else has seen this file, revoke that key."
                 raise BadInput(f"{path} holds a secret key at line {line}", tip=tip)
