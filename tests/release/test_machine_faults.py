@@ -1,7 +1,9 @@
 """A fault of the reviewer's machine is "not checked" and exit 2, never a verdict on a candidate."""
 
+import itertools
 import os
 import shutil
+import sys
 
 import packaging.tags
 import pytest
@@ -77,14 +79,16 @@ def test_container_that_fails_where_the_host_does_not_is_blamed(
 def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path):
     (tmp_path / "full").mkdir()
     (tmp_path / "full/sitecustomize.py").write_text(
-        "import os, sys\n"
+        "import os, shutil, sys\n"
+        "usage = shutil.disk_usage('.')._replace(free=2**24)\n"
+        "shutil.disk_usage = lambda folder: usage\n"
         "if 'auditwheel' in sys.orig_argv:\n"
         "    print('OSError: [Errno 28] No space left on device', file=sys.stderr, flush=True)\n"
         "    os._exit(1)\n"
     )
     path = os.pathsep.join(filter(None, [str(tmp_path / "full"), os.environ.get("PYTHONPATH")]))
     run = release("verify", candidate, "--keys", keys, "--quick", PYTHONPATH=path)
-    assert_not_checked(run, "the audit of 2 wheels", "No space left on device")
+    assert_not_checked(run, "the audit of 2 wheels", "the disk is too full")
 
 
 def test_machine_on_which_no_cell_can_run_gives_no_verdict(candidate, keys, monkeypatch):
@@ -112,14 +116,29 @@ def test_report_from_before_incomplete_checks_still_opens(tmp_path):
     [
         "echo 'ld: final link failed: No space left on device'; echo 'ninja: stopped' >&2; exit 1",
         "echo 'error: unable to write: NoSpaceLeft'; exit 1",
-        "echo 'cp: Disk quota exceeded' >&2; exit 1",
-        "echo 'fork: Cannot allocate memory' >&2; exit 1",
-        "kill -KILL $$",
+        "echo 'cc: fatal error: Killed signal terminated program cc1' >&2; exit 1",
     ],
 )
-def test_command_that_the_machine_fails_is_no_finding(script):
-    with pytest.raises(BadInput, match=r"fault of this machine|runs out of memory"):
+def test_words_blame_the_machine_only_if_a_measurement_agrees(script, monkeypatch):
+    leave_free(monkeypatch, 2**40)
+    monkeypatch.setattr(process, "_memory_kills", lambda: 0)
+    with pytest.raises(CheckFailed):
         process.run(["sh", "-c", script], to="build")
+    leave_free(monkeypatch, 2**24)
+    monkeypatch.setattr(process, "_memory_kills", itertools.count().__next__)
+    with pytest.raises(BadInput, match=r"too full|runs out of memory"):
+        process.attempt(["sh", "-c", script])
+
+
+def test_killed_command_is_no_finding():
+    with pytest.raises(BadInput, match="runs out of memory"):
+        process.run(["sh", "-c", "kill -KILL $$"], to="build")
+
+
+def test_program_that_asks_for_impossible_memory_is_a_finding(monkeypatch):
+    leave_free(monkeypatch, 2**40)
+    with pytest.raises(CheckFailed, match="Cannot allocate memory"):
+        process.run([sys.executable, "-c", "import mmap; mmap.mmap(-1, 2**62)"], to="probe")
 
 
 def test_silent_failure_is_no_finding_on_a_disk_that_it_may_have_filled(monkeypatch):

@@ -1,9 +1,11 @@
 import codecs
 import functools
 import http.server
+import io
 import json
 import re
 import subprocess
+import tarfile
 import textwrap
 import threading
 import zipfile
@@ -91,6 +93,58 @@ def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manag
     assert "does NOT verify" in run.stdout
     assert "Failed:\n- that the sdist rebuilds" in run.stdout
     assert "the memory matrix" in run.stdout.partition("Not checked:")[2]
+
+
+def repacked(without="", name=None, kind=tarfile.REGTYPE):
+    def change(candidate):
+        sdist = one(candidate, "*.tar.gz")
+        content = io.BytesIO(sdist.read_bytes())
+        with tarfile.open(fileobj=content) as old, tarfile.open(sdist, "w:gz") as new:
+            for member in old:
+                if member.name.partition("/")[2] != without:
+                    new.addfile(member, old.extractfile(member))
+            if name:
+                member = tarfile.TarInfo(name)
+                member.type = kind
+                new.addfile(member)
+        return sdist
+
+    return change
+
+
+def truncated(candidate):
+    wheel = one(candidate, "tenure_demo-*.whl")
+    wheel.write_bytes(wheel.read_bytes()[:1500])
+    return wheel
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (truncated, "is truncated"),
+        (repacked(name="../outside"), "outside its own folder"),
+        (repacked(name="tenure_demo-1.0/link", kind=tarfile.SYMTYPE), "holds a link"),
+        (repacked(name="tenure_demo-1.0/release"), "Is a directory"),
+        (repacked(without="release/voters.toml"), "voters.toml"),
+        (repacked(without="ci/matrix.toml"), "matrix.toml"),
+    ],
+)
+def test_signed_file_that_cannot_be_read_is_a_finding(candidate, keys, manager, change, cause):
+    file = change(candidate)
+    file.with_name(f"{file.name}.sha512").write_text(sha512_line(file))
+    sign(file, *manager)
+    sign_again(candidate, manager)
+    result = verify(candidate, keys, Scope(profile="quick"))
+    assert (len(result.report.failed), result.report.incomplete) == (1, False)
+    with pytest.raises(CheckFailed, match=cause):
+        result.require_pass()
+
+
+def test_signed_manifest_that_cannot_be_read_is_a_finding(candidate, keys, manager):
+    edit(candidate / "manifest.json", '"distributions"', '"others"')
+    sign_again(candidate, manager)
+    with pytest.raises(CheckFailed, match="is damaged"):
+        quick(candidate, keys)
 
 
 CHANGES = {

@@ -1,7 +1,11 @@
 """Errors that end a command with one message. `cli.main` is the one place that catches them."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+_WRONG_PATH = (errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 
 class ReleaseError(Exception):
@@ -29,6 +33,27 @@ class BadInput(ReleaseError):
     machine, such as a missing tool or a full disk. It is never a verdict on what was given."""
 
     exit_code = 2
+
+
+class MachineFault(BadInput):
+    """A program could not do its work on this machine, whatever it was given."""
+
+
+@contextmanager
+def as_finding() -> Iterator[None]:
+    """For a block that only reads a candidate's hash-checked bytes: what cannot be read is then
+    the candidate's fault, unless the machine failed."""
+    try:
+        yield
+    except MachineFault:
+        raise
+    except (BadInput, OSError) as error:
+        cause = error if isinstance(error, OSError) else error.__context__
+        if isinstance(cause, OSError) and cause.errno not in _WRONG_PATH:
+            raise
+        raise CheckFailed(
+            str(from_os_error(error) if isinstance(error, OSError) else error)
+        ) from None
 
 
 def from_os_error(error: OSError) -> BadInput:

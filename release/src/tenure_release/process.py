@@ -1,6 +1,6 @@
 """Runs other programs: their failures become one message, and none outlives the command.
 
-A failure is a finding (CheckFailed) unless this machine caused it (BadInput).
+A failure is a finding (CheckFailed) unless this machine caused it (MachineFault).
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 from tenure_release.console import size_text
-from tenure_release.errors import BadInput, CheckFailed, ReleaseError
+from tenure_release.errors import CheckFailed, MachineFault, ReleaseError
 from tenure_release.files import cache_folder
 
 Command = Sequence[str | Path]
@@ -32,15 +32,12 @@ _Value = TypeVar("_Value")
 _PACKAGES = {"gpg": "gnupg", "gpgconf": "gnupg"}
 _INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
 
-# What any program says when the machine fails it. The last is for a project's own scripts.
-_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
-_MACHINE_FAULT = "|".join(
-    [*map(os.strerror, _SHORTAGES), "NoSpaceLeft", "Killed signal", "^error: cannot download"]
-)
+# A project's own scripts say this of the network. Any other words need a measurement that agrees.
+_NO_DOWNLOAD = "^error: cannot download"
+_NO_ROOM = f"{os.strerror(errno.ENOSPC)}|NoSpaceLeft"
 _FULL_BYTES = 2**20
 # A linker can die of a full disk without a word, and the build then clears away what filled it.
 _WORKING_BYTES = 2**29
-_MEND = "Check this machine's disks, memory and network, and run again."
 
 _children: set[subprocess.Popen[bytes]] = set()
 _stopping = threading.Event()
@@ -76,16 +73,16 @@ class Result:
         """Raise "cannot `to`", as `error` unless this machine may be the cause."""
         if self.ok:
             return
-        if _blames_machine(self.output):
-            raise BadInput(
-                f"cannot {to}, for a fault of this machine\n{self.excerpt(_MACHINE_FAULT)}",
-                tip=_MEND,
+        if re.search(_NO_DOWNLOAD, self.output, re.MULTILINE):
+            raise MachineFault(
+                f"cannot {to}, for a fault of this machine\n{self.excerpt(_NO_DOWNLOAD)}",
+                tip="Check the network, and run again.",
             )
         message = f"cannot {to}: the command {self.ending}\n{self.excerpt()}"
         try:
             require_room()
-        except BadInput as fault:
-            raise BadInput(f"{fault}\n{message}", tip=fault.tip) from None
+        except MachineFault as fault:
+            raise MachineFault(f"{fault}\n{message}", tip=fault.tip) from None
         raise error(message, tip=f"Its whole output is in {self.save(to)}")
 
     def excerpt(self, pattern: str = r"\berror\b") -> str:
@@ -118,7 +115,7 @@ def require(program: str | Path, path: str | None = None) -> str:
     found = shutil.which(program, path=path)
     if not found:
         package = _PACKAGES.get(str(program), Path(program).name)
-        raise BadInput(
+        raise MachineFault(
             f"{program} is not installed, or is not on PATH",
             tip=f"Install the package that has it, such as with: apt-get install {package}",
         )
@@ -139,8 +136,8 @@ def attempt(
     place of `timeout`: it is given the output and the process, which ends when it returns. With
     `merged`, standard error goes to standard output.
 
-    The caller judges a failure, but for one that this machine caused, which is BadInput."""
-    program = require(command[0], (env or os.environ).get("PATH"))
+    The caller judges a failure, but for one that this machine caused, a MachineFault."""
+    program, kills = require(command[0], (env or os.environ).get("PATH")), _memory_kills()
     # Files, not pipes: a daemon that the program starts may hold them open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         child = subprocess.Popen(
@@ -171,7 +168,7 @@ def attempt(
     result = Result(status, *outputs)
     # A waiter has its own reasons to kill, and knows more of what the program was doing.
     if not (result.ok or waiter):
-        _require_sound_machine(_name(command), result)
+        _require_sound_machine(_name(command), result, kills)
     return result
 
 
@@ -200,7 +197,7 @@ def require_room(least: int = _WORKING_BYTES) -> None:
     for folder in filter(Path.exists, (Path(tempfile.gettempdir()), cache_folder())):
         total, _, free = shutil.disk_usage(folder)
         if total and free < least:  # some file systems give no figures
-            raise BadInput(
+            raise MachineFault(
                 f"the disk is too full: {folder} has {size_text(free)} free",
                 tip="Make room, or name folders elsewhere with TMPDIR and TENURE_RELEASE_CACHE.",
             )
@@ -239,20 +236,22 @@ def in_parallel(
             _stopping.clear()
 
 
-def _require_sound_machine(name: str, failure: Result) -> None:
-    """Of the output it trusts only the last words, since the rest may quote another machine's."""
-    require_room(_FULL_BYTES)  # such a disk also swallows the program's complaint of it
-    if failure.status == -signal.SIGKILL:
-        raise BadInput(
+def _require_sound_machine(name: str, failure: Result, kills_before: list[str]) -> None:
+    # A disk that is quite full also swallows the program's complaint of it.
+    require_room(_WORKING_BYTES if re.search(_NO_ROOM, failure.output) else _FULL_BYTES)
+    lost_a_child = "killed" in failure.output.lower() and _memory_kills() != kills_before
+    if failure.status == -signal.SIGKILL or lost_a_child:
+        raise MachineFault(
             f"{name} was killed, as happens when the machine runs out of memory",
             tip="Free some memory, and run again.",
         )
-    if _blames_machine(failure.last_words):
-        raise BadInput(f"{name} met a fault of this machine: {failure.last_words[:300]}", tip=_MEND)
 
 
-def _blames_machine(output: str) -> bool:
-    return bool(re.search(_MACHINE_FAULT, output, re.IGNORECASE | re.MULTILINE))
+def _memory_kills() -> list[str]:
+    """Changes whenever Linux kills a process for lack of memory."""
+    with contextlib.suppress(OSError):
+        return re.findall(r"oom_kill \d+", Path("/proc/vmstat").read_text())
+    return []
 
 
 def _name(command: Command) -> str:

@@ -14,11 +14,12 @@ from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest
 from tenure_release.candidate.summary import built_on
 from tenure_release.console import counted, progress
 from tenure_release.differences import differences
-from tenure_release.errors import BadInput, CheckFailed, ReleaseError, from_os_error
+from tenure_release.errors import BadInput, CheckFailed, ReleaseError, as_finding, from_os_error
 from tenure_release.evidence import BuildEvidence, load_evidence, save_evidence
 from tenure_release.files import copy_whole, digest, kept_on_failure, scratch
 from tenure_release.matrix import Request, run_matrix
 from tenure_release.process import in_parallel
+from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.project import Project, load_project
 from tenure_release.verify.integrity import check_integrity, require
 from tenure_release.verify.report import Report
@@ -115,17 +116,21 @@ class _Review:
         return failure or fault
 
     @functools.cached_property
+    @as_finding()
     def _project(self) -> Project:
         return load_project(unpack_sdist(self._sdist, self._work))
 
     def _require_its_python(self) -> None:
-        theirs, ours = built_on(self._candidate, self._manifest), "{}.{}".format(*sys.version_info)
+        with as_finding():
+            theirs = built_on(self._candidate, self._manifest)
+        ours = "{}.{}".format(*sys.version_info)
         if theirs != ours:
             raise BadInput(
                 f"a rebuild to the same bytes needs Python {theirs}, and this is {ours}",
                 tip=f"Install tenure-release under Python {theirs}, or pass --no-rebuild.",
             )
 
+    @as_finding()
     def _rules(self) -> None:
         sources = {ROSTER: self._project.roster, POLICY: self._project.policy}
         require(
@@ -134,6 +139,7 @@ class _Review:
             if digest(self._candidate / name) != digest(source)
         )
 
+    @as_finding()
     def _audit(self) -> None:
         results = audit(self._wheels, self._project, self._sdist)
         require(error for result in results for error in result.errors)
@@ -169,9 +175,12 @@ class _Review:
 
     def _matrix(self) -> None:
         """On copies: the candidate never changes, and its own results must not count."""
+        with as_finding():
+            load_matrix(self._project)
+            builds = [load_evidence(wheel, BuildEvidence) for wheel in self._wheels]
         with kept_on_failure() as copies:
-            for wheel in self._wheels:
-                save_evidence(copies, load_evidence(wheel, BuildEvidence))
+            for wheel, build in zip(self._wheels, builds, strict=True):
+                save_evidence(copies, build)
                 copy_whole(wheel, copies)
             request = Request(self._scope.profile or "quick")
             outcome = run_matrix(copy_whole(self._sdist, copies), request)

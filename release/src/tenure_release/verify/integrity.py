@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import msgspec
+
 from tenure_release.candidate.assemble import sha512_line
 from tenure_release.candidate.manifest import MANIFEST, Manifest
-from tenure_release.errors import CheckFailed
+from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.files import digest
 from tenure_release.gpg import Keyring, is_as_signed, private_keyring
 from tenure_release.records import read_record
@@ -38,7 +40,12 @@ def signed_manifest(candidate: Path, keyring: Keyring, expect: str | None) -> tu
     signer = keyring.signer(candidate / MANIFEST)
     if not is_as_signed(candidate / _SIGNATURE):  # the one file that no hash covers
         raise CheckFailed(f"{_SIGNATURE} has changed")
-    return read_record(candidate / MANIFEST, Manifest), signer
+    try:
+        return read_record(candidate / MANIFEST, Manifest), signer
+    except BadInput as error:
+        if isinstance(error.__context__, msgspec.DecodeError):  # a later schema is no fault
+            raise CheckFailed(str(error)) from None
+        raise
 
 
 def _compare_files(candidate: Path, manifest: Manifest) -> Iterator[str]:
