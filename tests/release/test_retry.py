@@ -10,7 +10,7 @@ import pytest
 import requests
 import urllib3
 
-from tenure_release import refusals, retry
+from tenure_release import refusals, retry, web
 from tenure_release.publish.run import PATIENCE_SECONDS
 from tenure_release.retry import TransientError, Unreachable
 
@@ -113,3 +113,16 @@ def test_password_in_a_body_is_hidden_however_it_is_spelt(spell, padding):
 
 def test_long_reason_is_cut():
     assert len(refusals.reason(answer("word " * 10**6))) == 1000
+
+
+def test_bytes_count_as_progress_as_soon_as_they_arrive():
+    class Trickle(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            buffer[:512] = bytes(512)
+            return 512
+
+    raw = urllib3.HTTPResponse(io.BufferedReader(Trickle()), preload_content=False)
+    assert len(next(web.chunks(SimpleNamespace(raw=raw), 2**20))) == 512

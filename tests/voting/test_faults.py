@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from urllib.parse import quote_plus
 
 import pytest
 
@@ -79,7 +80,75 @@ def test_index_that_serves_other_bytes_is_found_out(candidate, index):
         return status, body + b"\0" * request.path.endswith(".tar.gz")
 
     index.meddle = corrupt
-    publish(candidate, index.url, *WAIVE).assert_refused(1, "other bytes as tenure_demo-1.0.tar.gz")
+    run = publish(candidate, index.url, *WAIVE, "--patience=1s")
+    run.assert_refused(1, "other bytes as tenure_demo-1.0.tar.gz")
+    assert "Yank" not in run.stderr  # the page's hash is ours
+
+
+def test_index_that_stores_other_bytes_is_the_reason_to_yank(candidate, index):
+    def corrupt(request):
+        answer = request.forward()
+        if request.is_upload and index.uploads == 3:
+            (index.packages / "tenure_demo-1.0.tar.gz").write_text("theirs")
+        return answer
+
+    index.meddle = corrupt
+    publish(candidate, index.url, *WAIVE).assert_refused(1, "serves other bytes", "Yank it")
+
+
+def briefly_down(suffix):
+    """Three times, the same wrong bytes with a true length."""
+    left = [(200, b"<html>Back in a moment</html>")] * 3
+    return lambda request: (
+        left.pop() if left and request.path.endswith(suffix) else request.forward()
+    )
+
+
+def test_proxy_that_is_briefly_down_is_waited_out(candidate, index):
+    index.meddle = briefly_down(".tar.gz")
+    publish(candidate, index.url, *WAIVE).assert_ok()
+
+
+def test_proxy_that_is_briefly_down_is_no_verdict_on_a_candidate(keys, hosted):
+    hosted.meddle = briefly_down(".tar.gz")
+    release("verify", hosted.url, "--keys", keys, "--quick").assert_ok()
+
+
+def test_page_that_never_shows_its_end_is_read(candidate, index):
+    def bare(request):
+        status, body = request.forward()
+        request.more["Content-Length"] = None
+        return status, body.replace(b"</html>", b"")
+
+    index.meddle = bare
+    publish(candidate, index.url, *WAIVE, "--patience=0").assert_ok()
+
+
+def test_plugin_waits_until_its_new_base_is_listed(candidate, index):
+    index.meddle = lambda request: (
+        (200, b"Please sign in") if request.is_upload and index.uploads == 1 else request.forward()
+    )
+    publish(candidate, index.url, *WAIVE, "--patience=0").assert_refused(1, "does not list")
+    assert index.held() == {}
+
+
+@pytest.mark.parametrize("echo", ["redirect", "garbage", "page"])
+def test_secret_is_not_shown_in_any_error(candidate, index, echo):
+    def repeat(request):
+        if request.path != ("/simple/tenure-demo/" if echo == "page" else "/"):
+            return request.forward()
+        if not (sent := request.headers["Authorization"]):
+            return 401, b""
+        if echo == "redirect":
+            request.location = f"/login?password={quote_plus(password)}"
+            return 302, b""
+        request.wfile.write(f"{password} {sent}\r\n".encode())
+        return None
+
+    index.meddle, password = repeat, "qq/&zz"
+    run = publish(candidate, index.url, *WAIVE, "--patience=0", TWINE_PASSWORD=password)
+    run.assert_refused(1, "=***" if echo == "redirect" else "*** Basic ***")
+    assert "qq" not in run.stderr
 
 
 def test_private_index_without_hashes_is_compared_by_download(candidate, index):
@@ -94,7 +163,7 @@ def test_private_index_without_hashes_is_compared_by_download(candidate, index):
         shutil.copy(candidate / name, index.packages)
     assert publish(candidate, index.url, *WAIVE).assert_ok().stdout.count("was there") == 3
     (index.packages / name).write_text("theirs")
-    publish(candidate, index.url).assert_refused(1, f"{name} is there with other bytes")
+    publish(candidate, index.url, "--patience=0").assert_refused(1, f"other bytes as {name}")
 
 
 def test_index_that_sends_pip_elsewhere_is_not_followed(candidate, index):

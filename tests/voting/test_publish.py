@@ -4,10 +4,12 @@ import contextlib
 import dataclasses
 import mailbox
 import os
+import shutil
 import threading
 
 import pytest
 
+import tenure_release.publish
 from support.indexes import PASSWORD, devpi
 from support.release import edit, one, read_json, release
 from support.voting import WAIVE, hold_vote, publish, voted
@@ -187,3 +189,13 @@ def test_devpi_gets_the_same_bytes_and_pip_installs_them(candidate, tmp_path):
     installed = read_json(tmp_path / "pip.json")["install"]
     hashes = {each["download_info"]["archive_info"]["hashes"]["sha256"] for each in installed}
     assert hashes == {sha256 for name, sha256 in voted(candidate).items() if name.endswith(".whl")}
+
+
+def test_publication_tells_a_program_which_files_were_lacking(candidate, keys, index):
+    waivers = {"gpu": "no GPU was at hand"}
+    order = tenure_release.publish.Order(
+        candidate, keys, hold_vote(candidate), index.url, waivers=waivers, dry_run=True
+    )
+    shutil.copy(candidate / "tenure_demo-1.0.tar.gz", index.packages)
+    result = tenure_release.publish.publish(order)
+    assert (len(result.files), len(result.lacking)) == (3, 2)

@@ -4,10 +4,13 @@ import base64
 import contextlib
 import html
 import json
+import os
 import re
 import time
+from collections.abc import Iterable
 from email.utils import mktime_tz, parsedate_tz
 from html.parser import HTMLParser
+from urllib.parse import quote, quote_plus
 
 import requests
 import urllib3
@@ -21,7 +24,7 @@ _SPENT_QUOTA = re.compile(r";\s*r=0;\s*t=([0-9]{1,9})\b")
 
 def reason(response: requests.Response) -> str:
     """The status line and the body's text, on one line. Indexes use either for the reason."""
-    secrets = _secrets(response.request)
+    secrets = secrets_of([response.request])  # here too, since a cut could leave half of one
     body = secrets.sub("***", _body(response))
     if "html" in response.headers.get("Content-Type", "") or body.lstrip().startswith("<"):
         page = _Text()
@@ -59,20 +62,20 @@ def _body(response: requests.Response) -> str:
     return ""
 
 
-def _secrets(request: requests.PreparedRequest) -> re.Pattern[str]:
-    """A server may repeat what it was sent, escaped or wrapped."""
-    patterns = [_TOKENS]
-    scheme, _, sent = str(request.headers.get("Authorization", "")).partition(" ")
-    if scheme == "Basic":
-        name, _, password = base64.b64decode(sent).partition(b":")
-        words = [password, name] if len(name) > _MAX_NAME_CHARS else [password]
-        texts = {word.decode(code, "replace") for word in words for code in ("utf-8", "latin-1")}
-        forms = {
-            form for text in texts for form in (text, html.escape(text), json.dumps(text)[1:-1])
-        }
-        letters = ("".join(each.split()) for each in sorted({sent, *forms}, key=len, reverse=True))
-        patterns += [r"\s*".join(map(re.escape, each)) for each in letters if each]
-    return re.compile("|".join(patterns))
+def secrets_of(sent: Iterable[requests.PreparedRequest]) -> re.Pattern[str]:
+    """A server may repeat what it was sent, now or earlier, escaped or wrapped."""
+    words = [os.fsencode(os.environ.get("TWINE_PASSWORD", ""))]
+    for request in sent:
+        scheme, _, encoded = str(request.headers.get("Authorization", "")).partition(" ")
+        if scheme == "Basic":
+            name, _, password = base64.b64decode(encoded).partition(b":")
+            words += [encoded.encode(), password, name if len(name) > _MAX_NAME_CHARS else b""]
+    forms = {escape(word) for word in words for escape in (quote, quote_plus)}
+    for text in {word.decode(code, "replace") for word in words for code in ("utf-8", "latin-1")}:
+        forms |= {text, html.escape(text), json.dumps(text)[1:-1], repr(text)[1:-1]}
+    letters = ("".join(each.split()) for each in sorted(forms, key=len, reverse=True))
+    patterns = (r"\s*".join(map(re.escape, each)) for each in letters if each)
+    return re.compile("|".join([_TOKENS, *patterns]))
 
 
 class _Text(HTMLParser):

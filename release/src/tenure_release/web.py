@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from typing import Any
 
 import requests
 import urllib3
@@ -35,6 +36,18 @@ class Denied(BadInput):
     """The server wants a password, or another one."""
 
 
+class Adapter(requests.adapters.HTTPAdapter):
+    """Adds each request to `sent`, so that an error can be cleared of its credentials."""
+
+    def __init__(self, sent: list[requests.PreparedRequest]) -> None:
+        super().__init__()
+        self._sent = sent
+
+    def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:
+        self._sent.append(request)
+        return super().send(request, *arguments, **options)
+
+
 @contextmanager
 def get(
     url: str, *, auth: tuple[bytes, bytes] | None = None, redirects: bool = True
@@ -47,7 +60,8 @@ def get(
         "Cache-Control": "max-age=0",
     }
     problem = f"cannot download {url}"
-    with network_errors(problem), requests.Session() as session:
+    with without_secrets() as sent, network_errors(problem), requests.Session() as session:
+        session.mount(url.partition(":")[0] + "://", Adapter(sent))
         session.trust_env = not is_loopback(url)  # no proxy can reach it
         with session.get(
             url,
@@ -65,7 +79,8 @@ def get(
 def chunks(response: requests.Response, limit: int, *, decode: bool = False) -> Iterator[bytes]:
     """The bytes as they were sent, unless `decode` asks to undo their Content-Encoding."""
     size = 0
-    for chunk in response.raw.stream(_CHUNK_BYTES, decode_content=decode):
+    # `read` would wait for a whole chunk, and so make a slow download look like a hang.
+    while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=decode):
         count_progress(len(chunk))
         if (size := size + len(chunk)) > limit:
             raise CheckFailed(f"{response.url} is larger than {size_text(limit)}")
@@ -86,6 +101,17 @@ def refusal(problem: str, response: requests.Response, tip: str = AGAIN) -> Chec
         return Absent(message, tip=tip)
     denied = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
     return (Denied if denied else BadInput)(message, tip=tip)
+
+
+@contextmanager
+def without_secrets() -> Iterator[list[requests.PreparedRequest]]:
+    """Yields the list for an Adapter. No error leaves the block with credentials in it."""
+    sent: list[requests.PreparedRequest] = []
+    try:
+        yield sent
+    except ReleaseError as error:
+        error.args = (refusals.secrets_of(sent).sub("***", str(error)),)
+        raise
 
 
 @contextmanager

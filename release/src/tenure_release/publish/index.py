@@ -5,7 +5,6 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from html.parser import HTMLParser
-from pathlib import Path
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 import requests
@@ -35,6 +34,17 @@ class Index:
     def files(self, project: str) -> dict[str, Link] | None:
         """None if the index has no such project."""
         url = f"{self.url}{canonicalize_name(project)}/"
+        links, is_whole = self._page(url)
+        if is_whole:
+            return links
+        again, is_whole = self._page(url)
+        if not is_whole and _hashes(again) != _hashes(links):
+            raise TransientError(f"the download of {url} was cut short")
+        return again
+
+    def _page(self, start: str) -> tuple[dict[str, Link] | None, bool]:
+        """Its links, and whether it shows that it was not cut short."""
+        url = start
         for _ in range(_MOST_REDIRECTS):
             with contextlib.suppress(web.Absent), self._get(url, redirects=False) as response:
                 if not response.is_redirect:
@@ -42,19 +52,15 @@ class Index:
                 url = urljoin(url, response.headers["location"])
                 if _origin(url) == _origin(self.url):
                     continue
-            return None  # which includes sending pip on to another index for it
-        raise BadInput(f"{url} redirects without end", tip="Name the pages with --index-url.")
+            return None, True  # which includes sending pip on to another index for it
+        raise BadInput(f"{start} redirects without end", tip="Name the pages with --index-url.")
 
-    def sha256_of(self, link: Link, ours: Path) -> str:
-        """Of the bytes that it really serves. Raises TransientError for a mere start of `ours`,
-        unless the page says that the file is just that."""
-        sha256, agrees = hashlib.sha256(), True
-        with ours.open("rb") as file, self._get(link.url) as response:
+    def sha256_of(self, link: Link) -> str:
+        """Of the bytes that it really serves."""
+        sha256 = hashlib.sha256()
+        with self._get(link.url) as response:
             for chunk in web.chunks(response, MAX_UNPACKED_BYTES):
                 sha256.update(chunk)
-                agrees = agrees and chunk == file.read(len(chunk))
-            if agrees and file.read(1) and link.sha256 != sha256.hexdigest():
-                raise TransientError(f"the download of {link.url} was cut short")
         return sha256.hexdigest()
 
     def exists(self) -> bool:
@@ -76,7 +82,7 @@ class Index:
                         web.get(url, auth=basic_auth(), redirects=redirects)
                     )
                 except web.Denied as answer:
-                    raise refused(url, answer) from None
+                    raise refused(self.url, answer) from None
             yield response
 
 
@@ -116,15 +122,17 @@ class _Anchors(HTMLParser):
             self.targets.append(target)
 
 
-def _links(response: requests.Response) -> dict[str, Link]:
+def _hashes(links: dict[str, Link] | None) -> dict[str, str | None]:
+    return {name: link.sha256 for name, link in (links or {}).items()}
+
+
+def _links(response: requests.Response) -> tuple[dict[str, Link], bool]:
     anchors, links = _Anchors(), {}
     page = b"".join(web.chunks(response, _MAX_PAGE_BYTES, decode=True)).decode(errors="replace")
-    if not (web.states_its_end(response) or "</html>" in page.lower()):
-        raise TransientError(f"the download of {response.url} was cut short")
     anchors.feed(page)
     for target in anchors.targets:
         url, fragment = urldefrag(urljoin(response.url, target))
         kind, _, value = fragment.partition("=")
         name = unquote(urlsplit(url).path.rpartition("/")[2])
         links[name] = Link(url, value.lower() if kind == "sha256" else None)
-    return links
+    return links, web.states_its_end(response) or "</html>" in page.lower()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tenure_release.candidate.manifest import (
     POLICY,
+    Distribution,
     Manifest,
     record_folder,
     require_candidate,
@@ -21,7 +22,7 @@ from tenure_release.publish import gpu
 from tenure_release.publish.credentials import rely_on_trusted_publishing
 from tenure_release.publish.index import find_index, is_laid_out_as_pypi
 from tenure_release.publish.names import unfit_files
-from tenure_release.publish.transfer import Plan, Transfer
+from tenure_release.publish.transfer import Transfer
 from tenure_release.retry import retry
 from tenure_release.settings.policy import load_policy
 from tenure_release.tally import Outcome, Tally, count_candidate, keep_count
@@ -49,8 +50,10 @@ class Order:
 class Publication:
     order: Order
     manifest: Manifest
-    plan: Plan  # as the index was when this run began
+    files: Sequence[Distribution]  # in the order of upload
+    lacking: Sequence[Distribution]  # when this run began
     grounds: Mapping[str, str]  # by GPU variant
+    new_projects: Sequence[str] = ()
 
     def describe(self) -> str:
         manifest, url = self.manifest, self.order.upload_url
@@ -61,11 +64,11 @@ class Publication:
             new, old, creates = "would upload", "is there", "Would create"
             ending = f"A dry run for {url}: nothing was sent or recorded, and no upload was tried."
         rows = [
-            (each.file, size_text(each.size), new if each in self.plan.lacking else old)
-            for each in self.plan.files
+            (each.file, size_text(each.size), new if each in self.lacking else old)
+            for each in self.files
         ]
         notes = [f"{variant}: {why}" for variant, why in self.grounds.items()]
-        if names := self.plan.new_projects:
+        if names := self.new_projects:
             notes.append(f"{creates} {counted(len(names), 'project')}: {', '.join(names)}")
         return "\n".join([table(("file", "size", "on the index"), rows), "", *notes, ending])
 
@@ -102,10 +105,10 @@ def publish(order: Order) -> Publication:
             keep_count(record, tally)
             gpu.keep_waivers(record, waivers)
             for each in plan.lacking:
-                transfer.upload(each)
+                transfer.upload(each, confirm=each in plan.bases)
             for each in plan.files:
                 transfer.compare(each)
-    return Publication(order, manifest, plan, grounds)
+    return Publication(order, manifest, plan.files, plan.lacking, grounds, plan.new_projects)
 
 
 def _check_files(candidate: Path, manifest: Manifest, url: str) -> None:

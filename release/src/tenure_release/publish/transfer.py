@@ -42,6 +42,7 @@ class Plan:
     files: list[Distribution]  # in the order of upload
     lacking: list[Distribution]
     new_projects: list[str]  # in the order in which the uploads create them
+    bases: list[Distribution]  # wheels that must be listed before anything else is sent
 
 
 @dataclass(frozen=True)
@@ -67,11 +68,13 @@ class Transfer:
         listed = {file: link for page in pages.values() for file, link in (page or {}).items()}
         self._retry(lambda: self._require_no_conflict(listed))
         # Until the project has a file, anyone could take the name that its plugins require.
-        files.sort(key=lambda each: not (each.kind == "variant" and not pages[each.name]))
+        bases = [each for each in files if each.kind == "variant" and not pages[each.name]]
+        files.sort(key=lambda each: each not in bases)
         new = dict.fromkeys(each.name for each in files if pages[each.name] is None)
-        return Plan(files, [each for each in files if each.file not in listed], list(new))
+        return Plan(files, [each for each in files if each.file not in listed], list(new), bases)
 
-    def upload(self, each: Distribution) -> None:
+    def upload(self, each: Distribution, *, confirm: bool = False) -> None:
+        """With `confirm`, wait until it is listed: a proxy's login page also answers 200."""
         send = twine.uploader(self._index.upload_url, rehearsal=bool(self._manifest.rehearsal))
         tried = False
         taken: twine.NameTaken | None = None
@@ -89,7 +92,14 @@ class Transfer:
                 taken = error
                 attempt()
 
+        def require_listed() -> None:
+            if not self._has(each):
+                tip = "No plugin is sent until it does. Check the upload's address, and run again."
+                raise TransientError(f"{self._index.url} does not list {each.file} yet", tip=tip)
+
         self._retry(attempt, self._index.upload_url)
+        if confirm:
+            self._retry(require_listed)
         self._note(each, "uploaded")
 
     def compare(self, each: Distribution) -> None:
@@ -121,10 +131,15 @@ class Transfer:
         return each.file in listed
 
     def _sha256_of(self, file: str, link: Link) -> str:
-        """Other bytes are believed only if a second download gives the same."""
-        download = functools.partial(self._index.sha256_of, link, self._candidate / file)
-        if (sha256 := download()) != self._manifest.files[file] and sha256 != download():
-            raise TransientError(f"two downloads of {link.url} differ")
+        """Other bytes are believed only if the page gives their hash: a proxy can cut or replace
+        a download."""
+        sha256 = self._index.sha256_of(link)
+        if sha256 not in (self._manifest.files[file], link.sha256):
+            raise TransientError(
+                f"a download from {self._index.url} gave other bytes as {file}, "
+                f"with the SHA-256 {sha256}",
+                tip="Run this from another network. If the bytes are the same, the index has them.",
+            )
         return sha256
 
     def _require_no_conflict(self, listed: Mapping[str, Link]) -> None:

@@ -36,7 +36,7 @@ def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
 
     def upload(file: Path) -> None:
         problem = f"cannot upload {file.name} to {url}"
-        with web.network_errors(problem, _AGAIN):
+        with web.without_secrets() as sent, web.network_errors(problem, _AGAIN):
             try:
                 chosen = settings.Settings(
                     repository_url=url,
@@ -51,7 +51,7 @@ def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
                 repository = chosen.create_repository()
                 with repository.session as session:
                     session.trust_env = not is_loopback(url)  # no proxy can reach it
-                    session.mount(url.partition(":")[0] + "://", _Adapter())
+                    session.mount(url.partition(":")[0] + "://", _Adapter(sent))
                     content = package.PackageFile.from_filename(str(file), None)
                     repository.upload(content)
             except requests.HTTPError as error:  # also from trusted publishing's own requests
@@ -67,7 +67,7 @@ def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
     return upload
 
 
-class _Adapter(requests.adapters.HTTPAdapter):
+class _Adapter(web.Adapter):
     """Reports an upload's progress, and raises a refusal before twine can try again by itself."""
 
     def send(self, request: Any, *_: Any, **options: Any) -> requests.Response:

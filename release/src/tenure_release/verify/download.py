@@ -24,6 +24,14 @@ _PATIENCE_SECONDS = 30
 _AT_ONCE = 4
 
 
+class _WrongAgain(TransientError):
+    """The server has sent these very bytes before, and to their stated end."""
+
+    def __init__(self, message: str, path: Path) -> None:
+        super().__init__(message)
+        self.path = path
+
+
 def download_candidate(url: str, keys: Path, expect: str | None, folder: Path) -> Path:
     """Fetch the manifest, and once its signature holds, the files that it lists. One that the
     server lacks is left out, for the check to name. A file: URL is used where it is."""
@@ -56,30 +64,29 @@ def _is_whole_record(file: Path) -> bool:
 def _fetch(
     base: str, name: str, folder: Path, limit: int, is_whole: Callable[[Path], bool]
 ) -> None:
-    """Wrong bytes are kept for the check only if the server has twice sent them to the end."""
-    url = base + quote(name)
+    """Wrong bytes are kept for the check only if the server repeats them when patience ends."""
+    url, first = base + quote(name), name == MANIFEST
 
-    def download(work: Path) -> Path:
+    def attempt(work: Path) -> Path:
         path = work / uuid.uuid4().hex
         with web.get(url) as response, path.open("wb") as file:
             file.writelines(web.chunks(response, limit))
-        if not (web.states_its_end(response) or is_whole(path)):
-            path.unlink()
-            raise TransientError(f"the download of {url} is wrong, and may have been cut short")
-        return path
-
-    def attempt(work: Path) -> Path:
-        if not is_whole(path := download(work)) and digest(path) != digest(download(work)):
-            raise TransientError(f"two downloads of {url} differ")
-        return path
+        if is_whole(path):
+            return path
+        problem = f"the download of {url} is wrong, and may have been cut short"
+        repeated = (kept := work / digest(path)).exists() and web.states_its_end(response)
+        path.replace(kept)
+        raise _WrongAgain(problem, kept) if repeated else TransientError(problem)
 
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     try:
         with contextlib.suppress(web.Absent), scratch() as work:
-            first = name == MANIFEST
-            path = retry(
-                "verify", url, _PATIENCE_SECONDS, lambda: attempt(work), first_contact=first
-            )
+            try:
+                path = retry(
+                    "verify", url, _PATIENCE_SECONDS, lambda: attempt(work), first_contact=first
+                )
+            except _WrongAgain as wrong:
+                path = wrong.path
             shutil.move(path, folder / name)
     except TransientError as fault:  # which says nothing of the candidate
         raise BadInput(str(fault), tip=fault.tip) from None
