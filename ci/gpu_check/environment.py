@@ -60,7 +60,7 @@ class Environment:
                 archive.extractall(self.packages)
 
     def link(self, folders: Iterable[Path]) -> None:
-        """What is here already stays, and no installed Tenure comes in."""
+        """What is here already stays, and no installed Tenure or pytest plugin comes in."""
         own = {_project(each) for each in self.packages.iterdir()}
         for folder in folders:
             _link_entries(folder, self.packages, own)
@@ -140,6 +140,8 @@ def _link_entries(source: Path, target: Path, skipped: Collection[str] = ()) -> 
         link, name = target / entry.name, _project(entry)
         if name in skipped or name == "__pycache__" or re.search(r"(\b|_)tenure(\b|_)", name):
             continue
+        if _announces_a_pytest_plugin(entry):
+            continue
         if not os.path.lexists(link):
             link.symlink_to(entry)
         elif _is_namespace(entry) and _is_namespace(link):  # such as `nvidia`, in two folders
@@ -149,6 +151,12 @@ def _link_entries(source: Path, target: Path, skipped: Collection[str] = ()) -> 
                 link.mkdir()
                 _link_entries(earlier, link)
             _link_entries(entry, link)
+
+
+def _announces_a_pytest_plugin(entry: Path) -> bool:
+    """Each pytest that a test starts would load it, though it may be for another version."""
+    file = entry / "entry_points.txt"
+    return file.is_file() and b"[pytest11]" in file.read_bytes()
 
 
 def _is_namespace(path: Path) -> bool:

@@ -78,7 +78,12 @@ def _read_all(sources: Sequence[Path], subject: Subject) -> Result:
                 "these results are for different variants, or for a real and a simulated GPU",
                 tip="Import them one kind at a time.",
             )
-    return first.adding(step for other in others for step in other.steps)
+    whole = first.adding(step for other in others for step in other.steps)
+    machines = [each.machine for each in (first, *others) if {*each.steps} & {*whole.steps}]
+    if not machines:
+        return whole
+    gpus = " and ".join(dict.fromkeys(each.description for each in machines))
+    return dataclasses.replace(whole, machine=dataclasses.replace(machines[0], description=gpus))
 
 
 def _read(path: Path, subject: Subject) -> Result:

@@ -131,11 +131,8 @@ def resume(new: Result, folder: Path) -> Result:
         old = json.loads(path.read_bytes())
         if old["schema"] != SCHEMA:
             raise CannotRun(f"{path} has schema {old['schema']!r}, not {SCHEMA}", tip)
-        if (Subject(**old["subject"]), old["machine"]["device"]) != (
-            new.subject,
-            new.machine.device,
-        ):
-            raise CannotRun(f"{path} is about other wheels, or another kind of device", tip)
+        if (Subject(**old["subject"]), Machine(**old["machine"])) != (new.subject, new.machine):
+            raise CannotRun(f"{path} is about other wheels, or another machine", tip)
         return new.adding(
             dataclasses.replace(
                 Step(**step),

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _TOOLS = ("pytest", "hypothesis", "psutil")
+_OLDEST_PYTEST = 9  # an older one ignores [tool.pytest]
 _GIB_FOR_A_PROCESS = 3  # its context, NVIDIA's libraries, and the same for a child
 
 
@@ -24,6 +25,8 @@ def cupys_variant() -> str:
     """After checking NumPy and CuPy against the floors in Tenure's own metadata."""
     for name in _TOOLS:
         _load(name)
+    if int((version := _load("pytest").__version__).partition(".")[0]) < _OLDEST_PYTEST:
+        sys.exit(f"this Python has pytest {version}, and the tests need {_OLDEST_PYTEST} or later")
     requirement = _load("packaging.requirements").Requirement
     for needed in map(requirement, importlib.metadata.requires("tenure") or ()):
         name = needed.name.partition("-")[0]

@@ -52,6 +52,16 @@ def test_steps_that_ran_apart_add_up(dist, load, cells, tmp_path):
     assert cells()["gpu-real"].status == "passed"
 
 
+def test_cell_names_each_gpu_that_a_step_which_counts_ran_on(dist, load, cells, tmp_path):
+    failed = forge(dist, tmp_path / "failed", suite="failed")
+    first = forge(dist, tmp_path / "first", guard=None)
+    second = forge(dist, tmp_path / "second", suite=None)
+    edit(first, "a real card", "one card")
+    edit(second, "a real card", "another card")
+    load(failed, first, second).assert_ok()
+    assert cells()["gpu-real"].detail.splitlines()[0].endswith("on one card and another card")
+
+
 def test_failure_stands_until_a_later_run_passes(dist, load, cells, tmp_path):
     older = forge(dist, tmp_path / "older")
     failed = forge(dist, tmp_path / "failed", sanitizer="failed")

@@ -52,7 +52,7 @@ mode.guard = { environment = { TENURE_GUARD = "1" }, pytest = ["-k", "mode"] }
 cell = [{ name = "cu12-real", pytest = [] }, { name = "cu13-real", pytest = [] }]
 """,
     "tests/probe.py": "import os\n"
-    "find_gpu = lambda: (os.environ.get('DEVICE', 'real'), 'a toy card')",
+    "find_gpu = lambda: (os.environ.get('DEVICE', 'real'), os.getenv('CARD', 'a toy card'))",
     "tests/benchmarks.py": """
 import json, sys
 row = {"name": "speed", "measured": "3", "met": False, "ratio": 3, "target": 1}
@@ -167,6 +167,30 @@ def test_steps_that_run_apart_add_up_only_for_the_same_wheels(visit):
     visit.run("--step=benchmark").assert_refused(2, "other wheels")
     assert visit.result()["subject"]["variant"] == "cu12"
     assert visit.statuses() == {"benchmark": "passed", "guard": "passed"}
+
+
+def test_steps_from_another_machine_are_not_credited_to_this_one(visit):
+    visit.run("--step=benchmark").assert_ok()
+    visit.run("--step=guard", CARD="another card").assert_refused(2, "another machine")
+    assert visit.result()["machine"]["description"] == "a toy card"
+
+
+def test_machines_plugins_stay_out_of_a_pytest_that_a_test_starts(visit):
+    (plugin := visit.packages / "meddler-1.dist-info").mkdir()
+    (plugin / "METADATA").write_text("Name: meddler\nVersion: 1\n")
+    (plugin / "entry_points.txt").write_text("[pytest11]\nmeddler = meddler\n")
+    (visit.packages / "meddler.py").write_text("raise ImportError('it is for an older pytest')")
+    command = "[sys.executable, '-m', 'pytest', '--collect-only', __file__]"
+    visit.build(
+        test_child=f"import subprocess, sys\ndef test_it(): subprocess.check_call({command})"
+    )
+    visit.run("--step=suite").assert_ok()
+
+
+def test_old_pytest_is_no_failure_of_the_wheels(visit):
+    (visit.packages / "pytest.py").write_text("__version__ = '8.4.2'")
+    visit.run().assert_refused(2, "has pytest 8.4.2")
+    assert not list(visit.out.iterdir())
 
 
 def test_crash_failure_and_skip_each_cost_no_other_file(visit):
