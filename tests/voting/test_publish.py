@@ -104,7 +104,7 @@ def test_callers_later_remark_is_shown_before_the_upload(candidate, index):
         remark.set_payload("The changelog has a typo.\n")
         box.add(remark)
     run = publish(candidate, index.url, *WAIVE, "--dry-run", thread=thread).assert_ok()
-    assert "The changelog has a typo." in run.stdout
+    assert "The changelog has a typo." in run.stderr
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tenure_release.candidate.manifest import (
     require_candidate,
 )
 from tenure_release.candidate.numbering import tag_name
-from tenure_release.console import counted, listed, progress, show, size_text, table
+from tenure_release.console import counted, listed, progress, size_text, table
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.files import require_writable, scratch
 from tenure_release.indexes import checked_upload_url, shows
@@ -140,6 +140,6 @@ def _passed_vote(candidate: Path, manifest: Manifest, record: Path, order: Order
     if tally.outcome != Outcome.PASSED:
         raise CheckFailed(f"the vote on {manifest.title} has not passed\n{tally.describe()}")
     if tally.remarks:  # they change no count, but whoever publishes should have read them
-        show(tally.describe())
+        progress("tally", tally.describe())
     progress("tally", f"passed: {tally.reason}")
     return tally

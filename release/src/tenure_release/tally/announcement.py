@@ -27,7 +27,8 @@ def result_letter(tally: Tally) -> Letter | None:
             sums = f"{votes[1]} for, {votes[-1]} against, {votes[0]} neutral"
             parts += [f"{label} ballots ({sums}):", Verbatim(_ballots(ballots))]
     if tally.rulings:
-        parts += ["Rulings on doubtful mails:", Verbatim(f"> {each}" for each in tally.rulings)]
+        rulings = (f"> {each.describe('ruled by')}" for each in tally.rulings)
+        parts += ["Rulings on doubtful mails:", Verbatim(rulings)]
     if tally.review:
         doubts = (f"> {each.voter or 'unknown'} in {each.message_id}" for each in tally.review)
         parts += ["Doubtful, and left out of the count:", Verbatim(doubts)]

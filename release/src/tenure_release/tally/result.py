@@ -104,7 +104,7 @@ class Tally:
             ruled = ", by a ruling" if ballot.ruled else ""
             lines += [f"  {ballot.sign} {_sender(ballot)}{ruled}", *words(ballot)]
         lines += ["", "Rulings:"] if self.rulings else []
-        lines += [f"  {ruling}" for ruling in self.rulings]
+        lines += [f"  {ruling.describe()}" for ruling in self.rulings]
         lines += ["", "For review, not counted:"] if self.review else []
         for doubt in self.review:
             lines += [f"   ? {_sender(doubt)}: {doubt.reason}", *words(doubt)]

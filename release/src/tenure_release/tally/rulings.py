@@ -23,8 +23,8 @@ class Ruling:
     voter: str | None  # for a mail whose headers do not say who wrote it
     where: str
 
-    def __str__(self) -> str:
-        return f"{self.message_id} means {self.means}, by {self.by}: {self.reason}"
+    def describe(self, by: str = "by") -> str:
+        return f"{self.message_id} means {self.means}, {by} {self.by}: {self.reason}"
 
     def error(self, problem: str, tip: str = "") -> BadInput:
         return BadInput(f"{self.where}: {problem}", tip=tip)
