@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tenure import _core
 from tenure._errors import InvalidType, InvalidValue, file_error
+from tenure._refusals import last_refusal
 
 PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -34,6 +35,8 @@ def file_pool(folder: str, path: str | None = None, *, overflow: int = -1) -> _c
             folder=os.fsencode(folder),
             path=os.fsencode(path) if path else None,
         )
+    except MemoryError:
+        raise last_refusal() from None
     except OSError as error:
         action = "make a new file" if path else "make a scratch file in this folder"
         raise file_error(error, action, path or folder) from None

@@ -90,16 +90,18 @@ def test_many_spilled_arrays_reuse_their_files_gaps_and_are_each_found(tmp_path)
 @pytest.mark.thorough
 @by_resident_memory
 @pytest.mark.parametrize("make", ["tn.empty(300_000, 'u1')", "tn.Workspace('1MiB', dir=folder)"])
-def test_limit_on_mappings_is_named_and_not_the_folder(make, tmp_path):
+@pytest.mark.parametrize("left", [20, 21])
+def test_limit_on_mappings_is_named_and_not_the_folder(make, left, tmp_path):
     output = run_python(f"""
         import mmap
         folder, fillers, held = {str(tmp_path)!r}, [], []
+        pins = [bytes(100) for _ in range(200_000)][::1000]  # room for Python's own objects
         with tn.budget(0, spill=folder):
             try:
                 while True:
                     fillers.append(mmap.mmap(-1, 1))
             except OSError:
-                del fillers[-21:]
+                del fillers[-{left}:]
             try:
                 while True:
                     held.append({make})

@@ -72,7 +72,8 @@ static size_t scan(const char *path, size_t *number)
 int tn_host_diagnose(int code)
 {
     size_t limit;
-    bool at_limit = code == ENOMEM && scan("/proc/sys/vm/max_map_count", &limit) &&
+    bool at_limit = (code == ENOMEM || code == TN_NO_METADATA) &&
+                    scan("/proc/sys/vm/max_map_count", &limit) &&
                     scan("/proc/self/maps", NULL) + MAPPINGS_FOR_A_REGION > limit;
     return at_limit ? TN_TOO_MANY_MAPPINGS : code;
 }

@@ -4,6 +4,7 @@
 #include "allocator.h"
 #include "file.h"
 #include "lock.h"
+#include "pressure.h"
 #include "workspace.h"
 
 #include <errno.h>
@@ -51,6 +52,14 @@ static int as_path(PyObject *object, void *path)
     return !PyErr_Occurred();
 }
 
+/* Raises MemoryError, and leaves the cause for `last_refusal`. */
+static PyObject *refuse(const tn_place *place)
+{
+    tn_refusal why = {sizeof(tn_pool), TN_SOURCE_REFUSED, 0, place, TN_NO_METADATA, false};
+    tn_remember_refusal(&why, 0);
+    return PyErr_NoMemory();
+}
+
 PyObject *tn_open_pool(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords)
 {
     static char *names[] = {"", "overflow", "folder", "path", NULL};
@@ -69,7 +78,7 @@ PyObject *tn_open_pool(PyObject *Py_UNUSED(module), PyObject *arguments, PyObjec
         PyEval_RestoreThread(thread);
         if (code) {
             errno = code;
-            return PyErr_SetFromErrno(PyExc_OSError);
+            return code == ENOMEM ? refuse(place) : PyErr_SetFromErrno(PyExc_OSError);
         }
     }
 
@@ -84,7 +93,7 @@ PyObject *tn_open_pool(PyObject *Py_UNUSED(module), PyObject *arguments, PyObjec
         if (source->destroy) {
             source->destroy(source);
         }
-        return PyErr_NoMemory();
+        return refuse(place);
     }
     Pool *self = PyObject_New(Pool, pool_type);
     if (!self) {
