@@ -45,8 +45,9 @@ echo "========= ERROR SUMMARY: $ERRORS errors"
 exit $((ERRORS * 9))
 """
 SOURCE = {
+    "pyproject.toml": "[tool.pytest]\nstrict_markers = true",  # or one around TMPDIR would count
     "ci/matrix.toml": """
-copy = ["tests"]
+copy = ["tests", "pyproject.toml"]
 profile.release.pytest = ["tests/library", "--maxfail=1"]
 mode.guard = { environment = { TENURE_GUARD = "1" }, pytest = ["-k", "mode"] }
 cell = [{ name = "cu12-real", pytest = [] }, { name = "cu13-real", pytest = [] }]
