@@ -31,7 +31,9 @@ def vectors(tmp_path_factory):
 
 def load(vectors, block):
     return f"""
-        import json, os, resource
+        import json, resource
+        from pathlib import Path
+        from support.proc import open_files
         resource.setrlimit(resource.RLIMIT_DATA, ({CAP}, {CAP}))
         from gensim.models import KeyedVectors
         with {block}:
@@ -39,8 +41,7 @@ def load(vectors, block):
 
         last = model["w{WORDS - 1}"]
         where, whole = tn.locate(last), tn.locate(model.vectors)
-        links = [f"/proc/self/fd/{{n}}" for n in range(3, 20)]
-        (file,) = [n for n in links if os.path.exists(n) and os.readlink(n).startswith(where.path)]
+        (file,) = open_files(Path(where.path).parent)
         on_disk = np.fromfile(file, "f4", {WIDTH}, offset=where.offset)
         print(json.dumps([
             where.place, where.path, where.offset - whole.offset, last.tolist(), on_disk.tolist()
