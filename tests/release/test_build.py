@@ -99,6 +99,8 @@ def test_interrupted_build_leaves_no_file_and_no_process(demo, tmp_path, stop):
         env=os.environ | {"TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
         text=True,
+        # A shell's background job starts with SIGINT ignored.
+        preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL),  # noqa: PLW1509
     ) as build:
         while not started.exists():
             assert build.poll() is None, build.stderr.read()
