@@ -5,8 +5,10 @@
 #include <stdint.h>
 #include <time.h>
 
-/* Trimming walks every free chunk. It gets at most one part in this many of the time. */
+/* Trimming walks every free chunk. It gets one part in TIME_SHARE of the time, and may draw this
+ * many nanoseconds of that in advance, so that a few trims in a row all happen. */
 #define TIME_SHARE 100
+#define ADVANCE INT64_C(500000000)
 
 void tn_trim_malloc(void)
 {
@@ -15,24 +17,26 @@ void tn_trim_malloc(void)
 #endif
 }
 
-static int64_t nanoseconds(void)
+static int64_t nanoseconds(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 void tn_trim_malloc_after(size_t size)
 {
     static atomic_size_t noted;
-    static _Atomic int64_t not_before;
+    static _Atomic int64_t repaid_at; /* when the time so far spent will have been earned */
     if ((noted += size) < TN_MALLOC_RETURNS_FROM) {
         return;
     }
-    int64_t start = nanoseconds();
-    if (start >= not_before) {
+    int64_t now = nanoseconds(CLOCK_MONOTONIC), from = repaid_at;
+    if (from - now < ADVANCE * TIME_SHARE) {
         noted = 0;
+        int64_t start = nanoseconds(CLOCK_THREAD_CPUTIME_ID);
         tn_trim_malloc();
-        not_before = start + (nanoseconds() - start) * TIME_SHARE;
+        int64_t spent = nanoseconds(CLOCK_THREAD_CPUTIME_ID) - start;
+        repaid_at = (from > now ? from : now) + spent * TIME_SHARE;
     }
 }
