@@ -166,7 +166,7 @@ def tests(session: nox.Session) -> None:
             session.run("pytest", "tests/abi", *on_gpu, env={"TENURE_CUDA": variant})
         session.run("pytest", "tests/library", "--quick", *on_gpu, env={"TENURE_CUDA": "cu12"})
     # The matrix runs tests/memory, and the thorough ones.
-    chosen = session.posargs or ["tests/library", "tests/release", "--quick"]
+    chosen = session.posargs or ["tests/library", "tests/release/unit", "tests/mutation", "--quick"]
     session.run("pytest", "--place=cpu", *on_gpu, *chosen, env={"TENURE_CUDA": "cu13"})
 
 
@@ -174,21 +174,23 @@ def tests(session: nox.Session) -> None:
 def voting(session: nox.Session) -> None:
     """Take a tiny project from candidate to index, with real gpg, twine, pip and servers."""
     install_release(session, "devpi-server", "passlib", "pytest")
-    session.run("pytest", "tests/voting", *session.posargs)
+    session.run("pytest", "tests/release/voting", *session.posargs)
 
 
 @nox.session
 def wheels(session: nox.Session) -> None:
     """Check that both engines give the same bytes, and that pip and uv install every variant."""
     install_release(session, "cyclonedx-python-lib[json-validation]", "pytest", "uv")
-    session.run("pytest", "tests/wheels", *session.posargs)
+    session.run("pytest", "tests/release/wheels", *session.posargs)
 
 
 @nox.session
 def waits(session: nox.Session) -> None:
     """Take each stream wait out of the source in turn, and check that a test fails."""
     install_on_the_simulator(session)
-    session.run("python", "tests/mutate_waits.py", env={"TENURE_CUDA": "cu13"})
+    session.run(
+        "python", "-m", "mutation.waits", env={"TENURE_CUDA": "cu13", "PYTHONPATH": "tests"}
+    )
 
 
 @nox.session
@@ -196,7 +198,7 @@ def gpu_check(session: nox.Session) -> None:
     """Try ci/gpu-check from its pack to its evidence, on the simulator and with no network."""
     install_release(session, "pytest")
     env = {"GPU_CHECK_DIST": str(compile_everything(session))}
-    session.run("pytest", "tests/visit", "--capture=no", *session.posargs, env=env)
+    session.run("pytest", "tests/release/gpu_check", "--capture=no", *session.posargs, env=env)
 
 
 @nox.session
@@ -234,8 +236,8 @@ def install_from_git(session: nox.Session) -> None:
     """pip install the last commit with the system's compiler, and test the library on it."""
     install(session, *TEST_TOOLS)
     session.install("--no-cache-dir", f"git+{ROOT.as_uri()}")
-    parts = ("array", "linalg", "scope", "workspace")
-    session.run("pytest", *(f"tests/library/test_{part}.py" for part in parts))
+    parts = ("array", "contexts", "linalg")
+    session.run("pytest", "--quick", *(f"tests/library/{part}" for part in parts))
 
 
 @nox.session
@@ -291,7 +293,7 @@ def matrix_selftest(session: nox.Session) -> None:
     """Plant defects in a copy of the source, and check that the matrix rejects each."""
     install_release(session)
     session.chdir("tests")
-    session.run("python", "-m", "selftest", *session.posargs, terminate_timeout=60)
+    session.run("python", "-m", "mutation.selftest", *session.posargs, terminate_timeout=60)
 
 
 @nox.session

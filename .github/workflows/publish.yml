@@ -1,4 +1,4 @@
-# Uploads a candidate whose vote has passed. It builds nothing. docs/workflows.md has the set-up.
+# Uploads a candidate whose vote has passed. It builds nothing. docs/pipeline/workflows.md has the set-up.
 name: Publish
 
 on:

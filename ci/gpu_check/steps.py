@@ -22,15 +22,22 @@ SHARES: Mapping[StepName, int] = {"suite": 270, "benchmark": 40, "guard": 90, "s
 
 # Their tests read the driver's count of free memory, which any other process on the GPU moves.
 ALONE_IN_GUARD_MODE = (
-    "tests/library/test_testing.py",
-    "tests/memory/test_return.py",
-    "tests/memory/test_witness.py",
+    "tests/library/testing/test_testing.py",
+    "tests/memory/allocator/test_return.py",
+    "tests/memory/leaks/test_witness.py",
 )
-ALONE = (*ALONE_IN_GUARD_MODE, "tests/memory/test_failures.py", "tests/memory/test_leaks.py")
+ALONE = (
+    *ALONE_IN_GUARD_MODE,
+    "tests/memory/failures/test_failures.py",
+    "tests/memory/leaks/test_leaks.py",
+)
 
-UNDER_THE_SANITIZER = tuple(
-    f"tests/library/test_{name}.py"
-    for name in ("creation", "cupy", "gpu_dlpack", "gpu_linalg", "streams")
+UNDER_THE_SANITIZER = (
+    "tests/library/array/test_creation.py",
+    "tests/library/cuda/test_streams.py",
+    "tests/library/linalg/test_gpu_linalg.py",
+    "tests/library/storage/test_cupy.py",
+    "tests/library/storage/test_gpu_dlpack.py",
 )
 _FOUND_ERRORS = 9
 _SANITIZER_OPTIONS = (

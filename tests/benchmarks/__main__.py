@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import tenure as tn
-from benchmarks.report import print_table, write_json
+from benchmarks.harness.report import print_table, write_json
 
 # Each part's module, imported only to run it: some need a rival, or tenure-release.
 PARTS = {

@@ -8,8 +8,8 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from benchmarks.measure import seconds
-from benchmarks.report import at_most, print_table
+from benchmarks.harness.measure import seconds
+from benchmarks.harness.report import at_most, print_table
 from support.release import COMMAND, ROOT, commit, copy_checkout
 from tenure_release.environments import cached_downloads
 

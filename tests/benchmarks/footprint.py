@@ -14,8 +14,8 @@ import numpy as np
 import psutil
 
 import tenure as tn
-from benchmarks.measure import in_fresh_process
-from benchmarks.report import Target, at_most, print_table
+from benchmarks.harness.measure import in_fresh_process
+from benchmarks.harness.report import Target, at_most, print_table
 from benchmarks.temporaries import SIZES, MiB
 from benchmarks.workloads import IRREGULAR, WORKLOADS
 

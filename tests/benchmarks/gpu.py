@@ -5,8 +5,8 @@ import importlib.util
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import seconds
-from benchmarks.report import Target, at_least, at_most, print_table
+from benchmarks.harness.measure import seconds
+from benchmarks.harness.report import Target, at_least, at_most, print_table
 from support.gpu import is_simulated
 
 GPU = "cuda:0"

@@ -7,8 +7,8 @@ import time
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import in_fresh_process
-from benchmarks.report import at_most, print_table
+from benchmarks.harness.measure import in_fresh_process
+from benchmarks.harness.report import at_most, print_table
 
 
 def spill(count, folder):

@@ -18,9 +18,9 @@ import tracemalloc
 import unittest
 from pathlib import Path
 
-from benchmarks.measure import in_fresh_process
+from benchmarks.harness.measure import in_fresh_process
+from benchmarks.harness.report import Target, print_table
 from benchmarks.planted import LEAKS, NOT_LEAKS, SCARCE
-from benchmarks.report import Target, print_table
 from tenure.testing import LeakError, assert_no_leaks
 
 # pytest-memray and tracemalloc have no defaults, so these are chosen in their favour: the warm-up

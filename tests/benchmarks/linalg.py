@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import in_fresh_process, seconds, status
-from benchmarks.report import Target, at_most, print_table
+from benchmarks.harness.measure import in_fresh_process, seconds
+from benchmarks.harness.report import Target, at_most, print_table
+from support.proc import status
 
 NAMES = ["matmul", "solve", "cholesky", "inv", "lstsq", "qr", "eigh", "svd"]
 SIDE, SIDE_FOR_MEMORY = 1000, 2500

@@ -9,8 +9,8 @@ import timeit
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import in_fresh_process, seconds
-from benchmarks.report import at_most, print_table
+from benchmarks.harness.measure import in_fresh_process, seconds
+from benchmarks.harness.report import at_most, print_table
 
 ITEMS = 128  # 1 KiB
 CALLS = 2000

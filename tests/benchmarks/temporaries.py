@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import seconds, worker
-from benchmarks.report import Target, at_most, print_table
+from benchmarks.harness.measure import seconds, worker
+from benchmarks.harness.report import Target, at_most, print_table
 from benchmarks.workloads import WORKLOADS
 
 MiB = 2**20

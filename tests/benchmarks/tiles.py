@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import Peak, in_fresh_process, seconds, status
-from benchmarks.report import at_most, print_table
+from benchmarks.harness.measure import Peak, in_fresh_process, seconds
+from benchmarks.harness.report import at_most, print_table
+from support.proc import status
 
 SIDE = 6000
 BYTES = 8 * SIDE**2

@@ -6,8 +6,8 @@ import timeit
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import in_fresh_process
-from benchmarks.report import at_most, print_table
+from benchmarks.harness.measure import in_fresh_process
+from benchmarks.harness.report import at_most, print_table
 
 TURNS = 40
 SIZES = {"1 MiB": (2**17, 100), "1 KiB": (2**7, 10_000)}  # items, and steps in a turn

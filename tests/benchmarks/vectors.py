@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 import tenure as tn
-from benchmarks.measure import Peak, in_fresh_process, seconds, status
-from benchmarks.report import Target, at_most, print_table
+from benchmarks.harness.measure import Peak, in_fresh_process, seconds
+from benchmarks.harness.report import Target, at_most, print_table
+from support.proc import status
 
 DIMENSIONS, BATCH = 300, 10_000
 

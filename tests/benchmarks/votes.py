@@ -6,9 +6,9 @@ import textwrap
 from pathlib import Path
 
 from benchmarks.builds import timed
-from benchmarks.report import Target, at_most
-from support.mails import RC1, call, mail
+from benchmarks.harness.report import Target, at_most
 from support.release import COMMAND, ROOT
+from support.release.mails import RC1, call, mail
 
 MAILS = 10_000
 CALL = (

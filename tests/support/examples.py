@@ -13,8 +13,8 @@ from pathlib import Path
 from support.library import run_python
 
 ROOT = Path(__file__).parents[2]
-ON_A_GPU = ["docs/gpu.md", "docs/how-to/use-a-gpu.md"]
-WITH_DASK = ["docs/dask.md"]
+ON_A_GPU = ["docs/library/gpu.md", "docs/how-to/use-a-gpu.md"]
+WITH_DASK = ["docs/library/dask.md"]
 
 
 def blocks(page, language):

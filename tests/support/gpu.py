@@ -26,7 +26,7 @@ def is_simulated():
 
 
 def count(kind):
-    """See docs/simulator.md."""
+    """See docs/background/simulator.md."""
     return driver().tenure_simulator_count(kind.encode())
 
 

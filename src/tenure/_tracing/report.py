@@ -1,4 +1,4 @@
-"""A trace as plain data. docs/tracing.md gives the format."""
+"""A trace as plain data. docs/library/tracing.md gives the format."""
 
 import linecache
 import re

@@ -1,4 +1,7 @@
-"""The file that holds a set of vectors, ready to be mapped. docs/vectors.md gives its format."""
+"""The file that holds a set of vectors, ready to be mapped.
+
+docs/library/vectors.md gives its format.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-/* A simulated CUDA driver, for tests only: see docs/simulator.md. It is compiled against NVIDIA's
+/* A simulated CUDA driver, for tests only: see docs/background/simulator.md. It is compiled against NVIDIA's
  * cuda.h, which checks each signature and gives each function its real symbol name.
  *
  * This is what its parts, and its companion libraries, share. It has no threads: queued work runs
@@ -193,7 +193,7 @@ size_t sim_available(CUcontext context);
 int sim_kernel_named(const char *name); /* -1 if there is none */
 void sim_launch(sim_stream *stream, int kernel, unsigned grid, unsigned block, void **arguments);
 
-/* For tests, and described in docs/simulator.md. The first also tells this driver from a real
+/* For tests, and described in docs/background/simulator.md. The first also tells this driver from a real
  * one. */
 void tenure_simulator_fail(const char *function, int code);
 void tenure_simulator_fail_nth(long n, int code);

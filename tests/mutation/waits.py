@@ -1,0 +1,108 @@
+"""Takes each wait out of the source in turn, and checks that a test then fails: `nox -s waits`.
+
+Run it from the project's root, with the wheels installed and the simulator on LD_LIBRARY_PATH.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+import tenure
+from support.release import copy_checkout
+
+# In Python, a call that waits, orders streams, or holds memory back until they are past it.
+STATEMENT = re.compile(
+    r"^ *(?P<wait>(?:[\w.]+\.(?:follow|finish|use|hold|settle)|[\w.]*memory\.export"
+    r"|finish_after_error)"
+    r"\(.*\)|flights\.land\(wait=True\))(?:  #.*)?$",
+    re.MULTILINE,
+)
+BLOCK = re.compile(r" (?P<wait>finished_on_error\([\w.]*\)):")
+NATIVE = re.compile(r"^ +(?P<wait>put_off\(.*\));", re.MULTILINE)
+NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
+
+# The quickest first, since a run ends at its first failure.
+TESTS = [
+    "tests/library/cuda/test_streams.py",
+    "tests/library/storage/test_gpu_dlpack.py",
+    "tests/library/linalg/test_gpu_linalg.py",
+    "tests/library/tiled/test_tiled_gpu.py",
+    "tests/memory/failures/test_gpu_failures.py",
+    "tests/library/storage/test_cupy.py",
+    "tests/library/cuda/test_captures.py",
+    "tests/library/tiled/test_tiled.py",
+]
+
+
+def mutants(folder, suffix, patterns):
+    """Each wait's file and line, and the file's text without it."""
+    for path in sorted(folder.rglob(f"*{suffix}")):
+        text = path.read_text()
+        for pattern, nothing in patterns.items():
+            for match in pattern.finditer(text):
+                if match["wait"] not in NOT_WAITS:
+                    start, end = match.span("wait")
+                    name = f"{path.name}:{text.count(chr(10), 0, start) + 1} {match['wait']}"
+                    yield name, path, text[:start] + nothing + text[end:]
+
+
+def first_failure(overlay):
+    """The test that failed with `overlay` in front of the installed packages, or None."""
+    command = [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-p", "no:cacheprovider"]
+    env = os.environ | {"PYTHONPATH": str(overlay), "PYTHONDONTWRITEBYTECODE": "1"}
+    done = subprocess.run(
+        [*command, "--place=cuda:0", *TESTS], env=env, capture_output=True, text=True, check=False
+    )
+    failed = re.search(r"^FAILED \S+?::(\S+)", done.stdout, re.MULTILINE)
+    if done.returncode and not failed:
+        sys.exit(f"pytest did not get as far as a failed test:\n{done.stdout}{done.stderr}")
+    return failed and failed[1]
+
+
+def python_results(work):
+    installed = Path(tenure.__file__).parent
+    for name in "tenure", "tenure.libs":
+        bytecode = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(installed.with_name(name), work / name, ignore=bytecode)
+    if failure := first_failure(work):
+        sys.exit(f"{failure} fails with every wait in place")
+    patterns = {STATEMENT: "pass", BLOCK: "memoryview(b'')"}
+    for name, path, mutated in mutants(work / "tenure", ".py", patterns):
+        original = path.read_text()
+        path.write_text(mutated)
+        yield name, first_failure(work)
+        path.write_text(original)
+
+
+def native_results(work):
+    variant, source = os.environ["TENURE_CUDA"], copy_checkout(work / "source")
+    at_once = {NATIVE: "(void)put_off, tn_free_region(source, base, size)"}
+    for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", at_once)):
+        original, built = path.read_text(), work / str(number)
+        path.write_text(mutated)
+        build = ["tenure-release", "build", variant, "--engine=host", "--dist", built]
+        subprocess.run(build, cwd=source, capture_output=True, check=True)
+        with zipfile.ZipFile(next(built.glob(f"tenure_{variant}-*.whl"))) as wheel:
+            wheel.extractall(built)
+        yield name, first_failure(built)
+        path.write_text(original)
+
+
+def main():
+    failures = []
+    for results in python_results, native_results:
+        with tempfile.TemporaryDirectory() as work:
+            for name, failure in results(Path(work)):
+                print(f"{name:<75} {failure or 'NOT NOTICED'}", flush=True)
+                failures.append(failure)
+    print(f"A test failed for {sum(map(bool, failures))} of {len(failures)} waits.")
+    return int(not (failures and all(failures)))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,22 @@
+import pytest
+
+from support.release.containers import Containers
+from support.release.demo import built, candidate, demo, fresh_demo, keys, manager, signed_demo  # noqa: F401
+from support.release.mails import count_at
+
+
+@pytest.fixture
+def containers(tmp_path, monkeypatch):
+    return Containers(tmp_path / "containers", monkeypatch)
+
+
+@pytest.fixture
+def tally(tmp_path):
+    """Counts the mails that it is given."""
+
+    def run(*mails, **options):
+        path = tmp_path / "thread.mbox"
+        path.write_bytes(b"".join(mails))
+        return count_at(path, **options)
+
+    return run

@@ -1,0 +1,31 @@
+"""These tests build Tenure's own wheels, and take minutes: `nox -s wheels`."""
+
+import os
+
+import pytest
+
+from support.release import commit, copy_checkout, release
+from support.release.containers import Containers
+
+os.environ["TENURE_RELEASE_ENGINE"] = "host"
+
+TARGETS = ("cpu", "cu12", "cu13", "mkl", "tenure-release")
+
+
+@pytest.fixture
+def containers(tmp_path, monkeypatch):
+    return Containers(tmp_path / "containers", monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def targets():
+    return TARGETS
+
+
+@pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    """Every wheel, from the host engine."""
+    root = copy_checkout(tmp_path_factory.mktemp("first"))
+    commit(root)
+    release("build", *TARGETS, cwd=root).assert_ok()
+    return root / "dist"

@@ -1,1 +1,0 @@
-"""The matrix's own test: `nox -s matrix_selftest`."""
