@@ -110,7 +110,7 @@ def _peak_memory(body: Callable[[], object], /, limit: int | str, *, device: str
     """It measures and does not refuse: the code under test could catch a refusal."""
     __tracebackhide__ = True
     from tenure import budget
-    from tenure._sizes import MAX_SIZE, format_size, parse_size
+    from tenure._util.sizes import MAX_SIZE, format_size, parse_size
 
     size = parse_size(limit)
     with budget(MAX_SIZE, device=device) as block:

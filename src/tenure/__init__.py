@@ -4,19 +4,22 @@ import importlib
 from typing import TYPE_CHECKING
 
 from tenure import _core, cuda, linalg
-from tenure._array import Array, array
-from tenure._blocks import carry, unmanaged
-from tenure._budget import budget
-from tenure._config import show_config
-from tenure._creation import empty, from_dlpack, full, ones, zeros
+from tenure._array import Array, array, empty, from_dlpack, full, locate, ones, zeros
+from tenure._backends.config import show_config
+from tenure._contexts import (
+    Workspace,
+    budget,
+    carry,
+    install,
+    scope,
+    scoped,
+    stats,
+    trim,
+    uninstall,
+    unmanaged,
+)
 from tenure._errors import DeviceLost, DisposedError, EscapeError, OutOfMemory, TenureError
-from tenure._install import install, uninstall
-from tenure._locate import locate
-from tenure._places import stats, trim
-from tenure._scope import scope
-from tenure._scoped import scoped
 from tenure._tracing import trace
-from tenure._workspace import Workspace
 
 if TYPE_CHECKING:
     from tenure import dask as dask

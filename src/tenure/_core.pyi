@@ -54,7 +54,7 @@ class Account:
     def redirect(self, parent: Account, /) -> None:
         """Give another parent to an account that was closed before it was used."""
     def allocate(self, size: int, pool: Pool | None, asker: int, /) -> Buffer:
-        """`pool` stands in for the default pool. On MemoryError, `last_refusal` says why."""
+        """`pool` stands in for the default pool. On MemoryError, `last_failure` says why."""
     def numpy_handler(self) -> object:
         """A NumPy allocator that charges this account, which must be the host's."""
     def stats(self) -> tuple[int, int, int, int]:
@@ -85,18 +85,18 @@ class Handle:
 
     _data: Any
     _leases: Any  # None at first, as is the next
-    _excuse: Any
+    _cancel_warning: Any
     @property
     def _made(self) -> str: ...
     @property
-    def _roll(self) -> Roll | None: ...
+    def _handle_list(self) -> HandleList | None: ...
     def _move_out(self) -> None:
         """Go to the first open roll around its own."""
     def _leave(self) -> None:
         """Be on no roll."""
 
 @final
-class Roll:
+class HandleList:
     """The handles of one scope, held weakly."""
 
     def members(self) -> list[Any]:
@@ -136,21 +136,21 @@ def open_pool(
     """With `overflow` (0 or more), a workspace's. With `folder`, an absolute path, its memory is a
     new file there: `path`, or else a scratch file."""
 
-def open_roll(outer: Roll | None, barrier: bool, /) -> Roll:
+def open_handle_list(outer: HandleList | None, barrier: bool, /) -> HandleList:
     """While a barrier is open, a handle that comes to it is on no roll."""
 
-def new_handle(kind: type[_Handle], data: object, roll: Roll | None, /) -> _Handle:
+def new_handle(kind: type[_Handle], data: object, roll: HandleList | None, /) -> _Handle:
     """A handle, made at the calling line, on the first open roll from `roll` outwards."""
 
 def set_method_hooks(
-    top_block: Callable[[], object],
+    top_context: Callable[[], object],
     outside_handler: object,
     failed: Callable[[BaseException, int], None],
     wrap: Callable[[Any], Any],
     /,
 ) -> None:
     """How every Method finds the innermost block; NumPy's allocator if there is none; what it does
-    on an error, given the earlier `refusal_count`; and what it does with a result."""
+    on an error, given the earlier `failure_count`; and what it does with a result."""
 
 def set_always_wrap(always: bool, /) -> None:
     """Have a Method pass even a plain array to its hook, and not make the handle itself."""
@@ -162,7 +162,7 @@ def make_method(plan: Callable[..., object], operator: object, order: int, /) ->
     `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0."""
 
 def make_cupy_hook(
-    top_block: Callable[[], object],
+    top_context: Callable[[], object],
     outside: object,
     cuda: dict[str, Any],
     runtime: dict[str, Any],
@@ -179,7 +179,7 @@ def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
 
 def open_file(path: str, flags: int, /) -> object:
-    """A `tenure._user_files.File`. Any but a regular file raises EISDIR or ESPIPE."""
+    """A `tenure._util.user_files.File`. Any but a regular file raises EISDIR or ESPIPE."""
 
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
@@ -221,10 +221,10 @@ def set_library_files(library: tuple[str, ...], installed: tuple[str, ...], /) -
 def calling_line() -> str:
     """The line of the user's code that led here, as "file:line"."""
 
-def refusal_count() -> int:
+def failure_count() -> int:
     """How many allocations have failed, in all threads."""
 
-def last_refusal(
+def last_failure(
     of_any_thread: bool, /
 ) -> tuple[int, int, int, int, int, list[tuple[int, str]], int, str]:
     """The last failed allocation: its size, a tn_cause, the id of the account or pool at fault, the

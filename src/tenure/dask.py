@@ -11,12 +11,17 @@ from distributed.protocol.serialize import Serialize
 from distributed.worker_state_machine import TaskErredMsg, TaskState
 
 from tenure._array import Array
-from tenure._budget import Limit
-from tenure._files import PathLike, checked_text
-from tenure._install import install_limit, manage_this_context, uninstall
-from tenure._refusals import annotate
-from tenure._sizes import Size, parse_size
-from tenure._user_files import explained
+from tenure._contexts import (
+    Limit,
+    PathLike,
+    annotate,
+    checked_text,
+    install_limit,
+    manage_this_context,
+    uninstall,
+)
+from tenure._util.sizes import Size, parse_size
+from tenure._util.user_files import explained
 
 __all__ = ["Plugin"]
 

@@ -20,7 +20,7 @@ import tenure as tn
 
 CACHED = 5000
 POOLED = 1000
-MOST_SCARCE = 500  # descriptors or threads from one function, which raises if called again
+MAX_SCARCE = 500  # descriptors or threads from one function, which raises if called again
 
 _incref = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 
@@ -73,14 +73,14 @@ def untouched_mapping():
 
 
 def _next_scarce(turns):
-    if (turn := next(turns)) >= MOST_SCARCE:
-        raise RuntimeError(f"this leak must not be called more than {MOST_SCARCE} times")
+    if (turn := next(turns)) >= MAX_SCARCE:
+        raise RuntimeError(f"this leak must not be called more than {MAX_SCARCE} times")
     return turn
 
 
 def descriptor():
     """They are closed when the function is freed."""
-    turns, opened = itertools.count(), array("i", [-1] * MOST_SCARCE)  # a list would grow as well
+    turns, opened = itertools.count(), array("i", [-1] * MAX_SCARCE)  # a list would grow as well
 
     def leak():
         turn = _next_scarce(turns)

@@ -13,7 +13,7 @@ FACTS = """
     print(json.dumps({
         "guarded": tn._core.GUARDED,
         "sanitizers": [name for name in ("asan", "ubsan", "tsan") if f"__{name}_" in core],
-        "mkl": "Math Kernel Library" in tn._backends.blas.blas().config(),
+        "mkl": "Math Kernel Library" in tn._backends.blas.get_blas().config(),
         "glibc": platform.libc_ver()[1],
         "avx": np._core._multiarray_umath.__cpu_features__["AVX"],
     }))

@@ -84,7 +84,7 @@ DEFECTS = {
         "release",
     ),
     "reuse under a lease": Defect(
-        "src/tenure/_leases.py",
+        "src/tenure/_array/leases.py",
         "        self._data = data\n",
         "",
         "cpu",
@@ -100,8 +100,8 @@ DEFECTS = {
         "release",
     ),
     "a missing stream wait": Defect(
-        "src/tenure/_device_memory.py",
-        "self._home.follow(lane)",
+        "src/tenure/_storage/device_memory.py",
+        "self._home.follow(stream)",
         "pass",
         "cu13-simulated",
         r"FAILED \S+::test_streams_churn_without_corruption",

@@ -19,7 +19,7 @@ from support.release import copy_checkout
 STATEMENT = re.compile(
     r"^ *(?P<wait>(?:[\w.]+\.(?:follow|finish|use|hold|settle)|[\w.]*memory\.export"
     r"|finish_after_error)"
-    r"\(.*\)|flights\.land\(wait=True\))(?:  #.*)?$",
+    r"\(.*\)|pending_copies\.release_completed\(wait=True\))(?:  #.*)?$",
     re.MULTILINE,
 )
 BLOCK = re.compile(r" (?P<wait>finished_on_error\([\w.]*\)):")

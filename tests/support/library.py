@@ -15,7 +15,7 @@ import pytest
 import tenure as tn
 from support.proc import open_files
 from tenure import _core
-from tenure._places import cuda_place
+from tenure._contexts.places import cuda_place
 
 MiB = 2**20
 

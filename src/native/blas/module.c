@@ -9,7 +9,7 @@ typedef struct {
     int count;
     tn_call call;
     int held; /* the operands, and then the scratch */
-    Py_buffer views[TN_MOST_OPERANDS + SCRATCH_KINDS];
+    Py_buffer views[TN_MAX_OPERANDS + SCRATCH_KINDS];
 } job;
 
 static tn_element element_of(const Py_buffer *view)

@@ -1,4 +1,5 @@
-/* What module.c calls for each matrix of a stack. src/tenure/_backends/blas.py documents each. */
+/* What module.c calls for each matrix of a stack. src/tenure/_backends/blas/table.py documents
+ * each. */
 #ifndef TN_ROUTINES_H
 #define TN_ROUTINES_H
 
@@ -8,7 +9,7 @@
 
 #include "vendor.h"
 
-#define TN_MOST_OPERANDS 4
+#define TN_MAX_OPERANDS 4
 
 typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, INT64, OTHER } tn_element;
 
@@ -25,7 +26,7 @@ enum { WORK, REALS, INTEGERS, SCRATCH_KINDS };
 typedef struct {
     tn_element type;
     size_t item;
-    tn_matrix operands[TN_MOST_OPERANDS];
+    tn_matrix operands[TN_MAX_OPERANDS];
     char option;
     double number;
     bool sizing; /* only set `counts` */

@@ -141,7 +141,7 @@ static PyObject *account_redirect(PyObject *self, PyObject *arguments)
 }
 
 /* A device's source can wait for as long as the device is busy. */
-static uintptr_t allocate_without_gil(const tn_request *ask, tn_refusal *why)
+static uintptr_t allocate_without_gil(const tn_request *ask, tn_failure *why)
 {
     PyThreadState *thread = PyEval_SaveThread();
     uintptr_t address = tn_allocate(ask, why);

@@ -142,14 +142,14 @@ typedef struct {
 
 /* The pool that should serve a request now, or NULL with the reason. */
 static inline tn_pool *choose(tn_account *account, const tn_request *ask, const tn_entry *replaces,
-                              history met, tn_refusal *why)
+                              history met, tn_failure *why)
 {
     tn_pool *pool = met.workspace_full ? NULL : nearest_workspace(account);
     pool = pool ? pool : ask->pool ? ask->pool : account->place->pool;
     size_t size = ask->size;
     const tn_account *over = tn_ledger_exceeded(payer(account, pool), size, replaces);
     if (over && !spill_of(over)) {
-        *why = (tn_refusal){size, TN_OVER_BUDGET, over->id, over->place, 0, size > over->limit};
+        *why = (tn_failure){size, TN_OVER_BUDGET, over->id, over->place, 0, size > over->limit};
         return NULL;
     }
     return over ? over->spill : met.system_refused ? nearest_spill(account) : pool;
@@ -157,11 +157,11 @@ static inline tn_pool *choose(tn_account *account, const tn_request *ask, const 
 
 /* Deals with a pool that could not serve a request: by asking its source, then by trimming, then by
  * turning to another pool. False once nothing is left to try. Unlocks. */
-static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met, tn_refusal *why)
+static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met, tn_failure *why)
 {
     const tn_workspace workspace = pool->workspace;
     bool possible = ask->size <= TN_MAX_SIZE;
-    *why = (tn_refusal){ask->size, TN_SOURCE_REFUSED, pool->id, pool->place, 0, !possible};
+    *why = (tn_failure){ask->size, TN_SOURCE_FAILED, pool->id, pool->place, 0, !possible};
     if (!possible) {
         return false;
     }
@@ -206,7 +206,7 @@ static inline void fit_cache(const tn_request *ask, tn_pool *served)
 /* The ledger changes only once the memory is in hand, so a failed request leaves no trace in it,
  * not even in a peak. Each turn starts afresh, since blocks can end while the lock is let go. */
 static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot *spot,
-                         size_t *dirty, tn_refusal *why)
+                         size_t *dirty, tn_failure *why)
 {
     for (history met = {.growing = replaces && ask->size > replaces->entry->size};;) {
         tn_account *account = tn_ledger_in_force(ask->account);
@@ -247,11 +247,11 @@ static bool can_be_taken_over(const tn_request *ask, const tn_pool *pool)
            !tn_faults_planned() && !tn_tracing();
 }
 
-static bool refused_on_purpose(const tn_request *ask, tn_refusal *why)
+static bool refused_on_purpose(const tn_request *ask, tn_failure *why)
 {
     bool due = tn_fault_due();
     if (due) {
-        *why = (tn_refusal){ask->size, TN_ON_PURPOSE, 0, ask->account->place, 0, true};
+        *why = (tn_failure){ask->size, TN_ON_PURPOSE, 0, ask->account->place, 0, true};
     }
     return due;
 }
@@ -264,7 +264,7 @@ uintptr_t tn_allocate_again(tn_account *account, size_t size)
     return address;
 }
 
-uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why)
+uintptr_t tn_allocate(const tn_request *ask, tn_failure *why)
 {
     if (refused_on_purpose(ask, why)) {
         return 0;
@@ -356,7 +356,7 @@ static uintptr_t grow_by_remapping(const tn_request *ask, const tn_spot *old)
     return block->address;
 }
 
-uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why)
+uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_failure *why)
 {
     if (refused_on_purpose(ask, why)) {
         return 0;

@@ -14,7 +14,7 @@ typedef struct {
     tn_pool **served; /* where to say which pool served it, or NULL */
 } tn_request;
 
-typedef enum { TN_OVER_BUDGET, TN_WORKSPACE_FULL, TN_SOURCE_REFUSED, TN_ON_PURPOSE } tn_cause;
+typedef enum { TN_OVER_BUDGET, TN_WORKSPACE_FULL, TN_SOURCE_FAILED, TN_ON_PURPOSE } tn_cause;
 
 /* Why an allocation failed. */
 typedef struct {
@@ -24,12 +24,12 @@ typedef struct {
     const tn_place *place; /* where it would have gone */
     int code;              /* the source's, if it was the cause; else 0 */
     bool hopeless;         /* freeing other memory would not help */
-} tn_refusal;
+} tn_failure;
 
 /* Both return 0 and fill `why` on failure, which leaves the ledger and the old block as they were.
  * tn_reallocate needs memory that the host can write. */
-TN_MUST_CHECK uintptr_t tn_allocate(const tn_request *ask, tn_refusal *why);
-TN_MUST_CHECK uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_refusal *why);
+TN_MUST_CHECK uintptr_t tn_allocate(const tn_request *ask, tn_failure *why);
+TN_MUST_CHECK uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_failure *why);
 
 /* The short way, for a request like one that was just freed. 0 if there is none. */
 TN_MUST_CHECK uintptr_t tn_allocate_again(tn_account *account, size_t size);

@@ -2,7 +2,7 @@
  * block's last operator would skip an __exit__ that was written in Python. */
 #include "types.h"
 
-#define MOST_TRIES 16
+#define MAX_TRIES 16
 
 static PyObject *leave_name;
 
@@ -12,7 +12,7 @@ static PyObject *exit_block(PyObject *self, PyObject *const *arguments, Py_ssize
         return PyErr_Format(PyExc_TypeError, "__exit__ takes 3 arguments, not %zd", count);
     }
     PyObject *complaint = NULL, *type = NULL, *value, *traceback;
-    for (int tries = 0; !complaint && tries < MOST_TRIES; tries++) {
+    for (int tries = 0; !complaint && tries < MAX_TRIES; tries++) {
         complaint = PyObject_CallMethodObjArgs(self, leave_name, arguments[1], NULL);
         if (!complaint && !type) {
             PyErr_Fetch(&type, &value, &traceback);

@@ -23,7 +23,7 @@
 #define FREED 0xDD
 
 /* Of a larger array only the start is poisoned, or an untouched np.empty would fill the machine. */
-#define MOST_POISON ((size_t)64 << 20)
+#define MAX_POISON ((size_t)64 << 20)
 
 bool tn_guarded;
 
@@ -70,7 +70,7 @@ static span after_data(const tn_block *block)
 static span poisoned_data(const tn_block *block)
 {
     size_t size = block->entry.size;
-    return (span){0, (ptrdiff_t)(size < MOST_POISON ? size : MOST_POISON)};
+    return (span){0, (ptrdiff_t)(size < MAX_POISON ? size : MAX_POISON)};
 }
 
 static unsigned char *data_of(const tn_block *block)

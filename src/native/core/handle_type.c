@@ -1,5 +1,5 @@
-/* Handle and Roll: see _core.pyi. The GIL guards them. Weak references in a set would do the same
- * job, at the cost of a whole operation on a small array. */
+/* Handle and HandleList: see _core.pyi. The GIL guards them. Weak references in a set would do the
+ * same job, at the cost of a whole operation on a small array. */
 #include "caller.h"
 #include "list.h"
 #include "types.h"
@@ -8,23 +8,23 @@
 
 typedef struct Handle Handle;
 
-typedef struct Roll {
+typedef struct HandleList {
     PyObject_HEAD
-    struct Roll *outer;
+    struct HandleList *outer;
     Handle *members; /* not counted as references: each leaves when it dies */
     bool closed, barrier;
-} Roll;
+} HandleList;
 
 struct Handle {
     PyObject_HEAD
     PyObject *data, *made, *leases, *excuse;
-    Roll *roll;
+    HandleList *roll;
     Handle *prev, *next;
 };
 
 static PyTypeObject *roll_type, *handle_type;
 
-static Roll *first_open(Roll *roll)
+static HandleList *first_open(HandleList *roll)
 {
     while (roll && roll->closed) {
         roll = roll->outer;
@@ -33,13 +33,13 @@ static Roll *first_open(Roll *roll)
 }
 
 /* Puts a handle on the first open roll from `roll` outwards, or on none. */
-static void move(Handle *handle, Roll *roll)
+static void move(Handle *handle, HandleList *roll)
 {
-    Roll *old = handle->roll, *open = first_open(roll);
+    HandleList *old = handle->roll, *open = first_open(roll);
     if (old) {
         LIST_REMOVE(&old->members, handle);
     }
-    handle->roll = open && !open->barrier ? (Roll *)Py_NewRef((PyObject *)open) : NULL;
+    handle->roll = open && !open->barrier ? (HandleList *)Py_NewRef((PyObject *)open) : NULL;
     if (handle->roll) {
         LIST_PUSH(&open->members, handle);
     }
@@ -47,35 +47,35 @@ static void move(Handle *handle, Roll *roll)
 }
 
 /* An "O&" converter. */
-static int as_roll(PyObject *object, void *roll)
+static int as_handle_list(PyObject *object, void *roll)
 {
     if (object != Py_None && !Py_IS_TYPE(object, roll_type)) {
-        PyErr_SetString(PyExc_TypeError, "expected a Roll or None");
+        PyErr_SetString(PyExc_TypeError, "expected a HandleList or None");
         return 0;
     }
-    *(Roll **)roll = object == Py_None ? NULL : (Roll *)object;
+    *(HandleList **)roll = object == Py_None ? NULL : (HandleList *)object;
     return 1;
 }
 
-PyObject *tn_open_roll(PyObject *Py_UNUSED(module), PyObject *arguments)
+PyObject *tn_open_handle_list(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    Roll *outer;
+    HandleList *outer;
     int barrier;
-    Roll *self = PyArg_ParseTuple(arguments, "O&p", as_roll, &outer, &barrier)
-                     ? (Roll *)PyType_GenericAlloc(roll_type, 0)
-                     : NULL;
+    HandleList *self = PyArg_ParseTuple(arguments, "O&p", as_handle_list, &outer, &barrier)
+                           ? (HandleList *)PyType_GenericAlloc(roll_type, 0)
+                           : NULL;
     if (self) {
         self->barrier = barrier;
-        self->outer = (Roll *)Py_XNewRef((PyObject *)outer);
+        self->outer = (HandleList *)Py_XNewRef((PyObject *)outer);
     }
     return (PyObject *)self;
 }
 
 static PyObject *roll_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    for (Roll *each = (Roll *)self; each; each = each->outer) {
+    for (HandleList *each = (HandleList *)self; each; each = each->outer) {
         PyObject *old = (PyObject *)each->outer;
-        each->outer = (Roll *)Py_XNewRef((PyObject *)first_open(each->outer));
+        each->outer = (HandleList *)Py_XNewRef((PyObject *)first_open(each->outer));
         Py_XDECREF(old);
     }
     Py_RETURN_NONE;
@@ -84,10 +84,10 @@ static PyObject *roll_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unuse
 /* A loop, since a deep nest would overflow the stack if each roll freed the next. */
 static void roll_dealloc(PyObject *self)
 {
-    Roll *outer = ((Roll *)self)->outer;
+    HandleList *outer = ((HandleList *)self)->outer;
     tn_free_object(self);
     while (outer) {
-        Roll *next = NULL;
+        HandleList *next = NULL;
         if (Py_REFCNT((PyObject *)outer) == 1) {
             next = outer->outer;
             outer->outer = NULL;
@@ -99,7 +99,7 @@ static void roll_dealloc(PyObject *self)
 
 static PyObject *roll_close(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    ((Roll *)self)->closed = true;
+    ((HandleList *)self)->closed = true;
     Py_RETURN_NONE;
 }
 
@@ -107,7 +107,7 @@ static PyObject *roll_close(PyObject *self, PyObject *Py_UNUSED(unused))
 static PyObject *roll_members(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     PyObject *members = PyList_New(0);
-    for (Handle *each = ((Roll *)self)->members; members && each; each = each->next) {
+    for (Handle *each = ((HandleList *)self)->members; members && each; each = each->next) {
         bool dying = Py_REFCNT((PyObject *)each) == 0;
         if (!dying && PyList_Append(members, (PyObject *)each) != 0) {
             Py_CLEAR(members);
@@ -122,12 +122,12 @@ static PyObject *roll_members(PyObject *self, PyObject *Py_UNUSED(unused))
 
 PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
-    Roll *roll;
+    HandleList *roll;
     PyTypeObject *type = count == 3 && PyType_Check(arguments[0]) ? (void *)arguments[0] : NULL;
     if (!type || !PyType_IsSubtype(type, handle_type)) {
         return PyErr_Format(PyExc_TypeError, "expected a kind of Handle, its data and a roll");
     }
-    PyObject *made = as_roll(arguments[2], &roll) ? tn_calling_line(NULL, NULL) : NULL;
+    PyObject *made = as_handle_list(arguments[2], &roll) ? tn_calling_line(NULL, NULL) : NULL;
     Handle *self = made ? (Handle *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self) {
         Py_XDECREF(made);
@@ -188,8 +188,8 @@ static PyMemberDef handle_fields[] = {
     {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
     {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
     {"_leases", T_OBJECT, offsetof(Handle, leases), 0, NULL},
-    {"_excuse", T_OBJECT, offsetof(Handle, excuse), 0, NULL},
-    {"_roll", T_OBJECT, offsetof(Handle, roll), READONLY, NULL},
+    {"_cancel_warning", T_OBJECT, offsetof(Handle, excuse), 0, NULL},
+    {"_handle_list", T_OBJECT, offsetof(Handle, roll), READONLY, NULL},
     {0},
 };
 
@@ -208,7 +208,8 @@ static PyType_Slot handle_slots[] = {
 
 bool tn_add_handle_types(PyObject *module)
 {
-    return (roll_type = tn_add_type(module, "tenure._core.Roll", sizeof(Roll), roll_slots)) &&
+    return (roll_type =
+                tn_add_type(module, "tenure._core.HandleList", sizeof(HandleList), roll_slots)) &&
            (handle_type = tn_add_type_with(module, "tenure._core.Handle", sizeof(Handle),
                                            handle_slots, Py_TPFLAGS_BASETYPE));
 }

@@ -9,7 +9,7 @@
 /* How many blocks of a bin are tried before the next bin. */
 #define FIT_PROBES 8
 
-#define MOST_SPARES 256
+#define MAX_SPARES 256
 
 static unsigned bin_of(size_t size)
 {
@@ -100,7 +100,7 @@ static tn_block *find_tail(const tn_heap *heap)
 
 static void keep_spare(tn_heap *heap, tn_block *unused)
 {
-    if (heap->spare_count == MOST_SPARES) {
+    if (heap->spare_count == MAX_SPARES) {
         free(unused);
     } else {
         unused->next = heap->spares;

@@ -33,11 +33,11 @@ static void *hook_calloc(void *account, size_t count, size_t width)
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */
 static void *hook_realloc(void *account, void *data, size_t size)
 {
-    tn_refusal why;
+    tn_failure why;
     tn_request ask = {.account = account, .size = size};
     uintptr_t address = data ? tn_reallocate(&ask, (uintptr_t)data, &why) : tn_allocate(&ask, &why);
     if (!address) {
-        tn_remember_refusal(&why, 0);
+        tn_remember_failure(&why, 0);
     }
     return (void *)address;
 }

@@ -13,12 +13,13 @@ typedef struct {
 } Method;
 
 static PyTypeObject *method_type;
-static PyObject *top_block, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of, *roll;
+static PyObject *top_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
+    *roll;
 static bool always_wrap;
 
 PyObject *tn_set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "OOOO", &top_block, &outside_handler, &failed, &wrap)) {
+    if (!PyArg_ParseTuple(arguments, "OOOO", &top_context, &outside_handler, &failed, &wrap)) {
         return NULL;
     }
     Py_INCREF(arguments); /* which holds them, for good */
@@ -162,8 +163,8 @@ static void put_back(PyObject *handler)
 static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *keywords)
 {
     const Method *self = (Method *)object;
-    size_t refusals = tn_refusals;
-    PyObject *block = PyObject_CallNoArgs(top_block);
+    size_t refusals = tn_failures;
+    PyObject *block = PyObject_CallNoArgs(top_context);
     PyObject *previous = block ? use_ledger(block) : NULL, *result = NULL;
     if (!previous) {
         Py_XDECREF(block);
@@ -210,7 +211,7 @@ bool tn_add_method_type(PyObject *module)
     unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
     return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
            (handler_of = PyUnicode_InternFromString("_handler")) &&
-           (roll = PyUnicode_InternFromString("_roll")) &&
+           (roll = PyUnicode_InternFromString("_handle_list")) &&
            (method_type =
                 tn_add_type_with(module, "tenure._core.Method", sizeof(Method), type_slots, flags));
 }

@@ -126,7 +126,7 @@ static void check_at_exit(void)
 static PyMethodDef functions[] = {
     {"open_place", open_place, METH_O, NULL},
     {"open_pool", (PyCFunction)(void (*)(void))tn_open_pool, METH_VARARGS | METH_KEYWORDS, NULL},
-    {"open_roll", tn_open_roll, METH_VARARGS, NULL},
+    {"open_handle_list", tn_open_handle_list, METH_VARARGS, NULL},
     {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
     {"set_method_hooks", tn_set_method_hooks, METH_VARARGS, NULL},
     {"set_always_wrap", tn_set_always_wrap, METH_O, NULL},
@@ -146,8 +146,8 @@ static PyMethodDef functions[] = {
     {"lend", tn_hook_lend, METH_VARARGS, NULL},
     {"calling_line", tn_calling_line, METH_NOARGS, NULL},
     {"set_library_files", tn_set_library_files, METH_VARARGS, NULL},
-    {"refusal_count", tn_refusal_count, METH_NOARGS, NULL},
-    {"last_refusal", tn_last_refusal, METH_O, NULL},
+    {"failure_count", tn_failure_count, METH_NOARGS, NULL},
+    {"last_failure", tn_last_failure, METH_O, NULL},
     {0},
 };
 

@@ -1,4 +1,4 @@
-/* Files that Python has open, out of the program's reach. `File` in src/tenure/_user_files.py
+/* Files that Python has open, out of the program's reach. `File` in src/tenure/_util/user_files.py
  * documents the methods. */
 #ifndef TN_OPENING_H
 #define TN_OPENING_H

@@ -52,11 +52,11 @@ static int as_path(PyObject *object, void *path)
     return !PyErr_Occurred();
 }
 
-/* Raises MemoryError, and leaves the cause for `last_refusal`. */
+/* Raises MemoryError, and leaves the cause for `last_failure`. */
 static PyObject *refuse(const tn_place *place)
 {
-    tn_refusal why = {sizeof(tn_pool), TN_SOURCE_REFUSED, 0, place, TN_NO_METADATA, false};
-    tn_remember_refusal(&why, 0);
+    tn_failure why = {sizeof(tn_pool), TN_SOURCE_FAILED, 0, place, TN_NO_METADATA, false};
+    tn_remember_failure(&why, 0);
     return PyErr_NoMemory();
 }
 

@@ -8,13 +8,13 @@
 typedef struct {
     size_t number; /* from 1 */
     uint16_t site;
-    tn_refusal why;
+    tn_failure why;
     tn_holders holders;
 } record;
 
 static _Thread_local record own;
 static record newest; /* of any thread; under the lock */
-atomic_size_t tn_refusals;
+atomic_size_t tn_failures;
 
 uint16_t tn_site_if_possible(void)
 {
@@ -44,31 +44,31 @@ static bool collect_garbage(void)
     return held;
 }
 
-uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask, tn_refusal *why)
+uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask, tn_failure *why)
 {
     uintptr_t address = !why->hopeless && collect_garbage() ? allocate(ask, why) : 0;
     if (!address) {
-        tn_remember_refusal(why, tn_site_if_possible());
+        tn_remember_failure(why, tn_site_if_possible());
     }
     return address;
 }
 
 /* The holders are found now: by the time that the error is explained, they may be gone. */
-void tn_remember_refusal(const tn_refusal *why, uint16_t site)
+void tn_remember_failure(const tn_failure *why, uint16_t site)
 {
-    tn_refusal diagnosed = *why;
+    tn_failure diagnosed = *why;
     diagnosed.code = tn_place_diagnose(why->place, why->code);
     tn_lock();
-    newest = own = (record){++tn_refusals, site, diagnosed, tn_find_holders(why)};
+    newest = own = (record){++tn_failures, site, diagnosed, tn_find_holders(why)};
     tn_unlock();
 }
 
-PyObject *tn_refusal_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+PyObject *tn_failure_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return PyLong_FromSize_t(tn_refusals);
+    return PyLong_FromSize_t(tn_failures);
 }
 
-PyObject *tn_last_refusal(PyObject *Py_UNUSED(module), PyObject *of_any_thread)
+PyObject *tn_last_failure(PyObject *Py_UNUSED(module), PyObject *of_any_thread)
 {
     tn_lock();
     const record last = of_any_thread == Py_True ? newest : own;

@@ -10,31 +10,31 @@
 
 #include <stdatomic.h>
 
-typedef uintptr_t tn_allocator(const tn_request *ask, tn_refusal *why);
+typedef uintptr_t tn_allocator(const tn_request *ask, tn_failure *why);
 
 /* The calling line, if this thread holds the GIL. */
 uint16_t tn_site_if_possible(void);
 
 /* After a refusal: collects garbage and tries again if this thread holds the GIL. */
 TN_MUST_CHECK uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask,
-                                             tn_refusal *why);
+                                             tn_failure *why);
 
-void tn_remember_refusal(const tn_refusal *why, uint16_t site);
+void tn_remember_failure(const tn_failure *why, uint16_t site);
 
 /* How many there have been, in all threads. */
-extern atomic_size_t tn_refusals;
+extern atomic_size_t tn_failures;
 
 /* Fills in the request's site. */
 static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_request ask)
 {
     ask.site = ask.size >= ask.account->named_from || tn_tracing() ? tn_site_if_possible() : 0;
-    tn_refusal why;
+    tn_failure why;
     uintptr_t address = allocate(&ask, &why);
     return address ? address : tn_collect_and_retry(allocate, &ask, &why);
 }
 
 /* See _core.pyi. */
-PyObject *tn_refusal_count(PyObject *module, PyObject *unused);
-PyObject *tn_last_refusal(PyObject *module, PyObject *of_any_thread);
+PyObject *tn_failure_count(PyObject *module, PyObject *unused);
+PyObject *tn_last_failure(PyObject *module, PyObject *of_any_thread);
 
 #endif

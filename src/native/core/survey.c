@@ -21,7 +21,7 @@ void tn_each_entry(const tn_place *place, tn_visitor *visit, void *state)
 /* Static, since this runs when memory has run out. */
 static size_t held_by_site[TN_MAX_SITES];
 
-static bool counts_against(const tn_refusal *why, const tn_block *block, const tn_account *account)
+static bool counts_against(const tn_failure *why, const tn_block *block, const tn_account *account)
 {
     if (why->cause == TN_WORKSPACE_FULL) {
         return block->pool->id == why->culprit;
@@ -37,7 +37,7 @@ static void add_to_site(const tn_block *block, tn_entry entry, void *why)
     held_by_site[entry.site] += counts_against(why, block, entry.account) ? entry.size : 0;
 }
 
-tn_holders tn_find_holders(const tn_refusal *why)
+tn_holders tn_find_holders(const tn_failure *why)
 {
     unsigned sites = tn_site_count();
     memset(held_by_site, 0, sites * sizeof *held_by_site);

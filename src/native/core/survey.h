@@ -19,7 +19,7 @@ typedef struct {
     } largest[TN_HOLDERS];
 } tn_holders;
 
-tn_holders tn_find_holders(const tn_refusal *why);
+tn_holders tn_find_holders(const tn_failure *why);
 
 /* Leaves out the reserves of open workspaces. */
 size_t tn_place_cached(const tn_place *place);

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define FIRST_WIDTH 0.004 /* seconds. A sample takes tens of microseconds */
-#define MOST_ROWS (TN_TRACE_ROWS * 3 / 4)
+#define MAX_ROWS (TN_TRACE_ROWS * 3 / 4)
 
 atomic_bool tn_any_tracer;
 static tn_tracer *tracers;
@@ -120,7 +120,7 @@ static tn_trace_row *row_of(tn_tracer *tracer, int place, uint16_t site)
 {
     for (size_t at = site * 37u + (size_t)place * 1009u;; at++) {
         tn_trace_row *row = &tracer->rows[at % TN_TRACE_ROWS];
-        if (!row->place && site && tracer->rows_used >= MOST_ROWS) {
+        if (!row->place && site && tracer->rows_used >= MAX_ROWS) {
             return row_of(tracer, place, 0);
         }
         if (!row->place) {

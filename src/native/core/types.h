@@ -38,7 +38,7 @@ PyObject *tn_wrap_account(tn_account *account);
 int tn_as_pool(PyObject *object, void *pool);
 
 PyObject *tn_open_pool(PyObject *module, PyObject *arguments, PyObject *keywords);
-PyObject *tn_open_roll(PyObject *module, PyObject *arguments);
+PyObject *tn_open_handle_list(PyObject *module, PyObject *arguments);
 PyObject *tn_start_tracer(PyObject *module, PyObject *unused);
 PyObject *tn_set_method_hooks(PyObject *module, PyObject *arguments);
 PyObject *tn_set_always_wrap(PyObject *module, PyObject *value);

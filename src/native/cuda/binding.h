@@ -1,5 +1,5 @@
-/* What the files of a plugin's _native module share. src/tenure/_backends/driver.py documents each
- * of its names. */
+/* What the files of a plugin's _native module share. src/tenure/_backends/cuda/driver.py documents
+ * each of its names. */
 #ifndef TN_BINDING_H
 #define TN_BINDING_H
 

@@ -2,7 +2,7 @@
  * inside one device's, and the caller's own comes back on leaving it. */
 #include "binding.h"
 
-#define MOST_RANKS 64
+#define MAX_RANKS 64
 
 typedef struct {
     struct ncclComm *communicator;
@@ -14,8 +14,8 @@ typedef struct {
 static int count_ranks(PyObject *tuple)
 {
     Py_ssize_t count = PyTuple_Size(tuple);
-    if (count > MOST_RANKS) {
-        PyErr_Format(PyExc_ValueError, "at most %d GPUs can take part, not %zd", MOST_RANKS, count);
+    if (count > MAX_RANKS) {
+        PyErr_Format(PyExc_ValueError, "at most %d GPUs can take part, not %zd", MAX_RANKS, count);
         return -1;
     }
     return (int)count;
@@ -25,7 +25,7 @@ static PyObject *connect_devices(PyObject *Py_UNUSED(module), PyObject *args)
 {
     tn_device *device;
     PyObject *given;
-    int count, ordinals[MOST_RANKS];
+    int count, ordinals[MAX_RANKS];
     if (!PyArg_ParseTuple(args, "O&O", tn_as_device, &device, &given) ||
         (count = count_ranks(given)) < 0) {
         return NULL;
@@ -35,7 +35,7 @@ static PyObject *connect_devices(PyObject *Py_UNUSED(module), PyObject *args)
             return NULL;
         }
     }
-    struct ncclComm *made[MOST_RANKS];
+    struct ncclComm *made[MAX_RANKS];
     CUresult result;
     unsigned status = 0;
     LIBRARY_ON_DEVICE(result, status, device, tn_nv.ncclCommInitAll(made, count, ordinals));
@@ -87,7 +87,7 @@ static PyObject *collective(PyObject *Py_UNUSED(module), PyObject *args)
     if (!found) {
         return PyErr_Format(PyExc_ValueError, "NCCL has no type '%c'", letter);
     }
-    rank ranks[MOST_RANKS];
+    rank ranks[MAX_RANKS];
     for (int each = 0; each < count; each++) {
         if (!PyArg_Parse(PyTuple_GetItem(given, each), "(O&O&O&)", tn_as_pointer,
                          &ranks[each].communicator, tn_as_pointer, &ranks[each].stream,

@@ -2,7 +2,7 @@
  * same for the host's. Strides are in items. */
 #include "binding.h"
 
-#define MOST_DIMENSIONS 64
+#define MAX_DIMENSIONS 64
 #define READ_ONLY 1
 #define IS_COPIED 2
 
@@ -11,7 +11,7 @@ typedef struct {
     int32_t device_type, device_id;
     int32_t ndim;
     uint8_t code, bits;
-    uint16_t lanes;
+    uint16_t streams;
     int64_t *shape, *strides;
     uint64_t byte_offset;
 } tensor;
@@ -75,7 +75,7 @@ static void delete_if_owned(PyObject *capsule)
 static PyObject *export_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *owner, *numbers;
-    tensor made = {.lanes = 1};
+    tensor made = {.streams = 1};
     int form, copied;
     if (!PyArg_ParseTuple(args, "OO&(ii)(bb)O!pp", &owner, tn_as_pointer, &made.data,
                           &made.device_type, &made.device_id, &made.code, &made.bits, &PyTuple_Type,
@@ -132,9 +132,9 @@ static PyObject *import_tensor(PyObject *Py_UNUSED(module), PyObject *capsule)
     if (newer && newer->major != 1) {
         return PyErr_Format(PyExc_BufferError, "DLPack %u is not supported", newer->major);
     }
-    if (given->ndim < 0 || given->ndim > MOST_DIMENSIONS) {
+    if (given->ndim < 0 || given->ndim > MAX_DIMENSIONS) {
         return PyErr_Format(PyExc_BufferError, "an Array has at most %d dimensions, not %d",
-                            MOST_DIMENSIONS, given->ndim);
+                            MAX_DIMENSIONS, given->ndim);
     }
     PyObject *owner = PyCapsule_New(managed, fresh_names[form], delete_if_owned);
     if (!owner) {
@@ -144,7 +144,7 @@ static PyObject *import_tensor(PyObject *Py_UNUSED(module), PyObject *capsule)
     PyObject *strides = given->strides ? tuple_of(given->strides, given->ndim) : Py_NewRef(Py_None);
     return Py_BuildValue("Nk(ii)(BBH)NNO", owner, (uintptr_t)given->data + given->byte_offset,
                          given->device_type, given->device_id, given->code, given->bits,
-                         given->lanes, tuple_of(given->shape, given->ndim), strides,
+                         given->streams, tuple_of(given->shape, given->ndim), strides,
                          newer && newer->flags & READ_ONLY ? Py_True : Py_False);
 }
 

@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#define MOST_PROCESSES 256
+#define MAX_PROCESSES 256
 
 tn_libraries tn_nv;
 
@@ -74,8 +74,8 @@ static size_t held_by_this_process(const tn_device *device)
         return SIZE_MAX;
     }
     struct nvmlDevice_st *card;
-    tn_nvml_process processes[MOST_PROCESSES];
-    unsigned count = MOST_PROCESSES;
+    tn_nvml_process processes[MAX_PROCESSES];
+    unsigned count = MAX_PROCESSES;
     size_t held = SIZE_MAX;
     if (!tn_nv.nvmlDeviceGetHandleByPciBusId_v2(bus, &card) &&
         !tn_nv.nvmlDeviceGetComputeRunningProcesses_v3(card, &count, (void *)processes)) {

@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tenure import _core
-from tenure._backends.driver import Driver
+from tenure._backends.cuda import Driver
 from tenure._errors import NoGpu, TenureError
 
 if TYPE_CHECKING:

@@ -3,14 +3,13 @@
 import traceback
 from typing import Any, Self
 
-from tenure import _core, _events
-from tenure._blocks import Block
+from tenure import _core
+from tenure._contexts import MemoryContext, PathLike, annotate
 from tenure._errors import TenureError
-from tenure._files import PathLike
-from tenure._refusals import annotate
+from tenure._util import events
 
 
-class Trace(Block):
+class Trace(MemoryContext):
     """A record of all of Tenure's memory in this process. Print it, or show it in Jupyter."""
 
     _kind = "trace"
@@ -20,7 +19,7 @@ class Trace(Block):
     def __init__(self, title: str | None = None) -> None:
         super().__init__()
         self._title = title or self._line
-        self._heard = _events.Listener()
+        self._heard = events.Listener()
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `save` writes as JSON. While the block is open, that is the story so far."""
@@ -52,16 +51,16 @@ class Trace(Block):
 
     def _start(self) -> Self:
         self._tracer = _core.start_tracer()
-        _events.listeners.append(self._heard)
+        events.listeners.append(self._heard)
         return self
 
     def _end(self, error: BaseException | None) -> None:
         if self._tracer:
             self._tracer.stop()
-        if self._heard in _events.listeners:
-            _events.listeners.remove(self._heard)
+        if self._heard in events.listeners:
+            events.listeners.remove(self._heard)
         if isinstance(error, MemoryError):
-            annotate(error, since=self._refusals)
+            annotate(error, since=self._failures_before)
             self._error = "".join(traceback.format_exception_only(error)).strip()
 
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenure._places import CPU, FILE
-from tenure._sizes import format_size
+from tenure._contexts import CPU, FILE
 from tenure._tracing.report import Report, side_of
+from tenure._util.sizes import format_size
 
 _PACKAGES = re.compile(r".*/(?:site-packages|dist-packages|python3\.\d+)/")
 

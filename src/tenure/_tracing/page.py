@@ -3,11 +3,11 @@
 from html import escape
 from importlib.resources import files
 
-from tenure._sizes import format_size
 from tenure._tracing.layout import Curve, Row, Table, curves, printable, tables
 from tenure._tracing.report import FORMAT, Report
+from tenure._util.sizes import format_size
 
-_MOST_ROWS = 20
+_MAX_ROWS = 20
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 OPENING = f'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="{FORMAT}">\n'
@@ -58,7 +58,7 @@ def _figure(curve: Curve, scale: int, seconds: str) -> str:
 
 
 def _table(table: Table) -> str:
-    rows = table.first(_MOST_ROWS)
+    rows = table.first(_MAX_ROWS)
     largest = max(row.size for row in rows) or 1
     body = "\n".join(_row(row, 100 * row.size / largest) for row in rows)
     return f"<h2>{escape(table.title)}</h2>\n<table>{body}</table>"

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from tenure import _core
-from tenure._backends.gpu import opened_places
-from tenure._events import Listener, Tally
-from tenure._places import CPU, FILE
+from tenure._backends.cuda import opened_places
+from tenure._contexts import CPU, FILE
+from tenure._util.events import Listener, Tally
 
 FORMAT, SCHEMA = "tenure-trace", 1
 

@@ -3,11 +3,11 @@
 import json
 from pathlib import Path
 
+from tenure._contexts import PathLike, absolute
 from tenure._errors import InvalidValue
-from tenure._files import PathLike, absolute
 from tenure._tracing.page import OPENING, as_page
 from tenure._tracing.report import FORMAT, Report
-from tenure._user_files import NewFile, open_regular, read_at, refuse_existing
+from tenure._util.user_files import NewFile, open_regular, read_at, refuse_existing
 
 _OPENINGS = OPENING.encode(), f'{{"format": "{FORMAT}"'.encode()
 

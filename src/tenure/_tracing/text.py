@@ -1,10 +1,10 @@
 """A report for the terminal."""
 
-from tenure._sizes import format_size
 from tenure._tracing.layout import Table, curves, printable, tables
 from tenure._tracing.report import Report
+from tenure._util.sizes import format_size
 
-_MOST_ROWS = 8
+_MAX_ROWS = 8
 
 
 def as_text(report: Report) -> str:
@@ -20,7 +20,7 @@ def as_text(report: Report) -> str:
 
 
 def _rows(table: Table) -> list[str]:
-    rows = table.first(_MOST_ROWS)
+    rows = table.first(_MAX_ROWS)
     width = max(len(row.line) for row in rows)
     return [
         f"{format_size(row.size):>12}  {row.line:{width}}  {row.detail}".rstrip()

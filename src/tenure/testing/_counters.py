@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tenure import _core, cuda
-from tenure._backends.gpu import opened, opened_places
-from tenure._backends.runtime import forked
-from tenure._places import CPU, FILE, trim
+from tenure._backends.cuda import forked, opened, opened_places
+from tenure._contexts import CPU, FILE, trim
 from tenure.testing._surroundings import count_surroundings
 
 Watches = Mapping[str, Callable[[], int]]

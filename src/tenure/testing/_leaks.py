@@ -7,14 +7,14 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 
-from tenure._blocks import runs_later
+from tenure._contexts import runs_later
 from tenure._errors import InvalidType, InvalidValue
 from tenure.testing import _counters
 from tenure.testing._counters import Watches
 from tenure.testing._growth import Schedule
 from tenure.testing._rounds import watch_growth
 
-MOST_CALLS = 10**9
+MAX_CALLS = 10**9
 
 # Python 3.12 freezes a few hundred objects by itself.
 _FROZEN_BY_PYTHON = 5000
@@ -55,8 +55,8 @@ def assert_no_leaks(
 def _checked_count(name: str, count: int, least: int) -> int:
     if type(count) is not int:
         raise InvalidType(f"{name} must be a whole number, not {count!r}")
-    if not least <= count <= MOST_CALLS:
-        raise InvalidValue(f"{name} must be from {least} to {MOST_CALLS:,}, not {count}")
+    if not least <= count <= MAX_CALLS:
+        raise InvalidValue(f"{name} must be from {least} to {MAX_CALLS:,}, not {count}")
     return count
 
 

@@ -9,11 +9,11 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tenure._frames import LIBRARIES
+from tenure._util.frames import LIBRARIES
 from tenure.testing._counters import collector
 
 _FRAMES = 32
-_MOST_LINES = 3
+_MAX_LINES = 3
 _PYTHONS = sysconfig.get_path("stdlib"), "<frozen "
 
 # Python takes larger objects from malloc, or all of them if it has been told to.
@@ -53,7 +53,7 @@ def trace(fn: Callable[[], object], calls: int, *, warmup: int = 0, collect: boo
     for (line, field), amount in growth.items():
         totals[field] += amount
         by_line[line] += 0 if field == "small_objects" else amount
-    largest = by_line.most_common(_MOST_LINES)
+    largest = by_line.most_common(_MAX_LINES)
     lines = {line: size / calls for line, size in largest if size and size >= largest[0][1] / 20}
     return Traced(lines, *(totals[field] / calls for field in Traced._fields[1:]))
 

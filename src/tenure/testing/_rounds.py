@@ -9,7 +9,7 @@ from tenure.testing._growth import History, Schedule, zeros
 from tenure.testing._report import Finding, cycle_error, leak_error
 
 _MUCH_GARBAGE = 64 * 2**20
-_MOST_TRIES = 10
+_MAX_TRIES = 10
 
 
 def watch_growth(fn: Callable[[], object], schedule: Schedule, watches: Watches) -> Counter | None:
@@ -20,7 +20,7 @@ def watch_growth(fn: Callable[[], object], schedule: Schedule, watches: Watches)
     """
     __tracebackhide__ = True
     with _counters.collector(off=True):
-        for _ in range(_MOST_TRIES):
+        for _ in range(_MAX_TRIES):
             rounds = _Rounds(fn, schedule, watches)
             rounds.run()
             if (sunk := rounds.find_sunk()) is None:

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 _DEPTH = 3
-_MOST_ITEMS = 8  # of one container
-_MOST_OBJECTS = 100
+_MAX_ITEMS = 8  # of one container
+_MAX_OBJECTS = 100
 _IMMORTAL = 2**29  # an older extension can count such an object up, to no effect
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque)
@@ -33,7 +33,7 @@ def count_surroundings(fn: object) -> tuple[dict[str, int], dict[str, int]]:
         level = []
         for name, part in parts:
             shared = issubclass(type(part), _SHARED)
-            if not shared and id(part) not in seen and len(found) < _MOST_OBJECTS:
+            if not shared and id(part) not in seen and len(found) < _MAX_OBJECTS:
                 seen.add(id(part))
                 found.setdefault(name, part)
                 level.append((name, part))
@@ -60,9 +60,9 @@ def _parts(name: str, whole: object) -> Iterator[tuple[str, object]]:
         yield "self", whole.__self__
         yield f"{name}.__func__", whole.__func__
     elif type(whole) is tuple or type(whole) is list:
-        yield from ((f"{name}[{at}]", each) for at, each in enumerate(whole[:_MOST_ITEMS]))
+        yield from ((f"{name}[{at}]", each) for at, each in enumerate(whole[:_MAX_ITEMS]))
     elif type(whole) is dict:
-        items = list(itertools.islice(whole.items(), _MOST_ITEMS))
+        items = list(itertools.islice(whole.items(), _MAX_ITEMS))
         yield from ((f"{name}[{key!r}]", each) for key, each in items if type(key) is str)
     else:
         with contextlib.suppress(AttributeError, TypeError):

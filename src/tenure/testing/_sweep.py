@@ -5,16 +5,16 @@ import functools
 from collections.abc import Callable
 
 from tenure import _core
-from tenure._budget import budget
+from tenure._contexts import budget
 from tenure._errors import InvalidValue, TenureError
-from tenure._sizes import MAX_SIZE
+from tenure._util.sizes import MAX_SIZE
 from tenure.testing import _counters
 from tenure.testing._counters import Watches
 from tenure.testing._growth import Schedule
 from tenure.testing._leaks import assert_no_leaks, repeating
 from tenure.testing._rounds import watch_growth
 
-MOST_STEPS = 5000
+MAX_STEPS = 5000
 
 # A failure that is planned comes on every call, and the first check has filled the caches.
 _FOR_EACH_FAILURE = Schedule(calls=1, warmup=2000)
@@ -36,7 +36,7 @@ def sweep_failures(fn: Callable[[], object], *, watch: Watches | None = None) ->
             _check_size(_attempt(fn, MAX_SIZE, lasting=False))
             steps = 0
             # Not up to a count made beforehand, which can change, as when a table has to grow.
-            while steps < MOST_STEPS and _attempt(fn, MAX_SIZE, lasting=False) > steps:
+            while steps < MAX_STEPS and _attempt(fn, MAX_SIZE, lasting=False) > steps:
                 steps += 1
                 for lasting in False, True:
                     _check(fn, steps, lasting, watch or {})
@@ -47,9 +47,9 @@ def sweep_failures(fn: Callable[[], object], *, watch: Watches | None = None) ->
 def _check_size(steps: int) -> None:
     if not steps:
         raise AssertionError("the function has no allocation, copy or write that Tenure can fail")
-    if steps > MOST_STEPS:
+    if steps > MAX_STEPS:
         raise InvalidValue(
-            f"the function has {steps:,} steps that can fail, and the limit is {MOST_STEPS:,}.\n"
+            f"the function has {steps:,} steps that can fail, and the limit is {MAX_STEPS:,}.\n"
             "Sweep a smaller piece of it."
         )
 

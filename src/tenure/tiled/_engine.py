@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tenure._backends import blas
+from tenure._backends.blas import table
 
 Traffic = Counter[tuple[str, str]]
 Mover = Callable[[NDArray[Any]], None]  # reads into a tile on the host, or writes from one
@@ -82,14 +82,14 @@ class HostEngine:
         fn(*views)
 
     def multiply(self, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> None:
-        blas.call("gemm", b.T, a.T, c.T, option="+")
+        table.call("gemm", b.T, a.T, c.T, option="+")
 
     def downdate(self, a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> None:
-        blas.call("downdate", b.T, a.T, c.T)
+        table.call("downdate", b.T, a.T, c.T)
 
     def solve(self, factor: NDArray[Any], a: NDArray[Any]) -> None:
-        blas.call("trsm", factor.T, a.T)
+        table.call("trsm", factor.T, a.T)
 
     def factor(self, a: NDArray[Any]) -> int:
-        failure = blas.call("potrf", a.T)
+        failure = table.call("potrf", a.T)
         return failure.info if failure else 0

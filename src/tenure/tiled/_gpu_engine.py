@@ -12,14 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenure._backends.cupy import import_cupy
-from tenure._backends.driver import ADJOINT, Operand
-from tenure._backends.gpu import PINNED, Event, Gpu, Lane, finished_on_error, open_pinned
-from tenure._cupy import as_cupy, working_on
-from tenure._device_data import DeviceData
-from tenure._device_memory import DeviceMemory
-from tenure._gpu_linalg import using
-from tenure._pinned_memory import PinnedMemory
+from tenure._backends.cuda import (
+    ADJOINT,
+    PINNED,
+    CudaStream,
+    Event,
+    Gpu,
+    Operand,
+    finished_on_error,
+    open_pinned,
+)
+from tenure._backends.cuda.cupy import import_cupy
+from tenure._storage import DeviceData, DeviceMemory, PinnedMemory, as_cupy, working_on
+from tenure.linalg._gpu import using
 from tenure.tiled._engine import Mover, Traffic
 
 STAGES = 3  # pinned tiles: the host fills one while the GPU reads another, and one is for stores
@@ -47,8 +52,10 @@ class _Stage:
 
 
 class GpuEngine:
-    def __init__(self, lanes: Sequence[Lane], largest: int, scratch: int, traffic: Traffic) -> None:
-        self._work, self._upload, self._download = lanes
+    def __init__(
+        self, streams: Sequence[CudaStream], largest: int, scratch: int, traffic: Traffic
+    ) -> None:
+        self._work, self._upload, self._download = streams
         self._gpu, self._traffic = self._work.gpu, traffic
         self._out, *stages = (_Stage(largest) for _ in range(STAGES))
         self._in = deque(stages)
@@ -70,11 +77,11 @@ class GpuEngine:
         return _Tile(data, stage.copied)
 
     def release(self, tile: _Tile, write: Mover | None) -> None:
-        lane, data = self._download if write else self._upload, tile.data
+        stream, data = self._download if write else self._upload, tile.data
         if tile.used:
-            lane.follow(tile.used)
+            stream.follow(tile.used)
         if write:
-            lane.download(self._out.address, data.address, data.nbytes)
+            stream.download(self._out.address, data.address, data.nbytes)
             self._traffic[self._gpu.name, PINNED] += data.nbytes
             write(self._out.like(data))
 
@@ -114,19 +121,19 @@ class GpuEngine:
             self._work.queue("solve for a tile", self._gpu.driver.solve_triangle, *arguments)
 
     def factor(self, a: _Tile) -> int:
-        lane, driver, data = self._work, self._gpu.driver, a.data
+        stream, driver, data = self._work, self._gpu.driver, a.data
         square = data.dtype.char, "U", data.shape[0], data.address
-        with using(lane, "cuBLAS", "cuSOLVER"):
-            on_device, on_host = lane.queue("size the scratch", driver.factor_scratch, square)
+        with using(stream, "cuBLAS", "cuSOLVER"):
+            on_device, on_host = stream.queue("size the scratch", driver.factor_scratch, square)
             # cuSOLVER requires device memory. What the plan has no room for is in no budget.
             beyond = on_device if on_device > self._workspace()[1] else 0
-            spare, info = (DeviceMemory.allocate(lane, n, self._gpu.root) for n in (beyond, 4))
+            spare, info = (DeviceMemory.allocate(stream, n, self._gpu.root) for n in (beyond, 4))
             host = _Stage(on_host)  # after an error, the traceback holds it until the wait
             work = (spare.address, beyond) if beyond else self._workspace()
             rest = work, (host.address, on_host), info.address
-            lane.queue("factor a tile", driver.factor, square, 0, *rest)
+            stream.queue("factor a tile", driver.factor, square, 0, *rest)
             triangle = data.address, 1, data.shape[0], data.dtype.itemsize // 4, True
-            lane.queue("clear a triangle", driver.clear_triangle, *triangle)
+            stream.queue("clear a triangle", driver.clear_triangle, *triangle)
             return int(DeviceData(info, (), np.dtype(np.int32)).to_host())
 
     def close(self) -> None:
@@ -152,20 +159,20 @@ class GpuEngine:
         return (self._scratch.address, self._scratch.size) if self._scratch else (0, 0)
 
 
-def _zero(lane: Lane, data: DeviceData) -> None:
+def _zero(stream: CudaStream, data: DeviceData) -> None:
     width = min(data.dtype.itemsize, 16)
-    lane.fill(data.address, data.nbytes // width, bytes(width))
+    stream.fill(data.address, data.nbytes // width, bytes(width))
 
 
 @contextlib.contextmanager
 def gpu_engine(gpu: Gpu, largest: int, scratch: int, traffic: Traffic) -> Iterator[GpuEngine]:
     """The GPU is done with all of the engine's memory when the block ends."""
-    lanes = [gpu.current_lane()]
+    streams = [gpu.current_stream()]
     try:
-        lanes.extend(gpu.borrow_lane() for _ in range(2))
-        engine = GpuEngine(lanes, largest, scratch, traffic)
+        streams.extend(gpu.borrow_stream() for _ in range(2))
+        engine = GpuEngine(streams, largest, scratch, traffic)
         with contextlib.closing(engine), finished_on_error():
             yield engine
             gpu.finish()
     finally:
-        gpu.spare_lanes.extend(lanes[1:])
+        gpu.spare_streams.extend(streams[1:])

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tenure._contexts import CPU, ordinal_of
 from tenure._errors import InvalidType, InvalidValue, NoRoom
-from tenure._gpu_linalg import workspace_for
-from tenure._places import CPU, ordinal_of
-from tenure._sizes import MAX_SIZE, Size, format_size, parse_size
+from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
+from tenure.linalg._gpu import workspace_for
 from tenure.tiled._aliases import find_alias
 from tenure.tiled._matrix import Area, Matrix, Task, Tile
 from tenure.tiled._not_arrays import OUTPUT, not_an_array

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
-from tenure._creation import Shape, checked_layout
+from tenure._array import Shape, checked_layout
+from tenure._contexts import PathLike, absolute
 from tenure._errors import InvalidValue
-from tenure._files import PathLike, absolute
-from tenure._user_files import (
+from tenure._util.user_files import (
     File,
     NewFile,
     explained,

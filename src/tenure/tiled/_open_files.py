@@ -8,9 +8,16 @@ from collections import OrderedDict
 from typing import Self
 
 from tenure._errors import InvalidValue
-from tenure._user_files import File, NewFile, explained, open_regular, refuse_existing, status_of
+from tenure._util.user_files import (
+    File,
+    NewFile,
+    explained,
+    open_regular,
+    refuse_existing,
+    status_of,
+)
 
-_MOST_OPEN = 64  # inputs, and as many outputs
+_MAX_OPEN = 64  # inputs, and as many outputs
 
 
 class Output:
@@ -97,7 +104,7 @@ class OpenFiles:
     def __init__(self) -> None:
         # On some systems they count against the program's limit, and most of that is left to it.
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._most = max(min(limit // 8, _MOST_OPEN), 1)
+        self._most = max(min(limit // 8, _MAX_OPEN), 1)
         self._inputs: OrderedDict[str, File] = OrderedDict()  # the last to be used is at the end
         self._versions: dict[str, tuple[int, ...]] = {}
         self._outputs = 0

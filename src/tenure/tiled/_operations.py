@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tenure._backends import blas
+from tenure._backends.blas import table
 from tenure._errors import InvalidType, InvalidValue, LinAlgError
 from tenure.tiled import _orders
 from tenure.tiled._engine import Engine, Kernel
@@ -37,7 +37,7 @@ class _Operation(Job):
         if self._uses_blas:
             self._dtype = out.dtype.newbyteorder("=")
             wanted = np.result_type(np.float32, *(each.dtype for each in inputs))
-            if out.dtype.char not in blas.TYPES or not np.can_cast(wanted, out.dtype, "same_kind"):
+            if out.dtype.char not in table.TYPES or not np.can_cast(wanted, out.dtype, "same_kind"):
                 raise InvalidType(f"{self._name} cannot work in {out.dtype}: out needs {wanted}")
 
     def _check_sides(self, *pairs: tuple[Matrix, int, Matrix, int]) -> None:

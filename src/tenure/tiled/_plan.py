@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from tenure import _events
-from tenure._backends import blas, caps, openblas
-from tenure._backends.gpu import PINNED, Gpu
-from tenure._blocks import managed
-from tenure._places import CPU, cuda_place
-from tenure._sizes import format_size
+from tenure._backends import memory_limits
+from tenure._backends.blas import openblas, table
+from tenure._backends.cuda import PINNED, Gpu
+from tenure._contexts import CPU, cuda_place, managed
+from tenure._util import events
+from tenure._util.sizes import format_size
 from tenure.tiled._engine import Engine, HostEngine, Traffic
 from tenure.tiled._gpu_engine import STAGES, gpu_engine
 from tenure.tiled._matrix import Access, Area, Matrix, Task, Tile
@@ -111,7 +111,7 @@ class Plan:
                 contents[matrix].clear(area)
             _publish([contents[each] for each in reversed(matrices) if each in outputs])
         for (source, target), size in traffic.items():
-            _events.transferred(source, target, size)
+            events.transferred(source, target, size)
         seconds = time.perf_counter() - start
         return Result(runner.loads, runner.stores, dict(traffic), runner.peak_tiles, seconds)
 
@@ -133,14 +133,14 @@ class Plan:
     @property
     def _prefetches(self) -> bool:
         """Under a cap, a thread's stack must not take the room that the work needs."""
-        needed = caps.stack_size() + 2 * openblas.CALL + self.peak * (self._host == CPU)
-        affordable = not caps.is_capped() or caps.has_room(needed)
+        needed = memory_limits.stack_size() + 2 * openblas.CALL + self.peak * (self._host == CPU)
+        affordable = not memory_limits.is_capped() or memory_limits.has_room(needed)
         return affordable and self._setting.largest >= _LEAST_FOR_A_THREAD
 
     def _engine(self, traffic: Traffic) -> contextlib.AbstractContextManager[Engine]:
         setting = self._setting
         if setting.uses_blas and setting.device == CPU:
-            blas.blas()  # now, while a cap has the most room for it
+            table.get_blas()  # now, while a cap has the most room for it
         if isinstance(gpu := cuda_place(setting.device), Gpu):
             return gpu_engine(gpu, setting.largest, setting.workspace, traffic)
         return contextlib.nullcontext(HostEngine())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tenure.tiled._matrix import Matrix, Task, Tile
 
-_MOST_EARLY = 4  # tiles that are in memory before their task
+_MAX_EARLY = 4  # tiles that are in memory before their task
 
 
 class Room(NamedTuple):
@@ -96,7 +96,7 @@ def steps(tasks: Sequence[Task], stays: Sequence[Stay], room: Room) -> Iterator[
         while coming < len(stays):
             stay = stays[coming]
             full = used + stay.nbytes > room.nbytes or len(held) == room.tiles
-            enough = coming >= _MOST_EARLY and stays[coming - _MOST_EARLY].first > now
+            enough = coming >= _MAX_EARLY and stays[coming - _MAX_EARLY].first > now
             if full or enough or stay.tile in held:
                 break
             held.add(stay.tile)

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenure import _mappings
 from tenure._errors import TenureError
-from tenure._user_files import File, Status, explained, open_regular, read_at, status_of
+from tenure._util import mappings
+from tenure._util.user_files import File, Status, explained, open_regular, read_at, status_of
 from tenure.vectors._reader import ENTRY
 
 MAGIC = b"tenure-vectors 1\n"  # with the format's version
@@ -63,7 +63,7 @@ class Cache:
         with explained("map", path):
             mapping = file.map(header.size, writable)
         whole = np.frombuffer(mapping, np.uint8)
-        _mappings.register(mapping, whole.ctypes.data, header.size, path)
+        mappings.register(mapping, whole.ctypes.data, header.size, path)
         matrix, entries, self.words, slots = (whole[slice(*each)] for each in header.sections())
         self.matrix = matrix.view(np.float32).reshape(-1, header.dimensions)[: header.words]
         self.entries, self.slots = entries.view(ENTRY)[: header.words], slots.view(np.uint32)

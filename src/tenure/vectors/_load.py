@@ -16,11 +16,10 @@ from typing import Any
 import numpy as np
 
 from tenure import _words
-from tenure._blocks import off_the_ledger
+from tenure._contexts import PathLike, absolute, untracked
 from tenure._errors import InvalidValue
-from tenure._files import PathLike, absolute
-from tenure._quiet import quietly
-from tenure._user_files import File, NewFile, explained, open_regular, read_at, status_of
+from tenure._util.quiet import quietly
+from tenure._util.user_files import File, NewFile, explained, open_regular, read_at, status_of
 from tenure.vectors._cache import CHECKS, HEADER_SIZE, Cache, Header, add_rows, reopen, seal
 from tenure.vectors._misreads import is_doubtful
 from tenure.vectors._reader import Reader, word_of
@@ -44,7 +43,7 @@ def load(path: PathLike, *, cache: PathLike | None = None, errors: str = "strict
         raise InvalidValue(
             f'errors is a name such as "strict" or "replace", not {errors!r}'
         ) from None
-    found = off_the_ledger(_cache_of, name, cache, errors)
+    found = untracked(_cache_of, name, cache, errors)
     if dropped := found.header.rows - found.header.words:
         warnings.warn(
             f"{name} has duplicate words, such as {found.header.repeated!r}. "

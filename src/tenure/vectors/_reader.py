@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 from tenure import _words
 from tenure._errors import InvalidValue
-from tenure._sizes import format_size
-from tenure._user_files import File, explained, read_at, status_of
+from tenure._util.sizes import format_size
+from tenure._util.user_files import File, explained, read_at, status_of
 from tenure.vectors._formats import MAX_WORDS, detect
 from tenure.vectors._misreads import GAPS, shown, word_fault
 
 ENTRY = np.dtype([("start", "<u8"), ("length", "<u4"), ("norm", "<f4")])  # as tn_entry
 
 _BUFFER = 2**20  # and so the longest row
-_MOST_ROWS = 8192
+_MAX_ROWS = 8192
 _BEST_GZIP = 1032  # the most that it can shrink anything by
 _OUT_OF_STEP = "the word before it has a space, or the header's dimensions are wrong"
 
@@ -75,7 +75,7 @@ class Reader:
 
     def batches(self) -> Iterator[Batch]:
         binary, dimensions, claimed, *_ = self.format
-        values = np.empty((min(_BUFFER // (4 * dimensions), _MOST_ROWS), dimensions), np.float32)
+        values = np.empty((min(_BUFFER // (4 * dimensions), _MAX_ROWS), dimensions), np.float32)
         entries, words = np.empty(len(values), ENTRY), np.empty(2 * _words.LONGEST_WORD, np.uint8)
         while self._start < self._end or not self._is_last:
             data = self._buffer[self._start : self._end]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tenure import _words
 from tenure._array import Array
 from tenure._errors import InvalidKey, InvalidType, InvalidValue
-from tenure._quiet import quietly
+from tenure._util.quiet import quietly
 from tenure.vectors._cache import Cache
 from tenure.vectors._reader import key_of, word_of
 

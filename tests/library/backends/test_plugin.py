@@ -5,7 +5,7 @@ import importlib.metadata
 import pytest
 
 import tenure as tn
-from tenure._backends import runtime
+from tenure._backends.cuda import runtime
 
 
 @pytest.fixture

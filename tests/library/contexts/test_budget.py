@@ -6,7 +6,7 @@ import pytest
 
 import tenure as tn
 from support.library import MiB, here, ledger
-from tenure._sizes import format_size, parse_size
+from tenure._util.sizes import format_size, parse_size
 
 
 def test_limit_is_exact_and_a_refusal_loses_nothing(place):

@@ -15,7 +15,7 @@ import tenure as tn
 from benchmarks import gpu as benchmark
 from support.gpu import count, fail_next, importing_support
 from support.library import MiB, run_python, values
-from tenure._backends.runtime import runtime
+from tenure._backends.cuda.runtime import get_runtime
 
 ASK_FOR_A_GPU = """
     try:
@@ -74,7 +74,7 @@ def test_full_device_is_reported_with_its_figures(gpu):
 def test_show_config_names_the_plugin_and_the_device(gpu, capsys):
     tn.show_config()
     output = capsys.readouterr().out
-    assert f"tenure-{runtime().variant}" in output
+    assert f"tenure-{get_runtime().variant}" in output
     assert f"\n{gpu} " in output
     assert re.search(r"\ncuBLAS +1\d\.\d+, .*libcublas(.|\n)*\nNCCL +2\.(.|\n)*\nCuPy +\d", output)
 
@@ -82,7 +82,9 @@ def test_show_config_names_the_plugin_and_the_device(gpu, capsys):
 def test_plugin_imports_without_a_driver_and_says_what_is_missing(gpu, tmp_path):
     (tmp_path / "libcuda.so.1").touch()  # the loader stops here, even where a driver is installed
     path = f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', tmp_path)}"
-    code = f"\n    import tenure_{runtime().variant}\n    print(tn.cuda.devices()){ASK_FOR_A_GPU}"
+    code = (
+        f"\n    import tenure_{get_runtime().variant}\n    print(tn.cuda.devices()){ASK_FOR_A_GPU}"
+    )
     output = run_python(code, LD_LIBRARY_PATH=path)
     assert output.startswith("[]\nNoGpu the NVIDIA driver is missing")
     assert "libcuda.so.1" in output
@@ -128,7 +130,7 @@ class TestOnTheSimulator:
         assert expected in run_python(ASK_FOR_A_GPU, **{variable: value})
 
     def test_oldest_driver_of_the_major_is_enough(self):
-        version = f"{runtime().variant.removeprefix('cu')}000"
+        version = f"{get_runtime().variant.removeprefix('cu')}000"
         assert run_python(ASK_FOR_A_GPU, TENURE_SIM_VERSION=version) == "no error\n"
 
     def test_no_context_is_left_by_stats_or_by_a_failed_start(self):
@@ -183,7 +185,7 @@ class TestOnTheSimulator:
         assert re.match(r"tenure-cu1. needs cuBLAS 1. .* but .* is cuBLAS 7\.", output)
 
     def test_library_of_the_other_major_is_named(self, tmp_path):
-        own, other = runtime().major, 25 - runtime().major
+        own, other = get_runtime().major, 25 - get_runtime().major
         simulator = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0])
         shutil.copy(simulator / "libcuda.so.1", tmp_path)
         shutil.copy(simulator / f"libcublas.so.{own}", tmp_path / f"libcublas.so.{other}")

@@ -7,7 +7,7 @@ import pytest
 import tenure as tn
 from support.library import python, run_python
 from support.tiles import sample
-from tenure._backends.blas import call
+from tenure._backends.blas.table import call
 
 
 def unaligned(matrix):

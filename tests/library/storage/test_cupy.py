@@ -21,7 +21,7 @@ from support.gpu import (
     slow_stream,
 )
 from support.library import MiB, ledger, run_python, values
-from tenure._backends.gpu import Gpu
+from tenure._backends.cuda.places import Gpu
 
 IMPORTS = {
     "before": "import cupy\n        with tn.budget('1MiB', device='cuda:0') as budget:",
@@ -218,11 +218,11 @@ def test_reader_that_is_slow_to_queue_is_still_waited_for(gpu, cupy):
     """As if two threads read at once, and the second through a function that might write."""
     array, copy = tn.full(1000, 7.0, device=gpu), tn.empty(1000, device=gpu)
     with slow_stream(gpu) as first:
-        lane = array._data.read_on(array._data.place)
-        copy._data.memory.use(lane, writes=True)
+        stream = array._data.read_on(array._data.place)
+        copy._data.memory.use(stream, writes=True)
     with tn.cuda.Stream(gpu):
         np.sum(array)
-        lane.copy(copy._data.address, array._data.address, array.nbytes)
+        stream.copy(copy._data.address, array._data.address, array.nbytes)
         array += 1
         assert set(values(array)) == {8}
     first.synchronize()

@@ -7,7 +7,7 @@ import pytest
 
 import tenure as tn
 from support.library import MiB, by_resident_memory, run_python
-from tenure._backends import caps
+from tenure._backends import memory_limits
 
 pytestmark = pytest.mark.unguarded
 
@@ -135,7 +135,7 @@ def test_memory_that_is_freed_once_goes_back_without_trim(count, size):
 
 def test_loop_of_large_arrays_earns_a_larger_cache():
     tn.trim()
-    size = min(100 * MiB, caps.ram() // 40)
+    size = min(100 * MiB, memory_limits.ram() // 40)
     for _ in range(4):
         tn.empty(size, "u1")
     assert tn.stats().cached >= size
@@ -194,7 +194,7 @@ def test_ram_is_the_lowest_limit_of_the_cgroups(membership, files, expected, tmp
     for name, text in (texts | {"proc/self/cgroup": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    assert caps.ram(tmp_path) == expected
+    assert memory_limits.ram(tmp_path) == expected
 
 
 def test_cache_is_a_small_share_of_a_containers_memory():

@@ -79,7 +79,7 @@ def test_stray_write_by_a_gpu_aborts_and_names_the_array(pinned, at, fault, gpu)
     code = f"""\
         a = tn.ones(100, "u1", device={"pinned" if pinned else gpu!r})
         assert tn.empty(3, device=a.device).to("cpu").numpy().tobytes() == b"\\xff" * 24
-        tn._places.cuda_place("{gpu}").default_lane.fill(a._data.address + {at}, 1, b"x")
+        tn._contexts.places.cuda_place("{gpu}").default_stream.fill(a._data.address + {at}, 1, b"x")
         tn.cuda.synchronize()
         del a
     """

@@ -10,7 +10,7 @@ import pytest
 import tenure as tn
 from support.library import by_resident_memory, run_python
 from tenure import _core
-from tenure._blocks import Block
+from tenure._contexts.stack import MemoryContext
 
 
 def steps_to_nest(depth):
@@ -71,7 +71,7 @@ def test_tasks_that_each_start_the_next_keep_few_ended_blocks(depth):
         next_stack = following.run(enter)
         context.run(stack.close)
         context, stack = following, next_stack
-    kept = sum(isinstance(each, Block) for each in gc.get_objects())
+    kept = sum(isinstance(each, MemoryContext) for each in gc.get_objects())
     context.run(stack.close)
     assert kept < 6 * depth + 20
 

@@ -354,7 +354,7 @@ def test_forked_child_gets_a_clear_error_and_the_parent_is_unharmed(gpu):
 def test_child_forked_while_cuda_starts_gets_the_same_error(gpu):
     output = run_python("""
         import os, signal, threading, warnings
-        from tenure._backends import runtime as gpu
+        from tenure._backends.cuda import runtime as gpu
         warnings.simplefilter("ignore", DeprecationWarning)
         starting, forked, find_plugin = threading.Event(), threading.Event(), gpu.find_plugin
         gpu.find_plugin = lambda: (starting.set(), forked.wait(), find_plugin())[-1]

@@ -136,7 +136,7 @@ def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
 ):
     if not nameless:  # as on NFS
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
-    monkeypatch.setattr(_open_files, "_MOST_OPEN", 1)
+    monkeypatch.setattr(_open_files, "_MAX_OPEN", 1)
     np.save(tmp_path / "a.npy", np.eye(2))
     (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
     inputs, errors = set(tmp_path.iterdir()), np.geterr()

@@ -1,0 +1,21 @@
+"""`Array`, the revocable handle, and the functions that create and locate one."""
+
+from tenure._array.creation import Shape, checked_layout, empty, from_dlpack, full, ones, zeros
+from tenure._array.handles import Array, array, handle, unwrap, wrap
+from tenure._array.locations import locate
+
+__all__ = [
+    "Array",
+    "Shape",
+    "array",
+    "checked_layout",
+    "empty",
+    "from_dlpack",
+    "full",
+    "handle",
+    "locate",
+    "ones",
+    "unwrap",
+    "wrap",
+    "zeros",
+]

@@ -1,0 +1,55 @@
+"""The CUDA driver, its devices and streams, NVIDIA's libraries, and CuPy's hooks."""
+
+from tenure._backends.cuda.driver import ADJOINT, Driver, Operand, Square
+from tenure._backends.cuda.foreign_streams import (
+    LEGACY_STREAM,
+    PER_THREAD_STREAM,
+    cupy_default_stream,
+    cupy_stream,
+)
+from tenure._backends.cuda.libraries import require
+from tenure._backends.cuda.places import (
+    PINNED,
+    CudaPlace,
+    CudaStream,
+    Event,
+    Gpu,
+    Pinned,
+    chosen,
+    finish_after_error,
+    finished_on_error,
+    open_gpu,
+    open_pinned,
+    opened,
+    opened_places,
+)
+from tenure._backends.cuda.runtime import check_process, forked, get_runtime, version_text
+
+__all__ = [
+    "ADJOINT",
+    "LEGACY_STREAM",
+    "PER_THREAD_STREAM",
+    "PINNED",
+    "CudaPlace",
+    "CudaStream",
+    "Driver",
+    "Event",
+    "Gpu",
+    "Operand",
+    "Pinned",
+    "Square",
+    "check_process",
+    "chosen",
+    "cupy_default_stream",
+    "cupy_stream",
+    "finish_after_error",
+    "finished_on_error",
+    "forked",
+    "get_runtime",
+    "open_gpu",
+    "open_pinned",
+    "opened",
+    "opened_places",
+    "require",
+    "version_text",
+]

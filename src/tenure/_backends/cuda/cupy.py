@@ -1,0 +1,227 @@
+"""CuPy, which Tenure imports only for maths on a GPU: its streams, and its allocator hooks."""
+
+import contextlib
+import contextvars
+import functools
+import gc
+import importlib
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, TypeVar, TypeVarTuple
+
+from tenure import _core
+from tenure._backends.cuda.foreign_streams import PER_THREAD_STREAM, cupy_stream
+from tenure._backends.cuda.places import CudaStream, Gpu, opened
+from tenure._backends.cuda.runtime import get_runtime
+from tenure._errors import TenureError
+
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
+
+Allocator = Callable[[int], Any]
+
+# Before it, a sort whose scratch is refused gives wrong values, as does a view over 2 GiB.
+_OLDEST = "14.1"
+
+
+def import_apart(name: str) -> Any:
+    """Outside every block: the arrays that a module makes as it loads are not the caller's."""
+    load = contextvars.Context().run
+    module = load(importlib.import_module, name)
+    load(vars, module)  # CuPy leaves some to load on first use
+    return module
+
+
+def import_cupy(purpose: str) -> Any:
+    try:
+        cupy = sys.modules.get("cupy") or import_apart("cupy")
+    except ImportError as error:
+        problem = f"which cannot be imported: {error}"
+    else:
+        if _release(cupy.__version__) >= _release(_OLDEST):
+            return cupy
+        problem = f"not {cupy.__version__}"
+    raise TenureError(
+        f"{purpose} needs CuPy {_OLDEST} or later, {problem}.\n"
+        f'Run: pip install "tenure[{get_runtime().variant}]"'
+    )
+
+
+@functools.cache
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:2]]
+
+
+def is_cupy_array(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def free_cached_memory(gpu: Gpu) -> bool:
+    """Have CuPy's own pool give way. False if it has nothing to give."""
+    cupy: Any = sys.modules.get("cupy")
+    if not hasattr(cupy, "get_default_memory_pool") or gpu.is_capturing():
+        return False
+    with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError), cupy.cuda.Device(gpu.ordinal):
+        pool = cupy.get_default_memory_pool()
+        if pool.free_bytes():
+            pool.free_all_blocks()
+            return True
+    return False
+
+
+# Streams.
+
+
+class _CupyStream(CudaStream):
+    """One of CuPy's streams, which it keeps alive. It lives while memory that it used does, and
+    then passes its pool on."""
+
+    def __init__(self, gpu: Gpu, cupy_object: Any) -> None:
+        super().__init__(gpu, cupy_object.ptr)
+        self._stream = cupy_object
+        try:
+            pool, last_use = gpu.spare_pools.pop()
+        except IndexError:
+            pool, last_use = _core.open_pool(gpu.root), None
+        if last_use:
+            self.follow(last_use)
+        self.pool = pool
+
+    def queue(
+        self,
+        action: str,
+        function: Callable[[object, int, *_Arguments], _Result],
+        *arguments: *_Arguments,
+    ) -> _Result:
+        """The collector may end CuPy's stream, this one and its memory in any order. Finalizers
+        that get this error wait for the whole device instead."""
+        if gc.is_finalized(self._stream) or gc.is_finalized(self):
+            raise TenureError(f"cannot {action} on {self.gpu.name}: CuPy's stream is gone.")
+        return super().queue(action, function, *arguments)
+
+    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.pool and not ending():
+            with contextlib.suppress(TenureError):  # the pool then closes, which waits
+                self.gpu.spare_pools.append((self.pool, self.record()))
+
+
+def own_stream(gpu: Gpu, handle: int) -> CudaStream | None:
+    """The legacy stream stands in for the per-thread streams, which no other thread can name. It
+    comes after the earlier work of them all, and before their later work."""
+    if handle <= PER_THREAD_STREAM:
+        return gpu.default_stream
+    return next((stream for stream in gpu.streams if stream.handle == handle), None)
+
+
+def current_ordinal(cupy: Any) -> int:
+    try:
+        ordinal: int = cupy.cuda.runtime.getDevice()
+    except cupy.cuda.runtime.CUDARuntimeError:  # it cannot start, and its next call says why
+        return 0
+    return ordinal
+
+
+def current_stream(gpu: Gpu) -> CudaStream:
+    """CuPy's own current stream."""
+    handle, cupy_object = cupy_stream(gpu.ordinal)
+    stream = own_stream(gpu, handle) or gpu.foreign_streams.get(handle)
+    return stream or gpu.foreign_streams.setdefault(handle, _CupyStream(gpu, cupy_object))
+
+
+@contextlib.contextmanager
+def working_on(cupy: Any, stream: CudaStream, allocator: Allocator) -> Iterator[None]:
+    """All three settings are the thread's, so the block must not await."""
+    stream.gpu.refuse_in_capture("compute with Arrays", stream.handle)
+    with cupy.cuda.Device(stream.gpu.ordinal), cupy.cuda.using_allocator(allocator):
+        previous = cupy.cuda.get_current_stream()  # `with` would forget one that was set by use()
+        cupy.cuda.Stream.from_external(stream).use()
+        try:
+            yield
+        finally:
+            previous.use()
+
+
+# Allocators.
+
+
+class Hooks:
+    """Stands in front of CuPy's two allocators, from the first block on. It is also a finder, to
+    learn when CuPy is imported after that."""
+
+    device: Allocator
+    pinned: Allocator
+    """Each returns None to leave a request to the allocator that was there before."""
+    shorten: Callable[[Any, Allocator], Allocator]
+    """Puts a quicker allocator in front of the device's, given `cupy`."""
+
+    def __init__(self) -> None:
+        self._watching = False
+        self._cuda: Any = None
+        self._installed: Allocator | None = None
+
+    def attach(self) -> None:
+        if self._cuda:
+            if self._cuda.get_allocator() is not self._installed:
+                self._install(sys.modules["cupy"])
+        elif not self._watching:
+            self._watching = True
+            if hasattr(cupy := sys.modules.get("cupy"), "get_default_pinned_memory_pool"):
+                self._install(cupy)
+            else:
+                sys.meta_path.insert(0, self)
+
+    def release_pinned(self) -> None:
+        """CuPy lets go of the pinned memory of its finished copies only when it next allocates.
+        It queries their events, which during a capture needs the relaxed mode."""
+        if self._cuda and (gpu := next(iter(opened.values()), None)):
+            with contextlib.suppress(self._cuda.runtime.CUDARuntimeError, TenureError):
+                gpu.call_inside(functools.partial(self._cuda.alloc_pinned_memory, 0))
+
+    def _install(self, cupy: Any) -> None:
+        previous = cupy.cuda.get_allocator()
+
+        def allocate(size: int) -> Any:
+            pointer = self.device(size)
+            try:
+                return previous(size) if pointer is None else pointer
+            except MemoryError:
+                for gpu in list(opened.values()):
+                    gpu.root.trim()
+            return previous(size)
+
+        def allocate_pinned(size: int) -> Any:  # CuPy does not tell which it had
+            pointer = self.pinned(size) if size else None
+            return pinned_pool.malloc(size) if pointer is None else pointer
+
+        if not self._cuda:
+            self._cuda, pinned_pool = cupy.cuda, cupy.get_default_pinned_memory_pool()
+            cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
+        with contextlib.suppress(ValueError):  # inside using_allocator, which stays in charge
+            hook = self.shorten(cupy, allocate)
+            cupy.cuda.set_allocator(hook)
+            self._installed = hook
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name != "cupy":
+            return None
+        others = [each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")]
+        spec = next(filter(None, (each.find_spec(name, path, target) for each in others)), None)
+        loader: Any = spec and spec.loader
+        if loader:
+            execute = loader.exec_module
+
+            def execute_and_install(module: ModuleType) -> None:
+                execute(module)
+                if module.__name__ == name:
+                    self._install(module)
+
+            loader.exec_module = execute_and_install
+        return spec
+
+
+hooks = Hooks()

@@ -1,0 +1,296 @@
+"""The places that CUDA gives: each GPU with its streams, and pinned host memory."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import TypeVar, TypeVarTuple
+
+from tenure import _core
+from tenure._backends.cuda.foreign_streams import LEGACY_STREAM, current_streams
+from tenure._backends.cuda.libraries import require
+from tenure._backends.cuda.runtime import (
+    CAPTURING,
+    OUT_OF_MEMORY,
+    Runtime,
+    check_process,
+    forked,
+    get_runtime,
+    starting,
+)
+from tenure._errors import DeviceLost, OutOfMemory, TenureError
+from tenure._util.sizes import format_size
+
+_Result = TypeVar("_Result")
+_Arguments = TypeVarTuple("_Arguments")
+
+PINNED = "pinned"
+
+opened: "dict[int, Gpu]" = {}
+"""The devices in use so far, by ordinal."""
+
+chosen: ContextVar["tuple[CudaStream, ...]"] = ContextVar("tenure.streams", default=())
+"""The streams of the open `Stream` blocks, innermost first."""
+
+
+class Gpu:
+    def __init__(self, cuda: Runtime, ordinal: int) -> None:
+        self.name = f"cuda:{ordinal}"
+        self.ordinal = ordinal
+        self.driver = cuda.driver
+        self._cuda = cuda
+        action = f"open {self.name} ({cuda.describe(ordinal)})"
+        self._device = cuda.call(action, self.driver.open_device, ordinal)
+        self._lost = False
+        self.root = _core.open_place(self._device)
+        self.library_lock = threading.RLock()  # the device has one handle of each library
+        self.default_stream = CudaStream(self, LEGACY_STREAM)
+        self.streams = [self.default_stream]  # Tenure's own, by number
+        self.spare_streams: list[CudaStream] = []
+        self.spare_pools: list[tuple[_core.Pool, Event | None]] = []  # each with its last use
+        self.foreign_streams: weakref.WeakValueDictionary[int, CudaStream] = (
+            weakref.WeakValueDictionary()
+        )
+        self.put_off: dict[object, object] = {}  # memory to let go of once the device is idle
+        self.driver.keep_regions(self._device, self.put_off, self.settle)
+
+    def call(
+        self,
+        action: str,
+        function: Callable[[object, *_Arguments], _Result],
+        *arguments: *_Arguments,
+    ) -> _Result:
+        action = f"{action} on {self.name}"
+        try:
+            try:
+                return self._cuda.call(action, function, self._device, *arguments)
+            except OutOfMemory:  # the driver or a library needs memory of its own
+                self.root.trim()
+            return self._cuda.call(action, function, self._device, *arguments)
+        except DeviceLost:
+            self._lost = True
+            raise
+
+    def call_inside(self, function: Callable[[], _Result]) -> _Result:
+        """Call another library with this device current."""
+        action = f"use {self.name}"
+        return self._cuda.call(action, self.driver.call_on_device, self._device, function)
+
+    def check_alive(self) -> None:
+        """Memory from the cache involves no driver call, so no error would come by itself."""
+        check_process()
+        if self._lost:
+            self.check_context()
+
+    def check_context(self) -> None:
+        """Raise DeviceLost if it has died."""
+        self.call("do more", self.driver.memory)
+
+    def finish(self) -> None:
+        """Wait until the device is idle, and let go of what was put off until then."""
+        earlier = list(self.put_off)
+        self.refuse_in_capture("finish the work")
+        self.call("finish the work", self.driver.finish_device)
+        # All leave before any dies, since a finalizer may come back here.
+        [self.put_off.pop(key, None) for key in earlier].clear()
+
+    def settle(self) -> None:
+        """Let go of what was put off, if the device can be waited for now."""
+        if self.put_off:
+            try:
+                self.finish()
+            except DeviceLost:  # which ended its work
+                self.put_off.clear()
+            except TenureError:
+                pass
+
+    def is_capturing(self, handle: int | None = None) -> bool:
+        """Whether a graph is being captured on one stream, or by default on any known stream."""
+        handles = (handle,) if handle else tuple(self._streams_in_sight())
+        return self.call("look for a capture", self.driver.is_capturing, handles)
+
+    def refuse_in_capture(self, action: str, handle: int | None = None) -> None:
+        """For what the driver would refuse only after it had spoiled the capture."""
+        if self.is_capturing(handle):
+            raise self._cuda.error(f"{action} on {self.name}", CAPTURING)
+
+    def _streams_in_sight(self) -> set[int]:
+        """CUDA tells of a capture only on the stream that is asked about. The legacy stream, which
+        is the first stream's, also answers for every blocking one."""
+        check_process()
+        streams = *self.streams, *(link() for link in self.foreign_streams.valuerefs())
+        return {*(stream.handle for stream in streams if stream), *current_streams(self.ordinal)}
+
+    def current_stream(self) -> "CudaStream":
+        for stream in chosen.get():
+            if stream.gpu is self:
+                return stream
+        return self.default_stream
+
+    def borrow_stream(self) -> "CudaStream":
+        """One that no one else has, to be put among `spare_streams` afterwards. None is destroyed:
+        its cache would have to go with it, which stalls the device."""
+        with contextlib.suppress(IndexError):
+            return self.spare_streams.pop()
+        stream = CudaStream(self, self.call("make a stream", self.driver.create_stream))
+        stream.pool = _core.open_pool(self.root)
+        self.streams.append(stream)
+        stream.number = self.streams.index(stream)
+        return stream
+
+    def explain_refusal(self, code: int) -> tuple[str, list[tuple[int, str]]]:
+        """Why the device gave no memory, and who has it. Raises if there was another cause."""
+        self.check_refusal(code, self.name)
+        free, total, held = self.call("ask for the free memory", self.driver.memory)
+        live, own = self.root.stats()[0], self._held_by_this_process()
+        shares = [(live, "Tenure's arrays"), (held - live, "Tenure's workspaces and gaps")]
+        context = "this process's CUDA context and other libraries"
+        if own is None:
+            shares.append((total - free - held, f"{context}, and other processes"))
+        else:
+            shares += [(own - held, context), (total - free - own, "other processes")]
+        return f"the device has {format_size(free)} free of {format_size(total)}", shares
+
+    def check_refusal(self, code: int, place: str) -> None:
+        if code > 0 and code != OUT_OF_MEMORY:
+            self._lost |= isinstance(self._cuda.error("", code), DeviceLost)
+            raise self._cuda.error(f"allocate on {place}", code)
+
+    def _held_by_this_process(self) -> int | None:
+        try:
+            require("NVML")
+        except TenureError:
+            return None
+        return self.call("ask NVML", self.driver.process_memory)
+
+
+class Event:
+    """A point in a stream's work."""
+
+    __slots__ = ("gpu", "native")
+
+    def __init__(self, gpu: Gpu, native: object) -> None:
+        self.gpu = gpu
+        self.native = native
+
+    def is_reached(self) -> bool:
+        return self.gpu.call("query an event", self.gpu.driver.is_reached, self.native, False)
+
+    def finish(self) -> None:
+        self.gpu.call("wait for a copy", self.gpu.driver.is_reached, self.native, True)
+
+
+class CudaStream:
+    """A CUDA stream. Each has a pool, so that it seldom waits for another."""
+
+    def __init__(self, gpu: Gpu, handle: int) -> None:
+        self.gpu = gpu
+        self.handle = handle
+        self.pool: _core.Pool | None = None  # for the device's default pool
+        self.number = 0  # among the device's streams. Another library's has the default stream's
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+    def queue(
+        self,
+        action: str,
+        function: Callable[[object, int, *_Arguments], _Result],
+        *arguments: *_Arguments,
+    ) -> _Result:
+        return self.gpu.call(action, function, self.handle, *arguments)
+
+    def copy(self, to: int, source: int, size: int) -> None:
+        if _core.fault_due():
+            raise TenureError(f"cannot copy on {self.gpu.name}: sweep_failures chose it to fail.")
+        self.queue("copy an array", self.gpu.driver.copy, to, source, size)
+
+    def download(self, to: int, source: int, size: int, owner: object = None) -> None:
+        """Copy to the host, and wait for that. `owner` keeps `to`, unless that is pinned."""
+        with finished_on_error(owner):
+            self.copy(to, source, size)
+            self.finish()
+
+    def fill(self, to: int, count: int, item: bytes) -> None:
+        """`item` is 1, 2, 4, 8 or 16 bytes."""
+        high, low = divmod(int.from_bytes(item, "little"), 2**64)
+        self.queue("fill an array", self.gpu.driver.fill, to, count, len(item), low, high)
+
+    def record(self) -> Event:
+        return Event(self.gpu, self.queue("record an event", self.gpu.driver.record_event))
+
+    def follow(self, earlier: "CudaStream | Event") -> None:
+        """Have later work wait for an event, or for all that another stream has been given."""
+        if earlier is not self:
+            event = earlier.record() if isinstance(earlier, CudaStream) else earlier
+            self.queue("order two streams", self.gpu.driver.wait_for_event, event.native)
+
+    def finish(self) -> None:
+        """Wait until its work is done."""
+        self.queue("finish a stream's work", self.gpu.driver.finish_stream)
+
+
+class Pinned:
+    """Host memory that a GPU can copy to and from while the host goes on."""
+
+    name = PINNED
+
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu  # whose context made it
+        self.root = _core.open_place(gpu.driver.pinned_source())
+
+    def explain_refusal(self, code: int) -> tuple[str, list[tuple[int, str]]]:
+        self.gpu.check_refusal(code, self.name)
+        return f"the driver can pin no more, with {format_size(self.root.stats()[0])} live", []
+
+
+CudaPlace = Gpu | Pinned
+
+_pinned: list[Pinned] = []
+
+
+def open_gpu(ordinal: int) -> Gpu:
+    cuda = get_runtime()
+    if ordinal not in opened:
+        cuda.check_ordinal(ordinal)
+        with starting:
+            if ordinal not in opened:
+                opened[ordinal] = Gpu(cuda, ordinal)
+    return opened[ordinal]
+
+
+def open_pinned() -> Pinned:
+    check_process()
+    if not _pinned:
+        with starting:
+            if not _pinned:
+                _pinned.append(Pinned(open_gpu(next(iter(opened), 0))))
+    return _pinned[0]
+
+
+def opened_places() -> list[CudaPlace]:
+    """Never starts CUDA."""
+    return [*opened.values(), *_pinned]
+
+
+def finish_after_error(owner: object) -> None:
+    """Work may be queued on memory that is about to be freed, with nothing to hold it back. If the
+    wait fails too, or would spoil a capture, `owner` is kept until a later one succeeds. So is all
+    of CUDA's memory that is freed meanwhile."""
+    gpus = [] if forked() else list(opened.values())
+    for gpu in gpus:
+        gpu.put_off[object()] = owner
+    for gpu in gpus:
+        gpu.settle()
+
+
+@contextlib.contextmanager
+def finished_on_error(owner: object = None) -> Iterator[None]:
+    """Around work on host memory that is freed if the block fails. `owner` has any of that memory
+    that is not pinned."""
+    try:
+        yield
+    except BaseException:
+        finish_after_error(owner)
+        raise

@@ -1,0 +1,42 @@
+"""Pools of file-backed memory, from the folders and paths that users name."""
+
+import os
+from pathlib import Path
+
+from tenure import _core
+from tenure._contexts.failures import last_failure
+from tenure._errors import InvalidType, InvalidValue, file_error
+
+PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+def checked_text(name: str, path: PathLike) -> str:
+    """`name` is the argument that it came as."""
+    try:
+        text = os.fsdecode(path)
+    except TypeError:
+        raise InvalidType(f"{name} must be a path, not {path!r}") from None
+    if not text or "\0" in text:
+        raise InvalidValue(f"{name} must be a path, not {path!r}")
+    return text
+
+
+def absolute(name: str, path: PathLike) -> str:
+    """`path`, safe from a later change of directory."""
+    return str(Path(checked_text(name, path)).absolute())
+
+
+def file_pool(folder: str, path: str | None = None, *, overflow: int = -1) -> _core.Pool:
+    """A pool over a new file: `path`, or else a scratch file in `folder`."""
+    try:
+        return _core.open_pool(
+            _core.host,
+            overflow=overflow,
+            folder=os.fsencode(folder),
+            path=os.fsencode(path) if path else None,
+        )
+    except MemoryError:
+        raise last_failure() from None
+    except OSError as error:
+        action = "make a new file" if path else "make a scratch file in this folder"
+        raise file_error(error, action, path or folder) from None

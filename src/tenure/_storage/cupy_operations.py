@@ -1,0 +1,145 @@
+"""Runs an operation on GPU Arrays as the same operation on CuPy's, on Tenure's stream."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tenure._backends.cuda import Gpu
+from tenure._backends.cuda.cupy import current_stream, import_apart, import_cupy
+from tenure._contexts import last_failure
+from tenure._core import Handle, failure_count
+from tenure._errors import InvalidType, InvalidValue, mixed_devices
+from tenure._storage.copies import place_name
+from tenure._storage.cupy import as_cupy, from_cupy, working_on
+from tenure._storage.device import DeviceData
+from tenure._util.nesting import map_arguments, map_results
+
+
+class Operation:
+    def __init__(
+        self, gpu: Gpu, handle: Callable[[DeviceData], Any], *, writes: bool | None
+    ) -> None:
+        """`handle` makes an Array of a result. `writes` is as for `DeviceMemory.use`."""
+        self._cupy = import_cupy("maths on a GPU")
+        self._stream = gpu.current_stream()
+        self._handle = handle
+        self._writes = writes
+        # By the id of each array as it came. CuPy copies an input that overlaps its output, unless
+        # the two are one object.
+        self._views: dict[int, Any] = {}
+        self._given: list[Any] = []
+
+    def run(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        *,
+        in_place: bool,
+    ) -> Any:
+        operands = map_arguments(self._convert, args)
+        inputs = 1 if self._given and not in_place else 0  # the first argument is never an `out`
+        options = {name: map_arguments(self._convert, value) for name, value in kwargs.items()}
+        handles = [isinstance(given, Handle) for given in self._given]
+        if not any(handles):
+            raise InvalidType("give GPU Arrays as arguments, or in tuples or lists")
+        # CuPy's own arrays are in the order of CuPy's own stream, before and after.
+        own = self._stream if all(handles) else current_stream(self._stream.gpu)
+        self._stream.follow(own)
+        refusals = failure_count()
+        try:
+            with working_on(self._cupy, self._stream):
+                result = _for_cupy(function, options)(*operands, **options)
+        except MemoryError as error:
+            if type(error) is MemoryError and failure_count() > refusals:
+                raise last_failure(self._stream.gpu) from None  # which CuPy's sorts drop
+            raise
+        finally:
+            own.follow(self._stream)
+        outs = self._given[inputs:]
+        return map_results(lambda each: self._wrap(each, outs), result)
+
+    def _convert(self, value: Any) -> Any:
+        if not isinstance(value, (Handle, self._cupy.ndarray)):
+            return value
+        if id(value) not in self._views:
+            self._views[id(value)] = self._view(value)
+        self._given.append(value)
+        return self._views[id(value)]
+
+    def _view(self, array: Any) -> Any:
+        gpu = self._stream.gpu
+        data = array if isinstance(array, self._cupy.ndarray) else array._live()
+        if place_name(data) != gpu.name:
+            raise mixed_devices(gpu.name, place_name(data))
+        if not isinstance(data, DeviceData):
+            return array
+        data.memory.use(self._stream, writes=self._writes)
+        return as_cupy(self._cupy, data, data.memory)
+
+    def _wrap(self, result: Any, outs: list[Any]) -> Any:
+        if not isinstance(result, self._cupy.ndarray):
+            return result
+        given = [each for each in outs if self._views[id(each)] is result]
+        return given[0] if given else self._handle(from_cupy(result, self._stream))
+
+
+_BASIC = frozenset({int, slice, type(None), type(Ellipsis), np.int32, np.int64})
+
+
+def basic_view(data: DeviceData, key: Any) -> DeviceData | None:
+    """`data[key]`, or None if that is not a view. It queues no work, and so needs no stream."""
+    if type(key) not in _BASIC and not (type(key) is tuple and _BASIC.issuperset(map(type, key))):
+        return None
+    try:
+        whole = data.in_cupy
+    except AttributeError:
+        whole = data.in_cupy = as_cupy(import_cupy("indexing on a GPU"), data, data.memory)
+    part = whole[key]
+    # The constructor would take as long again, to work out what CuPy knows.
+    view = object.__new__(DeviceData)
+    view.memory, view.dtype, view.address = data.memory, data.dtype, part.data.ptr
+    view.shape, view.strides = part.shape, part.strides
+    view.size, view.nbytes, view.in_cupy = part.size, part.nbytes, part
+    return view
+
+
+# What NumPy's arrays do, and CuPy's leave out.
+
+
+def _index(array: Any) -> int:
+    if array.ndim or array.dtype.kind not in "iu":
+        raise InvalidType("only an integer Array of no dimensions can be an index")
+    return int(array)
+
+
+def _contains(array: Any, value: Any) -> bool:
+    return bool(np.any(array == value))
+
+
+def _multiply_in_place(array: Any, other: Any) -> Any:
+    product = array @ other
+    if product.shape != array.shape:
+        raise InvalidValue(f"@= cannot put a product of shape {product.shape} in {array.shape}")
+    np.copyto(array, product)
+    return array
+
+
+_STAND_INS: dict[object, Callable[..., Any]] = {
+    operator.index: _index,
+    operator.contains: _contains,
+    operator.imatmul: _multiply_in_place,
+}
+
+
+def _for_cupy(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    ufunc = getattr(function, "__self__", None)
+    if isinstance(ufunc, np.ufunc) and ufunc.nout > 1 and "out" in options:
+        # CuPy's ufuncs take several outputs, but not by way of its __array_ufunc__.
+        for module in map(import_apart, ("cupy", "cupyx.scipy.special")):
+            if own := getattr(module, ufunc.__name__, None):
+                function = getattr(own, function.__name__)
+                break
+    return _STAND_INS.get(function, function)
