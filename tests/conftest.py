@@ -133,4 +133,4 @@ def in_a_file(request):
 @pytest.fixture
 def unflushed(monkeypatch):
     """For loops that would wait for the disk thousands of times."""
-    monkeypatch.setattr("tenure._util.user_files.NewFile.flush", lambda self: None)
+    monkeypatch.setattr("tenure._util.new_files.NewFile.flush", lambda self: None)

@@ -42,7 +42,7 @@ class InvalidType(TenureError, TypeError):
     pass
 
 
-class NoRoom(OutOfMemory, ValueError):
+class NoPlanFits(OutOfMemory, ValueError):
     """No plan fits the limits that were given."""
 
 

@@ -12,16 +12,15 @@ from distributed.worker_state_machine import TaskErredMsg, TaskState
 
 from tenure._array import Array
 from tenure._contexts import (
-    Limit,
-    PathLike,
-    annotate,
-    checked_text,
-    install_limit,
-    manage_this_context,
+    BudgetSettings,
+    add_failure_note,
+    install_budget,
+    set_installed_handler,
     uninstall,
 )
+from tenure._util.paths import PathLike, path_as_str
 from tenure._util.sizes import Size, parse_size
-from tenure._util.user_files import explained
+from tenure._util.user_files import file_operation
 
 __all__ = ["Plugin"]
 
@@ -39,15 +38,15 @@ class Plugin(WorkerPlugin):
 
     def __init__(self, budget: Size | None = None, spill: PathLike | None = None) -> None:
         self.budget = None if budget is None else parse_size(budget)
-        self.spill = None if spill is None else checked_text("spill", spill)
+        self.spill = None if spill is None else path_as_str("spill", spill)
 
     def setup(self, worker: Worker) -> None:
         if self.spill:
-            with explained("make this folder", self.spill):
+            with file_operation("make this folder", self.spill):
                 Path(self.spill).mkdir(parents=True, exist_ok=True)
-        install_limit(Limit(self.budget, self.spill, origin="tenure.dask.Plugin"))
+        install_budget(BudgetSettings(self.budget, self.spill, origin="tenure.dask.Plugin"))
         _workers[worker.id] = worker
-        worker.executors["actor"].submit(manage_this_context)  # one thread, in its own context
+        worker.executors["actor"].submit(set_installed_handler)  # one thread, in its own context
 
     def teardown(self, worker: Worker) -> None:
         _workers.pop(worker.id, None)
@@ -58,7 +57,7 @@ class Plugin(WorkerPlugin):
         """NumPy's allocator is a context variable. A task runs in a copy of the context that starts
         it, whichever thread it gets, and that is the context of this call."""
         if _workers:
-            manage_this_context()
+            set_installed_handler()
         for worker in _workers.values() if finish == "error" else ():
             if (task := worker.state.tasks.get(key)) and task.exception:
                 _fail_waiters(worker, task)
@@ -68,7 +67,7 @@ class Plugin(WorkerPlugin):
 def _explain(unsent: Serialize) -> None:
     """Add the note that a block would. Dask has pickled the error, but has yet to send it."""
     error = clean_exception(unsent.data)[1]
-    if error and annotate(error, since=0):
+    if error and add_failure_note(error, since=0):
         unsent.data = pickle.dumps(error)  # type: ignore[no-untyped-call]
 
 

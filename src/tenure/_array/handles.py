@@ -20,11 +20,11 @@ from tenure._backends.cuda.cupy import current_stream, import_cupy, is_cupy_arra
 from tenure._contexts import (
     Escape,
     cuda_place,
+    current_context,
     leak_warnings,
     managed,
-    outside,
+    process_state,
     raise_allocation_failure,
-    top,
 )
 from tenure._core import Handle, make_method, new_handle, set_method_hooks
 from tenure._errors import DisposedError, InvalidType, InvalidValue
@@ -42,7 +42,7 @@ from tenure._storage import (
     window_of,
 )
 from tenure._util.frames import calling_line
-from tenure._util.nesting import map_arguments, map_results
+from tenure._util.nested_values import map_arguments, map_results
 
 _Call = Callable[..., Any]
 Plan = tuple[_Call, tuple[Any, ...], dict[str, Any], Callable[[Any], Any]]  # see make_method
@@ -296,7 +296,7 @@ class Array(Handle, Operators):
 
 def handle(data: Data) -> Array:
     """A new Array over `data`, in the current scope."""
-    context = top.get()
+    context = current_context.get()
     new = new_handle(Array, data, context._handle_list if context else None)
     new._cancel_warning = leak_warnings.watch(new)
     return new
@@ -361,4 +361,4 @@ def _out_or_wrapped(out: Any, result: Any) -> Any:
     return out[0] if len(out) == 1 else tuple(map(_out_or_wrapped, out, result))
 
 
-set_method_hooks(top.get, outside.handler, raise_allocation_failure, wrap)
+set_method_hooks(current_context.get, process_state.handler, raise_allocation_failure, wrap)

@@ -10,7 +10,7 @@ from tenure import _core
 from tenure._array.handles import Array
 from tenure._backends.cuda import opened_places
 from tenure._backends.cuda.cupy import is_cupy_array
-from tenure._contexts import CPU, FILE, Workspace, owners
+from tenure._contexts import CPU, FILE, Workspace, owners_by_id
 from tenure._errors import InvalidType
 from tenure._storage import DeviceData, PinnedData
 from tenure._util import mappings
@@ -60,5 +60,5 @@ def _view(data: object) -> np.ndarray:
 
 
 def _workspace(pool: int) -> Workspace | None:
-    owner = owners.get(pool)
+    owner = owners_by_id.get(pool)
     return owner if isinstance(owner, Workspace) else None

@@ -22,7 +22,7 @@ def _read(path: Path) -> str:
 _STRICT_SYSTEM = _read(Path("/proc/sys/vm/overcommit_memory")) == "2"
 
 
-def is_capped() -> bool:
+def is_limited() -> bool:
     data, addresses = (
         resource.getrlimit(resource.RLIMIT_DATA),
         resource.getrlimit(resource.RLIMIT_AS),
@@ -49,7 +49,7 @@ def stack_size() -> int:
     return 2 * 2**20 if limit == resource.RLIM_INFINITY else limit
 
 
-def has_room(size: int, code: int = 0) -> bool:
+def can_map(size: int, code: int = 0) -> bool:
     """Whether the system would give that much now, and `code` bytes more that are only read."""
 
     def probe() -> bool:

@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from tenure import _core
 from tenure._backends.config import show_config
 from tenure._cli.launch import Program
-from tenure._contexts import Limit, install_limit
+from tenure._contexts import BudgetSettings, install_budget
 from tenure._errors import TenureError
 from tenure._tracing import Trace, saving
+from tenure._util.new_files import NewFile
 from tenure._util.sizes import parse_size
-from tenure._util.user_files import NewFile
 
 _RESERVE = 8 * 2**20  # of the process's limit, for writing the report when all else is gone
 
@@ -69,7 +69,9 @@ def _run(options: argparse.Namespace) -> int:
     try:
         program = Program(words, is_module=options.is_module)
         size = None if options.budget is None else parse_size(options.budget)
-        install_limit(Limit(size, options.spill, origin="tenure run", spill_option="--spill DIR"))
+        install_budget(
+            BudgetSettings(size, options.spill, origin="tenure run", spill_option="--spill DIR")
+        )
         report = None if options.report is None else _Report(options.report, words[0])
     except TenureError as error:
         print(f"tenure: error: {error}", file=sys.stderr)

@@ -10,7 +10,7 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from tenure._errors import InvalidValue
-from tenure._util.user_files import explained
+from tenure._util.user_files import file_operation
 
 # What `python -m` calls. The public run_module puts __main__ back when the module returns, which
 # breaks pickling in the threads and exit handlers that outlast it.
@@ -25,7 +25,7 @@ class Program:
         self._path = Path(words[0]).absolute()
         self._source: bytes | None = None  # a folder or a zip file has a __main__ module instead
         if not is_module and pkgutil.get_importer(str(self._path)) is None:
-            with explained("read this script", words[0]):
+            with file_operation("read this script", words[0]):
                 self._source = self._path.read_bytes()
 
     def run(self) -> None:

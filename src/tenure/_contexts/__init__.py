@@ -1,9 +1,8 @@
 """The stack of open memory contexts: scopes, workspaces, budgets and `install`."""
 
-from tenure._contexts.budgets import Limit, budget
-from tenure._contexts.failures import annotate, last_failure, owners, source_failure
-from tenure._contexts.file_pools import PathLike, absolute, checked_text
-from tenure._contexts.installation import install, install_limit, manage_this_context, uninstall
+from tenure._contexts.budgets import BudgetSettings, budget
+from tenure._contexts.failures import add_failure_note, last_failure, owners_by_id, source_failed
+from tenure._contexts.installation import install, install_budget, set_installed_handler, uninstall
 from tenure._contexts.places import CPU, FILE, cuda_place, ordinal_of, stats, trim
 from tenure._contexts.scoped_functions import scoped
 from tenure._contexts.scopes import Escape, scope
@@ -11,12 +10,12 @@ from tenure._contexts.stack import (
     MemoryContext,
     carry,
     current_account,
+    current_context,
+    is_generator_function,
     is_managed,
     managed,
-    outside,
+    process_state,
     raise_allocation_failure,
-    runs_later,
-    top,
     unmanaged,
     untracked,
 )
@@ -25,34 +24,31 @@ from tenure._contexts.workspaces import Workspace
 __all__ = [
     "CPU",
     "FILE",
+    "BudgetSettings",
     "Escape",
-    "Limit",
     "MemoryContext",
-    "PathLike",
     "Workspace",
-    "absolute",
-    "annotate",
+    "add_failure_note",
     "budget",
     "carry",
-    "checked_text",
     "cuda_place",
     "current_account",
+    "current_context",
     "install",
-    "install_limit",
+    "install_budget",
+    "is_generator_function",
     "is_managed",
     "last_failure",
-    "manage_this_context",
     "managed",
     "ordinal_of",
-    "outside",
-    "owners",
+    "owners_by_id",
+    "process_state",
     "raise_allocation_failure",
-    "runs_later",
     "scope",
     "scoped",
-    "source_failure",
+    "set_installed_handler",
+    "source_failed",
     "stats",
-    "top",
     "trim",
     "uninstall",
     "unmanaged",

@@ -2,16 +2,17 @@
 
 from tenure import _core
 from tenure._backends.cuda import PINNED, CudaPlace, Gpu, open_pinned
-from tenure._contexts.failures import SPILL_OPTION, owners
-from tenure._contexts.file_pools import PathLike, absolute, file_pool
+from tenure._contexts.failures import SPILL_OPTION, owners_by_id
+from tenure._contexts.file_pools import file_pool
 from tenure._contexts.places import cuda_place
 from tenure._contexts.stack import MemoryContext, current_account
 from tenure._errors import InvalidValue
 from tenure._util.frames import calling_line
+from tenure._util.paths import PathLike, absolute_path
 from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
 
 
-class Limit:
+class BudgetSettings:
     """A size and a spill folder, either of which may be missing, for a context or the process."""
 
     def __init__(
@@ -32,7 +33,7 @@ class Limit:
         if spill is None:
             return
         if place is None:
-            self._folder = absolute("spill", spill)
+            self._folder = absolute_path("spill", spill)
             self._spill = file_pool(self._folder)
         elif isinstance(place, Gpu) and spill == PINNED:
             self._place = open_pinned()
@@ -43,9 +44,9 @@ class Limit:
 
     def open(self, parent: _core.Account) -> _core.Account:
         account = parent.open(MAX_SIZE if self._size is None else self._size, self._spill)
-        owners[account.id] = self
+        owners_by_id[account.id] = self
         if self._spill:
-            owners[self._spill.id] = self
+            owners_by_id[self._spill.id] = self
         return account
 
     def close(self) -> None:
@@ -64,7 +65,7 @@ class Budget(MemoryContext):
     def __init__(self, size: int, place: CudaPlace | None, spill: PathLike | None) -> None:
         super().__init__()
         self._place = place
-        self._limit = Limit(size, spill, place)
+        self._limit = BudgetSettings(size, spill, place)
 
     @property
     def peak(self) -> int:

@@ -31,7 +31,7 @@ class Owner(Protocol):
     def _describe(self) -> str: ...
 
 
-owners: WeakValueDictionary[int, Owner] = WeakValueDictionary()
+owners_by_id: WeakValueDictionary[int, Owner] = WeakValueDictionary()
 """By the id of each one's account or pool."""
 
 
@@ -60,7 +60,7 @@ _worded: collections.deque[tuple[int, str]] = collections.deque(maxlen=256)
 bare MemoryError, which tells nothing of the place."""
 
 
-def source_failure() -> bool:
+def source_failed() -> bool:
     """Whether it was the system or the driver that refused this thread's last failed allocation."""
     return AllocationFailure(*_core.last_failure(False)).cause == Cause.SOURCE_FAILED
 
@@ -78,7 +78,7 @@ def failure_error(failure: AllocationFailure, place: CudaPlace | None = None) ->
     if not place and (text := dict(_worded.copy()).get(failure.number)):
         return OutOfMemory(text)
     size, live = format_size(failure.size), format_size(failure.live)
-    owner = owners.get(failure.culprit)
+    owner = owners_by_id.get(failure.culprit)
     name = owner._describe() if owner else "a context"
     rows, advice = _holders(failure), ""
     if failure.cause == Cause.OVER_BUDGET:
@@ -150,7 +150,7 @@ def _reports(error: MemoryError, failure: AllocationFailure, *, own: bool) -> bo
     return any(f"{frame.f_code.co_filename}:{line}" == failure.line for frame, line in frames)
 
 
-def annotate(error: BaseException, *, since: int) -> OutOfMemory | None:
+def add_failure_note(error: BaseException, *, since: int) -> OutOfMemory | None:
     """Add the cause, as a note, to NumPy's own report of a failure, and return that cause. Another
     library may have raised an error of its own from NumPy's."""
     each: BaseException | None = error
@@ -169,7 +169,7 @@ def annotate(error: BaseException, *, since: int) -> OutOfMemory | None:
 def explain(error: BaseException, *, since: int) -> OSError | None:
     """As `annotate`. For a full disk, which NumPy cannot tell from memory, return the error to
     raise instead."""
-    cause = annotate(error, since=since)
+    cause = add_failure_note(error, since=since)
     if not isinstance(cause, NoFileSpace):
         return None
     cause.__cause__ = error

@@ -1,29 +1,10 @@
 """Pools of file-backed memory, from the folders and paths that users name."""
 
 import os
-from pathlib import Path
 
 from tenure import _core
 from tenure._contexts.failures import last_failure
-from tenure._errors import InvalidType, InvalidValue, file_error
-
-PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-
-
-def checked_text(name: str, path: PathLike) -> str:
-    """`name` is the argument that it came as."""
-    try:
-        text = os.fsdecode(path)
-    except TypeError:
-        raise InvalidType(f"{name} must be a path, not {path!r}") from None
-    if not text or "\0" in text:
-        raise InvalidValue(f"{name} must be a path, not {path!r}")
-    return text
-
-
-def absolute(name: str, path: PathLike) -> str:
-    """`path`, safe from a later change of directory."""
-    return str(Path(checked_text(name, path)).absolute())
+from tenure._errors import file_error
 
 
 def file_pool(folder: str, path: str | None = None, *, overflow: int = -1) -> _core.Pool:

@@ -12,10 +12,10 @@ from typing import Any
 from tenure import _core
 from tenure._backends.cuda.cupy import hooks
 from tenure._contexts import leak_warnings
-from tenure._contexts.budgets import Limit
-from tenure._contexts.failures import annotate
-from tenure._contexts.file_pools import PathLike
-from tenure._contexts.stack import outside, top
+from tenure._contexts.budgets import BudgetSettings
+from tenure._contexts.failures import add_failure_note
+from tenure._contexts.stack import current_context, process_state
+from tenure._util.paths import PathLike
 from tenure._util.sizes import Size, parse_size
 
 _lock = threading.RLock()
@@ -32,10 +32,10 @@ def install(
     an `Array` that was neither scoped nor disposed gives a ResourceWarning, once for each line.
     Calling it again replaces the settings.
     """
-    install_limit(Limit(None if budget is None else parse_size(budget), spill), warn=warn)
+    install_budget(BudgetSettings(None if budget is None else parse_size(budget), spill), warn=warn)
 
 
-def install_limit(limit: Limit, *, warn: bool = False) -> None:
+def install_budget(limit: BudgetSettings, *, warn: bool = False) -> None:
     global _installation, _replaced_handler  # noqa: PLW0603
     with _lock:
         uninstall()
@@ -43,15 +43,15 @@ def install_limit(limit: Limit, *, warn: bool = False) -> None:
         account = limit.open(_core.host)
         undo.callback(limit.close)
         undo.callback(account.close)
-        outside.account.redirect(account)
-        undo.callback(outside.account.redirect, _core.host)
+        process_state.account.redirect(account)
+        undo.callback(process_state.account.redirect, _core.host)
         _wrap(undo, threading.Thread, "start", _start_managed)
         _explain_errors(undo)
         if warn:
             undo.enter_context(leak_warnings.enabled())
         hooks.attach()
-        outside.installed = True
-        _replaced_handler = manage_this_context()
+        process_state.installed = True
+        _replaced_handler = set_installed_handler()
 
 
 def uninstall() -> None:
@@ -62,18 +62,23 @@ def uninstall() -> None:
     global _installation  # noqa: PLW0603
     with _lock:
         if _installation:
-            outside.installed = False
+            process_state.installed = False
             _installation.close()
             _installation = None
         # In a context, the outermost one sees to it.
-        if not top.get() and _core.get_numpy_handler() is outside.installed_handler:
+        if (
+            not current_context.get()
+            and _core.get_numpy_handler() is process_state.installed_handler
+        ):
             _core.set_numpy_handler(_replaced_handler)
 
 
-def manage_this_context() -> object:
+def set_installed_handler() -> object:
     """Returns the allocator that it had, or None for the default."""
-    previous = None if top.get() else _core.set_numpy_handler(outside.installed_handler)
-    return None if previous is outside.installed_handler else previous
+    previous = (
+        None if current_context.get() else _core.set_numpy_handler(process_state.installed_handler)
+    )
+    return None if previous is process_state.installed_handler else previous
 
 
 def _wrap(undo: contextlib.ExitStack, owner: Any, name: str, wrapper: Callable[..., None]) -> None:
@@ -81,7 +86,7 @@ def _wrap(undo: contextlib.ExitStack, owner: Any, name: str, wrapper: Callable[.
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> None:
-        call = functools.partial(wrapper, original) if outside.installed else original
+        call = functools.partial(wrapper, original) if process_state.installed else original
         call(*args, **kwargs)
 
     def restore() -> None:
@@ -104,11 +109,11 @@ def _start_managed(start: Callable[[threading.Thread], None], thread: threading.
 
     def run_managed() -> None:
         restore()
-        manage_this_context()
+        set_installed_handler()
         try:
             run()
         except BaseException as error:
-            annotate(error, since=0)
+            add_failure_note(error, since=0)
             error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)  # not ours
             raise
 
@@ -137,12 +142,12 @@ def _make_explained(
 ) -> None:
     make(error, *args, **kwargs)
     with contextlib.suppress(MemoryError):
-        annotate(error, since=0)
+        add_failure_note(error, since=0)
 
 
 def _show_explained(show: Callable[..., None], *args: Any, **kwargs: Any) -> None:
     if error := sys.exception():
-        annotate(error, since=0)
+        add_failure_note(error, since=0)
     show(*args, **kwargs)
 
 
@@ -152,5 +157,5 @@ def _print_explained(
     error: BaseException,
     traceback: TracebackType | None,
 ) -> None:
-    annotate(error, since=0)
+    add_failure_note(error, since=0)
     print_error(kind, error, traceback)

@@ -5,7 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterator
 
-from tenure._contexts.stack import top
+from tenure._contexts.stack import current_context
 from tenure._core import Handle, set_always_wrap
 
 _MESSAGE = "an Array made here was neither scoped nor disposed"
@@ -34,7 +34,7 @@ def watch(array: Handle) -> Callable[[], object] | None:
     """Warn when a new array dies, or at exit, if it needs that. Returns what calls it off."""
     if _warned is None or array._handle_list or array._made in _warned:
         return None
-    context = top.get()
+    context = current_context.get()
     while context:
         if context._open and context._suspends:
             return None

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 from tenure._contexts.scopes import Scope
-from tenure._contexts.stack import runs_later
+from tenure._contexts.stack import is_generator_function
 from tenure._errors import InvalidType
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -37,7 +37,7 @@ def scoped(function: _Function, /) -> _Function:
     They are found inside tuples, lists, sets, deques, dictionaries, dataclasses and
     SimpleNamespaces, at any depth.
     """
-    if not callable(function) or inspect.isclass(function) or runs_later(function):
+    if not callable(function) or inspect.isclass(function) or is_generator_function(function):
         raise InvalidType(
             f"@scoped needs a function that returns, not {function!r}.\n"
             "A scope must not span a generator's yield."

@@ -76,7 +76,7 @@ def revoke_members(handle_list: HandleList | None) -> list[Revocable]:
 def report_escapes(members: list[Revocable]) -> None:
     for member in members if events.listeners else ():
         for escape in member._exports():
-            events.escaped(escape.made, escape.exported, escape.nbytes)
+            events.record_escape(escape.made, escape.exported, escape.nbytes)
 
 
 def scope(*, strict: bool = False) -> Scope:

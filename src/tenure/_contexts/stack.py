@@ -9,7 +9,13 @@ from typing import ClassVar, ParamSpec, Self, TypeVar
 from tenure import _core
 from tenure._backends.cuda import CudaPlace
 from tenure._backends.cuda.cupy import hooks
-from tenure._contexts.failures import annotate, explain, failure_behind, failure_error, last_failure
+from tenure._contexts.failures import (
+    add_failure_note,
+    explain,
+    failure_behind,
+    failure_error,
+    last_failure,
+)
 from tenure._errors import InvalidType, TenureError
 from tenure._util.frames import calling_line, clear_library_frames
 
@@ -17,8 +23,8 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
-top: ContextVar["MemoryContext | None"] = ContextVar("tenure.context", default=None)
-_set_top = top.set  # only through set_numpy_handler
+current_context: ContextVar["MemoryContext | None"] = ContextVar("tenure.context", default=None)
+_set_top = current_context.set  # only through set_numpy_handler
 
 
 class _Outside:
@@ -32,7 +38,7 @@ class _Outside:
         self.installed = False
 
 
-outside = _Outside()
+process_state = _Outside()
 _ROOT_HANDLER = _core.host.numpy_handler()
 
 
@@ -55,7 +61,7 @@ class MemoryContext(_core.Exiting):
     _handle_list: _core.HandleList | None = None  # where a new handle goes
     _place: CudaPlace | None = None
     _account: _core.Account | None = None  # in force for the host, or for `_place`
-    _handler = outside.handler  # over the host's account in force
+    _handler = process_state.handler  # over the host's account in force
     _foreign_handler: object = None  # NumPy's allocator without Tenure
     _failures_before = 0
 
@@ -69,7 +75,7 @@ class MemoryContext(_core.Exiting):
             )
         self._entered = True
         hooks.attach()
-        if below := top.get():
+        if below := current_context.get():
             self._inherit(below)
         if self._revokes or self._suspends:
             self._handle_list = _core.open_handle_list(self._handle_list, self._suspends)
@@ -79,7 +85,7 @@ class MemoryContext(_core.Exiting):
         elif self._suspends:
             self._handler = _ROOT_HANDLER
         self._failures_before = _core.failure_count()
-        if not below and (own := _core.get_numpy_handler()) is not outside.installed_handler:
+        if not below and (own := _core.get_numpy_handler()) is not process_state.installed_handler:
             self._foreign_handler = own
         handler = self._foreign_handler if self._suspends else self._handler
 
@@ -92,7 +98,7 @@ class MemoryContext(_core.Exiting):
         return self
 
     def _leave(self, error: BaseException | None) -> BaseException | None:
-        innermost = top.get()
+        innermost = current_context.get()
         while innermost and innermost is not self and not innermost._open:
             innermost = innermost._parent
         self._open = False
@@ -146,7 +152,7 @@ class MemoryContext(_core.Exiting):
         if self._parent and (outer := first_open(self._parent)):
             outer._take_over()
         else:
-            installed = outside.installed and outside.installed_handler
+            installed = process_state.installed and process_state.installed_handler
             _core.set_numpy_handler(installed or self._foreign_handler, _set_top, None)
 
     def _open_account(self) -> _core.Account | None:
@@ -166,27 +172,27 @@ def first_open(context: MemoryContext | None) -> MemoryContext | None:
 
 
 def current_account(place: CudaPlace | None) -> _core.Account:
-    context = top.get()
+    context = current_context.get()
     while context:
         if context._open and context._suspends:
             return place.root if place else _core.host
         if context._open and context._account and context._place is place:
             return context._account
         context = context._outer_ledger
-    return place.root if place else outside.account
+    return place.root if place else process_state.account
 
 
 def is_managed() -> bool:
     """Whether other libraries' allocations come to Tenure here."""
-    context = first_open(top.get())
-    return not context._suspends if context else outside.installed
+    context = first_open(current_context.get())
+    return not context._suspends if context else process_state.installed
 
 
 def _ledger_handler() -> object:
     """What NumPy needs to allocate from Tenure, or None if it does so already."""
-    context = top.get()
+    context = current_context.get()
     if context is None:
-        return outside.handler
+        return process_state.handler
     return context._handler if context._suspends else None
 
 
@@ -247,9 +253,9 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
 
     It can be called many times, and at once. Blocks that have ended by then are passed over.
     """
-    if not callable(fn) or runs_later(fn) or inspect.iscoroutinefunction(fn):
+    if not callable(fn) or is_generator_function(fn) or inspect.iscoroutinefunction(fn):
         raise InvalidType(f"carry needs a function that does its work when called, not {fn!r}")
-    carried = top.get()
+    carried = current_context.get()
 
     @functools.wraps(fn, updated=())
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -257,12 +263,12 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
         if not context:
             return fn(*args, **kwargs)
         failures = _core.failure_count()
-        own_context, own_handler = top.get(), _core.get_numpy_handler()
+        own_context, own_handler = current_context.get(), _core.get_numpy_handler()
         try:
             context._take_over()
             return fn(*args, **kwargs)
         except MemoryError as error:  # its future may never be read inside the context
-            if isinstance(annotate(error, since=failures), OSError):
+            if isinstance(add_failure_note(error, since=failures), OSError):
                 raise last_failure() from error  # as `explain` has it
             raise
         finally:
@@ -271,5 +277,5 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
     return run
 
 
-def runs_later(function: object) -> bool:
+def is_generator_function(function: object) -> bool:
     return inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)

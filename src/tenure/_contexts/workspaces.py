@@ -7,13 +7,14 @@ from typing import Literal, Self, get_args
 
 from tenure import _core
 from tenure._backends.cuda import CudaPlace
-from tenure._contexts.failures import AllocationFailure, Cause, failure_error, owners
-from tenure._contexts.file_pools import PathLike, absolute, file_pool
+from tenure._contexts.failures import AllocationFailure, Cause, failure_error, owners_by_id
+from tenure._contexts.file_pools import file_pool
 from tenure._contexts.places import Stats, cuda_place
 from tenure._contexts.scopes import report_escapes, revoke_members
 from tenure._contexts.stack import MemoryContext, current_account
 from tenure._errors import InvalidType, InvalidValue, TenureError
 from tenure._util.frames import calling_line
+from tenure._util.paths import PathLike, absolute_path
 from tenure._util.sizes import Size, format_size, parse_size
 
 Overflow = Literal["grow", "pool", "fail"]  # in the order of the core's tn_overflow
@@ -83,7 +84,7 @@ class Workspace(_core.Exiting):
         else:
             root = self._place.root if self._place else _core.host
             self._pool = _core.open_pool(root, overflow=policy)
-        owners[self._pool.id] = self
+        owners_by_id[self._pool.id] = self
         if count is not None:
             self._reserve(count, file)
 
@@ -195,8 +196,8 @@ def _checked_backing(
     if place and (folder is not None or path is not None):
         raise InvalidValue(f'only a workspace on "cpu" can be a file, not one on {place.name}')
     if path is None:
-        return None if folder is None else absolute("dir", folder), None
+        return None if folder is None else absolute_path("dir", folder), None
     if folder is not None:
         raise InvalidValue("a workspace takes dir (for a scratch file) or path, not both")
-    file = absolute("path", path)
+    file = absolute_path("path", path)
     return str(Path(file).parent), file

@@ -31,7 +31,7 @@ def copied(data: Data, place: CudaPlace | None) -> Data:
     """A copy in `place`, which is None for the host. Only one to the host waits for a GPU."""
     copy = _copy(data, place)
     if events.listeners:
-        events.transferred(place_name(data), place_name(copy), copy.nbytes)
+        events.record_transfer(place_name(data), place_name(copy), copy.nbytes)
     return copy
 
 

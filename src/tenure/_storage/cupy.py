@@ -21,7 +21,13 @@ from tenure._backends.cuda import (
     open_pinned,
 )
 from tenure._backends.cuda import cupy as backend
-from tenure._contexts import current_account, is_managed, outside, source_failure, top
+from tenure._contexts import (
+    current_account,
+    current_context,
+    is_managed,
+    process_state,
+    source_failed,
+)
 from tenure._errors import InvalidType, NoGpu, OutOfMemory
 from tenure._storage.device import DeviceData
 from tenure._storage.device_memory import DeviceMemory, retry
@@ -114,7 +120,9 @@ os.register_at_fork(after_in_child=_served.clear)
 
 def _shorten(cupy: Any, long_way: backend.Allocator) -> backend.Allocator:
     names = vars(cupy.cuda), vars(cupy.cuda.runtime)
-    return _core.make_cupy_hook(top.get, outside, *names, _served, long_way, _take_over)
+    return _core.make_cupy_hook(
+        current_context.get, process_state, *names, _served, long_way, _take_over
+    )
 
 
 def _take_over(gpu: Gpu, size: int, buffer: _core.Buffer | None) -> Any:
@@ -157,7 +165,7 @@ def _serve_pinned(size: int) -> Any:
     try:
         memory = _or_cupys_error(cupy, PinnedMemory, open_pinned(), size)
     except OutOfMemory:
-        if source_failure():
+        if source_failed():
             return None  # when its own pool fails too, CuPy copies without pinned memory
         raise
     return cupy.cuda.PinnedMemoryPointer(_PinnedForCupy(memory), 0)

@@ -14,7 +14,7 @@ from tenure._errors import InvalidType, InvalidValue, mixed_devices
 from tenure._storage.copies import place_name
 from tenure._storage.cupy import as_cupy, from_cupy, working_on
 from tenure._storage.device import DeviceData
-from tenure._util.nesting import map_arguments, map_results
+from tenure._util.nested_values import map_arguments, map_results
 
 
 class Operation:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from tenure import _core
 from tenure._backends.cuda import CudaStream, finish_after_error
 from tenure._backends.cuda.cupy import free_cached_memory
-from tenure._contexts import current_account, last_failure, source_failure
+from tenure._contexts import current_account, last_failure, source_failed
 from tenure._storage import device_guard
 from tenure._util.frames import calling_line
 
@@ -117,7 +117,7 @@ def _take(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer
 def retry(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer:
     """After a refusal, which it raises unless CuPy's own pool can make room."""
     if (
-        source_failure()
+        source_failed()
         and free_cached_memory(stream.gpu)
         and (buffer := _take(stream, size, account))
     ):

@@ -4,9 +4,10 @@ import traceback
 from typing import Any, Self
 
 from tenure import _core
-from tenure._contexts import MemoryContext, PathLike, annotate
+from tenure._contexts import MemoryContext, add_failure_note
 from tenure._errors import TenureError
 from tenure._util import events
+from tenure._util.paths import PathLike
 
 
 class Trace(MemoryContext):
@@ -60,7 +61,7 @@ class Trace(MemoryContext):
         if self._heard in events.listeners:
             events.listeners.remove(self._heard)
         if isinstance(error, MemoryError):
-            annotate(error, since=self._failures_before)
+            add_failure_note(error, since=self._failures_before)
             self._error = "".join(traceback.format_exception_only(error)).strip()
 
 

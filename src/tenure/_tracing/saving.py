@@ -3,18 +3,19 @@
 import json
 from pathlib import Path
 
-from tenure._contexts import PathLike, absolute
 from tenure._errors import InvalidValue
 from tenure._tracing.page import OPENING, as_page
 from tenure._tracing.report import FORMAT, Report
-from tenure._util.user_files import NewFile, open_regular, read_at, refuse_existing
+from tenure._util.new_files import NewFile, require_absent
+from tenure._util.paths import PathLike, absolute_path
+from tenure._util.user_files import open_regular, read_at
 
 _OPENINGS = OPENING.encode(), f'{{"format": "{FORMAT}"'.encode()
 
 
 def checked_path(path: PathLike) -> str:
     """One that a report can be saved at. An empty file, as from `mkstemp`, has nothing to lose."""
-    name = absolute("a report's name", path)
+    name = absolute_path("a report's name", path)
     if Path(name).suffix.lower() not in (".html", ".htm", ".json"):
         raise InvalidValue(f"a report's name ends with .html or .json, unlike {name}")
     if Path(name).is_file() and not Path(name).is_symlink():
@@ -22,7 +23,7 @@ def checked_path(path: PathLike) -> str:
             first = read_at(file, name, 0, len(OPENING))
         if not first or first.startswith(_OPENINGS):
             return name
-    refuse_existing(name)
+    require_absent(name)
     return name
 
 

@@ -30,11 +30,11 @@ class Listener:
 listeners: list[Listener] = []
 
 
-def escaped(made: str, exported: str, size: int) -> None:
+def record_escape(made: str, exported: str, size: int) -> None:
     for listener in listeners:
         listener.escapes.add((made, exported), ("", ""), size)
 
 
-def transferred(source: str, target: str, size: int) -> None:
+def record_transfer(source: str, target: str, size: int) -> None:
     for listener in listeners if source != target else ():
         listener.transfers.add((calling_line(), source, target), ("", source, target), size)

@@ -13,7 +13,7 @@ from tenure import _core
 
 _NUMPY = Path(np.__file__).parent
 _FOLDERS = Path(tenure.__file__).parent, _NUMPY, _NUMPY.with_name("cupy"), _NUMPY.with_name("cupyx")
-LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
+LIBRARY_FOLDERS = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
 
 _INSTALLED = (
     Path(os.__file__).parent,
@@ -23,7 +23,7 @@ _INSTALLED = (
 
 # An ExitStack is not where its blocks were opened or closed.
 _core.set_library_files(
-    (*LIBRARIES, contextlib.contextmanager.__code__.co_filename),
+    (*LIBRARY_FOLDERS, contextlib.contextmanager.__code__.co_filename),
     ("<frozen ", *(f"{folder}{os.sep}" for folder in _INSTALLED)),
 )
 
@@ -34,6 +34,6 @@ def clear_library_frames(error: BaseException) -> None:
     """Drop the locals of the library frames that `error` has left. They hold an operation's raw
     operands, which no scope could free for as long as someone kept the exception."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
-        if frame.f_code.co_filename.startswith(LIBRARIES):
+        if frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
             with contextlib.suppress(RuntimeError):  # it is still running
                 frame.clear()

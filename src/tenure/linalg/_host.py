@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from tenure._backends.blas import Failure, call, layout
-from tenure._util.quiet import quietly
+from tenure._util.fp_warnings import without_fp_warnings
 
 _Array = NDArray[Any]
 _Type = np.dtype[Any]
@@ -175,6 +175,6 @@ def lstsq(a: _Array, b: _Array, dtype: _Type, rcond: float) -> tuple[list[Any], 
     if a.size and call("gelsd", _in_columns(a, dtype), sides, s[:, None], rank, number=rcond):
         return [], 0
     rest = sides[n:, : k if rank.item() == n < m else 0].T
-    residuals = quietly(lambda: np.vecdot(rest, rest).real.astype(dtype.char.lower()))
+    residuals = without_fp_warnings(lambda: np.vecdot(rest, rest).real.astype(dtype.char.lower()))
     solution = sides[:n, :k].astype(dtype, order="C")
     return [solution, residuals, np.int32(rank.item()), _narrowed(s, dtype)], None

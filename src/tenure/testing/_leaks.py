@@ -7,7 +7,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 
-from tenure._contexts import runs_later
+from tenure._contexts import is_generator_function
 from tenure._errors import InvalidType, InvalidValue
 from tenure.testing import _counters
 from tenure.testing._counters import Watches
@@ -63,7 +63,7 @@ def _checked_count(name: str, count: int, least: int) -> int:
 def _check_arguments(fn: object, watch: Watches | None) -> None:
     if not callable(fn):
         raise InvalidType(f"give the function itself, such as `lambda: work(x)`, not {fn!r}")
-    if runs_later(fn) or inspect.iscoroutinefunction(fn):
+    if is_generator_function(fn) or inspect.iscoroutinefunction(fn):
         raise _does_nothing(fn)
     if not isinstance(watch, Mapping | None):
         raise InvalidType(f"watch must be a dict of names and functions, not {watch!r}")

@@ -9,7 +9,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tenure._util.frames import LIBRARIES
+from tenure._util.frames import LIBRARY_FOLDERS
 from tenure.testing._counters import collector
 
 _FRAMES = 32
@@ -75,7 +75,7 @@ def _users_line(traceback: tracemalloc.Traceback) -> str | None:
         if file == __file__:
             break
         pythons = file.startswith(_PYTHONS) and "site-packages" not in file
-        if not pythons and not file.startswith(LIBRARIES):
+        if not pythons and not file.startswith(LIBRARY_FOLDERS):
             return f"{file}:{frame.lineno}"
     return None
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenure._contexts import CPU, ordinal_of
-from tenure._errors import InvalidType, InvalidValue, NoRoom
+from tenure._errors import InvalidType, InvalidValue, NoPlanFits
 from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
 from tenure.linalg._gpu import workspace_for
 from tenure.tiled._aliases import find_alias
@@ -61,7 +61,7 @@ class Job:
         best = self._fit(setting, room, count)
         if count >= 4 * _SPARE_TILES and _loads(best.stays) > _needed(best.stays):
             less = Room(room.nbytes - _SPARE_TILES * setting.largest, room.tiles - _SPARE_TILES)
-            with contextlib.suppress(NoRoom):
+            with contextlib.suppress(NoPlanFits):
                 other = self._fit(setting, less, count - _SPARE_TILES)
                 best = other if _nearly_as_good(other.stays, best.stays) else best
         mean = sum(stay.nbytes for stay in best.stays) // len(best.stays) if best.stays else 1
@@ -169,7 +169,7 @@ def _need(tasks: Sequence[Task], sizes: dict[Tile, int]) -> Room:
 def _check_room(need: Room, room: Room, setting: Setting) -> None:
     if need.nbytes > room.nbytes or need.tiles > room.tiles:
         least = need.nbytes + setting.scratch
-        raise NoRoom(
+        raise NoPlanFits(
             f"{setting.name} does not fit: the least that would do is a budget of {least} bytes "
             f"({format_size(least)}), and max_tiles={need.tiles}.\n"
             "Allow that, or use smaller tiles."

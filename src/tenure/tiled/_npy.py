@@ -11,17 +11,10 @@ from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from tenure._array import Shape, checked_layout
-from tenure._contexts import PathLike, absolute
 from tenure._errors import InvalidValue
-from tenure._util.user_files import (
-    File,
-    NewFile,
-    explained,
-    open_regular,
-    read_at,
-    refuse_existing,
-    status_of,
-)
+from tenure._util.new_files import NewFile, require_absent
+from tenure._util.paths import PathLike, absolute_path
+from tenure._util.user_files import File, file_operation, open_regular, read_at, status_of
 from tenure.tiled._aliases import Footprint, of_file
 from tenure.tiled._matrix import DEFAULT_TILE, Area, Matrix, Sides
 from tenure.tiled._open_files import OpenFiles
@@ -86,7 +79,7 @@ class _Reader:
 
     def _read(self, rows: NDArray[Any], offset: int, step: int) -> int:
         file, start = self._contents()
-        with explained("read", self._path):
+        with file_operation("read", self._path):
             moved = file.read(rows, start + offset, step)
         if moved < rows.nbytes:
             raise InvalidValue(f"{self._path} was truncated while it was being read")
@@ -167,7 +160,7 @@ def _header_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
 
 def open(path: PathLike, tile: Sides = DEFAULT_TILE) -> Matrix:
     """Return the matrix in a `.npy` file, to read. `tile` is a side, or rows and columns."""
-    name = absolute("path", path)
+    name = absolute_path("path", path)
     with open_regular(name) as file:
         return _NpyMatrix(name, _read_header(file, name), tile, new=False)
 
@@ -177,10 +170,10 @@ def create(
 ) -> Matrix:
     """Return a matrix for one job to write. Its `.npy` file appears when that job succeeds, and
     other jobs can then read it. The path must be free."""
-    name = absolute("path", path)
+    name = absolute_path("path", path)
     sides, item = checked_layout(shape, dtype)
     item = item.newbyteorder("=")
     header = _Header(sides, False, item, len(_header_bytes(sides, item)))
-    refuse_existing(name)
+    require_absent(name)
     with NewFile(name):  # a folder that will not do is better known now
         return _NpyMatrix(name, header, tile, new=True)

@@ -8,14 +8,8 @@ from collections import OrderedDict
 from typing import Self
 
 from tenure._errors import InvalidValue
-from tenure._util.user_files import (
-    File,
-    NewFile,
-    explained,
-    open_regular,
-    refuse_existing,
-    status_of,
-)
+from tenure._util.new_files import NewFile, require_absent
+from tenure._util.user_files import File, file_operation, open_regular, status_of
 
 _MAX_OPEN = 64  # inputs, and as many outputs
 
@@ -43,7 +37,7 @@ class Output:
         self._new.publish()
 
     def withdraw(self) -> bool:
-        return self._new.withdraw()
+        return self._new.unpublish()
 
 
 class _Scratch:
@@ -82,14 +76,14 @@ class _StagedOutput(Output):
         return self._new.file, self._start
 
     def write(self, rows: object, offset: int, step: int = 0) -> int:
-        with explained("write", self._path):
+        with file_operation("write", self._path):
             return self._new.file.write(rows, self._start + offset, step)
 
     def start_flush(self, offset: int, size: int) -> None:
         """Only the copy has to reach the disk."""
 
     def flush(self) -> None:
-        refuse_existing(self._path)  # better known before any is copied
+        require_absent(self._path)  # better known before any is copied
 
     def publish(self) -> None:
         with NewFile(self._path) as self._new:
@@ -133,7 +127,7 @@ class OpenFiles:
 
     def output(self, path: str, size: int) -> Output:
         """`size` bytes of zeros, with real space, that `publish` will put at `path`."""
-        refuse_existing(path)
+        require_absent(path)
         self._outputs += 1
         if self._outputs > self._most and (staged := self._stage(path, size)):
             return staged
@@ -144,7 +138,7 @@ class OpenFiles:
     def _stage(self, path: str, size: int) -> Output | None:
         """None if the scratch file would pass the limit on a file's size. The next starts anew."""
         folder = os.path.dirname(path)  # noqa: PTH120
-        with explained("make a file in this folder", folder):
+        with file_operation("make a file in this folder", folder):
             device = os.stat(folder).st_dev  # noqa: PTH116
         if device not in self._scratch:
             self._scratch[device] = _Scratch(self._new_files.enter_context(NewFile(path)))

@@ -111,7 +111,7 @@ class Plan:
                 contents[matrix].clear(area)
             _publish([contents[each] for each in reversed(matrices) if each in outputs])
         for (source, target), size in traffic.items():
-            events.transferred(source, target, size)
+            events.record_transfer(source, target, size)
         seconds = time.perf_counter() - start
         return Result(runner.loads, runner.stores, dict(traffic), runner.peak_tiles, seconds)
 
@@ -133,8 +133,12 @@ class Plan:
     @property
     def _prefetches(self) -> bool:
         """Under a cap, a thread's stack must not take the room that the work needs."""
-        needed = memory_limits.stack_size() + 2 * openblas.CALL + self.peak * (self._host == CPU)
-        affordable = not memory_limits.is_capped() or memory_limits.has_room(needed)
+        needed = (
+            memory_limits.stack_size()
+            + 2 * openblas.CALL_OVERHEAD
+            + self.peak * (self._host == CPU)
+        )
+        affordable = not memory_limits.is_limited() or memory_limits.can_map(needed)
         return affordable and self._setting.largest >= _LEAST_FOR_A_THREAD
 
     def _engine(self, traffic: Traffic) -> contextlib.AbstractContextManager[Engine]:

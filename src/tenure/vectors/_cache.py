@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from tenure._errors import TenureError
 from tenure._util import mappings
-from tenure._util.user_files import File, Status, explained, open_regular, read_at, status_of
+from tenure._util.user_files import File, Status, file_operation, open_regular, read_at, status_of
 from tenure.vectors._reader import ENTRY
 
 MAGIC = b"tenure-vectors 1\n"  # with the format's version
@@ -60,7 +60,7 @@ class Cache:
     """Views of a mapped file. The mapping lasts as long as any of them."""
 
     def __init__(self, file: File, path: str, header: Header, *, writable: bool = False) -> None:
-        with explained("map", path):
+        with file_operation("map", path):
             mapping = file.map(header.size, writable)
         whole = np.frombuffer(mapping, np.uint8)
         mappings.register(mapping, whole.ctypes.data, header.size, path)

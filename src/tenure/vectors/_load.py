@@ -16,10 +16,12 @@ from typing import Any
 import numpy as np
 
 from tenure import _words
-from tenure._contexts import PathLike, absolute, untracked
+from tenure._contexts import untracked
 from tenure._errors import InvalidValue
-from tenure._util.quiet import quietly
-from tenure._util.user_files import File, NewFile, explained, open_regular, read_at, status_of
+from tenure._util.fp_warnings import without_fp_warnings
+from tenure._util.new_files import NewFile
+from tenure._util.paths import PathLike, absolute_path
+from tenure._util.user_files import File, file_operation, open_regular, read_at, status_of
 from tenure.vectors._cache import CHECKS, HEADER_SIZE, Cache, Header, add_rows, reopen, seal
 from tenure.vectors._misreads import is_doubtful
 from tenure.vectors._reader import Reader, word_of
@@ -36,7 +38,7 @@ def load(path: PathLike, *, cache: PathLike | None = None, errors: str = "strict
     The first call converts it to a file in the folder `cache`, and later ones only map that.
     `errors` says what to do with a word that is not UTF-8, as for `bytes.decode`.
     """
-    name = absolute("path", path)
+    name = absolute_path("path", path)
     try:
         codecs.lookup_error(errors)
     except (LookupError, TypeError, ValueError):
@@ -73,7 +75,7 @@ def _cache_path(source: str, folder: PathLike | None, errors: str) -> str:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tenure/vectors")
     real = Path(source).resolve()
     digest = hashlib.sha256(b"%s\0%s" % (bytes(real), errors.encode())).hexdigest()
-    return str(Path(absolute("cache", folder), f"{real.name[:48]}-{digest[:16]}.vectors"))
+    return str(Path(absolute_path("cache", folder), f"{real.name[:48]}-{digest[:16]}.vectors"))
 
 
 def _identity(file: File, path: str) -> list[Any]:
@@ -84,7 +86,7 @@ def _identity(file: File, path: str) -> list[Any]:
 
 def _convert(file: File, path: str, target: str, source: list[Any], errors: str) -> Cache:
     reader = Reader(file, path, errors)
-    with explained("keep a cache here", str(Path(target).parent)):
+    with file_operation("keep a cache here", str(Path(target).parent)):
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         Path(target).unlink(missing_ok=True)  # whoever has it mapped keeps it
     with NewFile(target) as new:
@@ -92,7 +94,7 @@ def _convert(file: File, path: str, target: str, source: list[Any], errors: str)
         if _identity(file, path) != source:
             raise InvalidValue(f"{path} changed while it was being read")
         header = _index(new, header, of_matrix)
-        with explained("write", target):
+        with file_operation("write", target):
             seal(new.file, header)
         with contextlib.suppress(FileExistsError):  # another process has made the same
             new.publish()
@@ -133,7 +135,9 @@ def _fill(new: NewFile, reader: Reader, source: list[Any]) -> tuple[Header, int]
     with contextlib.ExitStack() as files:
         entries, words = _Section(new, files), _Section(new, files)
         for batch in reader.batches():
-            batch.entries["norm"] = np.sqrt(quietly(np.vecdot, batch.values, batch.values))
+            batch.entries["norm"] = np.sqrt(
+                without_fp_warnings(np.vecdot, batch.values, batch.values)
+            )
             batch.entries["start"] += words.size
             checksum = add_rows(checksum, batch.values)
             new.write(batch.values, HEADER_SIZE + rows * row_size, row_size)

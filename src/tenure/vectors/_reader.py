@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tenure import _words
 from tenure._errors import InvalidValue
 from tenure._util.sizes import format_size
-from tenure._util.user_files import File, explained, read_at, status_of
+from tenure._util.user_files import File, file_operation, read_at, status_of
 from tenure.vectors._formats import MAX_WORDS, detect
 from tenure.vectors._misreads import GAPS, shown, word_fault
 
@@ -48,7 +48,7 @@ class _Stream(io.RawIOBase):
         self._file, self._path, self._offset = file, path, 0
 
     def readinto(self, buffer: Any) -> int:
-        with explained("read", self._path):
+        with file_operation("read", self._path):
             count = self._file.read(buffer, self._offset)
         self._offset += count
         return count

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tenure import _words
 from tenure._array import Array
 from tenure._errors import InvalidKey, InvalidType, InvalidValue
-from tenure._util.quiet import quietly
+from tenure._util.fp_warnings import without_fp_warnings
 from tenure.vectors._cache import Cache
 from tenure.vectors._reader import key_of, word_of
 
@@ -50,8 +50,8 @@ class Vectors:
         if not (added or taken):
             raise InvalidValue("most_similar needs at least one word or vector")
         given = {self.index(term) for term in (*added, *taken) if isinstance(term, str)}
-        query = quietly(self._query, added, taken)
-        rows, scores = quietly(self._nearest, query, topn + len(given))
+        query = without_fp_warnings(self._query, added, taken)
+        rows, scores = without_fp_warnings(self._nearest, query, topn + len(given))
         found = [pair for pair in zip(rows, scores, strict=True) if pair[0] not in given]
         return [(self._word(row), score) for row, score in found[:topn]]
 

@@ -9,14 +9,14 @@ import sys
 from collections.abc import Iterator
 from types import ModuleType
 
-from tenure._backends.memory_limits import has_room, is_capped, stack_size
+from tenure._backends.memory_limits import can_map, is_limited, stack_size
 from tenure._errors import OutOfMemory
 from tenure._util.sizes import format_size
 
 _MiB = 2**20
 _BUFFER = 33 * _MiB  # for each thread, and one more for the caller
 _LIBRARY = 32 * _MiB  # its code, which only RLIMIT_AS counts
-CALL = 4 * _MiB  # what one call takes from malloc
+CALL_OVERHEAD = 4 * _MiB  # what one call takes from malloc
 _MAX_THREADS = 64
 
 # An idle thread spins for 2**N cycles. That must span the gaps within one LAPACK call, and no more.
@@ -34,7 +34,7 @@ os.register_at_fork(before=lambda: setattr(_Threads, "stopped", True))
 def load() -> ModuleType:
     """With as many of its threads as there is room for. Its first large call must follow."""
     wanted = threads = _threads_wanted()
-    while threads > 1 and not has_room(_room_to_load(threads), _LIBRARY):
+    while threads > 1 and not can_map(_room_to_load(threads), _LIBRARY):
         threads //= 2
     _require(_room_to_load(threads), "load OpenBLAS", _LIBRARY)
     settings = {"OPENBLAS_NUM_THREADS": str(threads)} if threads < wanted else {}
@@ -48,14 +48,16 @@ def load() -> ModuleType:
 
 
 def require_room_for_a_call() -> None:
-    _require(CALL + _Threads.stopped * (_Threads.count - 1) * stack_size(), "call OpenBLAS")
+    _require(
+        CALL_OVERHEAD + _Threads.stopped * (_Threads.count - 1) * stack_size(), "call OpenBLAS"
+    )
 
 
 def _calm_numpys_threads() -> None:
     """They spin for 0.1 s after each call, which halves the speed of ours. Their timeout is read as
     they start, so they are restarted, as at any fork. That is safe only while no one can be using
     them, and possible only where NumPy's OpenBLAS exports these steps."""
-    if is_capped() or len(sys._current_frames()) > 1:
+    if is_limited() or len(sys._current_frames()) > 1:
         return
     with contextlib.suppress(AttributeError, KeyError, OSError):
         library = ctypes.PyDLL(sys.modules["numpy._core._multiarray_umath"].__file__)
@@ -75,11 +77,11 @@ def _threads_wanted() -> int:
 
 
 def _room_to_load(threads: int) -> int:
-    return (threads + 1) * _BUFFER + (threads - 1) * stack_size() + CALL
+    return (threads + 1) * _BUFFER + (threads - 1) * stack_size() + CALL_OVERHEAD
 
 
 def _require(size: int, action: str, code: int = 0) -> None:
-    if not has_room(size, code):
+    if not can_map(size, code):
         raise OutOfMemory(
             f"cannot {action}: it needs {format_size(size + code)} of its own, which the system "
             "refuses.\nRaise the process's limit (ulimit -d or -v), or free some memory."

@@ -66,7 +66,7 @@ def call(
         gelsd(a, b, s, rank): the number is rcond.
     """
     table = get_blas()
-    if memory_limits.is_capped():
+    if memory_limits.is_limited():
         with _Callers.turn:
             openblas.require_room_for_a_call()
             failed = table.run(routine, operands, option, number, _bytes_under_a_cap)
