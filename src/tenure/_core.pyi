@@ -66,7 +66,7 @@ class Account:
     def pool_at(self, address: int, /) -> int:
         """The id of the pool that has an address, or 0. The host's addresses include the files'."""
 
-class Exiting:
+class UninterruptibleExit:
     """A context manager whose exit a signal cannot skip or cut short."""
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object, /) -> None: ...
@@ -190,11 +190,11 @@ def set_ram(size: int, /) -> None:
 def malloc_in_use() -> int:
     """The bytes that the C library has handed out, from an arbitrary zero."""
 
-def plan_faults(first: int, lasting: bool, /) -> int:
+def inject_faults(first: int, lasting: bool, /) -> int:
     """Fail the `first` step from now that can fail, in any thread, and if `lasting` every later
     one. 0 ends that. Returns how many such steps there were since the last call."""
 
-def fault_due() -> bool:
+def should_inject_fault() -> bool:
     """Count a step that can fail, and say whether it must."""
 
 def get_numpy_handler() -> object:
@@ -210,7 +210,7 @@ def set_numpy_handler(
 def set_variable(set_variable: Callable[[Any], object], value: object, /) -> None:
     """Call a ContextVar's `set` with the collector off, as `set_numpy_handler` does."""
 
-def lend(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
+def leased_array(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
     """An array over the same memory whose base is `lease`, which must keep `array` alive. A view
     would not do: NumPy's views of a view skip to the memory's owner."""
 

@@ -23,7 +23,7 @@ STATEMENT = re.compile(
     re.MULTILINE,
 )
 BLOCK = re.compile(r" (?P<wait>finished_on_error\([\w.]*\)):")
-NATIVE = re.compile(r"^ +(?P<wait>put_off\(.*\));", re.MULTILINE)
+NATIVE = re.compile(r"^ +(?P<wait>defer_free\(.*\));", re.MULTILINE)
 NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
 
 # The quickest first, since a run ends at its first failure.
@@ -81,7 +81,7 @@ def python_results(work):
 
 def native_results(work):
     variant, source = os.environ["TENURE_CUDA"], copy_checkout(work / "source")
-    at_once = {NATIVE: "(void)put_off, tn_free_region(source, base, size)"}
+    at_once = {NATIVE: "(void)defer_free, tn_free_region(source, base, size)"}
     for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", at_once)):
         original, built = path.read_text(), work / str(number)
         path.write_text(mutated)

@@ -249,7 +249,7 @@ static bool can_be_taken_over(const tn_request *ask, const tn_pool *pool)
 
 static bool refused_on_purpose(const tn_request *ask, tn_failure *why)
 {
-    bool due = tn_fault_due();
+    bool due = tn_should_inject_fault();
     if (due) {
         *why = (tn_failure){ask->size, TN_ON_PURPOSE, 0, ask->account->place, 0, true};
     }

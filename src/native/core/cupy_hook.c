@@ -16,7 +16,7 @@ enum { TOP_BLOCK, OUTSIDE, CUDA, RUNTIME, GPUS, LONG_WAY, TAKE_OVER, PARTS };
     X(installed);                                                                                  \
     X(root);                                                                                       \
     X(_lost);                                                                                      \
-    X(put_off);                                                                                    \
+    X(deferred_frees);                                                                             \
     X(getDevice);                                                                                  \
     X(get_current_stream);                                                                         \
     X(ptr);                                                                                        \
@@ -133,7 +133,7 @@ static PyObject *allocate(PyObject *parts, PyObject *number)
     PyObject *gpu = ordinal ? Py_XNewRef(PyDict_GetItemWithError(PART(GPUS), ordinal)) : NULL;
     PyObject *account = gpu ? account_for(parts, gpu) : NULL;
     if (account && Py_IS_TYPE(account, tn_account_type) && !is_true(gpu, name._lost) &&
-        !is_true(gpu, name.put_off) && is_on_default_stream(parts, ordinal)) {
+        !is_true(gpu, name.deferred_frees) && is_on_default_stream(parts, ordinal)) {
         pointer = serve(parts, gpu, ordinal, account, size);
     } else if (!PyErr_Occurred()) {
         pointer = PyObject_CallFunctionObjArgs(PART(LONG_WAY), size, NULL);

@@ -74,7 +74,7 @@ int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
     file->descriptor = -1;
     file->pin = MAP_FAILED;
     file->size = 0;
-    if (tn_fault_due()) {
+    if (tn_should_inject_fault()) {
         return ENOSPC;
     }
     if (path) {
@@ -154,7 +154,7 @@ int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size)
     for (size_t done = 0; done < size && (!code || code == EINTR);) {
         size_t step = size - done < RESERVE_STEP ? size - done : RESERVE_STEP;
         off_t at = (off_t)(offset + done);
-        code = tn_fault_due() ? ENOSPC : posix_fallocate(checked(file), at, (off_t)step);
+        code = tn_should_inject_fault() ? ENOSPC : posix_fallocate(checked(file), at, (off_t)step);
         done += code ? 0 : step;
     }
     if (code) {

@@ -1,5 +1,5 @@
-/* Exiting: see _core.pyi. Python runs a signal's handler on entry to a function, so Ctrl-C during a
- * block's last operator would skip an __exit__ that was written in Python. */
+/* UninterruptibleExit: see _core.pyi. Python runs a signal's handler on entry to a function, so
+ * Ctrl-C during a block's last operator would skip an __exit__ that was written in Python. */
 #include "types.h"
 
 #define MAX_TRIES 16
@@ -42,6 +42,6 @@ static PyType_Slot type_slots[] = {{Py_tp_methods, methods}, {0}};
 bool tn_add_exiting_type(PyObject *module)
 {
     return (leave_name = PyUnicode_InternFromString("_leave")) &&
-           tn_add_type_with(module, "tenure._core.Exiting", sizeof(PyObject), type_slots,
-                            Py_TPFLAGS_BASETYPE);
+           tn_add_type_with(module, "tenure._core.UninterruptibleExit", sizeof(PyObject),
+                            type_slots, Py_TPFLAGS_BASETYPE);
 }

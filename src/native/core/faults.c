@@ -4,7 +4,7 @@ atomic_size_t tn_first_fault;
 static atomic_size_t passed;
 static atomic_bool lasts;
 
-size_t tn_plan_faults(size_t first, bool lasting)
+size_t tn_inject_faults(size_t first, bool lasting)
 {
     tn_first_fault = 0;
     size_t count = atomic_exchange(&passed, 0);

@@ -12,7 +12,7 @@ extern __attribute__((visibility("hidden"))) atomic_size_t tn_first_fault;
 
 /* Fails the `first` point from now, and if `lasting` every later one. 0 ends that. Returns how many
  * points were passed since the last call. */
-size_t tn_plan_faults(size_t first, bool lasting);
+size_t tn_inject_faults(size_t first, bool lasting);
 
 bool tn_pass_fault_point(void);
 
@@ -21,7 +21,7 @@ static inline bool tn_faults_planned(void)
     return __builtin_expect(atomic_load_explicit(&tn_first_fault, memory_order_relaxed) != 0, 0);
 }
 
-static inline bool tn_fault_due(void)
+static inline bool tn_should_inject_fault(void)
 {
     return tn_faults_planned() && tn_pass_fault_point();
 }
@@ -30,12 +30,12 @@ static inline bool tn_fault_due(void)
 
 static inline void *tn_malloc(size_t size)
 {
-    return tn_fault_due() ? NULL : malloc(size);
+    return tn_should_inject_fault() ? NULL : malloc(size);
 }
 
 static inline void *tn_calloc(size_t count, size_t width)
 {
-    return tn_fault_due() ? NULL : calloc(count, width);
+    return tn_should_inject_fault() ? NULL : calloc(count, width);
 }
 
 #endif

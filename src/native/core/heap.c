@@ -112,7 +112,7 @@ static void keep_spare(tn_heap *heap, tn_block *unused)
 /* NULL without memory. It is a fault point with a spare too, so that the points stay the same. */
 static tn_block *take_spare(tn_heap *heap)
 {
-    if (tn_fault_due()) {
+    if (tn_should_inject_fault()) {
         return NULL;
     }
     tn_block *spare = heap->spares;

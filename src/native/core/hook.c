@@ -135,7 +135,7 @@ bool tn_is_array_of_values(PyObject *object)
     return PyArray_CheckExact(object) && !PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)object));
 }
 
-PyObject *tn_hook_lend(PyObject *Py_UNUSED(module), PyObject *arguments)
+PyObject *tn_leased_array(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyArrayObject *array;
     PyObject *lease;

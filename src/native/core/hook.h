@@ -18,10 +18,10 @@ bool tn_is_plain_array(PyObject *object);
 /* The same, and its items point to nothing. */
 bool tn_is_array_of_values(PyObject *object);
 
-/* See get_numpy_handler, set_numpy_handler, set_variable and lend in _core.pyi. */
+/* See get_numpy_handler, set_numpy_handler, set_variable and leased_array in _core.pyi. */
 PyObject *tn_hook_get_handler(PyObject *module, PyObject *unused);
 PyObject *tn_hook_set_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 PyObject *tn_set_variable(PyObject *module, PyObject *arguments);
-PyObject *tn_hook_lend(PyObject *module, PyObject *arguments);
+PyObject *tn_leased_array(PyObject *module, PyObject *arguments);
 
 #endif

@@ -147,7 +147,7 @@ static void prefer_huge_pages(uintptr_t base, size_t size)
 /* Makes claimed addresses usable, or gives them up. They end a region that starts at `base`. */
 static int make_writable(uintptr_t base, uintptr_t address, size_t size)
 {
-    bool on_purpose = tn_fault_due();
+    bool on_purpose = tn_should_inject_fault();
     if (on_purpose || mprotect((void *)address, size, PROT_READ | PROT_WRITE) != 0) {
         int code = on_purpose ? ENOMEM : errno;
         (void)munmap((void *)address, size);

@@ -92,7 +92,7 @@ static PyObject *malloc_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
     return PyLong_FromLongLong(tn_malloc_in_use());
 }
 
-static PyObject *plan_faults(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *inject_faults(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     size_t first;
     int lasting;
@@ -101,14 +101,14 @@ static PyObject *plan_faults(PyObject *Py_UNUSED(module), PyObject *arguments)
     }
     tn_lock();
     tn_routes_changed(); /* or a request could take over a freed one, and pass no point */
-    size_t passed = tn_plan_faults(first, lasting);
+    size_t passed = tn_inject_faults(first, lasting);
     tn_unlock();
     return PyLong_FromSize_t(passed);
 }
 
-static PyObject *fault_due(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+static PyObject *should_inject_fault(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
-    return PyBool_FromLong(tn_fault_due());
+    return PyBool_FromLong(tn_should_inject_fault());
 }
 
 /* A fault in an array that was never freed, or in one of the last that were, would go unseen. */
@@ -138,12 +138,12 @@ static PyMethodDef functions[] = {
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_ram", set_ram, METH_O, NULL},
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
-    {"plan_faults", plan_faults, METH_VARARGS, NULL},
-    {"fault_due", fault_due, METH_NOARGS, NULL},
+    {"inject_faults", inject_faults, METH_VARARGS, NULL},
+    {"should_inject_fault", should_inject_fault, METH_NOARGS, NULL},
     {"get_numpy_handler", tn_hook_get_handler, METH_NOARGS, NULL},
     {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
     {"set_variable", tn_set_variable, METH_VARARGS, NULL},
-    {"lend", tn_hook_lend, METH_VARARGS, NULL},
+    {"leased_array", tn_leased_array, METH_VARARGS, NULL},
     {"calling_line", tn_calling_line, METH_NOARGS, NULL},
     {"set_library_files", tn_set_library_files, METH_VARARGS, NULL},
     {"failure_count", tn_failure_count, METH_NOARGS, NULL},

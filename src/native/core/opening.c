@@ -74,7 +74,7 @@ static PyObject *move(PyObject *self, PyObject *arguments, bool writes)
     call.data = view.buf;
     call.size = view.len;
     call.width = joined ? view.len : view.shape[1] * view.itemsize;
-    long result = writes && tn_fault_due() ? -ENOSPC : perform(self, &call);
+    long result = writes && tn_should_inject_fault() ? -ENOSPC : perform(self, &call);
     PyBuffer_Release(&view);
     return result < 0 ? fail(result) : PyLong_FromLong(result);
 }

@@ -20,7 +20,7 @@ typedef struct tn_device {
     CUfunction kernels[TN_KERNELS];
     atomic_size_t held; /* bytes that the source has handed out */
     struct tn_device *older;
-    struct _object *put_off, *settle; /* for regions.c, under the GIL */
+    struct _object *deferred_frees, *settle; /* for regions.c, under the GIL */
 
     /* Made on first use. Callers let one thread at a time use them. */
     struct cublasContext *blas;

@@ -25,11 +25,11 @@ static void free_region(PyObject *capsule)
 /* Any device may have spilled to pinned memory. */
 static bool may_use(const tn_device *device, const tn_source *source)
 {
-    return device->put_off && (source == &device->source || source == &tn_pinned_source);
+    return device->deferred_frees && (source == &device->source || source == &tn_pinned_source);
 }
 
 /* If the host has no memory even for this, the region is never freed, which is the safe side. */
-static void put_off(region retired)
+static void defer_free(region retired)
 {
     static size_t serial;
     region *copy = malloc(sizeof *copy);
@@ -37,7 +37,8 @@ static void put_off(region retired)
     PyObject *capsule = key ? PyCapsule_New(copy, REGION_CAPSULE, NULL) : NULL;
     bool held = capsule != NULL;
     for (tn_device *each = tn_newest_device; each && held; each = each->older) {
-        held = !may_use(each, retired.source) || PyDict_SetItem(each->put_off, key, capsule) == 0;
+        held = !may_use(each, retired.source) ||
+               PyDict_SetItem(each->deferred_frees, key, capsule) == 0;
     }
     if (held) {
         *copy = retired;
@@ -75,7 +76,7 @@ void tn_retire_region(tn_source *source, uintptr_t base, size_t size)
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    put_off((region){source, base, size});
+    defer_free((region){source, base, size});
     settle(source);
     PyErr_Restore(type, value, traceback);
     PyGILState_Release(gil);
@@ -88,7 +89,7 @@ static PyObject *keep_regions(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O&O!O", tn_as_device, &device, &PyDict_Type, &held, &callback)) {
         return NULL;
     }
-    device->put_off = Py_NewRef(held);
+    device->deferred_frees = Py_NewRef(held);
     device->settle = Py_NewRef(callback);
     Py_RETURN_NONE;
 }

@@ -38,7 +38,7 @@ class Leases:
 
     def export(self, data: NDArray[Any], handle: object) -> NDArray[Any]:
         # A view, since NumPy lets an array be made writeable again only if its base array is.
-        return _core.lend(data, self.grant(data, handle)).view()
+        return _core.leased_array(data, self.grant(data, handle)).view()
 
     def alive(self) -> list[Lease]:
         return [lease for link in list(self._links) if (lease := link())]

@@ -42,7 +42,7 @@ process_state = _Outside()
 _ROOT_HANDLER = _core.host.numpy_handler()
 
 
-class MemoryContext(_core.Exiting):
+class MemoryContext(_core.UninterruptibleExit):
     """A `with` context, inside which NumPy allocates from Tenure. It is entered once."""
 
     _kind: ClassVar[str]

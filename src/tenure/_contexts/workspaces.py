@@ -39,7 +39,7 @@ class _Cycle(MemoryContext):
         return current_account(self._place).open_cycle(pool)
 
 
-class Workspace(_core.Exiting):
+class Workspace(_core.UninterruptibleExit):
     """A scope that can be entered again and again, and serves each cycle from the same memory.
 
     Inside it, every allocation on `device` comes from the workspace, plain NumPy's too.

@@ -100,7 +100,7 @@ class DeviceMemory:
                     stream.finish()
             if self._home and self._line:
                 device_guard.check(self._home, self.address, self.size, self._line)
-            safe = not self.gpu.put_off
+            safe = not self.gpu.deferred_frees
         except BaseException:  # noqa: BLE001  # Ctrl-C too, which a finalizer cannot pass on
             safe = False
         if not safe:

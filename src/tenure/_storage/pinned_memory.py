@@ -87,7 +87,7 @@ class PinnedMemory:
             if self._line:
                 stream = self.place.gpu.default_stream
                 device_guard.check(stream, self.address, self.size, self._line)
-            safe = not any(gpu.put_off for gpu in list(opened.values()))
+            safe = not any(gpu.deferred_frees for gpu in list(opened.values()))
         except BaseException:  # noqa: BLE001  # as for DeviceMemory
             safe = False
         if not safe:

@@ -57,7 +57,7 @@ class NewFile:
             disk = os.statvfs(self._folder)
             # Asked for too much, a file system fills up before it refuses.
             free = disk.f_bavail * disk.f_frsize
-            if _core.fault_due() or (disk.f_blocks and size - start > free):
+            if _core.should_inject_fault() or (disk.f_blocks and size - start > free):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
             if size > self._reserved:
                 self.file.allocate(self._reserved, size - self._reserved)

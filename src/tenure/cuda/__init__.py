@@ -31,7 +31,7 @@ def synchronize() -> None:
     pending_copies.release_completed(wait=False)
 
 
-class Stream(_core.Exiting):
+class Stream(_core.UninterruptibleExit):
     """A queue of work on one GPU, which can overlap with others.
 
     Inside `with stream:`, in this thread or task, operations on that GPU's Arrays go to it. An

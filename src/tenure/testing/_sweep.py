@@ -73,7 +73,7 @@ def _attempt(fn: Callable[[], object], number: int, *, lasting: bool) -> int:
     __tracebackhide__ = True
     _counters.empty_caches()  # so that the same steps come each time, the system's among them
     try:
-        _core.plan_faults(number, lasting)
+        _core.inject_faults(number, lasting)
         fn()
     except Exception as error:
         if not _follows_failure(error):
@@ -81,7 +81,7 @@ def _attempt(fn: Callable[[], object], number: int, *, lasting: bool) -> int:
                 f"a failure for want of memory or disk led to {type(error).__name__}: {error}"
             ) from error
     finally:
-        steps = _core.plan_faults(0, False)
+        steps = _core.inject_faults(0, False)
     return steps
 
 

@@ -51,7 +51,7 @@ def capture(request, mode, gpu, cupy, monkeypatch):
 
 
 @pytest.mark.parametrize("then", [tn.cuda.synchronize, tn.trim, None])
-def test_free_of_an_export_is_put_off(then, capture, gpu):
+def test_free_of_an_export_is_deferred(then, capture, gpu):
     before, exports = ledger(gpu), [tn.ones(100, device=gpu).__dlpack__()]
     with capture, tn.unmanaged():
         exports.clear()
@@ -72,7 +72,7 @@ def test_memory_goes_back_to_the_driver_afterwards(device, capture, gpu):
 
 @pytest.mark.simulator
 @pytest.mark.unguarded
-def test_region_that_was_put_off_is_not_lost(capture, gpu):
+def test_region_that_was_deferred_is_not_lost(capture, gpu):
     tn.trim()
     before = count("allocations")
     tn.empty(3 * MiB, "u1", device=gpu)
@@ -97,7 +97,7 @@ def test_synchronize_is_refused(capture):
         tn.cuda.synchronize()
 
 
-def test_free_that_would_order_a_capturing_stream_is_put_off(mode, gpu):
+def test_free_that_would_order_a_capturing_stream_is_deferred(mode, gpu):
     before, stream = ledger(gpu), tn.cuda.Stream(gpu)
     arrays = [tn.ones(100, device=gpu)]
     with stream:

@@ -254,9 +254,9 @@ def test_fork_is_a_snapshot_and_leaks_nothing_whichever_step_fails(lasting, run)
             failing += 1
             with tn.budget(0, spill="."):
                 array = np.ones(MiB, "u1")
-            _core.plan_faults(failing, {lasting})
+            _core.inject_faults(failing, {lasting})
             finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
-            steps = _core.plan_faults(0, False)
+            steps = _core.inject_faults(0, False)
             array += 1
             statuses.add(finish())
             del array

@@ -52,8 +52,10 @@ class Gpu:
         self.foreign_streams: weakref.WeakValueDictionary[int, CudaStream] = (
             weakref.WeakValueDictionary()
         )
-        self.put_off: dict[object, object] = {}  # memory to let go of once the device is idle
-        self.driver.keep_regions(self._device, self.put_off, self.settle)
+        self.deferred_frees: dict[
+            object, object
+        ] = {}  # memory to let go of once the device is idle
+        self.driver.keep_regions(self._device, self.deferred_frees, self.settle)
 
     def call(
         self,
@@ -89,19 +91,19 @@ class Gpu:
 
     def finish(self) -> None:
         """Wait until the device is idle, and let go of what was put off until then."""
-        earlier = list(self.put_off)
+        earlier = list(self.deferred_frees)
         self.refuse_in_capture("finish the work")
         self.call("finish the work", self.driver.finish_device)
         # All leave before any dies, since a finalizer may come back here.
-        [self.put_off.pop(key, None) for key in earlier].clear()
+        [self.deferred_frees.pop(key, None) for key in earlier].clear()
 
     def settle(self) -> None:
         """Let go of what was put off, if the device can be waited for now."""
-        if self.put_off:
+        if self.deferred_frees:
             try:
                 self.finish()
             except DeviceLost:  # which ended its work
-                self.put_off.clear()
+                self.deferred_frees.clear()
             except TenureError:
                 pass
 
@@ -202,7 +204,7 @@ class CudaStream:
         return self.gpu.call(action, function, self.handle, *arguments)
 
     def copy(self, to: int, source: int, size: int) -> None:
-        if _core.fault_due():
+        if _core.should_inject_fault():
             raise TenureError(f"cannot copy on {self.gpu.name}: sweep_failures chose it to fail.")
         self.queue("copy an array", self.gpu.driver.copy, to, source, size)
 
@@ -280,7 +282,7 @@ def finish_after_error(owner: object) -> None:
     of CUDA's memory that is freed meanwhile."""
     gpus = [] if forked() else list(opened.values())
     for gpu in gpus:
-        gpu.put_off[object()] = owner
+        gpu.deferred_frees[object()] = owner
     for gpu in gpus:
         gpu.settle()
 
