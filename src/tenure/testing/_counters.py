@@ -15,7 +15,7 @@ from typing import NamedTuple
 from tenure import _core, cuda
 from tenure._backends.cuda import forked, opened, opened_places
 from tenure._contexts import CPU, FILE, trim
-from tenure.testing._surroundings import count_surroundings
+from tenure.testing._refcounts import count_surroundings
 
 Watches = Mapping[str, Callable[[], int]]
 

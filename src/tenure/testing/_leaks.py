@@ -12,7 +12,7 @@ from tenure._errors import InvalidType, InvalidValue
 from tenure.testing import _counters
 from tenure.testing._counters import Watches
 from tenure.testing._growth import Schedule
-from tenure.testing._rounds import watch_growth
+from tenure.testing._measure import watch_growth
 
 MAX_CALLS = 10**9
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenure._errors import TenureError
+from tenure.testing._allocation_sites import LARGEST_SMALL_OBJECT, NOTHING, Traced, trace
 from tenure.testing._counters import Counter, Kind
-from tenure.testing._lines import LARGEST_SMALL_OBJECT, NOTHING, Traced, trace
 
 
 class LeakError(TenureError, AssertionError):

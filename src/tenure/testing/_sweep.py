@@ -12,7 +12,7 @@ from tenure.testing import _counters
 from tenure.testing._counters import Watches
 from tenure.testing._growth import Schedule
 from tenure.testing._leaks import assert_no_leaks, repeating
-from tenure.testing._rounds import watch_growth
+from tenure.testing._measure import watch_growth
 
 MAX_STEPS = 5000
 

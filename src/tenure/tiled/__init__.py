@@ -1,11 +1,9 @@
 """Matrices that are larger than memory, worked on a tile at a time, to a plan."""
 
 from tenure.tiled._job import Job
-from tenure.tiled._matrix import Matrix, Task, Tile
-from tenure.tiled._npy import create, open
+from tenure.tiled._matrices import Matrix, Task, Tile, create, open, wrap
 from tenure.tiled._operations import cholesky, map, matmul
 from tenure.tiled._plan import Plan, Result
-from tenure.tiled._wrapped import wrap
 
 __all__ = [
     "Job",

@@ -13,24 +13,23 @@ from tenure._contexts import CPU, ordinal_of
 from tenure._errors import InvalidType, InvalidValue, NoPlanFits
 from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
 from tenure.linalg._gpu import workspace_for
-from tenure.tiled._aliases import find_alias
-from tenure.tiled._matrix import Area, Matrix, Task, Tile
-from tenure.tiled._not_arrays import OUTPUT, not_an_array
+from tenure.tiled._matrices import Area, Matrix, Task, Tile, find_alias
+from tenure.tiled._numpy_guard import OUTPUT_HINT, reject_numpy
 from tenure.tiled._plan import Plan, Setting
-from tenure.tiled._schedule import Room, Stay, find_stays
+from tenure.tiled._scheduler import Capacity, Residency, find_stays
 
 MAX_TASKS = 2_000_000
 
-# Room for two tiles is kept for prefetching, unless that would cost this many times the loads.
+# Capacity for two tiles is kept for prefetching, unless that would cost this many times the loads.
 _SPARE_TILES, _PRICE_OF_PREFETCH = 2, 1.05
 
 
 class _Fit(NamedTuple):
     tasks: Sequence[Task]
-    stays: list[Stay]
+    stays: list[Residency]
 
 
-@not_an_array("a Job", f"Run it with job.plan(budget).run(). {OUTPUT}")
+@reject_numpy("a Job", f"Run it with job.plan(budget).run(). {OUTPUT_HINT}")
 class Job:
     """Work on tiles: `tasks`, which will run in that order."""
 
@@ -56,11 +55,11 @@ class Job:
         """
         limit = _checked_limits(budget, max_tiles, device)
         setting = self._setting(device)
-        room = Room(limit.nbytes - setting.scratch, limit.tiles)
+        room = Capacity(limit.nbytes - setting.scratch, limit.tiles)
         count = min(room.nbytes // setting.largest, room.tiles)
         best = self._fit(setting, room, count)
         if count >= 4 * _SPARE_TILES and _loads(best.stays) > _needed(best.stays):
-            less = Room(room.nbytes - _SPARE_TILES * setting.largest, room.tiles - _SPARE_TILES)
+            less = Capacity(room.nbytes - _SPARE_TILES * setting.largest, room.tiles - _SPARE_TILES)
             with contextlib.suppress(NoPlanFits):
                 other = self._fit(setting, less, count - _SPARE_TILES)
                 best = other if _nearly_as_good(other.stays, best.stays) else best
@@ -69,7 +68,7 @@ class Job:
         bound = max(_needed(best.stays), self._bound(most))
         return Plan(setting, *best, room, bound)
 
-    def _fit(self, setting: Setting, room: Room, count: int) -> _Fit:
+    def _fit(self, setting: Setting, room: Capacity, count: int) -> _Fit:
         """`count` is the tiles that are sure to fit."""
         tasks = self._tasks(max(count, 1))
         tiles = {tile for task in tasks for tile in (*task.reads, *task.writes)}
@@ -144,29 +143,29 @@ def _checked_task(task: Task) -> Task:
     return Task(task.fn, reads, writes)
 
 
-def _checked_limits(budget: Size | None, max_tiles: Any, device: str) -> Room:
+def _checked_limits(budget: Size | None, max_tiles: Any, device: str) -> Capacity:
     if device != CPU and ordinal_of(device) is None:
         raise InvalidValue(f'tiles are worked on by "cpu" or "cuda:N", not by {device!r}')
     if budget is None and max_tiles is None:
         raise InvalidType("a plan needs a budget, max_tiles, or both")
     if not (max_tiles is None or hasattr(max_tiles, "__index__")):
         raise InvalidType(f"max_tiles must be a whole number, not {max_tiles!r}")
-    return Room(
+    return Capacity(
         MAX_SIZE if budget is None else parse_size(budget),
         MAX_SIZE if max_tiles is None else operator.index(max_tiles),
     )
 
 
-def _need(tasks: Sequence[Task], sizes: dict[Tile, int]) -> Room:
+def _need(tasks: Sequence[Task], sizes: dict[Tile, int]) -> Capacity:
     """What the largest task holds."""
     nbytes = count = 0
     for task in tasks:
         tiles = {*task.reads, *task.writes}
         nbytes, count = max(nbytes, sum(map(sizes.__getitem__, tiles))), max(count, len(tiles))
-    return Room(nbytes, count)
+    return Capacity(nbytes, count)
 
 
-def _check_room(need: Room, room: Room, setting: Setting) -> None:
+def _check_room(need: Capacity, room: Capacity, setting: Setting) -> None:
     if need.nbytes > room.nbytes or need.tiles > room.tiles:
         least = need.nbytes + setting.scratch
         raise NoPlanFits(
@@ -176,15 +175,15 @@ def _check_room(need: Room, room: Room, setting: Setting) -> None:
         )
 
 
-def _loads(stays: Iterable[Stay]) -> int:
+def _loads(stays: Iterable[Residency]) -> int:
     return sum(stay.source is not None for stay in stays)
 
 
-def _needed(stays: list[Stay]) -> int:
+def _needed(stays: list[Residency]) -> int:
     """The loads that there would be if every tile could stay."""
     return _loads({stay.tile: stay for stay in reversed(stays)}.values())
 
 
-def _nearly_as_good(stays: list[Stay], best: list[Stay]) -> bool:
+def _nearly_as_good(stays: list[Residency], best: list[Residency]) -> bool:
     stores = [sum(stay.dirty for stay in each) for each in (stays, best)]
     return _loads(stays) <= _loads(best) * _PRICE_OF_PREFETCH and stores[0] <= stores[1]

@@ -10,16 +10,16 @@ import numpy as np
 
 from tenure._backends.blas import table
 from tenure._errors import InvalidType, InvalidValue, LinAlgError
-from tenure.tiled import _orders
-from tenure.tiled._engine import Engine, Kernel
+from tenure.tiled import _task_order
+from tenure.tiled._execution import Executor, Kernel
 from tenure.tiled._job import Job, check_count, check_outputs
-from tenure.tiled._matrix import Area, Matrix, Task, Tile
+from tenure.tiled._matrices import Area, Matrix, Task, Tile
 
 _LEAST_ROOM = 3  # that an order is made for. With less, only the smallest jobs fit
 
-_MULTIPLY = Kernel(lambda engine, *tiles: engine.multiply(*tiles))
-_DOWNDATE = Kernel(lambda engine, *tiles: engine.downdate(*tiles))
-_SOLVE = Kernel(lambda engine, *tiles: engine.solve(*tiles))
+_MULTIPLY = Kernel(lambda executor, *tiles: executor.multiply(*tiles))
+_DOWNDATE = Kernel(lambda executor, *tiles: executor.downdate(*tiles))
+_SOLVE = Kernel(lambda executor, *tiles: executor.solve(*tiles))
 
 
 class _Operation(Job):
@@ -71,12 +71,12 @@ class _Product(_Operation):
         a, b, c = (_tiles(each) for each in (*self._inputs, self._out))
         return [
             Task(_MULTIPLY, (a[i][k], b[k][j], c[i][j]) if k else (a[i][k], b[k][j]), (c[i][j],))
-            for i, j, k in _orders.product(*self._sides, max(room, _LEAST_ROOM))
+            for i, j, k in _task_order.product(*self._sides, max(room, _LEAST_ROOM))
         ]
 
     def _bound(self, room: int) -> int:
         a, b = self._inputs
-        return 0 if a is b else _orders.product_bound(*self._sides, room)
+        return 0 if a is b else _task_order.product_bound(*self._sides, room)
 
     def _zeros(self) -> list[tuple[Matrix, Area]]:
         return [] if self._sides[2] else [(self._out, (slice(None), slice(None)))]
@@ -105,22 +105,22 @@ class _Cholesky(_Operation):
                 return Task(_SOLVE, (out[j][j], tile), (tile,))
             return Task(Kernel(functools.partial(_factor, tile.area[0].start)), (tile,), (tile,))
 
-        return list(itertools.starmap(task, _orders.cholesky(len(out), max(room, _LEAST_ROOM))))
+        return list(itertools.starmap(task, _task_order.cholesky(len(out), max(room, _LEAST_ROOM))))
 
     def _origins(self) -> dict[Matrix, Matrix | None]:
         """A tile of the input becomes the output's where it is."""
         return {self._out: self._inputs[0]}
 
     def _bound(self, room: int) -> int:
-        return _orders.cholesky_bound(self._out.grid[0], room)
+        return _task_order.cholesky_bound(self._out.grid[0], room)
 
     def _zeros(self) -> list[tuple[Matrix, Area]]:
         diagonal = (self._out[i, i].area for i in range(self._out.grid[0]))
         return [(self._out, (rows, slice(columns.stop, None))) for rows, columns in diagonal]
 
 
-def _factor(rows_before: int, engine: Engine, tile: Any) -> None:
-    if info := engine.factor(tile):
+def _factor(rows_before: int, executor: Executor, tile: Any) -> None:
+    if info := executor.factor(tile):
         raise LinAlgError(
             f"Matrix is not positive definite: its first {rows_before + info:,} rows and columns "
             "are not"

@@ -16,20 +16,26 @@ from tenure._backends.cuda import PINNED, Gpu
 from tenure._contexts import CPU, cuda_place, managed
 from tenure._util import events
 from tenure._util.sizes import format_size
-from tenure.tiled._engine import Engine, HostEngine, Traffic
-from tenure.tiled._gpu_engine import STAGES, gpu_engine
-from tenure.tiled._matrix import Access, Area, Matrix, Task, Tile
-from tenure.tiled._not_arrays import OUTPUT, not_an_array
-from tenure.tiled._open_files import OpenFiles
-from tenure.tiled._progress import Progress, reporting
-from tenure.tiled._runner import Runner, moving
-from tenure.tiled._schedule import Fetch, Release, Room, Stay, steps
+from tenure.tiled._execution import (
+    STAGING_BUFFERS,
+    Executor,
+    HostExecutor,
+    Progress,
+    Runner,
+    Traffic,
+    gpu_executor,
+    progress_reporter,
+    transfer_queue,
+)
+from tenure.tiled._matrices import Area, Matrix, OpenFiles, Task, Tile, TileIO
+from tenure.tiled._numpy_guard import OUTPUT_HINT, reject_numpy
+from tenure.tiled._scheduler import Capacity, Fetch, Release, Residency, steps
 
 _LEAST_FOR_A_THREAD = 64 * 2**10  # a smaller tile is moved sooner than it is handed over
 _NO_STAGE = np.frombuffer(b"", np.uint8)  # since NumPy would allocate a byte for an empty one
 
 
-@not_an_array("a Result", f"It holds only what the run measured. {OUTPUT}")
+@reject_numpy("a Result", f"It holds only what the run measured. {OUTPUT_HINT}")
 @dataclass(frozen=True)
 class Result:
     """What a run measured. Each figure means what the `Plan`'s does."""
@@ -57,7 +63,7 @@ class Setting:
     scratch: int  # bytes in all on the device, beside the tiles
 
 
-@not_an_array("a Plan", f"Run it with plan.run(). {OUTPUT}")
+@reject_numpy("a Plan", f"Run it with plan.run(). {OUTPUT_HINT}")
 class Plan:
     """From `Job.plan`. Print it to see all of these."""
 
@@ -75,7 +81,12 @@ class Plan:
     """The most tiles that it will hold there."""
 
     def __init__(
-        self, setting: Setting, tasks: Sequence[Task], stays: list[Stay], room: Room, bound: int
+        self,
+        setting: Setting,
+        tasks: Sequence[Task],
+        stays: list[Residency],
+        room: Capacity,
+        bound: int,
     ) -> None:
         self._setting, self._tasks, self._stays, self._room = setting, tasks, stays, room
         self._host = CPU if setting.device == CPU else PINNED
@@ -95,18 +106,23 @@ class Plan:
         setting, start, total = self._setting, time.perf_counter(), len(self._tasks)
         traffic: Traffic = Counter()
         with contextlib.ExitStack() as stack:
-            report = stack.enter_context(reporting(progress))
+            report = stack.enter_context(progress_reporter(progress))
             files, outputs = stack.enter_context(OpenFiles()), set(setting.outputs)
             # The largest first, since the first get the files that stay open.
             matrices = sorted(setting.dtypes, key=_size, reverse=True)
-            contents = {each: each._access(files, writes=each in outputs) for each in matrices}
+            contents = {each: each._open_io(files, writes=each in outputs) for each in matrices}
             stage = np.empty(setting.stage, np.uint8) if setting.stage else _NO_STAGE
             held: dict[Tile, Any] = {}
-            stack.callback(held.clear)  # after the engine has stopped using them
-            with self._engine(traffic) as engine, moving(in_background=self._prefetches) as moves:
-                runner = Runner(engine, contents, held, setting.dtypes, stage, self._host, traffic)
+            stack.callback(held.clear)  # after the executor has stopped using them
+            with (
+                self._executor(traffic) as executor,
+                transfer_queue(in_background=self._prefetches) as queue,
+            ):
+                runner = Runner(
+                    executor, contents, held, setting.dtypes, stage, self._host, traffic
+                )
                 order = steps(self._tasks, self._stays, self._room)
-                runner.follow(order, moves, lambda done: report(done, total))
+                runner.follow(order, queue, lambda done: report(done, total))
             for matrix, area in setting.zeros:
                 contents[matrix].clear(area)
             _publish([contents[each] for each in reversed(matrices) if each in outputs])
@@ -124,7 +140,7 @@ class Plan:
             "peak": f"{format_size(self.peak)} on {setting.device}, with {self.peak_tiles:,} tiles",
         }
         if setting.device != CPU:
-            rows["peak"] += f"; {format_size(STAGES * setting.largest)} pinned"
+            rows["peak"] += f"; {format_size(STAGING_BUFFERS * setting.largest)} pinned"
         moves = (f"{format_size(size)} from {a} to {b}" for (a, b), size in self.traffic.items())
         rows["traffic"] = f"\n{'':11}".join(moves) or "none"
         lines = (f"  {name:<9}{text}" for name, text in rows.items())
@@ -141,13 +157,13 @@ class Plan:
         affordable = not memory_limits.is_limited() or memory_limits.can_map(needed)
         return affordable and self._setting.largest >= _LEAST_FOR_A_THREAD
 
-    def _engine(self, traffic: Traffic) -> contextlib.AbstractContextManager[Engine]:
+    def _executor(self, traffic: Traffic) -> contextlib.AbstractContextManager[Executor]:
         setting = self._setting
         if setting.uses_blas and setting.device == CPU:
             table.get_blas()  # now, while a cap has the most room for it
         if isinstance(gpu := cuda_place(setting.device), Gpu):
-            return gpu_engine(gpu, setting.largest, setting.workspace, traffic)
-        return contextlib.nullcontext(HostEngine())
+            return gpu_executor(gpu, setting.largest, setting.workspace, traffic)
+        return contextlib.nullcontext(HostExecutor())
 
     def _predict_traffic(self) -> dict[tuple[str, str], int]:
         loaded: Traffic = Counter()
@@ -179,7 +195,7 @@ def _size(matrix: Matrix) -> int:
     return math.prod(matrix.shape) * matrix.dtype.itemsize
 
 
-def _publish(outputs: list[Access]) -> None:
+def _publish(outputs: list[TileIO]) -> None:
     """All, or none."""
     for output in outputs:
         output.flush()

@@ -6,8 +6,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from tenure._errors import InvalidValue
-from tenure.vectors import _other_kinds
-from tenure.vectors._misreads import GAPS, Row, shown, table_fault
+from tenure.vectors import _unsupported
+from tenure.vectors._text_checks import GAPS, Row, shown, table_fault
 
 MAX_DIMENSIONS = 32_768
 MAX_WORDS = 2**31 - 1
@@ -35,7 +35,7 @@ class Format(NamedTuple):
 
 
 def detect(first: bytes, path: str, *, is_all: bool) -> Format:
-    if kind := _other_kinds.by_signature(first):
+    if kind := _unsupported.by_signature(first):
         raise InvalidValue(f"{path} is {kind}")
     start = len(codecs.BOM_UTF8) if first.startswith(codecs.BOM_UTF8) else 0
     header = _HEADER.match(first, start)
@@ -45,9 +45,9 @@ def detect(first: bytes, path: str, *, is_all: bool) -> Format:
         raise InvalidValue(f"the lines of {path} end with CR alone: convert them to LF")
     lines = _lines(first[header.end() if header else start :], is_all=is_all)
     counts = list(map(_numbers_at_the_end, lines))
-    if not header and counts[:1] == [0] and (kind := _other_kinds.by_first_line(first[start:])):
+    if not header and counts[:1] == [0] and (kind := _unsupported.by_first_line(first[start:])):
         raise InvalidValue(f"{path} is {kind}")
-    if _is_plain(lines) and (fault := _other_kinds.by_rows(lines)):
+    if _is_plain(lines) and (fault := _unsupported.by_rows(lines)):
         raise InvalidValue(f"{path} {fault}")
     if not header:
         found = Format(False, _usual(counts, path), None, start)

@@ -23,8 +23,8 @@ from tenure._util.new_files import NewFile
 from tenure._util.paths import PathLike, absolute_path
 from tenure._util.user_files import File, file_operation, open_regular, read_at, status_of
 from tenure.vectors._cache import CHECKS, HEADER_SIZE, Cache, Header, add_rows, reopen, seal
-from tenure.vectors._misreads import is_doubtful
 from tenure.vectors._reader import Reader, word_of
+from tenure.vectors._text_checks import is_doubtful
 from tenure.vectors._vectors import Vectors
 
 _ENDS = 64 * 2**10  # of the source, which are compared as well as its dates

@@ -14,7 +14,7 @@ from tenure._errors import InvalidValue
 from tenure._util.sizes import format_size
 from tenure._util.user_files import File, file_operation, read_at, status_of
 from tenure.vectors._formats import MAX_WORDS, detect
-from tenure.vectors._misreads import GAPS, shown, word_fault
+from tenure.vectors._text_checks import GAPS, shown, word_fault
 
 ENTRY = np.dtype([("start", "<u8"), ("length", "<u4"), ("norm", "<f4")])  # as tn_entry
 

@@ -13,7 +13,7 @@ import pytest
 import tenure as tn
 from support.library import python, run_python
 from support.tiles import saved
-from tenure.tiled import Job, Task, Tile, _matrix
+from tenure.tiled import Job, Matrix, Task, Tile
 
 
 def copy(source, target):
@@ -148,7 +148,7 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_work_grows_as_the_job_does(shape, tmp_path, monkeypatch):
     """It counts calls. Comparisons are made into calls, so that a search through a list shows."""
-    for kind, base in (_matrix.Matrix, object), (Tile, tuple):
+    for kind, base in (Matrix, object), (Tile, tuple):
         monkeypatch.setattr(kind, "__eq__", lambda a, b, base=base: base.__eq__(a, b))
 
     def calls(count):

@@ -179,7 +179,7 @@ def cache_as_first_released(load, tmp_path, monkeypatch):
 
     def convert(contents):
         with monkeypatch.context() as patch:
-            patch.setattr(_formats._other_kinds, "by_rows", lambda lines: None)
+            patch.setattr(_formats._unsupported, "by_rows", lambda lines: None)
             patch.setattr(_formats, "table_fault", lambda rows: None)
             patch.setattr(_reader, "word_fault", lambda word, rest: None)
             patch.setattr(_formats, "_numbers_at_the_end", numbers_at_the_end)

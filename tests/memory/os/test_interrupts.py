@@ -13,7 +13,7 @@ from numpy._core.multiarray import get_handler_name
 import tenure as tn
 from support.library import interrupted, run_python
 from support.tiles import held_files
-from tenure.tiled import _open_files
+from tenure.tiled._matrices import open_files
 
 pytestmark = pytest.mark.thorough("guard")
 
@@ -136,7 +136,7 @@ def test_interrupt_at_any_call_leaves_no_descriptor_or_hidden_file(
 ):
     if not nameless:  # as on NFS
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
-    monkeypatch.setattr(_open_files, "_MAX_OPEN", 1)
+    monkeypatch.setattr(open_files, "_MAX_OPEN", 1)
     np.save(tmp_path / "a.npy", np.eye(2))
     (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
     inputs, errors = set(tmp_path.iterdir()), np.geterr()

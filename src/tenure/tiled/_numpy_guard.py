@@ -10,7 +10,7 @@ from tenure._errors import InvalidType
 
 _Class = TypeVar("_Class", bound=type[Any])
 
-OUTPUT = "The values are then in the array that you wrapped as its output, or the file you created."
+OUTPUT_HINT = "The values are then in its output: the array that you wrapped, or the new file."
 
 # These read only `shape` or `dtype`, and so are right.
 _DESCRIPTIVE = {
@@ -23,7 +23,7 @@ _DESCRIPTIVE = {
 }
 
 
-def not_an_array(name: str, advice: str) -> Callable[[_Class], _Class]:
+def reject_numpy(name: str, advice: str) -> Callable[[_Class], _Class]:
     """Makes NumPy raise a TypeError for the class. It is no base class, which a NamedTuple cannot
     have."""
     message = f"NumPy cannot use {name} as an array. {advice}"

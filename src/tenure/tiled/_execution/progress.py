@@ -27,7 +27,7 @@ class _Line:
 
 
 @contextlib.contextmanager
-def reporting(progress: Progress | bool | None) -> Iterator[Progress]:
+def progress_reporter(progress: Progress | bool | None) -> Iterator[Progress]:
     if callable(progress):
         yield progress
     elif progress not in (None, True, False):

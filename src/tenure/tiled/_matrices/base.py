@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenure._errors import InvalidIndex, InvalidType, InvalidValue
-from tenure.tiled._aliases import Footprint
-from tenure.tiled._not_arrays import not_an_array
-from tenure.tiled._open_files import OpenFiles
+from tenure.tiled._matrices.aliasing import Footprint
+from tenure.tiled._matrices.open_files import OpenFiles
+from tenure.tiled._numpy_guard import reject_numpy
 
 Sides = SupportsIndex | Sequence[SupportsIndex]
 Area = tuple[slice, slice]
@@ -19,7 +19,7 @@ Area = tuple[slice, slice]
 DEFAULT_TILE = 1024
 
 
-class Access(Protocol):
+class TileIO(Protocol):
     """A matrix's contents, for one run. `read` and `write` return the bytes that they moved."""
 
     def read(self, area: Area, into: NDArray[Any], stage: NDArray[np.uint8]) -> int: ...
@@ -33,7 +33,7 @@ class Access(Protocol):
         """Undo `publish`, if it was done."""
 
 
-@not_an_array(
+@reject_numpy(
     "a tiled matrix",
     "Work on its tiles with tn.tiled.map or a tn.tiled.Job. To use it whole, give NumPy the array "
     'that you wrapped, or np.load(path, mmap_mode="r").',
@@ -75,7 +75,7 @@ class Matrix(abc.ABC):
         return f"<{self._name}: {self.shape} of {self.dtype} in tiles of {self.tile}>"
 
     @abc.abstractmethod
-    def _access(self, files: OpenFiles, *, writes: bool) -> Access: ...
+    def _open_io(self, files: OpenFiles, *, writes: bool) -> TileIO: ...
 
     @abc.abstractmethod
     def _footprints(self) -> list[Footprint]: ...
@@ -85,7 +85,7 @@ class Matrix(abc.ABC):
         return 0
 
 
-@not_an_array(
+@reject_numpy(
     "a Tile",
     "It only names a tile. List it in a tn.tiled.Task, whose function is given its contents, or "
     "index the whole array with its `area`.",
@@ -110,7 +110,7 @@ class Tile(NamedTuple):
         return rows.stop - rows.start, columns.stop - columns.start
 
 
-@not_an_array("a Task", "Run it with tn.tiled.Job([task]).plan(budget).run().")
+@reject_numpy("a Task", "Run it with tn.tiled.Job([task]).plan(budget).run().")
 class Task(NamedTuple):
     """A call of `fn` on tiles: NumPy's arrays, or on a GPU, CuPy's.
 

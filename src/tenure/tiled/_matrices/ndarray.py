@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from tenure._array import Array, unwrap
 from tenure._errors import InvalidType
-from tenure.tiled._aliases import Footprint, of_array
-from tenure.tiled._matrix import DEFAULT_TILE, Area, Matrix, Sides
-from tenure.tiled._open_files import OpenFiles
+from tenure.tiled._matrices.aliasing import Footprint, of_array
+from tenure.tiled._matrices.base import DEFAULT_TILE, Area, Matrix, Sides
+from tenure.tiled._matrices.open_files import OpenFiles
 
 
-class _Copier:
+class _ArrayIO:
     def __init__(self, array: NDArray[Any]) -> None:
         self._array = array
 
@@ -33,7 +33,7 @@ class _Copier:
     publish = withdraw = flush
 
 
-class _Wrapped(Matrix):
+class _ArrayMatrix(Matrix):
     _place = "cpu"
 
     def __init__(self, array: Array | NDArray[Any], tile: Sides) -> None:
@@ -45,8 +45,8 @@ class _Wrapped(Matrix):
     def _contents(self) -> NDArray[Any]:
         return np.asarray(unwrap(self._array))
 
-    def _access(self, files: OpenFiles, *, writes: bool) -> _Copier:
-        return _Copier(self._contents())
+    def _open_io(self, files: OpenFiles, *, writes: bool) -> _ArrayIO:
+        return _ArrayIO(self._contents())
 
     def _footprints(self) -> list[Footprint]:
         return of_array(self._contents())
@@ -56,4 +56,4 @@ def wrap(array: Array | NDArray[Any], tile: Sides = DEFAULT_TILE) -> Matrix:
     """Return the matrix in an array on the host, in any layout. A job writes it in place."""
     if not isinstance(array, Array | np.ndarray):
         raise InvalidType(f"wrap takes an Array or a NumPy array, not a {type(array).__name__}")
-    return _Wrapped(array, tile)
+    return _ArrayMatrix(array, tile)

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tenure.tiled._engine import Engine, Kernel, Traffic
-from tenure.tiled._matrix import Access, Matrix, Task, Tile
-from tenure.tiled._schedule import Fetch, Release, Stay, Step
+from tenure.tiled._execution.executor import Executor, Kernel, Traffic
+from tenure.tiled._matrices import Matrix, Task, Tile, TileIO
+from tenure.tiled._scheduler import Fetch, Release, Residency, Step
 
 
-class Moves:
+class TransferQueue:
     """Does what it is given in order: at once, or after `go_to_background`, in another thread.
 
     Ctrl-C can leave a `threading.Condition` locked, and a thread waiting on it for ever. So this
@@ -36,7 +36,7 @@ class Moves:
             _thread.start_new_thread(context.run, (self._serve,))
             self._in_background = True
 
-    def start(self, move: Callable[[Stay], None], stay: Stay) -> None:
+    def start(self, move: Callable[[Residency], None], stay: Residency) -> None:
         self.started += 1
         if self._in_background:
             self._waiting.put(functools.partial(move, stay))
@@ -74,9 +74,9 @@ class Moves:
 
 
 @contextlib.contextmanager
-def moving(*, in_background: bool) -> Iterator[Moves]:
+def transfer_queue(*, in_background: bool) -> Iterator[TransferQueue]:
     """Nothing is moving when the block ends."""
-    moves = Moves()
+    moves = TransferQueue()
     try:
         if in_background:
             moves.go_to_background()
@@ -90,21 +90,23 @@ class Runner:
 
     def __init__(
         self,
-        engine: Engine,
-        contents: Mapping[Matrix, Access],
+        executor: Executor,
+        contents: Mapping[Matrix, TileIO],
         held: dict[Tile, Any],
         dtypes: Mapping[Matrix, np.dtype[Any]],
         stage: NDArray[np.uint8],
         host: str,
         traffic: Traffic,
     ) -> None:
-        self._engine, self._contents, self._dtypes = engine, contents, dtypes
+        self._executor, self._contents, self._dtypes = executor, contents, dtypes
         self._stage, self._host, self._traffic = stage, host, traffic
         self._held = held
         self.loads = self.stores = self.peak_tiles = 0
 
-    def follow(self, steps: Iterable[Step], moves: Moves, report: Callable[[int], object]) -> None:
-        arrivals: dict[Tile, tuple[int, Stay]] = {}
+    def follow(
+        self, steps: Iterable[Step], moves: TransferQueue, report: Callable[[int], object]
+    ) -> None:
+        arrivals: dict[Tile, tuple[int, Residency]] = {}
         done = 0
         for step in steps:
             if isinstance(step, Fetch):
@@ -126,25 +128,25 @@ class Runner:
         read, written = set(task.reads), set(task.writes)
         reads = [self._held[tile] for tile in task.reads if tile not in written]
         writes = [self._held[tile] for tile in task.writes]
-        self._engine.begin(reads + writes)
+        self._executor.begin(reads + writes)
         for tile in used_before:
             if tile not in read:
-                self._engine.clear(self._held[tile])
+                self._executor.clear(self._held[tile])
         if isinstance(task.fn, Kernel):
-            task.fn(self._engine, *reads, *writes)
+            task.fn(self._executor, *reads, *writes)
         else:
-            self._engine.call(task.fn, reads, writes)
-        self._engine.end(reads + writes)
+            self._executor.call(task.fn, reads, writes)
+        self._executor.end(reads + writes)
 
-    def _fetch(self, stay: Stay) -> None:
+    def _fetch(self, stay: Residency) -> None:
         tile = stay.tile
         read = functools.partial(self._load, stay.source, tile) if stay.source else None
-        self._held[tile] = self._engine.fetch(tile.shape, self._dtypes[tile.matrix], read)
+        self._held[tile] = self._executor.fetch(tile.shape, self._dtypes[tile.matrix], read)
         self.peak_tiles = max(self.peak_tiles, len(self._held))
 
-    def _release(self, stay: Stay) -> None:
+    def _release(self, stay: Residency) -> None:
         write = functools.partial(self._store, stay.tile) if stay.dirty else None
-        self._engine.release(self._held[stay.tile], write)
+        self._executor.release(self._held[stay.tile], write)
         del self._held[stay.tile]
 
     def _load(self, source: Matrix, tile: Tile, into: NDArray[Any]) -> None:

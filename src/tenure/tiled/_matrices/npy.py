@@ -15,9 +15,9 @@ from tenure._errors import InvalidValue
 from tenure._util.new_files import NewFile, require_absent
 from tenure._util.paths import PathLike, absolute_path
 from tenure._util.user_files import File, file_operation, open_regular, read_at, status_of
-from tenure.tiled._aliases import Footprint, of_file
-from tenure.tiled._matrix import DEFAULT_TILE, Area, Matrix, Sides
-from tenure.tiled._open_files import OpenFiles
+from tenure.tiled._matrices.aliasing import Footprint, of_file
+from tenure.tiled._matrices.base import DEFAULT_TILE, Area, Matrix, Sides
+from tenure.tiled._matrices.open_files import OpenFiles
 
 _LONGEST_HEADER = 10_240  # NumPy's own limit, and what comes before it
 _STAGE = 256 * 2**10
@@ -133,7 +133,7 @@ class _NpyMatrix(Matrix):
         self.path, self.header = path, header
         self._blank = self._writable = new
 
-    def _access(self, files: OpenFiles, *, writes: bool) -> Any:
+    def _open_io(self, files: OpenFiles, *, writes: bool) -> Any:
         if writes:
             return _Writer(files, self)
         if self._blank:

@@ -25,9 +25,11 @@ from tenure._backends.cuda import (
 from tenure._backends.cuda.cupy import import_cupy
 from tenure._storage import DeviceData, DeviceMemory, PinnedMemory, as_cupy, working_on
 from tenure.linalg._gpu import using
-from tenure.tiled._engine import Mover, Traffic
+from tenure.tiled._execution.executor import HostIO, Traffic
 
-STAGES = 3  # pinned tiles: the host fills one while the GPU reads another, and one is for stores
+# Pinned buffers of one tile each. The host fills one while the GPU reads another, and the third is
+# for downloads.
+STAGING_BUFFERS = 3
 
 
 @dataclass(slots=True)
@@ -51,17 +53,17 @@ class _Stage:
         return np.ndarray(data.shape, data.dtype, self.contents)
 
 
-class GpuEngine:
+class GpuExecutor:
     def __init__(
         self, streams: Sequence[CudaStream], largest: int, scratch: int, traffic: Traffic
     ) -> None:
         self._work, self._upload, self._download = streams
         self._gpu, self._traffic = self._work.gpu, traffic
-        self._out, *stages = (_Stage(largest) for _ in range(STAGES))
+        self._out, *stages = (_Stage(largest) for _ in range(STAGING_BUFFERS))
         self._in = deque(stages)
         self._scratch = DeviceMemory.unspilled(self._work, scratch) if scratch else None
 
-    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: Mover | None) -> _Tile:
+    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: HostIO | None) -> _Tile:
         data = DeviceData.empty(self._upload, shape, dtype)
         if read is None:
             _zero(self._upload, data)
@@ -76,7 +78,7 @@ class GpuEngine:
         stage.copied = self._upload.record()
         return _Tile(data, stage.copied)
 
-    def release(self, tile: _Tile, write: Mover | None) -> None:
+    def release(self, tile: _Tile, write: HostIO | None) -> None:
         stream, data = self._download if write else self._upload, tile.data
         if tile.used:
             stream.follow(tile.used)
@@ -137,7 +139,7 @@ class GpuEngine:
             return int(DeviceData(info, (), np.dtype(np.int32)).to_host())
 
     def close(self) -> None:
-        """Free its memory now, since a traceback can keep the engine."""
+        """Free its memory now, since a traceback can keep the executor."""
         del self._scratch, self._in, self._out
 
     def _gemm(self, sign: int, first: Operand, a: _Tile, c: _Tile) -> None:
@@ -165,14 +167,14 @@ def _zero(stream: CudaStream, data: DeviceData) -> None:
 
 
 @contextlib.contextmanager
-def gpu_engine(gpu: Gpu, largest: int, scratch: int, traffic: Traffic) -> Iterator[GpuEngine]:
-    """The GPU is done with all of the engine's memory when the block ends."""
+def gpu_executor(gpu: Gpu, largest: int, scratch: int, traffic: Traffic) -> Iterator[GpuExecutor]:
+    """The GPU is done with all of the executor's memory when the block ends."""
     streams = [gpu.current_stream()]
     try:
         streams.extend(gpu.borrow_stream() for _ in range(2))
-        engine = GpuEngine(streams, largest, scratch, traffic)
-        with contextlib.closing(engine), finished_on_error():
-            yield engine
+        executor = GpuExecutor(streams, largest, scratch, traffic)
+        with contextlib.closing(executor), finished_on_error():
+            yield executor
             gpu.finish()
     finally:
         gpu.spare_streams.extend(streams[1:])

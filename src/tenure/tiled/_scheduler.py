@@ -5,18 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tenure.tiled._matrix import Matrix, Task, Tile
+from tenure.tiled._matrices import Matrix, Task, Tile
 
 _MAX_EARLY = 4  # tiles that are in memory before their task
 
 
-class Room(NamedTuple):
+class Capacity(NamedTuple):
     nbytes: int
     tiles: int
 
 
 @dataclass(slots=True, eq=False)
-class Stay:
+class Residency:
     """A tile's time in memory."""
 
     tile: Tile
@@ -28,11 +28,11 @@ class Stay:
 
 
 class Fetch(NamedTuple):
-    stay: Stay
+    stay: Residency
 
 
 class Release(NamedTuple):
-    stay: Stay
+    stay: Residency
 
 
 Step = Fetch | Release | Task
@@ -42,10 +42,10 @@ def find_stays(
     tasks: Sequence[Task],
     sizes: Mapping[Tile, int],
     origins: Mapping[Matrix, Matrix | None],
-    room: Room,
+    room: Capacity,
     *,
     store_once: bool,
-) -> list[Stay]:
+) -> list[Residency]:
     """In the order that they start. What makes way is the tile whose next use is furthest off; with
     `store_once`, one that a task has yet to write goes last. Any one task must fit."""
     uses: dict[Tile, list[int]] = {tile: [] for tile in sizes}  # the next is at the end
@@ -56,7 +56,7 @@ def find_stays(
         for tile in tasks[now].writes if store_once else ():
             last_write.setdefault(tile, now)
 
-    stays: list[Stay] = []
+    stays: list[Residency] = []
     held: dict[Tile, int] = {}  # each one's place among the stays
     victims: list[tuple[bool, int, int]] = []  # those whose use has come are passed over
     written: set[Tile] = set()
@@ -68,7 +68,9 @@ def find_stays(
             if tile not in held:
                 source = tile.matrix if tile in written else origins[tile.matrix]
                 held[tile] = len(stays)
-                stays.append(Stay(tile, sizes[tile], source if tile in reads else None, now, now))
+                stays.append(
+                    Residency(tile, sizes[tile], source if tile in reads else None, now, now)
+                )
                 used += sizes[tile]
         while used > room.nbytes or len(held) > room.tiles:
             _, minus_next, number = heapq.heappop(victims)
@@ -87,10 +89,10 @@ def find_stays(
     return stays
 
 
-def steps(tasks: Sequence[Task], stays: Sequence[Stay], room: Room) -> Iterator[Step]:
+def steps(tasks: Sequence[Task], stays: Sequence[Residency], room: Capacity) -> Iterator[Step]:
     """A tile goes after its last task, and comes as early as there is room for it."""
     held: set[Tile] = set()
-    ending: dict[int, list[Stay]] = {}
+    ending: dict[int, list[Residency]] = {}
     used = coming = 0
     for now, task in enumerate(tasks):
         while coming < len(stays):

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from tenure._backends.blas import table
 
 Traffic = Counter[tuple[str, str]]
-Mover = Callable[[NDArray[Any]], None]  # reads into a tile on the host, or writes from one
+HostIO = Callable[[NDArray[Any]], None]  # reads into a tile on the host, or writes from one
 
 
-class Engine(Protocol):
+class Executor(Protocol):
     """One thread calls `fetch` and `release`, while another computes. Tiles are in C order."""
 
-    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: Mover | None) -> Any:
+    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: HostIO | None) -> Any:
         """A new tile: zeros, if there is nothing to read."""
 
-    def release(self, tile: Any, write: Mover | None) -> None: ...
+    def release(self, tile: Any, write: HostIO | None) -> None: ...
     def begin(self, tiles: Sequence[Any]) -> None:
         """Before a task, as `end` is after it."""
 
@@ -45,25 +45,25 @@ class Engine(Protocol):
 
 @dataclass(frozen=True)
 class Kernel:
-    """The `fn` of a task that the engine does itself. It is given the engine, then the tiles."""
+    """The `fn` of a built-in task. It is called with the executor, followed by the tiles."""
 
     run: Callable[..., object]
 
-    def __call__(self, engine: Engine, *tiles: Any) -> None:
-        self.run(engine, *tiles)
+    def __call__(self, executor: Executor, *tiles: Any) -> None:
+        self.run(executor, *tiles)
 
 
-class HostEngine:
+class HostExecutor:
     """BLAS works in column order, and so is given the transposes."""
 
-    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: Mover | None) -> Any:
+    def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: HostIO | None) -> Any:
         if read is None:
             return np.zeros(shape, dtype)
         tile = np.empty(shape, dtype)
         read(tile)
         return tile
 
-    def release(self, tile: NDArray[Any], write: Mover | None) -> None:
+    def release(self, tile: NDArray[Any], write: HostIO | None) -> None:
         if write:
             write(tile)
 

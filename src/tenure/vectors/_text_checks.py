@@ -7,7 +7,7 @@ number parses. These checks refuse the ones in which that is not what the writer
 import re
 from typing import NamedTuple
 
-from tenure.vectors._other_kinds import TO_CSV
+from tenure.vectors._unsupported import TO_CSV
 
 GAPS = re.compile(rb"[ \t]+")
 
