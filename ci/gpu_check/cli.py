@@ -94,8 +94,8 @@ def _with_the_pipeline(command: str, words: list[str]) -> int:
 
     from gpu_check.evidence import import_results
     from gpu_check.pack import pack
-    from tenure_release.console import printable
     from tenure_release.errors import ReleaseError
+    from tenure_release.output.console import printable
 
     try:
         if command == "pack":

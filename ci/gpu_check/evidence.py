@@ -6,15 +6,15 @@ from pathlib import Path
 
 from gpu_check.result import CORRECTNESS, FILE, Result, Step
 from tenure_release.candidate.manifest import MANIFEST
-from tenure_release.console import progress, show
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import CellResult, MatrixEvidence, Status
-from tenure_release.files import digest
+from tenure_release.evidence.records import read_record, write_record
+from tenure_release.evidence.results import CellResult, MatrixEvidence, Status
 from tenure_release.matrix.report import conclude
 from tenure_release.matrix.run import Case, Run
 from tenure_release.matrix.subject import Subject, open_subject
 from tenure_release.matrix.verdict import judge
-from tenure_release.records import read_record, write_record
+from tenure_release.output.console import progress, show
+from tenure_release.system.files import digest
 from tenure_release.verify import Scope, verify
 
 

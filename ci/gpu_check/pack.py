@@ -5,12 +5,12 @@ import zipfile
 from pathlib import Path
 
 from gpu_check import built
-from tenure_release import process
-from tenure_release.console import progress, show, size_text
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import SourceEvidence, load_evidence
-from tenure_release.files import scratch, whole
+from tenure_release.evidence.results import SourceEvidence, load_evidence
 from tenure_release.matrix.subject import Subject, open_subject
+from tenure_release.output.console import progress, show, size_text
+from tenure_release.system import process
+from tenure_release.system.files import atomic_path, scratch
 
 MAX_BYTES = 20 * 2**20
 
@@ -40,7 +40,7 @@ def write_pack(files: dict[str, Path], output: Path) -> None:
     """With this program beside them."""
     members = files | {f"gpu_check/{file.name}": file for file in _CI.glob("gpu_check/*.py")}
     members["__main__.py"] = _CI / "gpu-check"
-    with whole(output) as partial:
+    with atomic_path(output) as partial:
         with zipfile.ZipFile(partial, "w", strict_timestamps=False) as archive:
             for name, file in sorted(members.items()):
                 archive.write(file, name)

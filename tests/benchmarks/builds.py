@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.harness.measure import seconds
 from benchmarks.harness.report import at_most, print_table
 from support.release import COMMAND, ROOT, commit, copy_checkout
-from tenure_release.environments import cached_downloads
+from tenure_release.environments.venvs import cached_downloads
 
 LARGE = "pyarrow"
 

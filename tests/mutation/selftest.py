@@ -10,7 +10,8 @@ from pathlib import Path
 
 from mutation.defects import DEFECTS
 from support.release import copy_checkout, edit
-from tenure_release import cli, process
+from tenure_release import cli
+from tenure_release.system import process
 
 COMMAND = [sys.executable, "-m", "tenure_release"]
 REJECTED = "rejected"

@@ -12,9 +12,9 @@ from typing import NoReturn
 
 from tenure_release.build import ENGINES, PULL_SECONDS
 from tenure_release.commands import releases, wheels
-from tenure_release.console import printable
 from tenure_release.errors import BadInput, ReleaseError, from_os_error
 from tenure_release.matrix.plan import SEEDS
+from tenure_release.output.console import printable
 from tenure_release.publish.run import PATIENCE_SECONDS
 from tenure_release.settings.matrix import PROFILES
 

@@ -4,30 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.artifacts import find_sdist
 from tenure_release.audit import audit
 from tenure_release.build import Engine, build_wheel
-from tenure_release.cache import NO_CACHE, Cache
+from tenure_release.build.cache import NO_CACHE, Cache
+from tenure_release.build.sdist import make_sdist
 from tenure_release.candidate import placing
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy, has_verdict
 from tenure_release.candidate.manifest import Manifest
 from tenure_release.candidate.numbering import require_new_number
-from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import AuditEvidence, save_evidence
-from tenure_release.files import copy_whole, digest, scratch
-from tenure_release.git import clone_commit, read_checkout
-from tenure_release.gpg import Keyring, private_keyring
-from tenure_release.indexes import checked_base_url
+from tenure_release.evidence.artifacts import find_sdist
+from tenure_release.evidence.records import read_record, write_record
+from tenure_release.evidence.results import AuditEvidence, save_evidence
 from tenure_release.matrix import Request as MatrixRequest
 from tenure_release.matrix import run_matrix
-from tenure_release.process import in_parallel
-from tenure_release.records import read_record, write_record
-from tenure_release.sdist import make_sdist
+from tenure_release.network.urls import checked_base_url
+from tenure_release.output.console import progress
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project, Target, load_project
 from tenure_release.settings.roster import load_roster
+from tenure_release.system.files import copy_atomic, digest, scratch
+from tenure_release.system.git import clone_commit, read_checkout
+from tenure_release.system.gpg import Keyring, private_keyring
+from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import check_integrity
 
 
@@ -49,8 +49,8 @@ def build_audited(
             findings = [str(finding) for result in results for finding in result.findings]
             raise CheckFailed("\n".join(["the audit failed", *findings]))
         for record in (work / "evidence").iterdir():
-            copy_whole(record, out / "evidence")
-        return [copy_whole(file, out) for file in (*wheels, sdist)]
+            copy_atomic(record, out / "evidence")
+        return [copy_atomic(file, out) for file in (*wheels, sdist)]
 
 
 @dataclass(frozen=True)

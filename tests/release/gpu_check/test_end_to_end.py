@@ -15,7 +15,7 @@ from support.release import ROOT, one, read_json
 from support.release.gpu_check import gpu_check
 from tenure_release.candidate.manifest import Distribution
 from tenure_release.errors import CheckFailed
-from tenure_release.evidence import MatrixEvidence, load_evidence
+from tenure_release.evidence.results import MatrixEvidence, load_evidence
 from tenure_release.publish.gpu import Witness, clear_gpu_wheels
 
 DIST = Path(os.environ["GPU_CHECK_DIST"])

@@ -5,7 +5,7 @@ import pytest
 from support.release import release
 from support.release.gpu_check import forge, gpu_check
 from support.release.voting import WAIVE, publish
-from tenure_release.gpg import private_keyring
+from tenure_release.system.gpg import private_keyring
 
 
 @pytest.fixture

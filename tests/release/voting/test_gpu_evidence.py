@@ -5,7 +5,7 @@ import pytest
 from support.release import edit, read_json, release
 from support.release.voting import WAIVE, publish, voted
 from tenure_release.candidate.manifest import record_folder
-from tenure_release.gpg import private_keyring
+from tenure_release.system.gpg import private_keyring
 
 
 @pytest.fixture(scope="module")

@@ -14,12 +14,12 @@ from support.release import edit, one, read_json, release
 from support.release.indexes import PASSWORD, devpi
 from support.release.voting import WAIVE, hold_vote, publish, voted
 from tenure_release.candidate.manifest import Manifest, record_folder
-from tenure_release.environments import Environment
+from tenure_release.environments.venvs import Environment
 from tenure_release.errors import BadInput
-from tenure_release.indexes import checked_upload_url
+from tenure_release.evidence.records import read_record
+from tenure_release.network.urls import checked_upload_url
 from tenure_release.publish.index import find_index
 from tenure_release.publish.names import unfit_files
-from tenure_release.records import read_record
 
 
 def test_voted_bytes_go_up_with_all_on_record(built, candidate, index):

@@ -4,7 +4,7 @@ import pytest
 
 from support.release import read_json, release
 from support.release.voting import WAIVE, publish
-from tenure_release.indexes import shows
+from tenure_release.network.urls import page_contains
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def test_rehearsal_candidate_goes_to_no_other_index(rehearsed, index):
     folder = rehearsed[0] / "dist/rehearsal"
     candidate, thread = folder / "1.0-rc1", folder / "1.0-rc1.record/rehearsal-vote.mbox"
     own = read_json(candidate / "manifest.json")["rehearsal"]
-    assert not shows(index.url, own["token"])  # so a later server on its port would not do
+    assert not page_contains(index.url, own["token"])  # so a later server on its port would not do
     for url in (index.url, own["index"]):  # its own address too, now that its server has gone
         run = publish(candidate, url, "--keys", folder / "KEYS", *WAIVE, thread=thread)
         run.assert_refused(1, "is a rehearsal")

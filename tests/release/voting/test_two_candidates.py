@@ -21,7 +21,7 @@ import pytest
 from support.release import commit, edit, release
 from support.release.voting import WAIVE, hold_vote, publish, voted
 from tenure_release.candidate.manifest import record_folder
-from tenure_release.environments import Environment
+from tenure_release.environments.venvs import Environment
 
 
 @pytest.fixture(scope="module")

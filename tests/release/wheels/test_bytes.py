@@ -11,8 +11,8 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from support.release import COMMAND, commit, copy_checkout, one, read_json, release
-from tenure_release.differences import differences
-from tenure_release.files import digest
+from tenure_release.archives.differences import differences
+from tenure_release.system.files import digest
 
 LATER = "+800d"
 

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from support.release import commit, copy_demo, edit, one, release
-from tenure_release.differences import differences
+from tenure_release.archives.differences import differences
 
 
 @pytest.fixture

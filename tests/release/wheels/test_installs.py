@@ -10,9 +10,9 @@ import zipfile
 import pytest
 
 from support.release import ROOT, one, release
+from tenure_release.archives.packing import repack_wheel
 from tenure_release.audit import audit
-from tenure_release.environments import cached_downloads
-from tenure_release.packing import repack_wheel
+from tenure_release.environments.venvs import cached_downloads
 
 PINS = ROOT / "ci/constraints.txt"
 PLUGINS = ("cu12", "cu13", "mkl")

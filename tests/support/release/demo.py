@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from support.release import commit, copy_demo, release
-from tenure_release.gpg import private_keyring
 from tenure_release.rehearsal.vote import write_roster
 from tenure_release.settings.policy import load_policy
+from tenure_release.system.gpg import private_keyring
 
 # No test may find a real container engine, and pull an image.
 os.environ["TENURE_RELEASE_ENGINE"] = "host"

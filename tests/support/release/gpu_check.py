@@ -6,8 +6,8 @@ import time
 
 from gpu_check.result import Case, Machine, Result, Step, Subject, Target, save
 from support.release import ROOT, Run, one
-from tenure_release.evidence import MatrixEvidence, load_evidence
-from tenure_release.files import digest
+from tenure_release.evidence.results import MatrixEvidence, load_evidence
+from tenure_release.system.files import digest
 
 
 def gpu_check(*arguments, command=(sys.executable, ROOT / "ci/gpu-check"), env=None):

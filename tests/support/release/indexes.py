@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 
 import requests
 
-from tenure_release import process
-from tenure_release.files import digest
+from tenure_release.system import process
+from tenure_release.system.files import digest
 
 HOST = "127.0.0.1"
 USER, PASSWORD = "tester", "hush-hush"

@@ -5,8 +5,8 @@ import subprocess
 import warnings
 import zipfile
 
+from tenure_release.archives.packing import record_hash
 from tenure_release.audit import audit
-from tenure_release.packing import record_hash
 
 TAG = "manylinux_2_28_x86_64"
 PLAIN = "#include <stdlib.h>\nvoid *get(void) { return malloc(1); }"

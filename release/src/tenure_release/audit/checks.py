@@ -11,12 +11,12 @@ from tenure_release.audit.native import check_abi3, check_binaries, check_loadab
 from tenure_release.audit.platform import check_platform, run_auditwheel
 from tenure_release.audit.source import check_source, list_sdist
 from tenure_release.audit.wheel import Problem, Wheel, check_archive, read_wheel
-from tenure_release.console import listed, size_text
-from tenure_release.evidence import AuditEvidence, Finding
-from tenure_release.files import digest, scratch
-from tenure_release.process import in_parallel
+from tenure_release.evidence.results import AuditEvidence, Finding
+from tenure_release.output.console import listed, size_text
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project, Target
+from tenure_release.system.files import digest, scratch
+from tenure_release.system.process import in_parallel
 
 _PYPI_LIMIT = 100 * 2**20  # unless a project has asked for more
 

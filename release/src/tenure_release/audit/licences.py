@@ -7,7 +7,7 @@ from typing import Any
 
 from tenure_release.audit.binaries import Binary
 from tenure_release.audit.wheel import Problem, Wheel
-from tenure_release.console import listed
+from tenure_release.output.console import listed
 from tenure_release.settings.project import Target
 
 

@@ -10,9 +10,9 @@ from packaging.metadata import InvalidMetadata, Metadata
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from tenure_release import process
 from tenure_release.audit.wheel import Member, Problem, Wheel
-from tenure_release.console import listed
+from tenure_release.output.console import listed
+from tenure_release.system import process
 
 # Installers refuse a wheel in which one of these is wrong.
 _VITAL = ("name", "version", "requires-dist")

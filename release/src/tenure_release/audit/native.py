@@ -5,12 +5,12 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 
-from tenure_release import process
+from tenure_release.archives.manylinux import architecture_of
 from tenure_release.audit.binaries import Binary
 from tenure_release.audit.wheel import Problem, Weight, Wheel, is_test_data
-from tenure_release.console import listed
 from tenure_release.errors import CheckFailed
-from tenure_release.manylinux import architecture_of
+from tenure_release.output.console import listed
+from tenure_release.system import process
 
 _DRIVER = re.compile(r"libcuda(-[0-9a-f]+)?\.so(\.|$)")
 _FOR_ONE_CPU = re.compile(

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tenure_release import process
+from tenure_release.archives.manylinux import architecture_of, glibc_of
 from tenure_release.audit.binaries import Binary
 from tenure_release.audit.wheel import Problem, Wheel, is_test_data
-from tenure_release.manylinux import architecture_of, glibc_of
+from tenure_release.system import process
 
 _MACHINES = {
     "aarch64": "EM_AARCH64",

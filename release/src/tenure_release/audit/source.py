@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from tenure_release.archives import sdist_members
+from tenure_release.archives.reading import sdist_members
 from tenure_release.audit.wheel import Problem, Wheel
-from tenure_release.console import listed
+from tenure_release.output.console import listed
 
 _NATIVE = frozenset(
     [".c", ".cc", ".cpp", ".cxx", ".cu", ".f", ".f90", ".go", ".pyx", ".rs", ".zig"]

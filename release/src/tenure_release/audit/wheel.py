@@ -18,12 +18,12 @@ from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from tenure_release.archives import open_wheel
+from tenure_release.archives.packing import record_hash
+from tenure_release.archives.reading import open_wheel
 from tenure_release.audit.binaries import ELF_MAGIC, Binary, read_binary
 from tenure_release.errors import BadInput
-from tenure_release.packing import record_hash
 
-MOST_TEXT_BYTES = 32 * 2**20
+MAX_TEXT_BYTES = 32 * 2**20
 
 _INFO = re.compile(r"([^/]+\.dist-info/)METADATA")
 _FOR_DEVELOPERS = re.compile(r"extra\s*==\s*.(test|dev|doc|lint|bench)")
@@ -112,7 +112,7 @@ def read_wheel(path: Path, folder: Path) -> Wheel:
         info = _info_folder(path, archive)
         files = [each for each in archive.infolist() if not each.is_dir()]
         for each in files:
-            small = each.file_size <= MOST_TEXT_BYTES
+            small = each.file_size <= MAX_TEXT_BYTES
             if each.filename.startswith(info) and not small:
                 raise BadInput(f"{path}: {each.filename} is past the limit of 32 MiB for metadata")
             if each.filename.startswith(info) or (small and _LICENCE.search(each.filename)):

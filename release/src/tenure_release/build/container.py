@@ -12,14 +12,14 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from tenure_release import process
+from tenure_release.archives.manylinux import architecture_of, tags_up_to
+from tenure_release.archives.packing import EPOCH_VARIABLE
 from tenure_release.build.host import repair_command
 from tenure_release.build.images import PULL_SECONDS, container_settings, find_image, image_name
-from tenure_release.environments import cached_downloads, cached_environment
+from tenure_release.environments.venvs import cached_downloads, cached_environment
 from tenure_release.errors import BadInput
-from tenure_release.manylinux import architecture_of, tags_up_to
-from tenure_release.packing import EPOCH_VARIABLE
 from tenure_release.settings.project import Project, Target
+from tenure_release.system import process
 
 _WHEELHOUSE = "toolchain"
 _CONFIG = "cibuildwheel.toml"

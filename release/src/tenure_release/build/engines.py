@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from tenure_release.build.images import PULL_SECONDS, ask, has_image, image_name
 from tenure_release.build.images import container_settings as container_settings
-from tenure_release.console import progress
 from tenure_release.errors import BadInput, suggest
+from tenure_release.output.console import progress
 from tenure_release.settings.project import Project
 
 # Podman is first, since it may also be installed under the name docker.
@@ -88,4 +88,4 @@ def _fault(program: str) -> str:
         return f"{program} is not installed"
     if (result := ask(program, "version")).ok:
         return ""
-    return f"{program} does not work ({result.last_words[:100] or f'it {result.ending}'})"
+    return f"{program} does not work ({result.last_error_line[:100] or f'it {result.ending}'})"

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from tenure_release import process
-from tenure_release.packing import EPOCH_VARIABLE
+from tenure_release.archives.packing import EPOCH_VARIABLE
+from tenure_release.environments.toolchain import toolchain_for
 from tenure_release.settings.project import Project, Target
-from tenure_release.toolchain import toolchain_for
+from tenure_release.system import process
 
 
 def repair_command(project: Project) -> list[str]:

@@ -11,12 +11,12 @@ import zipfile
 from dataclasses import dataclass
 from typing import IO
 
-from tenure_release import process
-from tenure_release.console import duration_text, progress
-from tenure_release.environments import cached_downloads
+from tenure_release.archives.manylinux import architecture_of
+from tenure_release.environments.venvs import cached_downloads
 from tenure_release.errors import BadInput, suggest
-from tenure_release.manylinux import architecture_of
+from tenure_release.output.console import duration_text, progress
 from tenure_release.settings.project import Project
+from tenure_release.system import process
 
 PULL_SECONDS = 15 * 60
 

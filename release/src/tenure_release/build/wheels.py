@@ -4,19 +4,19 @@ import platform
 from collections.abc import Mapping
 from pathlib import Path
 
-from tenure_release.archives import unpack_sdist
-from tenure_release.artifacts import file_stem
+from tenure_release.archives.packing import repack_wheel
+from tenure_release.archives.reading import unpack_sdist
+from tenure_release.build.cache import Cache
 from tenure_release.build.container import ContainerBuilder
 from tenure_release.build.engines import Engine
 from tenure_release.build.host import HostBuilder
 from tenure_release.build.sbom import sbom_files
-from tenure_release.cache import Cache
-from tenure_release.console import progress
 from tenure_release.errors import CheckFailed
-from tenure_release.evidence import BuildEvidence, save_evidence
-from tenure_release.files import copy_whole, digest, scratch
-from tenure_release.packing import repack_wheel
+from tenure_release.evidence.artifacts import file_stem
+from tenure_release.evidence.results import BuildEvidence, save_evidence
+from tenure_release.output.console import progress
 from tenure_release.settings.project import Project, Target
+from tenure_release.system.files import copy_atomic, digest, scratch
 
 _Builder = HostBuilder | ContainerBuilder
 
@@ -58,7 +58,7 @@ def rebuild_wheel(
     progress("build", f"{target.name}: rebuilding from the sdist for {purpose}")
     with scratch() as work:
         root = unpack_sdist(sdist, work)
-        return copy_whole(HostBuilder(project, target).build_untagged(root, work, variables), out)
+        return copy_atomic(HostBuilder(project, target).build_untagged(root, work, variables), out)
 
 
 def _build(project: Project, target: Target, builder: _Builder, sdist: Path, out: Path) -> Path:

@@ -7,12 +7,12 @@ from datetime import datetime
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
-from tenure_release.artifacts import read_metadata
 from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest
 from tenure_release.candidate.summary import built_on, lacking_a_real_gpu, untested
-from tenure_release.files import digest
-from tenure_release.letters import Choices, Facts, Letter, Part, Verbatim
+from tenure_release.evidence.artifacts import read_metadata
+from tenure_release.output.messages import Choices, Draft, Facts, Part, Verbatim
 from tenure_release.settings.policy import Policy
+from tenure_release.system.files import digest
 
 REHEARSAL_NOTICE = "This is a rehearsal. No one voted, and nothing is being released."
 
@@ -26,9 +26,9 @@ class Call:
     fingerprint: str
     policy: Policy
 
-    def letter(self, now: datetime) -> Letter:
+    def letter(self, now: datetime) -> Draft:
         label = "[REHEARSAL] " if self.manifest.rehearsal else ""
-        return Letter(f"{label}[VOTE] Release {self.manifest.title}", list(self._parts(now)))
+        return Draft(f"{label}[VOTE] Release {self.manifest.title}", list(self._parts(now)))
 
     def _parts(self, now: datetime) -> Iterator[Part]:
         manifest, rules, keys_url = self.manifest, self.policy.vote, self.policy.keys_url

@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.artifacts import find_sdist, find_wheel
 from tenure_release.candidate import placing
 from tenure_release.candidate.gate import admit
 from tenure_release.candidate.manifest import (
@@ -20,14 +19,15 @@ from tenure_release.candidate.manifest import (
     candidate_name,
 )
 from tenure_release.candidate.pages import write_pages
-from tenure_release.console import progress
-from tenure_release.evidence import Evidence, SourceEvidence, load_evidence, save_evidence
-from tenure_release.files import copy_whole, digest
-from tenure_release.git import changes_since_release
-from tenure_release.gpg import Keyring
-from tenure_release.records import write_record
+from tenure_release.evidence.artifacts import find_sdist, find_wheel
+from tenure_release.evidence.records import write_record
+from tenure_release.evidence.results import Evidence, SourceEvidence, load_evidence, save_evidence
+from tenure_release.output.console import progress
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project
+from tenure_release.system.files import copy_atomic, digest
+from tenure_release.system.git import changes_since_release
+from tenure_release.system.gpg import Keyring
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _fill(
 ) -> Manifest:
     """Returns the manifest as signed, with the hash of every file."""
     for each in manifest.distributions:
-        file = copy_whole(built / each.file, folder)
+        file = copy_atomic(built / each.file, folder)
         (folder / f"{each.file}.sha512").write_text(sha512_line(file))
         request.keyring.sign(file, request.fingerprint)
     for record in evidence:

@@ -4,10 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenure_release.artifacts import find_sdist, find_wheel
-from tenure_release.console import size_text
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError, suggest
-from tenure_release.evidence import (
+from tenure_release.evidence.artifacts import find_sdist, find_wheel
+from tenure_release.evidence.results import (
     AuditEvidence,
     BuildEvidence,
     Evidence,
@@ -15,10 +14,11 @@ from tenure_release.evidence import (
     SourceEvidence,
     load_evidence,
 )
-from tenure_release.files import digest
+from tenure_release.output.console import size_text
 from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.policy import Policy
 from tenure_release.settings.project import Project, Target
+from tenure_release.system.files import digest
 
 
 def check_policy(project: Project, policy: Policy) -> None:

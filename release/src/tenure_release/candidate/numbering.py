@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tenure_release.candidate.manifest import candidate_name
 from tenure_release.errors import BadInput
-from tenure_release.git import tags
+from tenure_release.system.git import tags
 
 
 def tag_name(version: str, number: int | None = None) -> str:

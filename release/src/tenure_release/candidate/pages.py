@@ -6,18 +6,18 @@ from urllib.parse import quote
 
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Distribution, Manifest
 from tenure_release.candidate.summary import findings, matrix_run, untested
-from tenure_release.console import counted, size_text
-from tenure_release.files import digest, write_whole
-from tenure_release.git import Changes
 from tenure_release.matrix.page import grid, page
-from tenure_release.pages import document, text
+from tenure_release.output.console import counted, size_text
+from tenure_release.output.pages import document, text
+from tenure_release.system.files import digest, write_atomic
+from tenure_release.system.git import Changes
 
 _MATRIX = "matrix.html"
-_MOST_CHANGES = 500
+_MAX_CHANGES = 500
 
 
 def write_pages(folder: Path, manifest: Manifest, changes: Changes | None) -> None:
-    write_whole(folder / _MATRIX, page(matrix_run(folder, manifest)).encode())
+    write_atomic(folder / _MATRIX, page(matrix_run(folder, manifest)).encode())
     _write(folder, manifest.title, _overview(folder, manifest, changes))
     names = sorted({each.name for each in manifest.distributions})
     _write(folder / "simple", "Simple index", _items(_link(f"{name}/", name) for name in names))
@@ -72,10 +72,10 @@ def _changes(changes: Changes | None) -> str:
     notes = [f"{counted(len(changes.commits), 'commit')}."]
     notes += [] if changes.since else ["No earlier release has a tag."]
     notes += ["The clone was shallow, so there may be more."] if changes.partial else []
-    notes += [f"These are the last {_MOST_CHANGES}."] if changes.commits[_MOST_CHANGES:] else []
+    notes += [f"These are the last {_MAX_CHANGES}."] if changes.commits[_MAX_CHANGES:] else []
     commits = (
         f"<code>{text(commit)}</code> {text(subject)}"
-        for commit, subject in changes.commits[:_MOST_CHANGES]
+        for commit, subject in changes.commits[:_MAX_CHANGES]
     )
     heading = f"Changes since {changes.since}" if changes.since else "Changes"
     return f"<h2>{text(heading)}</h2>\n<p>{' '.join(notes)}</p>\n{_items(commits, 'changes')}"
@@ -91,4 +91,4 @@ def _items(items: Iterable[str], style: str = "") -> str:
 
 
 def _write(folder: Path, title: str, body: str) -> None:
-    write_whole(folder / "index.html", document(title, body).encode())
+    write_atomic(folder / "index.html", document(title, body).encode())

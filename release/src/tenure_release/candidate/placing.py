@@ -19,10 +19,10 @@ from tenure_release.candidate.manifest import (
 )
 from tenure_release.candidate.numbering import tag_name
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
-from tenure_release.files import digest
-from tenure_release.git import make_tag, tag_message
-from tenure_release.records import read_record
+from tenure_release.evidence.records import read_record
 from tenure_release.settings.policy import load_policy
+from tenure_release.system.files import digest
+from tenure_release.system.git import make_tag, tag_message
 
 _HIDDEN = ".partial-"
 

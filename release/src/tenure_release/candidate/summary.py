@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from tenure_release.candidate.manifest import Distribution, Manifest
-from tenure_release.console import size_text
-from tenure_release.evidence import (
+from tenure_release.evidence.results import (
     AuditEvidence,
     BuildEvidence,
     Finding,
@@ -12,6 +11,7 @@ from tenure_release.evidence import (
     load_evidence,
 )
 from tenure_release.matrix.run import Run
+from tenure_release.output.console import size_text
 
 HEADER = ("variant", "file", "size", "tag", "audit", "matrix")
 

@@ -13,13 +13,13 @@ from tenure_release.candidate.manifest import MANIFEST, Manifest, record_folder,
 from tenure_release.candidate.numbering import tag_name
 from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.commands.wheels import chosen_engine, dist_folder
-from tenure_release.console import progress, show, table
 from tenure_release.errors import BadInput
-from tenure_release.files import require_writable, scratch, whole, write_whole
-from tenure_release.records import read_record, write_record
+from tenure_release.evidence.records import read_record, write_record
+from tenure_release.output.console import progress, show, table
 from tenure_release.settings.policy import VoteRules, load_policy
 from tenure_release.settings.project import load_project
 from tenure_release.settings.roster import load_roster
+from tenure_release.system.files import atomic_path, require_writable, scratch, write_atomic
 from tenure_release.tally import Outcome, Tally, count, count_candidate, keep_count, result_letter
 from tenure_release.tally.rulings import load_rulings
 
@@ -54,7 +54,7 @@ def verify(args: Namespace) -> int:
     scope = verifying.Scope(
         args.expect, rebuild, profile, args.engine, args.image, args.pull_timeout
     )
-    with whole(args.save) if args.save else scratch() as work:
+    with atomic_path(args.save) if args.save else scratch() as work:
         if hosted:
             folder = verifying.download_candidate(args.candidate, args.keys, args.expect, work)
         result = verifying.verify(folder, args.keys, scope)
@@ -83,7 +83,7 @@ def tally(args: Namespace) -> int:
             progress("tally", "there is no result mail, since the vote has no result yet")
     elif args.result:
         markdown = args.result.suffix.lower() == ".md"
-        write_whole(args.result, letter.as_markdown() if markdown else letter.as_mail())
+        write_atomic(args.result, letter.as_markdown() if markdown else letter.as_mail())
     elif args.candidate:
         progress("tally", f"send {record_folder(args.candidate) / 'result.eml'}, or post result.md")
     return 0 if result.outcome == Outcome.PASSED else 1

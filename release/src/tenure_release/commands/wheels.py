@@ -8,21 +8,22 @@ from argparse import Namespace
 from pathlib import Path
 
 from tenure_release import audit as auditing
-from tenure_release import pipeline, process
-from tenure_release.artifacts import find_sdist
+from tenure_release import pipeline
+from tenure_release.archives.differences import differences
 from tenure_release.build import Engine, choose_engine
-from tenure_release.cache import Cache
+from tenure_release.build.cache import Cache
+from tenure_release.build.sdist import make_sdist
 from tenure_release.candidate.manifest import MANIFEST
-from tenure_release.console import show, size_text, table
-from tenure_release.differences import differences
+from tenure_release.environments.toolchain import toolchain_for
 from tenure_release.errors import BadInput
-from tenure_release.files import require_writable
+from tenure_release.evidence.artifacts import find_sdist
 from tenure_release.matrix import Request, merge_matrix, run_matrix
 from tenure_release.matrix.plan import choose_cells, new_seed
-from tenure_release.sdist import make_sdist
+from tenure_release.output.console import show, size_text, table
 from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.project import BUILD_SETTINGS, Project, load_project, select
-from tenure_release.toolchain import toolchain_for
+from tenure_release.system import process
+from tenure_release.system.files import require_writable
 
 _CELLS_IN_A_SHARD = 6
 

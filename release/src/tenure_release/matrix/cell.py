@@ -12,21 +12,21 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from tenure_release.environments.installs import Installation
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import CellResult
-from tenure_release.installs import Installation
+from tenure_release.evidence.results import CellResult
 from tenure_release.matrix.run import Case
 from tenure_release.matrix.subject import Subject
 from tenure_release.matrix.supplies import Supplies
 from tenure_release.matrix.verdict import judge, read_cases
 from tenure_release.matrix.watch import Watch, last_test
-from tenure_release.process import Result, require_room
 from tenure_release.settings.matrix import Cell, Profile
+from tenure_release.system.process import Result, require_disk_space
 
 # Native code's last words must reach the log, so only Python's own output is captured.
 _PYTEST = ("-m", "pytest", "-v", "-rfEs", "--capture=sys", "-p", "no:cacheprovider")
 _LAST_WORDS = r"^(SUMMARY: |Fatal Python error|Current thread|\S+: runtime error|\w+: an? |ERROR: )"
-_MOST_FAILURES_SHOWN = 3
+_MAX_FAILURES_SHOWN = 3
 
 # Tests read the driver's count of free memory, which is for the whole device.
 _real_gpu = threading.Lock()
@@ -161,9 +161,9 @@ class Bench:
     def _require_sound_machine(self, ended: Result, watch: Watch) -> None:
         """Tests fill disks on purpose, so their word for it counts only where the disk has less
         room than a cell may take in memory."""
-        require_room()
+        require_disk_space()
         if os.strerror(errno.ENOSPC) in ended.output:
-            require_room(self._subject.matrix.memory_mib * 2**20)
+            require_disk_space(self._subject.matrix.memory_mib * 2**20)
         if ended.status == -signal.SIGKILL and not watch.overstep:
             raise BadInput(
                 f"{self.cell.name} was killed within its caps, at {watch.peak_mib} MiB, "
@@ -174,9 +174,7 @@ class Bench:
 
 def _why(ended: Result, cases: tuple[Case, ...] | None) -> str:
     if bad := [case for case in cases or () if case.outcome != "passed"]:
-        shown = (
-            f"{case.module}.{case.name}\n{case.message}" for case in bad[:_MOST_FAILURES_SHOWN]
-        )
+        shown = (f"{case.module}.{case.name}\n{case.message}" for case in bad[:_MAX_FAILURES_SHOWN])
         return textwrap.indent("\n".join(shown), "  | ")
     test = last_test(ended.stdout.encode()) if cases is None else ""
     return (f"It was in {test}\n" if test else "") + ended.excerpt(_LAST_WORDS)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from tenure_release.console import printable
-from tenure_release.evidence import CellResult
+from tenure_release.evidence.results import CellResult
 from tenure_release.matrix.run import Case, Ending, Run
+from tenure_release.output.console import printable
 
 _VERDICT = "cell"
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.evidence.records import read_record
+from tenure_release.evidence.results import CellResult, MatrixEvidence
 from tenure_release.matrix.report import Outcome, conclude
 from tenure_release.matrix.run import FILE, Case, Run
 from tenure_release.matrix.subject import filled, open_subject
-from tenure_release.records import read_record
 
 # Of two results for one cell, the later in this list stands.
 _WEIGHT = ("not run", "passed", "failed")

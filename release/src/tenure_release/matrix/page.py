@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from tenure_release.console import duration_text
-from tenure_release.evidence import CellResult
+from tenure_release.evidence.results import CellResult
 from tenure_release.matrix.run import Run
-from tenure_release.pages import document, text
+from tenure_release.output.console import duration_text
+from tenure_release.output.pages import document, text
 
 _MARKS = {"passed": "✓", "failed": "✗", "not run": "○"}
 _WIDTH, _HEIGHT, _LEFT, _TOP, _BOTTOM = 420, 130, 62, 8, 20

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenure_release import process
+from tenure_release.system import process
 
 _ASK = """
 import sys, sysconfig

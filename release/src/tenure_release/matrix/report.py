@@ -7,15 +7,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tenure_release.console import duration_text, table
 from tenure_release.errors import CheckFailed, ReleaseError
-from tenure_release.evidence import CellResult, MatrixEvidence, load_evidence, save_evidence
-from tenure_release.files import write_whole
+from tenure_release.evidence.records import write_record
+from tenure_release.evidence.results import CellResult, MatrixEvidence, load_evidence, save_evidence
 from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import FILE, Run
 from tenure_release.matrix.standing import joined
-from tenure_release.records import write_record
+from tenure_release.output.console import duration_text, table
+from tenure_release.system.files import write_atomic
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ def conclude(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
         known = [_add_to_evidence(each, built) for each in run.evidence]
     shutil.rmtree(folder / "logs", ignore_errors=True)
     for cell, text in logs.items():
-        write_whole(_log(folder, cell), text.encode())
+        write_atomic(_log(folder, cell), text.encode())
     write_record(folder / FILE, run)
-    write_whole(folder / "junit.xml", junit(run))
-    write_whole(folder / "index.html", page(run).encode())
+    write_atomic(folder / "junit.xml", junit(run))
+    write_atomic(folder / "index.html", page(run).encode())
     failures = (cell for each in known for cell in each.cells if cell.status == "failed")
     return Outcome(run, folder, tuple(failures))
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.evidence.results import CellResult, MatrixEvidence
 from tenure_release.settings.matrix import ProfileName
 
 FILE = "run.json"

@@ -9,17 +9,17 @@ from pathlib import Path
 from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
 
-from tenure_release.console import counted, duration_text, progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.files import scratch
 from tenure_release.matrix.cell import Attempt, Bench
 from tenure_release.matrix.plan import SEEDS, Request, choose_cells
 from tenure_release.matrix.report import Outcome, conclude
 from tenure_release.matrix.run import Run
 from tenure_release.matrix.subject import Subject, filled, open_subject
 from tenure_release.matrix.supplies import Supplies
-from tenure_release.process import in_parallel
+from tenure_release.output.console import counted, duration_text, progress
 from tenure_release.settings.matrix import COMMAND
+from tenure_release.system.files import scratch
+from tenure_release.system.process import in_parallel
 
 
 def run_matrix(sdist: Path, request: Request) -> Outcome:

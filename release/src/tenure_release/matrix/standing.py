@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.evidence.results import CellResult, MatrixEvidence
 
 _THOROUGHNESS = (None, "quick", "soak", "release")
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.archives import unpack_sdist
-from tenure_release.artifacts import find_wheel
-from tenure_release.evidence import CellResult, MatrixEvidence
-from tenure_release.files import digest, scratch
+from tenure_release.archives.reading import unpack_sdist
+from tenure_release.evidence.artifacts import find_wheel
+from tenure_release.evidence.results import CellResult, MatrixEvidence
 from tenure_release.settings.matrix import Matrix, Profile, load_matrix
 from tenure_release.settings.project import Project, load_project
+from tenure_release.system.files import digest, scratch
 
 
 @dataclass(frozen=True)

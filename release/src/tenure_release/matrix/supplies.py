@@ -13,14 +13,14 @@ from typing import Any, TypeVar
 import msgspec
 from filelock import FileLock
 
-from tenure_release import process
 from tenure_release.build import rebuild_wheel
+from tenure_release.environments.installs import build_simulator
 from tenure_release.errors import CheckFailed
-from tenure_release.files import cache_folder
-from tenure_release.installs import build_simulator
 from tenure_release.matrix.pythons import find_python
 from tenure_release.matrix.subject import Subject
 from tenure_release.settings.matrix import Cell, Mode
+from tenure_release.system import process
+from tenure_release.system.files import cache_folder
 
 _Value = TypeVar("_Value")
 

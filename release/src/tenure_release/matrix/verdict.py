@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tenure_release.console import counted
-from tenure_release.evidence import Status
+from tenure_release.evidence.results import Status
 from tenure_release.matrix.run import Case
+from tenure_release.output.console import counted
 
 _LONGEST_MESSAGE = 2000
 

@@ -3,10 +3,10 @@
 import os
 
 from tenure_release.errors import BadInput
-from tenure_release.web import Denied
+from tenure_release.network.web import AccessDenied
 
 
-def refused(url: str, answer: Denied) -> BadInput:
+def refused(url: str, answer: AccessDenied) -> BadInput:
     return BadInput(
         f"{url} refuses the credentials\n{answer}",
         tip="Check TWINE_USERNAME and TWINE_PASSWORD, and that they may upload this project.",

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tenure_release.candidate.manifest import MANIFEST, ROSTER, Distribution, Manifest
 from tenure_release.errors import BadInput, CheckFailed, suggest
-from tenure_release.evidence import MatrixEvidence, load_evidence
-from tenure_release.files import digest, write_whole
-from tenure_release.gpg import private_keyring
-from tenure_release.records import read_record, write_record
+from tenure_release.evidence.records import read_record, write_record
+from tenure_release.evidence.results import MatrixEvidence, load_evidence
 from tenure_release.settings.roster import load_roster, senders
+from tenure_release.system.files import digest, write_atomic
+from tenure_release.system.gpg import private_keyring
 from tenure_release.verify import Report
 
 _REPORTS, _WAIVERS = "reports", "waivers.json"
@@ -64,8 +64,8 @@ def keep_reports(record: Path, witnesses: Sequence[Witness]) -> None:
     """By their hash, since every voter's is called report.json."""
     for file in (each.file for each in witnesses if each.file.parent != record / _REPORTS):
         kept = record / _REPORTS / f"{digest(file)[:16]}.json"
-        write_whole(Path(f"{kept}.asc"), Path(f"{file}.asc").read_bytes())
-        write_whole(kept, file.read_bytes())
+        write_atomic(Path(f"{kept}.asc"), Path(f"{file}.asc").read_bytes())
+        write_atomic(kept, file.read_bytes())
 
 
 def read_waivers(record: Path, manifest: Manifest, more: Mapping[str, str]) -> tuple[Waiver, ...]:

@@ -10,14 +10,14 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 import requests
 from packaging.utils import canonicalize_name
 
-from tenure_release import web
-from tenure_release.archives import MAX_UNPACKED_BYTES
+from tenure_release.archives.reading import MAX_UNPACKED_BYTES
 from tenure_release.errors import BadInput
+from tenure_release.network import web
+from tenure_release.network.retry import TransientError
 from tenure_release.publish.credentials import basic_auth, refused
-from tenure_release.retry import TransientError
 
 _MAX_PAGE_BYTES = 64 * 2**20
-_MOST_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,8 @@ class Index:
     def _page(self, start: str) -> tuple[dict[str, Link] | None, bool]:
         """Its links, and whether it shows that it was not cut short."""
         url = start
-        for _ in range(_MOST_REDIRECTS):
-            with contextlib.suppress(web.Absent), self._get(url, redirects=False) as response:
+        for _ in range(_MAX_REDIRECTS):
+            with contextlib.suppress(web.NotFound), self._get(url, redirects=False) as response:
                 if not response.is_redirect:
                     return _links(response)
                 url = urljoin(url, response.headers["location"])
@@ -64,7 +64,7 @@ class Index:
         return sha256.hexdigest()
 
     def exists(self) -> bool:
-        with contextlib.suppress(web.Absent), self._get(self.url, redirects=False) as response:
+        with contextlib.suppress(web.NotFound), self._get(self.url, redirects=False) as response:
             return not response.is_redirect
         return False
 
@@ -74,14 +74,14 @@ class Index:
         with contextlib.ExitStack() as stack:
             try:
                 response = stack.enter_context(web.get(url, redirects=redirects))
-            except web.Denied:
+            except web.AccessDenied:
                 if _origin(url) != _origin(self.upload_url):
                     raise
                 try:
                     response = stack.enter_context(
                         web.get(url, auth=basic_auth(), redirects=redirects)
                     )
-                except web.Denied as answer:
+                except web.AccessDenied as answer:
                     raise refused(self.url, answer) from None
             yield response
 
@@ -135,4 +135,4 @@ def _links(response: requests.Response) -> tuple[dict[str, Link], bool]:
         kind, _, value = fragment.partition("=")
         name = unquote(urlsplit(url).path.rpartition("/")[2])
         links[name] = Link(url, value.lower() if kind == "sha256" else None)
-    return links, web.states_its_end(response) or "</html>" in page.lower()
+    return links, web.has_known_length(response) or "</html>" in page.lower()

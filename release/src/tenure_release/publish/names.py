@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import Version
 
 from tenure_release.candidate.manifest import Distribution, Manifest
-from tenure_release.console import size_text
+from tenure_release.output.console import size_text
 
 
 def version_of(file: str) -> Version | None:

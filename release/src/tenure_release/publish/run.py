@@ -14,17 +14,17 @@ from tenure_release.candidate.manifest import (
     require_candidate,
 )
 from tenure_release.candidate.numbering import tag_name
-from tenure_release.console import counted, listed, progress, size_text, table
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.files import require_writable, scratch
-from tenure_release.indexes import checked_upload_url, shows
+from tenure_release.network.retry import retry
+from tenure_release.network.urls import checked_upload_url, page_contains
+from tenure_release.output.console import counted, listed, progress, size_text, table
 from tenure_release.publish import gpu
 from tenure_release.publish.credentials import rely_on_trusted_publishing
 from tenure_release.publish.index import find_index, is_laid_out_as_pypi
 from tenure_release.publish.names import unfit_files
 from tenure_release.publish.transfer import Transfer
-from tenure_release.retry import retry
 from tenure_release.settings.policy import load_policy
+from tenure_release.system.files import require_writable, scratch
 from tenure_release.tally import Outcome, Tally, count_candidate, keep_count
 from tenure_release.verify import Scope, verify
 
@@ -113,7 +113,7 @@ def publish(order: Order) -> Publication:
 
 def _check_files(candidate: Path, manifest: Manifest, url: str) -> None:
     rehearsal = manifest.rehearsal
-    if rehearsal and not (url == rehearsal.index and shows(url, rehearsal.token)):
+    if rehearsal and not (url == rehearsal.index and page_contains(url, rehearsal.token)):
         raise CheckFailed(
             f"{manifest.title} is a rehearsal, and goes to no index but the one started for it",
             tip="Make a real candidate with: nox -s rc",

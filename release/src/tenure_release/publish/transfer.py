@@ -11,15 +11,15 @@ from typing import Literal, TypeVar
 
 from packaging.version import Version
 
-from tenure_release import web
 from tenure_release.candidate.manifest import Distribution, Manifest
-from tenure_release.console import progress
 from tenure_release.errors import CheckFailed
+from tenure_release.evidence.records import read_record, write_record
+from tenure_release.network import web
+from tenure_release.network.retry import TransientError, retry
+from tenure_release.output.console import progress
 from tenure_release.publish import twine
 from tenure_release.publish.index import Index, Link
 from tenure_release.publish.names import version_of
-from tenure_release.records import read_record, write_record
-from tenure_release.retry import TransientError, retry
 
 _Value = TypeVar("_Value")
 
@@ -106,7 +106,7 @@ class Transfer:
         """Download it as pip would."""
 
         def served() -> str:
-            with contextlib.suppress(web.Absent):
+            with contextlib.suppress(web.NotFound):
                 if link := (self._index.files(each.name) or {}).get(each.file):
                     return self._sha256_of(each.file, link)
             raise TransientError(f"{self._index.url} does not serve {each.file} yet")

@@ -10,11 +10,11 @@ from typing import Any
 
 import requests
 
-from tenure_release import web
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
-from tenure_release.indexes import is_loopback
+from tenure_release.network import web
+from tenure_release.network.retry import TransientError, count_progress
+from tenure_release.network.urls import is_loopback
 from tenure_release.publish.credentials import refused
-from tenure_release.retry import TransientError, count_progress
 
 _AGAIN = "Run this again: it skips the files that have arrived."
 
@@ -88,10 +88,10 @@ class _Adapter(web.Adapter):
 
 def _explain(problem: str, url: str, response: requests.Response) -> ReleaseError:
     with response:
-        error = web.refusal(problem, response, _AGAIN)
+        error = web.error_for(problem, response, _AGAIN)
     if isinstance(error, TransientError):
         return error
-    if isinstance(error, web.Denied):
+    if isinstance(error, web.AccessDenied):
         return refused(url, error)
     if response.is_redirect:
         target = response.headers["Location"]

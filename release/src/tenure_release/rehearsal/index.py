@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tenure_release import process
 from tenure_release.candidate.manifest import Rehearsal
 from tenure_release.errors import BadInput
-from tenure_release.indexes import shows
+from tenure_release.network.urls import page_contains
+from tenure_release.system import process
 
 _HOST = "127.0.0.1"
 _START_SECONDS = 60
@@ -39,7 +39,7 @@ def loopback_index(folder: Path) -> Iterator[Rehearsal]:
     log = folder / "server.log"
     with process.background(command, log) as server:
         deadline = time.monotonic() + _START_SECONDS
-        while not shows(index.index, index.token):
+        while not page_contains(index.index, index.token):
             if server.poll() is not None or time.monotonic() > deadline:
                 last = "".join(log.read_text(errors="replace").splitlines()[-1:])
                 raise BadInput(

@@ -5,15 +5,15 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from tenure_release.artifacts import outside_requirements
 from tenure_release.candidate.manifest import Distribution, Manifest
-from tenure_release.console import progress
-from tenure_release.environments import cached_downloads
+from tenure_release.environments.installs import Installation, build_simulator
+from tenure_release.environments.venvs import cached_downloads
 from tenure_release.errors import CheckFailed
-from tenure_release.files import scratch
-from tenure_release.installs import Installation, build_simulator
+from tenure_release.evidence.artifacts import third_party_requirements
+from tenure_release.output.console import progress
 from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.project import Project
+from tenure_release.system.files import scratch
 
 
 def install_and_run(
@@ -21,7 +21,7 @@ def install_and_run(
 ) -> None:
     matrix = load_matrix(project)
     expected = manifest.installed_with(variant)
-    needs = outside_requirements(project, [candidate / each.file for each in expected])
+    needs = third_party_requirements(project, [candidate / each.file for each in expected])
     downloads = cached_downloads("the wheels' dependencies", needs, project.root / matrix.pins)
     with scratch() as work:
         target = project.target(variant.variant)

@@ -3,24 +3,24 @@
 import shutil
 from pathlib import Path
 
-from tenure_release import process
 from tenure_release.build import Engine
-from tenure_release.cache import Cache
+from tenure_release.build.cache import Cache
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import check_policy
 from tenure_release.candidate.manifest import MANIFEST, Manifest, candidate_name, record_folder
-from tenure_release.console import progress
-from tenure_release.files import kept_on_failure, scratch, write_whole
-from tenure_release.gpg import private_keyring
+from tenure_release.evidence.records import read_record
+from tenure_release.output.console import progress
 from tenure_release.pipeline import build_audited, pass_matrix
 from tenure_release.publish import Order, publish
-from tenure_release.records import read_record
 from tenure_release.rehearsal import vote
 from tenure_release.rehearsal.index import loopback_index, require_pypiserver
 from tenure_release.rehearsal.install import install_and_run
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project
 from tenure_release.settings.roster import load_roster
+from tenure_release.system import process
+from tenure_release.system.files import kept_on_failure, scratch, write_atomic
+from tenure_release.system.gpg import private_keyring
 
 _IDENTITY = "Rehearsal (throwaway key, never for a release) <key@rehearsal.example>"
 _WAIVER = "a rehearsal needs no real GPU"
@@ -43,7 +43,7 @@ def rehearse(project: Project, out: Path, engine: Engine) -> Path:
 
             if parent.exists():
                 shutil.rmtree(parent)
-            write_whole(keys, keyring.export(fingerprint).encode())
+            write_atomic(keys, keyring.export(fingerprint).encode())
             roster = work / "voters.toml"
             vote.write_roster(roster, policy.vote)
             base_url = (parent / candidate_name(project.version, 1)).as_uri() + "/"

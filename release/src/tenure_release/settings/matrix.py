@@ -18,7 +18,7 @@ ProfileName = Literal["quick", "release", "soak"]
 PROFILES: tuple[ProfileName, ...] = get_args(ProfileName)
 PLAIN = "plain"
 COMMAND = "tenure-release matrix"
-MOST_CELLS = 1000
+MAX_CELLS = 1000
 
 _KEYS = {
     "requires",
@@ -94,8 +94,8 @@ def load_matrix(project: Project) -> Matrix:
         for cell in _expand(entry, project, modes, dependencies, "simulator" in settings):
             if cell.name in cells:
                 raise entry.error(f"the name {cell.name!r} is used twice")
-            if len(cells) == MOST_CELLS:
-                raise entry.error(f"there are more than {MOST_CELLS} cells, which is the limit")
+            if len(cells) == MAX_CELLS:
+                raise entry.error(f"there are more than {MAX_CELLS} cells, which is the limit")
             cells[cell.name] = cell
 
     chosen = settings.table("profile", PROFILES, optional=True)
@@ -106,8 +106,8 @@ def load_matrix(project: Project) -> Matrix:
         probe=settings.path("probe", root),
         simulator=settings.path("simulator", root) if "simulator" in settings else None,
         command=settings.text("command", COMMAND),
-        timeout=settings.number("timeout-seconds", least=1, most=7 * 24 * 3600),
-        memory_mib=settings.number("memory-mib", 8192, least=1, most=2**24),
+        timeout=settings.number("timeout-seconds", minimum=1, maximum=7 * 24 * 3600),
+        memory_mib=settings.number("memory-mib", 8192, minimum=1, maximum=2**24),
         dependencies=dependencies,
         profiles={name: _profile(chosen, name, cells, project) for name in PROFILES},
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from tenure_release.indexes import checked_base_url
+from tenure_release.network.urls import checked_base_url
 from tenure_release.settings.table import Table
 
 
@@ -47,10 +47,10 @@ def load_policy(path: Path) -> Policy:
     vote = policy.table("vote", {"quorum", "hours"})
     return Policy(
         required_cells=policy.texts("required-cells"),
-        max_file_bytes=policy.number("max-file-mib", least=1, most=2**16) * 2**20,
+        max_file_bytes=policy.number("max-file-mib", minimum=1, maximum=2**16) * 2**20,
         vote=VoteRules(
-            quorum=vote.number("quorum", least=1, most=1000),
-            hours=vote.number("hours", least=0, most=24 * 365),
+            quorum=vote.number("quorum", minimum=1, maximum=1000),
+            hours=vote.number("hours", minimum=0, maximum=24 * 365),
         ),
         licences=licences if "licences" in policy else None,
         experimental_variants=policy.texts("experimental-variants", ()),

@@ -10,8 +10,8 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tenure_release.errors import BadInput, suggest
-from tenure_release.files import read_text
 from tenure_release.settings.places import Place
+from tenure_release.system.files import read_text
 
 SCHEMA = 1
 MAX_MIB = 1
@@ -43,7 +43,7 @@ class Table:
         """Read a settings file. One without `schema` has the first format."""
         values, place = read_toml(path)
         table = cls(values, place, values)
-        schema = table.number("schema", 1, least=1, most=2**31)
+        schema = table.number("schema", 1, minimum=1, maximum=2**31)
         values.pop("schema", None)
         if schema != SCHEMA:
             raise BadInput(
@@ -102,10 +102,10 @@ class Table:
         value: bool = self._get(key, bool, "true or false, without quotes", None)
         return value
 
-    def number(self, key: str, default: int | None = None, *, least: int, most: int) -> int:
+    def number(self, key: str, default: int | None = None, *, minimum: int, maximum: int) -> int:
         value: int = self._get(key, int, "a whole number", default)
-        if not least <= value <= most:
-            raise self.error(f"{key} must be from {least} to {most}, not {value}", key=key)
+        if not minimum <= value <= maximum:
+            raise self.error(f"{key} must be from {minimum} to {maximum}, not {value}", key=key)
         return value
 
     def texts(self, key: str, default: tuple[str, ...] | None = None) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ whatever other people wrote is quoted."""
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from tenure_release.letters import Facts, Letter, Part, Verbatim
+from tenure_release.output.messages import Draft, Facts, Part, Verbatim
 from tenure_release.tally.result import Ballot, Outcome, Tally
 
 _VERDICTS = {
@@ -14,7 +14,7 @@ _VERDICTS = {
 }
 
 
-def result_letter(tally: Tally) -> Letter | None:
+def result_letter(tally: Tally) -> Draft | None:
     """None while the vote has no result."""
     if tally.outcome not in _VERDICTS:
         return None
@@ -32,7 +32,7 @@ def result_letter(tally: Tally) -> Letter | None:
     if tally.review:
         doubts = (f"> {each.voter or 'unknown'} in {each.message_id}" for each in tally.review)
         parts += ["Doubtful, and left out of the count:", Verbatim(doubts)]
-    return Letter(f"[RESULT]{tally.subject}", parts, answers=tally.message_id)
+    return Draft(f"[RESULT]{tally.subject}", parts, answers=tally.message_id)
 
 
 def _ballots(ballots: Sequence[Ballot]) -> Iterator[str]:

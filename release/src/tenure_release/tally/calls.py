@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tenure_release.console import one_line
 from tenure_release.errors import BadInput
+from tenure_release.output.console import one_line
 from tenure_release.tally.mail import LAST, Mail
 from tenure_release.tally.naming import manifests
 from tenure_release.tally.subject import contains, differ, is_call, tags, topic

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER
 from tenure_release.errors import CheckFailed
-from tenure_release.files import digest, write_whole
-from tenure_release.records import read_record, write_record
+from tenure_release.evidence.records import read_record, write_record
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.roster import load_roster
+from tenure_release.system.files import digest, write_atomic
 from tenure_release.tally.announcement import result_letter
 from tenure_release.tally.counting import count
 from tenure_release.tally.result import Outcome, Tally
@@ -51,11 +51,11 @@ def count_candidate(
 
 def keep_count(record: Path, tally: Tally) -> None:
     """With its thread, and the result mail once there is a result."""
-    write_whole(record / f"counted{tally.source.suffix}", tally.source.content)
+    write_atomic(record / f"counted{tally.source.suffix}", tally.source.content)
     write_record(record / _TALLY, tally.to_json())
     if letter := result_letter(tally):
-        write_whole(record / "result.eml", letter.as_mail())
-        write_whole(record / "result.md", letter.as_markdown())
+        write_atomic(record / "result.eml", letter.as_mail())
+        write_atomic(record / "result.md", letter.as_markdown())
     else:
         for name in ("result.eml", "result.md"):
             (record / name).unlink(missing_ok=True)

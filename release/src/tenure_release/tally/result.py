@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from tenure_release.console import one_line
+from tenure_release.output.console import one_line
 from tenure_release.tally.rulings import Ruling
 from tenure_release.tally.sources import Source
 

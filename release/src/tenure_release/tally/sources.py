@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tenure_release.console import listed, progress
 from tenure_release.errors import BadInput
+from tenure_release.output.console import listed, progress
 from tenure_release.tally.github import parse_issue
 from tenure_release.tally.mail import Mail
 from tenure_release.tally.mbox import EXPORT, TRIM, as_mbox_entry, parse_mbox

@@ -6,21 +6,21 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.archives import unpack_sdist
+from tenure_release.archives.differences import differences
+from tenure_release.archives.reading import unpack_sdist
 from tenure_release.audit import audit
 from tenure_release.build import PULL_SECONDS, Engine, build_wheel, choose_engine
-from tenure_release.cache import NO_CACHE
+from tenure_release.build.cache import NO_CACHE
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest, require_candidate
 from tenure_release.candidate.summary import built_on
-from tenure_release.console import counted, progress
-from tenure_release.differences import differences
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError, as_finding, from_os_error
-from tenure_release.evidence import BuildEvidence, load_evidence, save_evidence
-from tenure_release.files import copy_whole, digest, kept_on_failure, scratch
+from tenure_release.evidence.results import BuildEvidence, load_evidence, save_evidence
 from tenure_release.matrix import Request, run_matrix
-from tenure_release.process import in_parallel
+from tenure_release.output.console import counted, progress
 from tenure_release.settings.matrix import load_matrix
 from tenure_release.settings.project import Project, load_project
+from tenure_release.system.files import copy_atomic, digest, kept_on_failure, scratch
+from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import check_integrity, require
 from tenure_release.verify.report import Report
 
@@ -181,9 +181,9 @@ class _Review:
         with kept_on_failure() as copies:
             for wheel, build in zip(self._wheels, builds, strict=True):
                 save_evidence(copies, build)
-                copy_whole(wheel, copies)
+                copy_atomic(wheel, copies)
             request = Request(self._scope.profile or "quick")
-            outcome = run_matrix(copy_whole(self._sdist, copies), request)
+            outcome = run_matrix(copy_atomic(self._sdist, copies), request)
             self._report.matrix = outcome.run.evidence
             try:
                 outcome.require_pass()

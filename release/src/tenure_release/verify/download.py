@@ -8,16 +8,17 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 from urllib.request import url2pathname
 
-from tenure_release import records, web
-from tenure_release.archives import MAX_UNPACKED_BYTES, is_inside
+from tenure_release.archives.reading import MAX_UNPACKED_BYTES, is_inside
 from tenure_release.candidate.manifest import MANIFEST
-from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.files import digest, scratch
-from tenure_release.gpg import is_as_signed, private_keyring
-from tenure_release.indexes import checked_base_url
-from tenure_release.process import in_parallel
-from tenure_release.retry import TransientError, retry
+from tenure_release.evidence import records
+from tenure_release.network import web
+from tenure_release.network.retry import TransientError, retry
+from tenure_release.network.urls import checked_base_url
+from tenure_release.output.console import progress
+from tenure_release.system.files import digest, scratch
+from tenure_release.system.gpg import has_exact_armour, private_keyring
+from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import signed_manifest
 
 _PATIENCE_SECONDS = 30
@@ -40,7 +41,7 @@ def download_candidate(url: str, keys: Path, expect: str | None, folder: Path) -
         return Path(url2pathname(parts.path))
     with private_keyring() as keyring:
         keyring.import_keys(keys)
-        for name, is_whole in ((MANIFEST, _is_whole_record), (f"{MANIFEST}.asc", is_as_signed)):
+        for name, is_whole in ((MANIFEST, _is_whole_record), (f"{MANIFEST}.asc", has_exact_armour)):
             _fetch(url, name, folder, records.MAX_MIB * 2**20, is_whole)
         if not (folder / MANIFEST).exists():
             raise BadInput(f"there is no {url}{MANIFEST}", tip="Take the address from the call.")
@@ -74,13 +75,13 @@ def _fetch(
         if is_whole(path):
             return path
         problem = f"the download of {url} is wrong, and may have been cut short"
-        repeated = (kept := work / digest(path)).exists() and web.states_its_end(response)
+        repeated = (kept := work / digest(path)).exists() and web.has_known_length(response)
         path.replace(kept)
         raise _WrongAgain(problem, kept) if repeated else TransientError(problem)
 
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     try:
-        with contextlib.suppress(web.Absent), scratch() as work:
+        with contextlib.suppress(web.NotFound), scratch() as work:
             try:
                 path = retry(
                     "verify", url, _PATIENCE_SECONDS, lambda: attempt(work), first_contact=first

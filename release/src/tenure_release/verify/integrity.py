@@ -8,9 +8,9 @@ import msgspec
 from tenure_release.candidate.assemble import sha512_line
 from tenure_release.candidate.manifest import MANIFEST, Manifest
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.files import digest
-from tenure_release.gpg import Keyring, is_as_signed, private_keyring
-from tenure_release.records import read_record
+from tenure_release.evidence.records import read_record
+from tenure_release.system.files import digest
+from tenure_release.system.gpg import Keyring, has_exact_armour, private_keyring
 
 _SIGNATURE = f"{MANIFEST}.asc"
 
@@ -38,7 +38,7 @@ def signed_manifest(candidate: Path, keyring: Keyring, expect: str | None) -> tu
     if expect is not None and expect != sha256:
         raise CheckFailed(f"{MANIFEST} has the SHA-256 {sha256}, not the expected {expect}")
     signer = keyring.signer(candidate / MANIFEST)
-    if not is_as_signed(candidate / _SIGNATURE):  # the one file that no hash covers
+    if not has_exact_armour(candidate / _SIGNATURE):  # the one file that no hash covers
         raise CheckFailed(f"{_SIGNATURE} has changed")
     try:
         return read_record(candidate / MANIFEST, Manifest), signer

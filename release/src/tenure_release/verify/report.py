@@ -4,8 +4,8 @@ import platform
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from tenure_release.console import one_line
-from tenure_release.evidence import MatrixEvidence
+from tenure_release.evidence.results import MatrixEvidence
+from tenure_release.output.console import one_line
 
 
 def _machine() -> str:

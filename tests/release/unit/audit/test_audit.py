@@ -13,12 +13,12 @@ from elftools.common.exceptions import ELFError
 
 from support.release import edit, release, wheels
 from support.release.wheels import PLAIN, add_member, findings
-from tenure_release import archives
+from tenure_release.archives import reading
 from tenure_release.audit import checks
 from tenure_release.audit.binaries import read_binary
+from tenure_release.environments.toolchain import toolchain_for
 from tenure_release.errors import BadInput
 from tenure_release.settings.project import load_project
-from tenure_release.toolchain import toolchain_for
 
 LOOP = "void scale(float *x, int n) { while (n--) x[n] *= 3; }"
 BUNDLED = """
@@ -357,7 +357,7 @@ def test_archive_past_the_unpacked_limit_is_refused_unread(wheel):
     path = wheel({})
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("large", "")
-        archive.getinfo("large").file_size = archives.MAX_UNPACKED_BYTES
+        archive.getinfo("large").file_size = reading.MAX_UNPACKED_BYTES
     with pytest.raises(BadInput, match="past the limit of 8 GiB"):
         findings([path])
 

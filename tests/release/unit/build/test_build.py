@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from support.release import COMMAND, edit, git, one, read_json, release
-from tenure_release.files import digest, whole
+from tenure_release.system.files import atomic_path, digest
 
 
 def test_wheel_is_tagged_and_tied_to_the_sdist_and_the_commit(built):
@@ -128,7 +128,7 @@ def is_alive(process):
 
 def test_interrupted_write_keeps_the_old_file(tmp_path):
     def write_half(path):
-        with whole(path) as partial:
+        with atomic_path(path) as partial:
             partial.write_text("half")
             raise KeyboardInterrupt
 

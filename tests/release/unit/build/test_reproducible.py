@@ -2,19 +2,23 @@
 
 import json
 import os
+import shutil
 import subprocess
+import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import tenure_release
 from support.release import COMMAND, edit, git, one, release, wheels
-from tenure_release import cache
-from tenure_release.differences import differences
-from tenure_release.files import digest
-from tenure_release.packing import repack_wheel
+from tenure_release.archives.differences import differences
+from tenure_release.archives.packing import repack_wheel
+from tenure_release.build import cache
+from tenure_release.environments.toolchain import toolchain_for
 from tenure_release.settings.project import load_project
-from tenure_release.toolchain import toolchain_for
+from tenure_release.system.files import digest
 
 
 def test_callers_settings_folder_dates_and_umask_do_not_change_the_bytes(demo, built):
@@ -61,8 +65,23 @@ def test_damaged_entry_is_a_miss_and_is_replaced(store, tmp_path):
     assert cache.NO_CACHE.fetch("key", tmp_path / "out") is None
 
 
+def test_change_anywhere_in_the_pipeline_empties_the_cache(tmp_path):
+    copy = shutil.copytree(Path(tenure_release.__file__).parent, tmp_path / "tenure_release")
+    program = "from tenure_release.build import cache; print(cache._entry('key'))"
+
+    def entry():
+        return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+
+    before = entry()
+    assert entry() == before
+    for module in ("errors.py", "audit/checks.py"):
+        with (copy / module).open("a") as file:
+            file.write("# changed\n")
+        assert before != (before := entry()), module
+
+
 def test_builds_at_once_get_a_whole_file_or_none(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "MOST_ENTRIES", 2)
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 2)
 
     def use(number):
         found = store.fetch(number % 3, tmp_path / str(number))

@@ -11,12 +11,12 @@ import pytest
 from support.release import commit, edit, git, one, read_json, release
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.gate import admit
-from tenure_release.environments import Environment
+from tenure_release.environments.venvs import Environment
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
-from tenure_release.files import digest
-from tenure_release.gpg import private_keyring
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import load_project
+from tenure_release.system.files import digest
+from tenure_release.system.gpg import private_keyring
 
 
 def test_manifest_names_the_commit_and_every_file(built, candidate):

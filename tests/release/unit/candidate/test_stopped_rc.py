@@ -8,13 +8,14 @@ import sys
 import pytest
 
 from support.release import git, one, release
-from tenure_release.files import digest
+from tenure_release.system.files import digest
 from tenure_release.verify import Scope, verify
 
 # The command, which signals itself just before or after a step. The wheels are built already.
 DOOMED = """
 import os, pathlib, sys
-from tenure_release import cli, pipeline, process
+from tenure_release import cli, pipeline
+from tenure_release.system import process
 
 step, when, number, *arguments = sys.argv[1:]
 owner, name, text = {

@@ -21,7 +21,7 @@ from gpu_check import pack, steps
 from gpu_check.jobs import Job, run_jobs
 from support.release import ROOT, one, read_json
 from tenure_release.errors import CheckFailed
-from tenure_release.files import digest
+from tenure_release.system.files import digest
 
 WHEEL = {
     "tenure/__init__.py": "show_config, TenureError = print, LookupError",

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from support.release import add_cell, edit, one, read_json, release
-from tenure_release.evidence import MatrixEvidence, load_evidence
-from tenure_release.files import digest
+from tenure_release.evidence.results import MatrixEvidence, load_evidence
+from tenure_release.system.files import digest
 
 
 def results(root, pattern="dist/*.whl"):

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from support.release import read_json
-from tenure_release.evidence import CellResult, MatrixEvidence
+from tenure_release.evidence.results import CellResult, MatrixEvidence
 from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import Case, Run

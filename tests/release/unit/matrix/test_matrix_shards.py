@@ -8,10 +8,10 @@ import pytest
 from support.release import COMMAND, add_cell, edit, one, release
 from tenure_release.candidate.gate import admit
 from tenure_release.errors import CheckFailed
-from tenure_release.evidence import MatrixEvidence, load_evidence
-from tenure_release.files import digest
+from tenure_release.evidence.results import MatrixEvidence, load_evidence
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import load_project
+from tenure_release.system.files import digest
 
 
 def untested_copy(source, folder):

@@ -10,9 +10,9 @@ import pytest
 import requests
 import urllib3
 
-from tenure_release import refusals, retry, web
+from tenure_release.network import responses, retry, web
+from tenure_release.network.retry import TransientError, Unreachable
 from tenure_release.publish.run import PATIENCE_SECONDS
-from tenure_release.retry import TransientError, Unreachable
 
 
 @pytest.fixture
@@ -100,19 +100,19 @@ def answer(body="", headers=(), password="unused"):
     ],
 )
 def test_pause_is_read_in_each_of_its_forms(headers, seconds):
-    assert refusals.retry_after(answer(headers=headers)) == seconds
+    assert responses.retry_after(answer(headers=headers)) == seconds
 
 
 @pytest.mark.parametrize("spell", [str, html.escape, json.dumps, "\n".join])
 @pytest.mark.parametrize("padding", [0, 970])
 def test_password_in_a_body_is_hidden_however_it_is_spelt(spell, padding):
     password = 'qq<b>"&\u00e9zz'
-    shown = refusals.reason(answer(f"<p>{'.' * padding}Not {spell(password)}", password=password))
+    shown = responses.reason(answer(f"<p>{'.' * padding}Not {spell(password)}", password=password))
     assert ("***" in shown, "qq" in shown, "zz" in shown) == (True, False, False)
 
 
 def test_long_reason_is_cut():
-    assert len(refusals.reason(answer("word " * 10**6))) == 1000
+    assert len(responses.reason(answer("word " * 10**6))) == 1000
 
 
 def test_bytes_count_as_progress_as_soon_as_they_arrive():

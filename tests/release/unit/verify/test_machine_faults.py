@@ -9,12 +9,12 @@ import packaging.tags
 import pytest
 
 from support.release import add_cell, edit, read_json, release
-from tenure_release import process
 from tenure_release.build.container import ContainerBuilder
 from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.evidence.records import read_record, write_record
 from tenure_release.matrix import Request, run_matrix
 from tenure_release.matrix.supplies import Prepared, Supplies
-from tenure_release.records import read_record, write_record
+from tenure_release.system import process
 from tenure_release.verify import Report, Scope, verify
 
 REBUILD = "that the sdist rebuilds every wheel to the same bytes"

@@ -13,11 +13,11 @@ import zipfile
 import pytest
 
 from support.release import edit, one, read_json, release
+from tenure_release.archives.packing import repack_wheel
 from tenure_release.candidate.assemble import sha512_line
 from tenure_release.errors import CheckFailed
-from tenure_release.files import digest
-from tenure_release.gpg import private_keyring
-from tenure_release.packing import repack_wheel
+from tenure_release.system.files import digest
+from tenure_release.system.gpg import private_keyring
 from tenure_release.verify import Scope, verify
 
 

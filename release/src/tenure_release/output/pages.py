@@ -3,7 +3,7 @@
 from html import escape
 from importlib.resources import files
 
-from tenure_release.console import printable
+from tenure_release.output.console import printable
 
 
 def text(words: str) -> str:

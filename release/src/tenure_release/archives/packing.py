@@ -16,9 +16,9 @@ from pathlib import Path
 
 import deflate
 
-from tenure_release.archives import open_wheel
+from tenure_release.archives.reading import open_wheel
 from tenure_release.errors import CheckFailed
-from tenure_release.files import write_whole
+from tenure_release.system.files import write_atomic
 
 # Every build takes place at noon on 1 January 2020, UTC.
 EPOCH_VARIABLE = {"SOURCE_DATE_EPOCH": "1577880000"}
@@ -27,7 +27,7 @@ _DOS_TIME, _DOS_DATE = 12 << 11, (2020 - 1980) << 9 | 1 << 5 | 1
 _RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
 _LEVEL = 6
 _ZIP_VERSION, _UNIX, _UTF8_NAMES, _DEFLATED = 20, 3 << 8, 1 << 11, 8
-_MOST_BYTES, _MOST_MEMBERS = 2**32 - 2, 2**16 - 2  # without Zip64
+_MAX_BYTES, _MAX_MEMBERS = 2**32 - 2, 2**16 - 2  # without Zip64
 
 
 def record_hash(digest: bytes, algorithm: str = "sha256") -> str:
@@ -37,7 +37,7 @@ def record_hash(digest: bytes, algorithm: str = "sha256") -> str:
 
 def repack_sdist(sdist: Path, out: Path) -> Path:
     packed = deflate.gzip_compress(gzip.decompress(sdist.read_bytes()), _LEVEL)
-    write_whole(out / sdist.name, bytes(packed))
+    write_atomic(out / sdist.name, bytes(packed))
     return out / sdist.name
 
 
@@ -52,9 +52,9 @@ def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Pa
     del files[record]
     files |= {info + name: content for name, content in metadata.items()}
     files = dict(sorted(files.items(), key=lambda item: (item[0].startswith(info), item[0])))
-    if len(files) >= _MOST_MEMBERS or sum(map(len, files.values())) > _MOST_BYTES - 2**26:
+    if len(files) >= _MAX_MEMBERS or sum(map(len, files.values())) > _MAX_BYTES - 2**26:
         raise CheckFailed(f"{wheel.name} is past the limit for a build: 3.9 GiB or 65,000 files")
-    write_whole(out / wheel.name, _zip(files | {record: _record(files, record)}, programs))
+    write_atomic(out / wheel.name, _zip(files | {record: _record(files, record)}, programs))
     return out / wheel.name
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
 
 from tenure_release.errors import CheckFailed
-from tenure_release.files import digest
-from tenure_release.records import read_record, write_record
+from tenure_release.evidence.records import read_record, write_record
 from tenure_release.settings.matrix import Device, ProfileName
+from tenure_release.system.files import digest
 
 Status = Literal["passed", "failed", "not run"]
 

@@ -13,15 +13,15 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tenure_release import process
-from tenure_release.artifacts import outside_requirements
-from tenure_release.environments import Environment, cached_downloads
+from tenure_release.environments.toolchain import toolchain_for
+from tenure_release.environments.venvs import Environment, cached_downloads
 from tenure_release.errors import CheckFailed
-from tenure_release.files import read_text
+from tenure_release.evidence.artifacts import third_party_requirements
 from tenure_release.settings.matrix import Matrix
 from tenure_release.settings.project import Project, Target
 from tenure_release.settings.table import MAX_MIB
-from tenure_release.toolchain import toolchain_for
+from tenure_release.system import process
+from tenure_release.system.files import read_text
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Installation:
 
     def add(self, name: str, requirements: Sequence[str], wheels: Sequence[Path] = ()) -> None:
         """Install the project's `wheels`, and `requirements` at their pinned versions."""
-        needs = [*requirements, *outside_requirements(self._project, wheels)]
+        needs = [*requirements, *third_party_requirements(self._project, wheels)]
         downloads = cached_downloads(name, needs, self._pins, self._base_python)
         if wheels or requirements:
             self.environment.install(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tenure_release.errors import BadInput
-from tenure_release.files import read_bytes
+from tenure_release.system.files import read_bytes
 
 MAX_MIB = 16
 

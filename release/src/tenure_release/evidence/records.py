@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from tenure_release.errors import BadInput
-from tenure_release.files import read_text, write_whole
+from tenure_release.system.files import read_text, write_atomic
 
 SCHEMA = 1
 MAX_MIB = 16
@@ -16,7 +16,7 @@ _Record = TypeVar("_Record")
 
 def write_record(path: Path, record: object) -> None:
     fields: dict[str, Any] = {"schema": SCHEMA, **msgspec.to_builtins(record)}
-    write_whole(path, msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
+    write_atomic(path, msgspec.json.format(msgspec.json.encode(fields)) + b"\n")
 
 
 def read_record(path: Path, kind: type[_Record]) -> _Record:

@@ -9,11 +9,11 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from tenure_release.archives import open_wheel, sdist_members
+from tenure_release.archives.reading import open_wheel, sdist_members
 from tenure_release.errors import BadInput
-from tenure_release.files import digest
+from tenure_release.system.files import digest
 
-_MOST_SHOWN = 20
+_MAX_SHOWN = 20
 _CONTEXT = 40
 _BLOCK = 2**16
 
@@ -32,8 +32,8 @@ def differences(first: Path, second: Path) -> list[str]:
         found = [each for each in found if ".dist-info/RECORD: " not in each]
     if not found and digest(first) != digest(second):
         found = ["the members are the same, and are compressed or packed differently"]
-    more = len(found) - _MOST_SHOWN
-    return found if more <= 0 else [*found[:_MOST_SHOWN], f"and {more} more"]
+    more = len(found) - _MAX_SHOWN
+    return found if more <= 0 else [*found[:_MAX_SHOWN], f"and {more} more"]
 
 
 def _read(archive: Path) -> dict[str, _Member]:

@@ -3,16 +3,16 @@
 import shutil
 from pathlib import Path
 
-from tenure_release import process
-from tenure_release.artifacts import find_sdist
-from tenure_release.cache import NO_CACHE, Cache
-from tenure_release.console import progress
-from tenure_release.evidence import SourceEvidence, save_evidence
-from tenure_release.files import digest, scratch
-from tenure_release.git import Checkout, read_checkout
-from tenure_release.packing import EPOCH_VARIABLE, repack_sdist
+from tenure_release.archives.packing import EPOCH_VARIABLE, repack_sdist
+from tenure_release.build.cache import NO_CACHE, Cache
+from tenure_release.environments.toolchain import Toolchain, toolchain_for
+from tenure_release.evidence.artifacts import find_sdist
+from tenure_release.evidence.results import SourceEvidence, save_evidence
+from tenure_release.output.console import progress
 from tenure_release.settings.project import Project
-from tenure_release.toolchain import Toolchain, toolchain_for
+from tenure_release.system import process
+from tenure_release.system.files import digest, scratch
+from tenure_release.system.git import Checkout, read_checkout
 
 
 def make_sdist(project: Project, out: Path, cache: Cache = NO_CACHE) -> Path:

@@ -10,17 +10,17 @@ import requests
 import urllib3
 from requests.auth import HTTPBasicAuth
 
-from tenure_release import refusals
-from tenure_release.console import size_text
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
-from tenure_release.indexes import is_loopback
-from tenure_release.retry import (
-    AGAIN,
+from tenure_release.network import responses
+from tenure_release.network.retry import (
     MAX_STALL_SECONDS,
+    RETRY_TIP,
     TransientError,
     Unreachable,
     count_progress,
 )
+from tenure_release.network.urls import is_loopback
+from tenure_release.output.console import size_text
 
 # `retry` notices a hang first. This only lets the attempt that it gave up come to an end.
 TIMEOUT_SECONDS = 2 * MAX_STALL_SECONDS
@@ -28,11 +28,11 @@ _CHUNK_BYTES = 2**14
 _BROKEN = (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError)
 
 
-class Absent(CheckFailed):
+class NotFound(CheckFailed):
     """The server says that there is no such file."""
 
 
-class Denied(BadInput):
+class AccessDenied(BadInput):
     """The server wants a password, or another one."""
 
 
@@ -72,7 +72,7 @@ def get(
             timeout=TIMEOUT_SECONDS,
         ) as response:
             if not response.ok:
-                raise refusal(problem, response)
+                raise error_for(problem, response)
             yield response
 
 
@@ -87,20 +87,22 @@ def chunks(response: requests.Response, limit: int, *, decode: bool = False) -> 
         yield chunk
 
 
-def states_its_end(response: requests.Response) -> bool:
+def has_known_length(response: requests.Response) -> bool:
     """If it does not, a connection that was cut looks just like the end of the content."""
     return "Content-Length" in response.headers or bool(response.raw.chunked)
 
 
-def refusal(problem: str, response: requests.Response, tip: str = AGAIN) -> CheckFailed | BadInput:
+def error_for(
+    problem: str, response: requests.Response, tip: str = RETRY_TIP
+) -> CheckFailed | BadInput:
     """The error for a response that is no success, with the server's own reason."""
-    status, message = response.status_code, f"{problem}: it answers {refusals.reason(response)}"
+    status, message = response.status_code, f"{problem}: it answers {responses.reason(response)}"
     if status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
-        return TransientError(message, tip=tip, retry_after=refusals.retry_after(response))
+        return TransientError(message, tip=tip, retry_after=responses.retry_after(response))
     if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
-        return Absent(message, tip=tip)
+        return NotFound(message, tip=tip)
     denied = status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
-    return (Denied if denied else BadInput)(message, tip=tip)
+    return (AccessDenied if denied else BadInput)(message, tip=tip)
 
 
 @contextmanager
@@ -110,12 +112,12 @@ def without_secrets() -> Iterator[list[requests.PreparedRequest]]:
     try:
         yield sent
     except ReleaseError as error:
-        error.args = (refusals.secrets_of(sent).sub("***", str(error)),)
+        error.args = (responses.secrets_of(sent).sub("***", str(error)),)
         raise
 
 
 @contextmanager
-def network_errors(problem: str, tip: str = AGAIN) -> Iterator[None]:
+def network_errors(problem: str, tip: str = RETRY_TIP) -> Iterator[None]:
     """Turns those of requests and urllib3 into ours."""
     try:
         yield

@@ -1,6 +1,5 @@
 """Hashes, scratch space, and writes that appear whole or not at all."""
 
-import codecs
 import hashlib
 import os
 import shutil
@@ -9,6 +8,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import platformdirs
+import webencodings
 
 from tenure_release.errors import BadInput, CheckFailed
 
@@ -29,12 +31,15 @@ def read_bytes(path: Path, max_mib: int) -> bytes:
     return raw
 
 
+def decode_text(raw: bytes, *, errors: str = "strict") -> str:
+    """Decode UTF-8, or the encoding that a byte order mark names. The mark is dropped."""
+    text: str = webencodings.decode(raw, "utf-8", errors=errors)[0]
+    return text
+
+
 def read_text(path: Path, max_mib: int, *, errors: str = "strict") -> str:
-    """A file as an editor on any system saved it: UTF-8, or UTF-16 with its byte order mark."""
-    raw = read_bytes(path, max_mib)
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return raw.decode("utf-16" if utf16 else "utf-8-sig", errors)
+        return decode_text(read_bytes(path, max_mib), errors=errors)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}: line {line} is not UTF-8", tip="Save the file as UTF-8.") from None
@@ -51,7 +56,7 @@ def cache_folder() -> Path:
     """Holds only what can be fetched or made again. `v1` is the version of its layout."""
     if chosen := os.environ.get("TENURE_RELEASE_CACHE"):
         return Path(chosen).expanduser().absolute() / "v1"
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenure-release/v1"
+    return platformdirs.user_cache_path("tenure-release", appauthor=False) / "v1"
 
 
 @contextmanager
@@ -78,7 +83,7 @@ def kept_on_failure() -> Iterator[Path]:
 
 
 @contextmanager
-def hidden_beside(path: Path) -> Iterator[Path]:
+def temporary_sibling(path: Path) -> Iterator[Path]:
     """Yield an unused name. A file or folder that still has it after the block is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}")
@@ -91,19 +96,19 @@ def hidden_beside(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path) -> Iterator[Path]:
     """The file or folder made at the name yielded becomes `path` if the block ends well."""
-    with hidden_beside(path) as partial:
+    with temporary_sibling(path) as partial:
         yield partial
         partial.replace(path)
 
 
-def write_whole(path: Path, content: bytes) -> None:
-    with whole(path) as partial:
+def write_atomic(path: Path, content: bytes) -> None:
+    with atomic_path(path) as partial:
         partial.write_bytes(content)
 
 
-def copy_whole(source: Path, folder: Path) -> Path:
-    with whole(folder / source.name) as partial:
+def copy_atomic(source: Path, folder: Path) -> Path:
+    with atomic_path(folder / source.name) as partial:
         shutil.copyfile(source, partial)
     return folder / source.name

@@ -13,10 +13,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.files import cache_folder, copy_whole, digest, whole
+import tenure_release
+from tenure_release.system.files import atomic_path, cache_folder, copy_atomic, digest
 
-MOST_ENTRIES = 200
-MOST_BYTES = 2**30
+MAX_ENTRIES = 200
+MAX_BYTES = 2**30
 
 # Their versions can change what is built, or what the audit finds.
 _TOOLS = (
@@ -44,7 +45,7 @@ class Cache:
         entry = _entry(inputs)
         with contextlib.suppress(OSError):
             for file in entry.glob("*/*"):
-                copy = copy_whole(file, out)
+                copy = copy_atomic(file, out)
                 if digest(copy) == file.parent.name:
                     os.utime(entry)
                     return copy
@@ -55,8 +56,8 @@ class Cache:
     def keep(self, inputs: object, file: Path) -> Path:
         if self.enabled:
             with contextlib.suppress(OSError):  # another build was first, or the disk is full
-                with whole(_entry(inputs)) as entry:
-                    copy_whole(file, entry / digest(file))
+                with atomic_path(_entry(inputs)) as entry:
+                    copy_atomic(file, entry / digest(file))
                 _remove_least_used(entry.parent)
         return file
 
@@ -72,7 +73,7 @@ def _entry(inputs: object) -> Path:
 @functools.cache
 def _own_identity() -> tuple[str, ...]:
     """By its source and not its version, since it is often run from a checkout."""
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    sources = sorted(Path(tenure_release.__file__).parent.rglob("*.py"))
     return *map(digest, sources), *map(importlib.metadata.version, _TOOLS)
 
 
@@ -81,5 +82,5 @@ def _remove_least_used(folder: Path) -> None:
     entries = sorted(folder.iterdir(), key=lambda each: each.stat().st_mtime, reverse=True)
     for count, entry in enumerate(entries, 1):
         total += sum(file.stat().st_size for file in entry.glob("*/*"))
-        if count > MOST_ENTRIES or total > MOST_BYTES:
+        if count > MAX_ENTRIES or total > MAX_BYTES:
             shutil.rmtree(entry, ignore_errors=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from tenure_release import process
+from tenure_release.system import process
 
 _RELEASE_TAG = re.compile(r"v?[0-9]{1,9}(?:\.[0-9]{1,9})+(?:\.post[0-9]{1,9})?")
 

@@ -33,7 +33,7 @@ def is_loopback(url: str) -> bool:
         return host == "localhost"
 
 
-def shows(url: str, token: str) -> bool:
+def page_contains(url: str, token: str) -> bool:
     """Whether the loopback page at `url` holds `token`. No proxy is asked, no redirect followed."""
     if not is_loopback(url):
         return False

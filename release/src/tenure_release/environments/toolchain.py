@@ -5,11 +5,11 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.environments import Environment, cached_environment
+from tenure_release.environments.venvs import Environment, cached_environment
 from tenure_release.errors import BadInput
-from tenure_release.files import cache_folder
-from tenure_release.process import plain_environment
 from tenure_release.settings.project import Project, Target
+from tenure_release.system.files import cache_folder
+from tenure_release.system.process import plain_environment
 
 
 @dataclass(frozen=True)

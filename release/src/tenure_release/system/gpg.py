@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release import keys_file, process
-from tenure_release.console import progress
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.files import scratch
+from tenure_release.output.console import progress
+from tenure_release.system import keys_file, process
+from tenure_release.system.files import scratch
 
 _ARMOUR = re.compile(
     rb"-----BEGIN PGP SIGNATURE-----\n\n((?:[\w+/=]{64}\n)*?(?:[\w+/][\w+/=]{3,59}\n)?)"
@@ -170,7 +170,7 @@ def private_keyring() -> Iterator[Keyring]:
         shutil.rmtree(home, ignore_errors=True)
 
 
-def is_as_signed(signature: Path) -> bool:
+def has_exact_armour(signature: Path) -> bool:
     """Whether it has the very form that `sign` writes. gpg overlooks text in and around it."""
     with signature.open("rb") as file:
         armour = _ARMOUR.fullmatch(file.read(2**16))

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from tenure_release.console import duration_text, progress
 from tenure_release.errors import CheckFailed
+from tenure_release.output.console import duration_text, progress
 
 _Value = TypeVar("_Value")
 
@@ -18,13 +18,13 @@ _MAX_PAUSE_SECONDS = 30
 # A wrong address is likelier than an outage, until the server has answered once.
 _FIRST_CONTACT_SECONDS = 7
 
-AGAIN = "Check the address and the network, then run this again."
+RETRY_TIP = "Check the address and the network, then run this again."
 
 
 class TransientError(CheckFailed):
     """A fault that may be gone in a moment. The server may have said for how long to wait."""
 
-    def __init__(self, message: str, *, tip: str = AGAIN, retry_after: float = 0) -> None:
+    def __init__(self, message: str, *, tip: str = RETRY_TIP, retry_after: float = 0) -> None:
         super().__init__(message, tip=tip)
         self.retry_after = retry_after
 

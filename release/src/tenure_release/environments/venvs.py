@@ -16,10 +16,10 @@ from pathlib import Path
 from filelock import FileLock
 from packaging.utils import canonicalize_name
 
-from tenure_release import process
-from tenure_release.console import progress
 from tenure_release.errors import BadInput
-from tenure_release.files import cache_folder, require_writable
+from tenure_release.output.console import progress
+from tenure_release.system import process
+from tenure_release.system.files import cache_folder, require_writable
 
 _PYTHON = Path(sys.executable)
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")

@@ -9,11 +9,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tenure_release.archives import open_wheel
+from tenure_release.archives.reading import open_wheel
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.evidence import BuildEvidence, load_evidence
-from tenure_release.files import digest
+from tenure_release.evidence.results import BuildEvidence, load_evidence
 from tenure_release.settings.project import Project, Target
+from tenure_release.system.files import digest
 
 
 def file_stem(project: Project, distribution: str) -> str:
@@ -48,7 +48,7 @@ def read_metadata(wheel: Path) -> Message:
         return BytesHeaderParser().parsebytes(archive.read(name))
 
 
-def outside_requirements(project: Project, wheels: Sequence[Path]) -> list[str]:
+def third_party_requirements(project: Project, wheels: Sequence[Path]) -> list[str]:
     """What the wheels need from other projects. The project's own names are left out, so that no
     index is ever asked for them."""
     own = {target.distribution for target in project.targets}

@@ -7,7 +7,7 @@ from email.message import EmailMessage
 from email.policy import default
 from textwrap import fill
 
-from tenure_release.console import one_line
+from tenure_release.output.console import one_line
 
 _MESSAGE_ID = re.compile(r"<[!-;=?-~]{1,900}>")
 _MARKUP = re.compile(r"[\\`*_<>\[\]&@#~|!]")
@@ -32,7 +32,7 @@ Part = str | Verbatim | Facts | Choices  # a str is a paragraph
 
 
 @dataclass(frozen=True)
-class Letter:
+class Draft:
     subject: str
     parts: Sequence[Part]
     answers: str = ""  # a Message-ID

@@ -20,9 +20,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
 
-from tenure_release.console import size_text
 from tenure_release.errors import CheckFailed, MachineFault, ReleaseError
-from tenure_release.files import cache_folder
+from tenure_release.output.console import size_text
+from tenure_release.system.files import cache_folder
 
 Command = Sequence[str | Path]
 Waiter = Callable[["subprocess.Popen[bytes]", IO[bytes]], None]
@@ -66,7 +66,7 @@ class Result:
         return f"exited with status {self.status}"
 
     @property
-    def last_words(self) -> str:
+    def last_error_line(self) -> str:
         return self.stderr.strip().rpartition("\n")[2]
 
     def require_ok(self, to: str, error: type[ReleaseError] = CheckFailed) -> None:
@@ -80,7 +80,7 @@ class Result:
             )
         message = f"cannot {to}: the command {self.ending}\n{self.excerpt()}"
         try:
-            require_room()
+            require_disk_space()
         except MachineFault as fault:
             raise MachineFault(f"{fault}\n{message}", tip=fault.tip) from None
         raise error(message, tip=f"Its whole output is in {self.save(to)}")
@@ -192,7 +192,7 @@ def clean_up(command: Command, env: Mapping[str, str]) -> None:
         subprocess.run(command, env=env, input=b"", capture_output=True, timeout=30, check=False)
 
 
-def require_room(least: int = _WORKING_BYTES) -> None:
+def require_disk_space(least: int = _WORKING_BYTES) -> None:
     """After a failure: in both folders that programs work in."""
     for folder in filter(Path.exists, (Path(tempfile.gettempdir()), cache_folder())):
         total, _, free = shutil.disk_usage(folder)
@@ -238,7 +238,7 @@ def in_parallel(
 
 def _require_sound_machine(name: str, failure: Result, kills_before: list[str]) -> None:
     # A disk that is quite full also swallows the program's complaint of it.
-    require_room(_WORKING_BYTES if re.search(_NO_ROOM, failure.output) else _FULL_BYTES)
+    require_disk_space(_WORKING_BYTES if re.search(_NO_ROOM, failure.output) else _FULL_BYTES)
     lost_a_child = "killed" in failure.output.lower() and _memory_kills() != kills_before
     if failure.status == -signal.SIGKILL or lost_a_child:
         raise MachineFault(

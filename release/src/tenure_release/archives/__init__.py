@@ -1,0 +1,1 @@
+"""Wheels and sdists as files: reading them safely, packing them reproducibly, comparing them."""

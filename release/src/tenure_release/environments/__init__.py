@@ -1,0 +1,1 @@
+"""Virtual environments with pinned packages: the build toolchain, and installed wheels to test."""

@@ -1,0 +1,1 @@
+"""HTTP: checking URLs, making requests, reading their errors and retrying them."""

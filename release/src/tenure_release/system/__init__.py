@@ -1,0 +1,1 @@
+"""This machine: its files, the programs that the pipeline runs, git and gpg."""
