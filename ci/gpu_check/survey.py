@@ -47,7 +47,7 @@ def machine() -> dict[str, object]:
     tenure = _load("tenure")
     for library in "cuBLAS", "cuSOLVER", "NCCL":
         try:
-            _load("tenure._backends.cuda.libraries").require(library)
+            _load("tenure._backends.cuda.libraries").require_library(library)
         except tenure.TenureError as error:
             sys.exit(str(error).partition("\n")[0])
     tenure.show_config()

@@ -100,8 +100,8 @@ DEFECTS = {
         "release",
     ),
     "a missing stream wait": Defect(
-        "src/tenure/_storage/device_memory.py",
-        "self._home.follow(stream)",
+        "src/tenure/_storage/cuda/device_memory.py",
+        "self._pool_stream.wait_for(stream)",
         "pass",
         "cu13-simulated",
         r"FAILED \S+::test_streams_churn_without_corruption",

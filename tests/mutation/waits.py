@@ -17,14 +17,14 @@ from support.release import copy_checkout
 
 # In Python, a call that waits, orders streams, or holds memory back until they are past it.
 STATEMENT = re.compile(
-    r"^ *(?P<wait>(?:[\w.]+\.(?:follow|finish|use|hold|settle)|[\w.]*memory\.export"
-    r"|finish_after_error)"
+    r"^ *(?P<wait>(?:[\w.]+\.(?:wait_for|synchronize|record_use|keep_alive|release_deferred"
+    r"|follow|finish)|[\w.]*memory\.export|synchronize_after_error)"
     r"\(.*\)|pending_copies\.release_completed\(wait=True\))(?:  #.*)?$",
     re.MULTILINE,
 )
-BLOCK = re.compile(r" (?P<wait>finished_on_error\([\w.]*\)):")
+BLOCK = re.compile(r" (?P<wait>synchronize_on_error\([\w.]*\)):")
 NATIVE = re.compile(r"^ +(?P<wait>defer_free\(.*\));", re.MULTILINE)
-NOT_WAITS = ("previous.use()",)  # CuPy's own `use` chooses a stream
+NOT_WAITS = ("cuda.synchronize()",)  # the leak checker's, before it reads its counters
 
 # The quickest first, since a run ends at its first failure.
 TESTS = [

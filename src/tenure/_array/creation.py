@@ -12,7 +12,8 @@ from tenure._array.handles import Array, check_dtype, handle
 from tenure._backends.cuda import CudaPlace, Gpu
 from tenure._contexts import cuda_place, managed, untracked
 from tenure._errors import InvalidType, InvalidValue
-from tenure._storage import Data, DeviceData, PinnedData, copied, dlpack, place_name
+from tenure._storage import Data, DeviceData, PinnedData, copied, place_name
+from tenure._storage.cuda import dlpack
 from tenure._util.sizes import MAX_SIZE
 
 Shape = SupportsIndex | Iterable[SupportsIndex]

@@ -36,11 +36,11 @@ from tenure._storage import (
     as_cupy,
     basic_view,
     copied,
-    dlpack,
     on_host,
     place_name,
     window_of,
 )
+from tenure._storage.cuda import dlpack
 from tenure._util.frames import calling_line
 from tenure._util.nested_values import map_arguments, map_results
 

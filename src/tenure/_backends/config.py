@@ -7,7 +7,7 @@ import numpy as np
 
 from tenure import _core
 from tenure._backends.blas import get_blas
-from tenure._backends.cuda import get_runtime, require, version_text
+from tenure._backends.cuda import get_runtime, require_library, version_text
 from tenure._backends.cuda.cupy import import_cupy
 from tenure._errors import TenureError
 
@@ -29,7 +29,7 @@ def show_config() -> None:
         rows["driver"] = f"supports CUDA {version_text(cuda.version)}"
         rows |= {f"cuda:{ordinal}": cuda.describe(ordinal) for ordinal in range(cuda.count)}
         for library in "cuBLAS", "cuSOLVER", "NCCL":
-            rows[library] = _or_why_not(require, library)
+            rows[library] = _or_why_not(require_library, library)
         rows["CuPy"] = _or_why_not(lambda purpose: import_cupy(purpose).__version__, "maths")
     except TenureError as error:
         rows["cuda"] = f"not usable: {error}"

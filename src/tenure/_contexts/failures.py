@@ -104,7 +104,7 @@ def failure_error(failure: AllocationFailure, place: CudaPlace | None = None) ->
         text = f"cannot reserve {size} for {name}: {os.strerror(code)}"
         return NoFileSpace(code, text, owner._folder)
     elif place := (owner and owner._place) or place:
-        cause, shares = place.explain_refusal(failure.code)
+        cause, shares = place.explain_failure(failure.code)
         rows = [*shares[:1], *((size, f"  {line}") for size, line in rows), *shares[1:]]
     else:
         cached = _core.host.stats()[2]

@@ -1,11 +1,11 @@
 """An array's memory in each place, and copies between places."""
 
 from tenure._storage.copies import Data, copied, on_host, place_name
-from tenure._storage.cupy import as_cupy, compacted, working_on
-from tenure._storage.cupy_operations import Operation, basic_view
-from tenure._storage.device import DeviceData, Ints, PinnedData, dense_strides
-from tenure._storage.device_memory import DeviceMemory
-from tenure._storage.pinned_memory import PinnedMemory, window_of
+from tenure._storage.cuda.cupy_operations import Operation, basic_view
+from tenure._storage.cuda.cupy_views import as_cupy, copy_in_c_order, using_stream
+from tenure._storage.cuda.device_data import DeviceData, Ints, PinnedData, contiguous_strides
+from tenure._storage.cuda.device_memory import DeviceMemory
+from tenure._storage.cuda.pinned_memory import PinnedMemory, window_of
 
 __all__ = [
     "Data",
@@ -17,11 +17,11 @@ __all__ = [
     "PinnedMemory",
     "as_cupy",
     "basic_view",
-    "compacted",
+    "contiguous_strides",
     "copied",
-    "dense_strides",
+    "copy_in_c_order",
     "on_host",
     "place_name",
+    "using_stream",
     "window_of",
-    "working_on",
 ]

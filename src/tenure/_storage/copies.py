@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from tenure._backends.cuda import CudaPlace, Gpu
 from tenure._backends.cuda.cupy import is_cupy_array
 from tenure._contexts import CPU
-from tenure._storage.cupy import dense
-from tenure._storage.device import DeviceData, PinnedData
+from tenure._storage.cuda.cupy_views import as_contiguous
+from tenure._storage.cuda.device_data import DeviceData, PinnedData
 from tenure._util import events
 
 Data = NDArray[Any] | DeviceData | PinnedData
@@ -37,7 +37,7 @@ def copied(data: Data, place: CudaPlace | None) -> Data:
 
 def _copy(data: Data, place: CudaPlace | None) -> Data:
     if isinstance(data, DeviceData):
-        source = dense(data)
+        source = as_contiguous(data)
         if place is None:
             return source.to_host()
         return source.to_gpu(place) if isinstance(place, Gpu) else source.to_pinned(place)

@@ -4,7 +4,7 @@ import weakref
 from typing import Self
 
 from tenure import _core
-from tenure._backends.cuda import Gpu, chosen, get_runtime, opened, pending_copies
+from tenure._backends.cuda import Gpu, get_runtime, opened_gpus, pending_copies, stream_stack
 from tenure._contexts import cuda_place
 from tenure._errors import InvalidValue, NoGpu, TenureError
 from tenure.cuda._collectives import all_reduce, broadcast
@@ -26,8 +26,8 @@ def devices() -> list[str]:
 
 def synchronize() -> None:
     """Wait until every GPU that Tenure has used is idle."""
-    for gpu in list(opened.values()):
-        gpu.finish()
+    for gpu in list(opened_gpus.values()):
+        gpu.synchronize()
     pending_copies.release_completed(wait=False)
 
 
@@ -42,8 +42,8 @@ class Stream(_core.UninterruptibleExit):
         gpu = cuda_place(device)
         if not isinstance(gpu, Gpu):
             raise InvalidValue(f'a stream belongs to a GPU, such as "cuda:0", not to {device!r}')
-        self._stream = gpu.borrow_stream()
-        weakref.finalize(self, gpu.spare_streams.append, self._stream)
+        self._stream = gpu.acquire_stream()
+        weakref.finalize(self, gpu.idle_streams.append, self._stream)
 
     @property
     def device(self) -> str:
@@ -51,24 +51,24 @@ class Stream(_core.UninterruptibleExit):
 
     def synchronize(self) -> None:
         """Wait until its work is done."""
-        self._stream.finish()
+        self._stream.synchronize()
         pending_copies.release_completed(wait=False)
 
     def __enter__(self) -> Self:
-        around = chosen.get()
+        around = stream_stack.get()
         try:
-            _core.set_variable(chosen.set, (self._stream, *around))
+            _core.set_variable(stream_stack.set, (self._stream, *around))
         except BaseException:  # such as Ctrl-C, after which no one would leave the block
-            _core.set_variable(chosen.set, around)
+            _core.set_variable(stream_stack.set, around)
             raise
         return self
 
     def _leave(self, error: BaseException | None) -> TenureError | None:
-        streams = list(chosen.get())
+        streams = list(stream_stack.get())
         if self._stream not in streams:
             return TenureError(f"{self!r} was left in another thread or task than it was entered")
         streams.remove(self._stream)
-        _core.set_variable(chosen.set, tuple(streams))
+        _core.set_variable(stream_stack.set, tuple(streams))
         return None
 
     def __cuda_stream__(self) -> tuple[int, int]:

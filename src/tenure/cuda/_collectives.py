@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 
 from tenure._array import Array
-from tenure._backends.cuda import require
+from tenure._backends.cuda import require_library
 from tenure._contexts import managed
 from tenure._errors import InvalidType, InvalidValue
 from tenure._storage import DeviceData
@@ -63,7 +63,7 @@ def _checked(arrays: list[Array]) -> list[DeviceData]:
                 f"the arrays of a collective must be alike, not {first.shape} {first.dtype} "
                 f"and {part.shape} {part.dtype}"
             )
-        if not (part.is_dense() and part.has_strides(first.strides)):
+        if not (part.is_contiguous() and part.has_strides(first.strides)):
             raise InvalidValue("the arrays of a collective must be contiguous, in the same order")
     return parts
 
@@ -71,7 +71,7 @@ def _checked(arrays: list[Array]) -> list[DeviceData]:
 def _run(parts: list[DeviceData], count: int, letter: str, root: DeviceData | None) -> None:
     parts = sorted(parts, key=lambda part: part.place.ordinal)
     ordinals, gpu = tuple(part.place.ordinal for part in parts), parts[0].place
-    require("NCCL")
+    require_library("NCCL")
     with _lock:
         if ordinals not in _communicators:
             for part in parts:
@@ -80,8 +80,8 @@ def _run(parts: list[DeviceData], count: int, letter: str, root: DeviceData | No
         ranks = []
         for part, communicator in zip(parts, _communicators[ordinals], strict=True):
             stream = part.place.current_stream()
-            stream.gpu.refuse_in_capture("run a collective", stream.handle)
-            part.memory.use(stream, writes=True)
+            stream.gpu.check_not_capturing("run a collective", stream.handle)
+            part.memory.record_use(stream, writes=True)
             ranks.append((communicator, stream.handle, part.address))
         source = parts.index(root) if root else -1
         gpu.call("run a collective", gpu.driver.collective, tuple(ranks), count, letter, source)

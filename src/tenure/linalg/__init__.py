@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tenure._array import Array, handle, unwrap, wrap
 from tenure._backends.blas import table
-from tenure._backends.cuda.cupy import import_apart, import_cupy, is_cupy_array
+from tenure._backends.cuda.cupy import import_cupy, import_unmanaged, is_cupy_array
 from tenure._contexts import managed
 from tenure._errors import InvalidType, InvalidValue, LinAlgError, mixed_devices
 from tenure._storage import DeviceData, place_name
@@ -200,7 +200,7 @@ def _in_numpy(function: Callable[..., Any], *arguments: object) -> Any:
 
 def _in_cupy(function: Callable[..., Any], *arguments: object) -> Any:
     import_cupy(f"tn.linalg.{function.__name__} on a GPU")
-    with import_apart("cupyx").errstate(linalg="raise"):  # by default it gives NaN
+    with import_unmanaged("cupyx").errstate(linalg="raise"):  # by default it gives NaN
         return function(*arguments)
 
 

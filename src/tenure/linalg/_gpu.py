@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tenure._backends.blas import layout
-from tenure._backends.cuda import CudaStream, Operand, Square, finished_on_error, require
+from tenure._backends.cuda import CudaStream, Operand, Square, require_library, synchronize_on_error
 from tenure._errors import DeviceLost, InvalidValue, TenureError
-from tenure._storage import DeviceData, DeviceMemory, Ints, compacted, dense_strides
+from tenure._storage import DeviceData, DeviceMemory, Ints, contiguous_strides, copy_in_c_order
 from tenure.linalg._host import indices
 
 _MAX_ITEMS = 2**31 - 1  # along one axis: cuBLAS counts in ints
@@ -38,7 +38,7 @@ class _Matrices(NamedTuple):
         return self.data.address + offset, self.by_rows != transposed, self.leading, step // size
 
 
-def workspace_for(operands: int) -> int:
+def cublas_workspace_size(operands: int) -> int:
     return min(max(operands, _LEAST_WORKSPACE), _MAX_WORKSPACE)
 
 
@@ -47,9 +47,9 @@ def _matrices(data: DeviceData, dtype: np.dtype[Any], stack: Ints, stream: CudaS
         raise InvalidValue(f"cuBLAS takes at most {_MAX_ITEMS:,} along an axis, not {data.shape}")
     order = _layout(data) if data.dtype == dtype else None
     if order is None:
-        data = compacted(data, dtype, "converting a GPU array for cuBLAS")
+        data = copy_in_c_order(data, dtype, "converting a GPU array for cuBLAS")
         order = True, data.shape[-1]
-    data.memory.use(stream, writes=False)
+    data.memory.record_use(stream, writes=False)
     own = zip(data.shape[:-2], data.strides, strict=False)
     steps = tuple(stride if length > 1 else 0 for length, stride in own)
     return _Matrices(data, *order, (0,) * (len(stack) - len(steps)) + steps)
@@ -64,9 +64,9 @@ def _layout(data: DeviceData) -> tuple[bool, int] | None:
 
 
 @contextlib.contextmanager
-def using(stream: CudaStream, *libraries: str) -> Iterator[None]:
+def using_libraries(stream: CudaStream, *libraries: str) -> Iterator[None]:
     for library in libraries:
-        require(library)
+        require_library(library)
     with stream.gpu.library_lock:
         try:
             yield
@@ -84,7 +84,7 @@ def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> D
     stream = gpu.current_stream()
     left, right = _matrices(a, dtype, stack, stream), _matrices(b, dtype, stack, stream)
     product = DeviceData.empty(stream, (*stack, m, n), dtype)
-    work = DeviceMemory.allocate(stream, workspace_for(a.nbytes + b.nbytes))
+    work = DeviceMemory.allocate(stream, cublas_workspace_size(a.nbytes + b.nbytes))
 
     # One call serves the last axes of the stack, for as long as they step evenly.
     outer, batch, steps = len(stack), 1, (0, 0)
@@ -94,9 +94,9 @@ def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> D
             break
         outer, batch, steps = axis, batch * stack[axis], here if batch == 1 else steps
 
-    with using(stream, "cuBLAS"):
+    with using_libraries(stream, "cuBLAS"):
         for number, index in enumerate(indices(stack[:outer])):
-            stream.queue(  # the transpose of the product, in column order, is the product by rows
+            stream.enqueue(  # the transpose of the product, in column order, is the product by rows
                 "multiply matrices",
                 gpu.driver.gemm,
                 dtype.char,
@@ -116,10 +116,10 @@ class _Factoring:
 
     def __init__(self, stream: CudaStream, example: Square, count: int) -> None:
         self._stream, self._count = stream, count
-        sizes = stream.queue("size the scratch", stream.gpu.driver.factor_scratch, example)
-        self._work = DeviceMemory.unspilled(stream, sizes[0])
+        sizes = stream.enqueue("size the scratch", stream.gpu.driver.factor_scratch, example)
+        self._work = DeviceMemory.allocate_unspilled(stream, sizes[0])
         self.host_work = np.empty(sizes[1], np.uint8)
-        infos = DeviceMemory.unspilled(stream, 4 * (count + 1))
+        infos = DeviceMemory.allocate_unspilled(stream, 4 * (count + 1))
         self._infos = DeviceData(infos, (count + 1,), np.dtype(np.int32))
         self.spare_info = self._infos.address + 4 * count
 
@@ -127,7 +127,9 @@ class _Factoring:
         work, host = self._work, self.host_work
         scratch = (work.address, work.size), (host.ctypes.data, host.size)
         info = self._infos.address + 4 * number
-        self._stream.queue("factor", self._stream.gpu.driver.factor, matrix, pivots, *scratch, info)
+        self._stream.enqueue(
+            "factor", self._stream.gpu.driver.factor, matrix, pivots, *scratch, info
+        )
 
     def first_failure(self) -> int | None:
         """Waits, after which the host's scratch may go."""
@@ -137,7 +139,9 @@ class _Factoring:
 
 def _copy(stream: CudaStream, letter: str, shape: Ints, matrix: Operand, to: int) -> None:
     rows, columns = shape[-2:]
-    stream.queue("copy a matrix", stream.gpu.driver.copy_matrix, letter, rows, columns, matrix, to)
+    stream.enqueue(
+        "copy a matrix", stream.gpu.driver.copy_matrix, letter, rows, columns, matrix, to
+    )
 
 
 def solve(
@@ -146,17 +150,19 @@ def solve(
     """The solutions, and the first matrix that failed, as on the host."""
     stream, (n, k), count = a.place.current_stream(), b.shape[-2:], math.prod(stack)
     shape, axes = (*stack, n, k), (len(stack), len(stack) + 1, *reversed(range(len(stack))))
-    solution = DeviceData.empty(stream, shape, dtype, dense_strides(shape, dtype.itemsize, axes))
+    solution = DeviceData.empty(
+        stream, shape, dtype, contiguous_strides(shape, dtype.itemsize, axes)
+    )
     if not (n and count):
         return solution, None
     matrices = _matrices(a, dtype, stack, stream)
     sides = _matrices(b, dtype, stack, stream) if k else None
     factors = DeviceMemory.allocate(stream, n * n * dtype.itemsize)
-    pivots = DeviceMemory.unspilled(stream, n * 8)
+    pivots = DeviceMemory.allocate_unspilled(stream, n * 8)
     square, driver = (dtype.char, "G", n, factors.address), stream.gpu.driver
-    with using(stream, "cuBLAS", "cuSOLVER"):
+    with using_libraries(stream, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(stream, square, count)
-        with finished_on_error(factoring.host_work):
+        with synchronize_on_error(factoring.host_work):
             for number, index in enumerate(indices(stack)):
                 _copy(stream, dtype.char, a.shape, matrices.at(index, transposed=False), square[3])
                 factoring.factor(number, square, pivots.address)
@@ -164,7 +170,7 @@ def solve(
                     x = solution.address + number * n * k * dtype.itemsize
                     _copy(stream, dtype.char, b.shape, sides.at(index, transposed=False), x)
                     rest = pivots.address, k, x, factoring.spare_info
-                    stream.queue("solve equations", driver.solve_factored, square, *rest)
+                    stream.enqueue("solve equations", driver.solve_factored, square, *rest)
             return solution, factoring.first_failure()
 
 
@@ -176,13 +182,13 @@ def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceDa
         return factors, None
     matrices, count = _matrices(a, dtype, stack, stream), math.prod(stack)
     kind = dtype.char, "L" if upper else "U", n  # cuSOLVER sees each one's transpose
-    with using(stream, "cuBLAS", "cuSOLVER"):
+    with using_libraries(stream, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(stream, (*kind, factors.address), count)
-        with finished_on_error(factoring.host_work):
+        with synchronize_on_error(factoring.host_work):
             for number, index in enumerate(indices(stack)):
                 at = factors.address + number * n * n * dtype.itemsize
                 _copy(stream, dtype.char, a.shape, matrices.at(index, transposed=True), at)
                 factoring.factor(number, (*kind, at), 0)
             triangles = factors.address, count, n, dtype.itemsize // 4, not upper
-            stream.queue("clear a triangle", stream.gpu.driver.clear_triangle, *triangles)
+            stream.enqueue("clear a triangle", stream.gpu.driver.clear_triangle, *triangles)
             return factors, factoring.first_failure()

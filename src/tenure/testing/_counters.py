@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tenure import _core, cuda
-from tenure._backends.cuda import forked, opened, opened_places
+from tenure._backends.cuda import forked, opened_gpus, opened_places
 from tenure._contexts import CPU, FILE, trim
 from tenure.testing._refcounts import count_surroundings
 
@@ -114,7 +114,7 @@ def read(fn: object, watches: Watches) -> Iterator[tuple[Counter, int]]:
         live, _, _, blocks = root.stats()
         yield Counter(Kind.LEDGER, place), live
         yield Counter(Kind.BLOCKS, place), blocks
-    for gpu in [] if forked() else list(opened.values()):
+    for gpu in [] if forked() else list(opened_gpus.values()):
         free, total, _ = gpu.call("ask for the free memory", gpu.driver.memory)
         yield Counter(Kind.DEVICE, gpu.name), total - free
     references, items = count_surroundings(fn)

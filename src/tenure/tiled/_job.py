@@ -12,7 +12,7 @@ import numpy as np
 from tenure._contexts import CPU, ordinal_of
 from tenure._errors import InvalidType, InvalidValue, NoPlanFits
 from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
-from tenure.linalg._gpu import workspace_for
+from tenure.linalg._gpu import cublas_workspace_size
 from tenure.tiled._matrices import Area, Matrix, Task, Tile, find_alias
 from tenure.tiled._numpy_guard import OUTPUT_HINT, reject_numpy
 from tenure.tiled._plan import Plan, Setting
@@ -103,7 +103,7 @@ class Job:
             (math.prod(m.tile) * dtype.itemsize for m, dtype in dtypes.items()), default=1
         )
         stage = max((matrix._stage(dtypes[matrix]) for matrix in inputs), default=0)
-        workspace = workspace_for(largest) if self._uses_blas and device != CPU else 0
+        workspace = cublas_workspace_size(largest) if self._uses_blas and device != CPU else 0
         scratch = self._temporary + (stage if device == CPU else workspace)
         sizes = largest, stage, workspace, scratch
         return Setting(self._name, device, self._uses_blas, dtypes, outputs, self._zeros(), *sizes)

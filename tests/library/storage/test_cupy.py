@@ -218,8 +218,8 @@ def test_reader_that_is_slow_to_queue_is_still_waited_for(gpu, cupy):
     """As if two threads read at once, and the second through a function that might write."""
     array, copy = tn.full(1000, 7.0, device=gpu), tn.empty(1000, device=gpu)
     with slow_stream(gpu) as first:
-        stream = array._data.read_on(array._data.place)
-        copy._data.memory.use(stream, writes=True)
+        stream = array._data.prepare_read(array._data.place)
+        copy._data.memory.record_use(stream, writes=True)
     with tn.cuda.Stream(gpu):
         np.sum(array)
         stream.copy(copy._data.address, array._data.address, array.nbytes)

@@ -7,7 +7,7 @@ from tenure._backends.cuda.foreign_streams import (
     cupy_default_stream,
     cupy_stream,
 )
-from tenure._backends.cuda.libraries import require
+from tenure._backends.cuda.libraries import require_library
 from tenure._backends.cuda.places import (
     PINNED,
     CudaPlace,
@@ -15,13 +15,13 @@ from tenure._backends.cuda.places import (
     Event,
     Gpu,
     Pinned,
-    chosen,
-    finish_after_error,
-    finished_on_error,
     open_gpu,
     open_pinned,
-    opened,
+    opened_gpus,
     opened_places,
+    stream_stack,
+    synchronize_after_error,
+    synchronize_on_error,
 )
 from tenure._backends.cuda.runtime import check_process, forked, get_runtime, version_text
 
@@ -39,17 +39,17 @@ __all__ = [
     "Pinned",
     "Square",
     "check_process",
-    "chosen",
     "cupy_default_stream",
     "cupy_stream",
-    "finish_after_error",
-    "finished_on_error",
     "forked",
     "get_runtime",
     "open_gpu",
     "open_pinned",
-    "opened",
+    "opened_gpus",
     "opened_places",
-    "require",
+    "require_library",
+    "stream_stack",
+    "synchronize_after_error",
+    "synchronize_on_error",
     "version_text",
 ]

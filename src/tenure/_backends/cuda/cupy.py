@@ -14,7 +14,7 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from tenure import _core
 from tenure._backends.cuda.foreign_streams import PER_THREAD_STREAM, cupy_stream
-from tenure._backends.cuda.places import CudaStream, Gpu, opened
+from tenure._backends.cuda.places import CudaStream, Gpu, opened_gpus
 from tenure._backends.cuda.runtime import get_runtime
 from tenure._errors import TenureError
 
@@ -27,7 +27,7 @@ Allocator = Callable[[int], Any]
 _OLDEST = "14.1"
 
 
-def import_apart(name: str) -> Any:
+def import_unmanaged(name: str) -> Any:
     """Outside every block: the arrays that a module makes as it loads are not the caller's."""
     load = contextvars.Context().run
     module = load(importlib.import_module, name)
@@ -37,7 +37,7 @@ def import_apart(name: str) -> Any:
 
 def import_cupy(purpose: str) -> Any:
     try:
-        cupy = sys.modules.get("cupy") or import_apart("cupy")
+        cupy = sys.modules.get("cupy") or import_unmanaged("cupy")
     except ImportError as error:
         problem = f"which cannot be imported: {error}"
     else:
@@ -83,14 +83,14 @@ class _CupyStream(CudaStream):
         super().__init__(gpu, cupy_object.ptr)
         self._stream = cupy_object
         try:
-            pool, last_use = gpu.spare_pools.pop()
+            pool, last_use = gpu.idle_pools.pop()
         except IndexError:
             pool, last_use = _core.open_pool(gpu.root), None
         if last_use:
-            self.follow(last_use)
+            self.wait_for(last_use)
         self.pool = pool
 
-    def queue(
+    def enqueue(
         self,
         action: str,
         function: Callable[[object, int, *_Arguments], _Result],
@@ -100,15 +100,15 @@ class _CupyStream(CudaStream):
         that get this error wait for the whole device instead."""
         if gc.is_finalized(self._stream) or gc.is_finalized(self):
             raise TenureError(f"cannot {action} on {self.gpu.name}: CuPy's stream is gone.")
-        return super().queue(action, function, *arguments)
+        return super().enqueue(action, function, *arguments)
 
     def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
         if self.pool and not ending():
             with contextlib.suppress(TenureError):  # the pool then closes, which waits
-                self.gpu.spare_pools.append((self.pool, self.record()))
+                self.gpu.idle_pools.append((self.pool, self.record()))
 
 
-def own_stream(gpu: Gpu, handle: int) -> CudaStream | None:
+def find_tenure_stream(gpu: Gpu, handle: int) -> CudaStream | None:
     """The legacy stream stands in for the per-thread streams, which no other thread can name. It
     comes after the earlier work of them all, and before their later work."""
     if handle <= PER_THREAD_STREAM:
@@ -127,14 +127,14 @@ def current_ordinal(cupy: Any) -> int:
 def current_stream(gpu: Gpu) -> CudaStream:
     """CuPy's own current stream."""
     handle, cupy_object = cupy_stream(gpu.ordinal)
-    stream = own_stream(gpu, handle) or gpu.foreign_streams.get(handle)
+    stream = find_tenure_stream(gpu, handle) or gpu.foreign_streams.get(handle)
     return stream or gpu.foreign_streams.setdefault(handle, _CupyStream(gpu, cupy_object))
 
 
 @contextlib.contextmanager
-def working_on(cupy: Any, stream: CudaStream, allocator: Allocator) -> Iterator[None]:
+def using_stream(cupy: Any, stream: CudaStream, allocator: Allocator) -> Iterator[None]:
     """All three settings are the thread's, so the block must not await."""
-    stream.gpu.refuse_in_capture("compute with Arrays", stream.handle)
+    stream.gpu.check_not_capturing("compute with Arrays", stream.handle)
     with cupy.cuda.Device(stream.gpu.ordinal), cupy.cuda.using_allocator(allocator):
         previous = cupy.cuda.get_current_stream()  # `with` would forget one that was set by use()
         cupy.cuda.Stream.from_external(stream).use()
@@ -176,9 +176,9 @@ class Hooks:
     def release_pinned(self) -> None:
         """CuPy lets go of the pinned memory of its finished copies only when it next allocates.
         It queries their events, which during a capture needs the relaxed mode."""
-        if self._cuda and (gpu := next(iter(opened.values()), None)):
+        if self._cuda and (gpu := next(iter(opened_gpus.values()), None)):
             with contextlib.suppress(self._cuda.runtime.CUDARuntimeError, TenureError):
-                gpu.call_inside(functools.partial(self._cuda.alloc_pinned_memory, 0))
+                gpu.call_on_device(functools.partial(self._cuda.alloc_pinned_memory, 0))
 
     def _install(self, cupy: Any) -> None:
         previous = cupy.cuda.get_allocator()
@@ -188,7 +188,7 @@ class Hooks:
             try:
                 return previous(size) if pointer is None else pointer
             except MemoryError:
-                for gpu in list(opened.values()):
+                for gpu in list(opened_gpus.values()):
                     gpu.root.trim()
             return previous(size)
 

@@ -58,10 +58,14 @@ class Driver(Protocol):
     def pinned_source(self) -> object: ...
 
     def keep_regions(
-        self, device: object, deferred_frees: dict[object, object], settle: Callable[[], None], /
+        self,
+        device: object,
+        deferred_frees: dict[object, object],
+        release_deferred: Callable[[], None],
+        /,
     ) -> None:
         """From now on, a source adds what it releases to `deferred_frees`, as an object whose death
-        frees it, and calls `settle`."""
+        frees it, and calls `release_deferred`."""
 
     def call_on_device(self, device: object, function: Callable[[], _Result], /) -> _Result:
         """With the device's context current, and the thread's capture mode relaxed."""

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from tenure._backends.cuda.runtime import get_runtime, starting
+from tenure._backends.cuda.runtime import get_runtime, startup_lock
 from tenure._errors import TenureError
 
 # Each one's file, and its own major for each CUDA major.
@@ -23,10 +23,10 @@ _FILES = {
 _loaded: dict[str, str] = {}
 
 
-def require(name: str) -> str:
+def require_library(name: str) -> str:
     """Load a library if need be, and return its version and file."""
     if name not in _loaded:
-        with starting:
+        with startup_lock:
             _loaded[name] = _loaded.get(name) or _load(name)
     return _loaded[name]
 

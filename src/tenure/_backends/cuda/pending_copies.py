@@ -6,7 +6,7 @@ import contextlib
 from typing import NamedTuple
 
 from tenure._backends.cuda.cupy import hooks
-from tenure._backends.cuda.places import Event, opened
+from tenure._backends.cuda.places import Event, opened_gpus
 from tenure._backends.cuda.runtime import forked
 from tenure._errors import DeviceLost
 
@@ -24,7 +24,7 @@ class _PendingCopy(NamedTuple):
 _pending: collections.deque[_PendingCopy] = collections.deque()
 
 
-def hold(memory: object, end: Event, *, staged: int) -> None:
+def keep_alive(memory: object, end: Event, *, staged: int) -> None:
     _pending.append(_PendingCopy(end, memory, staged))
 
 
@@ -33,15 +33,15 @@ def release_completed(*, wait: bool) -> None:
     if forked():
         return
     hooks.release_pinned()
-    for gpu in list(opened.values()):
-        gpu.settle()
+    for gpu in list(opened_gpus.values()):
+        gpu.release_deferred()
     copies = list(_pending)  # a copy: other threads change it
     staged, count = sum(copy.staged for copy in copies), len(copies)
     for copy in copies:
         with contextlib.suppress(DeviceLost):  # which ended the copy too
             if wait or staged >= _MAX_STAGED or count >= _MAX_PENDING:
-                copy.end.finish()
-            elif not copy.end.is_reached():
+                copy.end.synchronize()
+            elif not copy.end.is_done():
                 return
         with contextlib.suppress(ValueError):
             _pending.remove(copy)

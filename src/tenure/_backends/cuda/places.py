@@ -9,7 +9,7 @@ from typing import TypeVar, TypeVarTuple
 
 from tenure import _core
 from tenure._backends.cuda.foreign_streams import LEGACY_STREAM, current_streams
-from tenure._backends.cuda.libraries import require
+from tenure._backends.cuda.libraries import require_library
 from tenure._backends.cuda.runtime import (
     CAPTURING,
     OUT_OF_MEMORY,
@@ -17,7 +17,7 @@ from tenure._backends.cuda.runtime import (
     check_process,
     forked,
     get_runtime,
-    starting,
+    startup_lock,
 )
 from tenure._errors import DeviceLost, OutOfMemory, TenureError
 from tenure._util.sizes import format_size
@@ -27,10 +27,10 @@ _Arguments = TypeVarTuple("_Arguments")
 
 PINNED = "pinned"
 
-opened: "dict[int, Gpu]" = {}
+opened_gpus: "dict[int, Gpu]" = {}
 """The devices in use so far, by ordinal."""
 
-chosen: ContextVar["tuple[CudaStream, ...]"] = ContextVar("tenure.streams", default=())
+stream_stack: ContextVar["tuple[CudaStream, ...]"] = ContextVar("tenure.streams", default=())
 """The streams of the open `Stream` blocks, innermost first."""
 
 
@@ -47,15 +47,15 @@ class Gpu:
         self.library_lock = threading.RLock()  # the device has one handle of each library
         self.default_stream = CudaStream(self, LEGACY_STREAM)
         self.streams = [self.default_stream]  # Tenure's own, by number
-        self.spare_streams: list[CudaStream] = []
-        self.spare_pools: list[tuple[_core.Pool, Event | None]] = []  # each with its last use
+        self.idle_streams: list[CudaStream] = []
+        self.idle_pools: list[tuple[_core.Pool, Event | None]] = []  # each with its last use
         self.foreign_streams: weakref.WeakValueDictionary[int, CudaStream] = (
             weakref.WeakValueDictionary()
         )
         self.deferred_frees: dict[
             object, object
         ] = {}  # memory to let go of once the device is idle
-        self.driver.keep_regions(self._device, self.deferred_frees, self.settle)
+        self.driver.keep_regions(self._device, self.deferred_frees, self.release_deferred)
 
     def call(
         self,
@@ -74,7 +74,7 @@ class Gpu:
             self._lost = True
             raise
 
-    def call_inside(self, function: Callable[[], _Result]) -> _Result:
+    def call_on_device(self, function: Callable[[], _Result]) -> _Result:
         """Call another library with this device current."""
         action = f"use {self.name}"
         return self._cuda.call(action, self.driver.call_on_device, self._device, function)
@@ -89,19 +89,19 @@ class Gpu:
         """Raise DeviceLost if it has died."""
         self.call("do more", self.driver.memory)
 
-    def finish(self) -> None:
+    def synchronize(self) -> None:
         """Wait until the device is idle, and let go of what was put off until then."""
         earlier = list(self.deferred_frees)
-        self.refuse_in_capture("finish the work")
+        self.check_not_capturing("finish the work")
         self.call("finish the work", self.driver.finish_device)
         # All leave before any dies, since a finalizer may come back here.
         [self.deferred_frees.pop(key, None) for key in earlier].clear()
 
-    def settle(self) -> None:
+    def release_deferred(self) -> None:
         """Let go of what was put off, if the device can be waited for now."""
         if self.deferred_frees:
             try:
-                self.finish()
+                self.synchronize()
             except DeviceLost:  # which ended its work
                 self.deferred_frees.clear()
             except TenureError:
@@ -109,15 +109,15 @@ class Gpu:
 
     def is_capturing(self, handle: int | None = None) -> bool:
         """Whether a graph is being captured on one stream, or by default on any known stream."""
-        handles = (handle,) if handle else tuple(self._streams_in_sight())
+        handles = (handle,) if handle else tuple(self._known_stream_handles())
         return self.call("look for a capture", self.driver.is_capturing, handles)
 
-    def refuse_in_capture(self, action: str, handle: int | None = None) -> None:
+    def check_not_capturing(self, action: str, handle: int | None = None) -> None:
         """For what the driver would refuse only after it had spoiled the capture."""
         if self.is_capturing(handle):
             raise self._cuda.error(f"{action} on {self.name}", CAPTURING)
 
-    def _streams_in_sight(self) -> set[int]:
+    def _known_stream_handles(self) -> set[int]:
         """CUDA tells of a capture only on the stream that is asked about. The legacy stream, which
         is the first stream's, also answers for every blocking one."""
         check_process()
@@ -125,25 +125,25 @@ class Gpu:
         return {*(stream.handle for stream in streams if stream), *current_streams(self.ordinal)}
 
     def current_stream(self) -> "CudaStream":
-        for stream in chosen.get():
+        for stream in stream_stack.get():
             if stream.gpu is self:
                 return stream
         return self.default_stream
 
-    def borrow_stream(self) -> "CudaStream":
-        """One that no one else has, to be put among `spare_streams` afterwards. None is destroyed:
+    def acquire_stream(self) -> "CudaStream":
+        """One that no one else has, to be put among `idle_streams` afterwards. None is destroyed:
         its cache would have to go with it, which stalls the device."""
         with contextlib.suppress(IndexError):
-            return self.spare_streams.pop()
+            return self.idle_streams.pop()
         stream = CudaStream(self, self.call("make a stream", self.driver.create_stream))
         stream.pool = _core.open_pool(self.root)
         self.streams.append(stream)
         stream.number = self.streams.index(stream)
         return stream
 
-    def explain_refusal(self, code: int) -> tuple[str, list[tuple[int, str]]]:
+    def explain_failure(self, code: int) -> tuple[str, list[tuple[int, str]]]:
         """Why the device gave no memory, and who has it. Raises if there was another cause."""
-        self.check_refusal(code, self.name)
+        self.check_failure_code(code, self.name)
         free, total, held = self.call("ask for the free memory", self.driver.memory)
         live, own = self.root.stats()[0], self._held_by_this_process()
         shares = [(live, "Tenure's arrays"), (held - live, "Tenure's workspaces and gaps")]
@@ -154,14 +154,14 @@ class Gpu:
             shares += [(own - held, context), (total - free - own, "other processes")]
         return f"the device has {format_size(free)} free of {format_size(total)}", shares
 
-    def check_refusal(self, code: int, place: str) -> None:
+    def check_failure_code(self, code: int, place: str) -> None:
         if code > 0 and code != OUT_OF_MEMORY:
             self._lost |= isinstance(self._cuda.error("", code), DeviceLost)
             raise self._cuda.error(f"allocate on {place}", code)
 
     def _held_by_this_process(self) -> int | None:
         try:
-            require("NVML")
+            require_library("NVML")
         except TenureError:
             return None
         return self.call("ask NVML", self.driver.process_memory)
@@ -176,10 +176,10 @@ class Event:
         self.gpu = gpu
         self.native = native
 
-    def is_reached(self) -> bool:
+    def is_done(self) -> bool:
         return self.gpu.call("query an event", self.gpu.driver.is_reached, self.native, False)
 
-    def finish(self) -> None:
+    def synchronize(self) -> None:
         self.gpu.call("wait for a copy", self.gpu.driver.is_reached, self.native, True)
 
 
@@ -195,7 +195,7 @@ class CudaStream:
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
 
-    def queue(
+    def enqueue(
         self,
         action: str,
         function: Callable[[object, int, *_Arguments], _Result],
@@ -206,31 +206,31 @@ class CudaStream:
     def copy(self, to: int, source: int, size: int) -> None:
         if _core.should_inject_fault():
             raise TenureError(f"cannot copy on {self.gpu.name}: sweep_failures chose it to fail.")
-        self.queue("copy an array", self.gpu.driver.copy, to, source, size)
+        self.enqueue("copy an array", self.gpu.driver.copy, to, source, size)
 
     def download(self, to: int, source: int, size: int, owner: object = None) -> None:
         """Copy to the host, and wait for that. `owner` keeps `to`, unless that is pinned."""
-        with finished_on_error(owner):
+        with synchronize_on_error(owner):
             self.copy(to, source, size)
-            self.finish()
+            self.synchronize()
 
     def fill(self, to: int, count: int, item: bytes) -> None:
         """`item` is 1, 2, 4, 8 or 16 bytes."""
         high, low = divmod(int.from_bytes(item, "little"), 2**64)
-        self.queue("fill an array", self.gpu.driver.fill, to, count, len(item), low, high)
+        self.enqueue("fill an array", self.gpu.driver.fill, to, count, len(item), low, high)
 
     def record(self) -> Event:
-        return Event(self.gpu, self.queue("record an event", self.gpu.driver.record_event))
+        return Event(self.gpu, self.enqueue("record an event", self.gpu.driver.record_event))
 
-    def follow(self, earlier: "CudaStream | Event") -> None:
+    def wait_for(self, earlier: "CudaStream | Event") -> None:
         """Have later work wait for an event, or for all that another stream has been given."""
         if earlier is not self:
             event = earlier.record() if isinstance(earlier, CudaStream) else earlier
-            self.queue("order two streams", self.gpu.driver.wait_for_event, event.native)
+            self.enqueue("order two streams", self.gpu.driver.wait_for_event, event.native)
 
-    def finish(self) -> None:
+    def synchronize(self) -> None:
         """Wait until its work is done."""
-        self.queue("finish a stream's work", self.gpu.driver.finish_stream)
+        self.enqueue("finish a stream's work", self.gpu.driver.finish_stream)
 
 
 class Pinned:
@@ -242,8 +242,8 @@ class Pinned:
         self.gpu = gpu  # whose context made it
         self.root = _core.open_place(gpu.driver.pinned_source())
 
-    def explain_refusal(self, code: int) -> tuple[str, list[tuple[int, str]]]:
-        self.gpu.check_refusal(code, self.name)
+    def explain_failure(self, code: int) -> tuple[str, list[tuple[int, str]]]:
+        self.gpu.check_failure_code(code, self.name)
         return f"the driver can pin no more, with {format_size(self.root.stats()[0])} live", []
 
 
@@ -254,45 +254,45 @@ _pinned: list[Pinned] = []
 
 def open_gpu(ordinal: int) -> Gpu:
     cuda = get_runtime()
-    if ordinal not in opened:
+    if ordinal not in opened_gpus:
         cuda.check_ordinal(ordinal)
-        with starting:
-            if ordinal not in opened:
-                opened[ordinal] = Gpu(cuda, ordinal)
-    return opened[ordinal]
+        with startup_lock:
+            if ordinal not in opened_gpus:
+                opened_gpus[ordinal] = Gpu(cuda, ordinal)
+    return opened_gpus[ordinal]
 
 
 def open_pinned() -> Pinned:
     check_process()
     if not _pinned:
-        with starting:
+        with startup_lock:
             if not _pinned:
-                _pinned.append(Pinned(open_gpu(next(iter(opened), 0))))
+                _pinned.append(Pinned(open_gpu(next(iter(opened_gpus), 0))))
     return _pinned[0]
 
 
 def opened_places() -> list[CudaPlace]:
     """Never starts CUDA."""
-    return [*opened.values(), *_pinned]
+    return [*opened_gpus.values(), *_pinned]
 
 
-def finish_after_error(owner: object) -> None:
+def synchronize_after_error(owner: object) -> None:
     """Work may be queued on memory that is about to be freed, with nothing to hold it back. If the
     wait fails too, or would spoil a capture, `owner` is kept until a later one succeeds. So is all
     of CUDA's memory that is freed meanwhile."""
-    gpus = [] if forked() else list(opened.values())
+    gpus = [] if forked() else list(opened_gpus.values())
     for gpu in gpus:
         gpu.deferred_frees[object()] = owner
     for gpu in gpus:
-        gpu.settle()
+        gpu.release_deferred()
 
 
 @contextlib.contextmanager
-def finished_on_error(owner: object = None) -> Iterator[None]:
+def synchronize_on_error(owner: object = None) -> Iterator[None]:
     """Around work on host memory that is freed if the block fails. `owner` has any of that memory
     that is not pinned."""
     try:
         yield
     except BaseException:
-        finish_after_error(owner)
+        synchronize_after_error(owner)
         raise

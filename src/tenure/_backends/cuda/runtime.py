@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-from tenure._backends.plugin import find_plugin
+from tenure._backends.cuda.plugin import find_plugin
 from tenure._errors import DeviceLost, InvalidValue, NoGpu, OutOfMemory, TenureError
 from tenure._util.sizes import format_size
 
@@ -21,7 +21,7 @@ _ABSENT = {34, 100}  # a toolkit's stub of the driver; no device
 _NO_KERNEL_IMAGE = {209, 222}  # no cubin fits, and the PTX is too new for the GPU or the driver
 _STICKY = {226, 700, 702, 710, *range(714, 720), 721, 810, 911}
 
-starting = threading.RLock()
+startup_lock = threading.RLock()
 """Held to start the driver, open a device or load a library."""
 
 _runtime: "Runtime | None" = None
@@ -31,8 +31,8 @@ _forked = False
 def _after_fork() -> None:
     """A thread that held the lock was starting CUDA, and is not in this process to finish."""
     global _forked  # noqa: PLW0603
-    if _runtime is None and starting.acquire(blocking=False):
-        starting.release()
+    if _runtime is None and startup_lock.acquire(blocking=False):
+        startup_lock.release()
     else:
         _forked = True
 
@@ -123,6 +123,6 @@ def get_runtime() -> Runtime:
     global _runtime  # noqa: PLW0603
     check_process()
     if _runtime is None:
-        with starting:
+        with startup_lock:
             _runtime = _runtime or Runtime()
     return _runtime

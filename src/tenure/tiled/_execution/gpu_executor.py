@@ -19,12 +19,12 @@ from tenure._backends.cuda import (
     Event,
     Gpu,
     Operand,
-    finished_on_error,
     open_pinned,
+    synchronize_on_error,
 )
 from tenure._backends.cuda.cupy import import_cupy
-from tenure._storage import DeviceData, DeviceMemory, PinnedMemory, as_cupy, working_on
-from tenure.linalg._gpu import using
+from tenure._storage.cuda import DeviceData, DeviceMemory, PinnedMemory, as_cupy, using_stream
+from tenure.linalg._gpu import using_libraries
 from tenure.tiled._execution.executor import HostIO, Traffic
 
 # Pinned buffers of one tile each. The host fills one while the GPU reads another, and the third is
@@ -45,7 +45,7 @@ class _Tile:
 
 class _Stage:
     def __init__(self, size: int) -> None:
-        self.contents = PinnedMemory(open_pinned(), size).open()
+        self.contents = PinnedMemory(open_pinned(), size).host_bytes()
         self.address: int = self.contents.ctypes.data
         self.copied: Event | None = None
 
@@ -61,7 +61,7 @@ class GpuExecutor:
         self._gpu, self._traffic = self._work.gpu, traffic
         self._out, *stages = (_Stage(largest) for _ in range(STAGING_BUFFERS))
         self._in = deque(stages)
-        self._scratch = DeviceMemory.unspilled(self._work, scratch) if scratch else None
+        self._scratch = DeviceMemory.allocate_unspilled(self._work, scratch) if scratch else None
 
     def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: HostIO | None) -> _Tile:
         data = DeviceData.empty(self._upload, shape, dtype)
@@ -71,7 +71,7 @@ class GpuExecutor:
         self._in.rotate()
         stage = self._in[0]
         if stage.copied:
-            stage.copied.finish()
+            stage.copied.synchronize()
         read(stage.like(data))
         self._upload.copy(data.address, stage.address, data.nbytes)
         self._traffic[PINNED, self._gpu.name] += data.nbytes
@@ -81,7 +81,7 @@ class GpuExecutor:
     def release(self, tile: _Tile, write: HostIO | None) -> None:
         stream, data = self._download if write else self._upload, tile.data
         if tile.used:
-            stream.follow(tile.used)
+            stream.wait_for(tile.used)
         if write:
             stream.download(self._out.address, data.address, data.nbytes)
             self._traffic[self._gpu.name, PINNED] += data.nbytes
@@ -90,7 +90,7 @@ class GpuExecutor:
     def begin(self, tiles: Sequence[_Tile]) -> None:
         for tile in tiles:
             if tile.ready:
-                self._work.follow(tile.ready)
+                self._work.wait_for(tile.ready)
             tile.ready = None
 
     def end(self, tiles: Sequence[_Tile]) -> None:
@@ -106,8 +106,8 @@ class GpuExecutor:
     ) -> None:
         cupy = import_cupy("a function of tiles on a GPU")
         for tile in *reads, *writes:  # which `fn` may keep, and use again in a later task
-            tile.data.memory.use(self._work, writes=None)
-        with working_on(cupy, self._work):
+            tile.data.memory.record_use(self._work, writes=None)
+        with using_stream(cupy, self._work):
             fn(*(as_cupy(cupy, tile.data, tile.data) for tile in (*reads, *writes)))
 
     def multiply(self, a: _Tile, b: _Tile, c: _Tile) -> None:
@@ -119,23 +119,23 @@ class GpuExecutor:
     def solve(self, factor: _Tile, a: _Tile) -> None:
         (rows, side), letter = a.data.shape, a.data.dtype.char
         arguments = letter, side, rows, factor.data.address, a.data.address, self._workspace()
-        with using(self._work, "cuBLAS"):
-            self._work.queue("solve for a tile", self._gpu.driver.solve_triangle, *arguments)
+        with using_libraries(self._work, "cuBLAS"):
+            self._work.enqueue("solve for a tile", self._gpu.driver.solve_triangle, *arguments)
 
     def factor(self, a: _Tile) -> int:
         stream, driver, data = self._work, self._gpu.driver, a.data
         square = data.dtype.char, "U", data.shape[0], data.address
-        with using(stream, "cuBLAS", "cuSOLVER"):
-            on_device, on_host = stream.queue("size the scratch", driver.factor_scratch, square)
+        with using_libraries(stream, "cuBLAS", "cuSOLVER"):
+            on_device, on_host = stream.enqueue("size the scratch", driver.factor_scratch, square)
             # cuSOLVER requires device memory. What the plan has no room for is in no budget.
             beyond = on_device if on_device > self._workspace()[1] else 0
             spare, info = (DeviceMemory.allocate(stream, n, self._gpu.root) for n in (beyond, 4))
             host = _Stage(on_host)  # after an error, the traceback holds it until the wait
             work = (spare.address, beyond) if beyond else self._workspace()
             rest = work, (host.address, on_host), info.address
-            stream.queue("factor a tile", driver.factor, square, 0, *rest)
+            stream.enqueue("factor a tile", driver.factor, square, 0, *rest)
             triangle = data.address, 1, data.shape[0], data.dtype.itemsize // 4, True
-            stream.queue("clear a triangle", driver.clear_triangle, *triangle)
+            stream.enqueue("clear a triangle", driver.clear_triangle, *triangle)
             return int(DeviceData(info, (), np.dtype(np.int32)).to_host())
 
     def close(self) -> None:
@@ -154,8 +154,8 @@ class GpuExecutor:
             c.data.address,
             self._workspace(),
         )
-        with using(self._work, "cuBLAS"):
-            self._work.queue("multiply tiles", self._gpu.driver.gemm, *arguments)
+        with using_libraries(self._work, "cuBLAS"):
+            self._work.enqueue("multiply tiles", self._gpu.driver.gemm, *arguments)
 
     def _workspace(self) -> tuple[int, int]:
         return (self._scratch.address, self._scratch.size) if self._scratch else (0, 0)
@@ -171,10 +171,10 @@ def gpu_executor(gpu: Gpu, largest: int, scratch: int, traffic: Traffic) -> Iter
     """The GPU is done with all of the executor's memory when the block ends."""
     streams = [gpu.current_stream()]
     try:
-        streams.extend(gpu.borrow_stream() for _ in range(2))
+        streams.extend(gpu.acquire_stream() for _ in range(2))
         executor = GpuExecutor(streams, largest, scratch, traffic)
-        with contextlib.closing(executor), finished_on_error():
+        with contextlib.closing(executor), synchronize_on_error():
             yield executor
-            gpu.finish()
+            gpu.synchronize()
     finally:
-        gpu.spare_streams.extend(streams[1:])
+        gpu.idle_streams.extend(streams[1:])

@@ -25,7 +25,7 @@ from tenure_release.system.files import digest
 
 WHEEL = {
     "tenure/__init__.py": "show_config, TenureError = print, LookupError",
-    "tenure/_backends/libraries.py": "import os\ndef require(name):\n"
+    "tenure/_backends/cuda/libraries.py": "import os\ndef require_library(name):\n"
     "    if name == os.environ.get('LACKS'): raise LookupError(f'it needs {name}')",
     "_tenure_pytest.py": "",
     "tenure-1.dist-info/METADATA": "Name: tenure\nVersion: 1\nRequires-Dist: numpy>=2\n"

@@ -29,7 +29,7 @@ def check(stream: CudaStream, address: int, size: int, line: str) -> None:
     sides["past its end"] = (size, _after(size))
     kernel = stream.gpu.driver.check_bytes
     for side, (start, count) in enumerate(sides.values()):
-        stream.queue(
+        stream.enqueue(
             "check canaries", kernel, address + start, count, _CANARY[0], reports + 8 * side
         )
     stream.fill(address, size, _FREED)

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tenure._backends.cuda import CudaStream, Gpu, Pinned, open_pinned
-from tenure._storage.device_memory import DeviceMemory
-from tenure._storage.pinned_memory import PinnedMemory
+from tenure._storage.cuda.device_memory import DeviceMemory
+from tenure._storage.cuda.pinned_memory import PinnedMemory
 
 _Memory = TypeVar("_Memory", DeviceMemory, PinnedMemory)
 
@@ -19,7 +19,7 @@ _KERNEL_WIDTHS = (1, 2, 4, 8, 16)
 _STAGE = 4 * 2**20  # the host fills one while the GPU reads the one before
 
 
-def dense_strides(shape: Ints, itemsize: int, axes: Iterable[int] | None = None) -> Ints:
+def contiguous_strides(shape: Ints, itemsize: int, axes: Iterable[int] | None = None) -> Ints:
     """With the `axes` in that order, from the fastest. The default is C order."""
     strides = [0] * len(shape)
     for axis in reversed(range(len(shape))) if axes is None else axes:
@@ -43,15 +43,15 @@ class _Strided(Generic[_Memory]):
     ) -> None:
         self.memory: _Memory = memory
         self.shape, self.dtype = shape, dtype
-        self.strides = dense_strides(shape, dtype.itemsize) if strides is None else strides
+        self.strides = contiguous_strides(shape, dtype.itemsize) if strides is None else strides
         self.address = memory.address if address is None else address
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
 
-    def is_dense(self) -> bool:
+    def is_contiguous(self) -> bool:
         """Whether its items fill the `nbytes` from its address, in any order of the axes."""
         axes = sorted(range(len(self.shape)), key=self.strides.__getitem__)
-        return self.has_strides(dense_strides(self.shape, self.dtype.itemsize, axes))
+        return self.has_strides(contiguous_strides(self.shape, self.dtype.itemsize, axes))
 
     def has_strides(self, strides: Ints) -> bool:
         steps = zip(self.shape, self.strides, strides, strict=True)
@@ -80,10 +80,10 @@ class PinnedData(_Strided[PinnedMemory]):
     def to_host(self) -> NDArray[Any]:
         """A view, once no copy is using the memory."""
         offset = self.address - self.memory.address if self.size else 0
-        return np.ndarray(self.shape, self.dtype, self.memory.open(), offset, self.strides)
+        return np.ndarray(self.shape, self.dtype, self.memory.host_bytes(), offset, self.strides)
 
     def to_gpu(self, gpu: Gpu) -> "DeviceData":
-        if not self.is_dense():
+        if not self.is_contiguous():
             return DeviceData.from_host(gpu, self.to_host())
         stream = gpu.current_stream()
         data = DeviceData.empty(stream, self.shape, self.dtype, self.strides)
@@ -115,7 +115,7 @@ class DeviceData(_Strided[DeviceMemory]):
         for start in range(0, host.nbytes, _STAGE):
             part = raw[start : start + _STAGE]
             stage = PinnedMemory(open_pinned(), part.size, staging=True)
-            stage.open()[:] = part
+            stage.host_bytes()[:] = part
             stage.copy(stream, data.address + start, stage.address, part.size)
         return data
 
@@ -138,26 +138,26 @@ class DeviceData(_Strided[DeviceMemory]):
     def place(self) -> Gpu:
         return self.memory.gpu
 
-    def read_on(self, gpu: Gpu) -> CudaStream:
+    def prepare_read(self, gpu: Gpu) -> CudaStream:
         """That GPU's current stream, ready to read this."""
         stream = gpu.current_stream()
-        self.memory.use(stream, writes=False)
+        self.memory.record_use(stream, writes=False)
         return stream
 
     def to_host(self) -> NDArray[Any]:
         axes = sorted(range(len(self.shape)), key=self.strides.__getitem__, reverse=True)
         host = np.empty([self.shape[axis] for axis in axes], self.dtype)
-        self.read_on(self.place).download(host.ctypes.data, self.address, self.nbytes, host)
+        self.prepare_read(self.place).download(host.ctypes.data, self.address, self.nbytes, host)
         back = sorted(range(len(axes)), key=axes.__getitem__)
         return host if back == axes == sorted(axes) else host.transpose(back)
 
     def to_pinned(self, place: Pinned) -> PinnedData:
         data = PinnedData.empty(place, self.shape, self.dtype, self.strides)
-        data.memory.copy(self.read_on(self.place), data.address, self.address, self.nbytes)
+        data.memory.copy(self.prepare_read(self.place), data.address, self.address, self.nbytes)
         return data
 
     def to_gpu(self, gpu: Gpu) -> "DeviceData":
-        stream = self.read_on(gpu)
+        stream = self.prepare_read(gpu)
         data = DeviceData.empty(stream, self.shape, self.dtype, self.strides)
         stream.copy(data.address, self.address, self.nbytes)
         return data

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from tenure._backends.cuda import Gpu
-from tenure._backends.cuda.cupy import current_stream, import_apart, import_cupy
+from tenure._backends.cuda.cupy import current_stream, import_cupy, import_unmanaged
 from tenure._contexts import last_failure
 from tenure._core import Handle, failure_count
 from tenure._errors import InvalidType, InvalidValue, mixed_devices
 from tenure._storage.copies import place_name
-from tenure._storage.cupy import as_cupy, from_cupy, working_on
-from tenure._storage.device import DeviceData
+from tenure._storage.cuda.cupy_views import as_cupy, from_cupy, using_stream
+from tenure._storage.cuda.device_data import DeviceData
 from tenure._util.nested_values import map_arguments, map_results
 
 
@@ -21,7 +21,7 @@ class Operation:
     def __init__(
         self, gpu: Gpu, handle: Callable[[DeviceData], Any], *, writes: bool | None
     ) -> None:
-        """`handle` makes an Array of a result. `writes` is as for `DeviceMemory.use`."""
+        """`handle` makes an Array of a result. `writes` is as for `DeviceMemory.record_use`."""
         self._cupy = import_cupy("maths on a GPU")
         self._stream = gpu.current_stream()
         self._handle = handle
@@ -47,17 +47,17 @@ class Operation:
             raise InvalidType("give GPU Arrays as arguments, or in tuples or lists")
         # CuPy's own arrays are in the order of CuPy's own stream, before and after.
         own = self._stream if all(handles) else current_stream(self._stream.gpu)
-        self._stream.follow(own)
+        self._stream.wait_for(own)
         refusals = failure_count()
         try:
-            with working_on(self._cupy, self._stream):
+            with using_stream(self._cupy, self._stream):
                 result = _for_cupy(function, options)(*operands, **options)
         except MemoryError as error:
             if type(error) is MemoryError and failure_count() > refusals:
                 raise last_failure(self._stream.gpu) from None  # which CuPy's sorts drop
             raise
         finally:
-            own.follow(self._stream)
+            own.wait_for(self._stream)
         outs = self._given[inputs:]
         return map_results(lambda each: self._wrap(each, outs), result)
 
@@ -76,7 +76,7 @@ class Operation:
             raise mixed_devices(gpu.name, place_name(data))
         if not isinstance(data, DeviceData):
             return array
-        data.memory.use(self._stream, writes=self._writes)
+        data.memory.record_use(self._stream, writes=self._writes)
         return as_cupy(self._cupy, data, data.memory)
 
     def _wrap(self, result: Any, outs: list[Any]) -> Any:
@@ -138,7 +138,7 @@ def _for_cupy(function: Callable[..., Any], options: Mapping[str, Any]) -> Calla
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc) and ufunc.nout > 1 and "out" in options:
         # CuPy's ufuncs take several outputs, but not by way of its __array_ufunc__.
-        for module in map(import_apart, ("cupy", "cupyx.scipy.special")):
+        for module in map(import_unmanaged, ("cupy", "cupyx.scipy.special")):
             if own := getattr(module, ufunc.__name__, None):
                 function = getattr(own, function.__name__)
                 break

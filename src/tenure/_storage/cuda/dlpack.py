@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tenure._backends.cuda import LEGACY_STREAM, CudaStream, open_gpu
-from tenure._backends.cuda.cupy import own_stream
+from tenure._backends.cuda.cupy import find_tenure_stream
 from tenure._errors import CannotShare, InvalidValue
-from tenure._storage.cupy import dense
-from tenure._storage.device import DeviceData
-from tenure._storage.device_memory import DeviceMemory
+from tenure._storage.cuda.cupy_views import as_contiguous
+from tenure._storage.cuda.device_data import DeviceData
+from tenure._storage.cuda.device_memory import DeviceMemory
 
 HOST = (1, 0)
 CUDA = 2
@@ -40,15 +40,17 @@ def export(
         if tuple(dl_device) != HOST or copy is False:
             raise CannotShare(f"an Array on {gpu.name} cannot be shared with device {dl_device}")
         options: dict[str, Any] = {"max_version": max_version} if max_version else {}
-        return dense(data).to_host().__dlpack__(**options)
+        return as_contiguous(data).to_host().__dlpack__(**options)
     if data.dtype not in _TYPES.values() or any(stride % size for stride in data.strides):
         raise CannotShare(f"DLPack cannot describe dtype {data.dtype} with strides {data.strides}")
     handle = LEGACY_STREAM if stream is None else stream
     if not isinstance(handle, int) or not _NO_ORDER <= handle < 2**63:
         raise InvalidValue(f"a DLPack stream is None, -1 or a stream's handle, not {stream!r}")
 
-    data = dense(data).to_gpu(gpu) if copy else data
-    consumer = None if handle == _NO_ORDER else own_stream(gpu, handle) or CudaStream(gpu, handle)
+    data = as_contiguous(data).to_gpu(gpu) if copy else data
+    consumer = (
+        None if handle == _NO_ORDER else find_tenure_stream(gpu, handle) or CudaStream(gpu, handle)
+    )
     data.memory.export(consumer, lasting=False)  # the stream may be gone by the next use
     return gpu.driver.export_tensor(
         data if copy else lease(data),
@@ -66,7 +68,7 @@ def consume(producer: Any, ordinal: int) -> DeviceData:
     gpu = open_gpu(ordinal)
     stream = gpu.current_stream()
     # A producer takes the stream to be its current device's. PyTorch refuses any other.
-    capsule = gpu.call_inside(functools.partial(_capsule_of, producer, stream.handle))
+    capsule = gpu.call_on_device(functools.partial(_capsule_of, producer, stream.handle))
     owner, address, device, kind, shape, steps, read_only = gpu.driver.import_tensor(capsule)
     if device[0] not in ON_A_GPU or device[1] != ordinal:
         raise CannotShare(f"the producer named {gpu.name}, but gave memory of device {device}")
@@ -77,7 +79,7 @@ def consume(producer: Any, ordinal: int) -> DeviceData:
     data = DeviceData(DeviceMemory(stream, address, 0, owner), shape, dtype, strides)
     spans = zip(shape, data.strides, strict=True)
     data.memory.size = dtype.itemsize + sum(max(n - 1, 0) * max(step, 0) for n, step in spans)
-    return dense(data).to_gpu(gpu) if read_only else data
+    return as_contiguous(data).to_gpu(gpu) if read_only else data
 
 
 def _capsule_of(producer: Any, stream: int) -> object:

@@ -9,10 +9,10 @@ import sys
 from collections.abc import Callable
 
 from tenure import _core
-from tenure._backends.cuda import CudaStream, finish_after_error
+from tenure._backends.cuda import CudaStream, synchronize_after_error
 from tenure._backends.cuda.cupy import free_cached_memory
 from tenure._contexts import current_account, last_failure, source_failed
-from tenure._storage import device_guard
+from tenure._storage.cuda import guard
 from tenure._util.frames import calling_line
 
 
@@ -22,7 +22,7 @@ class DeviceMemory:
     def __init__(self, stream: CudaStream, address: int, size: int, owner: object) -> None:
         """Memory that is ready for `stream`, and is another library's."""
         self._owner = owner
-        self._home: CudaStream | None = None
+        self._pool_stream: CudaStream | None = None
         self._line: str | None = None  # where it was made, if it has canaries
         self._users = {stream}  # all that ever did
         self._writer = stream
@@ -39,7 +39,7 @@ class DeviceMemory:
         """By default from the blocks that are open."""
         gpu = stream.gpu
         gpu.check_alive()
-        gpu.settle()
+        gpu.release_deferred()
         account = account or current_account(gpu)
         return cls.adopt(stream, size, _take(stream, size, account) or retry(stream, size, account))
 
@@ -47,20 +47,20 @@ class DeviceMemory:
     def adopt(cls, stream: CudaStream, size: int, buffer: _core.Buffer) -> "DeviceMemory":
         """A buffer that was just taken for `stream`."""
         self = cls(stream, buffer.address, size, buffer)
-        self._home = stream if buffer.home < 0 else stream.gpu.streams[buffer.home]
-        stream.follow(self._home)
+        self._pool_stream = stream if buffer.home < 0 else stream.gpu.streams[buffer.home]
+        stream.wait_for(self._pool_stream)
         if _core.GUARDED:
-            device_guard.arm(stream, self.address, size)
+            guard.arm(stream, self.address, size)
             self._line = calling_line()
         return self
 
     @classmethod
-    def unspilled(cls, stream: CudaStream, size: int) -> "DeviceMemory":
+    def allocate_unspilled(cls, stream: CudaStream, size: int) -> "DeviceMemory":
         """On the device itself, even if that takes it past a budget that spills."""
         memory, root = cls.allocate(stream, size), stream.gpu.root
         return memory if root.pool_at(memory.address) else cls.allocate(stream, size, root)
 
-    def use(self, stream: CudaStream, *, writes: bool | None) -> None:
+    def record_use(self, stream: CudaStream, *, writes: bool | None) -> None:
         """Put `stream` after the work that its next depends on, or would disturb. `writes` is None
         if that work may write, or may be one of several threads' reads, of which none can be
         forgotten: it may not be queued yet."""
@@ -70,7 +70,7 @@ class DeviceMemory:
         else:
             earlier = set(self._recent)
         for other in earlier | self._lent:
-            stream.follow(other)
+            stream.wait_for(other)
         if writes is not False:
             self._writer, self._current = stream, set()
         if writes:
@@ -84,7 +84,7 @@ class DeviceMemory:
         self._exported = True
         if stream:
             for other in self._recent | self._lent:
-                stream.follow(other)
+                stream.wait_for(other)
             self._lent |= {stream} if lasting else set()
 
     def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
@@ -92,19 +92,19 @@ class DeviceMemory:
             return
         try:
             if self._exported:
-                self.gpu.finish()
+                self.gpu.synchronize()
             for stream in self._users:
-                if self._home:
-                    self._home.follow(stream)
+                if self._pool_stream:
+                    self._pool_stream.wait_for(stream)
                 else:
-                    stream.finish()
-            if self._home and self._line:
-                device_guard.check(self._home, self.address, self.size, self._line)
+                    stream.synchronize()
+            if self._pool_stream and self._line:
+                guard.check(self._pool_stream, self.address, self.size, self._line)
             safe = not self.gpu.deferred_frees
         except BaseException:  # noqa: BLE001  # Ctrl-C too, which a finalizer cannot pass on
             safe = False
         if not safe:
-            finish_after_error(self._owner)
+            synchronize_after_error(self._owner)
 
 
 def _take(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer | None:

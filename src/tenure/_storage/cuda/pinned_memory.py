@@ -15,13 +15,13 @@ from tenure._backends.cuda import (
     Event,
     Pinned,
     check_process,
-    finish_after_error,
-    finished_on_error,
-    opened,
+    opened_gpus,
     pending_copies,
+    synchronize_after_error,
+    synchronize_on_error,
 )
 from tenure._contexts import current_account, last_failure
-from tenure._storage import device_guard
+from tenure._storage.cuda import guard
 from tenure._util.frames import calling_line
 
 
@@ -51,18 +51,18 @@ class PinnedMemory:
         self._copies: set[Event] = set()
         self._windows: weakref.WeakSet[Window] = weakref.WeakSet()
         if _core.GUARDED:
-            with finished_on_error():
-                device_guard.arm(place.gpu.default_stream, self.address, size)
-                place.gpu.default_stream.finish()
+            with synchronize_on_error():
+                guard.arm(place.gpu.default_stream, self.address, size)
+                place.gpu.default_stream.synchronize()
             self._line = calling_line()
 
-    def open(self) -> NDArray[Any]:
+    def host_bytes(self) -> NDArray[Any]:
         """Its bytes, once no copy is using them."""
         check_process()  # a forked child may lack these pages
         window = Window(self)
         self._windows.add(window)  # first, so that another thread's new copy sees it
         for copy in list(self._copies):
-            copy.finish()
+            copy.synchronize()
             self._copies.discard(copy)
         return np.asarray(window)
 
@@ -70,15 +70,15 @@ class PinnedMemory:
         """Queue a copy to or from this memory."""
         earlier = set(self._copies)
         for copy in earlier:
-            stream.follow(copy)
-        with finished_on_error():
+            stream.wait_for(copy)
+        with synchronize_on_error():
             stream.copy(to, source, size)
             end = stream.record()
-            pending_copies.hold(self, end, staged=self.size if self._staging else 0)
+            pending_copies.keep_alive(self, end, staged=self.size if self._staging else 0)
             self._copies.add(end)
         self._copies -= earlier
         if self._windows:  # through which the host could write, unseen, at any time
-            end.finish()
+            end.synchronize()
 
     def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
         if ending() or not self._buffer:
@@ -86,12 +86,12 @@ class PinnedMemory:
         try:
             if self._line:
                 stream = self.place.gpu.default_stream
-                device_guard.check(stream, self.address, self.size, self._line)
-            safe = not any(gpu.deferred_frees for gpu in list(opened.values()))
+                guard.check(stream, self.address, self.size, self._line)
+            safe = not any(gpu.deferred_frees for gpu in list(opened_gpus.values()))
         except BaseException:  # noqa: BLE001  # as for DeviceMemory
             safe = False
         if not safe:
-            finish_after_error(self._buffer)
+            synchronize_after_error(self._buffer)
 
 
 def _allocate(place: Pinned, account: _core.Account, size: int) -> _core.Buffer:

@@ -29,9 +29,9 @@ from tenure._contexts import (
     source_failed,
 )
 from tenure._errors import InvalidType, NoGpu, OutOfMemory
-from tenure._storage.device import DeviceData
-from tenure._storage.device_memory import DeviceMemory, retry
-from tenure._storage.pinned_memory import PinnedMemory
+from tenure._storage.cuda.device_data import DeviceData
+from tenure._storage.cuda.device_memory import DeviceMemory, retry
+from tenure._storage.cuda.pinned_memory import PinnedMemory
 
 
 def as_cupy(cupy: Any, data: DeviceData, owner: object) -> Any:
@@ -56,22 +56,26 @@ def from_cupy(array: Any, stream: CudaStream) -> DeviceData:
     return DeviceData(memory, array.shape, array.dtype, array.strides, array.data.ptr)
 
 
-def working_on(cupy: Any, stream: CudaStream) -> Any:
+def using_stream(cupy: Any, stream: CudaStream) -> Any:
     """A block in which CuPy works on `stream`, with Tenure's memory."""
-    return backend.working_on(cupy, stream, functools.partial(_allocate, cupy, stream))
+    return backend.using_stream(cupy, stream, functools.partial(_allocate, cupy, stream))
 
 
-def compacted(data: DeviceData, dtype: np.dtype[Any], purpose: str) -> DeviceData:
+def copy_in_c_order(data: DeviceData, dtype: np.dtype[Any], purpose: str) -> DeviceData:
     """A copy in C order, made by CuPy."""
-    cupy, stream = backend.import_cupy(purpose), data.read_on(data.place)
+    cupy, stream = backend.import_cupy(purpose), data.prepare_read(data.place)
     copy = DeviceData.empty(stream, data.shape, dtype)
-    with working_on(cupy, stream):
+    with using_stream(cupy, stream):
         cupy.copyto(as_cupy(cupy, copy, copy), as_cupy(cupy, data, data), "unsafe")
     return copy
 
 
-def dense(data: DeviceData) -> DeviceData:
-    return data if data.is_dense() else compacted(data, data.dtype, "copying a strided GPU array")
+def as_contiguous(data: DeviceData) -> DeviceData:
+    return (
+        data
+        if data.is_contiguous()
+        else copy_in_c_order(data, data.dtype, "copying a strided GPU array")
+    )
 
 
 def _pointer(cupy: Any, memory: DeviceMemory, owner: object, offset: int = 0) -> Any:
