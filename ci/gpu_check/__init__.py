@@ -1,5 +1,5 @@
 """The code of ci/gpu-check.
 
-`pack` and `evidence` run beside tenure-release. The rest also runs on the GPU machine, and needs
-only the standard library. `plugin` and `survey` run there in the tests' own environment.
+`pack` and `evidence` import tenure-release. The other modules also run on the GPU machine, so they
+need only the standard library. There, `plugin` and `preflight` run in the tests' own environment.
 """

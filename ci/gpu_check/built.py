@@ -36,7 +36,7 @@ def wheel(dist: Path, variant: str | None = None) -> Path:
 
 
 def source_evidence(dist: Path) -> Path:
-    """It names the sdist's commit."""
+    """The file that records which commit the sdist was made from."""
     return dist / "evidence" / f"{_digest(sdist(dist))}.sdist.json"
 
 

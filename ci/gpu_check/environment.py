@@ -25,7 +25,7 @@ from gpu_check.jobs import Job, run_jobs
 
 PLUGIN = "gpu_check_plugin"
 
-_SURVEY = "gpu_check_survey"
+_PREFLIGHT = "gpu_check_preflight"
 _SECONDS_TO_SET_UP = 120
 # They would steer Python or the tests. The simulator's own settings stay.
 _DROPPED = re.compile(r"PYTHON|PYTEST_|MATRIX_|TENURE_(?!SIM_)")
@@ -43,66 +43,66 @@ class Environment:
         self.variables |= {"TMPDIR": str(folder), "PYTHONUNBUFFERED": "1"}
         self._jobs = 0
         own = importlib.resources.files("gpu_check")
-        for name, module in ("plugin.py", PLUGIN), ("survey.py", _SURVEY):
+        for name, module in ("plugin.py", PLUGIN), ("preflight.py", _PREFLIGHT):
             (self.packages / f"{module}.py").write_bytes((own / name).read_bytes())
 
     def copy_tests(self, source: Path) -> dict[str, Any]:
-        """As the matrix does. Returns its settings."""
+        """Copy what a matrix cell would, and return the matrix's settings."""
         settings = tomllib.loads((source / "ci/matrix.toml").read_text(encoding="utf-8"))
         for name in settings["copy"]:
             (source / name).rename(self.cwd / name)
         return settings
 
     def unzip(self, wheels: Iterable[Path]) -> None:
-        """That installs them: the tests need no script or data file from any."""
+        """Unzipping is enough to install these: the tests need none of their scripts."""
         for wheel in wheels:
             with zipfile.ZipFile(wheel) as archive:
                 archive.extractall(self.packages)
 
     def link(self, folders: Iterable[Path]) -> None:
-        """What is here already stays, and no installed Tenure or pytest plugin comes in."""
+        """Link packages in, except Tenure, pytest plugins and those that are already here."""
         own = {_project(each) for each in self.packages.iterdir()}
         for folder in folders:
             _link_entries(folder, self.packages, own)
 
     def job(self, *arguments: str | Path, under: Iterable[str] = (), **variables: str) -> Job:
-        """One that runs this environment's Python."""
+        """A job that runs this environment's Python."""
         self._jobs += 1
         command = [*under, self.python, "-P", "-X", "faulthandler", *arguments]
         return Job(command, self.cwd, self.variables | variables, self.folder / f"{self._jobs}.log")
 
     def require(self, *arguments: str | Path, tip: str) -> str:
-        """The output of a job that must end well."""
+        """Run a job that must succeed, and return its output."""
         job = self.job(*arguments)
         run_jobs([job], time.monotonic() + _SECONDS_TO_SET_UP)
         if job.status != 0:
-            said = job.last_line() if job.status == 1 else f"Python {job.ending}:\n{job.output()}"
-            raise CannotRun(said, tip)
+            output = job.last_line() if job.status == 1 else f"Python {job.ending}:\n{job.output()}"
+            raise CannotRun(output, tip)
         return job.output()
 
-    def survey(self, question: str, tip: str) -> tuple[Any, str]:
-        """The answer, and what was printed."""
+    def preflight(self, question: str, tip: str) -> tuple[Any, str]:
+        """Run preflight.py, and return its answer and its output."""
         answer = self.folder / f"{question}.json"
-        printed = self.require("-m", _SURVEY, question, answer, tip=tip)
+        printed = self.require("-m", _PREFLIGHT, question, answer, tip=tip)
         return json.loads(answer.read_bytes()), printed
 
 
 def prepare(dist: Path, variant: str | None, folder: Path) -> tuple[Environment, str]:
-    """Returns it with the variant that it has, which by default is the one for CuPy's CUDA."""
+    """Make the environment, and return it with its variant: by default, the one for CuPy."""
     if (dist / built.OFFLINE).is_dir():
         return _from_downloads(dist, variant or "cu13", folder), variant or "cu13"
     environment = Environment(folder)
     environment.unzip([built.wheel(dist), *(dist / built.TOOLS).glob("*.whl")])
-    environment.link(_machines_folders())
+    environment.link(_site_folders())
     tip = f"Run this with a Python that has NumPy and CuPy. This one is {sys.executable}."
-    cupys, _ = environment.survey("variant", tip)
-    if cupys not in built.VARIANTS or cupys != (variant or cupys):
+    matching, _ = environment.preflight("variant", tip)
+    if matching not in built.VARIANTS or matching != (variant or matching):
         raise CannotRun(
-            f"this Python's CuPy is for {cupys}, not {variant or ' or '.join(built.VARIANTS)}",
+            f"this Python's CuPy is for {matching}, not {variant or ' or '.join(built.VARIANTS)}",
             "Run this with a Python whose CuPy is for the CUDA major that you want to check.",
         )
-    environment.unzip([built.wheel(dist, cupys)])
-    return environment, cupys
+    environment.unzip([built.wheel(dist, matching)])
+    return environment, matching
 
 
 def offline_requirements(dist: Path, variant: str) -> list[str]:
@@ -112,7 +112,7 @@ def offline_requirements(dist: Path, variant: str) -> list[str]:
 
 
 def _from_downloads(dist: Path, variant: str, folder: Path) -> Environment:
-    """With nothing of this machine's but its Python."""
+    """Make an environment that uses none of this machine's packages."""
     environment = Environment(folder, with_pip=True)
     environment.require(
         *("-m", "pip", "install", "--isolated", "--no-compile", "--no-index"),
@@ -122,7 +122,7 @@ def _from_downloads(dist: Path, variant: str, folder: Path) -> Environment:
     return environment
 
 
-def _machines_folders() -> Iterator[Path]:
+def _site_folders() -> Iterator[Path]:
     """Where this Python finds packages, in its own order."""
     chosen = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     user = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
@@ -140,7 +140,7 @@ def _link_entries(source: Path, target: Path, skipped: Collection[str] = ()) -> 
         link, name = target / entry.name, _project(entry)
         if name in skipped or name == "__pycache__" or re.search(r"(\b|_)tenure(\b|_)", name):
             continue
-        if _announces_a_pytest_plugin(entry):
+        if _is_pytest_plugin(entry):
             continue
         if not os.path.lexists(link):
             link.symlink_to(entry)
@@ -153,8 +153,8 @@ def _link_entries(source: Path, target: Path, skipped: Collection[str] = ()) -> 
             _link_entries(entry, link)
 
 
-def _announces_a_pytest_plugin(entry: Path) -> bool:
-    """Each pytest that a test starts would load it, though it may be for another version."""
+def _is_pytest_plugin(entry: Path) -> bool:
+    """Any pytest that a test starts would load such a plugin, even one for another version."""
     file = entry / "entry_points.txt"
     return file.is_file() and b"[pytest11]" in file.read_bytes()
 

@@ -2,7 +2,7 @@
 
 
 class CannotRun(Exception):
-    """What is wrong with the arguments or the machine, and a tip that says how to mend it."""
+    """What is wrong with the arguments or the machine, and a tip that says how to fix it."""
 
     def __init__(self, problem: str, tip: str) -> None:
         super().__init__(f"{problem}\n{tip}")

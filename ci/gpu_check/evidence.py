@@ -19,8 +19,8 @@ from tenure_release.verify import Scope, verify
 
 
 def import_results(sources: Sequence[Path], dist: Path, report: Path | None, keys: Path) -> None:
-    """Into the evidence in `dist`; or, if that is a candidate, into a `report` for a voter to sign.
-    It then raises unless the cell has passed."""
+    """Add the results to the evidence in `dist`. If `dist` is a candidate, write a `report` for a
+    voter to sign instead. Either way, raise afterwards unless the cell has passed."""
     _require_fitting_report(dist, report)
     sdists = list(dist.glob("*.tar.gz"))
     if len(sdists) != 1:
@@ -113,7 +113,7 @@ def _cases(step: Step) -> list[Case]:
 
 
 def _cell(result: Result) -> CellResult:
-    """The benchmark has no say. A simulated run has a cell of its own, which no policy requires."""
+    """The benchmark is ignored. A simulated run gets its own cell, which no policy requires."""
     variant, machine = result.subject.variant, result.machine
     name = f"{variant}-{'real' if machine.device == 'real' else 'simulated-check'}"
     steps = {step.name: step for step in result.steps if step.name in CORRECTNESS}

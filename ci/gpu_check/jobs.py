@@ -46,12 +46,12 @@ def run_jobs(
     deadline: float,
     *,
     at_once: int = 1,
-    patience: float = float("inf"),
+    hang_seconds: float = float("inf"),
     on_poll: Callable[[], None] = lambda: None,
     on_end: Callable[[Job], None] = lambda job: None,
 ) -> None:
     """Start the jobs in order, until `time.monotonic()` reaches `deadline`. One that prints nothing
-    for `patience` seconds is cut off sooner if others are waiting."""
+    for `hang_seconds` seconds is cut off sooner if others are waiting."""
     waiting, running = list(jobs), dict[Job, subprocess.Popen[bytes]]()
 
     def may_start(job: Job) -> bool:
@@ -74,7 +74,7 @@ def run_jobs(
                 status = child.poll()
                 # That signal comes from outside, as when the machine runs out of memory.
                 job.status = None if status == -signal.SIGKILL else status
-                silent = time.time() - job.log.stat().st_mtime > patience
+                silent = time.time() - job.log.stat().st_mtime > hang_seconds
                 if status is not None or (silent and waiting):
                     end([job])
             on_poll()
@@ -96,7 +96,7 @@ def _start(job: Job) -> subprocess.Popen[bytes]:
 
 
 def _stop(children: Sequence[subprocess.Popen[bytes]]) -> None:
-    """With SIGABRT first, for which Python prints every thread's stack."""
+    """Send SIGABRT before SIGKILL, so that Python prints every thread's stack."""
     for number in signal.SIGABRT, signal.SIGKILL:
         for child in children:
             with contextlib.suppress(ProcessLookupError):

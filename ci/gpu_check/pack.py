@@ -37,7 +37,7 @@ def pack(dist: Path, variant: str | None, output: Path) -> None:
 
 
 def write_pack(files: dict[str, Path], output: Path) -> None:
-    """With this program beside them."""
+    """Zip `files` together with this program."""
     members = files | {f"gpu_check/{file.name}": file for file in _CI.glob("gpu_check/*.py")}
     members["__main__.py"] = _CI / "gpu-check"
     with atomic_path(output) as partial:
@@ -53,7 +53,7 @@ def write_pack(files: dict[str, Path], output: Path) -> None:
 
 
 def _variants(dist: Path, variant: str | None) -> list[str]:
-    """By default, each that is built."""
+    """The given variant, or else every variant that has a wheel in `dist`."""
     found = [each for each in built.VARIANTS if any(dist.glob(f"tenure_{each}-*.whl"))]
     return [variant] if variant else found or list(built.VARIANTS)
 

@@ -115,7 +115,7 @@ class Result:
 
 
 def save(result: Result, folder: Path) -> None:
-    """Whole or not at all, since the run may be killed at any moment."""
+    """Write atomically, since the run may be killed at any moment."""
     partial = folder / f".{FILE}"
     fields = {"schema": SCHEMA, **dataclasses.asdict(result)}
     partial.write_text(json.dumps(fields, indent=1) + "\n", encoding="utf-8")

@@ -35,14 +35,16 @@ def run(
         files = _open(dist, work / "pack") if dist.is_file() else dist
         environment, variant = prepare(files, variant, work)
         matrix = environment.copy_tests(built.unpack_source(files, work / "source"))
-        found, config = environment.survey("machine", "Nothing was tested.")
+        found, config = environment.preflight("machine", "Nothing was tested.")
 
         out = out or dist / f"gpu-check-{variant}"
         out.mkdir(exist_ok=True)
         result = resume(Result(built.subject(files, variant), Machine(**found["machine"])), out)
         (out / "config.log").write_text(config, encoding="utf-8")
         cores = len(os.sched_getaffinity(0))
-        check = Check(result, out, environment, matrix, jobs or min(cores, found["room"] or cores))
+        check = Check(
+            result, out, environment, matrix, jobs or min(cores, found["max_jobs"] or cores)
+        )
         try:
             steps = check.run(names, end)
         finally:

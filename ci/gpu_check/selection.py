@@ -1,4 +1,4 @@
-"""Runs a selection of tests in many processes, and says at any moment what has come of it.
+"""Runs a selection of tests in many processes, and reports the results so far on demand.
 
 Each process has part of one file. So a crash, a hang or a lost CUDA context costs only that part.
 """
@@ -14,10 +14,10 @@ from gpu_check.environment import PLUGIN, Environment
 from gpu_check.jobs import Job
 from gpu_check.result import Case, Status, Step, StepName
 
-_TESTS_IN_A_PART = 30
-_LAST_WORDS = 1000  # characters
+_TESTS_PER_PROCESS = 30
+_OUTPUT_TAIL = 1000  # characters
 
-# Native code's last words must reach the log, and the machine's own plugins must stay out.
+# What native code prints before a crash must reach the log, and no other plugin may load.
 _PYTEST = ("-m", "pytest", "-v", "-rfEs", "--tb=short", "--capture=sys", "-p", "no:cacheprovider")
 _PLUGINS = ("--disable-plugin-autoload", "-p", "_tenure_pytest", "-p", PLUGIN)
 
@@ -35,19 +35,19 @@ class Selection:
     def plan(
         self, *, only: Sequence[str] = (), alone: Sequence[str] = (), under: Sequence[str] = ()
     ) -> list[Job]:
-        """Once `collection` has ended well. The files in `alone` come last, and run whole."""
+        """Call after `collection` has succeeded. Files in `alone` run last, each in one process."""
         tests = next(_events(self.collection))["selected"]
         files = collections.Counter(test.partition("::")[0] for test in tests)
         for file in sorted(only or files, key=lambda file: (file in alone, -files[file])):
             self._selected += files[file]
-            count = 1 if file in alone else math.ceil(files[file] / _TESTS_IN_A_PART)
+            count = 1 if file in alone else math.ceil(files[file] / _TESTS_PER_PROCESS)
             for part in range(count):
                 job = self._job(f"--only-file={file}", f"--part={part}/{count}", under=under)
                 job.alone = file in alone
                 self._parts[job] = file
         return list(self._parts)
 
-    def so_far(self) -> Step:
+    def current_result(self) -> Step:
         cases, running = list[Case](), list[str]()
         for job, file in self._parts.items():
             ended, test = _read(job)
@@ -110,4 +110,4 @@ def _read(job: Job) -> tuple[list[Case], str]:
 
 def _crash(job: Job, test: str) -> Case:
     file, _, name = test.partition("::")
-    return Case(file, name, 0, "error", f"it {job.ending}\n{job.output()[-_LAST_WORDS:]}")
+    return Case(file, name, 0, "error", f"it {job.ending}\n{job.output()[-_OUTPUT_TAIL:]}")

@@ -57,7 +57,7 @@ cupy.cuda.runtime.deviceSynchronize()
 """
 
 _SECONDS_BETWEEN_SAVES = 5
-_LEAST_PATIENCE = 60
+_MIN_HANG_SECONDS = 60
 
 
 class Check:
@@ -119,15 +119,15 @@ class Check:
             return run.conclude(Step("sanitizer", "not run", "it needs a real GPU"))
         if not (program := _find_sanitizer()):
             return run.conclude(Step("sanitizer", "not run", "there is no compute-sanitizer"))
-        # It refuses some devices, and its silence means something only where it works.
+        # It does not support every device, so first check that it finds a planted fault.
         under = (program, *_SANITIZER_OPTIONS)
         control = self._environment.job("-c", _STRAY_WRITE, under=under)
         run.jobs([control])
         if control.status is None:
             return None
         if "Invalid __global__ write" not in control.output():
-            said = " ".join(control.output().replace("=========", "").split())[:300]
-            reason = f"compute-sanitizer did not find a planted stray write here: {said}"
+            output = " ".join(control.output().replace("=========", "").split())[:300]
+            reason = f"compute-sanitizer did not find a planted stray write here: {output}"
             return run.conclude(Step("sanitizer", "not run", reason))
         selection = Selection("sanitizer", self._environment, self._arguments, **self._variables)
         at_once = min(self._at_once, _MAX_SANITIZERS)
@@ -158,25 +158,27 @@ def _find_sanitizer() -> str | None:
 
 
 class _StepRun:
-    """A step under way. It counts as cut off until it says otherwise, so that whatever was saved
-    last is true if this process is killed."""
+    """A step under way. It is saved as cut off until it ends, so that the saved result is still
+    true if this process is killed."""
 
     def __init__(self, name: StepName, earlier: Result, out: Path, seconds: float) -> None:
         self._earlier, self._out, self._log = earlier, out, out / f"{name}.log"
         self._start = self._saved = time.monotonic()
         self._deadline = self._start + seconds
-        self._patience = max(seconds / 3, _LEAST_PATIENCE)
-        self._so_far: Callable[[], Step] = lambda: Step(name, "cut off", "it did not finish")
+        self._hang_seconds = max(seconds / 3, _MIN_HANG_SECONDS)
+        self._current_result: Callable[[], Step] = lambda: Step(
+            name, "cut off", "it did not finish"
+        )
         self.save()
 
     def conclude(self, step: Step) -> None:
-        self._so_far = lambda: step
+        self._current_result = lambda: step
 
     def test(self, selection: Selection, at_once: int, **plan: Sequence[str]) -> None:
-        self._so_far = selection.so_far
+        self._current_result = selection.current_result
         self.jobs([selection.collection])
         if selection.collection.status == 0:
-            self.jobs(selection.plan(**plan), at_once=at_once, patience=self._patience)
+            self.jobs(selection.plan(**plan), at_once=at_once, hang_seconds=self._hang_seconds)
 
     def jobs(self, jobs: Sequence[Job], **options: Any) -> None:
         run_jobs(jobs, self._deadline, on_poll=self._save_if_due, on_end=self._keep_log, **options)
@@ -184,7 +186,7 @@ class _StepRun:
     def save(self) -> Step:
         self._saved = time.monotonic()
         seconds = round(self._saved - self._start, 1)
-        step = dataclasses.replace(self._so_far(), seconds=seconds, finished=time.time())
+        step = dataclasses.replace(self._current_result(), seconds=seconds, finished=time.time())
         save(self._earlier.adding([step]), self._out)
         return step
 

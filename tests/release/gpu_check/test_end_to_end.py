@@ -43,7 +43,7 @@ def files_in(folder):
     return {each for each in folder.rglob("*") if "__pycache__" not in each.parts}
 
 
-def test_simulated_visit_gives_evidence_that_publish_refuses(tmp_path):
+def test_simulated_run_gives_evidence_that_publish_refuses(tmp_path):
     pack, out = tmp_path / "gpu-check.pyz", tmp_path / "out"
     print(gpu_check("pack", "--dist", DIST, "--output", pack).assert_ok().stdout)
 

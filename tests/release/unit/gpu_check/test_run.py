@@ -80,7 +80,7 @@ def test_never(): pass
 """
 
 
-class Visit:
+class GpuMachine:
     """A machine whose Python is a venv without pip, and a pack for it."""
 
     def __init__(self, folder):
@@ -128,8 +128,8 @@ class Visit:
 
 
 @pytest.fixture
-def visit(tmp_path):
-    return Visit(tmp_path)
+def machine(tmp_path):
+    return GpuMachine(tmp_path)
 
 
 def wait_until(condition):
@@ -146,101 +146,101 @@ def has_ended(pid):
         return True
 
 
-def test_steps_run_in_order_and_a_missed_target_fails_nothing(visit):
-    before = set(visit.packages.iterdir())
-    run = visit.run().assert_ok()
+def test_steps_run_in_order_and_a_missed_target_fails_nothing(machine):
+    before = set(machine.packages.iterdir())
+    run = machine.run().assert_ok()
     order = ["suite", "benchmark", "guard", "sanitizer"]
     assert re.findall(r"(\w+): started", run.stderr) == order
-    assert visit.statuses() == dict.fromkeys(order, "passed")
-    assert [len(step["cases"]) for step in visit.steps().values()] == [2, 0, 1, 2]
+    assert machine.statuses() == dict.fromkeys(order, "passed")
+    assert [len(step["cases"]) for step in machine.steps().values()] == [2, 0, 1, 2]
     assert "MISSED: speed" in run.stdout.partition("Speed")[2]
 
-    wheels = (one(visit.dist, pattern) for pattern in ("tenure-*.whl", "*cu13*"))
-    assert visit.result()["subject"]["wheels"] == {each.name: digest(each) for each in wheels}
+    wheels = (one(machine.dist, pattern) for pattern in ("tenure-*.whl", "*cu13*"))
+    assert machine.result()["subject"]["wheels"] == {each.name: digest(each) for each in wheels}
     logs = {f"{name}.log" for name in (*order, "config")}
-    assert {each.name for each in visit.out.iterdir()} == {"result.json", *logs}
-    assert set(visit.packages.iterdir()) == before
+    assert {each.name for each in machine.out.iterdir()} == {"result.json", *logs}
+    assert set(machine.packages.iterdir()) == before
 
 
-def test_steps_that_run_apart_add_up_only_for_the_same_wheels(visit):
-    visit.run("--step=guard", CUDA="12090").assert_ok()
-    visit.run("--step=benchmark", CUDA="12090").assert_ok()
-    visit.run("--step=benchmark").assert_refused(2, "other wheels")
-    assert visit.result()["subject"]["variant"] == "cu12"
-    assert visit.statuses() == {"benchmark": "passed", "guard": "passed"}
+def test_steps_that_run_apart_add_up_only_for_the_same_wheels(machine):
+    machine.run("--step=guard", CUDA="12090").assert_ok()
+    machine.run("--step=benchmark", CUDA="12090").assert_ok()
+    machine.run("--step=benchmark").assert_refused(2, "other wheels")
+    assert machine.result()["subject"]["variant"] == "cu12"
+    assert machine.statuses() == {"benchmark": "passed", "guard": "passed"}
 
 
-def test_steps_from_another_machine_are_not_credited_to_this_one(visit):
-    visit.run("--step=benchmark").assert_ok()
-    visit.run("--step=guard", CARD="another card").assert_refused(2, "another machine")
-    assert visit.result()["machine"]["description"] == "a toy card"
+def test_steps_from_another_machine_are_not_credited_to_this_one(machine):
+    machine.run("--step=benchmark").assert_ok()
+    machine.run("--step=guard", CARD="another card").assert_refused(2, "another machine")
+    assert machine.result()["machine"]["description"] == "a toy card"
 
 
-def test_machines_plugins_stay_out_of_a_pytest_that_a_test_starts(visit):
-    (plugin := visit.packages / "meddler-1.dist-info").mkdir()
+def test_machines_plugins_stay_out_of_a_pytest_that_a_test_starts(machine):
+    (plugin := machine.packages / "meddler-1.dist-info").mkdir()
     (plugin / "METADATA").write_text("Name: meddler\nVersion: 1\n")
     (plugin / "entry_points.txt").write_text("[pytest11]\nmeddler = meddler\n")
-    (visit.packages / "meddler.py").write_text("raise ImportError('it is for an older pytest')")
+    (machine.packages / "meddler.py").write_text("raise ImportError('it is for an older pytest')")
     command = "[sys.executable, '-m', 'pytest', '--collect-only', __file__]"
-    visit.build(
+    machine.build(
         test_child=f"import subprocess, sys\ndef test_it(): subprocess.check_call({command})"
     )
-    visit.run("--step=suite").assert_ok()
+    machine.run("--step=suite").assert_ok()
 
 
-def test_old_pytest_is_no_failure_of_the_wheels(visit):
-    (visit.packages / "pytest.py").write_text("__version__ = '8.4.2'")
-    visit.run().assert_refused(2, "has pytest 8.4.2")
-    assert not list(visit.out.iterdir())
+def test_old_pytest_is_no_failure_of_the_wheels(machine):
+    (machine.packages / "pytest.py").write_text("__version__ = '8.4.2'")
+    machine.run().assert_refused(2, "has pytest 8.4.2")
+    assert not list(machine.out.iterdir())
 
 
-def test_crash_failure_and_skip_each_cost_no_other_file(visit):
-    visit.build(
+def test_crash_failure_and_skip_each_cost_no_other_file(machine):
+    machine.build(
         test_crash="import os\ndef test_abort(): os.abort()",
         test_exit="import atexit, os\ndef test_it(): atexit.register(os._exit, 3)",
         test_wrong="def test_sum(): raise ValueError(chr(0xDC80))",
         test_skip="import pytest\ndef test_skip(): pytest.skip()",
     )
-    run = visit.run("--step=suite", "--jobs=2")
-    assert (run.status, visit.statuses()) == (1, {"suite": "failed"})
+    run = machine.run("--step=suite", "--jobs=2")
+    assert (run.status, machine.statuses()) == (1, {"suite": "failed"})
     assert "3 of 6 tests passed, and 4 failed" in run.stdout
     for text in "test_abort: it crashed", "status 3", r"test_sum: ValueError: \udc80", "skipped: ":
         assert text in run.stdout
 
 
-def test_file_that_cannot_be_collected_fails(visit):
-    visit.build(test_broken="import no_such_module")
-    assert (visit.run("--step=suite").status, visit.statuses()) == (1, {"suite": "failed"})
-    assert "no_such_module" in (visit.out / "suite.log").read_text()
+def test_file_that_cannot_be_collected_fails(machine):
+    machine.build(test_broken="import no_such_module")
+    assert (machine.run("--step=suite").status, machine.statuses()) == (1, {"suite": "failed"})
+    assert "no_such_module" in (machine.out / "suite.log").read_text()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
-def test_run_that_is_ended_tells_how_far_it_came(number, visit, tmp_path):
+def test_run_that_is_ended_tells_how_far_it_came(number, machine, tmp_path):
     marker = tmp_path / "pid"
-    visit.build(test_hang=HANG.format(str(marker)))
-    command = [visit.python, visit.pack, "--out", visit.out]
-    with subprocess.Popen(command, env=visit.env) as runner:
+    machine.build(test_hang=HANG.format(str(marker)))
+    command = [machine.python, machine.pack, "--out", machine.out]
+    with subprocess.Popen(command, env=machine.env) as runner:
         try:
             wait_until(lambda: marker.exists() and marker.read_text())
             group = os.getpgid(sleeper := int(marker.read_text()))
             if number == signal.SIGKILL:
-                wait_until(lambda: "test_hang" in "".join(visit.steps()["suite"]["running"]))
+                wait_until(lambda: "test_hang" in "".join(machine.steps()["suite"]["running"]))
         finally:
             runner.send_signal(number)
     if number == signal.SIGKILL:
         os.killpg(group, signal.SIGKILL)
     else:
-        assert "in test_hang" in (visit.out / "suite.log").read_text()  # its stack
+        assert "in test_hang" in (machine.out / "suite.log").read_text()  # its stack
     wait_until(lambda: has_ended(sleeper))
-    suite = visit.steps()["suite"]
-    assert (visit.statuses(), suite["selected"]) == ({"suite": "cut off"}, 5)
+    suite = machine.steps()["suite"]
+    assert (machine.statuses(), suite["selected"]) == ({"suite": "cut off"}, 5)
     assert "tests/library/test_hang.py::test_hang" in suite["running"]
     assert "test_first" in [case["name"] for case in suite["cases"]]
 
 
-def test_step_with_no_time_left_is_cut_off(visit):
-    assert visit.run("--minutes=0.0001").status == 1
-    assert list(visit.statuses().values()) == ["cut off"] * 4
+def test_step_with_no_time_left_is_cut_off(machine):
+    assert machine.run("--minutes=0.0001").status == 1
+    assert list(machine.statuses().values()) == ["cut off"] * 4
 
 
 @pytest.mark.parametrize(
@@ -251,10 +251,10 @@ def test_step_with_no_time_left_is_cut_off(visit):
         ({"DEVICE": "simulated"}, "not run", "needs a real GPU"),
     ],
 )
-def test_sanitizer_passes_only_where_it_works_and_finds_nothing(variables, status, words, visit):
-    assert visit.run("--step=sanitizer", **variables).status == 1
-    assert visit.statuses() == {"sanitizer": status}
-    assert words in (visit.out / "result.json").read_text()
+def test_sanitizer_passes_only_where_it_works_and_finds_nothing(variables, status, words, machine):
+    assert machine.run("--step=sanitizer", **variables).status == 1
+    assert machine.statuses() == {"sanitizer": status}
+    assert words in (machine.out / "result.json").read_text()
 
 
 @pytest.mark.parametrize(
@@ -268,29 +268,31 @@ def test_sanitizer_passes_only_where_it_works_and_finds_nothing(variables, statu
         ((), {"LACKS": "NCCL"}, "it needs NCCL"),
     ],
 )
-def test_unfit_machine_is_refused_before_any_step(options, variables, cause, visit):
-    visit.run(*options, **variables).assert_refused(2, cause)
-    assert not list(visit.out.iterdir())
+def test_unfit_machine_is_refused_before_any_step(options, variables, cause, machine):
+    machine.run(*options, **variables).assert_refused(2, cause)
+    assert not list(machine.out.iterdir())
 
 
-def test_checkout_runs_its_dist_without_a_pack(visit):
-    command = visit.python, ROOT / "ci/gpu-check", "cu13", "--dist", visit.dist
-    run = gpu_check("--step=guard", command=command, env=visit.env | {"DEVICE": "simulated"})
+def test_checkout_runs_its_dist_without_a_pack(machine):
+    command = machine.python, ROOT / "ci/gpu-check", "cu13", "--dist", machine.dist
+    run = gpu_check("--step=guard", command=command, env=machine.env | {"DEVICE": "simulated"})
     assert (run.status, "guard: passed" in run.stdout) == (1, True)
-    assert read_json(visit.dist / "gpu-check-cu13/result.json")["machine"]["device"] == "simulated"
+    assert (
+        read_json(machine.dist / "gpu-check-cu13/result.json")["machine"]["device"] == "simulated"
+    )
 
 
-def test_damaged_pack_is_refused(visit):
-    visit.pack.write_bytes(visit.pack.read_bytes().replace(b"Name: tenure", b"Name: tenurf"))
-    visit.run().assert_refused(2, "is damaged")
+def test_damaged_pack_is_refused(machine):
+    machine.pack.write_bytes(machine.pack.read_bytes().replace(b"Name: tenure", b"Name: tenurf"))
+    machine.run().assert_refused(2, "is damaged")
 
 
-def test_pack_past_its_limit_is_refused_and_the_old_one_stays(visit, tmp_path):
-    before = visit.pack.read_bytes()
+def test_pack_past_its_limit_is_refused_and_the_old_one_stays(machine, tmp_path):
+    before = machine.pack.read_bytes()
     (tmp_path / "big.whl").write_bytes(bytes(20 * 2**20))
     with pytest.raises(CheckFailed, match=r"must be under 20\.0 MiB"):
-        pack.write_pack({"big.whl": tmp_path / "big.whl"}, visit.pack)
-    assert visit.pack.read_bytes() == before
+        pack.write_pack({"big.whl": tmp_path / "big.whl"}, machine.pack)
+    assert machine.pack.read_bytes() == before
 
 
 def shell(folder, name, script, **more):
@@ -307,7 +309,7 @@ def test_deadline_ends_a_whole_group_and_starts_nothing_more(tmp_path):
 
 def test_silent_job_makes_way_for_the_next(tmp_path):
     jobs = [shell(tmp_path, "silent", "exec sleep 100"), shell(tmp_path, "next", "exit 3")]
-    run_jobs(jobs, time.monotonic() + 60, patience=1)
+    run_jobs(jobs, time.monotonic() + 60, hang_seconds=1)
     assert [job.status for job in jobs] == [None, 3]
 
 

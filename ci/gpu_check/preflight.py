@@ -1,5 +1,7 @@
-"""Run by the tests' Python, beside the tests. It answers one question in a JSON file, or exits
-with what this machine lacks."""
+"""Checks that the GPU machine has what the tests need, before any test runs.
+
+The tests' Python runs this. It writes its answer to a JSON file, or exits with what is missing.
+"""
 
 import importlib
 import importlib.metadata
@@ -11,7 +13,7 @@ from typing import Any
 
 _TOOLS = ("pytest", "hypothesis", "psutil")
 _OLDEST_PYTEST = 9  # an older one ignores [tool.pytest]
-_GIB_FOR_A_PROCESS = 3  # its context, NVIDIA's libraries, and the same for a child
+_GIB_PER_PROCESS = 3  # its context, NVIDIA's libraries, and the same for a child
 
 
 def _load(name: str) -> Any:
@@ -21,8 +23,8 @@ def _load(name: str) -> Any:
         sys.exit(f"this Python cannot import {name}: {' '.join(str(error).split())[:500]}")
 
 
-def cupys_variant() -> str:
-    """After checking NumPy and CuPy against the floors in Tenure's own metadata."""
+def variant_for_cupy() -> str:
+    """The variant that matches CuPy. Exits if a tool, NumPy or CuPy is older than Tenure needs."""
     for name in _TOOLS:
         _load(name)
     if int((version := _load("pytest").__version__).partition(".")[0]) < _OLDEST_PYTEST:
@@ -38,12 +40,12 @@ def cupys_variant() -> str:
 
 
 def machine() -> dict[str, object]:
-    """What the machine lacks would otherwise be recorded as a failure of the wheels."""
+    """Describe the machine. Exits if it lacks a library, so that the wheels are not blamed."""
     sys.path.append(str(Path("tests").absolute()))
     device, description = _load("probe").find_gpu()
     if device == "none":
         sys.exit(description)
-    room = _room_for_processes() if device == "real" else None
+    max_jobs = _max_jobs() if device == "real" else None
     tenure = _load("tenure")
     for library in "cuBLAS", "cuSOLVER", "NCCL":
         try:
@@ -58,19 +60,19 @@ def machine() -> dict[str, object]:
         if each.name and (each.name.lower().startswith(wanted) or each.name == "torch")
     }
     found = {"device": device, "description": description, "python": platform.python_version()}
-    return {"machine": {**found, "packages": dict(sorted(packages.items()))}, "room": room}
+    return {"machine": {**found, "packages": dict(sorted(packages.items()))}, "max_jobs": max_jobs}
 
 
-def _room_for_processes() -> int:
-    """It also shows that CuPy can compile and run a kernel without Tenure."""
+def _max_jobs() -> int:
+    """How many test processes fit on the GPU. Exits if CuPy cannot run a kernel by itself."""
     cupy = _load("cupy")
     try:
         float((cupy.arange(3) * 2).sum())
     except Exception as error:  # noqa: BLE001
         sys.exit(f"CuPy cannot compute on this machine: {' '.join(str(error).split())[:500]}")
-    return max(int(cupy.cuda.runtime.memGetInfo()[0]) // (_GIB_FOR_A_PROCESS << 30), 1)
+    return max(int(cupy.cuda.runtime.memGetInfo()[0]) // (_GIB_PER_PROCESS << 30), 1)
 
 
 if __name__ == "__main__":
-    question = {"variant": cupys_variant, "machine": machine}[sys.argv[1]]
+    question = {"variant": variant_for_cupy, "machine": machine}[sys.argv[1]]
     Path(sys.argv[2]).write_text(json.dumps(question()), encoding="utf-8")
