@@ -11,7 +11,7 @@ from pathlib import Path
 import nox
 from nox.command import CommandFailed
 
-nox.needs_version = ">=2024.4.15"
+nox.needs_version = ">=2025.2.9"
 nox.options.default_venv_backend = "virtualenv"
 nox.options.reuse_venv = "yes"
 nox.options.sessions = ["lint", "tests"]
@@ -25,9 +25,17 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 ROOT = Path(__file__).parent.resolve()
 PINS = "ci/constraints.txt"
 CUDA = ("cu12", "cu13")
-TEST_TOOLS = ("hypothesis", "psutil", "pytest")
 ON_THE_HOST = ("--engine", "host")  # which is quicker, for the same bytes
+ON_A_GPU = ("--place=cuda:0", "--place=pinned")
+EVERY_PLACE = ("--place=cpu", *ON_A_GPU)
+# The matrix runs tests/memory, and the tests marked `thorough`.
+TESTS = ("tests/library", "tests/release/unit", "tests/mutation", "tests/ci", "--quick")
 ACTIONLINT = "actionlint=1.7.12"
+
+
+def group(name: str) -> tuple[str, ...]:
+    """The packages of a dependency group in pyproject.toml."""
+    return nox.project.dependency_groups(nox.project.load_toml(ROOT / "pyproject.toml"), name)
 
 
 def install(session: nox.Session, *arguments: str | Path) -> None:
@@ -65,8 +73,8 @@ def stage(session: nox.Session, *arguments: str) -> None:
     release(session, *arguments, *session.posargs)
 
 
-def empty_folder(session: nox.Session) -> Path:
-    folder = Path(session.create_tmp(), "work").resolve()
+def empty_folder(session: nox.Session, name: str = "work") -> Path:
+    folder = Path(session.create_tmp(), name).resolve()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     return folder
@@ -94,12 +102,12 @@ def install_library(session: nox.Session, *tools: str, plugins: Sequence[str] = 
     install_wheels(session, folder)
 
 
-def install_on_the_simulator(session: nox.Session) -> None:
+def install_on_the_simulator(session: nox.Session, *tools: str) -> None:
     """One CuPy serves both plugins here, since its own runtime never starts. Only CUDA 12's has a
     wheel for Python 3.15."""
     cupy = ('cupy-cuda13x; python_version < "3.15"', 'cupy-cuda12x; python_version >= "3.15"')
     gpu_tools = ("cuda-bindings", *cupy, "nvidia-cuda-cuobjdump")
-    install_release(session, "numpy", *TEST_TOOLS, *gpu_tools)
+    install_release(session, "numpy", *group("test"), *gpu_tools, *tools)
     built = compile_everything(session)
     install_wheels(session, built)
     folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
@@ -116,8 +124,7 @@ def variant_for_this_driver() -> str | None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check Python with ruff, mypy and import-linter, and C with clang-format and the compiler."""
-    typed = ("distributed", "nox", "numpy", "pytest", "types-psutil")
-    install_release(session, "clang-format", "import-linter", "mypy", "ruff", *typed)
+    install_release(session, "numpy", *group("lint"))
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
@@ -151,7 +158,7 @@ def workflows(session: nox.Session) -> None:
 @nox.session
 def docs(session: nox.Session) -> None:
     """Build the manual in dist/docs/, with warnings as errors."""
-    install_library(session, "distributed", "furo", "myst-parser", "sphinx")
+    install_library(session, *group("docs"))
     options = ("--fail-on-warning", "--fresh-env", "--quiet", "--doctree-dir", session.create_tmp())
     session.run("sphinx-build", *options, "docs", "dist/docs")
 
@@ -160,14 +167,23 @@ def docs(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Test fresh wheels (CUDA on the simulator) and tenure-release. `-- ARGS` go to pytest."""
     install_on_the_simulator(session)
-    on_gpu = ("--place=cuda:0", "--place=pinned")
     if not session.posargs:
         for variant in CUDA:
-            session.run("pytest", "tests/abi", *on_gpu, env={"TENURE_CUDA": variant})
-        session.run("pytest", "tests/library", "--quick", *on_gpu, env={"TENURE_CUDA": "cu12"})
-    # The matrix runs tests/memory, and the thorough ones.
-    chosen = session.posargs or ["tests/library", "tests/release/unit", "tests/mutation", "--quick"]
-    session.run("pytest", "--place=cpu", *on_gpu, *chosen, env={"TENURE_CUDA": "cu13"})
+            session.run("pytest", "tests/abi", *ON_A_GPU, env={"TENURE_CUDA": variant})
+        session.run("pytest", "tests/library", "--quick", *ON_A_GPU, env={"TENURE_CUDA": "cu12"})
+    session.run("pytest", *EVERY_PLACE, *(session.posargs or TESTS), env={"TENURE_CUDA": "cu13"})
+
+
+@nox.session
+def coverage(session: nox.Session) -> None:
+    """Report which Python lines the tests run, in dist/coverage/. `-- ARGS` go to pytest."""
+    install_on_the_simulator(session, "coverage")
+    data = empty_folder(session, "data") / "coverage"
+    session.env.update(COVERAGE_FILE=str(data), TENURE_CUDA="cu13")
+    session.run("coverage", "run", "-m", "pytest", *EVERY_PLACE, *(session.posargs or TESTS))
+    session.run("coverage", "combine", "--quiet")
+    session.run("coverage", "report")
+    session.run("coverage", "html", "--directory=dist/coverage")
 
 
 @nox.session
@@ -205,14 +221,14 @@ def gpu_check(session: nox.Session) -> None:
 def ecosystem(session: nox.Session) -> None:
     """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
     others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
-    install_library(session, *TEST_TOOLS, *others, "ipython")
+    install_library(session, *group("test"), *others, "ipython")
     session.run("pytest", "tests/ecosystem", *session.posargs)
 
 
 @nox.session
 def numpy_suite(session: nox.Session) -> None:
     """Run NumPy's own _core and linalg tests under tn.install(). `-- ARGS` go to pytest."""
-    install_library(session, *TEST_TOOLS, "cython", "meson", "ninja", "pytest-xdist")
+    install_library(session, *group("test"), "cython", "meson", "ninja", "pytest-xdist")
     session.chdir(empty_folder(session))  # away from this project's pytest settings
     suites = ("--pyargs", "numpy._core", "numpy.linalg", "-m", "not slow")
     options = ("-q", "-p", "support.numpy_suite", "--rootdir=.", f"--config-file={os.devnull}")
@@ -234,7 +250,7 @@ def bench(session: nox.Session) -> None:
 @nox.session(reuse_venv=False)
 def install_from_git(session: nox.Session) -> None:
     """pip install the last commit with the system's compiler, and test the library on it."""
-    install(session, *TEST_TOOLS)
+    install(session, *group("test"))
     session.install("--no-cache-dir", f"git+{ROOT.as_uri()}")
     parts = ("array", "contexts", "linalg")
     session.run("pytest", "--quick", *(f"tests/library/{part}" for part in parts))

@@ -1,4 +1,4 @@
-"""Chooses the places that the library's tests run on.
+"""Chooses which tests run, and on which places.
 
 A test that does not apply is deselected, never skipped: the matrix fails a cell with a skip.
 """
@@ -10,6 +10,9 @@ from pathlib import Path
 
 import pytest
 
+HAS_THE_PIPELINE = bool(importlib.util.find_spec("tenure_release"))
+DEFAULT_SUITES = ["library", "ci", *(["release/unit", "mutation"] if HAS_THE_PIPELINE else [])]
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -20,6 +23,28 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     os.environ.setdefault("TENURE_SIM_SEED", os.environ.get("MATRIX_SEED", "0"))
+
+
+def is_default_run(config):
+    """Whether pytest was given no path."""
+    return config.args_source == pytest.Config.ArgsSource.TESTPATHS
+
+
+def pytest_report_header(config):
+    if is_default_run(config):
+        yield "running the quick tests; name a path to run its slow tests too"
+        if not HAS_THE_PIPELINE:
+            yield "NOT RUN: the tests of tenure-release, which need `pip install -e release`"
+
+
+def pytest_ignore_collect(collection_path, config):
+    suites = (Path(__file__).parent / each for each in DEFAULT_SUITES)
+    if is_default_run(config) and not any(
+        collection_path.is_relative_to(suite) or suite.is_relative_to(collection_path)
+        for suite in suites
+    ):
+        return True
+    return None
 
 
 def places(config):
@@ -66,8 +91,11 @@ def pytest_collection_modifyitems(config, items):
         only = item.get_closest_marker("in_the_matrix")
         if only and not (mode and mode in (only.args or [mode])):
             return False
-        slow = any(not mark.args or cell & {*mark.args} for mark in item.iter_markers("thorough"))
-        if slow and config.getoption("--quick"):
+        marks = item.iter_markers("thorough")
+        thorough = any(not mark.args or cell & {*mark.args} for mark in marks)
+        if thorough and (config.getoption("--quick") or is_default_run(config)):
+            return False
+        if item.get_closest_marker("slow") and is_default_run(config):
             return False
         if any(mode in mark.args for mark in item.iter_markers("not_in")):
             return False
