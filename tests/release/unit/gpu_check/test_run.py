@@ -15,7 +15,7 @@ import zipfile
 
 import psutil
 import pytest
-from support.gpu_check import gpu_check
+from support.release.gpu_check import gpu_check
 
 from gpu_check import pack, steps
 from gpu_check.jobs import Job, run_jobs
