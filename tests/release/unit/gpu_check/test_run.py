@@ -15,11 +15,11 @@ import zipfile
 
 import psutil
 import pytest
-from support.release.gpu_check import gpu_check
 
 from gpu_check import pack, steps
 from gpu_check.jobs import Job, run_jobs
 from support.release import ROOT, one, read_json
+from support.release.gpu_check import gpu_check
 from tenure_release.errors import CheckFailed
 from tenure_release.system.files import digest
 

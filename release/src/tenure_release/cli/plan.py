@@ -1,0 +1,34 @@
+"""`tenure-release plan`."""
+
+import json
+import math
+from argparse import ArgumentParser, Namespace
+
+from tenure_release.cli import options
+from tenure_release.settings.matrix import PROFILES, load_matrix
+from tenure_release.settings.project import load_project
+
+_CELLS_PER_SHARD = 6
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_project(parser)
+    parser.add_argument(
+        "--profile",
+        choices=PROFILES,
+        default="release",
+        help="the profile to split into shards (default: release)",
+    )
+
+
+def run(args: Namespace) -> int:
+    project = load_project(args.project)
+    cells = load_matrix(project).profiles[args.profile].cells
+    shards = math.ceil(len(cells) / _CELLS_PER_SHARD)
+    lists = {
+        "targets": [target.name for target in project.released],
+        "shards": [f"{number}/{shards}" for number in range(1, shards + 1)],
+        "pythons": sorted({cell.python for cell in cells if cell.python}),
+    }
+    print("\n".join(f"{name}={json.dumps(values)}" for name, values in lists.items()))
+    return 0

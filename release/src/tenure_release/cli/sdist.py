@@ -1,0 +1,17 @@
+"""`tenure-release sdist`."""
+
+from argparse import ArgumentParser, Namespace
+
+from tenure_release.build.sdist import make_sdist
+from tenure_release.cli import options
+from tenure_release.output.console import show
+from tenure_release.settings.project import load_project
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    options.add_project_and_dist(parser)
+
+
+def run(args: Namespace) -> int:
+    show(str(make_sdist(load_project(args.project), options.dist_folder(args))))
+    return 0

@@ -1,1 +1,0 @@
-"""One function for each command. Its docstring is its help, and it returns the exit status."""
