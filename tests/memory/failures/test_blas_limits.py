@@ -33,14 +33,33 @@ def test_any_cap_gives_an_answer_or_a_refusal(limit, step):
     assert (answers[0], answers[-1], len(set(answers))) == ("refused", "16.25", 2)
 
 
-def test_loading_leaves_the_environment_and_numpy_working():
+@pytest.mark.parametrize("timeout", [None, "4"])
+def test_loading_leaves_the_environment_unchanged_and_numpy_working(timeout):
+    """A child process shows the environment that native code sees, which `os.environ` may not."""
     output = run_python(
         """
         import subprocess
+        before = subprocess.check_output("env")
         a = np.ones((400, 400))
         print((a @ a)[0, 0], tn.linalg.matmul(a, a)[0, 0], (a @ a)[0, 0])
-        print("THREAD_TIMEOUT" in subprocess.check_output("env", text=True))
+        print(subprocess.check_output("env") == before)
+        """,
+        OPENBLAS_THREAD_TIMEOUT=timeout,
+    )
+    assert output.split() == ["400.0"] * 3 + ["True"]
+
+
+def test_loading_does_not_stop_or_restart_numpys_threads():
+    output = run_python(
+        """
+        import os
+        a = np.ones((400, 400))
+        a @ a
+        threads = set(os.listdir("/proc/self/task"))
+        tn.linalg.matmul(a, a)
+        print(threads - set(os.listdir("/proc/self/task")))
         """,
         OPENBLAS_THREAD_TIMEOUT=None,
+        OPENBLAS_NUM_THREADS="2",
     )
-    assert output.split() == ["400.0"] * 3 + ["False"]
+    assert output == "set()\n"

@@ -33,14 +33,14 @@ class Blas(Protocol):
 
 
 class Failure(NamedTuple):
-    matrix: int  # its place in the flattened stack
-    info: int  # LAPACK's
+    matrix: int  # its index in the flattened stack
+    info: int  # LAPACK's error code
 
 
 class _Callers:
-    """OpenBLAS takes another buffer for each caller at once, so under a cap they take turns."""
+    """OpenBLAS takes a buffer for each concurrent caller, so under a limit calls are serialized."""
 
-    turn = threading.RLock()
+    lock = threading.RLock()
 
 
 os.register_at_fork(after_in_child=lambda: setattr(_Callers, "turn", threading.RLock()))
@@ -49,12 +49,12 @@ os.register_at_fork(after_in_child=lambda: setattr(_Callers, "turn", threading.R
 def call(
     routine: str, *operands: NDArray[Any], option: str = "", number: float = 0.0
 ) -> Failure | None:
-    """Run a routine on each matrix of a stack, until one fails. Its scratch comes from NumPy.
+    """Run a routine on each matrix of a stack, until one fails. NumPy allocates its scratch.
 
     The operands are in column order and not empty. A vector is one column, and H is the adjoint.
 
     In any BLAS type:
-        gemm(a, b, c): c = a b, or with the option "+", c += a b. `a` and `b` may be by rows.
+        gemm(a, b, c): c = a b, or with the option "+", c += a b. `a` and `b` may be in row order.
         downdate(x, y, c): c -= H(x) y. If `x` is `y`, only in the upper triangle.
         trsm(u, b): b = H(u)^-1 b, from the upper triangle of `u`.
         potrf(a): a = u, where H(u) u is the matrix of a's upper triangle.
@@ -67,26 +67,26 @@ def call(
     """
     table = get_blas()
     if memory_limits.is_limited():
-        with _Callers.turn:
-            openblas.require_room_for_a_call()
-            failed = table.run(routine, operands, option, number, _bytes_under_a_cap)
+        with _Callers.lock:
+            openblas.require_memory_for_call()
+            failed = table.run(routine, operands, option, number, _allocate_scratch_under_limit)
     else:
-        failed = table.run(routine, operands, option, number, _bytes)
+        failed = table.run(routine, operands, option, number, _allocate_scratch)
     return Failure(*failed) if failed else None
 
 
-def _bytes(count: int) -> NDArray[Any]:
+def _allocate_scratch(count: int) -> NDArray[Any]:
     return np.empty(count, np.uint8)
 
 
-def _bytes_under_a_cap(count: int) -> NDArray[Any]:
-    scratch = _bytes(count)
-    openblas.require_room_for_a_call()
+def _allocate_scratch_under_limit(count: int) -> NDArray[Any]:
+    scratch = _allocate_scratch(count)
+    openblas.require_memory_for_call()
     return scratch
 
 
 def layout(shape: tuple[int, ...], strides: tuple[int, ...], item: int) -> tuple[bool, int] | None:
-    """If BLAS can read a matrix where it is: whether by rows, and its leading dimension."""
+    """Return (is in row order, leading dimension), or None if BLAS cannot read it in place."""
     for by_rows, outer, inner in (True, -2, -1), (False, -1, -2):
         length = shape[inner]
         leading, rest = divmod(strides[outer], item) if shape[outer] > 1 else (length, 0)
@@ -97,26 +97,29 @@ def layout(shape: tuple[int, ...], strides: tuple[int, ...], item: int) -> tuple
 
 @functools.cache
 def get_blas() -> Blas:
-    """Loaded on first use, since that starts threads."""
+    """The BLAS in use. It is loaded on first use, since loading starts threads."""
     wanted = os.environ.get("TENURE_BLAS", "").strip().lower()
     if wanted in ("", "openblas"):
         return _load_openblas()
     installed = installed_plugins("blas")
     if wanted not in installed:
-        mend = f'Run: pip install "tenure-mkl=={_core.VERSION}"' if wanted == "mkl" else ""
+        advice = f'Run: pip install "tenure-mkl=={_core.VERSION}"' if wanted == "mkl" else ""
         raise TenureError(
             f"TENURE_BLAS={wanted!r} names no installed BLAS "
             f"(installed: {', '.join(['openblas', *installed])}).\n"
-            f"{mend or 'Change the variable.'}"
+            f"{advice or 'Change the variable.'}"
         )
     return cast(Blas, load_plugin(installed[wanted]))
 
 
 def _load_openblas() -> Blas:
-    """One product, too large for its shortcuts, has it take its buffers while there is room."""
+    """Load OpenBLAS, and make it allocate its buffers now, while the memory is available.
+
+    The product is large enough to bypass the small-matrix kernels, which need no buffers.
+    """
     side = 256
     a, b, c = np.frombuffer(bytearray(3 * side * side * 4), np.float32).reshape(3, side, side).mT
-    with _Callers.turn:
+    with _Callers.lock:
         table = cast(Blas, openblas.load())
-        table.run("gemm", (a, b, c), "", 0.0, _bytes)
+        table.run("gemm", (a, b, c), "", 0.0, _allocate_scratch)
     return table
