@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-import tenure
 from tenure import _core
 
+_TENURE = Path(__file__).parents[1]
 _NUMPY = Path(np.__file__).parent
-_FOLDERS = Path(tenure.__file__).parent, _NUMPY, _NUMPY.with_name("cupy"), _NUMPY.with_name("cupyx")
+_FOLDERS = _TENURE, _NUMPY, _NUMPY.with_name("cupy"), _NUMPY.with_name("cupyx")
 LIBRARY_FOLDERS = tuple(f"{folder}{os.sep}" for folder in _FOLDERS)
 
 _INSTALLED = (
@@ -21,7 +21,7 @@ _INSTALLED = (
     *(each for each in sys.path if str(each).endswith(("site-packages", "dist-packages"))),
 )
 
-# An ExitStack is not where its blocks were opened or closed.
+# contextlib counts as a library, so that a context on an ExitStack is named by the user's line.
 _core.set_library_files(
     (*LIBRARY_FOLDERS, contextlib.contextmanager.__code__.co_filename),
     ("<frozen ", *(f"{folder}{os.sep}" for folder in _INSTALLED)),
@@ -31,8 +31,10 @@ calling_line = _core.calling_line
 
 
 def clear_library_frames(error: BaseException) -> None:
-    """Drop the locals of the library frames that `error` has left. They hold an operation's raw
-    operands, which no scope could free for as long as someone kept the exception."""
+    """Drop the locals of the library frames that `error` has passed through.
+
+    They hold an operation's raw operands, which no scope could free while the exception lived.
+    """
     for frame, _ in traceback.walk_tb(error.__traceback__):
         if frame.f_code.co_filename.startswith(LIBRARY_FOLDERS):
             with contextlib.suppress(RuntimeError):  # it is still running
