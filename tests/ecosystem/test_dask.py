@@ -1,4 +1,4 @@
-"""On a real cluster of processes, over loopback."""
+"""`tenure.dask.Plugin` on a real cluster of processes, over loopback."""
 
 import inspect
 
@@ -9,6 +9,7 @@ from distributed import Client, LocalCluster, get_worker, wait
 
 import tenure as tn
 from support.examples import WITH_DASK, check_examples
+from support.library import python
 
 MiB = 2**20
 
@@ -99,6 +100,18 @@ def test_bad_settings_are_refused_on_the_client():
     for options in {"budget": "lots"}, {"spill": 3}:
         with pytest.raises(tn.TenureError):
             tn.dask.Plugin(**options)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import distributed.core; del distributed.core.clean_exception; tn.dask",
+        "import types; tn.dask.Plugin().setup(types.SimpleNamespace(id='a', executors={}))",
+    ],
+    ids=["on import", "on a worker"],
+)
+def test_missing_internal_of_dask_is_explained(code):
+    assert 'To get a supported version, run: pip install "tenure[dask]"' in python(code).stderr
 
 
 @pytest.mark.parametrize("page", WITH_DASK)
