@@ -1,4 +1,4 @@
-"""Tenure's errors. The private ones are caught by their bases."""
+"""Tenure's errors. Users catch the private ones by `TenureError` or by their built-in bases."""
 
 from typing import Any
 
@@ -6,32 +6,94 @@ import numpy as np
 
 
 class TenureError(Exception):
-    """The base of every error that Tenure raises."""
+    """The base class of every error that Tenure raises.
+
+    Where a built-in class fits, such as `ValueError` or `OSError`, the error is an instance of that
+    class too.
+
+    Examples
+    --------
+    >>> try:
+    ...     tn.budget("lots")
+    ... except tn.TenureError as error:
+    ...     isinstance(error, ValueError)
+    True
+    """
 
 
 class OutOfMemory(TenureError, MemoryError):
-    """A budget, the system or a GPU had no room. Nothing was lost, and everything still works."""
+    """An allocation did not fit in a budget, a workspace, the system's memory or a GPU's.
+
+    The message names the limit and the lines that hold the most memory. Existing arrays are not
+    affected, and the program can carry on. Plain NumPy code raises NumPy's own `MemoryError`
+    instead, so catch `MemoryError` for both.
+
+    Examples
+    --------
+    >>> with tn.budget("1KiB"):  # doctest: +ELLIPSIS
+    ...     tn.empty(1024)
+    Traceback (most recent call last):
+        ...
+    tenure.OutOfMemory: cannot allocate 8 KiB on cpu: the budget of 1 KiB ...
+    """
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        """Without one of its own, tblib makes it by MemoryError.__new__, which refuses. A Dask
-        client would then get a bare Exception."""
+        """Defined only so that tblib uses it.
+
+        Otherwise tblib rebuilds the error with `MemoryError.__new__`, which fails for this class,
+        and a Dask client receives a bare Exception.
+        """
         return super().__reduce__()
 
 
 class DisposedError(TenureError):
-    """An `Array` was used after its scope ended, or after `dispose()`."""
+    """An `Array` was used after its scope ended, or after `Array.dispose`.
+
+    The message names the lines that created it and that freed it.
+
+    Examples
+    --------
+    >>> with tn.scope():
+    ...     array = tn.ones(3)
+    >>> array + 1  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+        ...
+    tenure.DisposedError: this Array was ...
+    """
 
 
 class EscapeError(TenureError):
-    """Exports outlived a strict scope. It has ended as usual, and they are still valid."""
+    """An export outlived a strict scope.
+
+    The scope has ended as usual, and the export is still valid.
+
+    Examples
+    --------
+    >>> with tn.scope(strict=True):  # doctest: +ELLIPSIS
+    ...     array = tn.ones(3)
+    ...     view = array.numpy()
+    Traceback (most recent call last):
+        ...
+    tenure.EscapeError: 1 export outlived the scope at ...
+    """
 
 
 class DeviceLost(TenureError):
-    """A CUDA context died, and its memory with it. Only a new process can use that GPU again."""
+    """A CUDA context died, and all its memory was lost with it.
+
+    Only a new process can use that GPU again.
+
+    Examples
+    --------
+    >>> try:  # doctest: +SKIP
+    ...     result = on_gpu.to("cpu")
+    ... except tn.DeviceLost:
+    ...     raise SystemExit("restart from the last checkpoint")
+    """
 
 
 class NoGpu(TenureError):
-    """There is no plugin, driver or device, as opposed to a broken one."""
+    """The CUDA plugin, the driver or the device is absent, as opposed to broken."""
 
 
 class InvalidValue(TenureError, ValueError):
@@ -43,7 +105,7 @@ class InvalidType(TenureError, TypeError):
 
 
 class NoPlanFits(OutOfMemory, ValueError):
-    """No plan fits the limits that were given."""
+    """No plan for a tiled job fits the limits that were given."""
 
 
 class InvalidIndex(TenureError, IndexError):
@@ -87,7 +149,7 @@ class NoPermission(FileError, PermissionError):
 
 
 def file_error(error: OSError, action: str, path: str) -> FileError:
-    """`error` as a TenureError that its own built-in class still catches."""
+    """Convert `error` to a TenureError that is still an instance of its built-in class."""
     kinds = (kind for kind in FileError.__subclasses__() if type(error) in kind.__bases__)
     return next(kinds, FileError)(error.errno, f"cannot {action}: {error.strerror}", path)
 

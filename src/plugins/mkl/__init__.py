@@ -1,12 +1,12 @@
-"""The MKL plugin of Tenure, which finds it by entry point."""
+"""Tenure's MKL plugin. Tenure finds it through an entry point."""
 
 import contextlib
 import ctypes
 import importlib
 import importlib.metadata
 
-# pip puts MKL in the environment's lib/, where the loader does not look. Without that package, the
-# extension tries the system's, and says what is missing.
+# pip installs MKL in the environment's lib/, where the dynamic loader does not look, so load it by
+# its path. Without that package, the import below tries the system's MKL, or says what is missing.
 with contextlib.suppress(importlib.metadata.PackageNotFoundError, OSError):
     for _file in importlib.metadata.files("mkl") or ():
         if _file.name.startswith("libmkl_rt.so"):

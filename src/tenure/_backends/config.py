@@ -13,12 +13,23 @@ from tenure._errors import TenureError
 
 
 def show_config() -> None:
-    """Print the build and the back ends, or why a GPU cannot be used."""
+    """Print the build, the BLAS in use, and the GPUs or why none can be used.
+
+    The command ``tenure info`` prints the same. Include it when you report a bug.
+
+    Examples
+    --------
+    >>> tn.show_config()  # doctest: +ELLIPSIS
+    tenure    ...
+    python    ...
+    guard     ...
+    blas      ...
+    """
     rows = {
         "tenure": f"{_core.VERSION}, compiled by {_core.COMPILER}",
         "python": f"{platform.python_version()}, NumPy {np.__version__}",
         "guard": "on" if _core.GUARDED else "off (TENURE_GUARD=1 turns it on)",
-        "blas": _or_why_not(lambda _: get_blas().config(), "BLAS"),
+        "blas": _describe_or_error(lambda _: get_blas().config(), "BLAS"),
     }
     try:
         cuda = get_runtime()
@@ -29,15 +40,15 @@ def show_config() -> None:
         rows["driver"] = f"supports CUDA {version_text(cuda.version)}"
         rows |= {f"cuda:{ordinal}": cuda.describe(ordinal) for ordinal in range(cuda.count)}
         for library in "cuBLAS", "cuSOLVER", "NCCL":
-            rows[library] = _or_why_not(require_library, library)
-        rows["CuPy"] = _or_why_not(lambda purpose: import_cupy(purpose).__version__, "maths")
+            rows[library] = _describe_or_error(require_library, library)
+        rows["CuPy"] = _describe_or_error(lambda purpose: import_cupy(purpose).__version__, "maths")
     except TenureError as error:
         rows["cuda"] = f"not usable: {error}"
     for name, text in rows.items():
         print(f"{name:<10}" + text.replace("\n", "\n" + " " * 10))
 
 
-def _or_why_not(describe: Callable[[str], str], subject: str) -> str:
+def _describe_or_error(describe: Callable[[str], str], subject: str) -> str:
     try:
         return describe(subject)
     except TenureError as error:

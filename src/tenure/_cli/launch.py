@@ -18,23 +18,23 @@ _run_module = runpy._run_module_as_main  # type: ignore[attr-defined]
 
 
 class Program:
-    def __init__(self, words: list[str], *, is_module: bool) -> None:
-        if not words:
+    def __init__(self, command_line: list[str], *, is_module: bool) -> None:
+        if not command_line:
             raise InvalidValue("give a script to run, or -m and a module")
-        self._words, self._is_module = words, is_module
-        self._path = Path(words[0]).absolute()
+        self._command_line, self._is_module = command_line, is_module
+        self._path = Path(command_line[0]).absolute()
         self._source: bytes | None = None  # a folder or a zip file has a __main__ module instead
         if not is_module and pkgutil.get_importer(str(self._path)) is None:
-            with file_operation("read this script", words[0]):
+            with file_operation("read this script", command_line[0]):
                 self._source = self._path.read_bytes()
 
     def run(self) -> None:
-        """An error is passed on, for the interpreter to print and to choose the exit status."""
+        """Run the program. Errors propagate, so Python prints them and sets the exit status."""
         main = sys.modules["__main__"] = ModuleType("__main__")
         vars(main)["__builtins__"] = builtins
         if sys.version_info < (3, 14):
             main.__annotations__ = {}
-        sys.argv[:] = self._words
+        sys.argv[:] = self._command_line
         try:
             self._execute(vars(main))
         except SystemExit:
@@ -43,52 +43,57 @@ class Program:
             _hide_launcher(error)
             raise
 
-    def _execute(self, names: dict[str, Any]) -> None:
+    def _execute(self, namespace: dict[str, Any]) -> None:
         if self._is_module:
-            _look_first_in(Path.cwd())
+            _add_program_folder(Path.cwd())
             sys.argv[0] = "-m"
-            _run_module(self._words[0])
+            _run_module(self._command_line[0])
         elif self._source is None:
-            _put_first(str(self._path))
+            _prepend_to_path(str(self._path))
             _run_module("__main__", alter_argv=False)
         else:
             file = str(self._path)
-            _look_first_in(self._path.resolve().parent)
-            names.update(
+            _add_program_folder(self._path.resolve().parent)
+            namespace.update(
                 __file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file)
             )
-            exec(compile(self._source, file, "exec", dont_inherit=True), names)
+            exec(compile(self._source, file, "exec", dont_inherit=True), namespace)
 
 
-def _look_first_in(folder: Path) -> None:
+def _add_program_folder(folder: Path) -> None:
     if not sys.flags.safe_path:
-        _put_first(str(folder))
+        _prepend_to_path(str(folder))
 
 
-def _put_first(folder: str) -> None:
-    """The program's own `html.py` hides Python's, even though Tenure has imported that."""
+def _prepend_to_path(folder: str) -> None:
+    """Put `folder` first on `sys.path`, and forget the standard modules that it shadows.
+
+    The program's own `html.py` must win, as under plain Python, even if Tenure has imported `html`.
+    """
     sys.path[: not sys.flags.safe_path] = [folder]
     loaded = {name.partition(".")[0] for name in sys.modules} & sys.stdlib_module_names
-    hidden = {name for name in loaded if _hides(folder, name)}
+    shadowed = {name for name in loaded if _shadows(folder, name)}
     for name in list(sys.modules):
-        if name.partition(".")[0] in hidden:
+        if name.partition(".")[0] in shadowed:
             del sys.modules[name]
 
 
-def _hides(folder: str, name: str) -> bool:
+def _shadows(folder: str, name: str) -> bool:
     if name in (*sys.builtin_module_names, "encodings") or FrozenImporter.find_spec(name):
-        return False  # Python has these before it looks at the program's folder
-    own = PathFinder.find_spec(name, [folder])
-    return bool(own and own.origin not in (None, getattr(sys.modules.get(name), "__file__", None)))
+        return False  # Python loads these before it looks at the program's folder
+    spec = PathFinder.find_spec(name, [folder])
+    return bool(
+        spec and spec.origin not in (None, getattr(sys.modules.get(name), "__file__", None))
+    )
 
 
 def _hide_launcher(error: BaseException) -> None:
-    """Have the traceback start in the program."""
-    own, hook = error.__traceback__, sys.excepthook
-    while own and own.tb_frame.f_code.co_filename == __file__:
-        own = own.tb_next
+    """Make the printed traceback start in the program, without this module's frames."""
+    first, hook = error.__traceback__, sys.excepthook
+    while first and first.tb_frame.f_code.co_filename == __file__:
+        first = first.tb_next
 
     def show(kind: type[BaseException], value: BaseException, _: TracebackType | None) -> None:
-        hook(kind, value.with_traceback(own), own)
+        hook(kind, value.with_traceback(first), first)
 
     sys.excepthook = show

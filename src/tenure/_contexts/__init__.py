@@ -1,8 +1,10 @@
 """The stack of open memory contexts: scopes, workspaces, budgets and `install`."""
 
 from tenure._contexts.budgets import BudgetSettings, budget
-from tenure._contexts.failures import add_failure_note, last_failure, owners_by_id, source_failed
-from tenure._contexts.installation import install, install_budget, set_installed_handler, uninstall
+from tenure._contexts.failure_notes import add_failure_note
+from tenure._contexts.failures import last_failure, owners_by_id, source_failed
+from tenure._contexts.installation import install, install_budget, uninstall
+from tenure._contexts.operations import managed, raise_allocation_failure, untracked
 from tenure._contexts.places import CPU, FILE, cuda_place, ordinal_of, stats, trim
 from tenure._contexts.scoped_functions import scoped
 from tenure._contexts.scopes import Escape, scope
@@ -13,11 +15,9 @@ from tenure._contexts.stack import (
     current_context,
     is_generator_function,
     is_managed,
-    managed,
     process_state,
-    raise_allocation_failure,
+    set_installed_handler,
     unmanaged,
-    untracked,
 )
 from tenure._contexts.workspaces import Workspace
 

@@ -13,7 +13,7 @@ from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
 
 
 class BudgetSettings:
-    """A size and a spill folder, either of which may be missing, for a context or the process."""
+    """A limit and a spill target, both optional, for a `budget` context or for `install`."""
 
     def __init__(
         self,
@@ -24,7 +24,10 @@ class BudgetSettings:
         origin: str | None = None,
         spill_option: str = SPILL_OPTION,
     ) -> None:
-        """The last two are for errors: who set it, if no line did, and how they name a folder."""
+        """`origin` and `spill_option` appear in error messages.
+
+        They say who set the limit (by default the calling line), and how to ask for a spill folder.
+        """
         self._line, self._spill_option = origin or calling_line(), spill_option
         self._size = size
         self._folder: str | None = None
@@ -39,8 +42,8 @@ class BudgetSettings:
             self._place = open_pinned()
             self._spill = _core.open_pool(self._place.root)
         else:
-            where = 'only to "pinned"' if isinstance(place, Gpu) else "nowhere"
-            raise InvalidValue(f"a budget on {place.name} can spill {where}, not to {spill!r}")
+            allowed = 'only to "pinned"' if isinstance(place, Gpu) else "nowhere"
+            raise InvalidValue(f"a budget on {place.name} can spill {allowed}, not to {spill!r}")
 
     def open(self, parent: _core.Account) -> _core.Account:
         account = parent.open(MAX_SIZE if self._size is None else self._size, self._spill)
@@ -50,7 +53,7 @@ class BudgetSettings:
         return account
 
     def close(self) -> None:
-        """What has spilled stays where it is until it is freed."""
+        """Stop spilling. What has already spilled stays where it is until it is freed."""
         if self._spill:
             self._spill.close()
 
@@ -60,30 +63,65 @@ class BudgetSettings:
 
 
 class Budget(MemoryContext):
+    """The context that `budget` returns. It can be entered once."""
+
     _kind = "budget"
 
     def __init__(self, size: int, place: CudaPlace | None, spill: PathLike | None) -> None:
         super().__init__()
         self._place = place
-        self._limit = BudgetSettings(size, spill, place)
+        self._settings = BudgetSettings(size, spill, place)
 
     @property
     def peak(self) -> int:
-        """The most bytes that were live in this budget at once. What spilled is not among them."""
+        """The most bytes that were live in this budget at once, not counting spilled ones."""
         return self._account.stats()[1] if self._account else 0
 
     def _open_account(self) -> _core.Account:
-        return self._limit.open(current_account(self._place))
+        return self._settings.open(current_account(self._place))
 
     def _end(self, error: BaseException | None) -> None:
-        self._limit.close()
+        self._settings.close()
 
 
 def budget(limit: Size, *, device: str = "cpu", spill: PathLike | None = None) -> Budget:
     """Return a context with a hard limit on the bytes allocated inside it and not yet freed.
 
-    It holds for plain NumPy code too. Budgets nest, and each one around an allocation counts it.
-    With `spill`, an allocation that does not fit goes to a scratch file in that folder; or for a
-    GPU, with `spill="pinned"`, to host memory that the GPU reads where it is.
+    The limit applies to plain NumPy code too. Budgets nest: an allocation counts against all those
+    around it. Unlike a scope, a budget revokes nothing.
+
+    An allocation that neither fits nor spills raises `OutOfMemory` in Tenure's functions, and
+    NumPy's own `MemoryError` in NumPy's. Catch `MemoryError` for both.
+
+    Parameters
+    ----------
+    limit : int or str
+        A number of bytes, or text such as ``"512MiB"`` or ``"2 GB"``.
+    device : str, default "cpu"
+        The place whose allocations count: ``"cpu"``, ``"pinned"`` or ``"cuda:N"``.
+    spill : path-like or "pinned", optional
+        Where an allocation goes if it does not fit. For ``"cpu"``, give a folder for a scratch
+        file. For a GPU, give ``"pinned"``: host memory that the GPU reads in place.
+
+    Returns
+    -------
+    Budget
+        A context manager. Its `peak` is the most bytes that were live in it at once.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If `limit` is not a size, `device` is unknown, or that device cannot spill to `spill`.
+    OSError
+        If a scratch file cannot be created in `spill`.
+    TenureError
+        If `device` needs a GPU, and none can be used.
+
+    Examples
+    --------
+    >>> with tn.budget("1MiB", spill=".") as budget:
+    ...     small, large = np.empty(1000), np.empty(1_000_000)
+    >>> tn.locate(small).place, tn.locate(large).place, budget.peak
+    ('cpu', 'file', 8000)
     """
     return Budget(parse_size(limit), cuda_place(device), spill)

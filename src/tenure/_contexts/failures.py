@@ -1,11 +1,9 @@
-"""Puts a failed allocation into words."""
+"""Builds the error, with its message, for an allocation failure."""
 
 import collections
 import enum
 import errno
-import math
 import os
-import traceback
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
@@ -17,37 +15,34 @@ from tenure._util.sizes import format_size
 
 SPILL_OPTION = 'spill="/some/folder"'
 
-_NOTE = "Tenure: "
-_MAX_CAUSES = 16
-
 
 class Owner(Protocol):
     """A budget or a workspace."""
 
     _folder: str | None
     _place: CudaPlace | None
-    """Where its own pool is, if that is not on the host."""
+    """The place of its own pool, or None for the host."""
 
     def _describe(self) -> str: ...
 
 
 owners_by_id: WeakValueDictionary[int, Owner] = WeakValueDictionary()
-"""By the id of each one's account or pool."""
+"""The owner of each account and pool, by the id that the core reports."""
 
 
 class Cause(enum.IntEnum):
     OVER_BUDGET = 0
     WORKSPACE_FULL = 1
     SOURCE_FAILED = 2
-    ON_PURPOSE = 3
+    INJECTED = 3
 
 
 class AllocationFailure(NamedTuple):
-    """As `_core.last_failure` gives it."""
+    """The fields that `_core.last_failure` returns."""
 
     size: int
     cause: int
-    culprit: int
+    owner_id: int
     code: int
     live: int
     holders: list[tuple[int, str]]
@@ -55,41 +50,39 @@ class AllocationFailure(NamedTuple):
     line: str = ""
 
 
-_worded: collections.deque[tuple[int, str]] = collections.deque(maxlen=256)
-"""The latest failures of CUDA's memory, by number. A library can drop such an error and raise a
-bare MemoryError, which tells nothing of the place."""
+_cuda_messages: collections.deque[tuple[int, str]] = collections.deque(maxlen=256)
+"""The messages of recent failures on CUDA places, by failure number. A library may drop such an
+error and raise a bare MemoryError, from which the place cannot be recovered."""
 
 
 def source_failed() -> bool:
-    """Whether it was the system or the driver that refused this thread's last failed allocation."""
+    """Whether this thread's last allocation failure came from the system or the driver."""
     return AllocationFailure(*_core.last_failure(False)).cause == Cause.SOURCE_FAILED
 
 
 def last_failure(place: CudaPlace | None = None) -> OutOfMemory:
-    """This thread's last failed allocation, as the error to raise."""
+    """The error to raise for this thread's last allocation failure."""
     failure = AllocationFailure(*_core.last_failure(False))
     error = failure_error(failure, place)
     if place:
-        _worded.append((failure.number, str(error)))
+        _cuda_messages.append((failure.number, str(error)))
     return error
 
 
 def failure_error(failure: AllocationFailure, place: CudaPlace | None = None) -> OutOfMemory:
-    if not place and (text := dict(_worded.copy()).get(failure.number)):
+    if not place and (text := dict(_cuda_messages.copy()).get(failure.number)):
         return OutOfMemory(text)
     size, live = format_size(failure.size), format_size(failure.live)
-    owner = owners_by_id.get(failure.culprit)
+    owner = owners_by_id.get(failure.owner_id)
     name = owner._describe() if owner else "a context"
     rows, advice = _holders(failure), ""
     if failure.cause == Cause.OVER_BUDGET:
         cause = f"{name} has {live} live"
-        on_the_host = getattr(owner, "_spill_option", SPILL_OPTION)
-        spill = 'spill="pinned"' if isinstance(place, Gpu) else None if place else on_the_host
-        advice = f"\nRaise the limit, or {f'pass {spill}' if spill else 'free arrays sooner'}."
+        advice = f"\nRaise the limit, or {_alternative_to_raising(owner, place)}."
     elif failure.cause == Cause.WORKSPACE_FULL:
         cause = f"{name} has {live} live, and no gap that large"
         advice = '\nGive it a larger size, or pass overflow="grow".'
-    elif failure.cause == Cause.ON_PURPOSE:
+    elif failure.cause == Cause.INJECTED:
         cause, rows = "sweep_failures chose it to fail", []
     elif failure.code == _core.NO_METADATA:
         cause = "the system has no memory left even to keep track of it"
@@ -100,7 +93,7 @@ def failure_error(failure: AllocationFailure, place: CudaPlace | None = None) ->
         cause = f"the system refused to map a file for {name} ({os.strerror(failure.code)})"
         advice = "\nA file takes address space, as memory does: check `ulimit -v`."
     elif owner and owner._folder:
-        code = failure.code if failure.code > 0 else errno.ENOSPC  # too large even to ask for
+        code = failure.code if failure.code > 0 else errno.ENOSPC  # too large to request
         text = f"cannot reserve {size} for {name}: {os.strerror(code)}"
         return NoFileSpace(code, text, owner._folder)
     elif place := (owner and owner._place) or place:
@@ -110,10 +103,16 @@ def failure_error(failure: AllocationFailure, place: CudaPlace | None = None) ->
         cached = _core.host.stats()[2]
         gaps = f", with {format_size(cached)} unused between its arrays" if cached else ""
         refused = f"the system refused ({os.strerror(failure.code)})"
-        blame = refused if failure.code > 0 else "that is too large"
-        cause = f"{blame}, and Tenure has {live} live there{gaps}"
+        reason = refused if failure.code > 0 else "that is too large"
+        cause = f"{reason}, and Tenure has {live} live there{gaps}"
     where = place.name if place else CPU
     return OutOfMemory(f"cannot allocate {size} on {where}: {cause}.{_table(rows)}{advice}")
+
+
+def _alternative_to_raising(owner: Owner | None, place: CudaPlace | None) -> str:
+    if place is None:
+        return f"pass {getattr(owner, '_spill_option', SPILL_OPTION)}"
+    return 'pass spill="pinned"' if isinstance(place, Gpu) else "free arrays sooner"
 
 
 def _holders(failure: AllocationFailure) -> list[tuple[int, str]]:
@@ -126,51 +125,3 @@ def _table(rows: list[tuple[int, str]]) -> str:
     cells = [(format_size(max(size, 0)), text) for size, text in rows]
     width = max((len(size) for size, _ in cells), default=0)
     return "".join(f"\n  {size:>{width}}  {text}" for size, text in cells)
-
-
-def failure_behind(error: BaseException, *, since: int) -> AllocationFailure | None:
-    """The failure, after the first `since`, that `error` reports."""
-    if not isinstance(error, MemoryError) or isinstance(error, OutOfMemory):
-        return None
-    for of_any_thread in False, True:  # an error can come from a worker, through a future
-        failure = AllocationFailure(*_core.last_failure(of_any_thread))
-        if failure.number > since and _reports(error, failure, own=not of_any_thread):
-            return failure
-    return None
-
-
-def _reports(error: MemoryError, failure: AllocationFailure, *, own: bool) -> bool:
-    shape, dtype = getattr(error, "shape", None), getattr(error, "dtype", None)
-    if shape is not None and dtype is not None:
-        return bool(max(math.prod(shape) * dtype.itemsize, 1) == failure.size)
-    if own and error.args:
-        return True
-    # A bare MemoryError may be Python's own, about memory that Tenure never saw.
-    frames = traceback.walk_tb(error.__traceback__)
-    return any(f"{frame.f_code.co_filename}:{line}" == failure.line for frame, line in frames)
-
-
-def add_failure_note(error: BaseException, *, since: int) -> OutOfMemory | None:
-    """Add the cause, as a note, to NumPy's own report of a failure, and return that cause. Another
-    library may have raised an error of its own from NumPy's."""
-    each: BaseException | None = error
-    for _ in range(_MAX_CAUSES):
-        if each is None:
-            break
-        if failure := failure_behind(each, since=since):
-            cause = failure_error(failure)
-            if not any(note.startswith(_NOTE) for note in getattr(each, "__notes__", ())):
-                each.add_note(f"{_NOTE}{cause}")
-            return cause if each is error else None
-        each = each.__cause__
-    return None
-
-
-def explain(error: BaseException, *, since: int) -> OSError | None:
-    """As `annotate`. For a full disk, which NumPy cannot tell from memory, return the error to
-    raise instead."""
-    cause = add_failure_note(error, since=since)
-    if not isinstance(cause, NoFileSpace):
-        return None
-    cause.__cause__ = error
-    return cause

@@ -1,4 +1,4 @@
-"""Pools of file-backed memory, from the folders and paths that users name."""
+"""Opens pools of file-backed memory."""
 
 import os
 

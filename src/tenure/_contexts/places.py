@@ -1,4 +1,4 @@
-"""Places by name, and what the ledger says of each."""
+"""Finds places by name, and reports or trims their memory."""
 
 import re
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Stats:
     live: int
     """Bytes that were requested and are not yet freed."""
     peak: int
-    """The most that `live` has been."""
+    """The highest value that `live` has had."""
     cached: int
     """Freed bytes that are held for reuse."""
     blocks: int
@@ -38,6 +38,7 @@ class Stats:
 
 
 def ordinal_of(place: str) -> int | None:
+    """The N of "cuda:N", or None for "cpu" and "pinned". Any other name raises."""
     if not isinstance(place, str):
         raise InvalidType(f'a device is named by text, such as "cpu" or "cuda:0", not {place!r}')
     if place in (CPU, PINNED):
@@ -50,7 +51,7 @@ def ordinal_of(place: str) -> int | None:
 
 
 def cuda_place(device: str) -> CudaPlace | None:
-    """The place of that name, opened if need be; None for the host."""
+    """The CUDA place with that name, opened on first use, or None for "cpu"."""
     ordinal = ordinal_of(device)
     if ordinal is not None:
         return open_gpu(ordinal)
@@ -58,9 +59,32 @@ def cuda_place(device: str) -> CudaPlace | None:
 
 
 def stats(place: str = "cpu") -> Stats:
-    """Return the live, peak and cached bytes of a place, and its number of allocations.
+    """Return how much memory Tenure holds in a place.
 
-    A place is a device, or "file" for all file-backed memory.
+    Parameters
+    ----------
+    place : str, default "cpu"
+        ``"cpu"``, ``"pinned"``, ``"cuda:N"``, or ``"file"`` for all file-backed memory.
+
+    Returns
+    -------
+    Stats
+        `live`, `peak` and `cached` in bytes, and `blocks`, the number of live allocations.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If `place` names no place.
+    TenureError
+        If `place` is a GPU that cannot be used.
+
+    Examples
+    --------
+    >>> with tn.scope():
+    ...     before = tn.stats().live
+    ...     array = np.empty(1000)
+    ...     tn.stats().live - before
+    8000
     """
     if isinstance(place, str) and place == FILE:
         return Stats(*_core.files.stats())
@@ -71,13 +95,24 @@ def stats(place: str = "cpu") -> Stats:
         pending_copies.release_completed(wait=False)
     else:
         get_runtime().check_ordinal(ordinal)
-    found = [each for each in opened_places() if each.name == place]  # asking makes no context
+    # Do not open the place: that would create a CUDA context.
+    found = [each for each in opened_places() if each.name == place]
     return Stats(*found[0].root.stats()) if found else Stats(0, 0, 0, 0)
 
 
 def trim() -> None:
-    """Return the cached memory of every place to the system. Workspaces keep their reserves."""
+    """Return the cached memory of every place to the system.
+
+    Live arrays are not affected, and workspaces keep their reserves.
+
+    Examples
+    --------
+    >>> tn.ones(1_000_000).dispose()  # its memory goes to the cache
+    >>> tn.trim()
+    >>> tn.stats().cached < 8_000_000
+    True
+    """
     pending_copies.release_completed(wait=True)
     for root in _core.host, _core.files, *(place.root for place in opened_places()):
         root.trim()
-    _core.trim_malloc()  # the freed arrays' metadata, NumPy's and Tenure's
+    _core.trim_malloc()  # NumPy's and Tenure's metadata for freed arrays came from malloc

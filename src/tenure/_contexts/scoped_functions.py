@@ -1,4 +1,4 @@
-"""`@scoped`: a scope around each call of a function, from which its result is kept."""
+"""`@scoped`: runs each call of a function in a scope, and keeps the Arrays that it returns."""
 
 import collections
 import dataclasses
@@ -15,9 +15,9 @@ from tenure._errors import InvalidType
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Result = TypeVar("_Result")
 
-_VALUES: Any = type({}.values())
+_DICT_VALUES: Any = type({}.values())
 
-# Only types whose items are already there: iterating any other could load, compute or consume.
+# Only containers that already hold their items. Iterating others could compute or consume them.
 _SEQUENCES = (
     tuple,
     list,
@@ -25,17 +25,42 @@ _SEQUENCES = (
     frozenset,
     collections.deque,
     collections.UserList,
-    _VALUES,
+    _DICT_VALUES,
 )
 _MAPPINGS = (dict, collections.UserDict, collections.ChainMap, types.MappingProxyType)
 _SCALARS = frozenset({bool, bytes, complex, float, int, str, type(None)})
 
 
 def scoped(function: _Function, /) -> _Function:
-    """Run each call in a scope. The Arrays of that scope which it returns move to the caller's.
+    """Decorate a function so that each call runs in its own scope.
 
-    They are found inside tuples, lists, sets, deques, dictionaries, dataclasses and
-    SimpleNamespaces, at any depth.
+    The Arrays of that scope which the function returns move to the caller's scope, and the rest are
+    revoked. They are found at any depth in tuples, lists, sets, deques, the values of dictionaries,
+    dataclasses and `types.SimpleNamespace` objects. Inside any other object, call `Array.keep`.
+
+    Parameters
+    ----------
+    function : callable
+        A function, a method or a coroutine function.
+
+    Returns
+    -------
+    callable
+        A function with the same name and signature.
+
+    Raises
+    ------
+    TypeError
+        If `function` is a generator function, a class, or not callable.
+
+    Examples
+    --------
+    >>> @tn.scoped
+    ... def normalize(x):
+    ...     centered = x - np.mean(x)  # freed on return
+    ...     return centered / np.std(centered)
+    >>> normalize(tn.array([1.0, 3.0])).numpy()
+    array([-1.,  1.])
     """
     if not callable(function) or inspect.isclass(function) or is_generator_function(function):
         raise InvalidType(
@@ -45,28 +70,28 @@ def scoped(function: _Function, /) -> _Function:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         with Scope() as scope:
-            return _keep_within(function(*args, **kwargs), scope)
+            return _keep_returned_arrays(function(*args, **kwargs), scope)
 
     async def call_and_wait(*args: Any, **kwargs: Any) -> Any:
         with Scope() as scope:
-            return _keep_within(await function(*args, **kwargs), scope)
+            return _keep_returned_arrays(await function(*args, **kwargs), scope)
 
     wrapper = call_and_wait if inspect.iscoroutinefunction(function) else call
     return cast(_Function, functools.wraps(function)(wrapper))
 
 
-def _keep_within(result: _Result, scope: Scope) -> _Result:
+def _keep_returned_arrays(result: _Result, scope: Scope) -> _Result:
     members = (
         {id(each): each for each in scope._handle_list.members()} if scope._handle_list else {}
     )
     pending = collections.deque[object]([result])
-    opened: dict[int, object] = {}  # holds each, so that no id is used twice
+    visited: dict[int, object] = {}  # keeps each value alive, so that its id is not reused
     while pending and members:
         value = pending.popleft()
         if id(value) in members:
             members.pop(id(value))._move_out()
-        elif id(value) not in opened and (items := _items(value)) is not None:
-            opened[id(value)] = value
+        elif id(value) not in visited and (items := _items(value)) is not None:
+            visited[id(value)] = value
             pending.extend([item for item in items if type(item) not in _SCALARS])
     return result
 

@@ -1,4 +1,4 @@
-"""Scopes: contexts that revoke what was made inside them."""
+"""Scopes: contexts that revoke the Arrays created inside them."""
 
 import gc
 from dataclasses import dataclass
@@ -19,10 +19,11 @@ class Escape:
     """An export that outlived the scope of its `Array`. It is still valid."""
 
     made: str
-    """Where the Array was made, as "file:line"."""
+    """Where the `Array` was created, as "file:line"."""
     exported: str
     """Where `numpy()`, `np.asarray` or DLPack exported it."""
     nbytes: int
+    """Its size in bytes."""
 
     def __str__(self) -> str:
         return f"{format_size(self.nbytes)}, made at {self.made} and exported at {self.exported}"
@@ -35,11 +36,13 @@ class Revocable(Protocol):
 
 
 class Scope(MemoryContext):
+    """The context that `scope` returns. It can be entered once."""
+
     _kind = "scope"
     _revokes = True
 
     escaped: list[Escape]
-    """The exports of this scope's Arrays that were alive when it ended."""
+    """The exports of this scope's Arrays that were still alive when it ended."""
 
     def __init__(self, *, strict: bool = False) -> None:
         super().__init__()
@@ -47,14 +50,15 @@ class Scope(MemoryContext):
         self._strict = strict
 
     def _end(self, error: BaseException | None) -> EscapeError | None:
-        members = revoke_members(self._handle_list)  # all first: one may hold an export of another
+        # Revoke them all before looking for exports: one Array may hold an export of another.
+        members = revoke_all(self._handle_list)
         if self._strict and error is None and any(member._exports() for member in members):
             gc.collect()  # an export that only garbage holds has not escaped
         self.escaped = [escape for member in members for escape in member._exports()]
-        report_escapes(members)
-        return EscapeError(self._explain_escapes()) if self._strict and self.escaped else None
+        record_escapes(members)
+        return EscapeError(self._escape_message()) if self._strict and self.escaped else None
 
-    def _explain_escapes(self) -> str:
+    def _escape_message(self) -> str:
         count = len(self.escaped)
         rows = [f"  {escape}" for escape in self.escaped[:_MAX_LISTED]]
         more = [f"  and {count - _MAX_LISTED} more"] if count > _MAX_LISTED else []
@@ -63,7 +67,7 @@ class Scope(MemoryContext):
         return "\n".join([f"{exports} outlived the scope at {self._line}:", *rows, *more, advice])
 
 
-def revoke_members(handle_list: HandleList | None) -> list[Revocable]:
+def revoke_all(handle_list: HandleList | None) -> list[Revocable]:
     members: list[Revocable] = handle_list.members() if handle_list else []
     if members:
         line = calling_line()
@@ -73,16 +77,41 @@ def revoke_members(handle_list: HandleList | None) -> list[Revocable]:
     return members
 
 
-def report_escapes(members: list[Revocable]) -> None:
+def record_escapes(members: list[Revocable]) -> None:
     for member in members if events.listeners else ():
         for escape in member._exports():
             events.record_escape(escape.made, escape.exported, escape.nbytes)
 
 
 def scope(*, strict: bool = False) -> Scope:
-    """Return a context that, at its end, revokes every `Array` made inside it.
+    """Return a context that, when it ends, revokes every `Array` created inside it.
 
-    Plain NumPy arrays made inside are pooled and counted, but never revoked. Exports of its Arrays
-    that are still alive stay valid, and are listed in `escaped`; `strict` raises for them.
+    Using a revoked `Array` raises `DisposedError`; call `Array.keep` to move one to the outer
+    scope. Plain NumPy arrays created inside are pooled and counted, but never revoked. Exports,
+    such as the result of `Array.numpy`, stay valid for as long as they live.
+
+    Parameters
+    ----------
+    strict : bool, default False
+        Whether it is an error for an export to outlive the scope.
+
+    Returns
+    -------
+    Scope
+        A context manager. After it ends, its `escaped` lists the exports that outlived it.
+
+    Raises
+    ------
+    EscapeError
+        At the end of a strict scope, if an export is still alive and no other error is being
+        raised.
+
+    Examples
+    --------
+    >>> with tn.scope() as scope:
+    ...     temporary = tn.ones(1000)
+    ...     result = (temporary * 2).keep()
+    >>> temporary.disposed, result.disposed, scope.escaped
+    (True, False, [])
     """
     return Scope(strict=strict)

@@ -10,7 +10,7 @@ from tenure._backends.cuda import CudaPlace
 from tenure._contexts.failures import AllocationFailure, Cause, failure_error, owners_by_id
 from tenure._contexts.file_pools import file_pool
 from tenure._contexts.places import Stats, cuda_place
-from tenure._contexts.scopes import report_escapes, revoke_members
+from tenure._contexts.scopes import record_escapes, revoke_all
 from tenure._contexts.stack import MemoryContext, current_account
 from tenure._errors import InvalidType, InvalidValue, TenureError
 from tenure._util.frames import calling_line
@@ -23,7 +23,7 @@ MAX_CYCLES = 1_000_000
 
 
 class _Cycle(MemoryContext):
-    """One pass through a workspace, which decides when its Arrays are revoked."""
+    """One `with` statement on a workspace. The workspace decides when to revoke its Arrays."""
 
     _kind = "workspace"
     _revokes = True
@@ -40,18 +40,51 @@ class _Cycle(MemoryContext):
 
 
 class Workspace(_core.UninterruptibleExit):
-    """A scope that can be entered again and again, and serves each cycle from the same memory.
+    """A reusable scope that serves every cycle from the same memory.
 
-    Inside it, every allocation on `device` comes from the workspace, plain NumPy's too.
+    Each ``with`` statement on it is one cycle. Inside, every allocation on `device` comes from the
+    workspace, including those of plain NumPy code. Entering it while it is open, or after `close`,
+    raises `TenureError`.
 
-    Args:
-        size: The bytes to reserve now. By default it learns the size from its first cycles.
-        device: Whose allocations it serves.
-        dir: A folder: the memory is a scratch file in it, which vanishes by itself.
-        path: The memory is a new file at this path, which stays.
-        overflow: Once it has a size, what happens to an allocation that does not fit. The
-            workspace can "grow", pass it to the default "pool", or "fail".
-        cycles: For how many cycles an `Array` stays valid, its own included.
+    Parameters
+    ----------
+    size : int or str, optional
+        The bytes to reserve now, as a number or as text such as ``"512MiB"``. By default the
+        workspace learns its size from its first cycles.
+    device : str, default "cpu"
+        The place whose allocations it serves: ``"cpu"``, ``"pinned"`` or ``"cuda:N"``.
+    dir : path-like, optional
+        Keep the memory in a scratch file in this folder. The file is removed automatically.
+    path : path-like, optional
+        Keep the memory in a new file at this path. The file stays afterwards.
+    overflow : {"grow", "pool", "fail"}, default "grow"
+        What happens to an allocation that does not fit, once the workspace has a size: the
+        workspace grows, the default pool serves it, or it raises `MemoryError`.
+    cycles : int, default 1
+        For how many cycles an `Array` stays valid, including its own. With 2, each cycle can read
+        what the one before it created. At most 1,000,000.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If an argument is invalid, both `dir` and `path` are given, or either is given for a device
+        other than ``"cpu"``.
+    OutOfMemory
+        If `size` bytes cannot be reserved.
+    OSError
+        If the file cannot be created. An existing `path` raises `FileExistsError`.
+    TenureError
+        If `device` needs a GPU, and none can be used.
+
+    Examples
+    --------
+    >>> workspace = tn.Workspace()
+    >>> for batch in np.ones((3, 100_000)):
+    ...     with workspace:
+    ...         total = float(np.sum(np.sqrt(batch) * 2))
+    >>> total, workspace.stats().live
+    (200000.0, 0)
+    >>> workspace.close()
     """
 
     def __init__(
@@ -71,12 +104,12 @@ class Workspace(_core.UninterruptibleExit):
         self._folder, file = _checked_backing(dir, path, self._place)
         self._line = calling_line()
 
-        self._claims: dict[None, _Cycle] = {}  # the open cycle, which setdefault picks atomically
-        self._ring: deque[_core.HandleList | None] = (
-            deque()
-        )  # of ended cycles whose Arrays are valid
-        self._left_to_learn = self._cycles if count is None else 0
-        self._may_learn_longer = True
+        # A dictionary with the single key None, so that `setdefault` can claim it atomically.
+        self._open_cycle: dict[None, _Cycle] = {}
+        # The handles of ended cycles whose Arrays are still valid, oldest first.
+        self._valid_cycles: deque[_core.HandleList | None] = deque()
+        self._cycles_to_learn = self._cycles if count is None else 0
+        self._may_extend_learning = True
         self._closed = False
 
         if self._folder:
@@ -93,52 +126,79 @@ class Workspace(_core.UninterruptibleExit):
         try:
             self._claim(cycle, "entered")
             if self._closed:
-                raise TenureError(f"{self._describe()} is closed: make a new one")
+                raise TenureError(f"{self._describe()} is closed: create a new one")
             cycle.__enter__()
         except BaseException:
-            if self._claims.get(None) is cycle:
-                del self._claims[None]
+            if self._open_cycle.get(None) is cycle:
+                del self._open_cycle[None]
                 cycle._leave(None)
             raise
         return self
 
     def _leave(self, error: BaseException | None) -> BaseException | None:
-        cycle = self._claims.get(None)
+        cycle = self._open_cycle.get(None)
         if cycle is None:
             return TenureError(f"{self._describe()} was left, but is not open")
-        complaint = cycle._leave(error)
-        if not self._ring or self._ring[-1] is not cycle._handle_list:
-            self._ring.append(cycle._handle_list)
-        self._revoke_down_to(self._cycles - 1)
-        if self._left_to_learn and error is None:  # a cycle that was cut short teaches little
+        exit_error = cycle._leave(error)
+        if not self._valid_cycles or self._valid_cycles[-1] is not cycle._handle_list:
+            self._valid_cycles.append(cycle._handle_list)
+        self._revoke_all_but(self._cycles - 1)
+        if self._cycles_to_learn and error is None:  # a failed cycle's peak may be too low
             self._learn()
-        del self._claims[None]
-        return complaint
+        del self._open_cycle[None]
+        return exit_error
 
     def stats(self) -> Stats:
-        """Return this workspace's own figures. What it has reserved is `live` and `cached`."""
+        """Return how much memory this workspace holds.
+
+        Returns
+        -------
+        Stats
+            As `tenure.stats` returns for a place. The workspace's reserve is ``live + cached``.
+
+        Examples
+        --------
+        >>> with tn.Workspace("1MiB") as workspace:
+        ...     array = np.empty(1000)
+        ...     workspace.stats().live
+        8000
+        """
         return Stats(*self._pool.stats())
 
     def close(self) -> None:
-        """Revoke its remaining Arrays and give its memory back. Harmless if done twice.
+        """Revoke the workspace's remaining Arrays and release its memory.
 
-        Plain arrays, kept Arrays and exports stay valid, and hold their parts until they are freed.
+        Plain NumPy arrays, kept Arrays and exports stay valid, and each holds its part of the
+        memory until it is freed. Closing it again does nothing.
+
+        Raises
+        ------
+        TenureError
+            If a cycle is open.
+
+        Examples
+        --------
+        >>> with tn.Workspace(cycles=2) as workspace:
+        ...     array = tn.ones(3)
+        >>> workspace.close()
+        >>> array.disposed
+        True
         """
         claim = _Cycle(self._pool, self._place, self._line)
         try:
             self._claim(claim, "closed")
             self._closed = True
-            self._revoke_down_to(0)
+            self._revoke_all_but(0)
             self._pool.close()
         finally:
-            if self._claims.get(None) is claim:
-                del self._claims[None]
+            if self._open_cycle.get(None) is claim:
+                del self._open_cycle[None]
 
     def __repr__(self) -> str:
         return f"<{'closed ' * self._closed}{self._describe().removeprefix('the ')}>"
 
     def _claim(self, cycle: _Cycle, verb: str) -> None:
-        if self._claims.setdefault(None, cycle) is not cycle:
+        if self._open_cycle.setdefault(None, cycle) is not cycle:
             raise TenureError(
                 f"{self._describe()} cannot be {verb} while it is open.\n"
                 "Give each thread or task its own, or share one cycle with tn.carry."
@@ -153,22 +213,24 @@ class Workspace(_core.UninterruptibleExit):
             failure = AllocationFailure(size, Cause.SOURCE_FAILED, self._pool.id, code, live, [])
             raise failure_error(failure, self._place)
 
-    def _revoke_down_to(self, cycles: int) -> None:
-        while len(self._ring) > cycles:
-            if members := revoke_members(self._ring[0]):
-                report_escapes(members)
-            self._ring.popleft()
+    def _revoke_all_but(self, cycles: int) -> None:
+        while len(self._valid_cycles) > cycles:
+            if members := revoke_all(self._valid_cycles[0]):
+                record_escapes(members)
+            self._valid_cycles.popleft()
 
     def _learn(self) -> None:
-        if self._left_to_learn > 1:
-            self._left_to_learn -= 1
+        if self._cycles_to_learn > 1:
+            self._cycles_to_learn -= 1
             return
         live, peak, _, _ = self._pool.stats()
-        if self._may_learn_longer and live > peak // 8:  # more than the headroom would hold
-            self._may_learn_longer = False  # the next cycle shows whether the two overlap
+        if self._may_extend_learning and live > peak // 8:
+            # More outlived this cycle than the headroom would hold, so watch one more cycle to see
+            # whether it overlaps with that cycle's peak.
+            self._may_extend_learning = False
             return
         self._pool.learn()
-        self._left_to_learn = int(self._pool.size is None)  # if nothing was allocated, it goes on
+        self._cycles_to_learn = int(self._pool.size is None)  # go on if nothing was allocated
 
     def _describe(self) -> str:
         size = self._pool.size
@@ -192,7 +254,7 @@ def _checked_overflow(overflow: str) -> int:
 def _checked_backing(
     folder: PathLike | None, path: PathLike | None, place: CudaPlace | None
 ) -> tuple[str | None, str | None]:
-    """The folder that a file-backed workspace's file is in, and the file if it has a name."""
+    """Return the folder of a file-backed workspace, and its file's path if it has one."""
     if place and (folder is not None or path is not None):
         raise InvalidValue(f'only a workspace on "cpu" can be a file, not one on {place.name}')
     if path is None:

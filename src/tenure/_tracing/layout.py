@@ -1,4 +1,4 @@
-"""What a report shows, for both the terminal and the page."""
+"""The curves and tables of a report, shared by the text and the HTML versions."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tenure._contexts import CPU, FILE
-from tenure._tracing.report import Report, side_of
+from tenure._tracing.report import Report, peak_group
 from tenure._util.sizes import format_size
 
 _PACKAGES = re.compile(r".*/(?:site-packages|dist-packages|python3\.\d+)/")
@@ -35,14 +35,14 @@ class Table(NamedTuple):
     rows: list[Row]
 
     def first(self, count: int) -> list[Row]:
-        """The largest, and one row for all the rest."""
+        """The `count` largest rows, and one row that sums the rest."""
         rest = self.rows[count:]
         others = Row(sum(row.size for row in rest), f"{len(rest):,} more", "")
         return self.rows if len(rest) < 2 else [*self.rows[:count], others]
 
 
 def printable(text: str) -> str:
-    """A file's name can hold a terminal's commands, or bytes that are no text."""
+    """Escape what is not printable: a file's name can hold terminal codes or invalid bytes."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
@@ -54,10 +54,16 @@ def curves(report: Report) -> list[Curve]:
         Curve("Live", "arrays in RAM", live[CPU], places[CPU]["live"]),
         Curve("Cached", "freed, and kept for reuse", cached[CPU], places[CPU]["cached"]),
         Curve(
-            "File-backed", "arrays in files, which RAM can let go", live[FILE], places[FILE]["live"]
+            "File-backed",
+            "arrays in files, which can be paged out",
+            live[FILE],
+            places[FILE]["live"],
         ),
         Curve(
-            "Resident", f"the whole process; up to {files} is files", resident, report["resident"]
+            "Resident",
+            f"the whole process; up to {files} is mapped files",
+            resident,
+            report["resident"],
         ),
     ]
     for name in sorted(places.keys() - {CPU, FILE}):
@@ -73,23 +79,27 @@ def tables(report: Report) -> list[Table]:
 
 def _tables(report: Report) -> Iterator[Table]:
     lines = report["lines"]
-    for side, peak in report["peaks"].items():
-        where = "the host" if side == CPU else side
+    for group, peak in report["peaks"].items():
+        where = "the host" if group == CPU else group
         title = f"Holders at the peak on {where}: {format_size(peak['bytes'])}"
-        own = [row for row in lines if side_of(row["place"]) == side]
+        own = [row for row in lines if peak_group(row["place"]) == group]
         yield Table(f"{title} after {peak['seconds']:.2f} s", _by_line(own, "at_peak"))
     yield Table("Live at the end", _by_line(lines, "live", "blocks"))
     yield Table("Spilled", _by_line(lines, "spilled"))
     escaped = [
         Row(
-            row["bytes"], _short(row["exported"]), f"{row['count']:,} made at {_short(row['made'])}"
+            row["bytes"],
+            _short_path(row["exported"]),
+            f"{row['count']:,} made at {_short_path(row['made'])}",
         )
         for row in report["escaped"]
     ]
     yield Table("Exports that outlived their scope", escaped)
     transfers = [
         Row(
-            row["bytes"], _short(row["line"]), f"{row['count']:,} from {row['from']} to {row['to']}"
+            row["bytes"],
+            _short_path(row["line"]),
+            f"{row['count']:,} from {row['from']} to {row['to']}",
         )
         for row in report["transfers"]
     ]
@@ -98,15 +108,15 @@ def _tables(report: Report) -> Iterator[Table]:
 
 
 def _by_line(rows: list[dict[str, Any]], figure: str, count: str | None = None) -> list[Row]:
-    """One row for each line of the program, whatever places and packages it went through."""
+    """One row for each line of the program, summed over places and over the packages it called."""
     groups = defaultdict(list)
     for row in rows:
         if row[figure]:
             groups[row["line"]].append(row)
-    return sorted((_joined(each, figure, count) for each in groups.values()), reverse=True)
+    return sorted((_merged(each, figure, count) for each in groups.values()), reverse=True)
 
 
-def _joined(rows: list[dict[str, Any]], figure: str, count: str | None) -> Row:
+def _merged(rows: list[dict[str, Any]], figure: str, count: str | None) -> Row:
     places: Counter[str] = Counter()
     for row in rows:
         places[row["place"]] += row[figure]
@@ -117,12 +127,16 @@ def _joined(rows: list[dict[str, Any]], figure: str, count: str | None) -> Row:
         detail += f", {arrays:,} array{'s' * (arrays != 1)}"
     largest = max(rows, key=lambda row: row[figure])
     via = largest["via"]
-    via = _short(via) if via and not via.startswith("<frozen ") else ""  # Python's own import
-    return Row(places.total(), _short(largest["line"]), detail, printable(largest["source"]), via)
+    via = (
+        _short_path(via) if via and not via.startswith("<frozen ") else ""
+    )  # hide the import system
+    return Row(
+        places.total(), _short_path(largest["line"]), detail, printable(largest["source"]), via
+    )
 
 
-def _short(line: str) -> str:
-    """From the working folder, or from its package's."""
+def _short_path(line: str) -> str:
+    """Make the path relative to the working directory, or to the folder of installed packages."""
     with contextlib.suppress(OSError):  # if the folder is gone
         line = line.removeprefix(f"{Path.cwd()}{os.sep}")
     return printable(_PACKAGES.sub("", line, count=1)) or "unknown lines"

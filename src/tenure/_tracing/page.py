@@ -1,4 +1,4 @@
-"""A report as HTML, with no script and nothing to fetch. All outside text goes through `escape`."""
+"""Formats a report as self-contained HTML. All text from the program goes through `escape`."""
 
 from html import escape
 from importlib.resources import files
@@ -8,14 +8,14 @@ from tenure._tracing.report import FORMAT, Report
 from tenure._util.sizes import format_size
 
 _MAX_ROWS = 20
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
-OPENING = f'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="{FORMAT}">\n'
+HEADER = f'<!doctype html>\n<meta charset="utf-8">\n<meta name="generator" content="{FORMAT}">\n'
 
 
 def as_page(report: Report) -> str:
     return (
-        f'{OPENING}<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+        f'{HEADER}<meta http-equiv="Content-Security-Policy" content="{_SECURITY_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta name="color-scheme" content="light dark">\n'
         f"<title>Memory of {escape(printable(report['title']))}</title>\n{as_fragment(report)}\n"
@@ -23,11 +23,11 @@ def as_page(report: Report) -> str:
 
 
 def as_fragment(report: Report) -> str:
-    """Its styles reach nothing else in a notebook."""
+    """The body of the page. Its styles affect nothing else in a notebook."""
     style = files(__package__).joinpath("page.css").read_text()
     error = "\n".join(map(printable, report["error"].splitlines()))
     found = curves(report)
-    # The host's curves share a scale, and the devices' another.
+    # The first four curves are the host's, and share one scale. The devices' share another.
     scales = [
         max((max(each.values) for each in part), default=0) for part in (found[:4], found[4:])
     ]

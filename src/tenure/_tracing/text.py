@@ -1,4 +1,4 @@
-"""A report for the terminal."""
+"""Formats a report for the terminal."""
 
 from tenure._tracing.layout import Table, curves, printable, tables
 from tenure._tracing.report import Report

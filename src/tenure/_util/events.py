@@ -1,4 +1,4 @@
-"""What traces hear of from Python: the core sees only allocations."""
+"""Events that Python code reports to traces. The core itself sees only allocations."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -6,25 +6,30 @@ from typing import Any
 
 from tenure._util.frames import calling_line
 
-_MAX_KINDS = 1000
+_MAX_KEYS = 1000
 
 
-class Tally:
-    """Counts and bytes by a key of lines and places. Past its limit, new keys lose their lines."""
+class EventCounter:
+    """Counts events, and their bytes, by a key of source lines and places.
+
+    Once it has `_MAX_KEYS` keys, it counts a new kind of event under the key `without_lines`.
+    """
 
     def __init__(self) -> None:
         self.counts: Counter[Any] = Counter()
         self.sizes: Counter[Any] = Counter()
 
     def add(self, key: Hashable, without_lines: Hashable, size: int) -> None:
-        key = key if key in self.counts or len(self.counts) < _MAX_KINDS else without_lines
+        key = key if key in self.counts or len(self.counts) < _MAX_KEYS else without_lines
         self.counts[key] += 1
         self.sizes[key] += size
 
 
 class Listener:
+    """The events that one trace has seen."""
+
     def __init__(self) -> None:
-        self.escapes, self.transfers = Tally(), Tally()
+        self.escapes, self.transfers = EventCounter(), EventCounter()
 
 
 listeners: list[Listener] = []

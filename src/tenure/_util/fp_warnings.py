@@ -1,4 +1,4 @@
-"""Arithmetic whose overflows and NaNs are results, not causes for a warning."""
+"""Runs arithmetic without NumPy's warnings about overflows and NaNs."""
 
 import contextvars
 from collections.abc import Callable
@@ -10,8 +10,11 @@ _Result = TypeVar("_Result")
 
 
 def without_fp_warnings(work: Callable[..., _Result], /, *args: object) -> _Result:
-    """Ctrl-C can skip the exit of `np.errstate`, which would silence the caller's NumPy for good.
-    NumPy keeps that state in a context variable, so a copy of the context needs no undoing."""
+    """Call `work` with NumPy's floating-point errors ignored.
+
+    Ctrl-C can skip the exit of `np.errstate`, which would silence the caller's NumPy permanently.
+    NumPy keeps that state in a ContextVar, so a copy of the contextvars context needs no undoing.
+    """
     context = contextvars.copy_context()
     context.run(np.seterr, all="ignore")
     return context.run(work, *args)

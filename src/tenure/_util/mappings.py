@@ -1,8 +1,8 @@
-"""Files that Tenure has mapped whole, outside any heap, so that `locate` can name them."""
+"""Files that Tenure has mapped outside any heap, recorded so that `locate` can name them."""
 
 import weakref
 
-# A WeakKeyDictionary would run Python as a mapping dies, where a Ctrl-C is dropped.
+# A WeakKeyDictionary would run Python code when a mapping is freed, which could swallow a Ctrl-C.
 _live: dict[weakref.ref[object], tuple[range, str]] = {}
 
 
@@ -11,7 +11,7 @@ def register(mapping: object, address: int, size: int, path: str) -> None:
 
 
 def file_at(address: int) -> tuple[str, int] | None:
-    """Its path, and the offset in it."""
+    """The path of the file that is mapped at `address`, and the offset in that file."""
     for addresses, path in _live.copy().values():
         if address in addresses:
             return path, address - addresses.start

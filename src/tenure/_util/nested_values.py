@@ -1,4 +1,4 @@
-"""Finds the arrays in an operation's arguments and results."""
+"""Applies a function to the values nested in an operation's arguments or results."""
 
 import operator
 from collections.abc import Callable
@@ -6,8 +6,8 @@ from typing import Any
 
 
 def map_arguments(convert: Callable[[Any], Any], value: Any) -> Any:
-    """A tuple or list in which nothing changes stays as it is, whatever its class."""
-    if not issubclass(type(value), (tuple, list)):  # quicker than isinstance to say no
+    """A tuple or list in which nothing changes is returned as it is, so it keeps its class."""
+    if not issubclass(type(value), (tuple, list)):  # faster than isinstance when it is false
         return convert(value)
     items = [map_arguments(convert, item) for item in value]
     if any(map(operator.is_not, items, value)):

@@ -9,7 +9,7 @@ PathLike = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
 def path_as_str(name: str, path: PathLike) -> str:
-    """`name` is the argument that it came as."""
+    """Check and decode `path`. `name` is the name of the argument, for error messages."""
     try:
         text = os.fsdecode(path)
     except TypeError:
@@ -20,5 +20,5 @@ def path_as_str(name: str, path: PathLike) -> str:
 
 
 def absolute_path(name: str, path: PathLike) -> str:
-    """`path`, safe from a later change of directory."""
+    """As `path_as_str`, but absolute, so that a later change of directory does not affect it."""
     return str(Path(path_as_str(name, path)).absolute())

@@ -1,7 +1,7 @@
-"""Files that users name: one to read, and a new one that appears whole or not at all.
+"""Opens and reads the files that users name.
 
-All of Tenure's Python opens them here, and never sees a descriptor. A program may close or replace
-any of its descriptors at any moment, so each `File` is held where the program cannot reach it.
+Tenure's Python code never sees a file descriptor. A program may close or replace any of its
+descriptors at any moment, so the core holds each `File` where the program cannot reach it.
 """
 
 import errno
@@ -15,15 +15,18 @@ _NO_SPACE = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 
 class File(Protocol):
-    """An open regular file, from src/native/core/opening.c. It closes when it is dropped.
+    """An open regular file, implemented in the C core. It closes when it is collected.
 
-    Every method but `close` raises EBADF in a forked child. So it does on a system that gives the
-    file no descriptor table of its own, once the program has closed the descriptor.
+    Every method but `close` raises EBADF in a forked child. On a system that cannot give the file a
+    private descriptor table, they also raise it once the program has closed the descriptor.
     """
 
     def read(self, rows: object, offset: int, step: int = 0, /) -> int:
-        """Fill a matrix in C order, whose rows are `step` bytes apart in the file; any other buffer
-        is one row. Returns the bytes that it moved, which are fewer only at the file's end."""
+        """Fill a matrix in C order, whose rows are `step` bytes apart in the file.
+
+        Any other buffer counts as one row. Returns the number of bytes read, which falls short only
+        at the end of the file.
+        """
 
     def write(self, rows: object, offset: int, step: int = 0, /) -> int: ...
     def status(self) -> tuple[int, int, int, int, int]:
@@ -36,7 +39,7 @@ class File(Protocol):
     def set_time(self, seconds: int, /) -> None: ...
     def link(self, name: str, /) -> None: ...
     def map(self, size: int, writable: bool, /) -> Any:
-        """A buffer of the file's start. It needs no descriptor, and can outlive the `File`."""
+        """Map the first `size` bytes. The mapping needs no descriptor, and can outlive the file."""
 
     def close(self) -> None: ...
     def __enter__(self) -> Self: ...
@@ -52,15 +55,15 @@ class Status(NamedTuple):
 
     @property
     def version(self) -> tuple[int, ...]:
-        """What differs once a path leads to another file, or the file has been written."""
+        """A value that changes when the file is written, or its path leads to another file."""
         return self[:4]
 
 
 class file_operation:
-    """Turns the system's errors into Tenure's.
+    """A context manager that turns an OSError into Tenure's, naming the action and the path.
 
-    It is no generator, since on Python 3.12 one that raises a new error makes a cycle, which holds
-    every caller's variables until the collector runs.
+    It is a class because on Python 3.12 a generator that raises a new error creates a reference
+    cycle, which keeps every caller's variables alive until the garbage collector runs.
     """
 
     def __init__(self, action: str, path: str) -> None:
@@ -85,7 +88,7 @@ def open_file(path: str, flags: int) -> File:
 
 
 def open_regular(path: str, access: int = os.O_RDONLY) -> File:
-    """A pipe is refused, and not waited for."""
+    """Open a regular file. A named pipe raises at once, instead of blocking."""
     with file_operation("read this file", path):
         try:
             return open_file(path, access | os.O_NONBLOCK | os.O_NOCTTY)
@@ -96,7 +99,7 @@ def open_regular(path: str, access: int = os.O_RDONLY) -> File:
 
 
 def read_at(file: File, path: str, offset: int, size: int) -> bytes:
-    """Fewer bytes come only at the file's end."""
+    """Read `size` bytes, or fewer at the end of the file."""
     data = bytearray(size)
     with file_operation("read", path):
         return bytes(memoryview(data)[: file.read(data, offset)])
