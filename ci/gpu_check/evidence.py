@@ -15,7 +15,7 @@ from tenure_release.matrix.subject import Subject, open_subject
 from tenure_release.matrix.verdict import judge
 from tenure_release.output.console import progress, show
 from tenure_release.system.files import digest
-from tenure_release.verify import Scope, verify
+from tenure_release.verify import VerifyOptions, verify
 
 
 def import_results(sources: Sequence[Path], dist: Path, report: Path | None, keys: Path) -> None:
@@ -148,7 +148,7 @@ def _cell(result: Result) -> CellResult:
 
 def _write_report(candidate: Path, keys: Path, evidence: MatrixEvidence, file: Path) -> None:
     """The report of `verify --quick`, with this one cell. It makes no claim of a whole profile."""
-    verification = verify(candidate, keys, Scope())
+    verification = verify(candidate, keys, VerifyOptions())
     verification.require_pass()
     report, (cell,) = verification.report, evidence.cells
     report.matrix = (dataclasses.replace(evidence, profile=None, missing=()),)

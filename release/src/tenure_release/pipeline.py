@@ -8,11 +8,11 @@ from tenure_release.audit import audit
 from tenure_release.build import Engine, build_wheel
 from tenure_release.build.cache import NO_CACHE, Cache
 from tenure_release.build.sdist import make_sdist
-from tenure_release.candidate import placing
+from tenure_release.candidate import staging
 from tenure_release.candidate.assemble import Request, assemble
-from tenure_release.candidate.gate import check_policy, has_verdict
 from tenure_release.candidate.manifest import Manifest
 from tenure_release.candidate.numbering import require_new_number
+from tenure_release.candidate.requirements import check_policy, has_matrix_result
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.artifacts import find_sdist
 from tenure_release.evidence.records import read_record, write_record
@@ -92,7 +92,7 @@ def make_candidate(
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
         build_audited(project, project.released, out, engine=engine, cache=NO_CACHE)
-        if has_verdict(project, load_policy(project.policy), out):
+        if has_matrix_result(project, load_policy(project.policy), out):
             progress("matrix", f"these bytes have their evidence in {out}")
         else:
             pass_matrix(project, out, "release")
@@ -107,14 +107,14 @@ def _finish_stopped_runs(project: Project, parent: Path) -> list[tuple[Path, Man
     if not parent.is_dir():
         return []
     finished = []
-    with placing.lock(parent):
-        for folder in placing.unfinished(parent, project.root):
+    with staging.lock(parent):
+        for folder in staging.unfinished(parent, project.root):
             try:
                 manifest, signer = check_integrity(folder, project.root / "release/KEYS", None)
             except CheckFailed as error:
                 progress("candidate", f"cannot finish {folder}, which a stopped run left: {error}")
                 continue
-            candidate = placing.finish(folder, manifest, signer)
+            candidate = staging.finish(folder, manifest, signer)
             progress(
                 "candidate", f"finished {candidate}, which a stopped run had signed and tagged"
             )

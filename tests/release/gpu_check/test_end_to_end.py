@@ -16,7 +16,7 @@ from support.release.gpu_check import gpu_check
 from tenure_release.candidate.manifest import Distribution
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence.results import MatrixEvidence, load_evidence
-from tenure_release.publish.gpu import Witness, clear_gpu_wheels
+from tenure_release.publish.gpu import SignedReport, require_gpu_evidence
 
 DIST = Path(os.environ["GPU_CHECK_DIST"])
 
@@ -70,7 +70,7 @@ def test_simulated_run_gives_evidence_that_publish_refuses(tmp_path):
         whole = dataclasses.replace(evidence, cells=cells, missing=())
         wheel = Distribution(evidence.file, "", "plugin", variant, "cpu", True, 0)
         manifest = SimpleNamespace(distributions=[wheel], files={wheel.file: evidence.sha256})
-        return clear_gpu_wheels(DIST, manifest, [Witness("voter", out, (whole,))], [])
+        return require_gpu_evidence(DIST, manifest, [SignedReport("voter", out, (whole,))], [])
 
     with pytest.raises(CheckFailed, match=f"no real GPU has tested {variant}"):
         clear(cell.device)

@@ -18,8 +18,8 @@ from tenure_release.environments.venvs import Environment
 from tenure_release.errors import BadInput
 from tenure_release.evidence.records import read_record
 from tenure_release.network.urls import checked_upload_url
+from tenure_release.publish.file_checks import file_problems
 from tenure_release.publish.index import find_index
-from tenure_release.publish.names import unfit_files
 
 
 def test_voted_bytes_go_up_with_all_on_record(built, candidate, index):
@@ -151,7 +151,7 @@ def test_file_that_an_index_would_refuse_is_found(candidate, name, size, cause):
     manifest = read_record(candidate / "manifest.json", Manifest)
     wheel = dataclasses.replace(manifest.wheels[0], file=name)
     (candidate / name).write_bytes(bytes(size))
-    (problem,) = unfit_files(candidate, dataclasses.replace(manifest, distributions=(wheel,)), 10)
+    (problem,) = file_problems(candidate, dataclasses.replace(manifest, distributions=(wheel,)), 10)
     assert cause in problem
 
 
@@ -193,9 +193,9 @@ def test_devpi_gets_the_same_bytes_and_pip_installs_them(candidate, tmp_path):
 
 def test_publication_tells_a_program_which_files_were_lacking(candidate, keys, index):
     waivers = {"gpu": "no GPU was at hand"}
-    order = tenure_release.publish.Order(
+    order = tenure_release.publish.PublishRequest(
         candidate, keys, hold_vote(candidate), index.url, waivers=waivers, dry_run=True
     )
     shutil.copy(candidate / "tenure_demo-1.0.tar.gz", index.packages)
     result = tenure_release.publish.publish(order)
-    assert (len(result.files), len(result.lacking)) == (3, 2)
+    assert (len(result.files), len(result.missing)) == (3, 2)

@@ -1,4 +1,4 @@
-"""Makes and signs a candidate from built files that the gate admits."""
+"""Copies the built files and their evidence into a candidate's folder, and signs it."""
 
 import dataclasses
 import shutil
@@ -6,8 +6,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.candidate import placing
-from tenure_release.candidate.gate import admit
+from tenure_release.candidate import staging
 from tenure_release.candidate.manifest import (
     MANIFEST,
     POLICY,
@@ -19,6 +18,7 @@ from tenure_release.candidate.manifest import (
     candidate_name,
 )
 from tenure_release.candidate.pages import write_pages
+from tenure_release.candidate.requirements import require_evidence
 from tenure_release.evidence.artifacts import find_sdist, find_wheel
 from tenure_release.evidence.records import write_record
 from tenure_release.evidence.results import Evidence, SourceEvidence, load_evidence, save_evidence
@@ -32,23 +32,23 @@ from tenure_release.system.gpg import Keyring
 
 @dataclass(frozen=True)
 class Request:
-    """All that makes a candidate, besides the built files."""
+    """Everything that a candidate needs, besides the built files."""
 
-    parent: Path
+    parent: Path  # the folder that holds the candidates
     number: int
     base_url: str  # ends with a slash
     keyring: Keyring
     fingerprint: str
     roster: Path
-    checkout: Path | None = None  # that gets the tag
+    checkout: Path | None = None  # the repository to tag, if any
     rehearsal: Rehearsal | None = None
 
 
 def assemble(project: Project, built: Path, request: Request) -> Path:
-    """Return the candidate's folder. If this is killed after tagging, `placing` can finish."""
+    """Return the candidate's folder. If this is killed after tagging, `staging` can finish."""
     candidate = request.parent / candidate_name(project.version, request.number)
     policy = load_policy(project.policy)
-    evidence = admit(project, policy, built, "quick" if request.rehearsal else "release")
+    evidence = require_evidence(project, policy, built, "quick" if request.rehearsal else "release")
     source = load_evidence(find_sdist(project, built), SourceEvidence)
     manifest = Manifest(
         project.name,
@@ -61,8 +61,8 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
         _distributions(project, built),
         files={},
     )
-    with placing.lock(request.parent) if request.checkout else nullcontext():
-        folder = placing.start(candidate)
+    with staging.lock(request.parent) if request.checkout else nullcontext():
+        folder = staging.start(candidate)
         try:
             manifest = _fill(folder, manifest, project, built, request, evidence)
             tagger = request.keyring.identities(request.fingerprint)[0]
@@ -70,8 +70,8 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
             shutil.rmtree(folder)
             raise
         if request.checkout:
-            placing.tag(folder, manifest, request.checkout, tagger)
-        placing.finish(folder, manifest, request.fingerprint)
+            staging.tag(folder, manifest, request.checkout, tagger)
+        staging.finish(folder, manifest, request.fingerprint)
     progress("candidate", f"signed {candidate} with key {request.fingerprint}")
     return candidate
 
@@ -84,7 +84,7 @@ def _fill(
     request: Request,
     evidence: list[Evidence],
 ) -> Manifest:
-    """Returns the manifest as signed, with the hash of every file."""
+    """Write and sign the candidate's files. Return the manifest with their hashes filled in."""
     for each in manifest.distributions:
         file = copy_atomic(built / each.file, folder)
         (folder / f"{each.file}.sha512").write_text(sha512_line(file))
@@ -110,7 +110,7 @@ def _fill(
 
 
 def sha512_line(file: Path) -> str:
-    """As `sha512sum --check` reads it."""
+    """Return the file's hash in the format that `sha512sum --check` reads."""
     return f"{digest(file, 'sha512')}  {file.name}\n"
 
 

@@ -1,4 +1,4 @@
-"""manifest.json, and where things are in and beside a candidate."""
+"""The contents of manifest.json, and the names of a candidate's folder and record."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +16,7 @@ Kind = Literal["sdist", "variant", "plugin", "companion"]
 @dataclass(frozen=True)
 class Distribution:
     file: str
-    name: str  # on an index
+    name: str  # the project's name on an index
     kind: Kind
     variant: str
     extends: str | None
@@ -31,8 +31,8 @@ class Distribution:
 
 @dataclass(frozen=True)
 class Rehearsal:
-    """The one index that a rehearsal may be uploaded to: its address, and a random token that only
-    that server shows, since a port gets reused."""
+    """The only index that a rehearsal may be uploaded to. Ports get reused, so the index is known
+    by its address and by a random token that only that server shows."""
 
     index: str
     token: str
@@ -76,6 +76,6 @@ def require_candidate(candidate: Path) -> None:
 
 
 def record_folder(candidate: Path) -> Path:
-    """Where all goes that comes after the signing."""
+    """The folder beside a candidate that holds everything written after it was signed."""
     folder = candidate.resolve()
     return folder.with_name(f"{folder.name}.record")

@@ -1,4 +1,4 @@
-"""An rc number is used once. Its tag remembers it after dist/ is gone."""
+"""Ensures that each rc number is used once. Git tags remember the numbers after dist/ is gone."""
 
 import re
 from pathlib import Path
@@ -9,23 +9,25 @@ from tenure_release.system.git import tags
 
 
 def tag_name(version: str, number: int | None = None) -> str:
-    """A candidate's, or with no number the release's."""
+    """Return a candidate's tag, or the final release's tag if there is no number."""
     return f"v{version if number is None else candidate_name(version, number)}"
 
 
 def require_new_number(checkout: Path, parent: Path, version: str, number: int) -> None:
-    """`parent` holds the candidates."""
+    """Raise unless `number` is above that of every tag, and of every candidate in `parent`."""
     known = tags(checkout)
     if tag_name(version) in known:
         raise BadInput(
             f"{version} is released: there is a tag {tag_name(version)}",
             tip="Set the next version in pyproject.toml.",
         )
-    traces = {name: f"the tag {name}" for name in known}
-    traces |= {path.name: str(path) for path in parent.glob("*")}
+    existing = {name: f"the tag {name}" for name in known}
+    existing |= {path.name: str(path) for path in parent.glob("*")}
     pattern = re.compile(rf"v?{re.escape(version)}-rc([0-9]{{1,9}})(?:\.record)?")
     used = {
-        int(found[1]): where for name, where in traces.items() if (found := pattern.fullmatch(name))
+        int(found[1]): where
+        for name, where in existing.items()
+        if (found := pattern.fullmatch(name))
     }
     if used and number <= (last := max(used)):
         raise BadInput(

@@ -1,4 +1,4 @@
-"""A candidate's static pages: index.html and matrix.html for people, and simple/ for pip."""
+"""Writes a candidate's static pages: index.html and matrix.html for people, and simple/ for pip."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -37,9 +37,9 @@ def _overview(folder: Path, manifest: Manifest, changes: Changes | None) -> str:
     return f"""\
 <p class="summary">{status}</p>
 <p>Built from commit <code>{text(manifest.commit or "unknown")}</code>{dirty}. The signed
-{_link(MANIFEST, MANIFEST)} has the hash of every file here, and the call to vote has the hash of
-that. The vote goes by {_link(ROSTER, ROSTER)} and {_link(POLICY, POLICY)}. pip installs from
-{_link("simple/index.html", "simple/")}.</p>
+{_link(MANIFEST, MANIFEST)} has the hash of every file here, and the call to vote states the
+manifest's own hash. The vote follows {_link(ROSTER, ROSTER)} and {_link(POLICY, POLICY)}.
+pip installs from {_link("simple/index.html", "simple/")}.</p>
 <h2>Files</h2>
 <div class="grid"><table class="files">
 <thead><tr><th>Variant</th><th>File and SHA-256</th><th>Size</th><th>Check by hand</th></tr></thead>

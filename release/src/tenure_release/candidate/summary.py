@@ -1,6 +1,8 @@
-"""A candidate's evidence in brief, for the terminal, the page and the vote mail."""
+"""Summarises a candidate's evidence for the terminal, index.html and the call to vote."""
 
 from pathlib import Path
+
+from packaging.utils import parse_wheel_filename
 
 from tenure_release.candidate.manifest import Distribution, Manifest
 from tenure_release.evidence.results import (
@@ -22,7 +24,7 @@ def summary_rows(candidate: Path, manifest: Manifest) -> list[tuple[str, ...]]:
             each.variant,
             each.file,
             size_text(each.size),
-            "-" if each.kind == "sdist" else each.file.removesuffix(".whl").split("-")[-1],
+            "-" if each.kind == "sdist" else _platforms(each.file),
             _audit(candidate, each),
             _matrix(candidate, each),
         )
@@ -50,7 +52,7 @@ def untested(candidate: Path, manifest: Manifest) -> list[str]:
     return gaps
 
 
-def lacking_a_real_gpu(candidate: Path, manifest: Manifest) -> list[Distribution]:
+def without_real_gpu_pass(candidate: Path, manifest: Manifest) -> list[Distribution]:
     return [
         each
         for each in manifest.distributions
@@ -58,10 +60,15 @@ def lacking_a_real_gpu(candidate: Path, manifest: Manifest) -> list[Distribution
     ]
 
 
-def built_on(candidate: Path, manifest: Manifest) -> str:
-    """Such as 3.11. Python's headers are the one input to a build that is not pinned."""
+def build_python(candidate: Path, manifest: Manifest) -> str:
+    """The Python version that built the wheels, such as 3.11. A rebuild needs the same version,
+    since Python's headers are the only input to a build that is not pinned."""
     wheel = next(each for each in manifest.distributions if each.tested)
     return ".".join(load_evidence(candidate / wheel.file, BuildEvidence).python.split(".")[:2])
+
+
+def _platforms(wheel: str) -> str:
+    return ".".join(sorted({tag.platform for tag in parse_wheel_filename(wheel)[3]}))
 
 
 def _audit(candidate: Path, each: Distribution) -> str:

@@ -4,8 +4,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from tenure_release.cli import options
 from tenure_release.output.console import show
-from tenure_release.publish import Order, publish
-from tenure_release.publish.run import PATIENCE_SECONDS
+from tenure_release.publish import PATIENCE_SECONDS, PublishRequest, publish
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    order = Order(
+    request = PublishRequest(
         args.candidate,
         args.keys,
         args.thread,
@@ -65,7 +64,7 @@ def run(args: Namespace) -> int:
         patience=args.patience,
         dry_run=args.dry_run,
     )
-    show(publish(order).describe())
+    show(publish(request).describe())
     return 0
 
 

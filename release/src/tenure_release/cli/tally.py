@@ -11,8 +11,15 @@ from tenure_release.output.console import progress, show
 from tenure_release.settings.policy import VoteRules, load_policy
 from tenure_release.settings.roster import load_roster
 from tenure_release.system.files import write_atomic
-from tenure_release.tally import Outcome, Tally, count, count_candidate, keep_count, result_letter
-from tenure_release.tally.rulings import load_rulings
+from tenure_release.tally import (
+    Outcome,
+    Tally,
+    count,
+    count_candidate,
+    draft_result_mail,
+    load_rulings,
+    save_count,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -59,7 +66,7 @@ def run(args: Namespace) -> int:
     now = args.now or datetime.now(UTC)
     result = _count_candidate(args, now) if args.candidate else _count(args, now)
     show(json.dumps(result.to_json(), indent=2) if args.json else result.describe())
-    if not (draft := result_letter(result)):
+    if not (draft := draft_result_mail(result)):
         if args.result or args.candidate:
             progress("tally", "there is no result mail, since the vote has no result yet")
     elif args.result:
@@ -91,7 +98,7 @@ def _count_candidate(args: Namespace, now: datetime) -> Tally:
     require_candidate(args.candidate)
     record = record_folder(args.candidate)
     result = count_candidate(args.candidate, record, args.thread, now=now, rulings=args.resolve)
-    keep_count(record, result)
+    save_count(record, result)
     return result
 
 

@@ -10,7 +10,7 @@ from tenure_release.errors import BadInput
 from tenure_release.evidence.records import write_record
 from tenure_release.output.console import progress, show
 from tenure_release.system.files import atomic_path, scratch
-from tenure_release.verify import Scope, download_candidate, verify
+from tenure_release.verify import VerifyOptions, download_candidate, verify
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -53,11 +53,13 @@ def run(args: Namespace) -> int:
     if args.report:
         options.require_new_file(args.report, "--report", candidate=args.save or folder)
     rebuild, profile = not (args.quick or args.no_rebuild), None if args.quick else args.profile
-    scope = Scope(args.expect, rebuild, profile, args.engine, args.image, args.pull_timeout)
+    checks = VerifyOptions(
+        args.expect, rebuild, profile, args.engine, args.image, args.pull_timeout
+    )
     with atomic_path(args.save) if args.save else scratch() as work:
         if hosted:
             folder = download_candidate(args.candidate, args.keys, args.expect, work)
-        result = verify(folder, args.keys, scope)
+        result = verify(folder, args.keys, checks)
         if folder == work:
             result.report.not_checked.append("extra files on the server, which cannot be listed")
         progress("verify", "for your reply, under your vote:")

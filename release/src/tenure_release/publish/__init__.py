@@ -1,5 +1,5 @@
-"""The last stage: uploads the bytes that were voted on, and no others."""
+"""Uploads a candidate whose vote has passed, and checks that the index serves those files."""
 
-from tenure_release.publish.run import Order, Publication, publish
+from tenure_release.publish.run import PATIENCE_SECONDS, Publication, PublishRequest, publish
 
-__all__ = ["Order", "Publication", "publish"]
+__all__ = ["PATIENCE_SECONDS", "Publication", "PublishRequest", "publish"]

@@ -1,4 +1,4 @@
-"""The caller's credentials, which go to the index and nowhere else."""
+"""Reads the upload credentials from the environment. They are sent only to the index."""
 
 import os
 
@@ -6,7 +6,7 @@ from tenure_release.errors import BadInput
 from tenure_release.network.web import AccessDenied
 
 
-def refused(url: str, answer: AccessDenied) -> BadInput:
+def credentials_error(url: str, answer: AccessDenied) -> BadInput:
     return BadInput(
         f"{url} refuses the credentials\n{answer}",
         tip="Check TWINE_USERNAME and TWINE_PASSWORD, and that they may upload this project.",
@@ -18,6 +18,6 @@ def basic_auth() -> tuple[bytes, bytes] | None:
     return (os.fsencode(name or "__token__"), os.fsencode(password)) if password else None
 
 
-def rely_on_trusted_publishing() -> bool:
+def uses_trusted_publishing() -> bool:
     """Whether this is a GitHub job that has an identity token, and no password."""
     return "ACTIONS_ID_TOKEN_REQUEST_URL" in os.environ and not basic_auth()

@@ -1,4 +1,4 @@
-"""Each GPU wheel needs a pass on a real GPU, or a waiver. A failure on one stops it for good."""
+"""Requires a pass on a real GPU, or a waiver, for each GPU wheel. A failure cannot be waived."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,8 +19,8 @@ _REPORTS, _WAIVERS = "reports", "waivers.json"
 
 
 @dataclass(frozen=True)
-class Witness:
-    """A voter's signed report."""
+class SignedReport:
+    """A report from `verify` whose signature has been traced to a voter."""
 
     voter: str
     file: Path
@@ -39,10 +39,12 @@ class _Waivers:
     waivers: tuple[Waiver, ...] = ()
 
 
-def read_reports(candidate: Path, record: Path, keys: Path, more: Sequence[Path]) -> list[Witness]:
-    """Those in the record, and `more`. A bad one is never passed over: it may hold a failure."""
+def read_reports(
+    candidate: Path, record: Path, keys: Path, more: Sequence[Path]
+) -> list[SignedReport]:
+    """Read the reports in the record, and `more`. A bad one raises, since it may hold a failure."""
     kept = (each for each in sorted((record / _REPORTS).glob("[!.]*")) if each.suffix != ".asc")
-    voters, witnesses = senders(load_roster(candidate / ROSTER)), []
+    voters, reports = senders(load_roster(candidate / ROSTER)), []
     with private_keyring() as keyring:
         keyring.import_keys(keys)
         for file in (*kept, *more):
@@ -56,20 +58,20 @@ def read_reports(candidate: Path, record: Path, keys: Path, more: Sequence[Path]
                 )
             if report.manifest_sha256 != digest(candidate / MANIFEST):
                 raise CheckFailed(f"{file} is about another candidate: {report.candidate}")
-            witnesses.append(Witness(voter.id, file, report.matrix))
-    return witnesses
+            reports.append(SignedReport(voter.id, file, report.matrix))
+    return reports
 
 
-def keep_reports(record: Path, witnesses: Sequence[Witness]) -> None:
-    """By their hash, since every voter's is called report.json."""
-    for file in (each.file for each in witnesses if each.file.parent != record / _REPORTS):
+def save_reports(record: Path, reports: Sequence[SignedReport]) -> None:
+    """Name each copy by its hash, since every voter's file is called report.json."""
+    for file in (each.file for each in reports if each.file.parent != record / _REPORTS):
         kept = record / _REPORTS / f"{digest(file)[:16]}.json"
         write_atomic(Path(f"{kept}.asc"), Path(f"{file}.asc").read_bytes())
         write_atomic(kept, file.read_bytes())
 
 
 def read_waivers(record: Path, manifest: Manifest, more: Mapping[str, str]) -> tuple[Waiver, ...]:
-    """Those in the record, and then the new ones."""
+    """Return the waivers in the record, followed by the new ones in `more`."""
     variants = [each.variant for each in manifest.distributions if each.gpu]
     for variant in more.keys() - variants:
         raise BadInput(f"{variant!r} is not a GPU variant", tip=suggest(variant, variants))
@@ -80,43 +82,43 @@ def read_waivers(record: Path, manifest: Manifest, more: Mapping[str, str]) -> t
     return (*kept, *new)
 
 
-def keep_waivers(record: Path, waivers: tuple[Waiver, ...]) -> None:
+def save_waivers(record: Path, waivers: tuple[Waiver, ...]) -> None:
     if waivers:
         write_record(record / _WAIVERS, _Waivers(waivers))
 
 
-def clear_gpu_wheels(
-    candidate: Path, manifest: Manifest, witnesses: Sequence[Witness], waivers: Sequence[Waiver]
+def require_gpu_evidence(
+    candidate: Path, manifest: Manifest, reports: Sequence[SignedReport], waivers: Sequence[Waiver]
 ) -> dict[str, str]:
-    """Why each GPU variant may be published."""
-    grounds = {each.variant: f"waived: {each.reason}" for each in waivers}
+    """Return the reason why each GPU variant may be published, or raise if one has none."""
+    reasons = {each.variant: f"waived: {each.reason}" for each in waivers}
     wheels = [each for each in manifest.distributions if each.gpu]
     for wheel in wheels:
-        for source, evidence in _results(candidate, manifest, wheel, witnesses):
+        for source, evidence in _results(candidate, manifest, wheel, reports):
             for cell in evidence.cells:
                 if (cell.device, cell.status) == ("real", "failed"):
                     raise CheckFailed(
                         f"{cell.name} failed on a real GPU, in {source}: {cell.detail}",
-                        tip="That cannot be waived. Mend it, and make the next candidate.",
+                        tip="That cannot be waived. Fix it, and make the next candidate.",
                     )
             if evidence.passed and evidence.passed_on("real"):
-                grounds[wheel.variant] = f"passed on a real GPU, in {source}"
-    if unproven := [each.variant for each in wheels if each.variant not in grounds]:
+                reasons[wheel.variant] = f"passed on a real GPU, in {source}"
+    if unproven := [each.variant for each in wheels if each.variant not in reasons]:
         options = " ".join(f"--waive {variant}=REASON" for variant in unproven)
-        voters = ", ".join(dict.fromkeys(each.voter for each in witnesses))
-        reports = f": no report from {voters} holds a pass on one" if voters else ""
+        voters = ", ".join(dict.fromkeys(each.voter for each in reports))
+        detail = f": no report from {voters} holds a pass on one" if voters else ""
         raise CheckFailed(
-            f"no real GPU has tested {' or '.join(unproven)}{reports}",
+            f"no real GPU has tested {' or '.join(unproven)}{detail}",
             tip=f"Give a voter's signed --report FILE, or record why not with: {options}",
         )
-    return grounds
+    return reasons
 
 
 def _results(
-    candidate: Path, manifest: Manifest, wheel: Distribution, witnesses: Sequence[Witness]
+    candidate: Path, manifest: Manifest, wheel: Distribution, reports: Sequence[SignedReport]
 ) -> Iterator[tuple[str, MatrixEvidence]]:
     yield "the candidate's evidence", load_evidence(candidate / wheel.file, MatrixEvidence)
-    for witness in witnesses:
-        for evidence in witness.matrix:
+    for report in reports:
+        for evidence in report.matrix:
             if evidence.sha256 == manifest.files[wheel.file]:
-                yield f"{witness.voter}'s signed report", evidence
+                yield f"{report.voter}'s signed report", evidence

@@ -1,4 +1,4 @@
-"""What an index holds, by the same simple pages (PEP 503) that pip reads."""
+"""Finds out which files an index has, from the same simple pages (PEP 503) that pip reads."""
 
 import contextlib
 import hashlib
@@ -14,7 +14,7 @@ from tenure_release.archives.reading import MAX_UNPACKED_BYTES
 from tenure_release.errors import BadInput
 from tenure_release.network import web
 from tenure_release.network.retry import TransientError
-from tenure_release.publish.credentials import basic_auth, refused
+from tenure_release.publish.credentials import basic_auth, credentials_error
 
 _MAX_PAGE_BYTES = 64 * 2**20
 _MAX_REDIRECTS = 5
@@ -32,18 +32,18 @@ class Index:
     upload_url: str
 
     def files(self, project: str) -> dict[str, Link] | None:
-        """None if the index has no such project."""
+        """Return the project's files by name, or None if the index has no such project."""
         url = f"{self.url}{canonicalize_name(project)}/"
-        links, is_whole = self._page(url)
-        if is_whole:
+        links, is_complete = self._page(url)
+        if is_complete:
             return links
-        again, is_whole = self._page(url)
-        if not is_whole and _hashes(again) != _hashes(links):
+        again, is_complete = self._page(url)
+        if not is_complete and _hashes(again) != _hashes(links):
             raise TransientError(f"the download of {url} was cut short")
         return again
 
     def _page(self, start: str) -> tuple[dict[str, Link] | None, bool]:
-        """Its links, and whether it shows that it was not cut short."""
+        """Return the page's links, and whether the page is known to be complete."""
         url = start
         for _ in range(_MAX_REDIRECTS):
             with contextlib.suppress(web.NotFound), self._get(url, redirects=False) as response:
@@ -52,11 +52,11 @@ class Index:
                 url = urljoin(url, response.headers["location"])
                 if _origin(url) == _origin(self.url):
                     continue
-            return None, True  # which includes sending pip on to another index for it
+            return None, True  # not found, or redirected to another index
         raise BadInput(f"{start} redirects without end", tip="Name the pages with --index-url.")
 
     def sha256_of(self, link: Link) -> str:
-        """Of the bytes that it really serves."""
+        """Download the file and hash it, whatever hash the page states."""
         sha256 = hashlib.sha256()
         with self._get(link.url) as response:
             for chunk in web.chunks(response, MAX_UNPACKED_BYTES):
@@ -82,19 +82,19 @@ class Index:
                         web.get(url, auth=basic_auth(), redirects=redirects)
                     )
                 except web.AccessDenied as answer:
-                    raise refused(self.url, answer) from None
+                    raise credentials_error(self.url, answer) from None
             yield response
 
 
-def is_laid_out_as_pypi(upload_url: str) -> bool:
+def has_pypi_layout(upload_url: str) -> bool:
     return urlsplit(upload_url).path.rstrip("/") == "/legacy"
 
 
 def find_index(upload_url: str, index_url: str | None) -> Index:
-    """PyPI's layout is known by its address. pypiserver's and devpi's are tried in turn."""
+    """Find the simple pages. Recognise PyPI by its URL, and otherwise try devpi and pypiserver."""
     parts = urlsplit(upload_url)
-    if is_laid_out_as_pypi(upload_url):
-        # twine knows PyPI, and so tries trusted publishing, only with the last slash.
+    if has_pypi_layout(upload_url):
+        # Without the last slash, twine does not recognise PyPI, and skips trusted publishing.
         upload_url = f"{upload_url.rstrip('/')}/"
         index_url = index_url or f"{parts.scheme}://{parts.netloc.removeprefix('upload.')}/simple/"
     if index_url:

@@ -1,4 +1,4 @@
-"""Everything that can be refused is, before the first upload."""
+"""The steps of `publish`. Every check that can stop the release comes before the first upload."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -19,21 +19,21 @@ from tenure_release.network.retry import retry
 from tenure_release.network.urls import checked_upload_url, page_contains
 from tenure_release.output.console import counted, listed, progress, size_text, table
 from tenure_release.publish import gpu
-from tenure_release.publish.credentials import rely_on_trusted_publishing
-from tenure_release.publish.index import find_index, is_laid_out_as_pypi
-from tenure_release.publish.names import unfit_files
+from tenure_release.publish.credentials import uses_trusted_publishing
+from tenure_release.publish.file_checks import file_problems
+from tenure_release.publish.index import find_index, has_pypi_layout
 from tenure_release.publish.transfer import Transfer
 from tenure_release.settings.policy import load_policy
 from tenure_release.system.files import require_writable, scratch
-from tenure_release.tally import Outcome, Tally, count_candidate, keep_count
-from tenure_release.verify import Scope, verify
+from tenure_release.tally import Outcome, Tally, count_candidate, save_count
+from tenure_release.verify import VerifyOptions, verify
 
 # PyPI lets a page be cached for 10 minutes, and be served for 5 more while it is fetched again.
 PATIENCE_SECONDS = 20 * 60
 
 
 @dataclass(frozen=True)
-class Order:
+class PublishRequest:
     candidate: Path
     keys: Path
     thread: Path
@@ -48,67 +48,67 @@ class Order:
 
 @dataclass(frozen=True)
 class Publication:
-    order: Order
+    request: PublishRequest
     manifest: Manifest
     files: Sequence[Distribution]  # in the order of upload
-    lacking: Sequence[Distribution]  # when this run began
-    grounds: Mapping[str, str]  # by GPU variant
+    missing: Sequence[Distribution]  # from the index, when this run began
+    gpu_evidence: Mapping[str, str]  # why each GPU variant may be published
     new_projects: Sequence[str] = ()
 
     def describe(self) -> str:
-        manifest, url = self.manifest, self.order.upload_url
+        manifest, url = self.manifest, self.request.upload_url
         new, old, creates = "uploaded, compared", "was there, compared", "Created"
         tags = tag_name(manifest.version), tag_name(manifest.version, manifest.rc)
         ending = f"Published {manifest.title} to {url}\nTag it: git tag {tags[0]} '{tags[1]}^{{}}'"
-        if self.order.dry_run:
+        if self.request.dry_run:
             new, old, creates = "would upload", "is there", "Would create"
             ending = f"A dry run for {url}: nothing was sent or recorded, and no upload was tried."
         rows = [
-            (each.file, size_text(each.size), new if each in self.lacking else old)
+            (each.file, size_text(each.size), new if each in self.missing else old)
             for each in self.files
         ]
-        notes = [f"{variant}: {why}" for variant, why in self.grounds.items()]
+        notes = [f"{variant}: {why}" for variant, why in self.gpu_evidence.items()]
         if names := self.new_projects:
             notes.append(f"{creates} {counted(len(names), 'project')}: {', '.join(names)}")
         return "\n".join([table(("file", "size", "on the index"), rows), "", *notes, ending])
 
 
-def publish(order: Order) -> Publication:
-    checked_upload_url(order.upload_url)
+def publish(request: PublishRequest) -> Publication:
+    checked_upload_url(request.upload_url)
     index_url = (
-        order.index_url and checked_upload_url(order.index_url, "--index-url").rstrip("/") + "/"
+        request.index_url and checked_upload_url(request.index_url, "--index-url").rstrip("/") + "/"
     )
-    require_candidate(order.candidate)
-    record = record_folder(order.candidate)
-    if not order.dry_run:
+    require_candidate(request.candidate)
+    record = record_folder(request.candidate)
+    if not request.dry_run:
         require_writable(record, "The receipts go there.")
     with scratch() as work:
-        # What is checked and what is uploaded are one private copy, which nothing else can change.
-        candidate = shutil.copytree(order.candidate, work / "candidate", symlinks=True)
-        manifest = verify(candidate, order.keys, Scope()).require_pass()
-        _check_files(candidate, manifest, order.upload_url)
-        tally = _passed_vote(candidate, manifest, record, order)
-        waivers = gpu.read_waivers(record, manifest, order.waivers)
-        witnesses = gpu.read_reports(candidate, record, order.keys, order.reports)
-        if not order.dry_run:  # even if they stop the release: a failure is not to be forgotten
-            gpu.keep_reports(record, witnesses)
-        grounds = gpu.clear_gpu_wheels(candidate, manifest, witnesses, waivers)
+        # Check and upload one private copy, so that nothing can change the files in between.
+        candidate = shutil.copytree(request.candidate, work / "candidate", symlinks=True)
+        manifest = verify(candidate, request.keys, VerifyOptions()).require_pass()
+        _check_files(candidate, manifest, request.upload_url)
+        tally = _passed_vote(candidate, manifest, record, request)
+        waivers = gpu.read_waivers(record, manifest, request.waivers)
+        reports = gpu.read_reports(candidate, record, request.keys, request.reports)
+        if not request.dry_run:  # save them first, so that later runs also see a failure
+            gpu.save_reports(record, reports)
+        gpu_evidence = gpu.require_gpu_evidence(candidate, manifest, reports, waivers)
 
-        url, patience = order.upload_url, order.patience
+        url, patience = request.upload_url, request.patience
         index = retry(
             "publish", url, patience, lambda: find_index(url, index_url), first_contact=True
         )
         transfer = Transfer(candidate, manifest, index, record, patience)
         plan = transfer.plan()
         _check_can_create(plan.new_projects, url)
-        if not order.dry_run:
-            keep_count(record, tally)
-            gpu.keep_waivers(record, waivers)
-            for each in plan.lacking:
+        if not request.dry_run:
+            save_count(record, tally)
+            gpu.save_waivers(record, waivers)
+            for each in plan.missing:
                 transfer.upload(each, confirm=each in plan.bases)
             for each in plan.files:
                 transfer.compare(each)
-    return Publication(order, manifest, plan.files, plan.lacking, grounds, plan.new_projects)
+    return Publication(request, manifest, plan.files, plan.missing, gpu_evidence, plan.new_projects)
 
 
 def _check_files(candidate: Path, manifest: Manifest, url: str) -> None:
@@ -118,15 +118,15 @@ def _check_files(candidate: Path, manifest: Manifest, url: str) -> None:
             f"{manifest.title} is a rehearsal, and goes to no index but the one started for it",
             tip="Make a real candidate with: nox -s rc",
         )
-    if unfit := list(
-        unfit_files(candidate, manifest, load_policy(candidate / POLICY).max_file_bytes)
+    if problems := list(
+        file_problems(candidate, manifest, load_policy(candidate / POLICY).max_file_bytes)
     ):
-        raise CheckFailed("\n".join(["an index would not take every file", *unfit]))
+        raise CheckFailed("\n".join(["an index would not take every file", *problems]))
 
 
 def _check_can_create(projects: Sequence[str], url: str) -> None:
     """PyPI allows one pending publisher for a workflow, so all but one upload would be refused."""
-    if len(projects) > 1 and is_laid_out_as_pypi(url) and rely_on_trusted_publishing():
+    if len(projects) > 1 and has_pypi_layout(url) and uses_trusted_publishing():
         raise BadInput(
             f"trusted publishing can create only one project, and {listed(projects)} are all new",
             tip="Publish this release with a token for your whole account in TWINE_PASSWORD. "
@@ -134,9 +134,11 @@ def _check_can_create(projects: Sequence[str], url: str) -> None:
         )
 
 
-def _passed_vote(candidate: Path, manifest: Manifest, record: Path, order: Order) -> Tally:
+def _passed_vote(
+    candidate: Path, manifest: Manifest, record: Path, request: PublishRequest
+) -> Tally:
     now = datetime.now(UTC)
-    tally = count_candidate(candidate, record, order.thread, now=now, rulings=order.rulings)
+    tally = count_candidate(candidate, record, request.thread, now=now, rulings=request.rulings)
     if tally.outcome != Outcome.PASSED:
         raise CheckFailed(f"the vote on {manifest.title} has not passed\n{tally.describe()}")
     if tally.remarks:  # they change no count, but whoever publishes should have read them

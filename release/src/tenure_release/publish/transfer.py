@@ -1,5 +1,8 @@
-"""Brings an index to hold exactly a candidate's files. The index itself says what is left to do,
-so a run can be killed anywhere, and the next can start on another machine."""
+"""Uploads the candidate's files that an index lacks, and compares what the index then serves.
+
+The plan comes from the index's own pages, not from local state. So a run can be killed at any
+point, and the next run can be on another machine.
+"""
 
 import contextlib
 import functools
@@ -18,14 +21,15 @@ from tenure_release.network import web
 from tenure_release.network.retry import TransientError, retry
 from tenure_release.output.console import progress
 from tenure_release.publish import twine
+from tenure_release.publish.file_checks import version_of
 from tenure_release.publish.index import Index, Link
-from tenure_release.publish.names import version_of
 
 _Value = TypeVar("_Value")
 
-# The main wheel's extras name the plugins, and an sdist alone would have pip compile it.
+# Plugins go first, since the main wheel's extras name them. The sdist goes last, since pip would
+# compile it if it found no wheel.
 _ORDER = ("plugin", "companion", "variant", "sdist")
-_NO_WAY_BACK = "An index never takes a file name twice. Release these changes as the next version."
+_CONFLICT_TIP = "An index never takes a file name twice. Release these changes as the next version."
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Receipt:
 @dataclass(frozen=True)
 class Plan:
     files: list[Distribution]  # in the order of upload
-    lacking: list[Distribution]
+    missing: list[Distribution]
     new_projects: list[str]  # in the order in which the uploads create them
     bases: list[Distribution]  # wheels that must be listed before anything else is sent
 
@@ -59,7 +63,7 @@ class Transfer:
         self._receipts = read_record(self._log, _Receipts).receipts if self._log.exists() else ()
 
     def plan(self) -> Plan:
-        """Raises if the index has other bytes for this version."""
+        """Decide what to upload. Raise if the index has other files for this version."""
         files = sorted(self._manifest.distributions, key=lambda each: _ORDER.index(each.kind))
         pages = {
             name: self._retry(functools.partial(self._index.files, name), first_contact=not at)
@@ -81,9 +85,9 @@ class Transfer:
 
         def attempt() -> None:
             nonlocal tried, taken
-            if tried and self._has(each):  # only the answer was lost
+            if tried and self._has(each):  # the upload worked, and only its response was lost
                 return
-            if taken:  # so the page is stale
+            if taken:  # the index has the file, so its page is out of date
                 raise TransientError(f"{taken}; its page does not list that yet", tip=taken.tip)
             tried = True
             try:
@@ -100,10 +104,10 @@ class Transfer:
         self._retry(attempt, self._index.upload_url)
         if confirm:
             self._retry(require_listed)
-        self._note(each, "uploaded")
+        self._save_receipt(each, "uploaded")
 
     def compare(self, each: Distribution) -> None:
-        """Download it as pip would."""
+        """Download the file as pip would, and check that it is the candidate's."""
 
         def served() -> str:
             with contextlib.suppress(web.NotFound):
@@ -123,7 +127,7 @@ class Transfer:
                 f"{self._index.url} serves other bytes as {each.file}, with the SHA-256 {sha256}",
                 tip="Users are not getting what was voted on. Yank it, and report the fault.",
             )
-        self._note(each, "compared")
+        self._save_receipt(each, "compared")
 
     def _has(self, each: Distribution) -> bool:
         listed = self._index.files(each.name) or {}
@@ -131,8 +135,8 @@ class Transfer:
         return each.file in listed
 
     def _sha256_of(self, file: str, link: Link) -> str:
-        """Other bytes are believed only if the page gives their hash: a proxy can cut or replace
-        a download."""
+        """Hash a download. A proxy can truncate or replace one, so treat unexpected bytes as a
+        network fault unless the index's page states their hash."""
         sha256 = self._index.sha256_of(link)
         if sha256 not in (self._manifest.files[file], link.sha256):
             raise TransientError(
@@ -145,7 +149,7 @@ class Transfer:
     def _require_no_conflict(self, listed: Mapping[str, Link]) -> None:
         if conflicts := list(self._conflicts(listed)):
             raise CheckFailed(
-                "\n".join([f"{self._index.url} is in conflict", *conflicts]), tip=_NO_WAY_BACK
+                "\n".join([f"{self._index.url} is in conflict", *conflicts]), tip=_CONFLICT_TIP
             )
 
     def _conflicts(self, listed: Mapping[str, Link]) -> Iterator[str]:
@@ -164,7 +168,7 @@ class Transfer:
         url = url or self._index.url
         return retry("publish", url, self._patience, work, first_contact=first_contact)
 
-    def _note(self, each: Distribution, event: Literal["uploaded", "compared"]) -> None:
+    def _save_receipt(self, each: Distribution, event: Literal["uploaded", "compared"]) -> None:
         sha256, url = self._manifest.files[each.file], self._index.upload_url
         self._receipts += (Receipt(each.file, sha256, url, datetime.now(UTC), event),)
         write_record(self._log, _Receipts(self._receipts))

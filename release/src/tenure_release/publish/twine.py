@@ -1,5 +1,8 @@
-"""One upload with twine, and what its failure means. twine is called as a library, since its
-command hides the index's answer, has no time limit, and repeats a failed upload with no pause."""
+"""Uploads one file with twine, and explains a failure.
+
+twine is used as a library, because its command hides the index's response, has no time limit, and
+repeats a failed upload without a pause.
+"""
 
 import os
 import re
@@ -14,9 +17,9 @@ from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.network import web
 from tenure_release.network.retry import TransientError, count_progress
 from tenure_release.network.urls import is_loopback
-from tenure_release.publish.credentials import refused
+from tenure_release.publish.credentials import credentials_error
 
-_AGAIN = "Run this again: it skips the files that have arrived."
+_RERUN_TIP = "Run this again: it skips the files that have arrived."
 
 
 class NameTaken(CheckFailed):
@@ -24,19 +27,19 @@ class NameTaken(CheckFailed):
 
 
 def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
-    """Each call of the result sends a file once."""
-    # Here, since they are slow to import and no other command needs them.
+    """Return a function that makes one attempt to upload a file."""
+    # These are slow to import, and no other command needs them.
     import rich
     from twine import exceptions, package, settings
 
     rich.reconfigure(quiet=True)  # twine prints with it
     name, password = (os.environ.get(f"TWINE_{each}") or None for each in ("USERNAME", "PASSWORD"))
-    if rehearsal:  # real credentials have no business at a throwaway server
+    if rehearsal:  # never send real credentials to a throwaway server
         name = password = "rehearsal"
 
     def upload(file: Path) -> None:
         problem = f"cannot upload {file.name} to {url}"
-        with web.without_secrets() as sent, web.network_errors(problem, _AGAIN):
+        with web.without_secrets() as sent, web.network_errors(problem, _RERUN_TIP):
             try:
                 chosen = settings.Settings(
                     repository_url=url,
@@ -62,21 +65,21 @@ def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
                 tip = "Set TWINE_USERNAME and TWINE_PASSWORD."
                 raise BadInput(f"{problem} without credentials", tip=tip) from None
             except exceptions.TwineException as error:
-                raise CheckFailed(f"{problem}: {error}", tip=_AGAIN) from None
+                raise CheckFailed(f"{problem}: {error}", tip=_RERUN_TIP) from None
 
     return upload
 
 
 class _Adapter(web.Adapter):
-    """Reports an upload's progress, and raises a refusal before twine can try again by itself."""
+    """Reports an upload's progress, and raises on an error status before twine can retry it."""
 
     def send(self, request: Any, *_: Any, **options: Any) -> requests.Response:
         read = request.body.read
 
         def counted(size: int = -1) -> bytes:
-            block: bytes = read(size)
-            count_progress(len(block))
-            return block
+            chunk: bytes = read(size)
+            count_progress(len(chunk))
+            return chunk
 
         request.body.read = counted
         options["timeout"] = web.TIMEOUT_SECONDS
@@ -88,14 +91,14 @@ class _Adapter(web.Adapter):
 
 def _explain(problem: str, url: str, response: requests.Response) -> ReleaseError:
     with response:
-        error = web.error_for(problem, response, _AGAIN)
+        error = web.error_for(problem, response, _RERUN_TIP)
     if isinstance(error, TransientError):
         return error
     if isinstance(error, web.AccessDenied):
-        return refused(url, error)
+        return credentials_error(url, error)
     if response.is_redirect:
         target = response.headers["Location"]
         return CheckFailed(f"{error}, to {target}", tip="Check --repository-url.")
     taken = response.status_code == HTTPStatus.CONFLICT or re.search("already exist", str(error))
     kind = NameTaken if taken else CheckFailed
-    return kind(str(error), tip=f"Once that is mended: {_AGAIN.lower()}")
+    return kind(str(error), tip=f"Fix that first. {_RERUN_TIP}")

@@ -1,5 +1,5 @@
-"""The whole road on one machine, with a throwaway key, a sample vote and a loopback index."""
+"""Runs every stage on one machine, with a throwaway key, a sample vote and a loopback index."""
 
-from tenure_release.rehearsal.road import rehearse
+from tenure_release.rehearsal.steps import rehearse
 
 __all__ = ["rehearse"]

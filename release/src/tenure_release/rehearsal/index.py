@@ -1,4 +1,4 @@
-"""A pypiserver on loopback that lasts for one block."""
+"""Runs a temporary pypiserver on loopback."""
 
 import importlib.util
 import secrets
@@ -25,7 +25,7 @@ def require_pypiserver() -> None:
 
 @contextmanager
 def loopback_index(folder: Path) -> Iterator[Rehearsal]:
-    """It takes any upload, and never sends a client on to another index."""
+    """Start an index that accepts any upload, and never redirects a client to another index."""
     (folder / "packages").mkdir(parents=True)
     with socket.create_server((_HOST, 0)) as placeholder:
         port = placeholder.getsockname()[1]

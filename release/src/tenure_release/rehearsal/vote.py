@@ -1,4 +1,4 @@
-"""A sample vote, labelled as one in every mail."""
+"""Writes a sample vote, in which every mail says that it is a rehearsal."""
 
 import email
 import email.policy
@@ -9,7 +9,7 @@ from email.message import EmailMessage
 from email.utils import format_datetime, make_msgid
 from pathlib import Path
 
-from tenure_release.candidate.announcement import REHEARSAL_NOTICE
+from tenure_release.candidate.call import REHEARSAL_NOTICE
 from tenure_release.settings.policy import VoteRules
 from tenure_release.settings.roster import Voter
 
@@ -17,7 +17,7 @@ _DOMAIN = "rehearsal.example"
 
 
 def write_roster(path: Path, rules: VoteRules) -> None:
-    """Placeholders, so that no ballot is ever made up in a real voter's name."""
+    """Use placeholder voters, so that no ballot is ever made up in a real voter's name."""
     entries = (
         f'[[voter]]\nid = "rehearsal-{n}"\nname = "Rehearsal placeholder {n}"\n'
         f'addresses = ["voter-{n}@{_DOMAIN}"]\nbinding = true\n'
@@ -27,8 +27,8 @@ def write_roster(path: Path, rules: VoteRules) -> None:
 
 
 def write_thread(path: Path, draft: Path, voters: Sequence[Voter], rules: VoteRules) -> None:
-    """The candidate's own call, dated far enough back for the vote to have closed, and an approval
-    from each voter."""
+    """Write the candidate's own call and a +1 from each voter. The call is backdated, so that the
+    vote's time is already up."""
     opened = datetime.now(UTC) - rules.duration - timedelta(hours=1)
     call = email.message_from_bytes(draft.read_bytes(), policy=email.policy.default)
     mails = [_sent(call, f"manager@{_DOMAIN}", opened)]

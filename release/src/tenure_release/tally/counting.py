@@ -1,5 +1,5 @@
-"""From an exported thread to its outcome, by Apache's rules: a quorum of binding +1, more of them
-than binding -1, and enough time."""
+"""Counts an exported thread, and decides the outcome by Apache's rules: enough binding +1 for a
+quorum, more binding +1 than binding -1, and enough time."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from tenure_release.errors import BadInput
 from tenure_release.settings.policy import VoteRules
 from tenure_release.settings.roster import Voter
 from tenure_release.tally.ballots import BallotBox
-from tenure_release.tally.calls import calls_vote, choose
-from tenure_release.tally.naming import manifests
-from tenure_release.tally.replies import NOBODY, Thread
+from tenure_release.tally.calls import choose_calls, starts_vote
+from tenure_release.tally.mentions import manifest_hashes
+from tenure_release.tally.readers import read_source
+from tenure_release.tally.replies import UNKNOWN_SENDER, Thread
 from tenure_release.tally.result import Outcome, Tally
 from tenure_release.tally.rulings import Ruling, check_rulings
-from tenure_release.tally.sources import read_source
 
 
 def count(
@@ -37,14 +37,14 @@ def count(
             f"the time {now.isoformat()} has no time zone", tip="Add one, such as Z or +01:00."
         )
     source = read_source(thread)
-    calls = list(filter(calls_vote, source.mails))
-    vote = Thread(choose(calls, thread, subject, manifest_sha256), calls, roster)
+    calls = list(filter(starts_vote, source.mails))
+    vote = Thread(choose_calls(calls, thread, subject, manifest_sha256), calls, roster)
     replies = list(vote.replies(source.mails, rules.duration))
     check_rulings(rulings, [reply.mail for reply in replies], source.mails)
     box = BallotBox(roster, rulings)
     for reply in replies:
-        box.take(reply)
-    hashes = manifests(vote.call)
+        box.add(reply)
+    hashes = manifest_hashes(vote.call)
     return Tally(
         *_decide(box, rules, open_for=now - vote.opened),
         subject=vote.call.subject,
@@ -79,13 +79,13 @@ def _decide(box: BallotBox, rules: VoteRules, open_for: timedelta) -> tuple[Outc
     if outcome != Outcome.OPEN:
         reason += f" after {hours} hours"
     if outcome == Outcome.FAILED:
-        reason += ", which is no majority"
-    elif box.stops:
+        reason += ", which is not a majority"
+    elif box.cancel_doubts:
         return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review may cancel the vote"
 
     unsure = [voter for voter, doubts in box.doubts.items() if doubts and voter.binding]
-    unknown = len(box.doubts[NOBODY])  # each could be from anyone, and so replace any ballot
-    for vote in (1, -1):  # if every doubt went for the release, and if every one went against it
+    unknown = len(box.doubts[UNKNOWN_SENDER])  # each could replace anyone's ballot
+    for vote in (1, -1):  # suppose that every doubtful mail is a +1, and then a -1
         votes = Counter((binding | dict.fromkeys(unsure, vote)).values())
         if judge(votes + Counter({vote: unknown, -vote: -unknown})) != outcome:
             return Outcome.NEEDS_REVIEW, f"{reason}; but a mail for review could change the outcome"

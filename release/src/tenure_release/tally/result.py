@@ -1,4 +1,4 @@
-"""The count, as values, as JSON and as text."""
+"""The result of a count, and its JSON and text forms."""
 
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -6,8 +6,8 @@ from enum import StrEnum
 from typing import Any
 
 from tenure_release.output.console import one_line
+from tenure_release.tally.readers import Source
 from tenure_release.tally.rulings import Ruling
-from tenure_release.tally.sources import Source
 
 SCHEMA = 1
 MAX_SHOWN_CHARS = 200

@@ -1,4 +1,4 @@
-"""rulings.toml: what a person decided that each doubtful mail means, and why."""
+"""Reads rulings.toml, in which a person records what each doubtful mail means, and why."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class Ruling:
     by: str
     reason: str
     voter: str | None  # for a mail whose headers do not say who wrote it
-    where: str
+    where: str  # its position in rulings.toml, for error messages
 
     def describe(self, by: str = "by") -> str:
         return f"{self.message_id} means {self.means}, {by} {self.by}: {self.reason}"
@@ -51,22 +51,22 @@ def load_rulings(path: Path) -> tuple[Ruling, ...]:
             entry.words("voter") if "voter" in entry else None,
             entry.where(),
         )
-        if rulings.setdefault(bare(ruling.message_id), ruling) is not ruling:
+        if rulings.setdefault(bare_id(ruling.message_id), ruling) is not ruling:
             raise entry.error(f"{ruling.message_id} already has a ruling")
     return tuple(rulings.values())
 
 
 def check_rulings(rulings: Sequence[Ruling], in_vote: list[Mail], in_export: list[Mail]) -> None:
-    """A mail outside the vote may have one, but not one that makes it a ballot."""
-    voted, exported = (Counter(bare(mail.id) for mail in each) for each in (in_vote, in_export))
+    """Each ruling must name one mail of the export. Only a mail of this vote can be a ballot."""
+    voted, exported = (Counter(bare_id(mail.id) for mail in each) for each in (in_vote, in_export))
     for ruling in rulings:
         name = ruling.message_id
-        if not (voted if ruling.means in VOTES else exported)[bare(name)]:
+        if not (voted if ruling.means in VOTES else exported)[bare_id(name)]:
             raise ruling.error(f"this vote has no mail {name}", "Copy the id from the tally.")
-        if (senders := voted[bare(name)]) > 1:
+        if (senders := voted[bare_id(name)]) > 1:
             raise ruling.error(f"{senders} senders used the id {name}", "Ask for plain ballots.")
 
 
-def bare(message_id: str) -> str:
-    """Mail programs show it with or without its brackets."""
+def bare_id(message_id: str) -> str:
+    """Remove the angle brackets, which some mail programs show and others do not."""
     return message_id.removeprefix("<").removesuffix(">")

@@ -1,7 +1,7 @@
-"""The reviewer's check of a candidate."""
+"""Checks a candidate for a voter: signatures, hashes, the audit, a rebuild and the matrix."""
 
-from tenure_release.verify.checks import Scope, Verification, verify
+from tenure_release.verify.checks import Verification, VerifyOptions, verify
 from tenure_release.verify.download import download_candidate
 from tenure_release.verify.report import Report
 
-__all__ = ["Report", "Scope", "Verification", "download_candidate", "verify"]
+__all__ = ["Report", "Verification", "VerifyOptions", "download_candidate", "verify"]

@@ -1,4 +1,4 @@
-"""What `verify` checks, from the cheapest to the dearest."""
+"""Runs the checks of `verify`, from the fastest to the slowest."""
 
 import functools
 import sys
@@ -12,7 +12,7 @@ from tenure_release.audit import audit
 from tenure_release.build import PULL_SECONDS, Engine, build_wheel, choose_engine
 from tenure_release.build.cache import NO_CACHE
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest, require_candidate
-from tenure_release.candidate.summary import built_on
+from tenure_release.candidate.summary import build_python
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError, as_finding, from_os_error
 from tenure_release.evidence.results import BuildEvidence, load_evidence, save_evidence
 from tenure_release.matrix import Request, run_matrix
@@ -26,12 +26,12 @@ from tenure_release.verify.report import Report
 
 
 @dataclass(frozen=True)
-class Scope:
-    """By default, all that runs nothing from the candidate."""
+class VerifyOptions:
+    """The defaults select every check that runs no code from the candidate."""
 
     expect: str | None = None  # the manifest's SHA-256
     rebuild: bool = False
-    profile: str | None = None  # the matrix's
+    profile: str | None = None  # the matrix profile to run, if any
     engine: str | None = None
     image: str | None = None
     pull_seconds: float = PULL_SECONDS
@@ -49,29 +49,36 @@ class Verification:
         return self.manifest
 
 
-def verify(candidate: Path, keys: Path, scope: Scope) -> Verification:
-    """Raises if the signatures or the hashes do not hold: then nothing of it can be believed, and
-    none of it is run. A later failure is returned, with the report, and so is a fault of this
-    machine."""
+def verify(candidate: Path, keys: Path, options: VerifyOptions) -> Verification:
+    """Check a candidate, and report what was and was not checked.
+
+    A bad signature or hash raises at once, since nothing in the candidate can then be trusted or
+    run. Any later failure, or a fault of this machine, is returned with the report.
+    """
     require_candidate(candidate)
-    manifest, signer = check_integrity(candidate, keys, scope.expect)
+    manifest, signer = check_integrity(candidate, keys, options.expect)
     intact = f"the signatures, and the hashes of {len(manifest.files)} files"
     progress("verify", f"checked {intact}")
     title = manifest.title + (" (a rehearsal)" if manifest.rehearsal else "")
     report = Report(title, digest(candidate / MANIFEST), signer, [intact], [], [])
-    (report.checked if scope.expect else report.not_checked).append(
+    (report.checked if options.expect else report.not_checked).append(
         "that the manifest is the one in the call"
     )
     with scratch() as work:
-        failure = _Review(candidate, manifest, scope, report, work).run()
+        failure = _Checker(candidate, manifest, options, report, work).run()
     return Verification(manifest, report, failure)
 
 
-class _Review:
+class _Checker:
     def __init__(
-        self, candidate: Path, manifest: Manifest, scope: Scope, report: Report, work: Path
+        self,
+        candidate: Path,
+        manifest: Manifest,
+        options: VerifyOptions,
+        report: Report,
+        work: Path,
     ) -> None:
-        self._candidate, self._manifest, self._scope = candidate, manifest, scope
+        self._candidate, self._manifest, self._options = candidate, manifest, options
         self._report, self._work = report, work
         self._wheels = [candidate / each.file for each in manifest.wheels]
         sdists = [candidate / each.file for each in manifest.distributions if each.kind == "sdist"]
@@ -80,11 +87,11 @@ class _Review:
         self._sdist = sdists[0]
 
     def run(self) -> ReleaseError | None:
-        """A failure ends the checks. One that cannot be made here leaves the rest to be tried."""
-        scope, report, failure, fault = self._scope, self._report, None, None
-        if scope.rebuild:
-            self._require_its_python()
-        profile = f"'s {scope.profile} profile" if scope.profile else ""
+        """Stop at the first failure, but go on past a check that this machine cannot make."""
+        options, report, failure, fault = self._options, self._report, None, None
+        if options.rebuild:
+            self._require_same_python()
+        profile = f"'s {options.profile} profile" if options.profile else ""
         steps: list[tuple[str, Callable[[], None], object]] = [
             (
                 "that the roster and the policy are the sdist's",
@@ -92,8 +99,12 @@ class _Review:
                 not self._manifest.rehearsal,
             ),
             (f"the audit of {counted(len(self._wheels), 'wheel')}", self._audit, True),
-            ("that the sdist rebuilds every wheel to the same bytes", self._rebuild, scope.rebuild),
-            (f"the memory matrix{profile} on this machine", self._matrix, scope.profile),
+            (
+                "that the sdist rebuilds every wheel to the same bytes",
+                self._rebuild,
+                options.rebuild,
+            ),
+            (f"the memory matrix{profile} on this machine", self._matrix, options.profile),
         ]
         for claim, check, wanted in steps:
             if failure or not wanted:
@@ -120,9 +131,9 @@ class _Review:
     def _project(self) -> Project:
         return load_project(unpack_sdist(self._sdist, self._work))
 
-    def _require_its_python(self) -> None:
+    def _require_same_python(self) -> None:
         with as_finding():
-            theirs = built_on(self._candidate, self._manifest)
+            theirs = build_python(self._candidate, self._manifest)
         ours = "{}.{}".format(*sys.version_info)
         if theirs != ours:
             raise BadInput(
@@ -145,17 +156,17 @@ class _Review:
         require(error for result in results for error in result.errors)
 
     def _rebuild(self) -> None:
-        scope = self._scope
+        options = self._options
         engine = choose_engine(
-            scope.engine, self._project, image=scope.image, pull_seconds=scope.pull_seconds
+            options.engine, self._project, image=options.image, pull_seconds=options.pull_seconds
         )
         try:
             self._rebuild_with(engine)
         except CheckFailed as error:
             if not engine.program:
                 raise
-            # The engine and the image are the reviewer's own, so the host must agree.
-            progress("verify", "the container's rebuild failed; trying on the host, to tell why")
+            # The voter chose the container, so blame the candidate only if the host fails too.
+            progress("verify", "the container's rebuild failed; trying on the host to find out why")
             self._rebuild_with(Engine())
             raise BadInput(
                 f"the rebuild fails on {engine.program}, though not on the host\n{error}",
@@ -174,7 +185,7 @@ class _Review:
             require(line for wheel in self._wheels for line in _compare(wheel, out / wheel.name))
 
     def _matrix(self) -> None:
-        """On copies: the candidate never changes, and its own results must not count."""
+        """Test copies: the candidate must not change, and its own results must not count here."""
         with as_finding():
             load_matrix(self._project)
             builds = [load_evidence(wheel, BuildEvidence) for wheel in self._wheels]
@@ -182,7 +193,7 @@ class _Review:
             for wheel, build in zip(self._wheels, builds, strict=True):
                 save_evidence(copies, build)
                 copy_atomic(wheel, copies)
-            request = Request(self._scope.profile or "quick")
+            request = Request(self._options.profile or "quick")
             outcome = run_matrix(copy_atomic(self._sdist, copies), request)
             self._report.matrix = outcome.run.evidence
             try:

@@ -1,4 +1,4 @@
-"""Fetches a hosted candidate."""
+"""Downloads a hosted candidate."""
 
 import contextlib
 import shutil
@@ -22,11 +22,11 @@ from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import signed_manifest
 
 _PATIENCE_SECONDS = 30
-_AT_ONCE = 4
+_PARALLEL_DOWNLOADS = 4
 
 
-class _WrongAgain(TransientError):
-    """The server has sent these very bytes before, and to their stated end."""
+class _SameWrongBytes(TransientError):
+    """The server sent the same wrong bytes again, and the download was not cut short."""
 
     def __init__(self, message: str, path: Path) -> None:
         super().__init__(message)
@@ -34,15 +34,21 @@ class _WrongAgain(TransientError):
 
 
 def download_candidate(url: str, keys: Path, expect: str | None, folder: Path) -> Path:
-    """Fetch the manifest, and once its signature holds, the files that it lists. One that the
-    server lacks is left out, for the check to name. A file: URL is used where it is."""
+    """Download the manifest, check its signature, and then download the files that it lists.
+
+    A file that the server lacks is skipped, so that `verify` reports it as missing. For a file:
+    URL, this copies nothing and returns the folder that the URL names.
+    """
     url = checked_base_url(url, "the candidate's URL")
     if (parts := urlsplit(url)).scheme == "file":
         return Path(url2pathname(parts.path))
     with private_keyring() as keyring:
         keyring.import_keys(keys)
-        for name, is_whole in ((MANIFEST, _is_whole_record), (f"{MANIFEST}.asc", has_exact_armour)):
-            _fetch(url, name, folder, records.MAX_MIB * 2**20, is_whole)
+        for name, is_complete in (
+            (MANIFEST, _is_complete_json),
+            (f"{MANIFEST}.asc", has_exact_armour),
+        ):
+            _fetch(url, name, folder, records.MAX_MIB * 2**20, is_complete)
         if not (folder / MANIFEST).exists():
             raise BadInput(f"there is no {url}{MANIFEST}", tip="Take the address from the call.")
         hashes = signed_manifest(folder, keyring, expect)[0].files
@@ -54,30 +60,31 @@ def download_candidate(url: str, keys: Path, expect: str | None, folder: Path) -
     def fetch(name: str) -> None:
         _fetch(url, name, folder, MAX_UNPACKED_BYTES, lambda file: digest(file) == hashes[name])
 
-    in_parallel(fetch, hashes, _AT_ONCE)
+    in_parallel(fetch, hashes, _PARALLEL_DOWNLOADS)
     return folder
 
 
-def _is_whole_record(file: Path) -> bool:
+def _is_complete_json(file: Path) -> bool:
     return file.read_bytes().endswith(b"\n}\n")
 
 
 def _fetch(
-    base: str, name: str, folder: Path, limit: int, is_whole: Callable[[Path], bool]
+    base: str, name: str, folder: Path, limit: int, is_complete: Callable[[Path], bool]
 ) -> None:
-    """Wrong bytes are kept for the check only if the server repeats them when patience ends."""
+    """Retry a wrong download. If the server still sends the same wrong bytes when the time is up,
+    keep them, so that `verify` reports the file as changed."""
     url, first = base + quote(name), name == MANIFEST
 
     def attempt(work: Path) -> Path:
         path = work / uuid.uuid4().hex
         with web.get(url) as response, path.open("wb") as file:
             file.writelines(web.chunks(response, limit))
-        if is_whole(path):
+        if is_complete(path):
             return path
         problem = f"the download of {url} is wrong, and may have been cut short"
         repeated = (kept := work / digest(path)).exists() and web.has_known_length(response)
         path.replace(kept)
-        raise _WrongAgain(problem, kept) if repeated else TransientError(problem)
+        raise _SameWrongBytes(problem, kept) if repeated else TransientError(problem)
 
     (folder / name).parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -86,8 +93,8 @@ def _fetch(
                 path = retry(
                     "verify", url, _PATIENCE_SECONDS, lambda: attempt(work), first_contact=first
                 )
-            except _WrongAgain as wrong:
+            except _SameWrongBytes as wrong:
                 path = wrong.path
             shutil.move(path, folder / name)
-    except TransientError as fault:  # which says nothing of the candidate
+    except TransientError as fault:  # a network fault says nothing about the candidate
         raise BadInput(str(fault), tip=fault.tip) from None

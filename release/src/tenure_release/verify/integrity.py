@@ -1,4 +1,4 @@
-"""Whether a candidate is, to the byte, what a key in KEYS signed."""
+"""Checks that a candidate is exactly what a key in KEYS signed."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,7 +21,7 @@ def require(problems: Iterable[str], tip: str = "") -> None:
 
 
 def check_integrity(candidate: Path, keys: Path, expect: str | None) -> tuple[Manifest, str]:
-    """The manifest, and the fingerprint of its signer."""
+    """Check every signature and hash. Return the manifest and its signer's fingerprint."""
     with private_keyring() as keyring:
         keyring.import_keys(keys)
         manifest, signer = signed_manifest(candidate, keyring, expect)
@@ -43,13 +43,13 @@ def signed_manifest(candidate: Path, keyring: Keyring, expect: str | None) -> tu
     try:
         return read_record(candidate / MANIFEST, Manifest), signer
     except BadInput as error:
-        if isinstance(error.__context__, msgspec.DecodeError):  # a later schema is no fault
+        if isinstance(error.__context__, msgspec.DecodeError):  # damaged, not just a newer schema
             raise CheckFailed(str(error)) from None
         raise
 
 
 def _compare_files(candidate: Path, manifest: Manifest) -> Iterator[str]:
-    """Walks the folder, not the manifest, so that nothing unlisted is missed."""
+    """Walk the folder as well as the manifest, so that unlisted files are found too."""
     present = {
         path.relative_to(candidate).as_posix(): path
         for path in candidate.rglob("*")
@@ -70,7 +70,7 @@ def _compare_files(candidate: Path, manifest: Manifest) -> Iterator[str]:
 def _check_signatures(
     candidate: Path, manifest: Manifest, keyring: Keyring, signer: str
 ) -> Iterator[str]:
-    """People also check these by hand, so they must hold on their own."""
+    """Voters also check each file's .asc and .sha512 by hand, so those must be right too."""
     for each in manifest.distributions:
         file = candidate / each.file
         if not {each.file, f"{each.file}.asc", f"{each.file}.sha512"} <= manifest.files.keys():

@@ -1,4 +1,4 @@
-"""What a reviewer's run found: as text for their reply, and as evidence to sign."""
+"""What `verify` found: as text for the voter's reply, and as a JSON report that they can sign."""
 
 import platform
 from dataclasses import dataclass, field
@@ -35,7 +35,7 @@ class Report:
         return "verifies"
 
     def describe(self) -> str:
-        """It holds no vote, and the tally reads past it to the one that the reviewer adds."""
+        """Voters paste this below their ballot, so nothing in it may read as a vote."""
         lines = [
             f"{self.candidate} {self.verdict}.",
             "",

@@ -10,7 +10,7 @@ import pytest
 
 from support.release import commit, edit, git, one, read_json, release
 from tenure_release.candidate.assemble import Request, assemble
-from tenure_release.candidate.gate import admit
+from tenure_release.candidate.requirements import require_evidence
 from tenure_release.environments.venvs import Environment
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.settings.policy import load_policy
@@ -165,7 +165,7 @@ def test_subkey_that_keys_lacks_is_found_before_the_build(demo):
 
 def admit_dist(root, **changes):
     policy = dataclasses.replace(load_policy(root / "release/policy.toml"), **changes)
-    return admit(load_project(root), policy, root / "dist", "release")
+    return require_evidence(load_project(root), policy, root / "dist", "release")
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def admit_dist(root, **changes):
         ("matrix", '"missing": []', '"missing": ["gpu-real"]', "gpu did not pass"),
         ("matrix", '"rebuilt": false', '"rebuilt": true', "gpu did not pass"),
         ("matrix", '"sdist_sha256": "', '"sdist_sha256": "0', "other tests"),
-        ("matrix", '"installed": [', '"installed": ["0",', "beside another wheel"),
+        ("matrix", '"installed": [', '"installed": ["0",', "with another wheel"),
         ("matrix", '"sha256": "', '"sha256": "0', "no matrix evidence"),
         ("matrix", '"passed"', '"fine"', "is damaged"),
         ("matrix", '"schema": 1', '"schema": 2', "has schema 2"),

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support.release import COMMAND, add_cell, edit, one, release
-from tenure_release.candidate.gate import admit
+from tenure_release.candidate.requirements import require_evidence
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence.results import MatrixEvidence, load_evidence
 from tenure_release.settings.policy import load_policy
@@ -38,7 +38,7 @@ def untested(tmp_path, signed_demo):
 
 def admitted(root):
     policy = load_policy(root / "release/policy.toml")
-    return admit(load_project(root), policy, root / "dist", "release")
+    return require_evidence(load_project(root), policy, root / "dist", "release")
 
 
 def changed(shard, folder, old, new):

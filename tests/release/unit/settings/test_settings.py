@@ -3,7 +3,7 @@ import codecs
 import pytest
 
 from support.release import ROOT, edit, release
-from tenure_release.candidate.gate import check_policy
+from tenure_release.candidate.requirements import check_policy
 from tenure_release.errors import BadInput
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import load_project

@@ -9,8 +9,7 @@ import pytest
 from support.release import release
 from support.release.mails import AYES, HASH1, RC1, call, count_at, mail, replies, votes
 from tenure_release.errors import BadInput
-from tenure_release.tally import result_letter
-from tenure_release.tally.rulings import load_rulings
+from tenure_release.tally import draft_result_mail, load_rulings
 
 UNSURE = replies("+1", "+1", "Looks fine to me")
 STOP = mail("voter1", "Vote cancelled.", 5)
@@ -137,27 +136,27 @@ def test_result_mail_lists_the_ballots_and_leaves_the_count_as_it_was(tally, out
     thread = call(), THREADS[outcome]
     rulings = ruling("<voter3.1@example.org>", "+1", "However, they withdraw nothing.")
     before = tally(*thread, rulings=rulings)
-    result = read_mail(result_letter(before))
+    result = read_mail(draft_result_mail(before))
     text = result.get_content()
     assert (result["Subject"], result["In-Reply-To"]) == (f"[RESULT]{RC1}", "<rc1@example.org>")
     assert (before.outcome, outcome in text.splitlines()[0], HASH1 in text) == (outcome, True, True)
     assert "  +1 voter3 (by a ruling)\n     > Looks fine to me\n" in text
 
-    for body in (text, result_letter(before).as_markdown()):
+    for body in (text, draft_result_mail(before).as_markdown()):
         sent = mail("voter1", body, 80, Subject=result["Subject"])
         after = tally(*thread, sent, rulings=rulings, manifest_sha256=HASH1)
         assert (after.outcome, after.ballots) == (outcome, before.ballots)
 
 
 def test_vote_without_a_result_has_no_result_mail(tally):
-    assert result_letter(tally(call(), UNSURE)) is None
-    assert result_letter(tally(call(), AYES, hours=1)) is None
+    assert draft_result_mail(tally(call(), UNSURE)) is None
+    assert draft_result_mail(tally(call(), AYES, hours=1)) is None
 
 
 def test_other_peoples_text_stays_text_in_the_result(tally):
     subject = f"{RC1} =?utf-8?q?=3D=3Futf-8=3Fq=3F=3D0ABcc:_x@example.org=3F=3D?="
     ayes = replies("+1", "+1", "+1. ``` @all <img src=x>\x1b", Subject=f"Re: {subject}")
-    letter = result_letter(tally(call(Subject=subject), ayes))
+    letter = draft_result_mail(tally(call(Subject=subject), ayes))
     assert read_mail(letter)["Bcc"] is None
     assert "\n" not in read_mail(letter)["Subject"]
     fenced = letter.as_markdown().decode().split("\n````\n")

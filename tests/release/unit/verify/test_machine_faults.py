@@ -15,7 +15,7 @@ from tenure_release.evidence.records import read_record, write_record
 from tenure_release.matrix import Request, run_matrix
 from tenure_release.matrix.supplies import Prepared, Supplies
 from tenure_release.system import process
-from tenure_release.verify import Report, Scope, verify
+from tenure_release.verify import Report, VerifyOptions, verify
 
 REBUILD = "that the sdist rebuilds every wheel to the same bytes"
 MATRIX = "the memory matrix's quick profile on this machine"
@@ -41,7 +41,7 @@ def built_sdist(root):
 
 def test_voter_with_an_engine_and_no_registry_verifies(containers, candidate, keys):
     containers.fail("pull fails")
-    report = verify(candidate, keys, Scope(rebuild=True)).report
+    report = verify(candidate, keys, VerifyOptions(rebuild=True)).report
     assert (REBUILD in report.checked, report.failed) == (True, [])
 
 
@@ -70,7 +70,7 @@ def test_container_that_fails_where_the_host_does_not_is_blamed(
 
     containers.give_image()
     monkeypatch.setattr(ContainerBuilder, "build", fail)
-    result = verify(candidate, keys, Scope(rebuild=True))
+    result = verify(candidate, keys, VerifyOptions(rebuild=True))
     assert result.report.failed == []
     with pytest.raises(BadInput, match="fails on podman, though not on the host"):
         result.require_pass()
@@ -93,13 +93,13 @@ def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path):
 
 def test_machine_on_which_no_cell_can_run_gives_no_verdict(candidate, keys, monkeypatch):
     monkeypatch.setattr(Supplies, "prepared", lambda *_: Prepared(missing="no such tool"))
-    result = verify(candidate, keys, Scope(profile="quick"))
+    result = verify(candidate, keys, VerifyOptions(profile="quick"))
     assert (type(result.failure), result.report.failed) == (BadInput, [])
 
 
 def test_machine_that_cannot_install_the_wheels_gives_no_verdict(candidate, keys, monkeypatch):
     monkeypatch.setattr(packaging.tags, "platform_tags", lambda: ["macosx_14_0_arm64"])
-    result = verify(candidate, keys, Scope(profile="quick"))
+    result = verify(candidate, keys, VerifyOptions(profile="quick"))
     assert result.report.failed == []
     with pytest.raises(BadInput, match="is not for this machine and Python"):
         result.require_pass()
@@ -158,7 +158,7 @@ def test_signature_is_not_called_bad_for_a_full_disk(candidate, keys, tmp_path, 
     monkeypatch.setenv("PATH", str(gpg.parent), prepend=os.pathsep)
     leave_free(monkeypatch, 0)
     with pytest.raises(BadInput, match="the disk is too full"):
-        verify(candidate, keys, Scope())
+        verify(candidate, keys, VerifyOptions())
 
 
 def test_simulator_whose_headers_cannot_be_downloaded_fails_no_cell(demo):

@@ -18,11 +18,11 @@ from tenure_release.candidate.assemble import sha512_line
 from tenure_release.errors import CheckFailed
 from tenure_release.system.files import digest
 from tenure_release.system.gpg import private_keyring
-from tenure_release.verify import Scope, verify
+from tenure_release.verify import VerifyOptions, verify
 
 
 def quick(candidate, keys):
-    return verify(candidate, keys, Scope()).require_pass()
+    return verify(candidate, keys, VerifyOptions()).require_pass()
 
 
 def sign(file, keyring, fingerprint):
@@ -134,7 +134,7 @@ def test_signed_file_that_cannot_be_read_is_a_finding(candidate, keys, manager, 
     file.with_name(f"{file.name}.sha512").write_text(sha512_line(file))
     sign(file, *manager)
     sign_again(candidate, manager)
-    result = verify(candidate, keys, Scope(profile="quick"))
+    result = verify(candidate, keys, VerifyOptions(profile="quick"))
     assert (len(result.report.failed), result.report.incomplete) == (1, False)
     with pytest.raises(CheckFailed, match=cause):
         result.require_pass()

@@ -1,4 +1,4 @@
-"""Decides whether built files may become a candidate."""
+"""Checks that the built files have the evidence that a candidate requires."""
 
 import contextlib
 from collections.abc import Iterator
@@ -32,8 +32,8 @@ def check_policy(project: Project, policy: Policy) -> None:
             )
 
 
-def has_verdict(project: Project, policy: Policy, built: Path) -> bool:
-    """Whether the matrix has admitted these bytes, as merged shards can, or has failed them."""
+def has_matrix_result(project: Project, policy: Policy, built: Path) -> bool:
+    """Whether the matrix's release profile has already passed these files, or a cell has failed."""
     wheels = {target: find_wheel(project, target, built) for target in project.released}
     sdist, found = find_sdist(project, built), {}
     for variant in project.released_variants:
@@ -42,12 +42,12 @@ def has_verdict(project: Project, policy: Policy, built: Path) -> bool:
     if any(each.failed for each in found.values()):
         return True
     return len(found) == len(project.released_variants) and not any(
-        _shortfalls(project, policy, found, "release")
+        _matrix_problems(project, policy, found, "release")
     )
 
 
-def admit(project: Project, policy: Policy, built: Path, profile: str) -> list[Evidence]:
-    """Return the evidence for every file in `built`, or raise with all that falls short."""
+def require_evidence(project: Project, policy: Policy, built: Path, profile: str) -> list[Evidence]:
+    """Return the evidence for every file in `built`, or raise an error that lists every problem."""
     sdist = find_sdist(project, built)
     wheels = {target: find_wheel(project, target, built) for target in project.released}
     evidence: list[Evidence] = [load_evidence(sdist, SourceEvidence)]
@@ -63,21 +63,21 @@ def admit(project: Project, policy: Policy, built: Path, profile: str) -> list[E
     tested = {
         each: _matrix_evidence(project, each, wheels, sdist) for each in project.released_variants
     }
-    shortfalls = list(_shortfalls(project, policy, tested, profile))
-    if problems or shortfalls:
+    matrix_problems = list(_matrix_problems(project, policy, tested, profile))
+    if problems or matrix_problems:
         raise CheckFailed(
-            "\n".join(["these files cannot become a candidate", *problems, *shortfalls]),
-            tip=f"Once that is mended, run: tenure-release matrix --profile {profile}"
-            if shortfalls
+            "\n".join(["these files cannot become a candidate", *problems, *matrix_problems]),
+            tip=f"Fix that, and then run: tenure-release matrix --profile {profile}"
+            if matrix_problems
             else "",
         )
     return [*evidence, *tested.values()]
 
 
-def _shortfalls(
+def _matrix_problems(
     project: Project, policy: Policy, tested: dict[Target, MatrixEvidence], profile: str
 ) -> Iterator[str]:
-    """The settings say which cells there must be, not the evidence."""
+    """Take the list of cells from the settings, since the evidence could leave some out."""
     planned = load_matrix(project).profiles[profile].cells
     for variant, matrix in tested.items():
         if not matrix.passed:
@@ -93,7 +93,9 @@ def _shortfalls(
             if cell.status == "failed" or (
                 cell.status != "passed" and cell.name in policy.required_cells
             ):
-                repeat = f"\nIt stands until this passes: {cell.repeat}" if cell.repeat else ""
+                repeat = (
+                    f"\nThe failure counts until this passes: {cell.repeat}" if cell.repeat else ""
+                )
                 yield f"{cell.name}: {cell.status}: {cell.detail}{repeat}"
 
 
@@ -104,7 +106,7 @@ def _matrix_evidence(
     installed = tuple(digest(wheels[each]) for each in project.installed_with(variant))
     if (matrix.sdist_sha256, matrix.installed) != (digest(sdist), installed):
         raise CheckFailed(
-            f"{matrix.file} was tested with other tests, or beside another wheel",
+            f"{matrix.file} was tested with other tests, or was installed with another wheel",
             tip="Run: tenure-release matrix",
         )
     return matrix

@@ -6,12 +6,12 @@ from pathlib import Path
 from tenure_release.build import Engine
 from tenure_release.build.cache import Cache
 from tenure_release.candidate.assemble import Request, assemble
-from tenure_release.candidate.gate import check_policy
 from tenure_release.candidate.manifest import MANIFEST, Manifest, candidate_name, record_folder
+from tenure_release.candidate.requirements import check_policy
 from tenure_release.evidence.records import read_record
 from tenure_release.output.console import progress
 from tenure_release.pipeline import build_audited, pass_matrix
-from tenure_release.publish import Order, publish
+from tenure_release.publish import PublishRequest, publish
 from tenure_release.rehearsal import vote
 from tenure_release.rehearsal.index import loopback_index, require_pypiserver
 from tenure_release.rehearsal.install import install_and_run
@@ -27,14 +27,14 @@ _WAIVER = "a rehearsal needs no real GPU"
 
 
 def rehearse(project: Project, out: Path, engine: Engine) -> Path:
-    """Leave a candidate, its record and KEYS in `out`/rehearsal, in place of the last ones."""
+    """Replace `out`/rehearsal with a new candidate, its record and KEYS. Return the candidate."""
     require_pypiserver()
     policy = load_policy(project.policy)
     check_policy(project, policy)
     parent = out.absolute() / "rehearsal"
     keys = parent / "KEYS"
 
-    # The key and the server come first: what is missing for them shows before the long builds.
+    # Start the server and make the key first, so that a missing tool shows before the long builds.
     with scratch() as work, loopback_index(work / "index") as index:
         with private_keyring() as keyring, kept_on_failure() as built:
             fingerprint = keyring.generate(_IDENTITY)
@@ -57,7 +57,8 @@ def rehearse(project: Project, out: Path, engine: Engine) -> Path:
         progress("tally", f"REHEARSAL vote of {len(voters)} sample ballots")
 
         waivers = {each.variant: _WAIVER for each in manifest.distributions if each.gpu}
-        publish(Order(candidate, keys, thread, index.index, waivers=waivers))  # and verify, tally
+        # This also verifies the candidate and counts the vote.
+        publish(PublishRequest(candidate, keys, thread, index.index, waivers=waivers))
         process.in_parallel(
             lambda variant: install_and_run(project, candidate, manifest, variant, index.index),
             [each for each in manifest.distributions if each.tested],

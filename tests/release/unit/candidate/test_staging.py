@@ -9,7 +9,7 @@ import pytest
 
 from support.release import git, one, release
 from tenure_release.system.files import digest
-from tenure_release.verify import Scope, verify
+from tenure_release.verify import VerifyOptions, verify
 
 # The command, which signals itself just before or after a step. The wheels are built already.
 DOOMED = """
@@ -60,7 +60,7 @@ def assert_whole(root):
     parent = root / "dist/rc"
     names = {"1.0-rc1", "1.0-rc1.record", "1.0-rc2", "1.0-rc2.record"}
     assert {path.name for path in parent.iterdir()} == names
-    verify(parent / "1.0-rc2", root / "release/KEYS", Scope()).require_pass()
+    verify(parent / "1.0-rc2", root / "release/KEYS", VerifyOptions()).require_pass()
     sha256 = digest(parent / "1.0-rc2/manifest.json")
     assert sha256 in git(root, "cat-file", "tag", "v1.0-rc2")
     assert sha256 in (parent / "1.0-rc2.record/vote.md").read_text()

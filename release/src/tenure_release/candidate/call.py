@@ -1,4 +1,4 @@
-"""The call to vote. It carries the manifest's hash, so the vote is about bytes."""
+"""Writes the call to vote. It states the manifest's hash, so people vote on exact files."""
 
 import shlex
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest
-from tenure_release.candidate.summary import built_on, lacking_a_real_gpu, untested
+from tenure_release.candidate.summary import build_python, untested, without_real_gpu_pass
 from tenure_release.evidence.artifacts import read_metadata
 from tenure_release.output.messages import Choices, Draft, Facts, Part, Verbatim
 from tenure_release.settings.policy import Policy
@@ -26,7 +26,7 @@ class Call:
     fingerprint: str
     policy: Policy
 
-    def letter(self, now: datetime) -> Draft:
+    def draft(self, now: datetime) -> Draft:
         label = "[REHEARSAL] " if self.manifest.rehearsal else ""
         return Draft(f"{label}[VOTE] Release {self.manifest.title}", list(self._parts(now)))
 
@@ -60,13 +60,13 @@ class Call:
         yield Verbatim(self._by_hand())
         yield "To verify it in full, with a rebuild and the memory matrix on your own hardware:"
         yield Verbatim(self._in_full())
-        if wanted := [each.variant for each in lacking_a_real_gpu(self.folder, manifest)]:
+        if wanted := [each.variant for each in without_real_gpu_pass(self.folder, manifest)]:
             yield (
                 f"No real GPU has tested {' or '.join(wanted)}. Voters who have one: please sign "
                 "the report, and attach it and its signature to your reply."
             )
             yield Verbatim(["gpg --armor --detach-sign report.json"])
-        yield "To try a variant, in a fresh environment since pip would keep an earlier candidate:"
+        yield "To try a variant, use a fresh environment, or pip would keep an earlier candidate:"
         for each in manifest.distributions:
             if each.tested:
                 yield Verbatim(self._install(each))
@@ -79,7 +79,7 @@ class Call:
         return self.manifest.base_url + quote(name)
 
     def _by_hand(self) -> Iterator[str]:
-        """In a keyring of its own, with the sdist as the example."""
+        """Commands that check the manifest and the sdist, in a separate keyring."""
         sdist = next(each.file for each in self.manifest.distributions if each.kind == "sdist")
         for name in (MANIFEST, f"{MANIFEST}.asc", sdist, f"{sdist}.asc", f"{sdist}.sha512"):
             yield _download(name, self._url(name))
@@ -94,22 +94,22 @@ class Call:
         manifest, tool = self.manifest, _TOOL
         if own := next((each.file for each in manifest.wheels if each.name == _TOOL), None):
             pinned = f"{self._url(own)}#sha256={manifest.files[own]}"
-            yield f"python{built_on(self.folder, manifest)} -m venv --clear verifier"
+            yield f"python{build_python(self.folder, manifest)} -m venv --clear verifier"
             yield f"verifier/bin/pip install {shlex.quote(pinned)}"
             tool = f"verifier/bin/{_TOOL}"
         options = f"--keys KEYS --expect {self._sha256} --report report.json"
         yield f"{tool} verify {shlex.quote(manifest.base_url)} {options}"
 
     def _install(self, variant: Distribution) -> Iterator[str]:
-        """In two steps, so that no other index is asked for the candidate's own names."""
+        """Install in two steps, so that pip asks no other index for the candidate's own wheels."""
         manifest, environment = self.manifest, f"try-{variant.variant}"
         wheels, url = manifest.installed_with(variant), urlsplit(manifest.base_url)
         pins = [f"{each.name}=={manifest.version}" for each in wheels]
         index = ["--no-deps", "--index-url", f"{manifest.base_url}simple/"]
         index += ["--trusted-host", url.netloc] if url.scheme == "http" else []
         extras = read_metadata(self.folder / wheels[0].file).get_all("Provides-Extra", [])
-        whole = f"{wheels[0].name}[{variant.variant}]=={manifest.version}"
-        wanted = whole if variant.variant in extras else pins[-1]
+        with_extra = f"{wheels[0].name}[{variant.variant}]=={manifest.version}"
+        wanted = with_extra if variant.variant in extras else pins[-1]
         yield f"python3 -m venv --clear {environment}"
         yield f"{environment}/bin/pip install {shlex.join([*index, *pins])}"
         yield f"{environment}/bin/pip install {shlex.quote(wanted)}"

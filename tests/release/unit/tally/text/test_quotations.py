@@ -149,6 +149,15 @@ def test_quoting_alone_sends_nothing_to_review(tally, seed, batch):
         assert (votes(result), result.review) == (expected, ()), b"".join(mails).decode()
 
 
+@pytest.mark.parametrize("text", CALLS)
+def test_quotation_without_its_empty_lines_is_a_copy(tally, text):
+    first = f"+1\n\n{quote(text, 'outlook')}"
+    packed = quote(re.sub(r"\n+", "\n", first), "usual")
+    second = mail("voter3", f"{packed}\n\nThanks.", 2, In_Reply_To="<voter2.1@example.org>")
+    result = tally(call(body=text), mail("voter2", first), second)
+    assert (votes(result), result.review) == ({"voter2": 1}, ())
+
+
 TICKED = CALLS[0].replace("[ ] -1", "[X] -1")
 HIDDEN = {
     **{f"ticked, {style}": f"See inline.\n\n{quote(TICKED, style)}" for style in STYLES},

@@ -1,5 +1,8 @@
-"""Takes a signed candidate from a hidden folder to its place. The tag is the point of no return:
-it holds the manifest's hash, so after a kill the next run knows which hidden folder to finish."""
+"""Stages a candidate in a hidden folder, tags it, and then gives the folder its final name.
+
+Making the tag commits to the candidate. The tag holds the manifest's hash, so if `rc` is killed
+after that, the next run can tell which hidden folder to finish.
+"""
 
 import contextlib
 import shutil
@@ -9,7 +12,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
-from tenure_release.candidate.announcement import Call
+from tenure_release.candidate.call import Call
 from tenure_release.candidate.manifest import (
     MANIFEST,
     POLICY,
@@ -28,12 +31,12 @@ _HIDDEN = ".partial-"
 
 
 def lock(parent: Path) -> BaseFileLock:
-    """Whoever holds it knows that a hidden candidate in `parent` belongs to no running `rc`."""
+    """While you hold this lock, no other `rc` is working on a hidden folder in `parent`."""
     return FileLock(parent.with_name(f".{parent.name}.lock"))
 
 
 def start(candidate: Path) -> Path:
-    """An empty hidden folder, in place of any that a run left before it made the tag."""
+    """Create an empty hidden folder, replacing any that an earlier run left without a tag."""
     for path in (candidate, record_folder(candidate)):
         if path.exists():
             raise CheckFailed(f"{path} exists: another run has taken this number")
@@ -44,39 +47,42 @@ def start(candidate: Path) -> Path:
 
 
 def tag(folder: Path, manifest: Manifest, checkout: Path, tagger: str) -> None:
-    """Of two runs with one number, only one can make the tag. The other's folder is removed."""
+    """Make the tag. If another run has already made it, remove this run's folder and raise."""
     if not manifest.commit:
         return
     name, message = tag_name(manifest.version, manifest.rc), _message(folder, manifest)
     try:
         make_tag(checkout, name, manifest.commit, message, tagger)
     except ReleaseError:
-        if not _is_tagged(folder, manifest, checkout):  # git too can be killed just after it
+        if not _is_tagged(folder, manifest, checkout):  # git may have died just after tagging
             shutil.rmtree(folder)
             raise
 
 
 def finish(folder: Path, manifest: Manifest, fingerprint: str) -> Path:
     """Write the call, whose closing time counts from now, and give the folder its name."""
-    candidate = _place(folder, manifest)
+    candidate = _final_path(folder, manifest)
     call = Call(folder, manifest, fingerprint, load_policy(folder / POLICY))
-    letter = call.letter(datetime.now(UTC))
+    draft = call.draft(datetime.now(UTC))
     (record := record_folder(candidate)).mkdir(exist_ok=True)
-    (record / "vote.eml").write_bytes(letter.as_mail())
-    (record / "vote.md").write_bytes(letter.as_markdown())
+    (record / "vote.eml").write_bytes(draft.as_mail())
+    (record / "vote.md").write_bytes(draft.as_markdown())
     return folder.rename(candidate)
 
 
 def unfinished(parent: Path, checkout: Path) -> Iterator[Path]:
-    """The hidden folders that have their tag."""
+    """Yield the hidden folders that were tagged, but never got their final name."""
     for folder in sorted(parent.glob(f"{_HIDDEN}*")):
         with contextlib.suppress(BadInput):  # it has no manifest yet
             manifest = read_record(folder / MANIFEST, Manifest)
-            if _is_tagged(folder, manifest, checkout) and not _place(folder, manifest).exists():
+            if (
+                _is_tagged(folder, manifest, checkout)
+                and not _final_path(folder, manifest).exists()
+            ):
                 yield folder
 
 
-def _place(folder: Path, manifest: Manifest) -> Path:
+def _final_path(folder: Path, manifest: Manifest) -> Path:
     return folder.with_name(candidate_name(manifest.version, manifest.rc))
 
 

@@ -1,4 +1,4 @@
-"""Counts a candidate's vote by its own signed rules, and keeps the count in its record."""
+"""Counts a candidate's vote by its own signed rules, and saves the count in its record."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,9 +10,9 @@ from tenure_release.evidence.records import read_record, write_record
 from tenure_release.settings.policy import load_policy
 from tenure_release.settings.roster import load_roster
 from tenure_release.system.files import digest, write_atomic
-from tenure_release.tally.announcement import result_letter
 from tenure_release.tally.counting import count
 from tenure_release.tally.result import Outcome, Tally
+from tenure_release.tally.result_mail import draft_result_mail
 from tenure_release.tally.rulings import load_rulings
 
 RULINGS = "rulings.toml"
@@ -28,7 +28,7 @@ class _Recorded:
 def count_candidate(
     candidate: Path, record: Path, thread: Path, *, now: datetime, rulings: Path | None
 ) -> Tally:
-    """Without `rulings`, those in the record apply."""
+    """If `rulings` is None, use the rulings in the record."""
     if rulings is None and (record / RULINGS).exists():
         rulings = record / RULINGS
     tally = count(
@@ -49,13 +49,13 @@ def count_candidate(
     return tally
 
 
-def keep_count(record: Path, tally: Tally) -> None:
-    """With its thread, and the result mail once there is a result."""
+def save_count(record: Path, tally: Tally) -> None:
+    """Save the count, the thread that it came from, and the result mail if there is a result."""
     write_atomic(record / f"counted{tally.source.suffix}", tally.source.content)
     write_record(record / _TALLY, tally.to_json())
-    if letter := result_letter(tally):
-        write_atomic(record / "result.eml", letter.as_mail())
-        write_atomic(record / "result.md", letter.as_markdown())
+    if draft := draft_result_mail(tally):
+        write_atomic(record / "result.eml", draft.as_mail())
+        write_atomic(record / "result.md", draft.as_markdown())
     else:
         for name in ("result.eml", "result.md"):
             (record / name).unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""What an index would refuse half-way through an upload."""
+"""Finds the sizes and names that an index would reject half-way through an upload."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +17,7 @@ def version_of(file: str) -> Version | None:
         return None
 
 
-def unfit_files(candidate: Path, manifest: Manifest, max_bytes: int) -> Iterator[str]:
+def file_problems(candidate: Path, manifest: Manifest, max_bytes: int) -> Iterator[str]:
     for each in manifest.distributions:
         if (size := (candidate / each.file).stat().st_size) > max_bytes:
             yield f"{each.file} is {size_text(size)}, over the limit of {size_text(max_bytes)}"

@@ -1,5 +1,5 @@
-"""The result mail. Read again as part of the thread, it must leave the outcome as it is, so
-whatever other people wrote is quoted."""
+"""Writes the result mail. It joins the thread, and a recount must give the same outcome, so it
+quotes everything that other people wrote."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,8 @@ _VERDICTS = {
 }
 
 
-def result_letter(tally: Tally) -> Draft | None:
-    """None while the vote has no result."""
+def draft_result_mail(tally: Tally) -> Draft | None:
+    """Return None if the vote has no result yet."""
     if tally.outcome not in _VERDICTS:
         return None
     parts: list[Part] = [f"{_VERDICTS[tally.outcome]}: {tally.reason}."]

@@ -14,6 +14,7 @@ from support.release.mails import (
     ROSTER,
     START,
     call,
+    listed,
     mail,
     multipart,
     replies,
@@ -21,7 +22,8 @@ from support.release.mails import (
 )
 from tenure_release.errors import BadInput
 from tenure_release.settings.policy import VoteRules
-from tenure_release.tally import count, sources
+from tenure_release.tally import count
+from tenure_release.tally.readers import files
 
 HTML = "<style>p{}</style><div>&#43;1 <s>no</s></div><blockquote><p>[ ] -1</p></blockquote>"
 VIA = "Voter 2 via dev <dev@example.org>"
@@ -75,9 +77,37 @@ def test_file_counts_however_an_editor_saved_it(tally, encoding, newline):
     assert tally(saved, manifest_sha256=HASH1).outcome == "passed"
 
 
+def in_charset(sender, text, encoding, label):
+    kind = label and f"text/plain; charset={label}"
+    return mail(sender, text.encode(encoding), Content_Type=kind)
+
+
+def test_each_mail_of_an_mbox_keeps_its_own_charset(tally):
+    lines = {"cp1252": "+1, très bien", "iso-8859-2": "+1, świetnie", "koi8-r": "+1, ещё раз"}
+    mails = (in_charset(f"voter{n}", lines[each], each, each) for n, each in enumerate(lines, 2))
+    result = tally(b"\xef\xbb\xbf", call(), *mails)
+    assert [each.line for each in result.ballots] == list(lines.values())
+
+
+@pytest.mark.parametrize("label", [None, "nonesuch", "us-ascii", "utf-8", "iso-8859-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_wrong_charset_label_loses_no_ballot(tally, encoding, label):
+    plain = in_charset("voter4", "-1, trop tôt", encoding, label)
+    dash = in_charset("voter5", "\u20131, trop tôt", encoding, label)
+    result = tally(call(), AYES, plain, dash)
+    assert votes(result)["voter4"] == -1
+    assert votes(result).get("voter5") == -1 or listed(result) == ["<voter5.1@example.org>"]
+
+
+def test_concatenated_files_count_though_each_has_a_byte_order_mark(tally):
+    files = [call(), *(mail(f"voter{n}", "+1") for n in (2, 3, 4))]
+    assert tally(*(each.decode().encode("utf-8-sig") for each in files)).outcome == "passed"
+
+
 NESTED = "".join(f"--{n}\nContent-Type: multipart/mixed; boundary={n + 1}\n\n" for n in range(2000))
 DOUBTFUL = {
     "base64 is damaged": mail("voter3", "+1 !?x", Content_Transfer_Encoding="base64"),
+    "character set": mail("voter3", "+1", Content_Type="text/plain; charset=utf-16"),
     "no text": mail("voter3", "+1", Content_Type="multipart/mixed"),
     "100 MIME parts": mail("voter3", NESTED, Content_Type="multipart/mixed; boundary=0"),
     "Content-Type longer": mail("voter3", "+1", Content_Type='text/plain; a="' + ";" * 100_000),
@@ -104,6 +134,7 @@ def test_broken_or_stray_mail_goes_to_review(tally, reason):
         pytest.param(b" \n", "is empty", id="empty"),
         pytest.param(b"<html>Not found</html>", "not an mbox", id="html"),
         pytest.param(gzip.compress(call()), "not an mbox", id="gzip"),
+        pytest.param(call().decode().encode("utf-16")[:-1], "cut short", id="half a character"),
         pytest.param(AYES, "no call for a vote", id="replies"),
         pytest.param(call(Subject=f"[RESULT]{RC1}"), "no call for a vote", id="result"),
         pytest.param(call(Subject=f"[DISCUSS]{RC1}"), "no call for a vote", id="discuss"),
@@ -119,7 +150,7 @@ def test_unusable_file_is_refused_with_its_cause(tally, content, cause):
 
 
 def test_oversized_file_is_refused(tally, monkeypatch):
-    monkeypatch.setattr(sources, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
     with pytest.raises(BadInput, match="larger than 1 MiB"):
         tally(call(body="x" * 2**20))
 

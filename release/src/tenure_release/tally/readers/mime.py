@@ -1,18 +1,18 @@
-"""The text that a mail program would show, from any MIME structure and encoding."""
+"""Extracts the text that a mail program would show, from any MIME structure and encoding."""
 
 import html
 import re
 from collections import Counter
-from collections.abc import Sequence
 from email import errors, message_from_bytes
 from email.message import Message
-from typing import NamedTuple, cast
+from typing import cast
 
-from tenure_release.tally.quoting import split_writing
+from tenure_release.system.files import decode_text
+from tenure_release.tally.mail import MAX_TEXT_BYTES, Body
+from tenure_release.tally.text.lines import parse_text
 
-MAX_PARTS = 100  # which also bounds their nesting
+MAX_PARTS = 100  # this also limits how deeply they nest
 MAX_TYPE_BYTES = 4096
-MAX_TEXT_BYTES = 4 * 2**20
 
 _CONTENT_TYPE = re.compile(rb"^content-type:.*(?:\n[ \t].*){0,4096}", re.IGNORECASE | re.MULTILINE)
 _BAD_BASE64 = errors.InvalidBase64CharactersDefect | errors.InvalidBase64LengthDefect
@@ -20,18 +20,12 @@ _BAD_BASE64 = errors.InvalidBase64CharactersDefect | errors.InvalidBase64LengthD
 # html.parser takes quadratic time on unclosed tags in some supported Pythons.
 _MARKUP = re.compile(r"<(/?)([A-Za-z][\w:]*+)[^<>]*>|([^<]+|<)")
 _HEAD = re.compile(r"(?is)<!--.*?(?:-->|\Z)|<[!?][^<>]*>|<(style|script|title)\b.*?(?:/\1\s*>|\Z)")
-_BLOCKS = {"blockquote", "div", "h1", "h2", "h3", "hr", "li", "pre", "td", "tr"}
+_LINE_TAGS = {"blockquote", "div", "h1", "h2", "h3", "hr", "li", "pre", "td", "tr"}
 _STRIKES = re.compile(r"(?i)^<(?:s|strike|del)\b|line-through|display: ?none")
 
 
-class Body(NamedTuple):
-    text: str
-    asides: Sequence[str] = ()  # attachments, enclosed mails and whatever else is not shown
-    defect: str = ""  # why it could not be read, if so
-
-
 class Unreadable(Exception):
-    """Says why a mail's text cannot be read."""
+    """A mail's text cannot be read. The message says why."""
 
 
 def read_body(source: bytes) -> Body:
@@ -49,17 +43,8 @@ def read_body(source: bytes) -> Body:
     return Body(text, asides, "" if text.strip() else "it has no text that can be read")
 
 
-def decode(raw: bytes, charset: str | None = None) -> str:
-    """Labels are often missing or wrong; the signs and digits of a vote survive the fallback."""
-    for encoding in (charset or "utf-8", "utf-8"):
-        try:
-            return raw.decode(encoding)
-        except (LookupError, ValueError):
-            continue
-    return raw.decode("cp1252", "replace")
-
-
 def _text(part: Message, asides: list[str], shown: bool = True) -> str:
+    """Return the part's visible text, and append any other text in it to `asides`."""
     if not isinstance(payload := part.get_payload(), list):
         return _decoded(part, shown) if part.get_content_maintype() == "text" else ""
     texts = []
@@ -72,14 +57,14 @@ def _text(part: Message, asides: list[str], shown: bool = True) -> str:
     asides.append(part.epilogue or "")
     if part.get_content_subtype() != "alternative":
         return "\n".join(texts)
-    # Plain text comes first, but it cannot show what is struck out.
+    # Prefer the plain text, unless the HTML strikes something out, which plain text cannot show.
     text, *others = sorted(texts, key=lambda text: ("~~" not in text, not text.strip())) or [""]
     asides.extend(other for other in others if _signs(other) - _signs(text))
     return text
 
 
 def _signs(text: str) -> Counter[str]:
-    return Counter(mark.sign for mark in split_writing(text).marks)
+    return Counter(mark.sign for mark in parse_text(text).marks)
 
 
 def _decoded(part: Message, shown: bool) -> str:
@@ -88,7 +73,9 @@ def _decoded(part: Message, shown: bool) -> str:
         raise Unreadable("its base64 is damaged")
     if shown and len(raw) > MAX_TEXT_BYTES:
         raise Unreadable(f"its text is larger than {MAX_TEXT_BYTES >> 20} MiB")
-    text = decode(raw, part.get_content_charset())
+    text = decode_text(raw, charset=part.get_content_charset(""), errors="replace")
+    if shown and text and not any(map(str.isascii, text)):  # not even a space or a line break
+        raise Unreadable("its text may not be in the character set that it declares")
     return _from_html(text) if part.get_content_subtype() == "html" else text
 
 
@@ -105,7 +92,7 @@ def _from_html(markup: str) -> str:
             strikes = _STRIKES.search(token[0]) or (by_class and "class=" in token[0])
             struck = (tag, depth[tag]) if strikes else None
         in_line = pieces[-1] != "\n"
-        if tag in ("br", "p") or (tag in _BLOCKS and in_line):
+        if tag in ("br", "p") or (tag in _LINE_TAGS and in_line):
             pieces.append("\n")
         elif text and (in_line or text.strip()):
             quote = "> " if depth["blockquote"] else ""

@@ -1,13 +1,14 @@
-"""A folder of .eml files and a GitHub issue count as an mbox does."""
+"""A GitHub issue counts as an mbox does."""
 
 import dataclasses
 import json
+import re
 from datetime import timedelta
 
 import pytest
 
+from support.release import ROOT
 from support.release.mails import (
-    AYES,
     HASH1,
     HASH2,
     RC1,
@@ -19,41 +20,6 @@ from support.release.mails import (
     votes,
 )
 from tenure_release.errors import BadInput
-
-
-def save(folder, name, entry, encode=lambda text: text.encode()):
-    (folder / name).parent.mkdir(exist_ok=True)
-    (folder / name).write_bytes(encode(entry.decode().partition("\n")[2]))
-
-
-def test_folder_counts_however_each_mail_was_saved(tmp_path, capsys):
-    save(tmp_path, "z call.eml", call(), lambda text: text.replace("\n", "\r\n").encode())
-    save(tmp_path, "2.EML", mail("voter2", "+1"), lambda text: text.encode("utf-8-sig"))
-    save(tmp_path, "later/3.eml", mail("voter3", "+1"), lambda text: text.encode("utf-16"))
-    (tmp_path / "4.eml").write_bytes(mail("voter4", "+1"))
-    (tmp_path / "._4.eml").write_bytes(b"\0\5")
-    (tmp_path / "5.msg").touch()
-    result = count_at(tmp_path, manifest_sha256=HASH1)
-    assert (result.outcome, len(result.ballots)) == ("passed", 3)
-    assert "only .eml files are: 5.msg" in capsys.readouterr().err
-
-    (tmp_path / "kept").write_bytes(result.source.content)
-    assert count_at(tmp_path / "kept") == result
-
-
-def test_mail_inside_a_saved_mail_casts_no_ballot(tmp_path):
-    save(tmp_path, "1.eml", call())
-    save(tmp_path, "2.eml", mail("guest", b"See:\n\n" + AYES))
-    assert votes(count_at(tmp_path)) == {}
-
-
-def test_bad_folder_is_refused_with_the_file(tmp_path):
-    with pytest.raises(BadInput, match=r"holds no \.eml file"):
-        count_at(tmp_path)
-    save(tmp_path, "1.eml", call())
-    (tmp_path / "2.eml").write_text("+1")
-    with pytest.raises(BadInput, match=r"2\.eml is not a mail: line 1"):
-        count_at(tmp_path)
 
 
 def post(login, body, hour=1, **more):
@@ -88,8 +54,9 @@ def tally(tmp_path):
 def test_issue_passes_however_a_shell_saved_it(tally, encoding):
     result = tally(issue(*THREE, post("guest", "-1, trop tôt")), encoding, manifest_sha256=HASH1)
     assert (result.outcome, result.source.suffix) == ("passed", ".json")
+    shown = "-1, trop t\ufffdt" if encoding == "cp1252" else "-1, trop tôt"  # nothing declares it
     assert [(each.voter, each.line) for each in result.ballots if not each.binding] == [
-        ("@guest", "-1, trop tôt")
+        ("@guest", shown)
     ]
 
 
@@ -190,3 +157,19 @@ def test_bad_export_is_refused_with_the_command(tally, content, cause):
 def test_issues_time_is_shown_in_utc(tally):
     result = tally(issue(createdAt="2026-03-02T15:30:00+05:30"))
     assert "Called 2026-03-02 10:00 UTC in" in result.describe()
+
+
+# As `gh issue view --json` lists them in version 2.23. gh refuses any other.
+DEBIAN_12_FIELDS = {
+    *("assignees", "author", "body", "closed", "closedAt", "comments", "createdAt", "id", "labels"),
+    *("milestone", "number", "projectCards", "reactionGroups", "state", "title", "updatedAt"),
+    "url",
+}
+
+
+def test_each_gh_command_asks_only_for_fields_that_debian_12_has():
+    for folder, pattern in (("docs", "*.md"), ("release/src", "*.py")):
+        text = "".join(file.read_text() for file in (ROOT / folder).rglob(pattern))
+        lists = re.findall(r"--json (\w+(?:,\w+)+)", text)
+        assert lists
+        assert set(",".join(lists).split(",")) <= DEBIAN_12_FIELDS

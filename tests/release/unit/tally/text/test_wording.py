@@ -2,8 +2,8 @@
 
 import pytest
 
-from tenure_release.tally.quoting import split_writing
-from tenure_release.tally.wording import MAX_MARKS, read_call, read_reply
+from tenure_release.tally.text.lines import parse_text
+from tenure_release.tally.text.wording import MAX_MARKS, read_call, read_reply
 
 LOG = "\n".join(
     [
@@ -27,7 +27,7 @@ and more binding +1 than -1.
 
 
 def read(text):
-    return read_reply(split_writing(text))
+    return read_reply(parse_text(text))
 
 
 @pytest.mark.parametrize(
@@ -251,12 +251,12 @@ def test_doubtful_text_goes_to_review(text):
     "text", [RULES, "+1 approve\n+0 no opinion\n-1 disapprove", "+1\n0\n-1", "Vote +1 or -1."]
 )
 def test_calls_rules_are_no_ballot(text):
-    assert read_call(split_writing(text)) is None
+    assert read_call(parse_text(text)) is None
 
 
 @pytest.mark.parametrize("vote", ["Here is my +1.", "I'll start with my +1", "+1 (binding)"])
 def test_callers_explicit_vote_is_counted(vote):
-    assert read_call(split_writing(f"{RULES}\n{vote}")).vote == 1
+    assert read_call(parse_text(f"{RULES}\n{vote}")).vote == 1
 
 
 @pytest.mark.parametrize("filler", [" ", "-", "[", "0", "wrote ", "@", "not ", "withdraw", "tak"])

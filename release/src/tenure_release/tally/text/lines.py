@@ -1,6 +1,6 @@
-"""A mail's lines, where each of them stands, and the marks in them that look like votes.
+"""Splits a mail into lines, decides who wrote each, and finds the marks that look like votes.
 
-No line is left out, so a quotation that is misjudged here cannot hide a vote.
+Every line is kept, so mistaking a line for a quotation cannot hide a vote.
 """
 
 import re
@@ -13,12 +13,13 @@ from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
 MAX_MARKS = 10_000
-REACH = 120  # characters read on each side of a mark, which keeps a long line linear
+MARK_CONTEXT = 120  # characters kept on each side of a mark, so that long lines stay fast
 TICK = r"(?:[\[(] ?[xX*✓✔] ?[\])]|[☑☒])"
 
 _MARK = re.compile(
-    r"(?=[-+0])(?:(?<![A-Za-z0-9+-])"
-    r"(?:[+-](?:0?\.(?:9+|\d\d?)|[01](?:\.0)?)|^(?:\+\+1|--1|[+-]10+|[+-] 1(?=$| \(| from)))"
+    r"(?=[-+0\ufffdâ])(?:(?<![A-Za-z0-9+-])"
+    r"(?:[+-](?:0?\.(?:9+|\d\d?)|[01](?:\.0)?)|^(?:\+\+1|--1|[+-]10+|[+-] 1(?=$| \(| from))"
+    r"|(?:\ufffd|â\S\S)1)"  # a typographic minus, in a mail that declares the wrong charset
     r"(?![a-z0-9%]|[A-Z](?![a-z])|[.,:/-]\d|/\w)"
     r"(?!(?<=\+1)[ -]?\(?\d{3}\)?[ .-]?\d{3})"  # a telephone number
     r"|^0(?=[ (]+(?:non-?)?binding)|(?<=[\])] )0(?![\w.]|,\d))"
@@ -40,24 +41,26 @@ _BROKEN_HEADING = re.compile(r"\d:\d\d.{0,80}<\S{0,80}$")  # "wrote:" went to th
 _FENCE = re.compile(r"(?m)^[ \t]*```+[^`\n]*$")
 _PASTE = re.compile(r"\$ |>>> .{0,200}\w[(\[]|@@ -|\+\+\+ |-----BEGIN PGP SIGNATURE")
 _NO_LETTER = re.compile(r"[^\w\[\]]+|_")
-_FULL_LINE = re.compile(r".{55,}[\w,]$")  # which a mail program may have broken
+_FULL_LINE = re.compile(r".{55,}[\w,]$")  # so long that a mail program may have wrapped it
 
 
-class Place(Enum):
-    OWN = auto()
+class Origin(Enum):
+    """Where a line of a mail comes from."""
+
+    OWN = auto()  # the sender's own words
     ASIDE = auto()  # pasted, attached or struck out
     QUOTED = auto()  # behind `>`, or in a blockquote
-    BELOW = auto()  # under a heading, where nothing tells the quotation from an answer to it
+    BELOW = auto()  # below a heading such as "Original Message": either a quotation or a reply
 
 
 class Line(NamedTuple):
     text: str  # without its `>`, and with its white space collapsed
-    place: Place
-    is_frame: bool = False  # a heading or an attachment, which the quoted text starts after
+    origin: Origin
+    is_boundary: bool = False  # a heading or an attachment: quoted text starts after it
     starts_paragraph: bool = True
 
 
-_EDGE = Line("", Place.ASIDE, is_frame=True)  # so that each mark has a line above and below it
+_EDGE = Line("", Origin.ASIDE, is_boundary=True)  # so that each mark has a line above and below it
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,27 +73,30 @@ class Mark:
 
     @property
     def vote(self) -> int:
-        """A fraction is 0."""
-        return int(float(re.sub(r"(?<=.)[-+ ]|(?<=1)0+", "", self.sign)[:9]))
+        """A fraction counts as 0, and a garbled sign as a minus."""
+        number = re.sub(r"(?<=.)[-+ ]|(?<=1)0+", "", self.sign)[:9]
+        return int(float(number)) if number.isascii() else -1
 
     @property
     def is_own(self) -> bool:
-        return self.line.place is Place.OWN
+        return self.line.origin is Origin.OWN
 
-    def stands(self, *positions: re.Pattern[str]) -> bool:
+    def matches(self, *positions: re.Pattern[str]) -> bool:
+        """Search the mark's line, with a newline in place of the mark."""
         return any(each.search(f"{self.before}\n{self.after}") for each in positions)
 
 
 @dataclass(frozen=True, eq=False)
-class Writing:
-    lines: Sequence[Line]  # those with text
+class ParsedText:
+    lines: Sequence[Line]  # without the empty ones
     marks: Sequence[Mark]  # at most one more than MAX_MARKS
-    parent: "Writing | None" = None
+    parent: "ParsedText | None" = None
 
     @cached_property
     def own(self) -> list[str]:
+        """The lines that the sender wrote."""
         written = (
-            line.text for line in self.lines if line.place is Place.OWN and not line.is_frame
+            line.text for line in self.lines if line.origin is Origin.OWN and not line.is_boundary
         )
         return list(filterfalse(_BROKEN_HEADING.search, written))
 
@@ -99,37 +105,42 @@ class Writing:
         return " ".join(self.own)
 
     @cached_property
-    def letters(self) -> str:
-        return "".join(letters(line.text) for line in self.lines)
+    def comparable(self) -> str:
+        return "".join(comparable(line.text) for line in self.lines)
 
     def search(self, pattern: re.Pattern[str]) -> str:
-        """The first line that matches, of those that the sender wrote or may have written."""
-        unmarked = (line for line in self.lines if line.place in (Place.OWN, Place.BELOW))
+        """Return the first matching line that the sender wrote, or may have written."""
+        unmarked = (line for line in self.lines if line.origin in (Origin.OWN, Origin.BELOW))
         for line in islice((line for line in unmarked if pattern.search(line.text)), 100):
-            copied = line.is_frame or (self.parent and letters(line.text) in self.parent.letters)
-            if line.place is Place.OWN or not copied:
+            copied = line.is_boundary or (
+                self.parent and comparable(line.text) in self.parent.comparable
+            )
+            if line.origin is Origin.OWN or not copied:
                 return line.text
         return ""
 
 
 @lru_cache(1024)  # replies quote the same lines
-def letters(text: str) -> str:
-    """What any quotation keeps of a text: its letters, digits and boxes."""
+def comparable(text: str) -> str:
+    """Keep what survives any style of quoting: letters, digits and tick boxes."""
     return _NO_LETTER.sub("", re.sub(TICK, "[x]", text)).lower()
 
 
-def split_writing(text: str, asides: Sequence[str] = ()) -> Writing:
-    """`asides` are what the mail holds besides the text that it shows."""
-    hidden = (Line(line.text, Place.ASIDE, True) for line in _lines("\n\n".join(asides)))
+def parse_text(text: str, asides: Sequence[str] = ()) -> ParsedText:
+    """`asides` are the mail's other texts, such as its subject and its attachments."""
+    hidden = (Line(line.text, Origin.ASIDE, True) for line in _lines("\n\n".join(asides)))
     lines = [_EDGE, *hidden, *_lines(text), _EDGE]
-    return Writing(lines, list(islice(_marks(lines), MAX_MARKS + 1)))
+    return ParsedText(lines, list(islice(_marks(lines), MAX_MARKS + 1)))
 
 
 def _marks(lines: list[Line]) -> Iterator[Mark]:
     for row, line in enumerate(lines):
         for mark in _MARK.finditer(line.text):
             start, end = mark.span()
-            before, after = line.text[max(0, start - REACH) : start], line.text[end : end + REACH]
+            before, after = (
+                line.text[max(0, start - MARK_CONTEXT) : start],
+                line.text[end : end + MARK_CONTEXT],
+            )
             yield Mark(row, line, before, mark[0], after)
 
 
@@ -138,29 +149,29 @@ def _lines(source: str) -> Iterator[Line]:
     rows = [
         (row, not up.strip()) for up, row in pairwise(["", *source.splitlines()]) if row.strip()
     ]
-    fences = len(_FENCE.findall(source)) // 2 * 2  # those to come, so odd inside a block
-    region, pasting, above = Place.OWN, False, Line("", Place.OWN)
+    fences = len(_FENCE.findall(source)) // 2 * 2  # those still ahead: odd inside a code fence
+    region, pasting, above = Origin.OWN, False, Line("", Origin.OWN)
     for (row, starts), (below, _) in pairwise([*rows, ("", True)]):
         line, is_fence = " ".join(row.split()), bool(fences and _FENCE.match(row))
         fences -= is_fence
-        quote_above, quote_below = above.place is Place.QUOTED, _PREFIX.match(below)
+        quote_above, quote_below = above.origin is Origin.QUOTED, _PREFIX.match(below)
         escaped = not (quote_above or quote_below) and line.startswith((">From ", "- -"))
-        text, place = line[1:].lstrip() if escaped else line, region  # by an mbox, or by PGP
+        text, origin = line[1:].lstrip() if escaped else line, region  # mbox and PGP escape lines
         pasting = (pasting and not starts) or bool(not quote_above and _PASTE.match(text))
-        if (pasting or is_fence or fences % 2) and region is Place.OWN:
-            place = Place.ASIDE
+        if (pasting or is_fence or fences % 2) and region is Origin.OWN:
+            origin = Origin.ASIDE
         elif prefix := _PREFIX.match(text):
-            place, text = Place.QUOTED, text[prefix.end() :]
+            origin, text = Origin.QUOTED, text[prefix.end() :]
         elif quote_above and quote_below and not starts and _FULL_LINE.match(above.text):
-            place = Place.QUOTED
+            origin = Origin.QUOTED
         heading = (":" in text or text.endswith(("--", "wrote"))) and bool(_HEADING.match(text))
-        if above.is_frame and text and not (starts or above.text.endswith((":", "--"))):
-            heading |= quote_above == (place is Place.QUOTED)  # copied headers fill a paragraph
-        if place is Place.OWN and heading and not (quote_below and text.endswith(":")):
-            region = Place.BELOW
-        if place is Place.OWN and ("~~" in text or "\u0336" in text):
-            yield Line(re.sub("[~\u0336]", "", " ".join(_STRUCK.findall(text))), Place.ASIDE)
+        if above.is_boundary and text and not (starts or above.text.endswith((":", "--"))):
+            heading |= quote_above == (origin is Origin.QUOTED)  # copied headers fill a paragraph
+        if origin is Origin.OWN and heading and not (quote_below and text.endswith(":")):
+            region = Origin.BELOW
+        if origin is Origin.OWN and ("~~" in text or "\u0336" in text):
+            yield Line(re.sub("[~\u0336]", "", " ".join(_STRUCK.findall(text))), Origin.ASIDE)
             text = _STRUCK.sub("", text).strip()
-        above = Line(text, place, heading, starts)
+        above = Line(text, origin, heading, starts)
         if text:
             yield above
