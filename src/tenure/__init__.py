@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tenure import _core, cuda, linalg
+from tenure import _core, _pickles, cuda, linalg
 from tenure._array import Array, array, empty, from_dlpack, full, locate, ones, zeros
 from tenure._backends.config import show_config
 from tenure._contexts import (
@@ -19,6 +19,7 @@ from tenure._contexts import (
     unmanaged,
 )
 from tenure._errors import DeviceLost, DisposedError, EscapeError, OutOfMemory, TenureError
+from tenure._pickles import reconstruct
 from tenure._tracing import trace
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ __all__ = [
     "linalg",
     "locate",
     "ones",
+    "reconstruct",
     "scope",
     "scoped",
     "show_config",
@@ -67,7 +69,5 @@ __all__ = [
     "zeros",
 ]
 
-# Pickles and tracebacks then hold these names by their public path, which is the one that stays.
-for _public in (array, DeviceLost, DisposedError, EscapeError, OutOfMemory, TenureError):
-    _public.__module__ = __name__
-del _public
+_pickles.register(cuda.__name__)
+_pickles.register(__name__)

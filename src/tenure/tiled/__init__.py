@@ -1,5 +1,6 @@
 """Matrices that are larger than memory, worked on a tile at a time, to a plan."""
 
+from tenure import _pickles
 from tenure.tiled._job import Job
 from tenure.tiled._matrices import Matrix, Task, Tile, create, open, wrap
 from tenure.tiled._operations import cholesky, map, matmul
@@ -19,3 +20,5 @@ __all__ = [
     "open",
     "wrap",
 ]
+
+_pickles.register(__name__)
