@@ -23,6 +23,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 add_compile_definitions(_GNU_SOURCE=1)
+include_directories(src/native/core) # the plugins use its common/ and os/ too
 add_compile_options(-Wall -Wextra $<$<BOOL:${TENURE_WERROR}>:-Werror>)
 
 # The same source gives the same bytes: no build paths, and no need for the system's strip.

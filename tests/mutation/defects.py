@@ -22,21 +22,21 @@ class Defect(NamedTuple):
 
 DEFECTS = {
     "a free skipped on an error path": Defect(
-        f"{CORE}/file.c",
+        f"{CORE}/allocator/file_source.c",
         "    free(new);\n    if (range) {",
         "    if (range) {",
         "cpu",
         r"(?s)LeakError.*bytes from malloc.*sweep_failures: step \d+ failed",
     ),
     "a leaked reference": Defect(
-        f"{CORE}/hook.c",
+        f"{CORE}/python/numpy_hook.c",
         "    Py_XDECREF(token);\n    return previous;",
         "    return previous;",
         "cpu",
         r"(?s)LeakError.*Python objects",
     ),
     "64 bytes leaked every 100th call": Defect(
-        f"{CORE}/hook.c",
+        f"{CORE}/python/numpy_hook.c",
         "    Py_IncRef(dtype);",
         """    static unsigned calls;
     void *volatile lost = ++calls % 100 ? NULL : __builtin_malloc(64);
@@ -46,21 +46,21 @@ DEFECTS = {
         r"LeakError.* leaks 0\.\d+ bytes per call",
     ),
     "a leaked descriptor": Defect(
-        f"{CORE}/disk.c",
+        f"{CORE}/os/disk.c",
         "(void)close(checked(file));",
         "",
         "cpu",
         r"LeakError.* leaks descriptors",
     ),
     "an untouched mapping": Defect(
-        f"{CORE}/host.c",
+        f"{CORE}/os/pages.c",
         "(void)munmap((void *)start, *base - start);",
         "",
         "cpu",
         r"(?s)LeakError.*bytes of mappings",
     ),
     "a one-byte overrun": Defect(
-        f"{CORE}/allocator.c",
+        f"{CORE}/allocator/allocator.c",
         "memset((void *)spot.address, 0, dirty);",
         "memset((void *)spot.address, 0, dirty + 1);",
         "cpu-guard",
@@ -76,7 +76,7 @@ DEFECTS = {
         "release",
     ),
     "a signed overflow": Defect(
-        f"{CORE}/slab.c",
+        f"{CORE}/heap/slab.c",
         "UINT32_MAX / width + 1,",
         "UINT32_MAX / width + 1 + (uint32_t)(((int)width * INT32_MAX + 1) % 2 == 0),",
         "cpu-asan",
@@ -91,7 +91,7 @@ DEFECTS = {
         r"FAILED \S+::test_view_keeps_its_values_after_scope_exit",
     ),
     "a missing lock": Defect(
-        f"{CORE}/allocator.c",
+        f"{CORE}/allocator/allocator.c",
         "    tn_lock();\n    uintptr_t address = tn_recent_take(&recent, account, size);\n"
         "    tn_unlock();\n",
         "    uintptr_t address = tn_recent_take(&recent, account, size);\n",
@@ -122,7 +122,7 @@ DEFECTS = {
         r"(?s)the ledger \(bytes, blocks\) went from.*FAILED \S+test_leaks",
     ),
     "a scratch file left behind": Defect(
-        f"{CORE}/disk.c",
+        f"{CORE}/os/disk.c",
         "open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0600);",
         "mkostemp(name, O_CLOEXEC);",
         "cpu",
@@ -130,7 +130,7 @@ DEFECTS = {
     ),
     # A whole file that is built for one never gets past the audit.
     "one instruction for a newer CPU": Defect(
-        f"{CORE}/hook.c",
+        f"{CORE}/python/numpy_hook.c",
         "    Py_IncRef(dtype);",
         '    __asm__ volatile("vzeroupper");\n    Py_IncRef(dtype);',
         "cpu-no-avx",

@@ -1,18 +1,18 @@
 find_package(Threads REQUIRED)
 find_in_distribution(numpy_header numpy arrayobject.h)
 
+# Includes point down this list of folders, and only os/ uses the system: see ci/check_layout.py.
 add_extension(_core tenure
-  # Sources
-  disk.c file.c host.c malloc_trim.c
-  # Data structures
-  heap.c index.c ledger.c sites.c slab.c
-  # The allocator
-  allocator.c fork.c guard.c lock.c pool.c snapshot.c survey.c tracer.c workspace.c
-  # For tenure.testing
-  faults.c malloc_meter.c
-  # Python
-  account_type.c caller.c cupy_hook.c exiting_type.c handle_type.c hook.c method_type.c module.c opening.c
-  pool_type.c pressure.c tracer_type.c)
+  python/account_type.c python/caller.c python/cupy_hook.c python/exit_type.c python/file_type.c
+  python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
+  python/pressure.c python/tracer_type.c python/types.c
+  allocator/allocator.c allocator/file_source.c allocator/fork.c allocator/guard.c
+  allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/sites.c
+  allocator/snapshot.c allocator/tracer.c allocator/workspace.c
+  heap/heap.c heap/index.c heap/slab.c
+  os/disk.c os/file_thread.c os/host_source.c os/lock.c os/malloc_meter.c os/malloc_trim.c
+  os/pages.c os/user_file.c
+  common/faults.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
 target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(_core PRIVATE

@@ -1,6 +1,7 @@
 #include "device.h"
 
-#include <unistd.h>
+#include "os/platform.h"
+#include "os/process.h"
 
 #define THREADS_PER_BLOCK 256
 #define MAX_BLOCKS 4096 /* enough to fill any GPU; a kernel strides over the rest */
@@ -17,7 +18,7 @@ static _Thread_local CUstreamCaptureMode own_mode;
 
 CUresult tn_enter(const tn_device *device)
 {
-    if (getpid() != device->owner) {
+    if (tn_process_id() != device->owner) {
         return CUDA_ERROR_NOT_INITIALIZED;
     }
     CUresult result = tn_cu.CtxPushCurrent(device->context);
@@ -94,7 +95,7 @@ static const tn_device *oldest(void)
 static int pinned_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
     (void)source, (void)to_grow;
-    if (size / TN_PAGE >= (size_t)sysconf(_SC_PHYS_PAGES)) {
+    if (size / TN_PAGE >= tn_physical_pages()) {
         return CUDA_ERROR_OUT_OF_MEMORY; /* drivers give this various codes, and slowly */
     }
     void *address = NULL;
@@ -150,7 +151,7 @@ CUresult tn_device_open(tn_device *device, int ordinal)
                    .cache_limit = SIZE_MAX, /* releasing stalls the device: only trim does it */
                    .acquire = device_acquire,
                    .release = tn_retire_region},
-        .owner = getpid(),
+        .owner = tn_process_id(),
     };
     CUresult result;
     if ((result = tn_cu.DeviceGet(&device->handle, ordinal)) ||

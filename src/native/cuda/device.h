@@ -3,18 +3,17 @@
 #ifndef TN_DEVICE_H
 #define TN_DEVICE_H
 
-#include "../core/source.h"
+#include "common/source.h"
 #include "driver.h"
 #include "libraries.h"
 
 #include <stdatomic.h>
-#include <sys/types.h>
 
 typedef enum { TN_FILL, TN_CLEAR_TRIANGLE, TN_CHECK_BYTES, TN_KERNELS } tn_kernel;
 
 typedef struct tn_device {
     tn_source source; /* first, so that a source is its device */
-    pid_t owner;      /* a forked child must not call the driver */
+    int owner;        /* a forked child must not call the driver */
     CUdevice handle;
     CUcontext context;
     CUfunction kernels[TN_KERNELS];

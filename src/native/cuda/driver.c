@@ -1,19 +1,20 @@
 #include "driver.h"
 
-#include <dlfcn.h>
+#include "os/library.h"
+
 #include <stddef.h>
 
 tn_driver tn_cu;
 
 const char *tn_driver_load(void)
 {
-    /* Never closed: other libraries share the driver, and it has threads of its own. */
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void *library = tn_library_open("libcuda.so.1");
     if (!library) {
-        return dlerror();
+        return tn_library_error();
     }
 #define TN_RESOLVE(name, version, suffix)                                                          \
-    if (!(tn_cu.name = (PFN_cu##name##_v##version)dlsym(library, "cu" #name suffix))) {            \
+    if (!(tn_cu.name =                                                                             \
+              (PFN_cu##name##_v##version)tn_library_symbol(library, "cu" #name suffix))) {         \
         return "libcuda.so.1 has no cu" #name suffix;                                              \
     }
     TN_DRIVER_FUNCTIONS(TN_RESOLVE)

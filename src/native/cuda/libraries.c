@@ -1,15 +1,15 @@
 /* Loads NVIDIA's libraries, and asks NVML what this process holds. */
 #include "binding.h"
 
-#include <dlfcn.h>
-#include <unistd.h>
+#include "os/library.h"
+#include "os/process.h"
 
 #define MAX_PROCESSES 256
 
 tn_libraries tn_nv;
 
 #define RESOLVE(result, name, parameters)                                                          \
-    if (!(*(void **)&tn_nv.name = dlsym(library, #name))) {                                        \
+    if (!(*(void **)&tn_nv.name = tn_library_symbol(library, #name))) {                            \
         return #name;                                                                              \
     }
 
@@ -50,7 +50,6 @@ static PyObject *version_of(const char *name)
                   : Py_BuildValue("ii", major, minor);
 }
 
-/* A library is never closed: others may share it, and it has threads and exit handlers. */
 static PyObject *load_library(PyObject *Py_UNUSED(module), PyObject *args)
 {
     const char *name, *path;
@@ -58,9 +57,9 @@ static PyObject *load_library(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     void *library;
-    WITHOUT_GIL(library, dlopen(path, RTLD_NOW | RTLD_LOCAL));
+    WITHOUT_GIL(library, tn_library_open(path));
     if (!library) {
-        return PyErr_Format(PyExc_OSError, "%s", dlerror());
+        return PyErr_Format(PyExc_OSError, "%s", tn_library_error());
     }
     const char *missing = resolve(name, library);
     return missing ? PyErr_Format(PyExc_OSError, "%s has no %s", path, missing) : version_of(name);
@@ -80,7 +79,8 @@ static size_t held_by_this_process(const tn_device *device)
     if (!tn_nv.nvmlDeviceGetHandleByPciBusId_v2(bus, &card) &&
         !tn_nv.nvmlDeviceGetComputeRunningProcesses_v3(card, &count, (void *)processes)) {
         for (unsigned each = 0; each < count; each++) {
-            held = processes[each].pid == (unsigned)getpid() ? processes[each].usedGpuMemory : held;
+            held = processes[each].pid == (unsigned)tn_process_id() ? processes[each].usedGpuMemory
+                                                                    : held;
         }
     }
     return held;

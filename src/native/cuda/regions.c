@@ -3,7 +3,7 @@
  * streams, so a region joins what each device has put off, and Python lets go of it. */
 #include "binding.h"
 
-#include <unistd.h>
+#include "os/process.h"
 
 #define REGION_CAPSULE "tenure.region"
 
@@ -70,7 +70,7 @@ static void settle(const tn_source *source)
 
 void tn_retire_region(tn_source *source, uintptr_t base, size_t size)
 {
-    if (getpid() != tn_newest_device->owner || !Py_IsInitialized()) {
+    if (tn_process_id() != tn_newest_device->owner || !Py_IsInitialized()) {
         return; /* it is a parent process's, or this one is ending */
     }
     PyGILState_STATE gil = PyGILState_Ensure();

@@ -1,18 +1,19 @@
 #include "../blas/routines.h"
 
-#include <dlfcn.h>
+#include "os/library.h"
 
 struct tn_mkl tn_mkl;
 
 /* The plugin's Python has loaded the library, if it came from pip. */
 bool tn_bind_vendor(void)
 {
-    void *library = dlopen(TN_LIBRARY, RTLD_NOW);
-#define BIND(name) &&(*(void **)&tn_mkl.name = dlsym(library, #name))
+    void *library = tn_library_open(TN_LIBRARY);
+#define BIND(name) &&(*(void **)&tn_mkl.name = tn_library_symbol(library, #name))
     if (library FUNCTIONS(BIND)) {
         return true;
     }
-    PyErr_Format(PyExc_ImportError, "%s. It comes with: pip install --upgrade mkl", dlerror());
+    PyErr_Format(PyExc_ImportError, "%s. It comes with: pip install --upgrade mkl",
+                 tn_library_error());
     return false;
 }
 

@@ -1,17 +1,17 @@
 #include "words.h"
 
-#include <locale.h>
+#include "os/text.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
-static locale_t plain_locale; /* the program's may write a decimal comma */
+static tn_locale plain_locale; /* the program's may write a decimal comma */
 
 bool tn_start_parser(void)
 {
-    plain_locale = plain_locale ? plain_locale : newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    return plain_locale != (locale_t)0;
+    plain_locale = plain_locale ? plain_locale : tn_new_c_locale();
+    return plain_locale != (tn_locale)0;
 }
 
 static bool is_gap(char c)
@@ -31,7 +31,7 @@ static const char *after_sign(const char *at, const char *end)
 
 static bool is_named(const char *at, const char *end, const char *name)
 {
-    return (size_t)(end - at) == strlen(name) && strncasecmp(at, name, strlen(name)) == 0;
+    return (size_t)(end - at) == strlen(name) && tn_equal_ignoring_case(at, name, strlen(name));
 }
 
 static bool read_slowly(const char *start, const char *end, float *value)
@@ -43,7 +43,7 @@ static bool read_slowly(const char *start, const char *end, float *value)
     }
     memcpy(text, start, length);
     text[length] = 0;
-    *value = (float)strtod_l(text, NULL, plain_locale);
+    *value = (float)tn_parse_double(text, plain_locale);
     return true;
 }
 

@@ -1,0 +1,296 @@
+#include "allocator/file_source.h"
+
+#include "common/faults.h"
+#include "common/list.h"
+#include "os/host_source.h"
+#include "os/pages.h"
+#include "os/tree.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Freed space that a file keeps for reuse. */
+#define MAX_CACHE ((size_t)256 << 20)
+
+tn_mutex tn_files_mutex = TN_MUTEX_INITIALIZER;
+static void *mappings_by_address; /* a tree */
+
+/* Callers hold the mutex, as for all that follow but the source's own functions. */
+
+static int compare(const void *left, const void *right)
+{
+    const tn_mapping *a = left, *b = right;
+    return (a->base >= b->base + b->size) - (b->base >= a->base + a->size);
+}
+
+static tn_mapping *mapping_at(uintptr_t address)
+{
+    return tn_tree_find(&mappings_by_address, &(tn_mapping){.base = address, .size = 1}, compare);
+}
+
+static void unmap(tn_mapping *mapping)
+{
+    tn_tree_remove(&mappings_by_address, mapping, compare);
+    LIST_REMOVE(&mapping->file->mappings, mapping);
+    tn_unmap(mapping->base, mapping->size);
+    free(mapping);
+}
+
+void tn_file_drop_snapshot(tn_file *file)
+{
+    if (file->snapshot) {
+        tn_disk_close(file->snapshot);
+        free(file->snapshot);
+        file->snapshot = NULL;
+    }
+}
+
+static void close_file(tn_file_source *source, tn_file *file)
+{
+    while (file->mappings) {
+        unmap(file->mappings);
+    }
+    uintptr_t offset;
+    size_t size;
+    while (tn_heap_dismantle(&file->ranges, &offset, &size)) {
+    }
+    tn_file_drop_snapshot(file);
+    tn_disk_close(&file->disk);
+    LIST_REMOVE(&source->files, file);
+    free(file);
+}
+
+void tn_file_retire(tn_file_source *source, tn_file *file)
+{
+    source->current = source->current == file ? NULL : source->current;
+    if (!file->mappings) {
+        close_file(source, file);
+    }
+}
+
+static int create_file(tn_file_source *source, const char *path)
+{
+    tn_file *file = tn_calloc(1, sizeof *file);
+    if (!file || !tn_heap_add(&file->ranges, 0, TN_MAX_SIZE, TN_CACHED)) {
+        free(file);
+        return ENOMEM;
+    }
+    LIST_PUSH(&source->files, file);
+    file->named = file->keeps_freed = path != NULL;
+    int code = tn_disk_create(&file->disk, source->folder, path);
+    if (code) {
+        close_file(source, file);
+    } else {
+        source->current = file;
+    }
+    return code;
+}
+
+/* Makes sure that there is a current file, and that it is open. If the program has closed its
+ * descriptor, a named file is opened again. A scratch file cannot be, so another is started. */
+static int open_current(tn_file_source *source)
+{
+    tn_file *file = source->current;
+    if (file && tn_disk_is_open(&file->disk)) {
+        return 0;
+    }
+    if (file && file->named) {
+        return tn_disk_reopen(&file->disk);
+    }
+    if (file) {
+        tn_file_retire(source, file);
+    }
+    return create_file(source, NULL);
+}
+
+/* Puts a range of the file behind claimed addresses, or gives them up. */
+static int back_with_file(tn_file *file, uintptr_t base, size_t size, size_t offset)
+{
+    bool dirty = file->has_old_data && offset < file->disk.size;
+    int code = tn_disk_map(&file->disk, offset, size, base, true);
+    /* Reserving checks the descriptor again, and so that it was this file that was mapped. */
+    if (!code && (code = tn_disk_reserve(&file->disk, offset, size)) &&
+        tn_disk_is_open(&file->disk)) {
+        (void)tn_disk_punch(base, size); /* the part that was reserved */
+    }
+    if (code) {
+        tn_unmap(base, size);
+    } else if (dirty) {
+        memset((void *)base, 0, size);
+    }
+    return code;
+}
+
+static int add_mapping(tn_file *file, size_t size, bool to_grow, uintptr_t *base)
+{
+    tn_file_drop_snapshot(file); /* whose space may be needed */
+    if (tn_disk_cannot_fit(&file->disk, size)) {
+        return ENOSPC; /* first, since it may not fit among the addresses either */
+    }
+    size_t dirty;
+    tn_block *range = tn_heap_take(&file->ranges, size, TN_MAX_SIZE, &dirty);
+    tn_mapping *new = range && range->size == size ? tn_malloc(sizeof *new) : NULL;
+    int code = new ? tn_claim_addresses(size, to_grow, base) : ENOMEM;
+    if (!code && !(code = back_with_file(file, *base, size, range->address))) {
+        *new = (tn_mapping){.base = *base, .size = size, .range = range, .file = file};
+        if (tn_tree_add(&mappings_by_address, new, compare)) {
+            LIST_PUSH(&file->mappings, new);
+            return 0;
+        }
+        tn_unmap(*base, size);
+        code = ENOMEM;
+    }
+    free(new);
+    if (range) {
+        tn_heap_give(range, TN_CACHED);
+    }
+    return code;
+}
+
+static int lengthen_mapping(tn_mapping *mapping, size_t size)
+{
+    tn_file_drop_snapshot(mapping->file);
+    uintptr_t end = mapping->base + mapping->size;
+    size_t more = size - mapping->size, offset = mapping->range->address + mapping->size;
+    int code = tn_heap_lengthen(mapping->range, size) ? tn_claim_addresses_at(end, more) : EEXIST;
+    if (!code && !(code = back_with_file(mapping->file, end, more, offset))) {
+        mapping->size = size;
+    }
+    tn_heap_shorten(mapping->range, mapping->size);
+    return code;
+}
+
+/* Returns what is behind whole pages of a mapping: disk space, or a private copy's memory. */
+static void discard(tn_file *file, uintptr_t address, size_t size)
+{
+    tn_file_drop_snapshot(file);
+    if (file->private) {
+        tn_discard_pages(address, size);
+    } else if (!file->keeps_freed && !tn_disk_punch(address, size)) {
+        file->has_old_data = true;
+    }
+}
+
+static int file_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
+{
+    tn_file_source *self = (tn_file_source *)source;
+    tn_mutex_lock(&tn_files_mutex);
+    int code = EBADF;
+    for (int tries = 3; tries-- && code == EBADF;) { /* another thread may close it meanwhile */
+        code = open_current(self);
+        code = code ? code : add_mapping(self->current, tn_round_up(size, TN_PAGE), to_grow, base);
+    }
+    tn_mutex_unlock(&tn_files_mutex);
+    return code;
+}
+
+static int file_extend(tn_source *source, uintptr_t base, size_t size, size_t new_size)
+{
+    (void)size;
+    tn_file_source *self = (tn_file_source *)source;
+    new_size = tn_round_up(new_size, TN_PAGE);
+    tn_mutex_lock(&tn_files_mutex);
+    int code = open_current(self);
+    tn_mapping *mapping = mapping_at(base);
+    if (!code && !(mapping && mapping->file == self->current)) {
+        code = EEXIST;
+    } else if (!code && new_size > mapping->size) {
+        code = lengthen_mapping(mapping, new_size);
+    }
+    tn_mutex_unlock(&tn_files_mutex);
+    return code == EBADF ? EEXIST : code;
+}
+
+static void file_release(tn_source *source, uintptr_t base, size_t size)
+{
+    (void)size;
+    tn_file_source *self = (tn_file_source *)source;
+    tn_mutex_lock(&tn_files_mutex);
+    tn_mapping *mapping = mapping_at(base);
+    tn_file *file = mapping->file;
+    discard(file, base, mapping->size);
+    if (!file->keeps_freed) {
+        tn_heap_give(mapping->range, TN_CACHED);
+    }
+    unmap(mapping);
+    if (file != self->current) {
+        tn_file_retire(self, file);
+    }
+    tn_mutex_unlock(&tn_files_mutex);
+}
+
+static void file_abandon(tn_source *source, uintptr_t address, size_t size)
+{
+    (void)source;
+    if (tn_whole_pages(&address, &size)) {
+        tn_mutex_lock(&tn_files_mutex);
+        discard(mapping_at(address)->file, address, size);
+        tn_mutex_unlock(&tn_files_mutex);
+    }
+}
+
+static void file_trim(tn_source *source)
+{
+    tn_mutex_lock(&tn_files_mutex);
+    for (tn_file *file = ((tn_file_source *)source)->files; file; file = file->next) {
+        tn_file_drop_snapshot(file);
+    }
+    tn_mutex_unlock(&tn_files_mutex);
+}
+
+/* Makes no holes: the kernel frees a scratch file after its last mapping, in any process. */
+static void file_destroy(tn_source *source)
+{
+    tn_file_source *self = (tn_file_source *)source;
+    tn_mutex_lock(&tn_files_mutex);
+    while (self->files) {
+        close_file(self, self->files);
+    }
+    tn_mutex_unlock(&tn_files_mutex);
+    free(self);
+}
+
+int tn_file_source_create(const char *folder, const char *path, tn_source **source)
+{
+    tn_file_source *self = tn_calloc(1, sizeof *self + strlen(folder) + 1);
+    if (!self) {
+        return ENOMEM;
+    }
+    strcpy(self->folder, folder);
+    self->source = (tn_source){
+        .alignment = tn_host_source.alignment,
+        .granule = TN_PAGE,
+        .cache_limit = MAX_CACHE,
+        .on_host = true,
+        .is_file = true,
+        .persistent = path != NULL,
+        .acquire = file_acquire,
+        .release = file_release,
+        .extend = file_extend,
+        .abandon = file_abandon, /* no purge: a hole is no longer reserved */
+        .trim = file_trim,
+        .destroy = file_destroy,
+    };
+    tn_mutex_lock(&tn_files_mutex);
+    int code = create_file(self, path);
+    tn_mutex_unlock(&tn_files_mutex);
+    if (code) {
+        free(self);
+    } else {
+        *source = &self->source;
+    }
+    return code;
+}
+
+bool tn_file_locate(uintptr_t address, char name[PATH_MAX], size_t *offset)
+{
+    tn_mutex_lock(&tn_files_mutex);
+    const tn_mapping *mapping = mapping_at(address);
+    if (mapping) {
+        strcpy(name, mapping->file->disk.name);
+        *offset = mapping->range->address + (address - mapping->base);
+    }
+    tn_mutex_unlock(&tn_files_mutex);
+    return mapping != NULL;
+}

@@ -1,0 +1,56 @@
+/* Sources that map files. Disk space is reserved before it is mapped, so that a full disk is an
+ * error code (an errno value) and never a SIGBUS. */
+#ifndef TN_FILE_SOURCE_H
+#define TN_FILE_SOURCE_H
+
+#include "common/source.h"
+#include "heap/heap.h"
+#include "os/disk.h"
+#include "os/lock.h"
+
+/* A source over a new file in `folder`, an absolute path. With `path` the file is made there and
+ * stays. Without, it has no name, and so vanishes however the process ends. */
+TN_MUST_CHECK int tn_file_source_create(const char *folder, const char *path, tn_source **source);
+
+/* The file that is mapped at an address, and the offset in it. False if there is none. */
+TN_MUST_CHECK bool tn_file_locate(uintptr_t address, char name[PATH_MAX], size_t *offset);
+
+/* The rest is for snapshot.c, and needs this mutex. It is never taken under the allocator's lock.
+ */
+extern tn_mutex tn_files_mutex;
+
+/* One region of a pool. */
+typedef struct tn_mapping {
+    uintptr_t base;
+    size_t size;     /* whole pages */
+    tn_block *range; /* its address is the offset in the file */
+    struct tn_file *file;
+    struct tn_mapping *prev, *next;
+} tn_mapping;
+
+typedef struct tn_file {
+    tn_disk_file disk;
+    tn_disk_file *snapshot; /* its contents at the last fork, or NULL */
+    bool snapshot_is_watched;
+    tn_mapping *mappings;
+    tn_heap ranges;    /* of offsets. Reusing gaps stops a long loop from making it ever longer */
+    bool named;        /* by the user */
+    bool private;      /* since a fork, writes to its mappings stay in this process's memory */
+    bool keeps_freed;  /* the user, or a forked child, may still read what is freed */
+    bool has_old_data; /* a hole could not be made, so a gap may not read as zeros */
+    struct tn_file *prev, *next;
+} tn_file;
+
+typedef struct {
+    tn_source source; /* first, so that a source is its tn_file_source */
+    tn_file *files;
+    tn_file *current; /* gets the new regions. If NULL, the next one starts a scratch file */
+    char folder[];
+} tn_file_source;
+
+/* Puts no more regions in a file. It is closed after its last, which may be now. */
+void tn_file_retire(tn_file_source *source, tn_file *file);
+
+void tn_file_drop_snapshot(tn_file *file);
+
+#endif

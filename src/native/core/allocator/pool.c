@@ -1,0 +1,444 @@
+#include "allocator/pool.h"
+
+#include "allocator/guard.h"
+#include "common/faults.h"
+#include "os/host_source.h"
+#include "os/lock.h"
+
+#include <stdlib.h>
+
+/* A closed pool lets this much gather, or each small array that outlived it would cost a system
+ * call. */
+#define CLOSED_CACHE ((size_t)256 << 10)
+
+tn_pool *tn_pools;
+
+tn_pool *tn_pool_create(tn_place *place, tn_source *source)
+{
+    tn_pool *pool = tn_calloc(1, sizeof *pool);
+    if (pool) {
+        pool->source = source;
+        pool->place = place;
+        pool->id = tn_new_id();
+        pool->owners = 1;
+        LIST_PUSH(&tn_pools, pool);
+    }
+    return pool;
+}
+
+/* Freed blocks that must wait. */
+
+static void enqueue(tn_queue *queue, tn_block *block)
+{
+    block->next = NULL;
+    *(queue->first ? &queue->last->next : &queue->first) = block;
+    queue->last = block;
+    queue->count++;
+    queue->size += block->size;
+}
+
+static tn_block *dequeue(tn_queue *queue)
+{
+    tn_block *block = queue->first;
+    queue->first = block->next;
+    queue->count--;
+    queue->size -= block->size;
+    return block;
+}
+
+static void end_delays(tn_pool *pool, size_t keep)
+{
+    while (pool->delayed.size > keep) {
+        tn_block *block = dequeue(&pool->delayed);
+        tn_guard_check_freed(block);
+        tn_heap_give(block, TN_CACHED);
+    }
+}
+
+void tn_pool_end_delays(tn_pool *pool)
+{
+    end_delays(pool, 0);
+}
+
+/* In guard mode: checks a block that was just freed, and says whether it stays out of its heap. */
+static bool hold_back(tn_pool *pool, tn_block *block)
+{
+    bool delayed = !pool->source->persistent && !block->region->retired;
+    tn_guard_check_live(block);
+    if (delayed) {
+        tn_guard_poison(block);
+        end_delays(pool, TN_GUARD_DELAY);
+        enqueue(&pool->delayed, block);
+    }
+    tn_guard_hide(block->address, block->size);
+    return delayed;
+}
+
+tn_region *tn_pool_region_at(const tn_pool *pool, uintptr_t address)
+{
+    tn_region *region = NULL;
+    for (int heap = 0; heap < TN_HEAPS && !region; heap++) {
+        region = tn_heap_region_at(&pool->heaps[heap], address);
+    }
+    return region;
+}
+
+void tn_pools_in_child(void)
+{
+    for (tn_pool *pool = tn_pools; pool; pool = pool->next) {
+        pool->visitors = 0;
+        pool->workspace.growing = false;
+    }
+}
+
+/* Giving memory back to the source. The caller of each is a visitor. */
+
+static void release_region(tn_pool *pool, uintptr_t base, size_t size)
+{
+    tn_source *source = pool->source;
+    bool guarded = pool->place->guarded;
+    tn_unlock();
+    if (guarded) {
+        tn_guard_show(base, size);
+    }
+    source->release(source, base, size);
+    tn_lock();
+}
+
+static bool release_idle_region(tn_pool *pool)
+{
+    uintptr_t base;
+    size_t size;
+    for (int heap = 0; heap < TN_HEAPS; heap++) {
+        if (tn_heap_drop_idle(&pool->heaps[heap], &base, &size)) {
+            release_region(pool, base, size);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool purge_cached_run(tn_pool *pool)
+{
+    tn_source *source = pool->source;
+    void (*purge)(tn_source *, uintptr_t, size_t) = pool->closed ? source->abandon : source->purge;
+    tn_block *run = NULL;
+    for (int heap = 0; heap < TN_HEAPS && purge && !run; heap++) {
+        run = tn_heap_take_cached_run(&pool->heaps[heap]);
+    }
+    if (run) {
+        tn_unlock();
+        tn_guard_show(run->address, pool->place->guarded ? run->size : 0);
+        purge(source, run->address, run->size);
+        tn_guard_hide(run->address, pool->place->guarded ? run->size : 0);
+        tn_lock();
+        tn_heap_give(run, TN_CLEAN);
+    }
+    return run != NULL;
+}
+
+static void close_slab(tn_pool *pool, tn_slab *slab)
+{
+    tn_block *block = tn_slab_close(&pool->slabs, slab);
+    tn_index_remove(pool->place->index, block);
+    tn_heap_give(block, TN_CACHED);
+}
+
+/* Calls the source under the lock: only the host has slabs, and it does not block. */
+static void purge_slabs(tn_pool *pool)
+{
+    for (size_t width = TN_SLOT_STEP; width <= TN_LARGEST_SLOT; width += TN_SLOT_STEP) {
+        for (tn_slab *slab = *tn_slabs_for(&pool->slabs, width), *next; slab; slab = next) {
+            next = slab->next;
+            if (!slab->taken) {
+                close_slab(pool, slab);
+            } else if (slab->cached) {
+                tn_slab_purge(&pool->slabs, slab, pool->source);
+            }
+        }
+    }
+}
+
+/* Brings the cache down to `keep` bytes if it can, idle regions first. */
+static void shrink(tn_pool *pool, size_t keep)
+{
+    end_delays(pool, keep);
+    if (pool->slabs.cached && pool->slabs.cached >= keep) {
+        purge_slabs(pool);
+    }
+    /* Counting what there is now ends the loop while other threads go on freeing. */
+    size_t steps = 0;
+    for (int heap = 0; heap < TN_HEAPS; heap++) {
+        const tn_bins *bins = pool->heaps[heap].free;
+        steps += bins[TN_CACHED].count + bins[TN_CLEAN].count + 1;
+    }
+    while (steps-- && (!keep || tn_pool_cached(pool) > keep) &&
+           (release_idle_region(pool) || purge_cached_run(pool))) {
+    }
+}
+
+static void dismantle(tn_pool *pool)
+{
+    end_delays(pool, 0);
+    tn_source *source = pool->source;
+    uintptr_t base;
+    size_t size;
+    for (int heap = 0; heap < TN_HEAPS; heap++) {
+        while (tn_heap_dismantle(&pool->heaps[heap], &base, &size)) {
+            if (source->destroy) {
+                tn_guard_show(base, size);
+            } else {
+                release_region(pool, base, size);
+            }
+        }
+    }
+    pool->source = NULL;
+    if (source->destroy) {
+        tn_unlock();
+        source->destroy(source);
+        tn_lock();
+    }
+}
+
+/* The last visitor to leave a closed pool tidies it. */
+void tn_pool_leave(tn_pool *pool)
+{
+    if (pool->closed && pool->visitors == 1 && pool->source) {
+        if (pool->blocks && tn_pool_cached(pool) > CLOSED_CACHE) {
+            shrink(pool, 0);
+        }
+        if (!pool->blocks && pool->visitors == 1) {
+            dismantle(pool);
+        }
+    }
+    if (--pool->visitors == 0 && !pool->source && !pool->owners) {
+        LIST_REMOVE(&tn_pools, pool);
+        free(pool);
+    }
+}
+
+void tn_pool_close(tn_pool *pool)
+{
+    pool->visitors++;
+    pool->closed = true;
+    tn_pool_leave(pool);
+}
+
+void tn_pool_release(tn_pool *pool)
+{
+    pool->visitors++;
+    pool->owners--;
+    tn_pool_leave(pool);
+}
+
+void tn_trim_place(const tn_place *place)
+{
+    tn_pool *pool = tn_pools; /* never empty: the host's default pool is the last */
+    for (pool->visitors++; pool;) {
+        if (pool->place == place && pool->source) {
+            if (pool->source->trim) {
+                tn_unlock();
+                pool->source->trim(pool->source);
+                tn_lock();
+            }
+            end_delays(pool, 0);
+            /* A workspace keeps its reserve. Another visitor may be making it longer. */
+            if (pool->closed ? pool->visitors == 1 : !pool->is_workspace) {
+                shrink(pool, 0);
+                pool->cache_history = (tn_cache_history){0};
+            }
+        }
+        tn_pool *next = pool->next;
+        if (next) {
+            next->visitors++;
+        }
+        tn_pool_leave(pool);
+        pool = next;
+    }
+}
+
+void tn_pool_fit_cache(tn_pool *pool, size_t headroom)
+{
+    if (tn_cache_is_excessive(pool->source, tn_pool_cached(pool), headroom, pool->live,
+                              pool->peak)) {
+        pool->visitors++;
+        shrink(pool, TN_CACHE_AFTER_EXCESS);
+        tn_pool_leave(pool);
+    }
+}
+
+/* Taking and giving. */
+
+int tn_pool_add_region(tn_pool *pool, int heap, size_t size)
+{
+    tn_source *source = pool->source;
+    uintptr_t base;
+    bool to_grow = pool->is_workspace;
+    tn_unlock();
+    int code = source->acquire(source, size, to_grow, &base);
+    tn_lock();
+    if (code) {
+        return code;
+    }
+    tn_state state = to_grow ? TN_TAIL : source->purge ? TN_CLEAN : TN_CACHED;
+    if (!tn_heap_add(&pool->heaps[heap], base, size, state)) {
+        release_region(pool, base, size);
+        return TN_NO_METADATA;
+    }
+    tn_guard_hide(base, pool->place->guarded ? size : 0);
+    return 0;
+}
+
+static bool in_a_slab(const tn_pool *pool, size_t size)
+{
+    return size <= TN_LARGEST_SLOT && pool->has_slabs;
+}
+
+/* A block that shares a region can waste its own size at the end of it. */
+static int heap_for(const tn_pool *pool, size_t padded)
+{
+    size_t shares_up_to = pool->source->granule == TN_PAGE ? TN_HUGE_PAGE / 8 : TN_HUGE_PAGE;
+    return pool->is_workspace || padded > shares_up_to ? TN_LARGE : TN_SMALL;
+}
+
+/* How much longer than a large block its region may be. */
+static size_t slack_for(const tn_pool *pool, size_t size)
+{
+    return pool->source->tight ? size / 8 : size;
+}
+
+/* The size of a region for an array that is growing to `size` bytes. Without the spare bytes,
+ * growing an array in small steps would take quadratic time. */
+static size_t size_with_spare(const tn_pool *pool, size_t size)
+{
+    return tn_round_up(size + slack_for(pool, size) / 2, pool->source->granule);
+}
+
+int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
+{
+    size_t padded = tn_pool_padded(pool, size), granule = pool->source->granule;
+    int heap = in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded), code = TN_NO_ROOM;
+    size_t least = heap == TN_LARGE ? tn_round_up(padded, granule) : TN_HUGE_PAGE;
+    pool->visitors++;
+    if (to_grow && heap == TN_LARGE) {
+        code = tn_pool_add_region(pool, heap, size_with_spare(pool, padded));
+    }
+    code = code ? tn_pool_add_region(pool, heap, least) : 0;
+    tn_pool_leave(pool);
+    return code;
+}
+
+bool tn_pool_remap(tn_block *block, size_t size)
+{
+    tn_pool *pool = block->pool;
+    tn_region *region = block->region;
+    bool possible = pool == pool->place->pool && pool->source == &tn_host_source &&
+                    !pool->place->gap && region->heap == &pool->heaps[TN_LARGE] &&
+                    block == &region->first && region->taken == 1 && size > region->size;
+    size_t roomy = size_with_spare(pool, size);
+    uintptr_t base = possible ? tn_host_remap(block->address, region->size, roomy) : 0;
+    if (base) {
+        tn_index_remove(pool->place->index, block);
+        tn_heap_relocate(region, base, roomy);
+        tn_index_add(pool->place->index, block);
+        pool->grew = true;
+    }
+    return base != 0;
+}
+
+static tn_block *take_block(tn_pool *pool, int heap, size_t size, size_t *dirty)
+{
+    size_t largest_region = pool->is_workspace ? TN_MAX_SIZE
+                            : heap == TN_LARGE ? size + slack_for(pool, size)
+                                               : TN_HUGE_PAGE;
+    tn_block *block = tn_heap_take(&pool->heaps[heap], size, largest_region, dirty);
+    if (block) {
+        size_t fresh = block->size - *dirty;
+        tn_cache_note_miss(&pool->cache_history, fresh);
+        pool->grew |= fresh != 0;
+        block->entry.account = NULL;
+        block->pool = pool;
+        block->slab = NULL;
+        tn_index_add(pool->place->index, block);
+    }
+    return block;
+}
+
+static int open_slab(tn_pool *pool, size_t size)
+{
+    size_t dirty;
+    tn_block *block = take_block(pool, TN_SLABS, TN_SLAB_SIZE, &dirty);
+    if (block && !tn_slab_open(&pool->slabs, block, size)) {
+        tn_index_remove(pool->place->index, block);
+        tn_heap_give(block, TN_CACHED);
+        return TN_NO_METADATA;
+    }
+    return block ? 0 : TN_NO_ROOM;
+}
+
+int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t *dirty)
+{
+    if (in_a_slab(pool, size)) {
+        tn_slab **open = tn_slabs_for(&pool->slabs, size);
+        int code = *open ? 0 : open_slab(pool, size);
+        if (!code) {
+            spot->block = (*open)->block;
+            spot->entry = tn_slab_take(&pool->slabs, *open, &spot->address);
+            *dirty = size;
+        }
+        return code;
+    }
+    size_t padded = tn_pool_padded(pool, size);
+    tn_block *block = take_block(pool, heap_for(pool, padded), padded, dirty);
+    if (!block) {
+        return TN_NO_ROOM;
+    }
+    *spot = (tn_spot){block, &block->entry, block->address + pool->place->gap};
+    return 0;
+}
+
+/* Nothing will reuse a block of a retired region, so its pages go back at once. Unlocks. */
+static void give_retired(tn_pool *pool, tn_block *block)
+{
+    tn_region *region = block->region;
+    pool->visitors++;
+    tn_unlock();
+    pool->source->abandon(pool->source, block->address, block->size);
+    tn_lock();
+    tn_heap_give(block, TN_CACHED);
+    uintptr_t base;
+    size_t size;
+    if (!region->taken && tn_heap_drop_idle(region->heap, &base, &size)) {
+        release_region(pool, base, size);
+    }
+    tn_pool_leave(pool);
+}
+
+void tn_pool_give(const tn_spot *spot)
+{
+    tn_block *block = spot->block;
+    tn_pool *pool = block->pool;
+    if (!block->slab) {
+        tn_index_remove(pool->place->index, block);
+        bool held_back = pool->place->guarded && hold_back(pool, block);
+        if (block->region->retired) {
+            give_retired(pool, block);
+            return;
+        }
+        if (!held_back) {
+            tn_heap_give(block, TN_CACHED);
+        }
+    } else if (tn_slab_give(&pool->slabs, block->slab, spot->entry)) {
+        close_slab(pool, block->slab);
+    }
+
+    size_t cached = tn_pool_cached(pool),
+           limit = tn_cache_limit(&pool->cache_history, pool->source);
+    if (pool->closed || (!pool->is_workspace && cached > limit)) {
+        pool->visitors++;
+        if (!pool->closed) {
+            shrink(pool, tn_cache_plan_eviction(&pool->cache_history, cached, limit));
+        }
+        tn_pool_leave(pool);
+    }
+}

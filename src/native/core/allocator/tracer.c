@@ -1,0 +1,215 @@
+#include "allocator/tracer.h"
+
+#include "allocator/inspect.h"
+#include "os/pages.h"
+#include "os/process.h"
+
+#include <string.h>
+
+#define FIRST_WIDTH 0.004 /* seconds. A sample takes tens of microseconds */
+#define MAX_ROWS (TN_TRACE_ROWS * 3 / 4)
+
+atomic_bool tn_any_tracer;
+static tn_tracer *tracers;
+
+static double seconds(void)
+{
+    return (double)tn_monotonic_ns() / 1e9;
+}
+
+static void raise_to(size_t *most, size_t value)
+{
+    *most = value > *most ? value : *most;
+}
+
+static void merge(tn_moment *into, const tn_moment *other)
+{
+    raise_to(&into->resident, other->resident);
+    raise_to(&into->resident_files, other->resident_files);
+    for (int place = 0; place < TN_TRACED_PLACES; place++) {
+        raise_to(&into->live[place], other->live[place]);
+        raise_to(&into->cached[place], other->cached[place]);
+    }
+}
+
+/* Returns the most that is known to have been resident since the last sample. Only the kernel's
+ * record shows memory that came and went in between, as LAPACK's scratch does. */
+static size_t measure(tn_tracer *tracer)
+{
+    size_t before = tracer->high_water;
+    tn_resident resident;
+    if (tn_read_resident(&resident)) {
+        tracer->last.resident = resident.total;
+        tracer->last.resident_files = resident.in_files;
+        tracer->high_water = resident.peak;
+    }
+    for (int place = 0; place < TN_TRACED_PLACES && tracer->places[place].place; place++) {
+        tracer->last.live[place] = tracer->places[place].live;
+        tracer->last.cached[place] = tn_place_cached(tracer->places[place].place);
+    }
+    return before && tracer->high_water > before ? tracer->high_water : tracer->last.resident;
+}
+
+static void double_width(tn_tracer *tracer)
+{
+    for (size_t each = 0; each < TN_MOMENTS / 2; each++) {
+        tracer->moments[each] = tracer->moments[2 * each];
+        merge(&tracer->moments[each], &tracer->moments[2 * each + 1]);
+    }
+    memset(tracer->moments + TN_MOMENTS / 2, 0, sizeof tracer->moments / 2);
+    tracer->moment /= 2;
+    tracer->width *= 2;
+}
+
+/* The pools have not changed since the last tick, so one sample serves all the time between. */
+static void advance(tn_tracer *tracer, bool must_sample)
+{
+    tracer->now = seconds() - tracer->start;
+    if (tracer->now < (double)(tracer->moment + 1) * tracer->width && !must_sample) {
+        return;
+    }
+    while (tracer->now >= TN_MOMENTS * tracer->width) {
+        double_width(tracer);
+    }
+    size_t most_resident = measure(tracer);
+    size_t current = (size_t)(tracer->now / tracer->width);
+    for (size_t each = tracer->moment; each <= current; each++) {
+        merge(&tracer->moments[each], &tracer->last);
+        raise_to(&tracer->moments[each].resident, most_resident);
+    }
+    tracer->moment = current;
+}
+
+/* Its number, or -1 if there are too many. */
+static int place_of(tn_tracer *tracer, const tn_place *place)
+{
+    for (int number = 0; number < TN_TRACED_PLACES; number++) {
+        if (!tracer->places[number].place) {
+            uint8_t side = 0;
+            while (tracer->sides[side].index && tracer->sides[side].index != place->index) {
+                side++;
+            }
+            tracer->sides[side].index = place->index;
+            tracer->places[number] = (tn_traced_place){.place = place, .side = side};
+        }
+        if (tracer->places[number].place == place) {
+            return number;
+        }
+    }
+    return -1;
+}
+
+/* No row is ever given up, so a line's frees find the row that its allocations did. */
+static tn_trace_row *row_of(tn_tracer *tracer, int place, uint16_t site)
+{
+    for (size_t at = site * 37u + (size_t)place * 1009u;; at++) {
+        tn_trace_row *row = &tracer->rows[at % TN_TRACE_ROWS];
+        if (!row->place && site && tracer->rows_used >= MAX_ROWS) {
+            return row_of(tracer, place, 0);
+        }
+        if (!row->place) {
+            *row = (tn_trace_row){.place = (uint8_t)(place + 1), .site = site};
+            tracer->rows_used++;
+        }
+        if (row->place == place + 1 && row->site == site) {
+            return row;
+        }
+    }
+}
+
+size_t tn_row_at_peak(const tn_tracer *tracer, const tn_trace_row *row)
+{
+    const tn_side *side = &tracer->sides[tracer->places[row->place - 1].side];
+    return row->epoch == side->epoch ? row->at_peak : row->live;
+}
+
+static void record(tn_tracer *tracer, tn_trace_event event, const tn_place *where, tn_entry entry)
+{
+    int number = place_of(tracer, where);
+    if (number < 0) {
+        return;
+    }
+    tn_trace_row *row = row_of(tracer, number, entry.site);
+    tn_traced_place *place = &tracer->places[number];
+    tn_side *side = &tracer->sides[place->side];
+    size_t size = entry.size;
+    if (event == TN_SPILLED) {
+        row->spilled += size;
+        return;
+    }
+    /* A new peak only starts an epoch. Each row notes its share before it next changes. */
+    row->at_peak = tn_row_at_peak(tracer, row);
+    row->epoch = side->epoch;
+
+    bool more = event == TN_CHARGED, is_new = more && tracer->running;
+    size_t change = more ? size : 0 - size;
+    row->live += change;
+    place->live += change;
+    side->live += change;
+    row->blocks = more ? row->blocks + 1 : row->blocks - 1;
+    row->total += is_new ? size : 0;
+    row->count += is_new;
+    raise_to(&row->peak, row->live);
+    raise_to(&place->peak, place->live);
+    raise_to(&tracer->moments[tracer->moment].live[number], place->live);
+    if (side->live > side->peak) {
+        side->peak = side->live;
+        side->peak_time = tracer->now;
+        side->epoch++;
+    }
+}
+
+static void count_live(const tn_block *block, tn_entry entry, void *tracer)
+{
+    if (entry.account->place) {
+        record(tracer, TN_CHARGED, block->pool->place, entry);
+    }
+}
+
+void tn_tracer_start(tn_tracer *tracer)
+{
+    for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
+        (void)place_of(tracer, pool->place);
+    }
+    for (int place = 0; place < TN_TRACED_PLACES && tracer->places[place].place; place++) {
+        tn_each_entry(tracer->places[place].place, count_live, tracer);
+    }
+    tracer->start = seconds();
+    tracer->width = FIRST_WIDTH;
+    tracer->running = true;
+    LIST_PUSH(&tracers, tracer);
+    tn_any_tracer = true;
+    tn_tracer_sample(tracer);
+}
+
+void tn_tracer_stop(tn_tracer *tracer)
+{
+    if (tracer->running) {
+        tn_tracer_sample(tracer);
+        tracer->running = false;
+        LIST_REMOVE(&tracers, tracer);
+        tn_any_tracer = tracers != NULL;
+    }
+}
+
+void tn_tracer_sample(tn_tracer *tracer)
+{
+    if (tracer->running) {
+        advance(tracer, true);
+    }
+}
+
+void tn_trace_tick(void)
+{
+    for (tn_tracer *tracer = tracers; tracer; tracer = tracer->next) {
+        advance(tracer, false);
+    }
+}
+
+void tn_trace(tn_trace_event event, const tn_place *place, tn_entry entry)
+{
+    /* An entry of no place is the old block of a reallocation, which the ledger has let go. */
+    for (tn_tracer *tracer = tracers; tracer && entry.account->place; tracer = tracer->next) {
+        record(tracer, event, place, entry);
+    }
+}

@@ -1,0 +1,122 @@
+#include "os/host_source.h"
+
+#include "common/faults.h"
+#include "os/malloc_trim.h"
+#include "os/pages.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* The size from which NumPy's own allocator asks for huge pages. */
+#define HUGE_PAGES_FROM ((size_t)4 << 20)
+
+#define MAX_CACHE ((size_t)256 << 20)
+#define CACHE_SHARE 32
+
+static atomic_size_t ram = SIZE_MAX;
+
+/* When malloc fails, or the kernel looks for a process to kill, no one asks Tenure for its cache.
+ * So under a limit, the cache is small to begin with. */
+static void follow_limits(void)
+{
+    size_t addresses = tn_address_limit();
+    tn_host_source.tight = addresses != SIZE_MAX;
+    tn_host_source.cache_limit = tn_min(MAX_CACHE, tn_min(ram, addresses) / CACHE_SHARE);
+}
+
+void tn_host_set_ram(size_t size)
+{
+    ram = size;
+    follow_limits();
+}
+
+static void prefer_huge_pages(uintptr_t base, size_t size)
+{
+    if (size >= HUGE_PAGES_FROM) {
+        (void)madvise((void *)base, size, MADV_HUGEPAGE); /* a hint: the kernel may lack them */
+    }
+}
+
+/* Makes claimed addresses usable, or gives them up. They end a region that starts at `base`. */
+static int make_writable(uintptr_t base, uintptr_t address, size_t size)
+{
+    bool on_purpose = tn_should_inject_fault();
+    if (on_purpose || mprotect((void *)address, size, PROT_READ | PROT_WRITE) != 0) {
+        int code = on_purpose ? ENOMEM : errno;
+        tn_unmap(address, size);
+        return code;
+    }
+    prefer_huge_pages(base, address + size - base);
+    return 0;
+}
+
+uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size)
+{
+    void *pages = mremap((void *)base, size, new_size, MREMAP_MAYMOVE);
+    if (pages == MAP_FAILED) {
+        return 0;
+    }
+    prefer_huge_pages((uintptr_t)pages, new_size);
+    return (uintptr_t)pages;
+}
+
+static int host_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
+{
+    (void)source;
+    follow_limits();
+    tn_trim_malloc_after(size);
+    int code = tn_claim_addresses(size, to_grow, base);
+    return code ? code : make_writable(*base, *base, size);
+}
+
+static int host_extend(tn_source *source, uintptr_t base, size_t size, size_t new_size)
+{
+    (void)source;
+    uintptr_t end = base + tn_round_up(size, TN_PAGE);
+    size_t more = base + tn_round_up(new_size, TN_PAGE) - end;
+    int code = more ? tn_claim_addresses_at(end, more) : 0;
+    return code || !more ? code : make_writable(base, end, more);
+}
+
+static void host_abandon(tn_source *source, uintptr_t address, size_t size)
+{
+    (void)source;
+    if (tn_whole_pages(&address, &size)) {
+        tn_discard_pages(address, size);
+    }
+}
+
+static void host_release(tn_source *source, uintptr_t base, size_t size)
+{
+    if (munmap((void *)base, size) != 0) {
+        /* Splitting a mapping fails at vm.max_map_count. The pages can still go back. */
+        host_abandon(source, base, size);
+    }
+}
+
+static void host_purge(tn_source *source, uintptr_t address, size_t size)
+{
+    (void)source;
+    uintptr_t first = address;
+    size_t length = size;
+    /* madvise refuses locked pages. */
+    if (!tn_whole_pages(&first, &length) || madvise((void *)first, length, MADV_DONTNEED) != 0) {
+        memset((void *)address, 0, size);
+        return;
+    }
+    memset((void *)address, 0, first - address);
+    memset((void *)(first + length), 0, address + size - (first + length));
+}
+
+tn_source tn_host_source = {
+    .alignment = 64,
+    .granule = TN_PAGE,
+    .cache_limit = MAX_CACHE,
+    .on_host = true,
+    .acquire = host_acquire,
+    .release = host_release,
+    .extend = host_extend,
+    .purge = host_purge,
+    .abandon = host_abandon,
+};

@@ -1,0 +1,21 @@
+#include "os/lock.h"
+
+#include "os/process.h"
+
+/* Longer than an allocation holds the lock. */
+#define SPINS 200
+
+atomic_bool tn_locked;
+
+void tn_wait_for_lock(void)
+{
+    for (int spins = SPINS; !tn_try_lock();) {
+        if (spins) {
+            spins--;
+            __builtin_ia32_pause();
+        } else {
+            /* Sleep, not yield: the holder may have a lower priority. */
+            tn_sleep_ns(20000);
+        }
+    }
+}

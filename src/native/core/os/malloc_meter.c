@@ -1,0 +1,55 @@
+#include "os/malloc_meter.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+/* As in <malloc.h>, which has only the first before glibc 2.33, and deprecates it after. */
+#define MALLINFO(type)                                                                             \
+    struct {                                                                                       \
+        type arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keep;    \
+    }
+typedef MALLINFO(uint32_t) narrow_info;
+typedef MALLINFO(size_t) wide_info;
+
+#define CACHED_SIZES 64
+#define MORE_THAN_CACHED 32
+
+/* glibc counts the chunks in a thread's cache as in use, which could hide 240 KB. A full cache is
+ * always the same size. */
+static void fill_thread_cache(void)
+{
+    for (size_t bin = 0; bin < CACHED_SIZES; bin++) {
+        void *volatile chunks[MORE_THAN_CACHED];
+        for (int each = 0; each < MORE_THAN_CACHED; each++) {
+            chunks[each] = malloc(24 + 16 * bin);
+        }
+        for (int each = 0; each < MORE_THAN_CACHED; each++) {
+            free(chunks[each]);
+        }
+    }
+}
+
+int64_t tn_malloc_in_use(void)
+{
+    static size_t (*sanitizer)(void);
+    static wide_info (*wide)(void);
+    static narrow_info (*narrow)(void);
+    static int64_t total;
+    if (!narrow) {
+        *(void **)&sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes");
+        *(void **)&wide = dlsym(RTLD_DEFAULT, "mallinfo2");
+        *(void **)&narrow = dlsym(RTLD_DEFAULT, "mallinfo");
+    }
+    if (sanitizer) {
+        return (int64_t)sanitizer();
+    }
+    fill_thread_cache();
+    if (wide) {
+        wide_info info = wide();
+        total = (int64_t)(info.uordblks + info.hblkhd);
+    } else if (narrow) { /* which wraps, so only its steps are taken */
+        narrow_info info = narrow();
+        total += (int32_t)(info.uordblks + info.hblkhd - (uint32_t)total);
+    }
+    return total;
+}

@@ -1,0 +1,35 @@
+#include "os/malloc_trim.h"
+
+#include "os/process.h"
+
+#include <malloc.h>
+#include <stdatomic.h>
+
+/* Trimming walks every free chunk. It gets one part in TIME_SHARE of the time, and may draw this
+ * many nanoseconds of that in advance, so that a few trims in a row all happen. */
+#define TIME_SHARE 100
+#define ADVANCE INT64_C(500000000)
+
+void tn_trim_malloc(void)
+{
+#ifdef __GLIBC__
+    (void)malloc_trim(0);
+#endif
+}
+
+void tn_trim_malloc_after(size_t size)
+{
+    static atomic_size_t noted;
+    static _Atomic int64_t repaid_at; /* when the time so far spent will have been earned */
+    if ((noted += size) < TN_MALLOC_RETURNS_FROM) {
+        return;
+    }
+    int64_t now = tn_monotonic_ns(), from = repaid_at;
+    if (from - now < ADVANCE * TIME_SHARE) {
+        noted = 0;
+        int64_t start = tn_thread_cpu_ns();
+        tn_trim_malloc();
+        int64_t spent = tn_thread_cpu_ns() - start;
+        repaid_at = (from > now ? from : now) + spent * TIME_SHARE;
+    }
+}

@@ -1,0 +1,36 @@
+/* Account and Buffer: see _core.pyi. */
+#ifndef TN_ACCOUNT_TYPE_H
+#define TN_ACCOUNT_TYPE_H
+
+#include <Python.h>
+
+#include "allocator/pool.h"
+
+typedef struct {
+    PyObject_HEAD
+    tn_account *account;
+} tn_account_object;
+
+typedef struct {
+    PyObject_HEAD
+    const tn_place *place;
+    uintptr_t address;
+    long home;
+} tn_buffer;
+
+extern PyTypeObject *tn_account_type;
+
+/* As Account.allocate. */
+tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned asker);
+
+static inline tn_account *tn_account_of(PyObject *object)
+{
+    return ((tn_account_object *)object)->account;
+}
+
+/* Takes over the caller's reference to `account`, which is NULL if it could not be made. */
+PyObject *tn_wrap_account(tn_account *account);
+
+TN_MUST_CHECK bool tn_register_accounts(PyObject *module);
+
+#endif

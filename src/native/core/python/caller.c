@@ -1,0 +1,175 @@
+#include "python/caller.h"
+
+#include "allocator/sites.h"
+#include "allocator/tracer.h"
+
+#include <stdbool.h>
+
+/* Turning an instruction into its line reads the whole function's table, so the answers are kept.
+ * Holding the code object stops another from taking its address. */
+#define CACHE_BITS 9
+
+typedef struct {
+    PyObject *code;
+    long instruction;
+    PyObject *line;
+    uint16_t site;
+    bool in_library, installed;
+} position;
+
+static position cache[1 << CACHE_BITS];
+static PyObject *library_files, *installed_files, *sites_by_line, *f_lasti, *f_back;
+
+static PyObject *set_library_files(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *prefixes, *installed;
+    if (!PyArg_ParseTuple(arguments, "OO", &prefixes, &installed)) {
+        return NULL;
+    }
+    if (!library_files && (f_lasti = PyUnicode_InternFromString("f_lasti")) &&
+        (f_back = PyUnicode_InternFromString("f_back")) && (sites_by_line = PyDict_New())) {
+        library_files = Py_NewRef(prefixes);
+        installed_files = Py_NewRef(installed);
+    }
+    return library_files ? Py_NewRef(Py_None) : NULL;
+}
+
+/* False on an exception. */
+static bool starts_with(PyObject *file, PyObject *prefixes, bool *result)
+{
+    PyObject *match = PyObject_CallMethod(file, "startswith", "(O)", prefixes);
+    *result = match == Py_True;
+    Py_XDECREF(match);
+    return match != NULL;
+}
+
+static bool describe(PyFrameObject *frame, position *at)
+{
+    PyObject *file = PyObject_GetAttrString(at->code, "co_filename");
+    bool known = file && starts_with(file, library_files, &at->in_library) &&
+                 starts_with(file, installed_files, &at->installed);
+    at->line = known ? PyUnicode_FromFormat("%U:%d", file, PyFrame_GetLineNumber(frame)) : NULL;
+    Py_XDECREF(file);
+    return at->line != NULL;
+}
+
+static position *slot_of(const PyObject *code, long instruction)
+{
+    uint64_t key = (uintptr_t)code + (uint64_t)instruction;
+    return &cache[key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - CACHE_BITS)];
+}
+
+/* The result lasts until the next call. NULL on an exception. */
+static position *position_of(PyFrameObject *frame)
+{
+    PyObject *number = PyObject_GetAttr((PyObject *)frame, f_lasti);
+    if (!number) {
+        return NULL;
+    }
+    position new = {.code = (PyObject *)PyFrame_GetCode(frame),
+                    .instruction = PyLong_AsLong(number)};
+    Py_DECREF(number);
+    position *slot = slot_of(new.code, new.instruction);
+    /* A loop, since dropping the old code object can run a callback that comes back here. */
+    while (slot->code != new.code || slot->instruction != new.instruction) {
+        if (!describe(frame, &new)) {
+            slot = NULL;
+            break;
+        }
+        position old = *slot;
+        *slot = new;
+        Py_INCREF(new.code);
+        Py_XDECREF(old.line);
+        Py_XDECREF(old.code);
+    }
+    Py_DECREF(new.code);
+    return slot;
+}
+
+static bool is_passed_over(const position *at, bool if_installed)
+{
+    return at->in_library || (if_installed && at->installed);
+}
+
+/* The innermost frame that is the user's, or else the outermost. NULL on an exception, or if no
+ * Python code is running. */
+static position *calling_position(bool past_installed)
+{
+    PyObject *frame = library_files ? Py_XNewRef((PyObject *)PyEval_GetFrame()) : NULL;
+    position *at = NULL;
+    while (frame && frame != Py_None) {
+        at = position_of((PyFrameObject *)frame);
+        PyObject *outer =
+            at && is_passed_over(at, past_installed) ? PyObject_GetAttr(frame, f_back) : NULL;
+        Py_DECREF(frame);
+        frame = outer;
+    }
+    Py_XDECREF(frame);
+    return PyErr_Occurred() ? NULL : at;
+}
+
+PyObject *tn_calling_line(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    const position *at = calling_position(false);
+    return at ? Py_NewRef(at->line) : PyErr_Occurred() ? NULL : PyUnicode_FromString("unknown:0");
+}
+
+static uint16_t site_of(PyObject *line)
+{
+    PyObject *known = PyDict_GetItem(sites_by_line, line);
+    if (known) {
+        return (uint16_t)PyLong_AsLong(known);
+    }
+    PyObject *text = PyUnicode_EncodeFSDefault(line);
+    uint16_t site = text ? tn_site_add(PyBytes_AsString(text)) : 0;
+    PyObject *number = site ? PyLong_FromLong(site) : NULL;
+    if (number) {
+        (void)PyDict_SetItem(sites_by_line, line, number); /* if not, it gets a second number */
+    }
+    Py_XDECREF(number);
+    Py_XDECREF(text);
+    return site;
+}
+
+/* "own.py:12 via package/file.py:34", if the program's own code led to the package's line. */
+static uint16_t site_with_own_line(const position *inner)
+{
+    uint16_t site = inner->site;
+    PyObject *via = Py_NewRef(inner->line);
+    const position *own = calling_position(true);
+    PyObject *both = own && !is_passed_over(own, true)
+                         ? PyUnicode_FromFormat("%U via %U", own->line, via)
+                         : NULL;
+    site = both ? site_of(both) : site;
+    Py_XDECREF(both);
+    Py_DECREF(via);
+    return site;
+}
+
+uint16_t tn_calling_site(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    int collecting = PyGC_Disable();
+    position *at = calling_position(false);
+    if (at && !at->site) {
+        at->site = site_of(at->line);
+    }
+    uint16_t site = !at ? 0 : at->installed && tn_tracing() ? site_with_own_line(at) : at->site;
+    if (collecting) {
+        PyGC_Enable();
+    }
+    PyErr_Restore(type, value, traceback);
+    return site;
+}
+
+static PyMethodDef functions[] = {
+    {"calling_line", tn_calling_line, METH_NOARGS, NULL},
+    {"set_library_files", set_library_files, METH_VARARGS, NULL},
+    {0},
+};
+
+bool tn_register_caller(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,173 @@
+/* CuPy's allocator: see make_cupy_hook in _core.pyi. It is the short way through _serve_device in
+ * _cupy.py, for the default stream, since each call into Python costs a tenth of cupy.empty. */
+#include "python/cupy_hook.h"
+
+#include "python/account_type.h"
+
+/* The arguments of make_cupy_hook. */
+enum { TOP_BLOCK, OUTSIDE, CUDA, RUNTIME, GPUS, LONG_WAY, TAKE_OVER, PARTS };
+#define PART(index) PyTuple_GetItem(parts, index)
+
+#define NAMES(X)                                                                                   \
+    X(_open);                                                                                      \
+    X(_suspends);                                                                                  \
+    X(_place);                                                                                     \
+    X(_account);                                                                                   \
+    X(_parent);                                                                                    \
+    X(_outer_ledger);                                                                              \
+    X(installed);                                                                                  \
+    X(root);                                                                                       \
+    X(_lost);                                                                                      \
+    X(deferred_frees);                                                                             \
+    X(getDevice);                                                                                  \
+    X(get_current_stream);                                                                         \
+    X(ptr);                                                                                        \
+    X(UnownedMemory);                                                                              \
+    X(MemoryPointer)
+
+static struct {
+#define DECLARE(text) PyObject *text
+    NAMES(DECLARE);
+} name;
+
+static PyObject *zero;
+
+/* Each of these gives NULL or false once an exception is set, so that a caller checks only once. */
+
+static PyObject *get(PyObject *object, PyObject *attribute)
+{
+    return PyErr_Occurred() ? NULL : PyObject_GetAttr(object, attribute);
+}
+
+/* Borrowed, from a module's dictionary, which is quicker than asking the module. */
+static PyObject *member(PyObject *names, PyObject *key)
+{
+    PyObject *found = PyErr_Occurred() ? NULL : PyDict_GetItemWithError(names, key);
+    if (!found && !PyErr_Occurred()) {
+        PyErr_SetObject(PyExc_AttributeError, key);
+    }
+    return found;
+}
+
+/* It needs a variable named `function`. */
+#define CALL(names, key, ...)                                                                      \
+    ((function = member(PART(names), name.key))                                                    \
+         ? PyObject_CallFunctionObjArgs(function, __VA_ARGS__)                                     \
+         : NULL)
+
+static bool is_true(PyObject *object, PyObject *attribute)
+{
+    PyObject *value = get(object, attribute);
+    bool found = value && PyObject_IsTrue(value) > 0;
+    Py_XDECREF(value);
+    return found;
+}
+
+/* As `is_managed` and `current_account` in _blocks.py. NULL if the request is not Tenure's. */
+static PyObject *account_for(PyObject *parts, PyObject *gpu)
+{
+    PyObject *block = PyObject_CallNoArgs(PART(TOP_BLOCK)), *account = NULL;
+    bool inside = false, suspended = false;
+    while (block && block != Py_None && !account && !suspended) {
+        if (is_true(block, name._open) && !(suspended = is_true(block, name._suspends))) {
+            inside = true;
+            PyObject *place = get(block, name._place);
+            account = place == gpu ? get(block, name._account) : NULL;
+            Py_XDECREF(place);
+            if (account == Py_None) {
+                Py_CLEAR(account);
+            }
+        }
+        PyObject *parent = get(block, inside ? name._outer_ledger : name._parent);
+        Py_DECREF(block);
+        block = parent;
+    }
+    Py_XDECREF(block);
+    if (account) {
+        return account;
+    }
+    bool managed = inside || (!suspended && is_true(PART(OUTSIDE), name.installed));
+    return managed ? get(gpu, name.root) : NULL;
+}
+
+static bool is_on_default_stream(PyObject *parts, PyObject *ordinal)
+{
+    PyObject *function, *stream = CALL(CUDA, get_current_stream, ordinal, NULL);
+    bool found = stream && !is_true(stream, name.ptr) && !PyErr_Occurred();
+    Py_XDECREF(stream);
+    return found;
+}
+
+static PyObject *serve(PyObject *parts, PyObject *gpu, PyObject *ordinal, PyObject *account,
+                       PyObject *size)
+{
+    size_t bytes = PyLong_AsSize_t(size);
+    if (PyErr_Occurred()) {
+        return NULL;
+    }
+    tn_buffer *buffer = tn_new_buffer(tn_account_of(account), bytes, NULL, 0);
+    PyObject *function, *pointer, *owner = (PyObject *)buffer;
+    if (!buffer || buffer->home) {
+        if (!buffer && !PyErr_ExceptionMatches(PyExc_MemoryError)) {
+            return NULL;
+        }
+        PyErr_Clear();
+        pointer =
+            PyObject_CallFunctionObjArgs(PART(TAKE_OVER), gpu, size, owner ? owner : Py_None, NULL);
+    } else {
+        PyObject *address = PyLong_FromSize_t(buffer->address);
+        PyObject *memory = CALL(CUDA, UnownedMemory, address, size, owner, ordinal, NULL);
+        pointer = CALL(CUDA, MemoryPointer, memory, zero, NULL);
+        Py_XDECREF(memory);
+        Py_XDECREF(address);
+    }
+    Py_XDECREF(owner);
+    return pointer;
+}
+
+static PyObject *allocate(PyObject *parts, PyObject *number)
+{
+    PyObject *function, *pointer = NULL, *size = PyNumber_Index(number); /* it may be NumPy's */
+    if (!size) {
+        return NULL;
+    }
+    PyObject *ordinal = PyDict_Size(PART(GPUS)) ? CALL(RUNTIME, getDevice, NULL) : NULL;
+    PyObject *gpu = ordinal ? Py_XNewRef(PyDict_GetItemWithError(PART(GPUS), ordinal)) : NULL;
+    PyObject *account = gpu ? account_for(parts, gpu) : NULL;
+    if (account && Py_IS_TYPE(account, tn_account_type) && !is_true(gpu, name._lost) &&
+        !is_true(gpu, name.deferred_frees) && is_on_default_stream(parts, ordinal)) {
+        pointer = serve(parts, gpu, ordinal, account, size);
+    } else if (!PyErr_Occurred()) {
+        pointer = PyObject_CallFunctionObjArgs(PART(LONG_WAY), size, NULL);
+    }
+    Py_XDECREF(account);
+    Py_XDECREF(gpu);
+    Py_XDECREF(ordinal);
+    Py_DECREF(size);
+    return pointer;
+}
+
+static PyObject *make_cupy_hook(PyObject *Py_UNUSED(module), PyObject *parts)
+{
+    static PyMethodDef definition = {"allocate", allocate, METH_O, NULL};
+    if (PyTuple_Size(parts) != PARTS || !PyDict_Check(PART(GPUS))) {
+        return PyErr_Format(PyExc_TypeError, "these are not the parts of CuPy's hook");
+    }
+#define INTERN(text)                                                                               \
+    if (!name.text && !(name.text = PyUnicode_InternFromString(#text))) {                          \
+        return NULL;                                                                               \
+    }
+    NAMES(INTERN);
+    zero = zero ? zero : PyLong_FromLong(0);
+    return zero ? PyCFunction_New(&definition, parts) : NULL;
+}
+
+static PyMethodDef functions[] = {
+    {"make_cupy_hook", make_cupy_hook, METH_VARARGS, NULL},
+    {0},
+};
+
+bool tn_register_cupy_hook(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions) == 0;
+}

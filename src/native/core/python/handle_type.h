@@ -1,0 +1,17 @@
+/* Handle and HandleList: see _core.pyi. */
+#ifndef TN_HANDLE_TYPE_H
+#define TN_HANDLE_TYPE_H
+
+#include <Python.h>
+
+#include "common/base.h"
+
+/* See new_handle in _core.pyi. */
+PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+
+/* What a Handle holds, as a borrowed reference. NULL for any other object. */
+PyObject *tn_data_of(PyObject *object);
+
+TN_MUST_CHECK bool tn_register_handles(PyObject *module);
+
+#endif

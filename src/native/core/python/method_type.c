@@ -1,0 +1,228 @@
+/* Method: see _core.pyi. What its calls mean is in _array.py. It has a short way for the
+ * commonest, since on a small array each call into Python costs as much as the arithmetic. */
+#include "python/method_type.h"
+
+#include "python/handle_type.h"
+#include "python/numpy_hook.h"
+#include "python/pressure.h"
+#include "python/types.h"
+
+typedef enum { FORWARD, REFLECTED, IN_PLACE } order;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *plan, *operation;
+    order order;
+} Method;
+
+static PyTypeObject *method_type;
+static PyObject *top_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
+    *roll;
+static bool always_wrap;
+
+static PyObject *set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    if (!PyArg_ParseTuple(arguments, "OOOO", &top_context, &outside_handler, &failed, &wrap)) {
+        return NULL;
+    }
+    Py_INCREF(arguments); /* which holds them, for good */
+    Py_RETURN_NONE;
+}
+
+static PyObject *set_always_wrap(PyObject *Py_UNUSED(module), PyObject *value)
+{
+    always_wrap = value == Py_True;
+    Py_RETURN_NONE;
+}
+
+/* As `managed` does. Returns the allocator to put back, or None. */
+static PyObject *use_ledger(PyObject *block)
+{
+    if (block == Py_None) {
+        return tn_hook_set_handler(NULL, &outside_handler, 1);
+    }
+    PyObject *suspended = PyObject_GetAttr(block, suspends);
+    Py_XDECREF(suspended);
+    if (suspended == Py_False) {
+        return Py_NewRef(Py_None);
+    }
+    PyObject *handler = suspended ? PyObject_GetAttr(block, handler_of) : NULL;
+    PyObject *previous = handler ? tn_hook_set_handler(NULL, &handler, 1) : NULL;
+    Py_XDECREF(handler);
+    return previous;
+}
+
+/* As `wrap`. */
+static PyObject *wrap_like(PyObject *handle, PyObject *block, PyObject *raw)
+{
+    if (always_wrap || !tn_is_array_of_values(raw)) {
+        return PyObject_CallFunctionObjArgs(wrap, raw, NULL);
+    }
+    PyObject *own = block == Py_None ? Py_NewRef(Py_None) : PyObject_GetAttr(block, roll);
+    PyObject *parts[] = {(PyObject *)Py_TYPE(handle), raw, own};
+    PyObject *result = own ? tn_new_handle(NULL, parts, 3) : NULL;
+    Py_XDECREF(own);
+    return result;
+}
+
+static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *plan, *operation;
+    int order;
+    Method *self = PyArg_ParseTuple(arguments, "OOi", &plan, &operation, &order)
+                       ? PyObject_New(Method, method_type)
+                       : NULL;
+    if (self) {
+        self->plan = Py_NewRef(plan);
+        self->operation = Py_NewRef(operation);
+        self->order = order;
+    }
+    return (PyObject *)self;
+}
+
+/* What NumPy is to get for an operand, as a new reference; or NULL if it takes a plan. */
+static PyObject *plain(PyObject *operand)
+{
+    PyObject *data = tn_data_of(operand);
+    bool simple =
+        PyFloat_CheckExact(operand) || PyLong_CheckExact(operand) || PySlice_Check(operand);
+    data = data ? data : operand;
+    return simple || tn_is_plain_array(data) ? Py_NewRef(data) : NULL;
+}
+
+/* False if the call takes a plan. */
+static bool call_directly(const Method *self, PyObject *block, PyObject *arguments,
+                          PyObject **result)
+{
+    PyObject *function = self->operation;
+    Py_ssize_t first = function == Py_Ellipsis ? 3 : 0, count = PyTuple_Size(arguments) - first;
+    if (function == Py_None || count < 1 || count > 2) {
+        return false;
+    }
+    if (function == Py_Ellipsis) { /* self, the ufunc, the name of its method, its inputs */
+        PyObject *name = PyTuple_GetItem(arguments, 2);
+        if (!PyUnicode_Check(name) || PyUnicode_CompareWithASCIIString(name, "__call__") != 0) {
+            return false;
+        }
+        function = PyTuple_GetItem(arguments, 1);
+    }
+    bool swap = self->order == REFLECTED && count == 2;
+    PyObject *left = plain(PyTuple_GetItem(arguments, first + swap));
+    PyObject *right = count == 2 ? plain(PyTuple_GetItem(arguments, first + !swap)) : NULL;
+    bool direct = left && (right || count == 1);
+    if (direct) {
+        PyObject *raw = PyObject_CallFunctionObjArgs(function, left, right, NULL);
+        PyObject *handle = PyTuple_GetItem(arguments, 0);
+        bool updated = self->order == IN_PLACE && raw == left;
+        *result = updated ? Py_NewRef(handle) : raw ? wrap_like(handle, block, raw) : NULL;
+        Py_XDECREF(raw);
+    }
+    Py_XDECREF(left);
+    Py_XDECREF(right);
+    return direct;
+}
+
+static PyObject *call_by_plan(const Method *self, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *plan = PyObject_Call(self->plan, arguments, keywords), *function, *finish;
+    PyObject *raw = plan && PyArg_ParseTuple(plan, "OO!O!O", &function, &PyTuple_Type, &arguments,
+                                             &PyDict_Type, &keywords, &finish)
+                        ? PyObject_Call(function, arguments, keywords)
+                        : NULL;
+    PyObject *result = raw ? PyObject_CallFunctionObjArgs(finish, raw, NULL) : NULL;
+    Py_XDECREF(raw);
+    Py_XDECREF(plan);
+    return result;
+}
+
+/* Leaves the exception that is set, or the one that the hook raises in its place. */
+static void report_failure(size_t refusals)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback) {
+        PyException_SetTraceback(value, traceback);
+    }
+    PyObject *outcome = PyObject_CallFunction(failed, "Ok", value, refusals);
+    if (outcome) {
+        Py_DECREF(outcome);
+        PyErr_Restore(type, value, traceback);
+    } else {
+        Py_XDECREF(type);
+        Py_XDECREF(value);
+        Py_XDECREF(traceback);
+    }
+}
+
+static void put_back(PyObject *handler)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_XDECREF(tn_hook_set_handler(NULL, &handler, 1)); /* without memory, Tenure's stays */
+    PyErr_Restore(type, value, traceback);
+}
+
+static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *keywords)
+{
+    const Method *self = (Method *)object;
+    size_t refusals = tn_failures;
+    PyObject *block = PyObject_CallNoArgs(top_context);
+    PyObject *previous = block ? use_ledger(block) : NULL, *result = NULL;
+    if (!previous) {
+        Py_XDECREF(block);
+        return NULL;
+    }
+    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, block, arguments, &result)) {
+        result = call_by_plan(self, arguments, keywords);
+    }
+    if (previous != Py_None) {
+        put_back(previous);
+    }
+    Py_DECREF(previous);
+    Py_DECREF(block);
+    if (!result) {
+        report_failure(refusals);
+    }
+    return result;
+}
+
+static PyObject *method_get(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(owner))
+{
+    return instance ? PyObject_CallFunctionObjArgs(bind, self, instance, NULL) : Py_NewRef(self);
+}
+
+static void method_dealloc(PyObject *self)
+{
+    Py_DECREF(((Method *)self)->plan);
+    Py_DECREF(((Method *)self)->operation);
+    tn_free_object(self);
+}
+
+static PyType_Slot type_slots[] = {
+    {Py_tp_dealloc, method_dealloc},
+    {Py_tp_call, method_call},
+    {Py_tp_descr_get, method_get},
+    {0},
+};
+
+static PyMethodDef functions[] = {
+    {"set_method_hooks", set_method_hooks, METH_VARARGS, NULL},
+    {"set_always_wrap", set_always_wrap, METH_O, NULL},
+    {"make_method", make_method, METH_VARARGS, NULL},
+    {0},
+};
+
+bool tn_register_methods(PyObject *module)
+{
+    PyObject *types = PyImport_ImportModule("types");
+    bind = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
+    Py_XDECREF(types);
+    unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
+    return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
+           (handler_of = PyUnicode_InternFromString("_handler")) &&
+           (roll = PyUnicode_InternFromString("_handle_list")) &&
+           (method_type = tn_add_type_with(module, "tenure._core.Method", sizeof(Method),
+                                           type_slots, flags)) &&
+           PyModule_AddFunctions(module, functions) == 0;
+}

@@ -1,0 +1,168 @@
+#include "python/numpy_hook.h"
+
+#include "os/lock.h"
+#include "python/pressure.h"
+
+#include <string.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#include <numpy/arrayobject.h>
+
+#define HANDLER_CAPSULE "mem_handler"
+
+static void *hook_malloc(void *account, size_t size)
+{
+    uintptr_t again = tn_allocate_again(account, size);
+    tn_request ask = {.account = account, .size = size};
+    return (void *)(again ? again : tn_allocate_or_collect(tn_allocate, ask));
+}
+
+static void *hook_calloc(void *account, size_t count, size_t width)
+{
+    size_t size;
+    if (__builtin_mul_overflow(count, width, &size)) {
+        return NULL;
+    }
+    uintptr_t again = tn_allocate_again(account, size);
+    tn_request ask = {.account = account, .size = size, .zeroed = true};
+    return again ? memset((void *)again, 0, size)
+                 : (void *)tn_allocate_or_collect(tn_allocate, ask);
+}
+
+/* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */
+static void *hook_realloc(void *account, void *data, size_t size)
+{
+    tn_failure why;
+    tn_request ask = {.account = account, .size = size};
+    uintptr_t address = data ? tn_reallocate(&ask, (uintptr_t)data, &why) : tn_allocate(&ask, &why);
+    if (!address) {
+        tn_remember_failure(&why, 0);
+    }
+    return (void *)address;
+}
+
+/* NumPy's size can be wrong; the block knows its own. */
+static void hook_free(void *account, void *data, size_t Py_UNUSED(size))
+{
+    if (data) {
+        tn_free(((tn_account *)account)->place, (uintptr_t)data);
+    }
+}
+
+static void destroy_handler(PyObject *capsule)
+{
+    PyDataMem_Handler *handler = PyCapsule_GetPointer(capsule, HANDLER_CAPSULE);
+    tn_lock();
+    tn_ledger_release(handler->allocator.ctx);
+    tn_unlock();
+    PyMem_Free(handler);
+}
+
+int tn_hook_init(void)
+{
+    return PyArray_ImportNumPyAPI();
+}
+
+PyObject *tn_hook_handler(tn_account *account)
+{
+    PyDataMem_Handler *handler = PyMem_Malloc(sizeof *handler);
+    if (!handler) {
+        return PyErr_NoMemory();
+    }
+    *handler = (PyDataMem_Handler){
+        .name = "tenure",
+        .version = 1,
+        .allocator = {account, hook_malloc, hook_calloc, hook_realloc, hook_free},
+    };
+    PyObject *capsule = PyCapsule_New(handler, HANDLER_CAPSULE, destroy_handler);
+    if (!capsule) {
+        PyMem_Free(handler);
+        return NULL;
+    }
+    tn_lock();
+    account->references++;
+    tn_unlock();
+    return capsule;
+}
+
+static PyObject *get_numpy_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyDataMem_GetHandler();
+}
+
+/* Python 3.11 can collect garbage in the middle of setting a context variable, and crashes if a
+ * finalizer then sets another. So the collector is off meanwhile. */
+PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                              Py_ssize_t count)
+{
+    PyObject *handler = count == 1 || count == 3 ? arguments[0] : NULL;
+    if (!handler || (handler != Py_None && !PyCapsule_IsValid(handler, HANDLER_CAPSULE))) {
+        return PyErr_Format(PyExc_TypeError, "expected a NumPy memory handler, or None");
+    }
+    int collecting = PyGC_Disable();
+    PyObject *token = count == 3 ? PyObject_CallFunctionObjArgs(arguments[1], arguments[2], NULL)
+                                 : Py_NewRef(Py_None);
+    PyObject *previous = token ? PyDataMem_SetHandler(handler == Py_None ? NULL : handler) : NULL;
+    if (collecting) {
+        PyGC_Enable();
+    }
+    Py_XDECREF(token);
+    return previous;
+}
+
+static PyObject *set_variable(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *set, *value;
+    int collecting = PyGC_Disable();
+    PyObject *token = PyArg_ParseTuple(arguments, "OO", &set, &value)
+                          ? PyObject_CallFunctionObjArgs(set, value, NULL)
+                          : NULL;
+    if (collecting) {
+        PyGC_Enable();
+    }
+    Py_XDECREF(token);
+    return token ? Py_NewRef(Py_None) : NULL;
+}
+
+bool tn_is_plain_array(PyObject *object)
+{
+    return PyArray_CheckExact(object);
+}
+
+bool tn_is_array_of_values(PyObject *object)
+{
+    return PyArray_CheckExact(object) && !PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)object));
+}
+
+static PyObject *leased_array(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyArrayObject *array;
+    PyObject *lease;
+    if (!PyArg_ParseTuple(arguments, "O!O", &PyArray_Type, &array, &lease)) {
+        return NULL;
+    }
+    PyObject *dtype = (PyObject *)PyArray_DESCR(array);
+    Py_IncRef(dtype); /* Python 3.11's macro would also count up one that is immortal */
+    PyObject *lent =
+        PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)dtype, PyArray_NDIM(array),
+                             PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_DATA(array),
+                             PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
+    if (lent && PyArray_SetBaseObject((PyArrayObject *)lent, Py_NewRef(lease)) != 0) {
+        Py_CLEAR(lent);
+    }
+    return lent;
+}
+
+static PyMethodDef functions[] = {
+    {"get_numpy_handler", get_numpy_handler, METH_NOARGS, NULL},
+    {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
+    {"set_variable", set_variable, METH_VARARGS, NULL},
+    {"leased_array", leased_array, METH_VARARGS, NULL},
+    {0},
+};
+
+bool tn_register_numpy_hook(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions) == 0;
+}
