@@ -2,86 +2,78 @@
  * same for the host's. Strides are in items. */
 #include "binding.h"
 
+#include <dlpack/dlpack.h>
+
 #define MAX_DIMENSIONS 64
-#define READ_ONLY 1
-#define IS_COPIED 2
 
-typedef struct {
-    void *data;
-    int32_t device_type, device_id;
-    int32_t ndim;
-    uint8_t code, bits;
-    uint16_t streams;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} tensor;
-
-typedef struct {
-    tensor tensor;
-    void *manager;
-    void (*deleter)(void *self);
-} legacy;
-
-typedef struct {
-    uint32_t major, minor;
-    void *manager;
-    void (*deleter)(void *self);
-    uint64_t flags;
-    tensor tensor;
-} versioned;
+/* Exports use nothing newer than this, whichever version the header has. */
+#define EXPORTED_VERSION ((DLPackVersion){1, 0})
 
 /* By whether the form is versioned. */
 static const char *const fresh_names[] = {"dltensor", "dltensor_versioned"};
 static const char *const used_names[] = {"used_dltensor", "used_dltensor_versioned"};
 
 typedef struct {
-    union { /* first, since a deleter is given its address */
-        legacy legacy;
-        versioned versioned;
+    union {
+        DLManagedTensor legacy;
+        DLManagedTensorVersioned versioned;
     };
     PyObject *owner;
     int64_t numbers[]; /* the shape, then the strides */
 } exported;
 
 /* Any thread may call it, at any time. After Python has ended, the process is about to. */
-static void delete_export(void *self)
+static void delete_export(exported *self)
 {
     if (Py_IsInitialized()) {
         PyGILState_STATE gil = PyGILState_Ensure();
-        Py_DECREF(((exported *)self)->owner);
+        Py_DECREF(self->owner);
         PyGILState_Release(gil);
     }
     free(self);
 }
 
-/* Destroys a capsule that still owns its tensor. A consumer takes it over by changing the name. */
+static void delete_legacy(DLManagedTensor *self)
+{
+    delete_export(self->manager_ctx);
+}
+
+static void delete_versioned(DLManagedTensorVersioned *self)
+{
+    delete_export(self->manager_ctx);
+}
+
+/* Destroys a capsule that still owns its tensor. A consumer takes ownership by renaming it. */
 static void delete_if_owned(PyObject *capsule)
 {
-    for (int form = 0; form < 2; form++) {
-        if (PyCapsule_IsValid(capsule, fresh_names[form])) {
-            void *managed = PyCapsule_GetPointer(capsule, fresh_names[form]);
-            void (*deleter)(void *) =
-                form ? ((versioned *)managed)->deleter : ((legacy *)managed)->deleter;
-            PyObject *type, *value, *traceback;
-            PyErr_Fetch(&type, &value, &traceback);
-            if (deleter) {
-                deleter(managed);
-            }
-            PyErr_Restore(type, value, traceback);
-        }
+    bool versioned = PyCapsule_IsValid(capsule, fresh_names[true]);
+    if (!PyCapsule_IsValid(capsule, fresh_names[versioned])) {
+        return;
     }
+    void *managed = PyCapsule_GetPointer(capsule, fresh_names[versioned]);
+    DLManagedTensorVersioned *newer = versioned ? managed : NULL;
+    DLManagedTensor *older = versioned ? NULL : managed;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    if (newer && newer->deleter) {
+        newer->deleter(newer);
+    } else if (older && older->deleter) {
+        older->deleter(older);
+    }
+    PyErr_Restore(type, value, traceback);
 }
 
 static PyObject *export_tensor(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *owner, *numbers;
-    tensor made = {.streams = 1};
-    int form, copied;
-    if (!PyArg_ParseTuple(args, "OO&(ii)(bb)O!pp", &owner, tn_as_pointer, &made.data,
-                          &made.device_type, &made.device_id, &made.code, &made.bits, &PyTuple_Type,
-                          &numbers, &form, &copied)) {
+    DLTensor made = {.dtype.lanes = 1};
+    int device_type, versioned, copied;
+    if (!PyArg_ParseTuple(args, "OO&(ii)(bb)O!pp", &owner, tn_as_pointer, &made.data, &device_type,
+                          &made.device.device_id, &made.dtype.code, &made.dtype.bits, &PyTuple_Type,
+                          &numbers, &versioned, &copied)) {
         return NULL;
     }
+    made.device.device_type = (DLDeviceType)device_type;
     made.ndim = (int32_t)(PyTuple_Size(numbers) / 2);
     exported *self = malloc(sizeof *self + 2 * (size_t)made.ndim * sizeof *self->numbers);
     if (!self) {
@@ -92,13 +84,19 @@ static PyObject *export_tensor(PyObject *Py_UNUSED(module), PyObject *args)
     }
     made.shape = self->numbers;
     made.strides = self->numbers + made.ndim;
-    if (form) {
-        self->versioned = (versioned){1, 0, self, delete_export, copied ? IS_COPIED : 0, made};
+    if (versioned) {
+        self->versioned =
+            (DLManagedTensorVersioned){.version = EXPORTED_VERSION,
+                                       .manager_ctx = self,
+                                       .deleter = delete_versioned,
+                                       .flags = copied ? DLPACK_FLAG_BITMASK_IS_COPIED : 0,
+                                       .dl_tensor = made};
     } else {
-        self->legacy = (legacy){made, self, delete_export};
+        self->legacy =
+            (DLManagedTensor){.dl_tensor = made, .manager_ctx = self, .deleter = delete_legacy};
     }
     PyObject *capsule =
-        PyErr_Occurred() ? NULL : PyCapsule_New(self, fresh_names[form], delete_if_owned);
+        PyErr_Occurred() ? NULL : PyCapsule_New(self, fresh_names[versioned], delete_if_owned);
     if (capsule) {
         self->owner = Py_NewRef(owner);
     } else {
@@ -121,31 +119,32 @@ static PyObject *tuple_of(const int64_t *numbers, int count)
 
 static PyObject *import_tensor(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
-    int form = PyCapsule_IsValid(capsule, fresh_names[1]);
-    if (!PyCapsule_IsValid(capsule, fresh_names[form])) {
+    int versioned = PyCapsule_IsValid(capsule, fresh_names[true]);
+    if (!PyCapsule_IsValid(capsule, fresh_names[versioned])) {
         return PyErr_Format(PyExc_BufferError,
                             "this is not a DLPack capsule, or it was used before");
     }
-    void *managed = PyCapsule_GetPointer(capsule, fresh_names[form]);
-    const versioned *newer = form ? managed : NULL;
-    const tensor *given = newer ? &newer->tensor : &((legacy *)managed)->tensor;
-    if (newer && newer->major != 1) {
-        return PyErr_Format(PyExc_BufferError, "DLPack %u is not supported", newer->major);
+    void *managed = PyCapsule_GetPointer(capsule, fresh_names[versioned]);
+    const DLManagedTensorVersioned *newer = versioned ? managed : NULL;
+    const DLTensor *given = newer ? &newer->dl_tensor : &((DLManagedTensor *)managed)->dl_tensor;
+    if (newer && newer->version.major != DLPACK_MAJOR_VERSION) {
+        return PyErr_Format(PyExc_BufferError, "DLPack %u is not supported", newer->version.major);
     }
     if (given->ndim < 0 || given->ndim > MAX_DIMENSIONS) {
         return PyErr_Format(PyExc_BufferError, "an Array has at most %d dimensions, not %d",
                             MAX_DIMENSIONS, given->ndim);
     }
-    PyObject *owner = PyCapsule_New(managed, fresh_names[form], delete_if_owned);
+    PyObject *owner = PyCapsule_New(managed, fresh_names[versioned], delete_if_owned);
     if (!owner) {
         return NULL;
     }
-    PyCapsule_SetName(capsule, used_names[form]);
+    PyCapsule_SetName(capsule, used_names[versioned]);
     PyObject *strides = given->strides ? tuple_of(given->strides, given->ndim) : Py_NewRef(Py_None);
-    return Py_BuildValue("Nk(ii)(BBH)NNO", owner, (uintptr_t)given->data + given->byte_offset,
-                         given->device_type, given->device_id, given->code, given->bits,
-                         given->streams, tuple_of(given->shape, given->ndim), strides,
-                         newer && newer->flags & READ_ONLY ? Py_True : Py_False);
+    return Py_BuildValue(
+        "Nk(ii)(BBH)NNO", owner, (uintptr_t)given->data + given->byte_offset,
+        (int)given->device.device_type, given->device.device_id, given->dtype.code,
+        given->dtype.bits, given->dtype.lanes, tuple_of(given->shape, given->ndim), strides,
+        newer && newer->flags & DLPACK_FLAG_BITMASK_READ_ONLY ? Py_True : Py_False);
 }
 
 PyMethodDef tn_dlpack_functions[] = {
