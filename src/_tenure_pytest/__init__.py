@@ -1,7 +1,8 @@
-"""pytest's marks `leak_free` and `peak_memory`.
+"""The pytest plugin that provides the marks `leak_free` and `peak_memory`.
 
-pytest loads this in every project of the environment. It is outside the `tenure` package so that
-NumPy is imported only for a marked test: after conftest.py has set its variables, or never.
+pytest loads this plugin for every project in the environment. It lives outside the `tenure` package
+so that NumPy is not imported until a marked test runs, by which time conftest.py has set its
+environment variables.
 """
 
 import functools
@@ -33,30 +34,30 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     if not marks:
         return (yield)
     if not isinstance(item, pytest.Function) or _is_async(item.function):
-        tip = "For a coroutine, call asyncio.run in one."
+        tip = "To test a coroutine, call asyncio.run from a plain test."
         pytest.fail(f"{marks[0][0].name} needs a plain test function. {tip}", pytrace=False)
     original = item.obj
     try:
         for mark, check in marks:
-            item.obj = _under(check, mark, item.obj)
+            item.obj = _wrap_test(check, mark, item.obj)
         return (yield)
     finally:
         item.obj = original
 
 
 def _is_async(function: Callable[..., object]) -> bool:
-    """Even if another plugin has wrapped it, to run it in a context of its own."""
+    """Look through wrappers, since another plugin may have wrapped the test."""
     function = inspect.unwrap(function)
     return inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function)
 
 
-def _under(
+def _wrap_test(
     check: Callable[..., None], mark: pytest.Mark, test: Callable[..., object]
 ) -> Callable[..., None]:
     try:
         inspect.signature(check).bind(test, *mark.args, **mark.kwargs)
     except TypeError as error:
-        raise _misuse(mark.name, error) from None
+        raise _usage_error(mark.name, error) from None
 
     @functools.wraps(test)
     def checked(*args: Any, **fixtures: Any) -> None:
@@ -66,7 +67,7 @@ def _under(
     return checked
 
 
-def _misuse(mark: str, error: TypeError) -> BaseException:
+def _usage_error(mark: str, error: TypeError) -> BaseException:
     return pytest.fail.Exception(f"the mark {mark}: {error}", pytrace=False)
 
 
@@ -77,12 +78,12 @@ def _leak_free(body: "functools.partial[object]", /, **options: Any) -> None:
     try:
         inspect.signature(assert_no_leaks).bind(body, **options)
     except TypeError as error:
-        raise _misuse("leak_free", error) from None
+        raise _usage_error("leak_free", error) from None
     assert_no_leaks(_with_fresh_recorders(body), **options)
 
 
 def _with_fresh_recorders(body: "functools.partial[object]") -> Callable[[], object]:
-    """Each call finds pytest's logs, warnings and patches as the first did."""
+    """Wrap `body` so that each call starts with fresh captured logs, warnings and patches."""
     root, show = logging.getLogger(), warnings.showwarning
     logs: list[Any] = [each for each in root.handlers if type(each).__name__ == "LogCaptureHandler"]
     levels = [each.level for each in logs]
@@ -95,7 +96,7 @@ def _with_fresh_recorders(body: "functools.partial[object]") -> Callable[[], obj
         if "recwarn" in fixtures:
             fixtures["recwarn"].clear()
             warnings.showwarning = show
-            warnings.simplefilter("default")  # as recwarn does, which forgets what was shown
+            warnings.simplefilter("default")  # as recwarn does; it resets the "already shown" state
         with pytest.MonkeyPatch.context() as patch:
             return test(
                 *args, **fixtures | ({"monkeypatch": patch} if "monkeypatch" in fixtures else {})
@@ -107,18 +108,18 @@ def _with_fresh_recorders(body: "functools.partial[object]") -> Callable[[], obj
 
 
 def _peak_memory(body: Callable[[], object], /, limit: int | str, *, device: str = "cpu") -> None:
-    """It measures and does not refuse: the code under test could catch a refusal."""
+    """Measure the peak without enforcing it: the code under test could catch a MemoryError."""
     __tracebackhide__ = True
     from tenure import budget
     from tenure._util.sizes import MAX_SIZE, format_size, parse_size
 
     size = parse_size(limit)
-    with budget(MAX_SIZE, device=device) as block:
+    with budget(MAX_SIZE, device=device) as measured:
         body()
-    if block.peak > size:
+    if measured.peak > size:
         pytest.fail(
-            f"the test's arrays on {device} peaked at {format_size(block.peak)}, which is "
-            f"{format_size(block.peak - size)} over its limit of {format_size(size)}.\n"
+            f"the test's arrays on {device} peaked at {format_size(measured.peak)}, which is "
+            f"{format_size(measured.peak - size)} over its limit of {format_size(size)}.\n"
             f"To see which lines hold them, run it inside tenure.budget({limit!r}).",
             pytrace=False,
         )

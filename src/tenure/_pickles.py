@@ -36,7 +36,7 @@ _PRIVATE = {
     "tenure.tiled": {
         "Kernel": "_execution.executor.Kernel",
         "Room": "_scheduler.Capacity",
-        "Setting": "_plan.Setting",
+        "Setting": "_plan.JobSpec",
         "Stay": "_scheduler.Residency",
         "_Cholesky": "_operations._Cholesky",
         "_Header": "_matrices.npy._Header",
@@ -53,6 +53,10 @@ _PRIVATE = {
 # An object's attributes are stored by name too. These are the released names that have changed.
 _RENAMED_ATTRIBUTES = {
     "tenure": {"Budget": {"_limit": "_settings"}, "Trace": {"_heard": "_listener"}},
+    "tenure.tiled": {
+        "Plan": {"_room": "_capacity", "_setting": "_spec", "_stays": "_residencies"},
+        "Setting": {"stage": "staging"},
+    },
 }
 
 # The private modules that released pickles name, and what they look up there. Each of those names

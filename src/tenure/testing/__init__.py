@@ -1,4 +1,4 @@
-"""Finds leaks in any code, C extensions included, in a plain interpreter."""
+"""Finds leaks in any code, including C extensions, without a special build of Python."""
 
 from tenure import _pickles
 from tenure.testing._leaks import assert_no_leaks

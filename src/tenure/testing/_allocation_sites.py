@@ -1,4 +1,4 @@
-"""Finds the lines whose memory grows, as far as tracemalloc sees: Python's and NumPy's."""
+"""Finds the source lines whose memory grows. tracemalloc sees only Python's and NumPy's."""
 
 import collections
 import contextlib
@@ -10,16 +10,16 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tenure._util.frames import LIBRARY_FOLDERS
-from tenure.testing._counters import collector
+from tenure.testing._counters import gc_disabled
 
 _FRAMES = 32
 _MAX_LINES = 3
-_PYTHONS = sysconfig.get_path("stdlib"), "<frozen "
+_STDLIB = sysconfig.get_path("stdlib"), "<frozen "
 
-# Python takes larger objects from malloc, or all of them if it has been told to.
+# Python gets larger objects from malloc. With PYTHONMALLOC=malloc, it gets all of them there.
 LARGEST_SMALL_OBJECT = 512 if sys.getallocatedblocks() else 0
 
-_Tally = collections.Counter[tuple[str, str]]  # by line, and a field of Traced
+_Totals = collections.Counter[tuple[str, str]]  # keyed by source line and field of Traced
 
 
 class Traced(NamedTuple):
@@ -35,18 +35,18 @@ NOTHING = Traced({}, 0, 0, 0)
 
 
 def trace(fn: Callable[[], object], calls: int, *, warmup: int = 0, collect: bool = True) -> Traced:
-    """Calls `fn` `warmup` and three times `calls` more."""
+    """Return the growth per call. This calls `fn` another `warmup + 3 * calls` times."""
 
-    def held_after(times: int) -> _Tally:
+    def held_after(times: int) -> _Totals:
         for _ in range(times):
             fn()
         if collect:
             gc.collect()
-        return _tally(tracemalloc.take_snapshot())
+        return _totals_by_line(tracemalloc.take_snapshot())
 
-    with _tracing(), collector(off=True):
+    with _tracing(), gc_disabled():
         first, second, third = held_after(warmup + calls), held_after(calls), held_after(calls)
-    growth = (second - first) & (third - second)  # the lesser of the two
+    growth = (second - first) & (third - second)  # the smaller of the two deltas
 
     totals: collections.Counter[str] = collections.Counter()
     by_line: collections.Counter[str] = collections.Counter()
@@ -58,35 +58,35 @@ def trace(fn: Callable[[], object], calls: int, *, warmup: int = 0, collect: boo
     return Traced(lines, *(totals[field] / calls for field in Traced._fields[1:]))
 
 
-def _tally(snapshot: tracemalloc.Snapshot) -> _Tally:
-    held: _Tally = collections.Counter()
+def _totals_by_line(snapshot: tracemalloc.Snapshot) -> _Totals:
+    held: _Totals = collections.Counter()
     for each, count in collections.Counter(snapshot.traces).items():
-        if line := _users_line(each.traceback):
+        if line := _user_line(each.traceback):
             small = each.domain == 0 and each.size <= LARGEST_SMALL_OBJECT
             held[line, "small_objects"] += count * small
             held[line, "small_bytes" if small else "other_bytes"] += count * each.size
     return held
 
 
-def _users_line(traceback: tracemalloc.Traceback) -> str | None:
-    """The innermost line outside Python, NumPy, CuPy and Tenure, among those that `fn` ran."""
+def _user_line(traceback: tracemalloc.Traceback) -> str | None:
+    """Return the innermost line of `fn`'s stack that is outside Python, NumPy, CuPy and Tenure."""
     for frame in reversed(traceback):
         file = frame.filename
         if file == __file__:
             break
-        pythons = file.startswith(_PYTHONS) and "site-packages" not in file
-        if not pythons and not file.startswith(LIBRARY_FOLDERS):
+        in_stdlib = file.startswith(_STDLIB) and "site-packages" not in file
+        if not in_stdlib and not file.startswith(LIBRARY_FOLDERS):
             return f"{file}:{frame.lineno}"
     return None
 
 
 @contextlib.contextmanager
 def _tracing() -> Iterator[None]:
-    ours = not tracemalloc.is_tracing()
-    if ours:
+    started_here = not tracemalloc.is_tracing()
+    if started_here:
         tracemalloc.start(_FRAMES)
     try:
         yield
     finally:
-        if ours:
+        if started_here:
             tracemalloc.stop()

@@ -1,7 +1,7 @@
-"""Tells a leak from a cache, given a counter's readings in rounds of calls.
+"""Tells a leak from a cache, using a counter's readings over batches of calls.
 
-Each round is twice as long as the last. So a leak grows by more each time, even in a list or a
-vector that takes its memory in leaps, while a cache grows by less and less, and then not at all.
+Each batch is twice as long as the one before. A leak therefore grows more in each batch, even in a
+list or a vector that allocates in jumps. A cache grows less and less, and then stops.
 """
 
 import itertools
@@ -9,22 +9,23 @@ from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-# Growth that is this many times rarer than once in `calls` is taken for noise.
-_NOISE = 10
+# Growth counts as noise if it is this many times rarer than once in `calls` calls.
+_NOISE_FACTOR = 10
 
-# A leak grows by twice as much as in the last round. This leaves room for its leaps.
-_STEADY = 1.4
+# A leak grows twice as much as in the previous batch. The margin allows for growth in jumps.
+_MIN_GROWTH_RATIO = 1.4
 
-# How much longer than the warm-up a round can be, if a counter neither rests nor leaks. It leaves
-# three rounds after the one that should have decided.
-_PATIENCE = 16
+# If a counter neither settles nor leaks, batches go on until they are this many times as long as
+# the warm-up. That allows three more batches after the one that should have been decisive.
+_MAX_BATCH_FACTOR = 16
 
-# Where a long round is read, in 77ths. They are uneven, so as to fall in step with no cycle.
-_STOPS = tuple(itertools.accumulate((0, 2, 17, 5, 11, 19, 3, 13, 7)))
+# The points at which a long batch is read, in 77ths of its length. They are unevenly spaced, so
+# that they do not coincide with the period of a counter that goes up and down.
+_READING_POINTS = tuple(itertools.accumulate((0, 2, 17, 5, 11, 19, 3, 13, 7)))
 
 
 def zeros(count: int) -> "array[int]":
-    """Room for numbers, made beforehand: a list of them would be growth itself."""
+    """Preallocate storage for numbers. A list of int objects would itself show up as growth."""
     return array("q", [0] * count)
 
 
@@ -33,105 +34,119 @@ class Schedule:
     calls: int
     warmup: int
 
-    def rounds(self) -> Iterator[int]:
-        """The first ones are short, so that a large leak is stopped before it does harm."""
+    def batches(self) -> Iterator[int]:
+        """Yield the length of each batch. The first are short, to stop a large leak early."""
         yield from (self.calls >> shift for shift in range(self.calls.bit_length() - 1, 0, -1))
-        last = _PATIENCE * max(self.warmup, 4 * self.calls)
+        last = _MAX_BATCH_FACTOR * max(self.warmup, 4 * self.calls)
         lengths = (self.calls << shift for shift in itertools.count())
         yield from itertools.takewhile(lambda length: length <= last, lengths)
 
     def count_parts(self, length: int) -> int:
-        """A round is read after each."""
-        return len(_STOPS) - 1 if length >= max(4 * self.calls, _STOPS[-1]) else 1
+        """Return the number of parts in a batch. The counters are read after each part."""
+        return len(_READING_POINTS) - 1 if length >= max(4 * self.calls, _READING_POINTS[-1]) else 1
 
     def part(self, length: int, at: int) -> int:
         if self.count_parts(length) == 1:
             return length
-        return length * _STOPS[at + 1] // _STOPS[-1] - length * _STOPS[at] // _STOPS[-1]
+        start, stop, total = _READING_POINTS[at], _READING_POINTS[at + 1], _READING_POINTS[-1]
+        return length * stop // total - length * start // total
 
 
 class History:
     """One counter's readings."""
 
     def __init__(self, schedule: Schedule, step: int) -> None:
-        """`step` is the least by which it can grow."""
+        """`step` is the smallest amount by which the counter can grow."""
         self._schedule, self._step = schedule, step
-        self._lengths = array("q", schedule.rounds())
-        self._growth, self._low, self._high = (zeros(len(self._lengths)) for _ in range(3))
-        self._rises = zeros(len(self._lengths))  # how many readings were above the one before
+        self._lengths = array("q", schedule.batches())
+        self._deltas, self._low, self._high = (zeros(len(self._lengths)) for _ in range(3))
+        self._rises = zeros(len(self._lengths))  # readings that exceeded the previous one
         self._falls = zeros(len(self._lengths))
         self._last = zeros(1)
-        self._now = -1  # the round
+        self._batch = -1
 
     def start_at(self, value: int) -> None:
         self._last[0] = value
 
-    def next_round(self) -> None:
-        self._now += 1
-        self._low[self._now] = self._high[self._now] = self._last[0]
+    def next_batch(self) -> None:
+        self._batch += 1
+        self._low[self._batch] = self._high[self._batch] = self._last[0]
 
     def record(self, value: int) -> None:
-        now = self._now
-        self._growth[now] += value - self._last[0]
-        self._rises[now] += value > self._last[0]
-        self._falls[now] += value < self._last[0]
-        self._low[now], self._high[now] = min(self._low[now], value), max(self._high[now], value)
+        batch = self._batch
+        self._deltas[batch] += value - self._last[0]
+        self._rises[batch] += value > self._last[0]
+        self._falls[batch] += value < self._last[0]
+        self._low[batch] = min(self._low[batch], value)
+        self._high[batch] = max(self._high[batch], value)
         self._last[0] = value
 
     @property
     def total(self) -> int:
-        return sum(self._growth)
+        return sum(self._deltas)
 
     @property
     def per_call(self) -> float:
-        return self._growth[self._now] / self._lengths[self._now]
+        return self._deltas[self._batch] / self._lengths[self._batch]
 
     @property
     def is_warm(self) -> bool:
-        """The last three rounds were full ones, and the very last began after the warm-up. Growth
-        in a single leap needs one round more, since a full cache's table can still double once."""
-        now, schedule = self._now, self._schedule
-        full = now >= 2 and self._lengths[now - 2] >= schedule.calls
-        begun = now - 1 if self._rises[now] == 1 else now
+        """Whether the last three batches were full-length, and the last began after the warm-up.
+
+        Growth in a single jump needs one more batch, because the table of a full cache can still
+        double once.
+        """
+        batch, schedule = self._batch, self._schedule
+        full = batch >= 2 and self._lengths[batch - 2] >= schedule.calls
+        begun = batch - 1 if self._rises[batch] == 1 else batch
         return full and sum(self._lengths[:begun]) >= schedule.warmup
 
     @property
-    def is_still(self) -> bool:
-        """It has not moved in two full rounds, or keeps coming back to the same floor."""
-        now = self._now
-        if now < 1 or self._lengths[now - 1] < self._schedule.calls:
+    def is_stable(self) -> bool:
+        """Whether it has not changed in two full batches, or keeps returning to one minimum."""
+        batch = self._batch
+        if batch < 1 or self._lengths[batch - 1] < self._schedule.calls:
             return False
-        moved = any(self._matters(abs(self._growth[at]), at) for at in (now - 1, now))
-        return not moved or self._wavers
+        moved = any(self._is_significant(abs(self._deltas[at]), at) for at in (batch - 1, batch))
+        return not moved or self._oscillates
 
     @property
     def is_cycling(self) -> bool:
-        """It goes up and down, after the warm-up. To have dropped once is not enough."""
-        now = self._now
-        falls = self.is_warm and bool(self._falls[now - 1] and self._falls[now])
-        return falls and not self._has_risen and not self._kept_pace(now)
+        """Whether it goes up and down after the warm-up. A single drop is not enough."""
+        batch = self._batch
+        falls = self.is_warm and bool(self._falls[batch - 1] and self._falls[batch])
+        return falls and not self._has_risen and not self._grew_steadily(batch)
 
     @property
     def is_leaking(self) -> bool:
-        """It has grown in three rounds, at much the same pace or faster."""
-        now = self._now
-        return now >= 2 and self._has_risen and self._kept_pace(now - 1) and self._kept_pace(now)
+        """Whether it has grown in three batches, at about the same rate per call or faster."""
+        batch = self._batch
+        return (
+            batch >= 2
+            and self._has_risen
+            and self._grew_steadily(batch - 1)
+            and self._grew_steadily(batch)
+        )
 
     @property
     def _has_risen(self) -> bool:
-        """As a buffer or a cache that is emptied when full has not."""
-        return self._low[self._now] > self._high[self._now - 2]
+        """Whether it stayed above its earlier peak, unlike a cache that is emptied when full."""
+        return self._low[self._batch] > self._high[self._batch - 2]
 
     @property
-    def _wavers(self) -> bool:
-        """Within the last round's range, and down to its very floor: as Python's arenas do."""
-        now, low, high = self._now, self._low, self._high
-        return bool(self._falls[now]) and low[now] == low[now - 1] and high[now] <= high[now - 1]
+    def _oscillates(self) -> bool:
+        """Whether it fell back to the last batch's minimum and set no new peak, like pymalloc."""
+        batch, low, high = self._batch, self._low, self._high
+        return (
+            bool(self._falls[batch])
+            and low[batch] == low[batch - 1]
+            and high[batch] <= high[batch - 1]
+        )
 
-    def _kept_pace(self, at: int) -> bool:
-        before, growth = self._growth[at - 1], self._growth[at]
-        grew = self._matters(before, at - 1) and self._matters(growth, at)
-        return grew and growth >= _STEADY * before
+    def _grew_steadily(self, at: int) -> bool:
+        before, delta = self._deltas[at - 1], self._deltas[at]
+        grew = self._is_significant(before, at - 1) and self._is_significant(delta, at)
+        return grew and delta >= _MIN_GROWTH_RATIO * before
 
-    def _matters(self, growth: int, at: int) -> bool:
-        return growth * _NOISE * self._schedule.calls >= self._step * self._lengths[at]
+    def _is_significant(self, delta: int, at: int) -> bool:
+        return delta * _NOISE_FACTOR * self._schedule.calls >= self._step * self._lengths[at]

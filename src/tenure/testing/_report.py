@@ -1,4 +1,4 @@
-"""Puts a leak into words."""
+"""Builds the error that describes a leak."""
 
 import collections
 import contextlib
@@ -13,37 +13,47 @@ from tenure.testing._counters import Counter, Kind
 
 
 class LeakError(TenureError, AssertionError):
-    """Something grew with every call, and did not stop."""
+    """Raised when a function leaks. The message says what grew, and where it was allocated.
+
+    Examples
+    --------
+    >>> kept = []
+    >>> try:
+    ...     tn.testing.assert_no_leaks(lambda: kept.append(np.ones(1000)), warmup=0)
+    ... except tn.testing.LeakError as error:
+    ...     print(error.bytes_per_call >= 8000)
+    True
+    """
 
     bytes_per_call: float = 0.0
-    """0 if what leaks is not memory."""
+    """The bytes that each call leaks, or 0 if what leaks is not memory."""
 
 
 @dataclass(frozen=True)
 class Finding:
     leaks: dict[Counter, float]  # per call
     calls: int
-    cut_short: bool  # since it was unsafe to finish the warm-up
+    aborted: bool  # the growth was too large to finish the warm-up safely
     warmup: int
 
     def total(self, *kinds: Kind) -> float:
         return sum(rate for counter, rate in self.leaks.items() if counter.kind in kinds)
 
 
-def leak_error(fn: Callable[[], object], finding: Finding, *, trial: int) -> LeakError:
-    """To find the lines, `fn` is called a few times `trial` more."""
+def leak_error(fn: Callable[[], object], finding: Finding, *, trace_calls: int) -> LeakError:
+    """Return the error for `finding`. To find the leaking lines, this calls `fn` some more."""
     total, leaks = finding.total, finding.leaks
-    traced = _trace_leak(fn, finding, trial)
+    traced = _trace_leak(fn, finding, trace_calls)
     size = total(Kind.LEDGER, Kind.MALLOC) + traced.small_bytes
 
-    # The system's and the driver's counts include the others, and move in large steps.
+    # The kernel's and the driver's counters include the other counters, and change in large steps.
     coarse = total(Kind.MAPPED, Kind.DEVICE)
     if coarse > 2 * size and not total(Kind.THREADS):
         size = coarse
     else:
         leaks = {each: rate for each, rate in leaks.items() if each.kind is not Kind.MAPPED}
 
-    handles = [each.words for each in (Kind.DESCRIPTORS, Kind.THREADS) if total(each)]
+    handles = [each.label for each in (Kind.DESCRIPTORS, Kind.THREADS) if total(each)]
     what = [*handles, f"{_number(size)} bytes per call"] if size else map(str, leaks)
     text = [f"{_name(fn)} leaks {' and '.join(what)}."]
     text += [f"Growth per call, after {finding.calls:,} calls:"]
@@ -51,35 +61,40 @@ def leak_error(fn: Callable[[], object], finding: Finding, *, trial: int) -> Lea
     if traced.lines:
         text += ["Bytes per call, by allocating line:", *_table(traced.lines)]
     if total(Kind.DESCRIPTORS):
-        text.append(f"The commonest descriptor is for {_commonest_file()}.")
-    if finding.cut_short:
-        text.append("It was unsafe to go on. If this is a pool or a cache, fill it beforehand.")
+        text.append(f"The most common descriptor is for {_most_common_file()}.")
+    if finding.aborted:
+        text.append(
+            "It grew too large to continue. If it is a pool or a cache, fill it beforehand."
+        )
     else:
         text.append("If this is a cache that is still filling, raise `warmup`.")
     return _error(text, size)
 
 
-def _trace_leak(fn: Callable[[], object], finding: Finding, trial: int) -> Traced:
-    """A traced entry that replaces an older one in a cache looks like growth. So the trace must
-    agree with the counters, if need be after a warm-up of its own."""
+def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) -> Traced:
+    """Trace the leak, and return the trace only if it agrees with the counters.
+
+    To tracemalloc, a cache entry that replaces an older, untraced one looks like growth. So if the
+    first trace disagrees, this tries again after a warm-up.
+    """
     objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
     if objects or counted:
-        for warmup in [0] if finding.cut_short else [0, finding.warmup]:
-            traced = trace(fn, trial, warmup=warmup)
-            # A small block may be from malloc too.
-            few = traced.small_objects <= 1.2 * (objects + counted / Kind.MALLOC.step)
-            most = counted + LARGEST_SMALL_OBJECT * objects
-            if few and traced.small_bytes + traced.other_bytes <= 1.2 * most:
+        for warmup in [0] if finding.aborted else [0, finding.warmup]:
+            traced = trace(fn, trace_calls, warmup=warmup)
+            # A small object may have come from malloc too.
+            plausible_count = traced.small_objects <= 1.2 * (objects + counted / Kind.MALLOC.step)
+            max_bytes = counted + LARGEST_SMALL_OBJECT * objects
+            if plausible_count and traced.small_bytes + traced.other_bytes <= 1.2 * max_bytes:
                 return traced
     return NOTHING
 
 
-def cycle_error(fn: Callable[[], object], size: float, trial: int) -> LeakError:
+def cycle_error(fn: Callable[[], object], size: float, trace_calls: int) -> LeakError:
     text = [
         f"{_name(fn)} leaves {_number(size)} bytes per call of Tenure's arrays in cycles.",
-        "Only the collector frees those, and it does not know how large they are.",
+        "Only the garbage collector frees those, and it does not know how large they are.",
     ]
-    if lines := trace(fn, trial, collect=False).lines:
+    if lines := trace(fn, trace_calls, collect=False).lines:
         text += ["Bytes per call, by allocating line:", *_table(lines)]
     return _error([*text, "Break the reference cycle, or make the arrays in a scope."], size)
 
@@ -104,12 +119,12 @@ def _number(rate: float) -> str:
 
 def _table(rates: dict[str, float]) -> list[str]:
     width = max(map(len, rates))
-    return [f"  {words:<{width}}  {_number(rate):>6}" for words, rate in rates.items()]
+    return [f"  {label:<{width}}  {_number(rate):>6}" for label, rate in rates.items()]
 
 
-def _commonest_file() -> str:
+def _most_common_file() -> str:
     files: collections.Counter[str] = collections.Counter()
     for link in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(OSError):  # the listing's own
+        with contextlib.suppress(OSError):  # the listing's own descriptor is closed by now
             files[str(link.readlink()).partition(":[")[0]] += 1
     return files.most_common(1)[0][0]

@@ -1,4 +1,8 @@
-"""Matrices that are larger than memory, worked on a tile at a time, to a plan."""
+"""Computations on matrices that are larger than memory, one tile at a time.
+
+Get matrices from `open`, `create` or `wrap`, describe the work as a `Job`, plan the job for a
+memory budget, and run the `Plan`.
+"""
 
 from tenure import _pickles
 from tenure.tiled._job import Job

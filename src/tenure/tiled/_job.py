@@ -1,4 +1,4 @@
-"""Jobs, and the fitting of one to a budget."""
+"""Jobs, and how a job is planned for a budget."""
 
 import contextlib
 import itertools
@@ -15,26 +15,73 @@ from tenure._util.sizes import MAX_SIZE, Size, format_size, parse_size
 from tenure.linalg._gpu import cublas_workspace_size
 from tenure.tiled._matrices import Area, Matrix, Task, Tile, find_alias
 from tenure.tiled._numpy_guard import OUTPUT_HINT, reject_numpy
-from tenure.tiled._plan import Plan, Setting
-from tenure.tiled._scheduler import Capacity, Residency, find_stays
+from tenure.tiled._plan import JobSpec, Plan
+from tenure.tiled._scheduler import Capacity, Residency, find_residencies
 
 MAX_TASKS = 2_000_000
 
-# Capacity for two tiles is kept for prefetching, unless that would cost this many times the loads.
-_SPARE_TILES, _PRICE_OF_PREFETCH = 2, 1.05
+# A plan sets two tiles aside for prefetching, unless that would add more than 5% to its loads.
+_PREFETCH_TILES = 2
+_MAX_LOAD_RATIO = 1.05
 
 
-class _Fit(NamedTuple):
+class _Schedule(NamedTuple):
     tasks: Sequence[Task]
-    stays: list[Residency]
+    residencies: list[Residency]
+
+    @property
+    def loads(self) -> int:
+        return sum(each.source is not None for each in self.residencies)
+
+    @property
+    def stores(self) -> int:
+        return sum(each.dirty for each in self.residencies)
+
+    @property
+    def compulsory_loads(self) -> int:
+        """The loads that would remain if no tile were ever evicted."""
+        first = {each.tile: each for each in reversed(self.residencies)}
+        return sum(each.source is not None for each in first.values())
+
+    def is_nearly_as_good_as(self, best: "_Schedule") -> bool:
+        return self.loads <= best.loads * _MAX_LOAD_RATIO and self.stores <= best.stores
 
 
 @reject_numpy("a Job", f"Run it with job.plan(budget).run(). {OUTPUT_HINT}")
 class Job:
-    """Work on tiles: `tasks`, which will run in that order."""
+    """A sequence of tasks on tiles.
+
+    `matmul`, `cholesky` and `map` return ready-made jobs. To run a job, call `plan` and then
+    `Plan.run`.
+
+    Parameters
+    ----------
+    tasks : iterable of Task
+        Up to 2,000,000 tasks. They run one at a time in this order, so put tasks that share tiles
+        next to each other.
+
+    Raises
+    ------
+    TypeError
+        If an item is not a `Task`, or its `reads` or `writes` are not lists of tiles.
+    ValueError
+        If a task has no tiles or writes a tile twice, if an output is read-only or overlaps another
+        matrix, or if there are too many tasks.
+
+    Examples
+    --------
+    >>> def add(tile, total):
+    ...     total += tile
+    >>> sums = np.zeros((1, 2))
+    >>> a, b = tn.tiled.wrap(np.ones((3, 2)), tile=(1, 2)), tn.tiled.wrap(sums)
+    >>> tasks = [tn.tiled.Task(add, reads=[a[i, 0], b[0, 0]], writes=[b[0, 0]]) for i in range(3)]
+    >>> result = tn.tiled.Job(tasks).plan(max_tiles=2).run()
+    >>> sums
+    array([[3., 3.]])
+    """
 
     _name = "a job"
-    _dtype: np.dtype[Any] | None = None  # of all its tiles in memory, if not their matrices' own
+    _dtype: np.dtype[Any] | None = None  # of every tile in memory; None keeps each matrix's dtype
     _store_once = False
     _uses_blas = False
     _temporary = 0  # bytes that a task allocates
@@ -49,64 +96,100 @@ class Job:
     def plan(
         self, budget: Size | None = None, *, max_tiles: int | None = None, device: str = CPU
     ) -> Plan:
-        """Return a plan that holds at most `budget` bytes and `max_tiles` tiles on `device`.
+        """Decide when to load and store each tile, so that the job fits the given limits.
 
-        If there is none, the error gives the least that would do. It touches no file or device.
+        Planning touches no file and no GPU. Give `budget`, `max_tiles`, or both.
+
+        Parameters
+        ----------
+        budget : int or str, optional
+            The most memory to use on `device`, in bytes or as a string such as `"512MiB"`.
+        max_tiles : int, optional
+            The most tiles to hold on `device` at once.
+        device : str, default "cpu"
+            Where the tasks run: `"cpu"` or `"cuda:N"`.
+
+        Returns
+        -------
+        Plan
+
+        Raises
+        ------
+        tenure.OutOfMemory
+            If the job cannot fit. The error is also a ValueError, and gives the smallest limits
+            that would work.
+        TypeError
+            If neither limit is given.
+        ValueError
+            If `budget` is not a size, or `device` is neither the host nor a GPU.
+
+        Examples
+        --------
+        >>> a, out = (tn.tiled.wrap(np.ones((4, 4)), tile=2) for _ in range(2))
+        >>> plan = tn.tiled.map(np.sqrt, a, out).plan(max_tiles=2)
+        >>> plan.loads, plan.stores, plan.peak_tiles
+        (4, 4, 2)
         """
         limit = _checked_limits(budget, max_tiles, device)
-        setting = self._setting(device)
-        room = Capacity(limit.nbytes - setting.scratch, limit.tiles)
-        count = min(room.nbytes // setting.largest, room.tiles)
-        best = self._fit(setting, room, count)
-        if count >= 4 * _SPARE_TILES and _loads(best.stays) > _needed(best.stays):
-            less = Capacity(room.nbytes - _SPARE_TILES * setting.largest, room.tiles - _SPARE_TILES)
+        spec = self._spec(device)
+        capacity = Capacity(limit.nbytes - spec.scratch, limit.tiles)
+        count = min(capacity.nbytes // spec.largest, capacity.tiles)
+        best = self._schedule(spec, capacity, count)
+        if count >= 4 * _PREFETCH_TILES and best.loads > best.compulsory_loads:
+            reduced = Capacity(
+                capacity.nbytes - _PREFETCH_TILES * spec.largest,
+                capacity.tiles - _PREFETCH_TILES,
+            )
             with contextlib.suppress(NoPlanFits):
-                other = self._fit(setting, less, count - _SPARE_TILES)
-                best = other if _nearly_as_good(other.stays, best.stays) else best
-        mean = sum(stay.nbytes for stay in best.stays) // len(best.stays) if best.stays else 1
-        most = max(min(room.nbytes // mean, room.tiles), 1)  # small tiles at the edges count too
-        bound = max(_needed(best.stays), self._bound(most))
-        return Plan(setting, *best, room, bound)
+                other = self._schedule(spec, reduced, count - _PREFETCH_TILES)
+                best = other if other.is_nearly_as_good_as(best) else best
+        # The bound uses the mean size of a tile, because tiles at the edges are smaller.
+        sizes = [residency.nbytes for residency in best.residencies]
+        mean = sum(sizes) // len(sizes) if sizes else 1
+        typical_count = max(min(capacity.nbytes // mean, capacity.tiles), 1)
+        bound = max(best.compulsory_loads, self._bound(typical_count))
+        return Plan(spec, *best, capacity, bound)
 
-    def _fit(self, setting: Setting, room: Capacity, count: int) -> _Fit:
-        """`count` is the tiles that are sure to fit."""
+    def _schedule(self, spec: JobSpec, capacity: Capacity, count: int) -> _Schedule:
+        """Schedule the job. `count` is the number of tiles that certainly fit in `capacity`."""
         tasks = self._tasks(max(count, 1))
         tiles = {tile for task in tasks for tile in (*task.reads, *task.writes)}
-        sizes = {
-            each: math.prod(each.shape) * setting.dtypes[each.matrix].itemsize for each in tiles
-        }
-        _check_room(_need(tasks, sizes), room, setting)
+        sizes = {each: math.prod(each.shape) * spec.dtypes[each.matrix].itemsize for each in tiles}
+        _check_capacity(_largest_task(tasks, sizes), capacity, spec)
         origins = self._origins()
-        return _Fit(tasks, find_stays(tasks, sizes, origins, room, store_once=self._store_once))
+        return _Schedule(
+            tasks, find_residencies(tasks, sizes, origins, capacity, store_once=self._store_once)
+        )
 
-    def _tasks(self, room: int) -> Sequence[Task]:
-        """In an order that suits room for so many tiles."""
+    def _tasks(self, capacity: int) -> Sequence[Task]:
+        """Return the tasks, in an order that suits a memory of `capacity` tiles."""
         return self._given
 
     def _origins(self) -> dict[Matrix, Matrix | None]:
-        """Where each one's tiles are first loaded from."""
+        """Map each matrix to the one that its tiles are first loaded from, or to None for zeros."""
         outputs = {each: None if each._blank else each for each in self._outputs}
         return {each: each for each in self._inputs} | outputs
 
-    def _bound(self, room: int) -> int:
-        """On the loads, beyond that each tile that is read must be loaded once."""
+    def _bound(self, capacity: int) -> int:
+        """Return a lower bound on the loads, or 0 if only the compulsory loads are known."""
         return 0
 
     def _zeros(self) -> list[tuple[Matrix, Area]]:
+        """Return the areas of the outputs that no task writes, and that must be set to zero."""
         return []
 
-    def _setting(self, device: str) -> Setting:
+    def _spec(self, device: str) -> JobSpec:
         inputs, outputs = self._inputs, self._outputs
         own = {each: each.dtype.newbyteorder("=") for each in (*inputs, *outputs)}
         dtypes = own if self._dtype is None else dict.fromkeys(own, self._dtype)
         largest = max(
             (math.prod(m.tile) * dtype.itemsize for m, dtype in dtypes.items()), default=1
         )
-        stage = max((matrix._stage(dtypes[matrix]) for matrix in inputs), default=0)
+        staging = max((matrix._staging_size(dtypes[matrix]) for matrix in inputs), default=0)
         workspace = cublas_workspace_size(largest) if self._uses_blas and device != CPU else 0
-        scratch = self._temporary + (stage if device == CPU else workspace)
-        sizes = largest, stage, workspace, scratch
-        return Setting(self._name, device, self._uses_blas, dtypes, outputs, self._zeros(), *sizes)
+        scratch = self._temporary + (staging if device == CPU else workspace)
+        sizes = largest, staging, workspace, scratch
+        return JobSpec(self._name, device, self._uses_blas, dtypes, outputs, self._zeros(), *sizes)
 
 
 def check_count(tasks: int) -> None:
@@ -117,7 +200,7 @@ def check_count(tasks: int) -> None:
 def check_outputs(inputs: Sequence[Matrix], outputs: Sequence[Matrix]) -> None:
     for output in outputs:
         if not output._writable:
-            raise InvalidValue(f"{output!r} is read-only: write to one from create or wrap")
+            raise InvalidValue(f"{output!r} is read-only: get an output from create or wrap")
     matrices = [*inputs, *outputs]
     if pair := find_alias([each._footprints() for each in matrices], first_output=len(inputs)):
         other, output = (matrices[number] for number in pair)
@@ -139,13 +222,13 @@ def _checked_task(task: Task) -> Task:
     if not all(isinstance(tile, Tile) for tile in (*reads, *writes)):
         raise InvalidType(f"reads and writes are lists of tiles, such as [a[0, 1]], in {task!r}")
     if not (reads or writes) or len(set(writes)) < len(writes):
-        raise InvalidValue(f"a task needs a tile, and writes each only once, unlike {task!r}")
+        raise InvalidValue(f"a task needs a tile, and must not write one twice: {task!r}")
     return Task(task.fn, reads, writes)
 
 
 def _checked_limits(budget: Size | None, max_tiles: Any, device: str) -> Capacity:
     if device != CPU and ordinal_of(device) is None:
-        raise InvalidValue(f'tiles are worked on by "cpu" or "cuda:N", not by {device!r}')
+        raise InvalidValue(f'device must be "cpu" or "cuda:N", not {device!r}')
     if budget is None and max_tiles is None:
         raise InvalidType("a plan needs a budget, max_tiles, or both")
     if not (max_tiles is None or hasattr(max_tiles, "__index__")):
@@ -156,8 +239,8 @@ def _checked_limits(budget: Size | None, max_tiles: Any, device: str) -> Capacit
     )
 
 
-def _need(tasks: Sequence[Task], sizes: dict[Tile, int]) -> Capacity:
-    """What the largest task holds."""
+def _largest_task(tasks: Sequence[Task], sizes: dict[Tile, int]) -> Capacity:
+    """Return the most bytes, and the most tiles, that any one task needs."""
     nbytes = count = 0
     for task in tasks:
         tiles = {*task.reads, *task.writes}
@@ -165,25 +248,11 @@ def _need(tasks: Sequence[Task], sizes: dict[Tile, int]) -> Capacity:
     return Capacity(nbytes, count)
 
 
-def _check_room(need: Capacity, room: Capacity, setting: Setting) -> None:
-    if need.nbytes > room.nbytes or need.tiles > room.tiles:
-        least = need.nbytes + setting.scratch
+def _check_capacity(needed: Capacity, capacity: Capacity, spec: JobSpec) -> None:
+    if needed.nbytes > capacity.nbytes or needed.tiles > capacity.tiles:
+        minimum = needed.nbytes + spec.scratch
         raise NoPlanFits(
-            f"{setting.name} does not fit: the least that would do is a budget of {least} bytes "
-            f"({format_size(least)}), and max_tiles={need.tiles}.\n"
-            "Allow that, or use smaller tiles."
+            f"{spec.name} does not fit: it needs at least a budget of {minimum} bytes "
+            f"({format_size(minimum)}), and max_tiles={needed.tiles}.\n"
+            "Raise the limits, or use smaller tiles."
         )
-
-
-def _loads(stays: Iterable[Residency]) -> int:
-    return sum(stay.source is not None for stay in stays)
-
-
-def _needed(stays: list[Residency]) -> int:
-    """The loads that there would be if every tile could stay."""
-    return _loads({stay.tile: stay for stay in reversed(stays)}.values())
-
-
-def _nearly_as_good(stays: list[Residency], best: list[Residency]) -> bool:
-    stores = [sum(stay.dirty for stay in each) for each in (stays, best)]
-    return _loads(stays) <= _loads(best) * _PRICE_OF_PREFETCH and stores[0] <= stores[1]

@@ -1,4 +1,8 @@
-"""NumPy wraps any unknown object in an array of objects, so that `np.sum(m)` would return `m`."""
+"""Stops NumPy from treating the classes of `tenure.tiled` as arrays.
+
+NumPy wraps any unknown object in an array of objects, so `np.sum(matrix)` would otherwise return
+the matrix itself, with no error.
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -12,8 +16,8 @@ _Class = TypeVar("_Class", bound=type[Any])
 
 OUTPUT_HINT = "The values are then in its output: the array that you wrapped, or the new file."
 
-# These read only `shape` or `dtype`, and so are right.
-_DESCRIPTIVE = {
+# These functions read only `shape` or `dtype`, so their answers are correct.
+_METADATA_FUNCTIONS = {
     np.shape,
     np.result_type,
     np.can_cast,
@@ -23,13 +27,15 @@ _DESCRIPTIVE = {
 }
 
 
-def reject_numpy(name: str, advice: str) -> Callable[[_Class], _Class]:
-    """Makes NumPy raise a TypeError for the class. It is no base class, which a NamedTuple cannot
-    have."""
-    message = f"NumPy cannot use {name} as an array. {advice}"
+def reject_numpy(name: str, hint: str) -> Callable[[_Class], _Class]:
+    """Return a class decorator that makes NumPy raise a TypeError for the class's instances.
+
+    It is a decorator because a NamedTuple cannot have another base class.
+    """
+    message = f"NumPy cannot use {name} as an array. {hint}"
 
     def to_array(self: object, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        """An array of objects that was asked for as such can still hold it."""
+        """Allow only an explicit request for an array of objects."""
         if dtype != np.dtype(object):
             raise InvalidType(message)
         if isinstance(self, tuple):
@@ -37,8 +43,8 @@ def reject_numpy(name: str, advice: str) -> Callable[[_Class], _Class]:
         return np.fromiter([self], object).reshape(())
 
     def call(self: object, function: Any, types: object, args: Any, kwargs: Any) -> Any:
-        """Some functions, such as `array_equal`, hide an error in conversion."""
-        if function not in _DESCRIPTIVE:
+        """Needed because some functions, such as `array_equal`, swallow conversion errors."""
+        if function not in _METADATA_FUNCTIONS:
             raise InvalidType(message)
         return function.__wrapped__(*args, **kwargs)
 

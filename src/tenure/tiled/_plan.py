@@ -1,4 +1,4 @@
-"""A job fitted to a budget: what it will move and hold, and the way to run it."""
+"""Plans: what a job will transfer and hold under a budget, and how it is run."""
 
 import contextlib
 import math
@@ -31,164 +31,203 @@ from tenure.tiled._matrices import Area, Matrix, OpenFiles, Task, Tile, TileIO
 from tenure.tiled._numpy_guard import OUTPUT_HINT, reject_numpy
 from tenure.tiled._scheduler import Capacity, Fetch, Release, Residency, steps
 
-_LEAST_FOR_A_THREAD = 64 * 2**10  # a smaller tile is moved sooner than it is handed over
-_NO_STAGE = np.frombuffer(b"", np.uint8)  # since NumPy would allocate a byte for an empty one
+_MIN_PREFETCH_BYTES = 64 * 2**10  # for smaller tiles, a thread costs more time than it saves
+_NO_STAGING = np.frombuffer(b"", np.uint8)  # np.empty(0) would allocate one byte
 
 
 @reject_numpy("a Result", f"It holds only what the run measured. {OUTPUT_HINT}")
 @dataclass(frozen=True)
 class Result:
-    """What a run measured. Each figure means what the `Plan`'s does."""
+    """The measurements of one run, as `Plan.run` returns them."""
 
     loads: int
+    """The number of tiles that were read."""
     stores: int
+    """The number of tiles that were written."""
     traffic: dict[tuple[str, str], int]
+    """The bytes that were transferred, keyed by `(source place, target place)`."""
     peak_tiles: int
+    """The largest number of tiles that were on the device at once."""
     seconds: float
+    """The wall-clock time of the run."""
 
 
 @dataclass(frozen=True)
-class Setting:
-    """What a plan needs beside its tasks and tiles."""
+class JobSpec:
+    """Everything that a plan needs to know about its job, apart from the tasks."""
 
     name: str
     device: str
     uses_blas: bool
-    dtypes: Mapping[Matrix, np.dtype[Any]]  # of each one's tiles in memory
+    dtypes: Mapping[Matrix, np.dtype[Any]]  # the dtype of each matrix's tiles in memory
     outputs: Sequence[Matrix]
-    zeros: Sequence[tuple[Matrix, Area]]  # of the outputs, where no task writes
-    largest: int  # bytes in a tile
-    stage: int  # bytes on the host, for reading another type or order
+    zeros: Sequence[tuple[Matrix, Area]]  # areas of the outputs that no task writes
+    largest: int  # bytes in the largest tile
+    staging: int  # bytes in the host buffer for reading another dtype or order
     workspace: int  # bytes for cuBLAS and cuSOLVER
-    scratch: int  # bytes in all on the device, beside the tiles
+    scratch: int  # all bytes on the device that are not tiles
 
 
 @reject_numpy("a Plan", f"Run it with plan.run(). {OUTPUT_HINT}")
 class Plan:
-    """From `Job.plan`. Print it to see all of these."""
+    """A job that has been scheduled to fit a budget, as `Job.plan` returns it.
+
+    The attributes predict what `run` will do. Print the plan to see all of them.
+    """
 
     loads: int
-    """The tiles that will be read."""
+    """The number of tiles that will be read."""
     stores: int
-    """The tiles that will be written."""
+    """The number of tiles that will be written."""
     traffic: dict[tuple[str, str], int]
-    """The bytes that will go from one place to another."""
+    """The bytes that will be transferred, keyed by `(source place, target place)`."""
     lower_bound: int
-    """About the fewest loads that any plan could have in this much memory."""
+    """An estimate of the fewest loads that any plan could need with this much memory."""
     peak: int
-    """The most bytes that it will hold on its device, scratch included."""
+    """The most bytes that will be on the device at once, including scratch memory."""
     peak_tiles: int
-    """The most tiles that it will hold there."""
+    """The largest number of tiles that will be on the device at once."""
 
     def __init__(
         self,
-        setting: Setting,
+        spec: JobSpec,
         tasks: Sequence[Task],
-        stays: list[Residency],
-        room: Capacity,
+        residencies: list[Residency],
+        capacity: Capacity,
         bound: int,
     ) -> None:
-        self._setting, self._tasks, self._stays, self._room = setting, tasks, stays, room
-        self._host = CPU if setting.device == CPU else PINNED
-        self.loads = sum(stay.source is not None for stay in stays)
-        self.stores = sum(stay.dirty for stay in stays)
+        self._spec, self._tasks = spec, tasks
+        self._residencies, self._capacity = residencies, capacity
+        self._host = CPU if spec.device == CPU else PINNED
+        self.loads = sum(residency.source is not None for residency in residencies)
+        self.stores = sum(residency.dirty for residency in residencies)
         self.traffic = self._predict_traffic()
         self.lower_bound = bound
         self.peak, self.peak_tiles = self._predict_peak()
 
     @managed
     def run(self, *, progress: Progress | bool | None = None) -> Result:
-        """Do the job. After an error or Ctrl-C, no new file exists.
+        """Run the job.
 
-        `progress` is a function that is given the tasks done and their total; or whether to show a
-        line on standard error, which by default a terminal gets.
+        After an error or Ctrl-C, none of the job's new files exists. An output from `wrap` is
+        written in place, so it may be left partly written.
+
+        Parameters
+        ----------
+        progress : bool or callable, optional
+            Whether to show a progress line on standard error. By default the line is shown if that
+            is a terminal. A function is called as `progress(done, total)` after each task.
+
+        Returns
+        -------
+        Result
+            What the run measured.
+
+        Raises
+        ------
+        OSError
+            If a file cannot be read or written, the disk is full, or an output's path now exists.
+        ValueError
+            If an input file has changed, or the job that creates it has not run yet.
+        tenure.OutOfMemory
+            If the device, or a budget around the run, cannot provide the plan's memory.
+
+        Examples
+        --------
+        >>> a, out = (tn.tiled.wrap(np.ones((2, 4)), tile=2) for _ in range(2))
+        >>> plan = tn.tiled.map(np.sqrt, a, out).plan(max_tiles=2)
+        >>> result = plan.run(progress=lambda done, total: print(done, "of", total))
+        1 of 2
+        2 of 2
+        >>> result.loads == plan.loads
+        True
         """
-        setting, start, total = self._setting, time.perf_counter(), len(self._tasks)
+        spec, start, total = self._spec, time.perf_counter(), len(self._tasks)
         traffic: Traffic = Counter()
         with contextlib.ExitStack() as stack:
             report = stack.enter_context(progress_reporter(progress))
-            files, outputs = stack.enter_context(OpenFiles()), set(setting.outputs)
-            # The largest first, since the first get the files that stay open.
-            matrices = sorted(setting.dtypes, key=_size, reverse=True)
-            contents = {each: each._open_io(files, writes=each in outputs) for each in matrices}
-            stage = np.empty(setting.stage, np.uint8) if setting.stage else _NO_STAGE
-            held: dict[Tile, Any] = {}
-            stack.callback(held.clear)  # after the executor has stopped using them
+            files, outputs = stack.enter_context(OpenFiles()), set(spec.outputs)
+            # Open the largest first, because only the first few outputs avoid a scratch file.
+            matrices = sorted(spec.dtypes, key=_size, reverse=True)
+            io = {each: each._open_io(files, writes=each in outputs) for each in matrices}
+            staging = np.empty(spec.staging, np.uint8) if spec.staging else _NO_STAGING
+            resident: dict[Tile, Any] = {}
+            stack.callback(resident.clear)  # runs after the executor has stopped using the tiles
             with (
                 self._executor(traffic) as executor,
                 transfer_queue(in_background=self._prefetches) as queue,
             ):
-                runner = Runner(
-                    executor, contents, held, setting.dtypes, stage, self._host, traffic
-                )
-                order = steps(self._tasks, self._stays, self._room)
+                runner = Runner(executor, io, resident, spec.dtypes, staging, self._host, traffic)
+                order = steps(self._tasks, self._residencies, self._capacity)
                 runner.follow(order, queue, lambda done: report(done, total))
-            for matrix, area in setting.zeros:
-                contents[matrix].clear(area)
-            _publish([contents[each] for each in reversed(matrices) if each in outputs])
+            for matrix, area in spec.zeros:
+                io[matrix].clear(area)
+            _publish([io[each] for each in reversed(matrices) if each in outputs])
         for (source, target), size in traffic.items():
             events.record_transfer(source, target, size)
         seconds = time.perf_counter() - start
         return Result(runner.loads, runner.stores, dict(traffic), runner.peak_tiles, seconds)
 
     def __repr__(self) -> str:
-        setting = self._setting
+        spec = self._spec
         ratio = f" ({self.loads / self.lower_bound:.2f} times that)" if self.lower_bound else ""
         rows = {
             "loads": f"{self.loads:,} tiles; the lower bound is {self.lower_bound:,}{ratio}",
             "stores": f"{self.stores:,} tiles",
-            "peak": f"{format_size(self.peak)} on {setting.device}, with {self.peak_tiles:,} tiles",
+            "peak": f"{format_size(self.peak)} on {spec.device}, with {self.peak_tiles:,} tiles",
         }
-        if setting.device != CPU:
-            rows["peak"] += f"; {format_size(STAGING_BUFFERS * setting.largest)} pinned"
-        moves = (f"{format_size(size)} from {a} to {b}" for (a, b), size in self.traffic.items())
-        rows["traffic"] = f"\n{'':11}".join(moves) or "none"
+        if spec.device != CPU:
+            rows["peak"] += f"; {format_size(STAGING_BUFFERS * spec.largest)} pinned"
+        transfers = (
+            f"{format_size(size)} from {a} to {b}" for (a, b), size in self.traffic.items()
+        )
+        rows["traffic"] = f"\n{'':11}".join(transfers) or "none"
         lines = (f"  {name:<9}{text}" for name, text in rows.items())
-        return "\n".join([f"Plan for {setting.name}: {len(self._tasks):,} tasks", *lines])
+        return "\n".join([f"Plan for {spec.name}: {len(self._tasks):,} tasks", *lines])
 
     @property
     def _prefetches(self) -> bool:
-        """Under a cap, a thread's stack must not take the room that the work needs."""
+        """Whether to use a thread. Its stack must not use up a memory limit that the work needs."""
         needed = (
             memory_limits.stack_size()
             + 2 * openblas.CALL_OVERHEAD
             + self.peak * (self._host == CPU)
         )
         affordable = not memory_limits.is_limited() or memory_limits.can_map(needed)
-        return affordable and self._setting.largest >= _LEAST_FOR_A_THREAD
+        return affordable and self._spec.largest >= _MIN_PREFETCH_BYTES
 
     def _executor(self, traffic: Traffic) -> contextlib.AbstractContextManager[Executor]:
-        setting = self._setting
-        if setting.uses_blas and setting.device == CPU:
-            table.get_blas()  # now, while a cap has the most room for it
-        if isinstance(gpu := cuda_place(setting.device), Gpu):
-            return gpu_executor(gpu, setting.largest, setting.workspace, traffic)
+        spec = self._spec
+        if spec.uses_blas and spec.device == CPU:
+            table.get_blas()  # load it before the tiles use up a memory limit
+        if isinstance(gpu := cuda_place(spec.device), Gpu):
+            return gpu_executor(gpu, spec.largest, spec.workspace, traffic)
         return contextlib.nullcontext(HostExecutor())
 
     def _predict_traffic(self) -> dict[tuple[str, str], int]:
         loaded: Traffic = Counter()
         stored: Traffic = Counter()
-        host, device = self._host, self._setting.device
-        for stay in self._stays:
-            matrix = stay.tile.matrix
-            items = stay.nbytes // self._setting.dtypes[matrix].itemsize
-            if stay.source:
-                loaded[stay.source._place, host] += items * stay.source.dtype.itemsize
-                loaded[host, device] += stay.nbytes * (host != device)
-            if stay.dirty:
-                stored[device, host] += stay.nbytes * (host != device)
+        host, device = self._host, self._spec.device
+        for residency in self._residencies:
+            matrix = residency.tile.matrix
+            items = residency.nbytes // self._spec.dtypes[matrix].itemsize
+            if residency.source:
+                loaded[residency.source._place, host] += items * residency.source.dtype.itemsize
+                loaded[host, device] += residency.nbytes * (host != device)
+            if residency.dirty:
+                stored[device, host] += residency.nbytes * (host != device)
                 stored[host, matrix._place] += items * matrix.dtype.itemsize
         return dict(loaded + stored)
 
     def _predict_peak(self) -> tuple[int, int]:
-        size = count = most_size = most_count = 0
-        for step in steps(self._tasks, self._stays, self._room):
+        size = count = peak_size = peak_count = 0
+        for step in steps(self._tasks, self._residencies, self._capacity):
             if isinstance(step, Fetch):
-                size, count = size + step.stay.nbytes, count + 1
-                most_size, most_count = max(most_size, size), max(most_count, count)
+                size, count = size + step.residency.nbytes, count + 1
+                peak_size, peak_count = max(peak_size, size), max(peak_count, count)
             elif isinstance(step, Release):
-                size, count = size - step.stay.nbytes, count - 1
-        return most_size + self._setting.scratch, most_count
+                size, count = size - step.residency.nbytes, count - 1
+        return peak_size + self._spec.scratch, peak_count
 
 
 def _size(matrix: Matrix) -> int:
@@ -196,7 +235,7 @@ def _size(matrix: Matrix) -> int:
 
 
 def _publish(outputs: list[TileIO]) -> None:
-    """All, or none."""
+    """Publish every output, or none of them."""
     for output in outputs:
         output.flush()
     try:
@@ -204,5 +243,5 @@ def _publish(outputs: list[TileIO]) -> None:
             output.publish()
     except BaseException:
         for output in outputs:
-            output.withdraw()
+            output.unpublish()
         raise

@@ -1,4 +1,4 @@
-"""When each tile comes and goes, for tasks in a given order. It touches no file and no device."""
+"""Decides when each tile is fetched and evicted, for tasks in a given order. It does no I/O."""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,48 +7,53 @@ from typing import NamedTuple
 
 from tenure.tiled._matrices import Matrix, Task, Tile
 
-_MAX_EARLY = 4  # tiles that are in memory before their task
+_PREFETCH_DEPTH = 4  # the most tiles that are fetched ahead of their first task
 
 
 class Capacity(NamedTuple):
+    """How much may be in memory at once."""
+
     nbytes: int
     tiles: int
 
 
 @dataclass(slots=True, eq=False)
 class Residency:
-    """A tile's time in memory."""
+    """One period that a tile spends in memory, from its fetch to its eviction."""
 
     tile: Tile
     nbytes: int
-    source: Matrix | None  # None if it starts as zeros
-    first: int  # the first task that uses it
+    source: Matrix | None  # where the tile is loaded from, or None if it starts as zeros
+    first: int  # the index of the first task that uses the tile in this period
     last: int
     dirty: bool = False
 
 
 class Fetch(NamedTuple):
-    stay: Residency
+    residency: Residency
 
 
 class Release(NamedTuple):
-    stay: Residency
+    residency: Residency
 
 
 Step = Fetch | Release | Task
 
 
-def find_stays(
+def find_residencies(
     tasks: Sequence[Task],
     sizes: Mapping[Tile, int],
     origins: Mapping[Matrix, Matrix | None],
-    room: Capacity,
+    capacity: Capacity,
     *,
     store_once: bool,
 ) -> list[Residency]:
-    """In the order that they start. What makes way is the tile whose next use is furthest off; with
-    `store_once`, one that a task has yet to write goes last. Any one task must fit."""
-    uses: dict[Tile, list[int]] = {tile: [] for tile in sizes}  # the next is at the end
+    """Return the residencies in the order in which they start. Each task must fit by itself.
+
+    Eviction follows Belady's algorithm: it picks the tile whose next use is furthest away. With
+    `store_once`, tiles that a later task will write are evicted only as a last resort.
+    """
+    uses: dict[Tile, list[int]] = {tile: [] for tile in sizes}  # in reverse order
     last_write: dict[Tile, int] = {}
     for now in reversed(range(len(tasks))):
         for tile in {*tasks[now].reads, *tasks[now].writes}:
@@ -56,57 +61,64 @@ def find_stays(
         for tile in tasks[now].writes if store_once else ():
             last_write.setdefault(tile, now)
 
-    stays: list[Residency] = []
-    held: dict[Tile, int] = {}  # each one's place among the stays
-    victims: list[tuple[bool, int, int]] = []  # those whose use has come are passed over
+    residencies: list[Residency] = []
+    resident: dict[Tile, int] = {}  # each tile's index in `residencies`
+    evictable: list[tuple[bool, int, int]] = []  # a heap; entries for past uses are skipped
     written: set[Tile] = set()
     used = 0
     for now, task in enumerate(tasks):
         tiles = dict.fromkeys((*task.reads, *task.writes))
         reads, writes = set(task.reads), set(task.writes)
         for tile in tiles:
-            if tile not in held:
+            if tile not in resident:
                 source = tile.matrix if tile in written else origins[tile.matrix]
-                held[tile] = len(stays)
-                stays.append(
-                    Residency(tile, sizes[tile], source if tile in reads else None, now, now)
-                )
+                resident[tile] = len(residencies)
+                source = source if tile in reads else None
+                residencies.append(Residency(tile, sizes[tile], source, now, now))
                 used += sizes[tile]
-        while used > room.nbytes or len(held) > room.tiles:
-            _, minus_next, number = heapq.heappop(victims)
+        while used > capacity.nbytes or len(resident) > capacity.tiles:
+            _, minus_next, index = heapq.heappop(evictable)
             if -minus_next > now:
-                del held[stays[number].tile]
-                used -= stays[number].nbytes
+                del resident[residencies[index].tile]
+                used -= residencies[index].nbytes
         written.update(writes)
         for tile in tiles:
-            stay, later = stays[held[tile]], uses[tile]
-            stay.last, stay.dirty = later.pop(), stay.dirty or tile in writes
+            residency, later = residencies[resident[tile]], uses[tile]
+            residency.last, residency.dirty = later.pop(), residency.dirty or tile in writes
             if later:
-                heapq.heappush(victims, (last_write.get(tile, 0) > now, -later[-1], held[tile]))
+                written_later = last_write.get(tile, 0) > now
+                heapq.heappush(evictable, (written_later, -later[-1], resident[tile]))
             else:
-                del held[tile]
-                used -= stay.nbytes
-    return stays
+                del resident[tile]
+                used -= residency.nbytes
+    return residencies
 
 
-def steps(tasks: Sequence[Task], stays: Sequence[Residency], room: Capacity) -> Iterator[Step]:
-    """A tile goes after its last task, and comes as early as there is room for it."""
-    held: set[Tile] = set()
+def steps(
+    tasks: Sequence[Task], residencies: Sequence[Residency], capacity: Capacity
+) -> Iterator[Step]:
+    """Yield each task, with the fetches before it and the releases after it.
+
+    A tile is fetched as early as the capacity and the prefetch depth allow, and released right
+    after the last task of its residency.
+    """
+    resident: set[Tile] = set()
     ending: dict[int, list[Residency]] = {}
-    used = coming = 0
+    used = upcoming = 0
     for now, task in enumerate(tasks):
-        while coming < len(stays):
-            stay = stays[coming]
-            full = used + stay.nbytes > room.nbytes or len(held) == room.tiles
-            enough = coming >= _MAX_EARLY and stays[coming - _MAX_EARLY].first > now
-            if full or enough or stay.tile in held:
+        while upcoming < len(residencies):
+            residency = residencies[upcoming]
+            full = used + residency.nbytes > capacity.nbytes or len(resident) == capacity.tiles
+            earlier = upcoming - _PREFETCH_DEPTH
+            far_enough_ahead = earlier >= 0 and residencies[earlier].first > now
+            if full or far_enough_ahead or residency.tile in resident:
                 break
-            held.add(stay.tile)
-            ending.setdefault(stay.last, []).append(stay)
-            used, coming = used + stay.nbytes, coming + 1
-            yield Fetch(stay)
+            resident.add(residency.tile)
+            ending.setdefault(residency.last, []).append(residency)
+            used, upcoming = used + residency.nbytes, upcoming + 1
+            yield Fetch(residency)
         yield task
-        for stay in ending.pop(now, ()):
-            held.remove(stay.tile)
-            used -= stay.nbytes
-            yield Release(stay)
+        for residency in ending.pop(now, ()):
+            resident.remove(residency.tile)
+            used -= residency.nbytes
+            yield Release(residency)

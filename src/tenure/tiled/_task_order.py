@@ -1,7 +1,8 @@
-"""Orders of tasks that need few loads, for room of so many tiles. Pure arithmetic on indices.
+"""Task orders that need few loads when `capacity` tiles fit in memory.
 
-Both hold a block of the output while the inputs stream past it. Every tile gets its terms in the
-same order, whatever the room, and so has the same bits.
+Both orders keep a panel (a rectangular group of tiles) of the output in memory while the inputs
+stream past it. Each tile accumulates its terms in the same order for any capacity, so the result is
+the same bit for bit.
 """
 
 import math
@@ -10,75 +11,85 @@ from collections.abc import Iterator
 Triple = tuple[int, int, int]
 
 
-def _cut(start: int, stop: int, most: int) -> list[range]:
-    """As few parts as will do, of nearly one length."""
-    count = -(-(stop - start) // most)
+def _split(start: int, stop: int, max_length: int) -> list[range]:
+    """Split a range into as few parts as possible, of nearly equal length."""
+    count = -(-(stop - start) // max_length)
     edges = [start + (stop - start) * part // count for part in range(1, count + 1)]
     return list(map(range, [start, *edges], edges))
 
 
-def product(rows: int, columns: int, terms: int, room: int) -> Iterator[Triple]:
-    """Each (i, j, k) of c[i, j] += a[i, k] b[k, j]."""
+def product(rows: int, columns: int, terms: int, capacity: int) -> Iterator[Triple]:
+    """Yield each (i, j, k) for which c[i, j] += a[i, k] b[k, j]."""
 
     def widest(height: int) -> int:
-        """Beside the block there is one strip of an input, and one tile of the other."""
-        return min(max((room - 1) // (height + 1), (room - 1 - height) // height), columns)
+        """Memory holds the panel, one strip of one input, and one tile of the other."""
+        return min(max((capacity - 1) // (height + 1), (capacity - 1 - height) // height), columns)
 
     def loads(height: int) -> int:
         return -(-rows // height) * columns + -(-columns // widest(height)) * rows
 
-    height = min(filter(widest, range(1, min(rows, room - 2) + 1)), key=loads)
-    for down in _cut(0, rows, height):
-        for across in _cut(0, columns, widest(height)):
+    height = min(filter(widest, range(1, min(rows, capacity - 2) + 1)), key=loads)
+    for down in _split(0, rows, height):
+        for across in _split(0, columns, widest(height)):
             if len(across) <= len(down):
-                block = [(i, j) for i in down for j in across]
+                panel = [(i, j) for i in down for j in across]
             else:
-                block = [(i, j) for j in across for i in down]
-            yield from ((i, j, k) for k in range(terms) for i, j in block)
+                panel = [(i, j) for j in across for i in down]
+            yield from ((i, j, k) for k in range(terms) for i, j in panel)
 
 
-def product_bound(rows: int, columns: int, terms: int, room: int) -> int:
-    """Hong and Kung's bound, as Smith and van de Geijn sharpened it, to leading order. It is less
-    where holding an input would beat holding the output, since that starts with nothing to load."""
+def product_bound(rows: int, columns: int, terms: int, capacity: int) -> int:
+    """Return a lower bound on the loads of a product, to leading order.
+
+    This is Hong and Kung's bound, as sharpened by Smith and van de Geijn. It is lowered when
+    keeping an input in memory would beat keeping the output, because the output needs no initial
+    load.
+    """
     held = min(rows * columns, rows * terms, terms * columns)
-    return int(2 * rows * columns * terms / math.sqrt(room)) + held - rows * columns
+    return int(2 * rows * columns * terms / math.sqrt(capacity)) + held - rows * columns
 
 
-def cholesky(side: int, room: int) -> Iterator[Triple]:
-    """Each (i, j, k), with k <= j <= i. If k < j, l[i, j] -= l[i, k] H(l[j, k]). Otherwise l[i, j]
-    is finished: factored if it is on the diagonal, or else solved with l[j, j]."""
-    for panel in _panels(side, room):
-        for block in _blocks(side, room, panel):
-            for k in range(panel.stop):
-                for i in range(max(block.start, k), block.stop):
-                    last = min(panel.stop, i + 1)
-                    yield from ((i, j, k) for j in range(max(panel.start, k), last))
+def cholesky(side: int, capacity: int) -> Iterator[Triple]:
+    """Yield each (i, j, k) with k <= j <= i.
+
+    If k < j, the task is l[i, j] -= l[i, k] H(l[j, k]). Otherwise the task completes l[i, j]: it
+    factors a tile on the diagonal, and solves any other tile with l[j, j].
+    """
+    for columns in _column_groups(side, capacity):
+        for panel in _panel_rows(side, capacity, columns):
+            for k in range(columns.stop):
+                for i in range(max(panel.start, k), panel.stop):
+                    last = min(columns.stop, i + 1)
+                    yield from ((i, j, k) for j in range(max(columns.start, k), last))
 
 
-def cholesky_bound(side: int, room: int) -> int:
-    """Of Beaumont and others (2022), to leading order."""
-    return int(side**3 / (3 * math.sqrt(2 * room)))
+def cholesky_bound(side: int, capacity: int) -> int:
+    """Return the lower bound on loads of Beaumont and others (2022), to leading order."""
+    return int(side**3 / (3 * math.sqrt(2 * capacity)))
 
 
-def _blocks(side: int, room: int, panel: range) -> list[range]:
-    """The rows of each block of a panel. The first has the diagonal, and so fewer tiles a row."""
-    width = len(panel)
-    free = room - width - 1
-    first = min(panel.stop + (free - width * (width + 1) // 2) // width, side)
-    return [range(panel.start, first), *_cut(first, side, free // width)]
+def _panel_rows(side: int, capacity: int, columns: range) -> list[range]:
+    """Return the rows of each panel in a group of columns.
+
+    The first panel contains the diagonal, so it has fewer tiles in each row and can be taller.
+    """
+    width = len(columns)
+    free = capacity - width - 1
+    first = min(columns.stop + (free - width * (width + 1) // 2) // width, side)
+    return [range(columns.start, first), *_split(first, side, free // width)]
 
 
-def _panels(side: int, room: int) -> list[range]:
-    """The groups of columns that need the fewest loads, by dynamic programming from the right."""
-    widths = [w for w in range(1, side + 1) if w * (w + 1) // 2 + w + 1 <= room]
+def _column_groups(side: int, capacity: int) -> list[range]:
+    """Group the columns so as to need the fewest loads, by dynamic programming from the right."""
+    widths = [w for w in range(1, side + 1) if w * (w + 1) // 2 + w + 1 <= capacity]
     best: dict[int, tuple[int, list[range]]] = {side: (0, [])}
 
-    def starting_with(panel: range) -> tuple[int, list[range]]:
-        own_rows = (side - panel.start) * panel.start
-        panels_rows = len(panel) * panel.start + len(panel) * (len(panel) + 1) // 2
-        loads, later = best[panel.stop]
-        rereads = len(_blocks(side, room, panel)) - 1
-        return loads + own_rows + rereads * panels_rows, [panel, *later]
+    def starting_with(columns: range) -> tuple[int, list[range]]:
+        own_rows = (side - columns.start) * columns.start
+        reread_tiles = len(columns) * columns.start + len(columns) * (len(columns) + 1) // 2
+        loads, later = best[columns.stop]
+        rereads = len(_panel_rows(side, capacity, columns)) - 1
+        return loads + own_rows + rereads * reread_tiles, [columns, *later]
 
     for start in reversed(range(side)):
         choices = (starting_with(range(start, start + w)) for w in widths if start + w <= side)

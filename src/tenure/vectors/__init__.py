@@ -1,4 +1,4 @@
-"""Word vectors that stay on disk: word2vec binary and text, fastText `.vec` and GloVe."""
+"""Memory-mapped word vectors, from word2vec binary and text, fastText `.vec` and GloVe files."""
 
 from tenure import _pickles
 from tenure.vectors._load import load

@@ -1,6 +1,6 @@
-"""The file that holds a set of vectors, ready to be mapped.
+"""The cache file, which holds a set of vectors in a form that can be mapped.
 
-docs/library/vectors.md gives its format.
+docs/library/vectors.md describes its format.
 """
 
 import contextlib
@@ -23,27 +23,30 @@ from tenure.vectors._reader import ENTRY
 
 MAGIC = b"tenure-vectors 1\n"  # with the format's version
 HEADER_SIZE = 4096
-CHECKS = 2  # raise it when a file that used to load is read otherwise, or refused
+# Increase this when a source that used to load is now parsed differently, or rejected.
+CHECKS_VERSION = 2
 
-_ALWAYS_CHECKED = 16 * 2**20  # a file up to this size
-_CHUNK = 4 * 2**20
+_ALWAYS_VERIFIED_SIZE = 16 * 2**20  # up to this size, every load verifies the checksum
+_CHUNK_SIZE = 4 * 2**20
 
 
 @dataclass(frozen=True)
 class Header:
-    source: list[Any]  # what tells whether the source has changed
+    """The cache's JSON header. The field names are its keys, so they must not change."""
+
+    source: list[Any]  # the source's fingerprint, which shows whether it has changed
     dimensions: int
-    rows: int  # in the source
+    rows: int  # rows in the source
     word_bytes: int
     seed: int
-    words: int = 0  # the rows without duplicates
-    repeated: str = ""  # the first word that was
+    words: int = 0  # rows that remain once duplicates are dropped
+    repeated: str = ""  # the first duplicate word
     checksum: int = 0
-    stamp: str = ""  # of the file, when its checksum was last known to be right
-    checks: int = 1  # the version of the checks against misreading that its source has passed
+    stamp: str = ""  # the cache's mtime and the boot ID when the checksum was last verified
+    checks: int = 1  # the CHECKS_VERSION that the source has passed
 
     def sections(self) -> list[tuple[int, int]]:
-        """The start and the end of the matrix, the entries, the words and the slots."""
+        """Return the start and end offsets of the matrix, entries, words and slots."""
         sizes = 4 * self.dimensions, ENTRY.itemsize
         spans, end = [], HEADER_SIZE
         for size in *(each * self.rows for each in sizes), self.word_bytes, 8 * self.rows + 4:
@@ -57,7 +60,7 @@ class Header:
 
 
 class Cache:
-    """Views of a mapped file. The mapping lasts as long as any of them."""
+    """Views of a mapped cache file. The mapping lives as long as any of the views."""
 
     def __init__(self, file: File, path: str, header: Header, *, writable: bool = False) -> None:
         with file_operation("map", path):
@@ -69,72 +72,80 @@ class Cache:
         self.entries, self.slots = entries.view(ENTRY)[: header.words], slots.view(np.uint32)
         self.path, self.header = path, header
 
-    def checksum(self, of_matrix: int | None = None) -> int:
-        if of_matrix is None:
-            of_matrix, step = 0, max(_CHUNK // (4 * self.header.dimensions), 1)
+    def checksum(self, matrix_checksum: int | None = None) -> int:
+        """Return the checksum of all sections. Pass the matrix's own if it is already known."""
+        crc = matrix_checksum
+        if crc is None:
+            crc, step = 0, max(_CHUNK_SIZE // (4 * self.header.dimensions), 1)
             for start in range(0, len(self.matrix), step):
-                of_matrix = add_rows(of_matrix, self.matrix[start : start + step])
+                crc = checksum_rows(crc, self.matrix[start : start + step])
         for section in self.entries, self.words, self.slots:
-            of_matrix = zlib.crc32(section.data, of_matrix)
-        return of_matrix
+            crc = zlib.crc32(section.data, crc)
+        return crc
 
 
-def add_rows(checksum: int, rows: NDArray[np.float32]) -> int:
-    """A CRC of the rows' sums, since one of their bytes would take longer than writing them."""
+def checksum_rows(checksum: int, rows: NDArray[np.float32]) -> int:
+    """Extend a CRC with each row's sum. A CRC of every byte would take longer than the write."""
     return zlib.crc32(rows.view(np.uint32).sum(1, np.uint32).data, checksum)
 
 
-def seal(file: File, header: Header) -> None:
-    """Write the header, for contents that are known to be right. The file is dated a little in the
-    past, so that any later write shows."""
+def write_header(file: File, header: Header) -> None:
+    """Write the header of a cache whose contents are known to be valid.
+
+    The file's mtime is set slightly in the past, so that any later write changes it.
+    """
     modified = (int(time.time()) - 2) // 2 * 2  # FAT keeps even seconds
     text = json.dumps(asdict(replace(header, stamp=_stamp(modified * 10**9)))).encode()
     file.write((MAGIC + b"%08x" % zlib.crc32(text) + text).ljust(HEADER_SIZE), 0)
-    with contextlib.suppress(OSError):  # it is then checked at each load
+    with contextlib.suppress(OSError):  # without the mtime, every load verifies the checksum
         file.set_time(modified)
 
 
-def reopen(path: str, source: list[Any], is_sound: Callable[[Cache], bool]) -> Cache | None:
-    """None if it is missing, stale or damaged. One that was made with older checks must also be
-    passed by `is_sound`."""
+def open_cache(path: str, source: list[Any], revalidate: Callable[[Cache], bool]) -> Cache | None:
+    """Return the cache at `path`, or None if it is missing, stale or damaged.
+
+    A cache that was made under an older CHECKS_VERSION is returned only if `revalidate` accepts it.
+    """
     with contextlib.suppress(TenureError, OSError), open_regular(path) as file:
         header, status = _read_header(read_at(file, path, 0, HEADER_SIZE)), status_of(file, path)
         if not (header and header.source == source and header.size == status.size):
             return None
         cache = Cache(file, path, header)
-        untouched, current = header.stamp == _stamp(status.modified), header.checks >= CHECKS
-        trusted = untouched and header.size > _ALWAYS_CHECKED
-        if (trusted or cache.checksum() == header.checksum) and (current or is_sound(cache)):
-            if not (untouched and current):
-                _seal_again(path, status, replace(header, checks=max(header.checks, CHECKS)))
+        unmodified = header.stamp == _stamp(status.modified)
+        current = header.checks >= CHECKS_VERSION
+        trusted = unmodified and header.size > _ALWAYS_VERIFIED_SIZE
+        if (trusted or cache.checksum() == header.checksum) and (current or revalidate(cache)):
+            if not (unmodified and current):
+                checks = max(header.checks, CHECKS_VERSION)
+                _refresh_header(path, status, replace(header, checks=checks))
             return cache
     return None
 
 
-def _seal_again(path: str, checked: Status, header: Header) -> None:
+def _refresh_header(path: str, checked: Status, header: Header) -> None:
     with contextlib.suppress(TenureError, OSError), open_regular(path, os.O_RDWR) as file:
         if status_of(file, path).version == checked.version:
-            seal(file, header)
+            write_header(file, header)
 
 
-def _read_header(block: bytes) -> Header | None:
-    checksum, text = block[len(MAGIC) :][:8], block[len(MAGIC) + 8 :].rstrip(b" ")
-    if block.startswith(MAGIC) and checksum == b"%08x" % zlib.crc32(text):
+def _read_header(data: bytes) -> Header | None:
+    checksum, text = data[len(MAGIC) :][:8], data[len(MAGIC) + 8 :].rstrip(b" ")
+    if data.startswith(MAGIC) and checksum == b"%08x" % zlib.crc32(text):
         with contextlib.suppress(TypeError, ValueError):
             return Header(**json.loads(text))
     return None
 
 
 def _stamp(modified: int) -> str:
-    """It names this boot too. The file is not flushed, so a crash can lose any part of it."""
+    """Include the boot ID: the cache is never flushed, so a crash can lose any part of it."""
     try:
-        return f"{modified} {_boot()}"
+        return f"{modified} {_boot_id()}"
     except OSError:
-        return str(time.time_ns())  # which never matches
+        return str(time.time_ns())  # a stamp that never matches
 
 
 @functools.cache
-def _boot() -> str:
+def _boot_id() -> str:
     path = "/proc/sys/kernel/random/boot_id"
     with open_regular(path) as file:
         return read_at(file, path, 0, 64).decode().strip()

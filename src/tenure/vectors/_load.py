@@ -1,4 +1,4 @@
-"""Finds a file's cache, or makes it."""
+"""`load`, which finds the cache of a file or builds it."""
 
 import codecs
 import contextlib
@@ -22,52 +22,97 @@ from tenure._util.fp_warnings import without_fp_warnings
 from tenure._util.new_files import NewFile
 from tenure._util.paths import PathLike, absolute_path
 from tenure._util.user_files import File, file_operation, open_regular, read_at, status_of
-from tenure.vectors._cache import CHECKS, HEADER_SIZE, Cache, Header, add_rows, reopen, seal
-from tenure.vectors._reader import Reader, word_of
-from tenure.vectors._text_checks import is_doubtful
+from tenure.vectors._cache import (
+    CHECKS_VERSION,
+    HEADER_SIZE,
+    Cache,
+    Header,
+    checksum_rows,
+    open_cache,
+    write_header,
+)
+from tenure.vectors._reader import Reader, decode_word
+from tenure.vectors._text_checks import is_ambiguous
 from tenure.vectors._vectors import Vectors
 
-_ENDS = 64 * 2**10  # of the source, which are compared as well as its dates
-_SECTION_IN_MEMORY = 128 * 2**10
-_WITH_A_GAP = re.compile(rb"^[^ \t\n]*[ \t].*", re.M)  # such a word, among a cache's words
+_FINGERPRINT_SIZE = 64 * 2**10  # bytes at each end of the source
+_SPOOL_SIZE = 128 * 2**10
+_WORD_WITH_SPACE = re.compile(rb"^[^ \t\n]*[ \t].*", re.M)  # matches in a cache's words section
 
 
 def load(path: PathLike, *, cache: PathLike | None = None, errors: str = "strict") -> Vectors:
-    """Return the vectors of a word2vec, fastText `.vec` or GloVe file, which may be gzipped.
+    r"""Return the word vectors in a word2vec, fastText `.vec` or GloVe file.
 
-    The first call converts it to a file in the folder `cache`, and later ones only map that.
-    `errors` says what to do with a word that is not UTF-8, as for `bytes.decode`.
+    The first call converts the file to a cache. Later calls only map that cache into memory.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        The file, which may be gzipped. Its format is detected from its contents.
+    cache : str or os.PathLike, optional
+        The folder for the cache. The default is `tenure/vectors` under `$XDG_CACHE_HOME`, or under
+        `~/.cache` if that variable is unset or empty.
+    errors : str, default "strict"
+        How to handle a word that is not valid UTF-8, as in `bytes.decode`.
+
+    Returns
+    -------
+    Vectors
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, ambiguous or in another format. The message gives the cause.
+    OSError
+        If the file cannot be read, or the cache cannot be written.
+
+    Warns
+    -----
+    UserWarning
+        If a word occurs more than once. Its first row is kept.
+
+    Examples
+    --------
+    >>> with open("words.txt", "w") as file:
+    ...     print("king 1 1", "queen 1 -1", sep="\n", file=file)
+    >>> vectors = tn.vectors.load("words.txt", cache=".")
+    >>> vectors["queen"]
+    array([ 1., -1.], dtype=float32)
     """
     name = absolute_path("path", path)
     try:
         codecs.lookup_error(errors)
     except (LookupError, TypeError, ValueError):
         raise InvalidValue(
-            f'errors is a name such as "strict" or "replace", not {errors!r}'
+            f'errors must be a name such as "strict" or "replace", not {errors!r}'
         ) from None
-    found = untracked(_cache_of, name, cache, errors)
+    found = untracked(_open_or_convert, name, cache, errors)
     if dropped := found.header.rows - found.header.words:
         warnings.warn(
             f"{name} has duplicate words, such as {found.header.repeated!r}. "
-            f"The first row of each is kept, and {dropped:,} dropped.",
+            f"The first row of each is kept ({dropped:,} dropped).",
             stacklevel=2,
         )
     return Vectors(found)
 
 
-def _cache_of(path: str, folder: PathLike | None, errors: str) -> Cache:
+def _open_or_convert(path: str, folder: PathLike | None, errors: str) -> Cache:
     with open_regular(path) as file:
-        target, source = _cache_path(path, folder, errors), _identity(file, path)
-        is_sound = functools.partial(_is_sound, file, path, errors)
-        return reopen(target, source, is_sound) or _convert(file, path, target, source, errors)
+        target, source = _cache_path(path, folder, errors), _fingerprint(file, path)
+        revalidate = functools.partial(_passes_current_checks, file, path, errors)
+        return open_cache(target, source, revalidate) or _convert(
+            file, path, target, source, errors
+        )
 
 
-def _is_sound(file: File, path: str, errors: str, cache: Cache) -> bool:
-    """Whether converting the source again would give this cache, without doing so. The source's
-    start must pass today's checks, and none of the words may be in doubt."""
+def _passes_current_checks(file: File, path: str, errors: str, cache: Cache) -> bool:
+    """Whether converting the source again would give the same cache, judged without doing so.
+
+    The start of the source must pass the current checks, and no cached word may be ambiguous.
+    """
     if Reader(file, path, errors).format.dimensions != cache.header.dimensions:
         return False
-    return not any(is_doubtful(found[0]) for found in _WITH_A_GAP.finditer(cache.words.data))
+    return not any(is_ambiguous(found[0]) for found in _WORD_WITH_SPACE.finditer(cache.words.data))
 
 
 def _cache_path(source: str, folder: PathLike | None, errors: str) -> str:
@@ -78,9 +123,12 @@ def _cache_path(source: str, folder: PathLike | None, errors: str) -> str:
     return str(Path(absolute_path("cache", folder), f"{real.name[:48]}-{digest[:16]}.vectors"))
 
 
-def _identity(file: File, path: str) -> list[Any]:
+def _fingerprint(file: File, path: str) -> list[Any]:
     status = status_of(file, path)
-    ends = (read_at(file, path, at, _ENDS) for at in (0, max(status.size - _ENDS, 0)))
+    ends = (
+        read_at(file, path, at, _FINGERPRINT_SIZE)
+        for at in (0, max(status.size - _FINGERPRINT_SIZE, 0))
+    )
     return [status.size, status.modified, status.changed, *map(zlib.crc32, ends)]
 
 
@@ -88,22 +136,24 @@ def _convert(file: File, path: str, target: str, source: list[Any], errors: str)
     reader = Reader(file, path, errors)
     with file_operation("keep a cache here", str(Path(target).parent)):
         Path(target).parent.mkdir(parents=True, exist_ok=True)
-        Path(target).unlink(missing_ok=True)  # whoever has it mapped keeps it
+        Path(target).unlink(missing_ok=True)  # existing mappings of it stay valid
     with NewFile(target) as new:
-        header, of_matrix = _fill(new, reader, source)
-        if _identity(file, path) != source:
+        header, matrix_checksum = _write_rows(new, reader, source)
+        if _fingerprint(file, path) != source:
             raise InvalidValue(f"{path} changed while it was being read")
-        header = _index(new, header, of_matrix)
+        header = _build_index(new, header, matrix_checksum)
         with file_operation("write", target):
-            seal(new.file, header)
-        with contextlib.suppress(FileExistsError):  # another process has made the same
+            write_header(new.file, header)
+        with contextlib.suppress(FileExistsError):  # another process built the same cache
             new.publish()
         return Cache(new.file, target, header)
 
 
-class _Section:
-    """A part of the cache that waits until it is known where the matrix ends: its last bytes in
-    memory, and any before those in a nameless file."""
+class _SpooledSection:
+    """A section of the cache whose offset is unknown until the whole matrix has been written.
+
+    Until then, its last bytes are kept in memory and any earlier ones in an unnamed file.
+    """
 
     def __init__(self, cache: NewFile, files: contextlib.ExitStack) -> None:
         self._cache, self._files = cache, files
@@ -112,7 +162,7 @@ class _Section:
         self.size = 0
 
     def append(self, data: bytes) -> None:
-        if len(self._last) > _SECTION_IN_MEMORY:
+        if len(self._last) > _SPOOL_SIZE:
             self._file = self._file or self._files.enter_context(NewFile(self._cache.path))
             self._file.write(self._last, self.size - len(self._last))
             self._last.clear()
@@ -126,20 +176,20 @@ class _Section:
         self._cache.write(self._last, start + before)
 
 
-def _fill(new: NewFile, reader: Reader, source: list[Any]) -> tuple[Header, int]:
-    """Write all but the slots. Also returns the matrix's checksum."""
+def _write_rows(new: NewFile, reader: Reader, source: list[Any]) -> tuple[Header, int]:
+    """Write every section but the slots. Return the header and the matrix's checksum."""
     dimensions, rows, checksum = reader.format.dimensions, 0, 0
     row_size = 4 * dimensions
-    if reader.format.words and not reader.is_packed:
+    if reader.format.words and not reader.is_gzipped:
         new.reserve(HEADER_SIZE + reader.format.words * row_size)
     with contextlib.ExitStack() as files:
-        entries, words = _Section(new, files), _Section(new, files)
+        entries, words = _SpooledSection(new, files), _SpooledSection(new, files)
         for batch in reader.batches():
             batch.entries["norm"] = np.sqrt(
                 without_fp_warnings(np.vecdot, batch.values, batch.values)
             )
             batch.entries["start"] += words.size
-            checksum = add_rows(checksum, batch.values)
+            checksum = checksum_rows(checksum, batch.values)
             new.write(batch.values, HEADER_SIZE + rows * row_size, row_size)
             entries.append(batch.entries.tobytes())
             words.append(batch.words)
@@ -151,12 +201,12 @@ def _fill(new: NewFile, reader: Reader, source: list[Any]) -> tuple[Header, int]
     return header, checksum
 
 
-def _index(new: NewFile, header: Header, of_matrix: int) -> Header:
+def _build_index(new: NewFile, header: Header, matrix_checksum: int) -> Header:
     cache = Cache(new.file, new.path, header, writable=True)
     kept, at, size = _words.index(
         cache.slots, cache.entries, cache.words, header.seed, cache.matrix
     )
-    repeated = word_of(bytes(cache.words[at : at + size]))[:60]
-    header = replace(header, words=kept, repeated=repeated, checks=CHECKS)
-    unchanged = of_matrix if kept == header.rows else None
+    repeated = decode_word(bytes(cache.words[at : at + size]))[:60]
+    header = replace(header, words=kept, repeated=repeated, checks=CHECKS_VERSION)
+    unchanged = matrix_checksum if kept == header.rows else None
     return replace(header, checksum=Cache(new.file, new.path, header).checksum(unchanged))

@@ -1,4 +1,4 @@
-"""Names the files that people take for word vectors, and says what to do with each."""
+"""Recognizes files that are mistaken for word vectors, and says how to convert each kind."""
 
 import re
 
@@ -17,14 +17,14 @@ _SIGNATURES = {
     rb"PK(?:\x03\x04|\x05\x06|\x07\x08)": f"a zip archive: {_UNPACK}",
     rb"7z\xbc\xaf\x27\x1c": f"a 7-Zip archive: {_UNPACK}",
     rb"Rar!\x1a\x07": f"a RAR archive: {_UNPACK}",
-    rb"BZh[1-9]1AY&SY": "packed with bzip2: unpack it",
-    rb"\xfd7zXZ\0": "packed with xz: unpack it",
-    rb"\x5d\0\0": "packed with LZMA: unpack it",
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "packed with Zstandard: unpack it",
-    rb"\x04\x22\x4d\x18": "packed with LZ4: unpack it",
-    rb"\x1f\x9d": "packed with compress: unpack it",
+    rb"BZh[1-9]1AY&SY": "compressed with bzip2: unpack it",
+    rb"\xfd7zXZ\0": "compressed with xz: unpack it",
+    rb"\x5d\0\0": "compressed with LZMA: unpack it",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "compressed with Zstandard: unpack it",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4: unpack it",
+    rb"\x1f\x9d": "a .Z file from compress: unpack it",
     rb"\x1f\x8b": "gzipped twice: unpack it",
-    rb"x[\x01\x9c]|x[\x5e\xda](?=[^\n]*[\0-\x08])": "packed with zlib, as by joblib: unpack it",
+    rb"x[\x01\x9c]|x[\x5e\xda](?=[^\n]*[\0-\x08])": "compressed with zlib, as by joblib: unpack it",
     rb"\x80[\x02-\x05].{0,30}gensim\.": f"a model that gensim saved: load it, {_FROM_GENSIM}",
     rb"\x80[\x02-\x05]|\([dl]p\d+\n|ccopy_reg\n": (
         f"a Python pickle, which Tenure never runs: if you trust it, load it, and {_WRITE}"
@@ -48,13 +48,13 @@ _SIGNATURES = {
     rb"version https://git-lfs\.": "a Git LFS pointer, not the file itself: run `git lfs pull`",
 }
 
-# For text whose first line is no row of vectors.
+# Matched against text whose first line is not a row of vectors.
 _FIRST_LINES = {
     rb"\s*<(?:!doctype|html|head|body|table|\?xml)": "a web page or XML: check the download",
     rb'\s*(?:\{\s*"|\[\s*[\[{"])': f"JSON: {_WRITE}",
 }
 
-# For text in which most lines are one of these, from start to end.
+# A table is rejected if at least half of its sampled lines match one of these patterns in full.
 _NUMBER = rb"[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
 _SEPARATE = "separate the word and its numbers with spaces or tabs alone"
 _ROWS = {
@@ -72,18 +72,22 @@ _ROWS = {
 }
 
 
-def by_signature(first: bytes) -> str | None:
-    """What a file that starts so is, if it cannot be word vectors."""
-    return next((kind for mark, kind in _SIGNATURES.items() if re.match(mark, first, re.S)), None)
+def by_signature(head: bytes) -> str | None:
+    """Describe a file that starts with `head`, if it cannot hold word vectors."""
+    return next(
+        (kind for pattern, kind in _SIGNATURES.items() if re.match(pattern, head, re.S)), None
+    )
 
 
 def by_first_line(text: bytes) -> str | None:
-    return next((kind for mark, kind in _FIRST_LINES.items() if re.match(mark, text, re.I)), None)
+    return next(
+        (kind for pattern, kind in _FIRST_LINES.items() if re.match(pattern, text, re.I)), None
+    )
 
 
 def by_rows(lines: list[bytes]) -> str | None:
-    """What is wrong with a table that is written in some other way."""
-    for form, fault in _ROWS.items():
-        if 2 * sum(bool(re.fullmatch(form, line, re.I)) for line in lines) >= len(lines) > 0:
-            return fault
+    """Describe a table whose rows use an unsupported syntax."""
+    for pattern, problem in _ROWS.items():
+        if 2 * sum(bool(re.fullmatch(pattern, line, re.I)) for line in lines) >= len(lines) > 0:
+            return problem
     return None

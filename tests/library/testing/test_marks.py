@@ -13,7 +13,7 @@ kept = []
 
 @pytest.mark.leak_free
 @pytest.mark.parametrize("size", [100])
-def test_sound(size, tmp_path, capsys):
+def test_clean(size, tmp_path, capsys):
     assert np.sum(tn.ones(size)) == size
 
 @pytest.mark.leak_free(warmup=0)
@@ -60,7 +60,7 @@ async def test_coroutine():
 
 @pytest.mark.leak_free(warmup=0)
 class TestCase(unittest.TestCase):
-    def test_sound_method(self):
+    def test_clean_method(self):
         self.assertTrue(np.ones(1))
     def test_leaking_method(self):
         kept.append([])
@@ -86,9 +86,9 @@ def output(tmp_path_factory):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False).stdout
 
 
-def test_sound_tests_pass(output):
+def test_clean_tests_pass(output):
     passed = re.findall(r"^PASSED .*::(\w+)", output, re.MULTILINE)
-    assert passed == ["test_sound", "test_fits", "test_recorders", "test_sound_method"]
+    assert passed == ["test_clean", "test_fits", "test_recorders", "test_clean_method"]
 
 
 @pytest.mark.parametrize("name", FAILURES)

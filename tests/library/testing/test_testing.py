@@ -1,4 +1,4 @@
-"""tenure.testing: what it says, and what it leaves as it was.
+"""tenure.testing: its messages, its verdicts, and the state that it must restore.
 
 tests/memory/leaks/test_witness.py has the leaks that it must find.
 """
@@ -58,7 +58,7 @@ def test_leak_is_not_hidden_by_a_store_that_empties():
     assert 64 <= error.bytes_per_call < 100
 
 
-def test_counter_that_wavers_rests_early_and_hides_no_leak():
+def test_oscillating_counter_settles_early_and_hides_no_leak():
     calls, readings = [0], itertools.count()
 
     def count():
@@ -125,7 +125,7 @@ def test_leaks_of_two_kinds_are_added_up():
     assert 430 < error.bytes_per_call < 500, error
 
 
-def test_container_with_room_to_spare_is_named():
+def test_container_with_spare_capacity_is_named():
     owner = types.SimpleNamespace(queue=[None] * 10**6)
     owner.queue.append(None)
     assert "items in owner.queue" in str(leak_of(lambda: owner.queue.append(None)))
@@ -167,7 +167,7 @@ def test_large_garbage_is_collected_in_time():
 
 
 def test_garbage_in_a_weak_table_is_no_leak():
-    """The table is as large as the garbage ever was, which must not grow with the rounds."""
+    """The table is as large as the garbage ever was, which must not grow with the batches."""
     table = weakref.WeakSet()
 
     class Node:
@@ -178,7 +178,7 @@ def test_garbage_in_a_weak_table_is_no_leak():
             table.add(self)
             Node.most = max(Node.most, len(table))
 
-    assert_no_leaks(Node, watch={"room in the table": lambda: Node.most}, warmup=400)
+    assert_no_leaks(Node, watch={"table capacity": lambda: Node.most}, warmup=400)
     assert Node.most == 100
 
 
@@ -268,7 +268,7 @@ async def coroutine():
     "fn",
     [None, generator, coroutine, lambda: coroutine(), lambda: generator()],  # noqa: PLW0108
 )
-def test_what_would_test_nothing_is_refused(check, fn):
+def test_function_whose_body_never_runs_is_rejected(check, fn):
     with pytest.raises(TypeError, match=r"function itself|does not run its body"):
         check(fn)
 
@@ -289,7 +289,7 @@ def test_bad_option_is_named(options):
         assert_no_leaks(int, **options)
 
 
-def test_sweep_fails_each_allocation_once_and_then_for_good():
+def test_sweep_fails_each_allocation_alone_and_with_all_later_ones():
     outcomes = set()
 
     def three_arrays():
@@ -348,21 +348,21 @@ def test_sweep_finds_a_leak_on_one_error_path():
 
 
 @pytest.mark.parametrize("chained", [False, True])
-def test_sweep_takes_only_an_error_that_comes_from_the_failure(chained):
+def test_sweep_accepts_only_an_error_caused_by_the_failure(chained):
     def translate():
         try:
             np.empty(10)
         except MemoryError as error:
-            raise RuntimeError("no room") from (error if chained else None)
+            raise RuntimeError("out of memory") from (error if chained else None)
 
     if chained:
         assert sweep_failures(translate) > 0
     else:
-        with pytest.raises(AssertionError, match="led to RuntimeError: no room"):
+        with pytest.raises(AssertionError, match="led to RuntimeError: out of memory"):
             sweep_failures(translate)
 
 
-def test_sweep_does_not_take_a_fault_in_the_handler_for_the_failure(tmp_path):
+def test_sweep_reports_a_bug_in_the_error_handler(tmp_path):
     def faulty():
         try:
             np.empty(10)
@@ -373,7 +373,7 @@ def test_sweep_does_not_take_a_fault_in_the_handler_for_the_failure(tmp_path):
         sweep_failures(faulty)
 
 
-def test_sweep_of_nothing_or_of_too_much_is_no_pass():
+def test_sweep_fails_with_no_steps_or_too_many():
     with pytest.raises(AssertionError, match="no allocation"):
         sweep_failures(int)
     with pytest.raises(ValueError, match="the limit is 5,000"):

@@ -1,4 +1,4 @@
-"""NumPy refuses what only describes arrays, and does not wrap it in an array of objects."""
+"""NumPy raises an error for the classes of tenure.tiled, and does not wrap them as objects."""
 
 import numpy as np
 import pytest
@@ -18,7 +18,7 @@ CALLS = [
     lambda each: np.array_equal(each, each),
     lambda each: np.concatenate([np.ones(2), each]),
 ]
-ADVICE = {
+HINTS = {
     "Matrix": r"tn\.tiled\.map",
     "Tile": r"tn\.tiled\.Task",
     "Task": r"tn\.tiled\.Job",
@@ -34,18 +34,18 @@ def objects():
     task = tn.tiled.Task(len, [matrix[0, 0]])
     plan = (job := tn.tiled.Job([task])).plan(99)
     found = matrix, matrix[0, 0], task, job, plan, plan.run()
-    return dict(zip(ADVICE, found, strict=True))
+    return dict(zip(HINTS, found, strict=True))
 
 
 def test_every_public_class_is_covered():
     public = (getattr(tn.tiled, name) for name in tn.tiled.__all__)
-    assert {each.__name__ for each in public if isinstance(each, type)} == set(ADVICE)
+    assert {each.__name__ for each in public if isinstance(each, type)} == set(HINTS)
 
 
-@pytest.mark.parametrize("name", ADVICE)
+@pytest.mark.parametrize("name", HINTS)
 def test_numpy_raises_a_type_error_that_says_what_to_do(name, objects):
     for call in CALLS:
-        with pytest.raises(TypeError, match=f"NumPy cannot use .* {ADVICE[name]}"):
+        with pytest.raises(TypeError, match=f"NumPy cannot use .* {HINTS[name]}"):
             call(objects[name])
 
 

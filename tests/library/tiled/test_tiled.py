@@ -29,21 +29,21 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["prefetching", "in step"], autouse=True)
-def _moves(request, monkeypatch):
-    if request.param == "prefetching":  # as larger tiles are
-        monkeypatch.setattr(_plan, "_LEAST_FOR_A_THREAD", 0)
+@pytest.fixture(params=["prefetching", "synchronous"], autouse=True)
+def _transfers(request, monkeypatch):
+    if request.param == "prefetching":  # normally only large tiles are prefetched
+        monkeypatch.setattr(_plan, "_MIN_PREFETCH_BYTES", 0)
 
 
 @pytest.fixture
 def device(place):
-    """Pinned memory computes nothing, so its turn goes to the host."""
+    """Tasks cannot run on the place "pinned", so use the host instead."""
     return "cpu" if place == "pinned" else place
 
 
-def assert_close(found, wanted):
-    tolerance = 1e-4 if wanted.dtype.char in "fF" else 1e-12
-    np.testing.assert_allclose(found, wanted, tolerance, tolerance, strict=True)
+def assert_close(found, expected):
+    tolerance = 1e-4 if expected.dtype.char in "fF" else 1e-12
+    np.testing.assert_allclose(found, expected, tolerance, tolerance, strict=True)
 
 
 def names(folder):
@@ -51,16 +51,16 @@ def names(folder):
 
 
 @pytest.mark.parametrize(("dtype", "form"), [*zip("fdFDd", [*FORMS, *FORMS], strict=False)])
-@pytest.mark.parametrize("room", [3, 12])
-def test_ragged_matrices_of_any_type_and_order(room, dtype, form, device, tmp_path):
+@pytest.mark.parametrize("max_tiles", [3, 12])
+def test_ragged_matrices_of_any_type_and_order(max_tiles, dtype, form, device, tmp_path):
     a, b, c = sample((23, 17), dtype), sample((17, 21), dtype), definite(26, dtype)
     job = product_job(tmp_path, FORMS[form](a), FORMS[form](b), 5)
-    run_as_planned(job, device, max_tiles=room)
+    run_as_planned(job, device, max_tiles=max_tiles)
     assert_close(np.load(tmp_path / "out.npy"), a @ b)
 
     (tmp_path / "out.npy").unlink()
     lower = FORMS[form](np.tril(c) + np.triu(c * np.nan, 1))
-    run_as_planned(cholesky_job(tmp_path, lower, 5), device, max_tiles=room)
+    run_as_planned(cholesky_job(tmp_path, lower, 5), device, max_tiles=max_tiles)
     assert_close(np.load(tmp_path / "out.npy"), np.linalg.cholesky(c))
 
 
@@ -92,11 +92,11 @@ def test_product_of_no_terms_keeps_to_its_peak():
     assert (budget.peak, out.any()) == (plan.peak, False)
 
 
-def test_bits_do_not_depend_on_the_room():
+def test_result_is_bitwise_the_same_for_any_capacity():
     a, outs = tn.tiled.wrap(definite(30), 4), np.empty((2, 2, 30, 30))
-    for (product, factor), room in zip(outs, [3, 20], strict=True):
-        tn.tiled.matmul(a, a, tn.tiled.wrap(product, 4)).plan(max_tiles=room).run()
-        tn.tiled.cholesky(a, tn.tiled.wrap(factor, 4)).plan(max_tiles=room).run()
+    for (product, factor), max_tiles in zip(outs, [3, 20], strict=True):
+        tn.tiled.matmul(a, a, tn.tiled.wrap(product, 4)).plan(max_tiles=max_tiles).run()
+        tn.tiled.cholesky(a, tn.tiled.wrap(factor, 4)).plan(max_tiles=max_tiles).run()
     assert outs[0].tobytes() == outs[1].tobytes()
 
 
@@ -114,13 +114,13 @@ def test_one_jobs_output_is_the_nexts_input(tmp_path):
         second.run()
 
 
-def test_any_job_does_what_its_tasks_do_in_turn(seed, tmp_path):
+def test_random_job_matches_running_its_tasks_in_order(seed, tmp_path):
     def step(number, *tiles):
         tiles[-1][...] = (sum(tiles) + number) % 1000
 
     rng, places = random.Random(seed), list(np.ndindex(3, 3))
-    for room in 3, 4, 9:
-        start, path = sample((3, 3), "l"), tmp_path / f"{room}.npy"
+    for max_tiles in 3, 4, 9:
+        start, path = sample((3, 3), "l"), tmp_path / f"{max_tiles}.npy"
         array = start.copy()
         model = {tn.tiled.wrap(array, 1): start, tn.tiled.create(path, (3, 3), "l", 1): 0 * start}
         tiles, tasks = [matrix[place] for matrix in model for place in places], []
@@ -129,7 +129,7 @@ def test_any_job_does_what_its_tasks_do_in_turn(seed, tmp_path):
             tasks.append(Task(functools.partial(step, number), reads, [write]))
             total = sum(model[tile.matrix][tile[1:]] for tile in reads)
             model[write.matrix][write[1:]] = (total + number) % 1000
-        plan = Job(tasks).plan(max_tiles=room)
+        plan = Job(tasks).plan(max_tiles=max_tiles)
         result = plan.run()
         assert (result.loads, result.stores) == (plan.loads, plan.stores)
         np.testing.assert_array_equal([array, np.load(path)], list(model.values()))
@@ -142,9 +142,10 @@ def test_task_cannot_change_what_it_only_reads():
 
 
 @pytest.mark.parametrize(
-    ("fn", "message"), [(np.sum, r"shape \(2, 2\), not \(\)"), (lambda t: t * 1j, "gave complex")]
+    ("fn", "message"),
+    [(np.sum, r"shape \(2, 2\), not \(\)"), (lambda t: t * 1j, "returned complex")],
 )
-def test_maps_function_must_give_a_tile(fn, message):
+def test_maps_function_must_return_a_tile(fn, message):
     with pytest.raises(tn.TenureError, match=message):
         tn.tiled.map(fn, *map(tn.tiled.wrap, np.ones((2, 2, 2)))).plan(999).run()
 
@@ -164,22 +165,22 @@ def interrupt(folder):
 
 
 @pytest.mark.parametrize(
-    ("meddle", "error", "message"),
+    ("interfere", "error", "message"),
     [
         (lambda folder: None, np.linalg.LinAlgError, "not positive definite: its first 38 rows"),
         (interrupt, KeyboardInterrupt, None),
         (lambda folder: os.truncate(folder / "a.npy", 200), ValueError, "a.npy was truncated"),
     ],
 )
-def test_run_that_fails_leaves_nothing(meddle, error, message, device, tmp_path):
+def test_run_that_fails_leaves_nothing(interfere, error, message, device, tmp_path):
     a = definite(40)
     a[37, 37] = -1
     plan = cholesky_job(tmp_path, a, 4).plan(max_tiles=9, device=device)
     before, threads = ledger(device), _thread._count()
     with pytest.raises(error, match=message) as kept:
-        plan.run(progress=lambda done, total: done == 30 and meddle(tmp_path))
+        plan.run(progress=lambda done, total: done == 30 and interfere(tmp_path))
     assert (names(tmp_path), held_files(tmp_path), ledger(device)) == (["a.npy"], [], before), kept
-    deadline = time.monotonic() + 10  # its last move is over, but the thread has yet to return
+    deadline = time.monotonic() + 10  # the transfer thread may still be exiting
     while _thread._count() > threads:
         assert time.monotonic() < deadline
         time.sleep(0.001)
@@ -194,9 +195,11 @@ def test_files_are_open_only_during_a_run(tmp_path):
     assert list(map(len, [*seen, held_files(tmp_path)])) == [0, 2, 0]
 
 
-@pytest.mark.parametrize("nameless", [True, False])
-def test_file_that_appears_meanwhile_is_kept_and_no_output_appears(nameless, tmp_path, monkeypatch):
-    if not nameless:  # as on NFS
+@pytest.mark.parametrize("has_tmpfile", [True, False])
+def test_file_that_appears_meanwhile_is_kept_and_no_output_appears(
+    has_tmpfile, tmp_path, monkeypatch
+):
+    if not has_tmpfile:  # as on NFS
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
     first, second = (tn.tiled.create(tmp_path / name, (1, 1)) for name in "ab")
     plan = Job([Task(np.copyto, writes=[first[0, 0], second[0, 0]])]).plan(99)
@@ -218,7 +221,7 @@ def test_ctrl_c_at_any_call_of_a_run_is_raised_and_does_not_hang():
     assert next(n for n in itertools.count() if not interrupted(plan.run, n, within)) > 20
 
 
-def test_views_of_a_mapped_file_alias_only_where_they_meet(tmp_path):
+def test_views_of_a_mapped_file_alias_only_where_they_overlap(tmp_path):
     path, wrap = tmp_path / "a.npy", functools.partial(tn.tiled.wrap, tile=2)
     a = saved(path, np.arange(32.0).reshape(8, 4), 2)
     first, second = np.load(path, "r+"), np.load(path, "r+")
@@ -234,7 +237,7 @@ def test_views_of_a_mapped_file_alias_only_where_they_meet(tmp_path):
         assert_close(np.asarray(out), -np.asarray(source))
 
 
-def test_full_disk_is_known_before_any_task(tmp_path):
+def test_full_disk_fails_before_the_first_task(tmp_path):
     out = tn.tiled.create(tmp_path / "out.npy", (2**24, 2**24), tile=1)
     with pytest.raises(OSError, match="cannot reserve 2 PiB") as caught:
         Job([Task(pytest.fail, writes=[out[0, 0]])]).plan(99).run()
@@ -261,7 +264,7 @@ def test_bad_files_are_named(tmp_path):
         (whole[:20], "not a .npy"),
         (whole[:6] + b"\x09\0" + whole[8:10] + b"\0\0" + whole[10:], "unknown .npy version 9.0"),
         (whole.replace(b"(4, 4)", b"(4, 4("), "not a .npy"),
-        (whole.replace(b"(4, 4)", b"(2, 8)"), "another matrix now"),
+        (whole.replace(b"(4, 4)", b"(2, 8)"), "has a new header since it was opened"),
     ]:
         path.write_bytes(contents)
         with pytest.raises(tn.TenureError, match=message):

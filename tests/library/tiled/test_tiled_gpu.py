@@ -17,11 +17,11 @@ def test_traffic_is_what_the_driver_counted(name, gpu, tmp_path):
     before = [count(kind) for kind in ("uploaded", "downloaded", "default workspace")]
     plan = run_as_planned(job, gpu, budget=6 * 96 * 96 * 8)
     after = [count(kind) for kind in ("uploaded", "downloaded", "default workspace")]
-    infos = 4 * 4 if name == "cholesky" else 0  # cuSOLVER's, for each tile on the diagonal
+    infos = 4 * 4 if name == "cholesky" else 0  # one int32 from cuSOLVER for each diagonal tile
     moved = [plan.traffic["pinned", gpu], plan.traffic[gpu, "pinned"] + infos, 0]
     assert np.subtract(after, before).tolist() == moved
-    wanted = a @ a if name == "matmul" else np.linalg.cholesky(a)
-    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), wanted, atol=1e-8)
+    expected = a @ a if name == "matmul" else np.linalg.cholesky(a)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy"), expected, atol=1e-8)
 
 
 def test_functions_get_cupys_arrays(gpu, cupy):
@@ -51,8 +51,9 @@ def test_tile_that_a_function_keeps_is_reused_only_after_its_last_use(gpu, cupy)
     tasks = []
     for i in range(40):
         tasks += Task(kept.append, [a[i, 0]]), Task(copy_kept, writes=[out[i, 0]])
-    stay = Task(lambda *_: None, [out[i, 0] for i in range(40)])  # since a store would wait
-    Job([*tasks, stay]).plan(max_tiles=99, device=gpu).run()
+    # Delay every store until the end, because a store would wait for the GPU.
+    keep_resident = Task(lambda *_: None, [out[i, 0] for i in range(40)])
+    Job([*tasks, keep_resident]).plan(max_tiles=99, device=gpu).run()
     np.testing.assert_array_equal(copies, values)
 
 

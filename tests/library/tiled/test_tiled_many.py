@@ -1,4 +1,4 @@
-"""A job can have any number of matrices and files, and costs what its size needs."""
+"""A job can have any number of matrices and files, and its cost grows linearly with them."""
 
 import itertools
 import os
@@ -26,7 +26,7 @@ def add(source, target):
 
 @pytest.fixture
 def few_descriptors():
-    """So that only a few of a job's files stay open."""
+    """Lower the limit on descriptors, so that only a few of a job's files stay open."""
     before = resource.getrlimit(resource.RLIMIT_NOFILE)
     limit = max(int(each.name) for each in Path("/proc/self/fd").iterdir()) + 20
     resource.setrlimit(resource.RLIMIT_NOFILE, (limit, before[1]))
@@ -34,9 +34,9 @@ def few_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
-@pytest.mark.parametrize("nameless", [True, False])
-def test_more_files_than_descriptors(nameless, few_descriptors, tmp_path, monkeypatch):
-    if not nameless:  # as on NFS
+@pytest.mark.parametrize("has_tmpfile", [True, False])
+def test_more_files_than_descriptors(has_tmpfile, few_descriptors, tmp_path, monkeypatch):
+    if not has_tmpfile:  # as on NFS
         monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)
     values = [np.arange(4.0 * (n % 5 + 1)).reshape(-1, 4) + n for n in range(few_descriptors + 9)]
     inputs = [saved(tmp_path / f"in{n}.npy", each, (9, 2)) for n, each in enumerate(values)]
@@ -119,9 +119,9 @@ def one_wide_task(count, folder):
     return [Task(lambda *tiles: None, *([each[0, j] for j in range(count)] for each in (a, b)))] * 2
 
 
-def blocks(count, folder):
+def submatrices(count, folder):
     bands = np.split(np.ones((2 * count // 5, 20)), count // 5)
-    return between(block for band in bands for block in np.hsplit(band, 10))
+    return between(part for band in bands for part in np.hsplit(band, 10))
 
 
 def every_nth_column(count, folder):
@@ -136,7 +136,7 @@ def mapped_columns(count, folder):
 SHAPES = {
     "arrays": lambda count, folder: between(np.ones((2, 2)) for _ in range(2 * count)),
     "columns": lambda count, folder: between(np.hsplit(np.ones((3, 2 * count)), 2 * count)),
-    "blocks": blocks,
+    "submatrices": submatrices,
     "every nth column": every_nth_column,
     "mapped columns": mapped_columns,
     "files": files,
@@ -146,8 +146,8 @@ SHAPES = {
 
 @pytest.mark.usefixtures("unflushed")
 @pytest.mark.parametrize("shape", SHAPES)
-def test_work_grows_as_the_job_does(shape, tmp_path, monkeypatch):
-    """It counts calls. Comparisons are made into calls, so that a search through a list shows."""
+def test_work_grows_linearly_with_the_job(shape, tmp_path, monkeypatch):
+    """Counts Python calls. `__eq__` is made a Python call, so that a linear search shows up."""
     for kind, base in (Matrix, object), (Tile, tuple):
         monkeypatch.setattr(kind, "__eq__", lambda a, b, base=base: base.__eq__(a, b))
 
@@ -164,8 +164,8 @@ def test_work_grows_as_the_job_does(shape, tmp_path, monkeypatch):
     assert calls(400) < 4.6 * calls(100)
 
 
-def test_output_is_refused_exactly_when_it_shares_memory(seed):
-    rng, refused = random.Random(seed), 0
+def test_output_is_rejected_exactly_when_it_shares_memory(seed):
+    rng, rejected = random.Random(seed), 0
     flat = np.zeros(24 * 30)
 
     def view():
@@ -181,12 +181,12 @@ def test_output_is_refused_exactly_when_it_shares_memory(seed):
         others = [*itertools.product(inputs, outputs), *itertools.combinations(outputs, 2)]
         task = Task(len, *([tn.tiled.wrap(a)[0, 0] for a in each] for each in (inputs, outputs)))
         if any(itertools.starmap(np.shares_memory, others)):
-            refused += 1
+            rejected += 1
             with pytest.raises(ValueError, match="must not alias"):
                 Job([task])
         else:
             Job([task])
-    assert 100 < refused < 900
+    assert 100 < rejected < 900
 
 
 def test_two_paths_to_one_new_file_alias(tmp_path):

@@ -24,40 +24,40 @@ def nothing(*tiles):
     pass
 
 
-@pytest.mark.parametrize("room", [64, 128, 256])
-def test_loads_are_near_the_bound_and_each_tile_is_stored_once(room):
-    plan, bound = product(32, 32, 32).plan(max_tiles=room), 2 * 32**3 / math.sqrt(room)
+@pytest.mark.parametrize("capacity", [64, 128, 256])
+def test_loads_are_near_the_bound_and_each_tile_is_stored_once(capacity):
+    plan, bound = product(32, 32, 32).plan(max_tiles=capacity), 2 * 32**3 / math.sqrt(capacity)
     assert (plan.lower_bound, plan.stores) == (int(bound), 32 * 32)
     assert plan.loads <= 1.45 * bound
-    plan, bound = factoring(32).plan(max_tiles=room), 32**3 / (3 * math.sqrt(2 * room))
+    plan, bound = factoring(32).plan(max_tiles=capacity), 32**3 / (3 * math.sqrt(2 * capacity))
     assert (plan.lower_bound, plan.stores) == (max(int(bound), 528), 528)
     assert plan.loads <= 1.8 * bound
 
 
-def test_any_shape_keeps_to_its_room_and_its_bound():
+def test_any_shape_respects_its_capacity_and_its_bound():
     rng = random.Random(0)
     for _ in range(150):
-        (m, n, k), room = rng.choices(range(1, 13), k=3), rng.randint(3, 60)
+        (m, n, k), capacity = rng.choices(range(1, 13), k=3), rng.randint(3, 60)
         for job, outputs in (product(m, n, k), m * n), (factoring(m), m * (m + 1) // 2):
-            plan = job.plan(max_tiles=room)
+            plan = job.plan(max_tiles=capacity)
             assert plan.stores == outputs
             assert plan.lower_bound <= plan.loads
-            assert plan.peak == 8 * plan.peak_tiles <= 8 * room
+            assert plan.peak == 8 * plan.peak_tiles <= 8 * capacity
 
 
-def test_with_room_for_all_each_tile_is_loaded_once():
+def test_each_tile_is_loaded_once_if_all_fit():
     assert product(4, 5, 6).plan("1GiB").loads == 4 * 6 + 6 * 5
     assert factoring(6).plan("1GiB").loads == 21
 
 
-def test_tile_whose_next_use_is_furthest_makes_way():
+def test_tile_whose_next_use_is_furthest_is_evicted():
     a = grid(1, 5)
     job = Job(Task(nothing, [a[0, j]]) for j in [0, 1, 2, 3, 0, 1, 4, 0, 1, 2, 3, 4])
     plan = job.plan(max_tiles=3)  # Belady's own example, on which LRU takes 10
     assert (plan.loads, plan.stores, plan.lower_bound) == (7, 0, 5)
 
 
-def test_refusal_gives_the_least_budget_that_does():
+def test_error_gives_the_smallest_budget_that_fits():
     job = product(4, 4, 4)
     for limits in {"budget": 23}, {"max_tiles": 2}, {"budget": 0, "max_tiles": -1}:
         with pytest.raises(tn.OutOfMemory, match=r"budget of 24 bytes .* max_tiles=3"):
@@ -116,7 +116,7 @@ SHARED = np.empty((4, 4))
         (lambda: Job([Task(nothing)]), "needs a tile"),
         (lambda: factoring(2).plan(), "needs a budget"),
         (lambda: factoring(2).plan(max_tiles=3.5), "whole number"),
-        (lambda: factoring(2).plan(99, device="pinned"), "not by 'pinned'"),
+        (lambda: factoring(2).plan(99, device="pinned"), "device must be .* not 'pinned'"),
     ],
 )
 def test_mistake_is_named(attempt, message):

@@ -16,7 +16,7 @@ WORDS = ["2", "the", "München", "no\xa0break", "line\u2028end", "\x85", "1.5", 
 MATRIX = vectors_for(WORDS)
 as_glove = functools.partial(as_text, header=False)
 
-FORMS = {
+FORMATS = {
     "binary": as_binary,
     "binary without newlines": functools.partial(as_binary, end=b""),
     "binary with CRLF": functools.partial(as_binary, end=b"\r\n"),
@@ -27,7 +27,7 @@ FORMS = {
     "GloVe with tabs": lambda *given: as_glove(*given).replace(b" ", b"\t"),
     "GloVe without a last newline": lambda *given: as_glove(*given)[:-1],
 }
-PACKINGS = {
+WRAPPINGS = {
     "plain": bytes,
     "gzip": gzip.compress,
     "BOM": lambda data: codecs.BOM_UTF8 + data,
@@ -58,10 +58,10 @@ def assert_holds(vectors, words, matrix):
     assert [vectors.index(word) for word in words] == list(range(len(words)))
 
 
-@pytest.mark.parametrize("packing", PACKINGS)
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_is_told_by_its_content(form, packing, load):
-    assert_holds(load(PACKINGS[packing](FORMS[form](WORDS, MATRIX))), WORDS, MATRIX)
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+@pytest.mark.parametrize("form", FORMATS)
+def test_every_format_is_detected_from_its_content(form, wrapping, load):
+    assert_holds(load(WRAPPINGS[wrapping](FORMATS[form](WORDS, MATRIX))), WORDS, MATRIX)
 
 
 @pytest.mark.parametrize("form", [as_binary, as_text, as_glove])
@@ -103,7 +103,7 @@ def test_broken_utf8_is_named_or_handled_as_asked(form, load):
 @pytest.mark.parametrize("form", [as_binary, as_glove])
 def test_first_of_two_duplicates_wins_with_a_warning(form, load, conversions):
     for contents in form([*"abbcad"], MATRIX[:6]), None:
-        with pytest.warns(UserWarning, match="such as 'b'.* 2 dropped"):
+        with pytest.warns(UserWarning, match="such as 'b'.*2 dropped"):
             assert_holds(load(contents), [*"abcd"], MATRIX[[0, 1, 3, 5]])
     assert len(conversions) == 1
 
@@ -112,17 +112,17 @@ def test_first_of_two_duplicates_wins_with_a_warning(form, load, conversions):
     ("contents", "message"),
     [
         (as_binary(WORDS, MATRIX)[:-3], "record 9 is cut short"),
-        (as_binary(WORDS, MATRIX, claimed=10), "it has 9 rows, and the header gives 10"),
-        (as_text(WORDS, MATRIX, claimed=10), "it has 9 rows, and the header gives 10"),
+        (as_binary(WORDS, MATRIX, claimed=10), "it has 9 rows, but the header gives 10"),
+        (as_text(WORDS, MATRIX, claimed=10), "it has 9 rows, but the header gives 10"),
         (as_binary(WORDS, MATRIX, claimed=8), "goes on after the 8 rows"),
         (as_text(WORDS, MATRIX, claimed=8), "goes on after the 8 rows"),
         (as_binary(WORDS, MATRIX, claimed=10**15), "cannot hold 1,000,000,000,000,000 words"),
         (gzip.compress(as_text(WORDS, MATRIX, claimed=10**9)), "cannot hold"),
         (gzip.compress(as_text(WORDS, MATRIX))[:-9], "truncated or damaged gzip"),
-        (b"2 2\na 1 2 3\nb 4 5 6\n", "gives 2 dimensions, and its rows have 3"),
-        (b"2 2\na 1.0 2.0\n\nb 3.0\n", "line 4 needs a word and 2 numbers, and has 1"),
-        (b"a 1 2\nb 0x1p3 2\n", "line 2 .* field 2 from its end is no number: '0x1p3'"),
-        (b"1 2\na 1.0 abc\n", "line 2 .* no number"),  # which has the length of a binary row
+        (b"2 2\na 1 2 3\nb 4 5 6\n", "gives 2 dimensions, but its rows have 3"),
+        (b"2 2\na 1.0 2.0\n\nb 3.0\n", "line 4 needs a word and 2 numbers, but has 1"),
+        (b"a 1 2\nb 0x1p3 2\n", "line 2 .* field 2 from its end is not a number: '0x1p3'"),
+        (b"1 2\na 1.0 abc\n", "line 2 .* not a number"),  # as long as a binary row would be
         (b"a 1\n" + b"w" * 65_537 + b" 1\n", "line 2 has a word of more than 64 KiB"),
         (b"a 1\n" + b"w" * 2**21, "line 2 is longer than 1 MiB"),
         (b"1 1\n" + bytes(70_000), "record 1 has a word of more than"),
@@ -135,7 +135,7 @@ def test_first_of_two_duplicates_wins_with_a_warning(form, load, conversions):
         (as_text(WORDS, MATRIX, end=b"\r"), "end with CR alone"),
         (b"2 1\ra 1\rb 2\r", "end with CR alone"),
         (as_glove(WORDS, MATRIX, end=b" \r"), "end with CR alone"),
-        (b"1 2\na 0,1 0,25\n", "decimal commas"),  # these too have a binary row's length
+        (b"1 2\na 0,1 0,25\n", "decimal commas"),  # these two are as long as a binary row too
         (b"1 2\na 0.1,0.25\n", "commas between"),
         (as_binary(["a", "new york", "b"], np.ones((3, 2), "f4")), "record 3 starts inside a row"),
         (as_binary(["new york", "b"], np.ones((2, 2), "f4")), "the word before it has a space"),
@@ -172,7 +172,7 @@ def test_most_similar_is_the_cosine_to_the_sum_of_unit_vectors(load):
     assert (len(everything), everything["7"]) == (19_998, 0)
 
 
-def test_bad_questions_are_named(load):
+def test_bad_arguments_raise_tenures_errors(load):
     vectors = load(as_text(WORDS, MATRIX))
     assert ("The" in vectors, 2 in vectors, "\ud800" in vectors) == (False, False, False)
     for attempt, error in [
@@ -188,7 +188,7 @@ def test_bad_questions_are_named(load):
         assert isinstance(caught.value, tn.TenureError)
 
 
-def test_vectors_are_in_their_file_and_in_no_block(load, tmp_path):
+def test_vectors_are_in_their_file_and_in_no_context(load, tmp_path):
     before = ledger()
     with tn.budget(0), tn.scope(strict=True):
         matrix = load(as_binary(WORDS, MATRIX)).matrix
@@ -200,11 +200,19 @@ def test_vectors_are_in_their_file_and_in_no_block(load, tmp_path):
     np.testing.assert_array_equal(matrix, MATRIX)
 
 
-def test_cache_is_the_users_by_default(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+@pytest.mark.parametrize(
+    ("setting", "folder"),
+    [("{}/xdg", "xdg"), ("relative", "relative"), ("", "home/.cache"), (None, "home/.cache")],
+)
+def test_cache_is_the_users_by_default(setting, folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    if setting is not None:
+        monkeypatch.setenv("XDG_CACHE_HOME", setting.format(tmp_path))
     (tmp_path / "source").write_text("a 1")
     path = tn.locate(tn.vectors.load(tmp_path / "source").matrix).path
-    assert pathlib.Path(path).parent == tmp_path / "tenure/vectors"
+    assert pathlib.Path(path).parent == tmp_path / folder / "tenure/vectors"
 
 
 def test_stale_cache_is_rebuilt_though_size_and_date_agree(load, tmp_path, conversions):
@@ -216,9 +224,9 @@ def test_stale_cache_is_rebuilt_though_size_and_date_agree(load, tmp_path, conve
     assert (len(conversions), len(list(tmp_path.glob("cache/*")))) == (2, 1)
 
 
-@pytest.mark.parametrize("always_checked", [2**30, 0], ids=["small", "large"])
-def test_damaged_cache_is_rebuilt(always_checked, load, tmp_path, conversions, monkeypatch):
-    monkeypatch.setattr(_cache, "_ALWAYS_CHECKED", always_checked)
+@pytest.mark.parametrize("verified_size", [2**30, 0], ids=["small", "large"])
+def test_damaged_cache_is_rebuilt(verified_size, load, tmp_path, conversions, monkeypatch):
+    monkeypatch.setattr(_cache, "_ALWAYS_VERIFIED_SIZE", verified_size)
     spans = load(as_binary(WORDS, MATRIX))._cache.header.sections()
     (file,) = tmp_path.glob("cache/*")
     for at in 0, 15, 40, 4000, *(end - 1 for _, end in spans), None:
@@ -232,7 +240,7 @@ def test_damaged_cache_is_rebuilt(always_checked, load, tmp_path, conversions, m
 
 
 def test_large_cache_is_checked_once_after_a_restart(load, monkeypatch):
-    monkeypatch.setattr(_cache, "_ALWAYS_CHECKED", 0)
+    monkeypatch.setattr(_cache, "_ALWAYS_VERIFIED_SIZE", 0)
     load(as_binary(WORDS, MATRIX))
     checks, checksum = [], _cache.Cache.checksum
     monkeypatch.setattr(_cache.Cache, "checksum", lambda self: checks.append(1) or checksum(self))

@@ -1,4 +1,4 @@
-"""A file that is not quite word vectors is refused with the cause, and never misread."""
+"""A file that only resembles word vectors is rejected with the cause, and never misread."""
 
 import bz2
 import gzip
@@ -53,12 +53,12 @@ def database():
     return data
 
 
-WHOLE = (MATRIX * 20).astype(int)
+INTEGERS = (MATRIX * 20).astype(int)
 
 # Each of these parses, if the numbers are just taken from the right.
 MISREAD = {
     "comma and space": (table(between=", "), "commas between"),
-    "comma and space, whole numbers": (table(between=", ", matrix=WHOLE), "commas between"),
+    "comma and space, whole numbers": (table(between=", ", matrix=INTEGERS), "commas between"),
     "semicolon and space": (table(between="; "), "semicolons"),
     "bars": (table(between=" | "), "bars"),
     "slashes": (table(between=" / "), "line 1 has more than a word and 1 numbers"),
@@ -74,7 +74,7 @@ MISREAD = {
     "labelled column numbers": (b"word 1 2 3 4\n" + CLEAN, "column numbers"),
     "years as columns": (b"word 1990 2000 2010 2020\n" + CLEAN, "column numbers"),
     "column numbers, whole rows": (
-        b"word 0 1 2 3 4 5 6 7\n" + table(matrix=np.hstack([WHOLE, WHOLE])),
+        b"word 0 1 2 3 4 5 6 7\n" + table(matrix=np.hstack([INTEGERS, INTEGERS])),
         "column numbers",
     ),
     "commented shape": (b"# 64 2\n" + table(matrix=MATRIX[:, :2]), "starts with a header"),
@@ -85,7 +85,7 @@ MISREAD = {
     "two files joined": (CLEAN + table(matrix=np.hstack([MATRIX, MATRIX])), "line 65 has more"),
 }
 
-OTHER_KINDS = {
+UNSUPPORTED = {
     "tar": (tar("w"), "a tar archive: unpack it"),
     "tar.gz": (tar("w:gz", tarfile.GNU_FORMAT), "a tar archive: unpack it"),
     "bzip2 -1": (bz2.compress(CLEAN, 1), "bzip2: unpack it"),
@@ -123,9 +123,9 @@ def load(tmp_path):
     return load
 
 
-@pytest.mark.parametrize("name", [*MISREAD, *OTHER_KINDS])
-def test_refusal_names_the_cause(name, load, tmp_path):
-    contents, cause = (MISREAD | OTHER_KINDS)[name]
+@pytest.mark.parametrize("name", [*MISREAD, *UNSUPPORTED])
+def test_error_names_the_cause(name, load, tmp_path):
+    contents, cause = (MISREAD | UNSUPPORTED)[name]
     with pytest.raises(ValueError, match=f"source.*{cause}"):
         load(contents)
     assert not list(tmp_path.glob("cache/*"))
@@ -158,11 +158,11 @@ def test_tab_says_where_a_word_ends(load):
     assert vectors.matrix.tolist() == [[1, 2], [3, 4], [5, 6]]
 
 
-def test_header_vouches_for_odd_rows(load):
+def test_header_makes_unusual_rows_acceptable(load):
     assert list(load(b"2 2\n0.5 0 1\n0.25 0.5 0.5\n")) == ["0.5", "0.25"]
 
 
-def test_extra_number_on_any_line_is_refused(load, seed):
+def test_extra_number_on_any_line_is_rejected(load, seed):
     rng, words = random.Random(seed), [f"w{number}" for number in range(9000)]
     for style in b"%.9g", b"%.4f", b"%.1f", b"%.3e", b"%d":
         header = rng.random() < 0.5
@@ -180,9 +180,9 @@ def cache_as_first_released(load, tmp_path, monkeypatch):
     def convert(contents):
         with monkeypatch.context() as patch:
             patch.setattr(_formats._unsupported, "by_rows", lambda lines: None)
-            patch.setattr(_formats, "table_fault", lambda rows: None)
-            patch.setattr(_reader, "word_fault", lambda word, rest: None)
-            patch.setattr(_formats, "_numbers_at_the_end", numbers_at_the_end)
+            patch.setattr(_formats, "check_first_rows", lambda rows: None)
+            patch.setattr(_reader, "check_word", lambda word, rest: None)
+            patch.setattr(_formats, "_count_trailing_numbers", count_trailing_numbers)
             load(contents)
         (file,) = tmp_path.glob("cache/*")
         data = file.read_bytes()
@@ -192,7 +192,7 @@ def cache_as_first_released(load, tmp_path, monkeypatch):
         header = b"tenure-vectors 1\n%08x%b" % (zlib.crc32(text), text)
         file.write_bytes(header.ljust(4096) + data[4096:])
 
-    def numbers_at_the_end(line, count=_formats._numbers_at_the_end):
+    def count_trailing_numbers(line, count=_formats._count_trailing_numbers):
         return count(line.replace(b"\t", b" "))
 
     return convert
@@ -208,17 +208,17 @@ def test_misread_cache_of_the_first_release_is_not_served(name, load, cache_as_f
 
 
 @pytest.mark.filterwarnings("ignore:.* has duplicate words")
-def test_misread_cache_of_a_sound_file_is_rebuilt(load, cache_as_first_released):
+def test_misread_cache_of_a_valid_file_is_rebuilt(load, cache_as_first_released):
     cache_as_first_released(b"item 1\t0.5\nitem 2\t1.5\n")
     assert list(load()) == ["item 1", "item 2"]
 
 
 @pytest.mark.parametrize("contents", [CLEAN + b". . . 1 2 3 4\n", as_binary(WORDS, MATRIX)])
-def test_sound_cache_of_the_first_release_opens_and_is_checked_once(
+def test_valid_cache_of_the_first_release_opens_and_is_checked_once(
     contents, load, cache_as_first_released, monkeypatch
 ):
     cache_as_first_released(contents)
     monkeypatch.setattr(_load, "_convert", pytest.fail)
     np.testing.assert_array_equal(load().matrix[: len(WORDS)], MATRIX)
-    monkeypatch.setattr(_load, "_is_sound", pytest.fail)
+    monkeypatch.setattr(_load, "_passes_current_checks", pytest.fail)
     np.testing.assert_array_equal(load().matrix[: len(WORDS)], MATRIX)

@@ -62,7 +62,7 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("meddle", ["take_over", "replace"])
 @pytest.mark.parametrize(
-    "setting", ["", "_plan._LEAST_FOR_A_THREAD = 0", "os.O_TMPFILE = os.O_DIRECTORY"]
+    "setting", ["", "_plan._MIN_PREFETCH_BYTES = 0", "os.O_TMPFILE = os.O_DIRECTORY"]
 )
 def test_run_goes_on_when_its_callback_takes_every_descriptor(setting, meddle, run):
     output = run(f"""

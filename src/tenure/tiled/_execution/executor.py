@@ -1,4 +1,4 @@
-"""Where tiles are held and computed on, as the runner sees it; and the host's way of doing so."""
+"""The interface through which the runner holds tiles and computes on them, and its host version."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -11,18 +11,22 @@ from numpy.typing import NDArray
 from tenure._backends.blas import table
 
 Traffic = Counter[tuple[str, str]]
-HostIO = Callable[[NDArray[Any]], None]  # reads into a tile on the host, or writes from one
+HostIO = Callable[[NDArray[Any]], None]  # reads a tile into a host array, or writes it from one
 
 
 class Executor(Protocol):
-    """One thread calls `fetch` and `release`, while another computes. Tiles are in C order."""
+    """Holds tiles on one device, in C order, and computes on them.
+
+    One thread may call `fetch` and `release` while another calls the remaining methods. Below, H(x)
+    is the conjugate transpose of x.
+    """
 
     def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: HostIO | None) -> Any:
-        """A new tile: zeros, if there is nothing to read."""
+        """Allocate a tile and fill it with `read`, or with zeros if `read` is None."""
 
     def release(self, tile: Any, write: HostIO | None) -> None: ...
     def begin(self, tiles: Sequence[Any]) -> None:
-        """Before a task, as `end` is after it."""
+        """Prepare for a task that uses `tiles`. `end` is called after the task."""
 
     def end(self, tiles: Sequence[Any]) -> None: ...
     def clear(self, tile: Any) -> None: ...
@@ -34,13 +38,13 @@ class Executor(Protocol):
         """c += a b"""
 
     def downdate(self, a: Any, b: Any, c: Any) -> None:
-        """c -= a H(b). If `a` is `b`, perhaps only in the lower triangle."""
+        """c -= a H(b). If `a` is `b`, only the lower triangle has to be updated."""
 
     def solve(self, factor: Any, a: Any) -> None:
         """a = a H(factor)^-1"""
 
     def factor(self, a: Any) -> int:
-        """a = its lower Cholesky factor. Returns LAPACK's `info`."""
+        """Replace `a` with its lower Cholesky factor, and return LAPACK's `info`."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Kernel:
 
 
 class HostExecutor:
-    """BLAS works in column order, and so is given the transposes."""
+    """Holds tiles in NumPy arrays. BLAS expects Fortran order, so it gets their transposes."""
 
     def fetch(self, shape: tuple[int, int], dtype: np.dtype[Any], read: HostIO | None) -> Any:
         if read is None:
@@ -68,7 +72,7 @@ class HostExecutor:
             write(tile)
 
     def begin(self, tiles: Sequence[Any]) -> None:
-        """The host's work is done when its call returns, so there is nothing to order."""
+        """Do nothing, since work on the host is synchronous."""
 
     end = begin
 

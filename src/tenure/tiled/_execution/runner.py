@@ -1,4 +1,4 @@
-"""Follows a plan's steps. A second thread moves tiles, in their order, while this one computes."""
+"""Runs a plan's steps. A background thread transfers tiles while the caller's thread computes."""
 
 import _thread
 import contextlib
@@ -17,57 +17,57 @@ from tenure.tiled._scheduler import Fetch, Release, Residency, Step
 
 
 class TransferQueue:
-    """Does what it is given in order: at once, or after `go_to_background`, in another thread.
+    """Runs transfers in order: immediately, or in a background thread after `start_thread`.
 
-    Ctrl-C can leave a `threading.Condition` locked, and a thread waiting on it for ever. So this
-    uses none of what is built on one, such as a Future or `Thread.start`.
+    Ctrl-C can leave a `threading.Condition` locked, with a thread waiting on it forever. This class
+    therefore avoids everything that is built on one, such as futures and `Thread.start`.
     """
 
     def __init__(self) -> None:
-        self._waiting: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._pending: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
-        self._serving = _thread.allocate_lock()
+        self._working = _thread.allocate_lock()
         self._in_background = self._stopped = False
         self.started = self._finished = 0
 
-    def go_to_background(self) -> None:
-        context = contextvars.copy_context()  # the caller's blocks, and NumPy's allocator
-        with contextlib.suppress(RuntimeError):  # no thread can start, as at a limit on processes
-            _thread.start_new_thread(context.run, (self._serve,))
+    def start_thread(self) -> None:
+        context = contextvars.copy_context()  # the caller's memory contexts and NumPy's allocator
+        with contextlib.suppress(RuntimeError):  # without a thread, transfers stay synchronous
+            _thread.start_new_thread(context.run, (self._work,))
             self._in_background = True
 
-    def start(self, move: Callable[[Residency], None], stay: Residency) -> None:
+    def start(self, transfer: Callable[[Residency], None], residency: Residency) -> None:
         self.started += 1
         if self._in_background:
-            self._waiting.put(functools.partial(move, stay))
+            self._pending.put(functools.partial(transfer, residency))
         else:
-            move(stay)
+            transfer(residency)
             self._finished += 1
 
     def finish(self, count: int) -> None:
-        """Wait for the first `count`, and raise the error of any that is done."""
+        """Wait for the first `count` transfers. If a finished one failed, raise its error."""
         while self._finished < count or not self._outcomes.empty():
             if (error := self._outcomes.get()) is not None:
                 try:
                     raise error
                 finally:
-                    del error  # or a cycle would keep the tiles in its traceback
+                    del error  # break the reference cycle, which would keep tiles alive
             self._finished += 1
 
     def stop(self) -> None:
-        """Wait for the move that is under way, and drop the rest."""
+        """Wait for the transfer that is in progress, and cancel the others."""
         self._stopped = True
-        self._waiting.put(None)
-        with self._serving:
-            for queue in self._waiting, self._outcomes:
-                while not queue.empty():
-                    queue.get()
+        self._pending.put(None)
+        with self._working:
+            for items in self._pending, self._outcomes:
+                while not items.empty():
+                    items.get()
 
-    def _serve(self) -> None:
-        with self._serving:
+    def _work(self) -> None:
+        with self._working:
             try:
-                while not self._stopped and (move := self._waiting.get()):
-                    move()
+                while not self._stopped and (transfer := self._pending.get()):
+                    transfer()
                     self._outcomes.put(None)
             except BaseException as error:  # noqa: BLE001  # `finish` raises it
                 self._outcomes.put(error)
@@ -75,86 +75,85 @@ class TransferQueue:
 
 @contextlib.contextmanager
 def transfer_queue(*, in_background: bool) -> Iterator[TransferQueue]:
-    """Nothing is moving when the block ends."""
-    moves = TransferQueue()
+    """Yield a queue. No transfer is in progress after the `with` statement ends."""
+    queue = TransferQueue()
     try:
         if in_background:
-            moves.go_to_background()
-        yield moves
+            queue.start_thread()
+        yield queue
     finally:
-        moves.stop()
+        queue.stop()
 
 
 class Runner:
-    """It counts what it really moves and holds, and takes no figure from the plan."""
+    """Runs steps, and measures the transfers and the resident tiles independently of the plan."""
 
     def __init__(
         self,
         executor: Executor,
-        contents: Mapping[Matrix, TileIO],
-        held: dict[Tile, Any],
+        io: Mapping[Matrix, TileIO],
+        resident: dict[Tile, Any],
         dtypes: Mapping[Matrix, np.dtype[Any]],
-        stage: NDArray[np.uint8],
+        staging: NDArray[np.uint8],
         host: str,
         traffic: Traffic,
     ) -> None:
-        self._executor, self._contents, self._dtypes = executor, contents, dtypes
-        self._stage, self._host, self._traffic = stage, host, traffic
-        self._held = held
+        self._executor, self._io, self._dtypes = executor, io, dtypes
+        self._staging, self._host, self._traffic = staging, host, traffic
+        self._resident = resident
         self.loads = self.stores = self.peak_tiles = 0
 
     def follow(
-        self, steps: Iterable[Step], moves: TransferQueue, report: Callable[[int], object]
+        self, steps: Iterable[Step], queue: TransferQueue, report: Callable[[int], object]
     ) -> None:
-        arrivals: dict[Tile, tuple[int, Residency]] = {}
+        fetches: dict[Tile, tuple[int, Residency]] = {}  # with each one's position in the queue
         done = 0
         for step in steps:
             if isinstance(step, Fetch):
-                moves.start(self._fetch, step.stay)
-                arrivals[step.stay.tile] = moves.started, step.stay
+                queue.start(self._fetch, step.residency)
+                fetches[step.residency.tile] = queue.started, step.residency
             elif isinstance(step, Release):
-                moves.start(self._release, step.stay)
-                del arrivals[step.stay.tile]
+                queue.start(self._release, step.residency)
+                del fetches[step.residency.tile]
             else:
-                moves.finish(max(arrivals[tile][0] for tile in (*step.reads, *step.writes)))
-                self._compute(
-                    step, [each for each in step.writes if arrivals[each][1].first < done]
-                )
+                queue.finish(max(fetches[tile][0] for tile in (*step.reads, *step.writes)))
+                used_before = [tile for tile in step.writes if fetches[tile][1].first < done]
+                self._compute(step, used_before)
                 done += 1
                 report(done)
-        moves.finish(moves.started)
+        queue.finish(queue.started)
 
     def _compute(self, task: Task, used_before: list[Tile]) -> None:
         read, written = set(task.reads), set(task.writes)
-        reads = [self._held[tile] for tile in task.reads if tile not in written]
-        writes = [self._held[tile] for tile in task.writes]
+        reads = [self._resident[tile] for tile in task.reads if tile not in written]
+        writes = [self._resident[tile] for tile in task.writes]
         self._executor.begin(reads + writes)
         for tile in used_before:
             if tile not in read:
-                self._executor.clear(self._held[tile])
+                self._executor.clear(self._resident[tile])
         if isinstance(task.fn, Kernel):
             task.fn(self._executor, *reads, *writes)
         else:
             self._executor.call(task.fn, reads, writes)
         self._executor.end(reads + writes)
 
-    def _fetch(self, stay: Residency) -> None:
-        tile = stay.tile
-        read = functools.partial(self._load, stay.source, tile) if stay.source else None
-        self._held[tile] = self._executor.fetch(tile.shape, self._dtypes[tile.matrix], read)
-        self.peak_tiles = max(self.peak_tiles, len(self._held))
+    def _fetch(self, residency: Residency) -> None:
+        tile = residency.tile
+        read = functools.partial(self._load, residency.source, tile) if residency.source else None
+        self._resident[tile] = self._executor.fetch(tile.shape, self._dtypes[tile.matrix], read)
+        self.peak_tiles = max(self.peak_tiles, len(self._resident))
 
-    def _release(self, stay: Residency) -> None:
-        write = functools.partial(self._store, stay.tile) if stay.dirty else None
-        self._executor.release(self._held[stay.tile], write)
-        del self._held[stay.tile]
+    def _release(self, residency: Residency) -> None:
+        write = functools.partial(self._store, residency.tile) if residency.dirty else None
+        self._executor.release(self._resident[residency.tile], write)
+        del self._resident[residency.tile]
 
     def _load(self, source: Matrix, tile: Tile, into: NDArray[Any]) -> None:
-        moved = self._contents[source].read(tile.area, into, self._stage)
-        self._traffic[source._place, self._host] += moved
+        nbytes = self._io[source].read(tile.area, into, self._staging)
+        self._traffic[source._place, self._host] += nbytes
         self.loads += 1
 
     def _store(self, tile: Tile, values: NDArray[Any]) -> None:
-        moved = self._contents[tile.matrix].write(tile.area, values)
-        self._traffic[self._host, tile.matrix._place] += moved
+        nbytes = self._io[tile.matrix].write(tile.area, values)
+        self._traffic[self._host, tile.matrix._place] += nbytes
         self.stores += 1

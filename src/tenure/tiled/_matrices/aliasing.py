@@ -1,8 +1,8 @@
-"""Finds an output that shares bytes with another matrix, without comparing every pair.
+"""Finds an output that overlaps another matrix, without comparing every pair of matrices.
 
-Matrices are sorted into groups that cannot meet: by their file, by their addresses, and by their
-addresses modulo a stride, which parts the columns of one array. Pairs are compared only in a group
-that none of those can split.
+The matrices are partitioned into groups that cannot overlap: first by file, then by address range,
+then by address modulo a stride, which separates the columns of one array. Pairs are compared only
+within a group that cannot be split further.
 """
 
 import mmap
@@ -20,18 +20,18 @@ _ANY_FILE_SIZE = 2**64
 
 
 class _Layout(NamedTuple):
-    """Items of `width` bytes, from `start`."""
+    """A strided set of items, each `width` bytes long, whose lowest address is `start`."""
 
     start: int
     width: int
-    axes: tuple[tuple[int, int], ...] = ()  # a stride above 0, and a count above 1
+    axes: tuple[tuple[int, int], ...] = ()  # (stride, count), where stride > 0 and count > 1
 
     @property
     def stop(self) -> int:
         return self.start + self.width + sum(stride * (count - 1) for stride, count in self.axes)
 
     def modulo(self, period: int, origin: int) -> list["_Layout"]:
-        """Layouts that cover the remainder of each of its addresses, counted from `origin`."""
+        """Return layouts that cover `(address - origin) % period` for each address in this one."""
         axes = tuple(axis for axis in self.axes if axis[0] % period)
         first = _Layout((self.start - origin) % period, self.width, axes)
         if first.stop - first.start > period:
@@ -41,25 +41,25 @@ class _Layout(NamedTuple):
 
 
 class Footprint(NamedTuple):
-    """The bytes that a matrix has in memory, or in one file."""
+    """The bytes that a matrix occupies in one address space: memory, or one file."""
 
     space: Hashable
     layout: _Layout
     array: NDArray[Any] | None = None
-    mapping: mmap.mmap | None = None  # through which the array sees the file
+    mapping: mmap.mmap | None = None  # the array's mapping of the file
 
-    def meets(self, other: "Footprint") -> bool:
+    def overlaps(self, other: "Footprint") -> bool:
         if self.array is not None and other.array is not None and self.mapping is other.mapping:
             return np.shares_memory(self.array, other.array)
         return self.layout.start < other.layout.stop and other.layout.start < self.layout.stop
 
 
-def of_file(path: str) -> Footprint:
-    return Footprint(_identity(path), _Layout(0, _ANY_FILE_SIZE))
+def file_footprint(path: str) -> Footprint:
+    return Footprint(_file_identity(path), _Layout(0, _ANY_FILE_SIZE))
 
 
-def of_array(array: NDArray[Any]) -> list[Footprint]:
-    """A view of a memmap has a second, since another matrix may map or read the same file."""
+def array_footprints(array: NDArray[Any]) -> list[Footprint]:
+    """A memmap also has a footprint in its file, which another matrix may map or read."""
     if not array.size:
         return []
     sides = zip(map(abs, array.strides), array.shape, strict=True)
@@ -71,11 +71,11 @@ def of_array(array: NDArray[Any]) -> list[Footprint]:
         owner = base
     if base is not None and isinstance(owner, np.memmap) and owner.filename:
         in_file = layout._replace(start=layout.start - owner.ctypes.data + owner.offset)
-        found.append(Footprint(_identity(owner.filename), in_file, array, base))
+        found.append(Footprint(_file_identity(owner.filename), in_file, array, base))
     return found
 
 
-def _identity(path: str) -> Hashable:
+def _file_identity(path: str) -> Hashable:
     try:
         status = os.stat(path)  # noqa: PTH116
     except OSError:
@@ -86,31 +86,31 @@ def _identity(path: str) -> Hashable:
 def find_alias(
     matrices: Sequence[Sequence[Footprint]], *, first_output: int
 ) -> tuple[int, int] | None:
-    """The numbers of a matrix and of a later one that meets it and is an output."""
+    """Return the indices of two matrices that overlap, of which the second is an output."""
     spaces: dict[Hashable, dict[int, Footprint]] = defaultdict(dict)
-    for number, footprints in enumerate(matrices):
+    for index, footprints in enumerate(matrices):
         for each in footprints:
-            spaces[each.space][number] = each
+            spaces[each.space][index] = each
     groups = list(spaces.values())
     while groups:
         group = groups.pop()
         if len(group) < 2 or max(group) < first_output:
             continue
-        if parts := _split([(each.layout, number) for number, each in group.items()]):
-            groups += ({number: group[number] for number in part} for part in parts)
+        if parts := _split([(each.layout, index) for index, each in group.items()]):
+            groups += ({index: group[index] for index in part} for part in parts)
             continue
-        for output in sorted(number for number in group if number >= first_output):
+        for output in sorted(index for index in group if index >= first_output):
             for other, footprint in group.items():
-                if other < output and footprint.meets(group[output]):
+                if other < output and footprint.overlaps(group[output]):
                     return other, output
     return None
 
 
 def _split(layouts: list[tuple[_Layout, int]]) -> list[set[int]] | None:
-    """Smaller groups of the numbers, such that any two layouts that meet are together in one."""
+    """Split the indices into smaller groups that keep overlapping layouts together, if possible."""
     count = len(layouts)
-    for _ in range(3):  # as they are, and without each of two axes
-        parts = list(_runs(layouts))
+    for _ in range(3):  # the layouts as given, then with one axis folded away, then with two
+        parts = list(_overlapping_groups(layouts))
         if all(len(part) < count for part in parts):
             return parts
         strides = Counter(max(layout.axes)[0] for layout, _ in layouts if layout.axes)
@@ -122,14 +122,14 @@ def _split(layouts: list[tuple[_Layout, int]]) -> list[set[int]] | None:
     return None
 
 
-def _runs(layouts: list[tuple[_Layout, int]]) -> Iterator[set[int]]:
-    """The numbers of those that follow one another with no gap between their bounds."""
-    run: set[int] = set()
+def _overlapping_groups(layouts: list[tuple[_Layout, int]]) -> Iterator[set[int]]:
+    """Yield the indices of each chain of layouts whose address ranges overlap."""
+    group: set[int] = set()
     end = 0
-    for layout, number in sorted(layouts):
-        if run and layout.start >= end:
-            yield run
-            run = set()
-        end = max(end, layout.stop) if run else layout.stop
-        run.add(number)
-    yield run
+    for layout, index in sorted(layouts):
+        if group and layout.start >= end:
+            yield group
+            group = set()
+        end = max(end, layout.stop) if group else layout.stop
+        group.add(index)
+    yield group

@@ -1,4 +1,4 @@
-"""What a job is made of: matrices, their tiles, and tasks on those."""
+"""The building blocks of a job: matrices, tiles and tasks."""
 
 import abc
 import operator
@@ -20,17 +20,20 @@ DEFAULT_TILE = 1024
 
 
 class TileIO(Protocol):
-    """A matrix's contents, for one run. `read` and `write` return the bytes that they moved."""
+    """Reads and writes a matrix's tiles during one run.
 
-    def read(self, area: Area, into: NDArray[Any], stage: NDArray[np.uint8]) -> int: ...
+    `read` and `write` return the number of bytes that they transferred.
+    """
+
+    def read(self, area: Area, into: NDArray[Any], staging: NDArray[np.uint8]) -> int: ...
     def write(self, area: Area, tile: NDArray[Any]) -> int: ...
     def clear(self, area: Area) -> None:
-        """Zero what no task has written."""
+        """Fill an area that no task has written with zeros."""
 
     def flush(self) -> None: ...
     def publish(self) -> None: ...
-    def withdraw(self) -> None:
-        """Undo `publish`, if it was done."""
+    def unpublish(self) -> None:
+        """Undo `publish`, if it was called."""
 
 
 @reject_numpy(
@@ -39,26 +42,38 @@ class TileIO(Protocol):
     'that you wrapped, or np.load(path, mmap_mode="r").',
 )
 class Matrix(abc.ABC):
-    """A matrix cut into tiles, from `open`, `create` or `wrap`. `m[i, j]` names one tile."""
+    """A matrix that is divided into tiles.
+
+    Get one from `open`, `create` or `wrap`. `m[i, j]` returns the `Tile` in row `i` and column `j`
+    of the grid. A matrix is not an array, and NumPy's functions raise a TypeError for it.
+
+    Examples
+    --------
+    >>> m = tn.tiled.wrap(np.ones((5, 4)), tile=2)
+    >>> m.grid, m[2, 0].shape
+    ((3, 2), (1, 2))
+    """
 
     shape: tuple[int, int]
+    """The number of rows and columns of elements."""
     dtype: np.dtype[Any]
+    """The type of the elements."""
     tile: tuple[int, int]
-    """The shape of a tile. Those at the last row and column can be smaller."""
+    """The shape of a tile. Tiles in the last row and column of the grid can be smaller."""
     grid: tuple[int, int]
-    """The number of tiles down and across."""
+    """The number of rows and columns of tiles."""
 
     _place: str
-    _blank = False  # it has nothing to load: what no task has written is zero
+    _blank = False  # a new matrix has nothing to load: its tiles are zero until a task writes them
     _writable = False
 
     def __init__(self, name: str, shape: Sequence[int], dtype: np.dtype[Any], tile: Sides) -> None:
         if len(shape) != 2 or min(shape) < 0:
-            raise InvalidValue(f"only a matrix can be tiled, and {name} has the shape {shape}")
+            raise InvalidValue(f"only a matrix can be tiled, but {name} has shape {shape}")
         if dtype.kind not in "biufc":
-            raise InvalidType(f"only numbers can be tiled, and {name} has dtype {dtype}")
+            raise InvalidType(f"only numbers can be tiled, but {name} has dtype {dtype}")
         self._name, self.shape, self.dtype = name, (shape[0], shape[1]), dtype
-        down, across = pair("tile", tile, least=1)
+        down, across = checked_pair("tile", tile, minimum=1)
         self.tile = min(down, max(shape[0], 1)), min(across, max(shape[1], 1))
         self.grid = -(-shape[0] // down), -(-shape[1] // across)
 
@@ -66,7 +81,7 @@ class Matrix(abc.ABC):
         try:
             row, column = map(operator.index, index)
         except (TypeError, ValueError):
-            raise InvalidType(f"a tile is named by its row and column, not by {index!r}") from None
+            raise InvalidType(f"index a tiled matrix by row and column, not by {index!r}") from None
         if not (0 <= row < self.grid[0] and 0 <= column < self.grid[1]):
             raise InvalidIndex(f"{self!r} has no tile {index}: its grid is {self.grid}")
         return Tile(self, row, column)
@@ -80,54 +95,69 @@ class Matrix(abc.ABC):
     @abc.abstractmethod
     def _footprints(self) -> list[Footprint]: ...
 
-    def _stage(self, dtype: np.dtype[Any]) -> int:
-        """The bytes that reading a tile as `dtype` needs beside the tile."""
+    def _staging_size(self, dtype: np.dtype[Any]) -> int:
+        """Return the size of the staging buffer that is needed to read a tile as `dtype`."""
         return 0
 
 
 @reject_numpy(
     "a Tile",
-    "It only names a tile. List it in a tn.tiled.Task, whose function is given its contents, or "
-    "index the whole array with its `area`.",
+    "A Tile holds no data. List it in a tn.tiled.Task, whose function receives the data, or "
+    "index the whole array with the tile's `area`.",
 )
 class Tile(NamedTuple):
-    """The name of a tile. It holds none of its contents."""
+    """A reference to one tile of a matrix, as `matrix[row, column]` returns it.
+
+    It holds no data. List it in a `Task`, whose function receives the data.
+
+    Examples
+    --------
+    >>> tn.tiled.wrap(np.ones((5, 4)), tile=2)[2, 1].area
+    (slice(4, 5, None), slice(2, 4, None))
+    """
 
     matrix: Matrix
+    """The matrix that the tile belongs to."""
     row: int
+    """The tile's row in the matrix's grid."""
     column: int
+    """The tile's column in the matrix's grid."""
 
     @property
     def area(self) -> Area:
-        """The rows and the columns of the matrix that it covers."""
+        """The rows and columns of the matrix that the tile covers, as two slices."""
         (down, across), (rows, columns) = self.matrix.tile, self.matrix.shape
         top, left = self.row * down, self.column * across
         return slice(top, min(top + down, rows)), slice(left, min(left + across, columns))
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The number of rows and columns of elements in the tile."""
         rows, columns = self.area
         return rows.stop - rows.start, columns.stop - columns.start
 
 
 @reject_numpy("a Task", "Run it with tn.tiled.Job([task]).plan(budget).run().")
 class Task(NamedTuple):
-    """A call of `fn` on tiles: NumPy's arrays, or on a GPU, CuPy's.
+    """One call of a function on tiles. `Job` has an example.
 
-    `fn` is given those that it only `reads`, and then those that it `writes`, in place. One that
-    it writes starts as zeros, unless it is among `reads` too.
+    The function's arguments are the tiles that it only reads, followed by the tiles that it writes.
+    They are NumPy arrays on the host, and CuPy arrays on a GPU.
     """
 
     fn: Callable[..., object]
+    """The function. It writes its tiles in place, and its return value is ignored."""
     reads: Sequence[Tile] = ()
+    """The tiles whose values the function needs."""
     writes: Sequence[Tile] = ()
+    """The tiles that the function writes. Each starts as zeros, unless it is also in `reads`."""
 
 
-def pair(name: str, sides: Any, *, least: int) -> tuple[int, int]:
+def checked_pair(name: str, sides: Any, *, minimum: int) -> tuple[int, int]:
     try:
         down, across = map(operator.index, sides if np.iterable(sides) else (sides, sides))
     except (TypeError, ValueError):
-        raise InvalidType(f"{name} must be a whole number or two, not {sides!r}") from None
-    if min(down, across) < least:
-        raise InvalidValue(f"the sides of {name} must be at least {least}, not {sides!r}")
+        raise InvalidType(f"{name} must be one or two whole numbers, not {sides!r}") from None
+    if min(down, across) < minimum:
+        raise InvalidValue(f"the sides of {name} must be at least {minimum}, not {sides!r}")
     return down, across

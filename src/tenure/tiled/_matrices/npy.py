@@ -1,5 +1,8 @@
-"""Matrices in `.npy` files. They are read and written, never mapped, so that a file that shrinks
-or a disk that fills is an error and not a signal."""
+"""Tiled matrices that are backed by `.npy` files.
+
+The files are read and written, never mapped. A file that shrinks or a disk that fills up therefore
+raises an error, where a mapping would get SIGBUS.
+"""
 
 import io
 import math
@@ -15,17 +18,17 @@ from tenure._errors import InvalidValue
 from tenure._util.new_files import NewFile, require_absent
 from tenure._util.paths import PathLike, absolute_path
 from tenure._util.user_files import File, file_operation, open_regular, read_at, status_of
-from tenure.tiled._matrices.aliasing import Footprint, of_file
+from tenure.tiled._matrices.aliasing import Footprint, file_footprint
 from tenure.tiled._matrices.base import DEFAULT_TILE, Area, Matrix, Sides
 from tenure.tiled._matrices.open_files import OpenFiles
 
-_LONGEST_HEADER = 10_240  # NumPy's own limit, and what comes before it
-_STAGE = 256 * 2**10
+_MAX_HEADER_SIZE = 10_240  # NumPy's own limit, plus the magic string and the length field
+_STAGING_SIZE = 256 * 2**10
 
 
 class _Header(NamedTuple):
     shape: tuple[int, ...]
-    by_columns: bool
+    fortran_order: bool
     dtype: np.dtype[Any]
     start: int
 
@@ -35,12 +38,12 @@ class _Header(NamedTuple):
 
 
 def _read_header(file: File, path: str) -> _Header:
-    first, size = io.BytesIO(read_at(file, path, 0, _LONGEST_HEADER)), status_of(file, path).size
+    first, size = io.BytesIO(read_at(file, path, 0, _MAX_HEADER_SIZE)), status_of(file, path).size
     try:
         version = npy.read_magic(first)
         old = version == (1, 0)
         fields = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(first)
-    except Exception as error:  # noqa: BLE001  # it passes on whatever Python's parser raises
+    except Exception as error:  # noqa: BLE001  # NumPy lets any error of Python's parser through
         raise InvalidValue(f"{path} is not a .npy file: {str(error)[:200]}") from None
     if version not in ((1, 0), (2, 0), (3, 0)):
         raise InvalidValue(f"{path} has the unknown .npy version {version[0]}.{version[1]}")
@@ -56,37 +59,37 @@ class _Reader:
     def __init__(self, files: OpenFiles, path: str, header: _Header) -> None:
         self._files, self._path, self._header = files, path, header
 
-    def read(self, area: Area, into: NDArray[Any], stage: NDArray[np.uint8]) -> int:
+    def read(self, area: Area, into: NDArray[Any], staging: NDArray[np.uint8]) -> int:
         stored = self._header.dtype
-        if self._header.by_columns:
+        if self._header.fortran_order:
             area, into = area[::-1], into.T
-        offset, step = self._position(area)
+        offset, stride = self._position(area)
         if into.dtype == stored and into.flags.c_contiguous:
-            return self._read(into, offset, step)
-        width, moved = into.shape[1], 0
-        height = stage.size // (width * stored.itemsize)
+            return self._read(into, offset, stride)
+        width, nbytes = into.shape[1], 0
+        height = staging.size // (width * stored.itemsize)
         for top in range(0, len(into), height):
             part = into[top : top + height]
-            band = np.ndarray(part.shape, stored, stage)
-            moved += self._read(band, offset + top * step, step)
+            band = np.ndarray(part.shape, stored, staging)
+            nbytes += self._read(band, offset + top * stride, stride)
             part[...] = band
-        return moved
+        return nbytes
 
     def _position(self, area: Area) -> tuple[int, int]:
-        shape, by_columns, dtype, start = self._header
-        step = shape[0 if by_columns else 1] * dtype.itemsize
-        return start + area[0].start * step + area[1].start * dtype.itemsize, step
+        shape, fortran_order, dtype, start = self._header
+        stride = shape[0 if fortran_order else 1] * dtype.itemsize
+        return start + area[0].start * stride + area[1].start * dtype.itemsize, stride
 
-    def _read(self, rows: NDArray[Any], offset: int, step: int) -> int:
+    def _read(self, rows: NDArray[Any], offset: int, stride: int) -> int:
         file, start = self._contents()
         with file_operation("read", self._path):
-            moved = file.read(rows, start + offset, step)
-        if moved < rows.nbytes:
+            nbytes = file.read(rows, start + offset, stride)
+        if nbytes < rows.nbytes:
             raise InvalidValue(f"{self._path} was truncated while it was being read")
-        return moved
+        return nbytes
 
     def _contents(self) -> tuple[File, int]:
-        """The file that holds them now, and where they start in it."""
+        """Return the file that currently holds the matrix, and the offset of its `.npy` data."""
         return self._files.input(self._path), 0
 
 
@@ -94,18 +97,18 @@ class _Writer(_Reader):
     def __init__(self, files: OpenFiles, matrix: "_NpyMatrix") -> None:
         super().__init__(files, matrix.path, matrix.header)
         self._matrix = matrix
-        self._columns_written: Counter[int] = Counter()  # by each tile's first row
+        self._columns_written: Counter[int] = Counter()  # keyed by a tile's first row
         self._output = files.output(matrix.path, matrix.header.end)
         self._output.write(_header_bytes(matrix.shape, matrix.dtype), 0)
 
     def write(self, area: Area, tile: NDArray[Any]) -> int:
         rows, columns = area
-        offset, step = self._position(area)
-        moved = self._output.write(tile, offset, step)
+        offset, stride = self._position(area)
+        nbytes = self._output.write(tile, offset, stride)
         self._columns_written[rows.start] += columns.stop - columns.start
         if self._columns_written[rows.start] == self._header.shape[1]:
-            self._output.start_flush(self._header.start + rows.start * step, len(tile) * step)
-        return moved
+            self._output.start_flush(self._header.start + rows.start * stride, len(tile) * stride)
+        return nbytes
 
     def clear(self, area: Area) -> None:
         """A new file is all zeros."""
@@ -117,8 +120,8 @@ class _Writer(_Reader):
         self._output.publish()
         self._matrix._blank = self._matrix._writable = False
 
-    def withdraw(self) -> None:
-        if self._output.withdraw():
+    def unpublish(self) -> None:
+        if self._output.unpublish():
             self._matrix._blank = self._matrix._writable = True
 
     def _contents(self) -> tuple[File, int]:
@@ -139,17 +142,17 @@ class _NpyMatrix(Matrix):
         if self._blank:
             raise InvalidValue(f"{self.path} cannot be read until the job that writes it has run")
         if _read_header(files.input(self.path), self.path) != self.header:
-            raise InvalidValue(f"{self.path} is another matrix now: open it again")
+            raise InvalidValue(f"{self.path} has a new header since it was opened: open it again")
         return _Reader(files, self.path, self.header)
 
-    def _stage(self, dtype: np.dtype[Any]) -> int:
-        if dtype == self.dtype and not self.header.by_columns:
+    def _staging_size(self, dtype: np.dtype[Any]) -> int:
+        if dtype == self.dtype and not self.header.fortran_order:
             return 0
-        row = self.tile[0 if self.header.by_columns else 1] * self.dtype.itemsize
-        return max(row, min(math.prod(self.tile) * self.dtype.itemsize // 4, _STAGE))
+        row = self.tile[0 if self.header.fortran_order else 1] * self.dtype.itemsize
+        return max(row, min(math.prod(self.tile) * self.dtype.itemsize // 4, _STAGING_SIZE))
 
     def _footprints(self) -> list[Footprint]:
-        return [of_file(self.path)]
+        return [file_footprint(self.path)]
 
 
 def _header_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
@@ -159,7 +162,36 @@ def _header_bytes(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bytes:
 
 
 def open(path: PathLike, tile: Sides = DEFAULT_TILE) -> Matrix:
-    """Return the matrix in a `.npy` file, to read. `tile` is a side, or rows and columns."""
+    """Return a read-only tiled matrix that is backed by a `.npy` file.
+
+    Only the header is read now. The tiles are read when a plan runs.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        A file that holds a two-dimensional array of numbers, in C or Fortran order.
+    tile : int or (int, int), default 1024
+        The side of a square tile, or a tile's rows and columns.
+
+    Returns
+    -------
+    Matrix
+
+    Raises
+    ------
+    OSError
+        If the file cannot be read.
+    ValueError
+        If the file is not a `.npy` file, is truncated, or is not two-dimensional.
+    TypeError
+        If the array does not hold numbers.
+
+    Examples
+    --------
+    >>> np.save("ones.npy", np.ones((6, 4)))
+    >>> tn.tiled.open("ones.npy", tile=2).grid
+    (3, 2)
+    """
     name = absolute_path("path", path)
     with open_regular(name) as file:
         return _NpyMatrix(name, _read_header(file, name), tile, new=False)
@@ -168,12 +200,49 @@ def open(path: PathLike, tile: Sides = DEFAULT_TILE) -> Matrix:
 def create(
     path: PathLike, shape: Shape, dtype: DTypeLike = np.float64, tile: Sides = DEFAULT_TILE
 ) -> Matrix:
-    """Return a matrix for one job to write. Its `.npy` file appears when that job succeeds, and
-    other jobs can then read it. The path must be free."""
+    """Return a tiled matrix for one job to write to a new `.npy` file.
+
+    The file appears only when that job succeeds. From then on the matrix is read-only, and other
+    jobs can use it as an input.
+
+    Parameters
+    ----------
+    path : str or os.PathLike
+        Where to put the file. Nothing may exist there yet.
+    shape : (int, int)
+        The number of rows and columns.
+    dtype : data-type, default float64
+        The type of the elements, which must be numbers.
+    tile : int or (int, int), default 1024
+        The side of a square tile, or a tile's rows and columns.
+
+    Returns
+    -------
+    Matrix
+
+    Raises
+    ------
+    FileExistsError
+        If `path` exists.
+    OSError
+        If no file can be created in the folder.
+    ValueError
+        If `shape` is not two-dimensional.
+    TypeError
+        If `dtype` is not numeric.
+
+    Examples
+    --------
+    >>> out = tn.tiled.create("roots.npy", (1, 2))
+    >>> a = tn.tiled.wrap(np.array([[4.0, 9.0]]))
+    >>> result = tn.tiled.map(np.sqrt, a, out).plan("1MiB").run()
+    >>> np.load("roots.npy")
+    array([[2., 3.]])
+    """
     name = absolute_path("path", path)
     sides, item = checked_layout(shape, dtype)
     item = item.newbyteorder("=")
     header = _Header(sides, False, item, len(_header_bytes(sides, item)))
     require_absent(name)
-    with NewFile(name):  # a folder that will not do is better known now
+    with NewFile(name):  # fail now, and not in the run, if the folder is unusable
         return _NpyMatrix(name, header, tile, new=True)

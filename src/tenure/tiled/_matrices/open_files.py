@@ -1,4 +1,4 @@
-"""The files of one run. There can be any number, of which only a few are open at a time."""
+"""The files of one run. A job can have any number of files, but only a few are open at once."""
 
 import contextlib
 import errno
@@ -15,17 +15,17 @@ _MAX_OPEN = 64  # inputs, and as many outputs
 
 
 class Output:
-    """A new file of its own."""
+    """An output that is written directly to its own new file."""
 
     def __init__(self, new: NewFile) -> None:
         self._new = new
 
     def contents(self) -> tuple[File, int]:
-        """The file that holds them now, and where they start in it."""
+        """Return the file that currently holds the output, and the output's offset in it."""
         return self._new.file, 0
 
-    def write(self, rows: object, offset: int, step: int = 0) -> int:
-        return self._new.write(rows, offset, step)
+    def write(self, rows: object, offset: int, stride: int = 0) -> int:
+        return self._new.write(rows, offset, stride)
 
     def start_flush(self, offset: int, size: int) -> None:
         self._new.start_flush(offset, size)
@@ -36,26 +36,29 @@ class Output:
     def publish(self) -> None:
         self._new.publish()
 
-    def withdraw(self) -> bool:
+    def unpublish(self) -> bool:
         return self._new.unpublish()
 
 
-class _Scratch:
-    """A nameless file that the outputs on one file system share, end to end."""
+class _ScratchFile:
+    """An unnamed file that holds the staged outputs of one file system, end to end."""
 
     def __init__(self, new: NewFile) -> None:
         self.new = new
         self._end = self._largest = 0
 
     def add(self, size: int) -> int:
-        """Returns where it starts. There is also room to copy any one output out."""
+        """Reserve `size` bytes, and return their offset.
+
+        Extra space is reserved too, so that the largest output can later be copied to its own file.
+        """
         start, largest = self._end, max(self._largest, size)
         self.new.reserve(start + size + largest)
         self._end, self._largest = start + size, largest
         return start
 
     def copy_out(self, start: int, size: int, target: NewFile) -> None:
-        """The last must go first. Then each copy takes the room that the one before has left."""
+        """Move the last output to `target`, in the disk space that truncating this file frees."""
         assert start + size == self._end
         self.new.truncate(self._end)
         target.reserve(size)
@@ -64,10 +67,13 @@ class _Scratch:
 
 
 class _StagedOutput(Output):
-    """It waits in a scratch file, and gets its own only to be published. A nameless file cannot be
-    closed and opened again, and one with a hidden name would outlive `kill -9`."""
+    """An output that is written to a scratch file, and copied to its own file when published.
 
-    def __init__(self, scratch: _Scratch, path: str, size: int) -> None:
+    It cannot have its own file sooner: an unnamed file cannot be closed and reopened, and a file
+    with a hidden name would be left behind by `kill -9`.
+    """
+
+    def __init__(self, scratch: _ScratchFile, path: str, size: int) -> None:
         super().__init__(scratch.new)
         self._scratch, self._path, self._size = scratch, path, size
         self._start = scratch.add(size)
@@ -75,15 +81,15 @@ class _StagedOutput(Output):
     def contents(self) -> tuple[File, int]:
         return self._new.file, self._start
 
-    def write(self, rows: object, offset: int, step: int = 0) -> int:
+    def write(self, rows: object, offset: int, stride: int = 0) -> int:
         with file_operation("write", self._path):
-            return self._new.file.write(rows, self._start + offset, step)
+            return self._new.file.write(rows, self._start + offset, stride)
 
     def start_flush(self, offset: int, size: int) -> None:
-        """Only the copy has to reach the disk."""
+        """Do nothing, since only the published copy has to reach the disk."""
 
     def flush(self) -> None:
-        require_absent(self._path)  # better known before any is copied
+        require_absent(self._path)  # fail before any output has been copied
 
     def publish(self) -> None:
         with NewFile(self._path) as self._new:
@@ -93,16 +99,19 @@ class _StagedOutput(Output):
 
 
 class OpenFiles:
-    """One thread uses it at a time. Outputs must be published in the reverse of their order."""
+    """Opens the inputs and outputs of a run, and closes them when the run ends.
+
+    It is not thread-safe. Outputs must be published in the reverse order of their creation.
+    """
 
     def __init__(self) -> None:
-        # On some systems they count against the program's limit, and most of that is left to it.
+        # On some systems these files count against the program's limit, so use only a small share.
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._most = max(min(limit // 8, _MAX_OPEN), 1)
-        self._inputs: OrderedDict[str, File] = OrderedDict()  # the last to be used is at the end
+        self._max_open = max(min(limit // 8, _MAX_OPEN), 1)
+        self._inputs: OrderedDict[str, File] = OrderedDict()  # least recently used first
         self._versions: dict[str, tuple[int, ...]] = {}
         self._outputs = 0
-        self._scratch: dict[int, _Scratch] = {}  # by file system
+        self._scratch: dict[int, _ScratchFile] = {}  # by file system
         self._new_files = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -114,9 +123,9 @@ class OpenFiles:
                 self._inputs.popitem()[1].close()
 
     def input(self, path: str) -> File:
-        """It stays open at least until the next call."""
+        """Return the open file at `path`. The next call may close it."""
         if path not in self._inputs:
-            if len(self._inputs) >= self._most:
+            if len(self._inputs) >= self._max_open:
                 self._inputs.popitem(last=False)[1].close()
             file = self._inputs[path] = open_regular(path)
             version = status_of(file, path).version
@@ -126,22 +135,22 @@ class OpenFiles:
         return self._inputs[path]
 
     def output(self, path: str, size: int) -> Output:
-        """`size` bytes of zeros, with real space, that `publish` will put at `path`."""
+        """Allocate `size` bytes of zeros on disk, which `publish` will later put at `path`."""
         require_absent(path)
         self._outputs += 1
-        if self._outputs > self._most and (staged := self._stage(path, size)):
+        if self._outputs > self._max_open and (staged := self._stage(path, size)):
             return staged
         new = self._new_files.enter_context(NewFile(path))
         new.reserve(size)
         return Output(new)
 
     def _stage(self, path: str, size: int) -> Output | None:
-        """None if the scratch file would pass the limit on a file's size. The next starts anew."""
+        """Return None if the scratch file would grow too large. The next call starts a new one."""
         folder = os.path.dirname(path)  # noqa: PTH120
         with file_operation("make a file in this folder", folder):
             device = os.stat(folder).st_dev  # noqa: PTH116
         if device not in self._scratch:
-            self._scratch[device] = _Scratch(self._new_files.enter_context(NewFile(path)))
+            self._scratch[device] = _ScratchFile(self._new_files.enter_context(NewFile(path)))
         try:
             return _StagedOutput(self._scratch[device], path, size)
         except OSError as error:
