@@ -9,9 +9,9 @@ from tenure_release.candidate.manifest import MANIFEST
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.records import read_record, write_record
 from tenure_release.evidence.results import CellResult, MatrixEvidence, Status
-from tenure_release.matrix.report import conclude
+from tenure_release.matrix.report import save_results
 from tenure_release.matrix.run import Case, Run
-from tenure_release.matrix.subject import Subject, open_subject
+from tenure_release.matrix.under_test import BuildUnderTest, open_build
 from tenure_release.matrix.verdict import judge
 from tenure_release.output.console import progress, show
 from tenure_release.system.files import digest
@@ -25,10 +25,10 @@ def import_results(sources: Sequence[Path], dist: Path, report: Path | None, key
     sdists = list(dist.glob("*.tar.gz"))
     if len(sdists) != 1:
         raise BadInput(f"{dist} must hold one sdist", tip="Name the folder that was packed: --dist")
-    with open_subject(sdists[0]) as subject:
-        result = _read_all(sources, subject)
-        profile = subject.matrix.profiles["release"]
-        blank = subject.blank_evidence(result.subject.variant, profile)
+    with open_build(sdists[0]) as build:
+        result = _read_all(sources, build)
+        profile = build.matrix.profiles["release"]
+        blank = build.empty_evidence(result.subject.variant, profile)
     show(result.describe() + "\n")
     cell, standing = _cell(result), tuple[CellResult, ...]()
     missing = tuple(name for name in blank.missing if name != cell.name)
@@ -39,11 +39,11 @@ def import_results(sources: Sequence[Path], dist: Path, report: Path | None, key
     else:
         others = tuple(each.name for each in profile.cells if each.name != cell.name)
         cases = {cell.name: tuple(case for step in result.steps for case in _cases(step))}
-        project = subject.project
+        project = build.project
         run = Run(project.name, project.version, profile.name, (evidence,), cases, others)
-        outcome = conclude(run, {}, dist, f"release-{cell.name}")
+        outcome = save_results(run, {}, dist, f"release-{cell.name}")
         show(outcome.describe())
-        standing = outcome.standing
+        standing = outcome.failures
     if cell.status == "failed":
         raise CheckFailed(f"{cell.name} failed", tip="That is recorded, and bars a release.")
     if cell.status != "passed":
@@ -70,8 +70,8 @@ def _require_fitting_report(dist: Path, report: Path | None) -> None:
         raise BadInput(f"--report must name a new file outside the candidate, not {report}")
 
 
-def _read_all(sources: Sequence[Path], subject: Subject) -> Result:
-    first, *others = [_read(each / FILE if each.is_dir() else each, subject) for each in sources]
+def _read_all(sources: Sequence[Path], build: BuildUnderTest) -> Result:
+    first, *others = [_read(each / FILE if each.is_dir() else each, build) for each in sources]
     for other in others:
         if (other.subject, other.machine.device) != (first.subject, first.machine.device):
             raise BadInput(
@@ -86,10 +86,10 @@ def _read_all(sources: Sequence[Path], subject: Subject) -> Result:
     return dataclasses.replace(whole, machine=dataclasses.replace(machines[0], description=gpus))
 
 
-def _read(path: Path, subject: Subject) -> Result:
+def _read(path: Path, build: BuildUnderTest) -> Result:
     result = read_record(path, Result)
     theirs = result.subject.wheels | result.subject.sdist
-    ours = (*subject.wheels(result.subject.variant), subject.sdist)
+    ours = (*build.wheels(result.subject.variant), build.sdist)
     if other := [file.name for file in ours if theirs.get(file.name) != digest(file)]:
         raise CheckFailed(
             f"{path} is about other bytes of {', '.join(other)} than those in {ours[0].parent}",

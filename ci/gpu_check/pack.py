@@ -7,7 +7,7 @@ from pathlib import Path
 from gpu_check import built
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.results import SourceEvidence, load_evidence
-from tenure_release.matrix.subject import Subject, open_subject
+from tenure_release.matrix.under_test import BuildUnderTest, open_build
 from tenure_release.output.console import progress, show, size_text
 from tenure_release.system import process
 from tenure_release.system.files import atomic_path, scratch
@@ -24,13 +24,13 @@ _ANY_MACHINE = (
 
 def pack(dist: Path, variant: str | None, output: Path) -> None:
     sdist = built.sdist(dist)
-    with open_subject(sdist) as subject, scratch() as work:
-        wheels = {each for name in _variants(dist, variant) for each in subject.wheels(name)}
+    with open_build(sdist) as build, scratch() as work:
+        wheels = {each for name in _variants(dist, variant) for each in build.wheels(name)}
         if load_evidence(sdist, SourceEvidence).dirty:
             progress("pack", "these files have uncommitted changes, so no candidate will match")
         files = [sdist, built.source_evidence(dist), *sorted(wheels)]
         members = {str(file.relative_to(dist)): file for file in files}
-        members |= {f"{built.TOOLS}/{file.name}": file for file in _download_tools(subject, work)}
+        members |= {f"{built.TOOLS}/{file.name}": file for file in _download_tools(build, work)}
         write_pack(members, output)
     show(f"{output}: {size_text(output.stat().st_size)}")
     show(f"On the GPU machine, run: python {output.name} --out FOLDER")
@@ -58,11 +58,11 @@ def _variants(dist: Path, variant: str | None) -> list[str]:
     return [variant] if variant else found or list(built.VARIANTS)
 
 
-def _download_tools(subject: Subject, folder: Path) -> list[Path]:
-    pins = subject.project.root / subject.matrix.pins
+def _download_tools(build: BuildUnderTest, folder: Path) -> list[Path]:
+    pins = build.project.root / build.matrix.pins
     pip = (sys.executable, "-m", "pip", "download", "--no-input", "--disable-pip-version-check")
     process.run(
-        [*pip, *_ANY_MACHINE, "--dest", folder, "-c", pins, *subject.matrix.requires],
+        [*pip, *_ANY_MACHINE, "--dest", folder, "-c", pins, *build.matrix.requires],
         to="download the test tools",
         error=BadInput,
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from email.message import Message
 from email.parser import HeaderParser
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 from packaging.requirements import InvalidRequirement, Requirement
@@ -40,16 +40,6 @@ _ALGORITHMS = (
 )
 
 
-# "breaks" is always an error; "flaw" is one in the project's own wheels; "note" never is.
-Weight = Literal["breaks", "flaw", "note"]
-
-
-class Problem(NamedTuple):
-    check: str
-    message: str
-    weight: Weight = "breaks"
-
-
 class Member(NamedTuple):
     size: int
     hash: str  # as RECORD should have it
@@ -74,6 +64,13 @@ class Wheel:
         return frozenset(tag.platform for tag in self.tags)
 
     @property
+    def abi3_minor(self) -> int | None:
+        """The N of the oldest Python 3.N that its abi3 tags name, or None if it has none."""
+        abi3 = (tag.interpreter for tag in self.tags if tag.abi == "abi3")
+        matches = (re.fullmatch(r"cp3(\d+)", interpreter) for interpreter in abi3)
+        return min((int(match[1]) for match in matches if match), default=None)
+
+    @property
     def licence_texts(self) -> list[bytes]:
         return [text for name, text in self.texts.items() if _LICENCE.search(name)]
 
@@ -94,7 +91,7 @@ def is_test_data(name: str) -> bool:
     return bool({"test", "tests", "testdata", "fixtures"} & set(name.split("/")[:-1]))
 
 
-def check_archive(path: Path) -> None:
+def require_wheel(path: Path) -> None:
     """Refuses what is no wheel, from its name and its list of members alone."""
     try:
         parse_wheel_filename(path.name)

@@ -88,4 +88,4 @@ def _fault(program: str) -> str:
         return f"{program} is not installed"
     if (result := ask(program, "version")).ok:
         return ""
-    return f"{program} does not work ({result.last_error_line[:100] or f'it {result.ending}'})"
+    return f"{program} does not work ({result.last_error_line[:100] or f'it {result.exit_text}'})"

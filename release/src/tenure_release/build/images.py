@@ -68,7 +68,7 @@ class Image:
         if result.status is None:
             cause, mend = f"timed out after {duration_text(seconds)}", "Raise --pull-timeout"
         else:
-            cause, mend = result.ending, "Check the network and the image's name"
+            cause, mend = result.exit_text, "Check the network and the image's name"
         raise BadInput(
             f"cannot pull {self.name}: {program} {cause}\n{result.excerpt()}".rstrip(),
             tip=f"{mend}, or pass --engine host, which needs no image.",

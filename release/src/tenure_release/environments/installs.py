@@ -110,7 +110,7 @@ class Installation:
             except (IndexError, TypeError, ValueError):
                 raise CheckFailed(f"{self._matrix.probe} did not end with {with_keys}") from None
         raise CheckFailed(
-            f"{self._matrix.probe} {result.ending} on {self.variant.name}\n{result.excerpt()}",
+            f"{self._matrix.probe} {result.exit_text} on {self.variant.name}\n{result.excerpt()}",
             tip=f"Its whole output is in {result.save(f'probe {self._folder.name}')}",
         )
 

@@ -98,7 +98,7 @@ class MatrixEvidence(Evidence):
     missing: tuple[str, ...] = ()  # the profile's cells for this wheel that no run had
 
     @property
-    def subject(self) -> tuple[str, ...]:
+    def tested_hashes(self) -> tuple[str, ...]:
         return self.sha256, self.sdist_sha256, *self.installed
 
     @property

@@ -15,17 +15,19 @@ from pathlib import Path
 from tenure_release.environments.installs import Installation
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.results import CellResult
+from tenure_release.matrix.fixtures import SharedFixtures
+from tenure_release.matrix.monitor import Monitor, last_test
 from tenure_release.matrix.run import Case
-from tenure_release.matrix.subject import Subject
-from tenure_release.matrix.supplies import Supplies
+from tenure_release.matrix.under_test import BuildUnderTest
 from tenure_release.matrix.verdict import judge, read_cases
-from tenure_release.matrix.watch import Watch, last_test
 from tenure_release.settings.matrix import Cell, Profile
 from tenure_release.system.process import Result, require_disk_space
 
 # Native code's last words must reach the log, so only Python's own output is captured.
 _PYTEST = ("-m", "pytest", "-v", "-rfEs", "--capture=sys", "-p", "no:cacheprovider")
-_LAST_WORDS = r"^(SUMMARY: |Fatal Python error|Current thread|\S+: runtime error|\w+: an? |ERROR: )"
+_CRASH_LINES = (
+    r"^(SUMMARY: |Fatal Python error|Current thread|\S+: runtime error|\w+: an? |ERROR: )"
+)
 _MAX_FAILURES_SHOWN = 3
 
 # Tests read the driver's count of free memory, which is for the whole device.
@@ -43,20 +45,25 @@ class _CannotRun(Exception):
     """This machine lacks something."""
 
 
-class Bench:
+class CellRunner:
     """Runs a cell, once or with one seed after another."""
 
     def __init__(
-        self, cell: Cell, profile: Profile, subject: Subject, supplies: Supplies, folder: Path
+        self,
+        cell: Cell,
+        profile: Profile,
+        build: BuildUnderTest,
+        fixtures: SharedFixtures,
+        folder: Path,
     ) -> None:
         self.cell = cell
-        self._profile, self._subject, self._supplies = profile, subject, supplies
+        self._profile, self._build, self._fixtures = profile, build, fixtures
         self._folder = folder
         self._installation: Installation | None = None
 
     def run(self, seed: int) -> Attempt:
         cell = self.cell
-        blank = CellResult(
+        empty = CellResult(
             cell.name,
             cell.device,
             "failed",
@@ -72,29 +79,29 @@ class Bench:
         try:
             self._installation = self._installation or self._install()
         except _CannotRun as reason:
-            return Attempt(dataclasses.replace(blank, status="not run", detail=str(reason)))
+            return Attempt(dataclasses.replace(empty, status="not run", detail=str(reason)))
         except CheckFailed as error:
-            return Attempt(dataclasses.replace(blank, detail=f"{error}\n{error.tip}".strip()))
+            return Attempt(dataclasses.replace(empty, detail=f"{error}\n{error.tip}".strip()))
         with self._device():
-            return self._test(self._installation, blank, seed)
+            return self._test(self._installation, empty, seed)
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _device(self) -> contextlib.AbstractContextManager[object]:
-        has_gpu = self._subject.project.target(self.cell.variant).gpu_architectures
+        has_gpu = self._build.project.target(self.cell.variant).gpu_architectures
         return _real_gpu if has_gpu and self.cell.device == "real" else contextlib.nullcontext()
 
     def _install(self) -> Installation:
-        cell, project, matrix = self.cell, self._subject.project, self._subject.matrix
-        prepared = self._supplies.prepared(cell.mode)
-        if prepared.missing:
-            raise _CannotRun(prepared.missing)
-        if prepared.python and cell.python:
+        cell, project, matrix = self.cell, self._build.project, self._build.matrix
+        setup = self._fixtures.mode_setup(cell.mode)
+        if setup.missing:
+            raise _CannotRun(setup.missing)
+        if setup.python and cell.python:
             raise CheckFailed(
                 f"the mode {cell.mode.name} brings its own Python, so its cells cannot name one"
             )
-        python = Path(prepared.python) if prepared.python else self._supplies.python(cell.python)
+        python = Path(setup.python) if setup.python else self._fixtures.python(cell.python)
         if python is None:
             raise _CannotRun(f"Python {cell.python} is not on PATH, nor among pyenv's or uv's")
 
@@ -104,20 +111,20 @@ class Bench:
             project.target(cell.variant),
             self._folder,
             python=python,
-            prefix=prepared.prefix,
-            launcher=prepared.launcher,
+            prefix=setup.prefix,
+            launcher=setup.launcher,
             variables={
                 "MATRIX_VARIANT": cell.variant,
                 "MATRIX_MODE": cell.mode.name,
                 **cell.mode.environment,
-                **prepared.environment,
+                **setup.environment,
             },
-            simulator=self._supplies.simulator(cell.variant)
+            simulator=self._fixtures.simulator(cell.variant)
             if cell.device == "simulated"
             else None,
             versions=matrix.dependencies[cell.dependencies] if cell.dependencies else (),
         )
-        installation.add("the wheels' dependencies", (), self._supplies.wheels(cell))
+        installation.add("the wheels' dependencies", (), self._fixtures.wheels(cell))
         with self._device():
             probe = installation.probe()
         if probe.device != cell.device:
@@ -130,51 +137,52 @@ class Bench:
         installation.add(f"what {cell.family} needs", (*matrix.requires, *cell.requires))
         return installation
 
-    def _test(self, installation: Installation, blank: CellResult, seed: int) -> Attempt:
-        matrix, report = self._subject.matrix, self._folder / "report.xml"
+    def _test(self, installation: Installation, empty: CellResult, seed: int) -> Attempt:
+        matrix, report = self._build.matrix, self._folder / "report.xml"
         report.unlink(missing_ok=True)
         arguments = (*self._profile.pytest, *self.cell.pytest, *self.cell.mode.pytest)
-        watch, start = Watch(matrix.timeout, matrix.memory_mib), time.monotonic()
-        ended = installation.python(
+        monitor, start = Monitor(matrix.timeout, matrix.memory_mib), time.monotonic()
+        finished = installation.python(
             *(*_PYTEST, f"--junit-xml={report}", *arguments),
             variables={"MATRIX_SEED": str(seed), "PYTHONHASHSEED": str(seed)},
-            waiter=watch,
+            waiter=monitor,
         )
         cases = read_cases(report)
-        status, detail = judge(ended.ok and not watch.overstep, ended.stdout, cases)
+        status, detail = judge(finished.ok and not monitor.exceeded, finished.stdout, cases)
         if status == "failed":
-            self._require_sound_machine(ended, watch)
-            detail = f"pytest {watch.overstep or ended.ending}; {detail}\n{_why(ended, cases)}"
+            self._raise_if_machine_fault(finished, monitor)
+            ending = monitor.exceeded or finished.exit_text
+            detail = f"pytest {ending}; {detail}\n{_failure_details(finished, cases)}"
         result = dataclasses.replace(
-            blank,
+            empty,
             status=status,
             detail=detail.rstrip(),
             python=installation.environment.python_version,
             packages=dict(sorted(installation.environment.versions().items())),
             seconds=round(time.monotonic() - start, 1),
-            peak_mib=watch.peak_mib,
-            peak_test=watch.peak_test,
-            memory=watch.curve(),
+            peak_mib=monitor.peak_mib,
+            peak_test=monitor.peak_test,
+            memory=monitor.curve(),
         )
-        return Attempt(result, cases or (), ended.output)
+        return Attempt(result, cases or (), finished.output)
 
-    def _require_sound_machine(self, ended: Result, watch: Watch) -> None:
+    def _raise_if_machine_fault(self, finished: Result, monitor: Monitor) -> None:
         """Tests fill disks on purpose, so their word for it counts only where the disk has less
         room than a cell may take in memory."""
         require_disk_space()
-        if os.strerror(errno.ENOSPC) in ended.output:
-            require_disk_space(self._subject.matrix.memory_mib * 2**20)
-        if ended.status == -signal.SIGKILL and not watch.overstep:
+        if os.strerror(errno.ENOSPC) in finished.output:
+            require_disk_space(self._build.matrix.memory_mib * 2**20)
+        if finished.status == -signal.SIGKILL and not monitor.exceeded:
             raise BadInput(
-                f"{self.cell.name} was killed within its caps, at {watch.peak_mib} MiB, "
+                f"{self.cell.name} was killed within its caps, at {monitor.peak_mib} MiB, "
                 "as happens when the machine runs out of memory",
                 tip="Free some memory, and run again.",
             )
 
 
-def _why(ended: Result, cases: tuple[Case, ...] | None) -> str:
+def _failure_details(finished: Result, cases: tuple[Case, ...] | None) -> str:
     if bad := [case for case in cases or () if case.outcome != "passed"]:
         shown = (f"{case.module}.{case.name}\n{case.message}" for case in bad[:_MAX_FAILURES_SHOWN])
         return textwrap.indent("\n".join(shown), "  | ")
-    test = last_test(ended.stdout.encode()) if cases is None else ""
-    return (f"It was in {test}\n" if test else "") + ended.excerpt(_LAST_WORDS)
+    test = last_test(finished.stdout.encode()) if cases is None else ""
+    return (f"It was in {test}\n" if test else "") + finished.excerpt(_CRASH_LINES)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from tenure_release.evidence.results import CellResult
-from tenure_release.matrix.run import Case, Ending, Run
+from tenure_release.matrix.run import Case, CaseOutcome, Run
 from tenure_release.output.console import printable
 
 _VERDICT = "cell"
@@ -18,7 +18,7 @@ def junit(run: Run) -> bytes:
         properties |= {"python": cell.python, "rebuilt": str(cell.rebuilt).lower()}
         _add_suite(root, cell.name, [*run.cases.get(cell.name, ()), _verdict(cell)], properties)
     for name in run.missing:
-        outcome: Ending = "error" if run.merged else "skipped"
+        outcome: CaseOutcome = "error" if run.merged else "skipped"
         _add_suite(root, name, [Case("", _VERDICT, 0, outcome, "not in this run")], {})
     ElementTree.indent(root)
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"

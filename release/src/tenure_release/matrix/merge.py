@@ -6,39 +6,39 @@ from pathlib import Path
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.records import read_record
 from tenure_release.evidence.results import CellResult, MatrixEvidence
-from tenure_release.matrix.report import Outcome, conclude
+from tenure_release.matrix.report import Outcome, save_results
 from tenure_release.matrix.run import FILE, Case, Run
-from tenure_release.matrix.subject import filled, open_subject
+from tenure_release.matrix.under_test import open_build, with_results
 
 # Of two results for one cell, the later in this list stands.
-_WEIGHT = ("not run", "passed", "failed")
+_PRECEDENCE = ("not run", "passed", "failed")
 
 
 def merge_matrix(sdist: Path, sources: Sequence[Path], profile: str | None) -> Outcome:
     """`sources` are reports' folders or their records. A cell that none of them has is missing."""
     runs = {path: read_record(path, Run) for path in (_record_in(each) for each in sources)}
     profile = profile or next(iter(runs.values())).profile
-    with open_subject(sdist) as subject:
-        project = subject.project
+    with open_build(sdist) as build:
+        project = build.project
         for path, run in runs.items():
             if run.profile != profile:
                 raise BadInput(f"{path} is of the {run.profile} profile, not of {profile}")
-        chosen = subject.matrix.profiles[profile]
-        blanks = [subject.blank_evidence(each.name, chosen) for each in project.released_variants]
+        chosen = build.matrix.profiles[profile]
+        empties = [build.empty_evidence(each.name, chosen) for each in project.released_variants]
 
     results: dict[str, CellResult] = {}
     cases: dict[str, tuple[Case, ...]] = {}
     for path, run in runs.items():
         for evidence in run.evidence:
-            _require_same_subject(path, evidence, blanks, sdist.parent)
+            _require_same_files(path, evidence, empties, sdist.parent)
         for cell in run.cells:
             known = results.get(cell.name)
-            if not known or _WEIGHT.index(cell.status) > _WEIGHT.index(known.status):
+            if not known or _PRECEDENCE.index(cell.status) > _PRECEDENCE.index(known.status):
                 results[cell.name], cases[cell.name] = cell, run.cases.get(cell.name, ())
-    merged = tuple(filled(blank, results.values()) for blank in blanks)
+    merged = tuple(with_results(empty, results.values()) for empty in empties)
     missing = tuple(name for each in merged for name in each.missing)
     whole = Run(project.name, project.version, chosen.name, merged, cases, missing, merged=True)
-    return conclude(whole, {}, sdist.parent, f"{profile}-merged")
+    return save_results(whole, {}, sdist.parent, f"{profile}-merged")
 
 
 def _record_in(source: Path) -> Path:
@@ -47,11 +47,14 @@ def _record_in(source: Path) -> Path:
     return source / FILE if source.is_dir() else source
 
 
-def _require_same_subject(
-    path: Path, evidence: MatrixEvidence, blanks: Sequence[MatrixEvidence], folder: Path
+def _require_same_files(
+    path: Path, evidence: MatrixEvidence, empties: Sequence[MatrixEvidence], folder: Path
 ) -> None:
     names = {cell.name for cell in evidence.cells}
-    if not any(each.subject == evidence.subject and names <= set(each.missing) for each in blanks):
+    if not any(
+        each.tested_hashes == evidence.tested_hashes and names <= set(each.missing)
+        for each in empties
+    ):
         raise CheckFailed(
             f"{path} is about other bytes than those in {folder}: another {evidence.file}, "
             "or it beside another wheel or sdist",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tenure_release.system import process
 
-_ASK = """
+_QUERY = """
 import sys, sysconfig
 usable = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
 print(usable, "%d.%d" % sys.version_info[:2], sys.executable)
@@ -20,7 +20,7 @@ def find_python(version: str) -> Path | None:
     if version == "{}.{}".format(*sys.version_info):
         return Path(sys.executable)
     for candidate in _candidates(version):
-        answer = process.attempt([candidate, "-I", "-c", _ASK], timeout=60)
+        answer = process.attempt([candidate, "-I", "-c", _QUERY], timeout=60)
         if answer.ok and answer.stdout.startswith(expected := f"True {version} "):
             return Path(answer.stdout.removeprefix(expected).removesuffix("\n"))
     return None

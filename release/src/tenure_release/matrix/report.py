@@ -10,10 +10,10 @@ from filelock import FileLock
 from tenure_release.errors import CheckFailed, ReleaseError
 from tenure_release.evidence.records import write_record
 from tenure_release.evidence.results import CellResult, MatrixEvidence, load_evidence, save_evidence
+from tenure_release.matrix.history import add_run
 from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import FILE, Run
-from tenure_release.matrix.standing import joined
 from tenure_release.output.console import duration_text, table
 from tenure_release.system.files import write_atomic
 
@@ -22,7 +22,7 @@ from tenure_release.system.files import write_atomic
 class Outcome:
     run: Run
     folder: Path  # of its reports
-    standing: tuple[CellResult, ...]  # every failure in the evidence, those of earlier runs too
+    failures: tuple[CellResult, ...]  # every failure in the evidence, those of earlier runs too
 
     def describe(self) -> str:
         header = ("cell", "device", "tested", "status", "time", "peak", "detail")
@@ -34,9 +34,9 @@ class Outcome:
         run = self.run
         if failed := [cell for cell in run.cells if cell.status == "failed"]:
             raise CheckFailed("\n\n".join(["the matrix failed", *map(self._explain, failed)]))
-        if self.standing and not run.missing:
+        if self.failures and not run.missing:
             earlier = (
-                f"{each.name}: {each.detail}\nRepeat it: {each.repeat}" for each in self.standing
+                f"{each.name}: {each.detail}\nRepeat it: {each.repeat}" for each in self.failures
             )
             raise CheckFailed(
                 "\n\n".join(["an earlier failure of these bytes still stands", *earlier])
@@ -58,7 +58,7 @@ class Outcome:
         return "\n".join([*lines, f"Its seed was {cell.seed}. To repeat it: {cell.repeat}"])
 
 
-def conclude(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
+def save_results(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
     """Evidence goes beside the wheels in `built`, and reports to `built`/matrix/`name`."""
     folder = built / "matrix" / name
     folder.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ def conclude(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
 def _add_to_evidence(new: MatrixEvidence, built: Path) -> MatrixEvidence:
     with contextlib.suppress(ReleaseError):  # there is none, or it is damaged
         old = load_evidence(built / new.file, MatrixEvidence)
-        new = joined(old, new) if old.subject == new.subject else new
+        new = add_run(old, new) if old.tested_hashes == new.tested_hashes else new
     save_evidence(built, new)
     return new
 

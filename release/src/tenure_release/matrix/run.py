@@ -8,7 +8,7 @@ from tenure_release.settings.matrix import ProfileName
 
 FILE = "run.json"
 
-Ending = Literal["passed", "failure", "error", "skipped"]  # JUnit's words
+CaseOutcome = Literal["passed", "failure", "error", "skipped"]  # JUnit's words
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Case:
     module: str
     name: str
     seconds: float
-    outcome: Ending
+    outcome: CaseOutcome
     message: str = ""
 
 

@@ -10,12 +10,12 @@ from packaging.tags import sys_tags
 from packaging.utils import parse_wheel_filename
 
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.matrix.cell import Attempt, Bench
+from tenure_release.matrix.cell import Attempt, CellRunner
+from tenure_release.matrix.fixtures import SharedFixtures
 from tenure_release.matrix.plan import SEEDS, Request, choose_cells
-from tenure_release.matrix.report import Outcome, conclude
+from tenure_release.matrix.report import Outcome, save_results
 from tenure_release.matrix.run import Run
-from tenure_release.matrix.subject import Subject, filled, open_subject
-from tenure_release.matrix.supplies import Supplies
+from tenure_release.matrix.under_test import BuildUnderTest, open_build, with_results
 from tenure_release.output.console import counted, duration_text, progress
 from tenure_release.settings.matrix import COMMAND
 from tenure_release.system.files import scratch
@@ -24,21 +24,21 @@ from tenure_release.system.process import in_parallel
 
 def run_matrix(sdist: Path, request: Request) -> Outcome:
     """Test the wheels beside `sdist`, and leave the evidence and the reports there."""
-    with open_subject(sdist) as subject, scratch() as work:
-        runner = _Runner(subject, request, work)
+    with open_build(sdist) as build, scratch() as work:
+        runner = _MatrixRunner(build, request, work)
         try:
             runner.run()
         except (BadInput, OSError) as fault:
-            outcome = runner.conclude() if runner.attempts else None
+            outcome = runner.save_results() if runner.attempts else None
             if not (outcome and outcome.run.count("failed")):
                 raise
             progress("matrix", f"stopped early: {fault}")  # which must not hide a failure
             return outcome
         except BaseException:
             if runner.attempts:  # Ctrl-C must not lose a failure
-                runner.conclude()
+                runner.save_results()
             raise
-        return runner.conclude()
+        return runner.save_results()
 
 
 def _require_installable(wheels: list[Path]) -> None:
@@ -51,51 +51,53 @@ def _require_installable(wheels: list[Path]) -> None:
             )
 
 
-class _Runner:
-    def __init__(self, subject: Subject, request: Request, work: Path) -> None:
-        self._subject, self._request = subject, request
-        self._profile = profile = subject.matrix.profiles[request.profile]
-        cells = choose_cells(subject.project, profile, request)
+class _MatrixRunner:
+    def __init__(self, build: BuildUnderTest, request: Request, work: Path) -> None:
+        self._build, self._request = build, request
+        self._profile = profile = build.matrix.profiles[request.profile]
+        cells = choose_cells(build.project, profile, request)
         chosen = {cell.variant for cell in cells}
-        self._variants = [each.name for each in subject.project.variants if each.name in chosen]
-        self._blanks = [subject.blank_evidence(name, profile) for name in self._variants]
+        self._variants = [each.name for each in build.project.variants if each.name in chosen]
+        self._empties = [build.empty_evidence(name, profile) for name in self._variants]
         for name in self._variants:
-            _require_installable(subject.wheels(name))
-        supplies = Supplies(subject, work / "shared")
-        self._benches = [
-            Bench(cell, profile, subject, supplies, work / "cells" / cell.name) for cell in cells
+            _require_installable(build.wheels(name))
+        fixtures = SharedFixtures(build, work / "shared")
+        self._cell_runners = [
+            CellRunner(cell, profile, build, fixtures, work / "cells" / cell.name) for cell in cells
         ]
         self._deadline = time.monotonic() + request.seconds
         self.attempts: dict[str, Attempt] = {}  # each cell's last
 
     def run(self) -> None:
-        request, cells = self._request, counted(len(self._benches), "cell")
+        request, cells = self._request, counted(len(self._cell_runners), "cell")
         progress("matrix", f"{cells} of the {request.profile} profile, seed {request.seed}")
-        in_parallel(self._test, self._benches, request.jobs)
-        while request.seconds and any(in_parallel(self._test_again, self._benches, request.jobs)):
+        in_parallel(self._test, self._cell_runners, request.jobs)
+        while request.seconds and any(
+            in_parallel(self._test_again, self._cell_runners, request.jobs)
+        ):
             pass
 
-    def conclude(self) -> Outcome:
-        subject, profile, built = self._subject, self._profile, self._subject.sdist.parent
-        if self._blanks != [subject.blank_evidence(name, profile) for name in self._variants]:
+    def save_results(self) -> Outcome:
+        build, profile, built = self._build, self._profile, self._build.sdist.parent
+        if self._empties != [build.empty_evidence(name, profile) for name in self._variants]:
             raise CheckFailed(
                 f"the files in {built} changed while they were tested", tip="Run it again."
             )
         results = [each.result for each in self.attempts.values()]
         run = Run(
-            subject.project.name,
-            subject.project.version,
+            build.project.name,
+            build.project.version,
             profile.name,
-            evidence=tuple(filled(blank, results) for blank in self._blanks),
+            evidence=tuple(with_results(empty, results) for empty in self._empties),
             cases={name: each.cases for name, each in self.attempts.items()},
             missing=tuple(cell.name for cell in profile.cells if cell.name not in self.attempts),
         )
         logs = {name: each.log for name, each in self.attempts.items() if each.log}
-        return conclude(run, logs, built, self._request.name)
+        return save_results(run, logs, built, self._request.name)
 
-    def _test(self, bench: Bench, earlier: int = 0) -> None:
-        name, seed = bench.cell.name, (self._request.seed + earlier) % SEEDS
-        attempt = bench.run(seed)
+    def _test(self, runner: CellRunner, earlier: int = 0) -> None:
+        name, seed = runner.cell.name, (self._request.seed + earlier) % SEEDS
+        attempt = runner.run(seed)
         repeat = self._command(name, seed) if attempt.result.status == "failed" else ""
         result = dataclasses.replace(
             attempt.result, runs=earlier + 1, repeat=repeat, finished=time.time()
@@ -107,21 +109,21 @@ class _Runner:
         if repeat:
             progress("matrix", f"{name}: to repeat it: {repeat}")
         if not self._request.seconds:
-            bench.remove()
+            runner.remove()
 
-    def _test_again(self, bench: Bench) -> bool:
+    def _test_again(self, runner: CellRunner) -> bool:
         """With the next seed, if there is time for that and nothing has failed."""
-        last = self.attempts[bench.cell.name].result
+        last = self.attempts[runner.cell.name].result
         failed = any(each.result.status == "failed" for each in list(self.attempts.values()))
         if failed or last.status != "passed" or time.monotonic() + last.seconds > self._deadline:
             return False
-        self._test(bench, last.runs)
+        self._test(runner, last.runs)
         return True
 
     def _command(self, cell: str, seed: int) -> str:
-        profile, built = self._profile.name, self._subject.sdist.parent
+        profile, built = self._profile.name, self._build.sdist.parent
         options = ["--profile", profile, "--cell", cell, "--seed", str(seed)]
         options += ["--duration", "0"] if profile == "soak" else []
         options += [] if built == Path.cwd() / "dist" else ["--dist", str(built)]
-        own = self._subject.matrix.command  # which may need a checkout
+        own = self._build.matrix.command  # which may need a checkout
         return f"{own if shutil.which(own.partition(' ')[0]) else COMMAND} {shlex.join(options)}"

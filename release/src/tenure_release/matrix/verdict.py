@@ -9,7 +9,7 @@ from tenure_release.evidence.results import Status
 from tenure_release.matrix.run import Case
 from tenure_release.output.console import counted
 
-_LONGEST_MESSAGE = 2000
+_MAX_MESSAGE_CHARS = 2000
 
 
 def read_cases(report: Path) -> tuple[Case, ...] | None:
@@ -24,11 +24,11 @@ def _case(element: ElementTree.Element) -> Case:
     for outcome in "failure", "error", "skipped":
         if (found := element.find(outcome)) is not None:
             said = "\n".join(re.findall(r"^E {1,7}(.*)", found.text or "", re.MULTILINE))
-            return Case(*identity, outcome, (said or found.get("message", ""))[:_LONGEST_MESSAGE])
+            return Case(*identity, outcome, (said or found.get("message", ""))[:_MAX_MESSAGE_CHARS])
     return Case(*identity, "passed")
 
 
-def judge(exited_well: bool, output: str, cases: Sequence[Case] | None) -> tuple[Status, str]:
+def judge(exited_ok: bool, output: str, cases: Sequence[Case] | None) -> tuple[Status, str]:
     """A cell passes only if pytest says so, and every test that it selected ran and passed."""
     if cases is None:
         return "failed", "it left no report"
@@ -42,6 +42,6 @@ def judge(exited_well: bool, output: str, cases: Sequence[Case] | None) -> tuple
         return "failed", f"it stopped after {len(cases)} of {selected} tests"
     if not cases:
         return "failed", "no test was selected"
-    if not exited_well:
+    if not exited_ok:
         return "failed", f"{counted(len(cases), 'test')} passed before that"
     return "passed", counted(len(cases), "test")

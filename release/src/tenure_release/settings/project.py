@@ -192,8 +192,8 @@ def _version(file: Path) -> str:
 
 def _section(file: Path, name: str) -> Table:
     """A table of pyproject.toml, whose other keys are the build backend's to check."""
-    document, place = read_toml(file)
+    document, location = read_toml(file)
     values = document.get(name)
     if not isinstance(values, dict):
         raise BadInput(f"{file} has no [{name}] table")
-    return Table(values, place.table(name), values)
+    return Table(values, location.table(name), values)

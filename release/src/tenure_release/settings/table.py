@@ -10,7 +10,7 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 from packaging.requirements import InvalidRequirement, Requirement
 
 from tenure_release.errors import BadInput, suggest
-from tenure_release.settings.places import Place
+from tenure_release.settings.locations import Location
 from tenure_release.system.files import read_text
 
 SCHEMA = 1
@@ -18,10 +18,10 @@ MAX_MIB = 1
 _NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 
-def read_toml(path: Path) -> tuple[dict[str, Any], Place]:
+def read_toml(path: Path) -> tuple[dict[str, Any], Location]:
     text = read_text(path, MAX_MIB)
     try:
-        return tomllib.loads(text), Place(path, text.split("\n"))
+        return tomllib.loads(text), Location(path, text.split("\n"))
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
     except (RecursionError, ValueError):
@@ -31,9 +31,9 @@ def read_toml(path: Path) -> tuple[dict[str, Any], Place]:
 class Table:
     """A TOML table with known keys. A getter without a default requires its key."""
 
-    def __init__(self, values: dict[str, Any], place: Place, keys: Collection[str]) -> None:
+    def __init__(self, values: dict[str, Any], location: Location, keys: Collection[str]) -> None:
         self._values = values
-        self._place = place
+        self._location = location
         for key in values:
             if key not in keys:
                 raise self.error(f"unknown setting {key!r}", tip=suggest(key, keys), key=key)
@@ -41,8 +41,8 @@ class Table:
     @classmethod
     def load(cls, path: Path, keys: Collection[str]) -> Self:
         """Read a settings file. One without `schema` has the first format."""
-        values, place = read_toml(path)
-        table = cls(values, place, values)
+        values, location = read_toml(path)
+        table = cls(values, location, values)
         schema = table.number("schema", 1, minimum=1, maximum=2**31)
         values.pop("schema", None)
         if schema != SCHEMA:
@@ -50,13 +50,13 @@ class Table:
                 f"{path} has schema {schema!r}, and this tenure-release reads schema {SCHEMA}",
                 tip="Upgrade tenure-release, or correct the `schema` line.",
             )
-        return cls(values, place, keys)
+        return cls(values, location, keys)
 
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
     def where(self, key: str = "") -> str:
-        return self._place.describe(key)
+        return self._location.describe(key)
 
     def error(self, problem: str, *, tip: str = "", key: str = "") -> BadInput:
         return BadInput(f"{self.where(key)}: {problem}", tip=tip)
@@ -144,7 +144,7 @@ class Table:
 
     def table(self, key: str, keys: Collection[str], *, optional: bool = False) -> "Table":
         values = self._get(key, dict, f"a [{key}] table", {} if optional else None)
-        return Table(values, self._place.table(key), keys)
+        return Table(values, self._location.table(key), keys)
 
     def open_table(self, key: str) -> "Table":
         """An optional table with any keys."""
@@ -161,8 +161,10 @@ class Table:
 
     def tables(self, key: str, keys: Collection[str]) -> list["Table"]:
         entries = self._list(key, dict, f"a list of [[{key}]] tables", ())
-        places = self._place.tables(key, len(entries))
-        return [Table(entry, place, keys) for entry, place in zip(entries, places, strict=True)]
+        locations = self._location.tables(key, len(entries))
+        return [
+            Table(entry, location, keys) for entry, location in zip(entries, locations, strict=True)
+        ]
 
     def _inside(self, key: str, text: str, root: Path) -> PurePosixPath:
         path = PurePosixPath(text)

@@ -58,7 +58,7 @@ class Result:
         return self.stdout + self.stderr
 
     @property
-    def ending(self) -> str:
+    def exit_text(self) -> str:
         if self.status is None:
             return "timed out"
         if self.status < 0:
@@ -78,7 +78,7 @@ class Result:
                 f"cannot {to}, for a fault of this machine\n{self.excerpt(_NO_DOWNLOAD)}",
                 tip="Check the network, and run again.",
             )
-        message = f"cannot {to}: the command {self.ending}\n{self.excerpt()}"
+        message = f"cannot {to}: the command {self.exit_text}\n{self.excerpt()}"
         try:
             require_disk_space()
         except MachineFault as fault:

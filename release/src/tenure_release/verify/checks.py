@@ -199,7 +199,7 @@ class _Checker:
             try:
                 outcome.require_pass()
             except CheckFailed as error:
-                if outcome.standing:
+                if outcome.failures:
                     raise
                 raise BadInput(str(error), tip=error.tip) from None  # too few cells could run
 

@@ -1,9 +1,11 @@
 """Each check meets a wheel that is broken in just that way, and one that passes."""
 
 import functools
+import importlib
 import itertools
 import json
 import os
+import pkgutil
 import random
 import tarfile
 import zipfile
@@ -14,11 +16,13 @@ from elftools.common.exceptions import ELFError
 from support.release import edit, release, wheels
 from support.release.wheels import PLAIN, add_member, findings
 from tenure_release.archives import reading
-from tenure_release.audit import checks
+from tenure_release.audit import checks, inputs
 from tenure_release.audit.binaries import read_binary
+from tenure_release.audit.checks import files as file_checks
 from tenure_release.environments.toolchain import toolchain_for
 from tenure_release.errors import BadInput
 from tenure_release.settings.project import load_project
+from tenure_release.system.process import Result
 
 LOOP = "void scale(float *x, int n) { while (n--) x[n] *= 3; }"
 BUNDLED = """
@@ -36,7 +40,7 @@ files = ["demo.libs/libzed*"]
 @pytest.fixture(autouse=True)
 def _no_twine(monkeypatch):
     """It takes a second for each wheel. Tests that run the command itself still have it."""
-    monkeypatch.setattr(checks, "check_with_twine", lambda wheel: [])
+    monkeypatch.setattr(inputs, "_run_twine", lambda path: Result(0, "", ""))
 
 
 @pytest.fixture
@@ -63,6 +67,12 @@ def assert_only(check, message, *, broken, sound=(), project=None, sdist=None):
     assert list(found) == [check]
     assert message in found[check]
     assert others == [{}] * len(sound)
+
+
+def test_every_check_is_in_the_list():
+    names = [each.name for each in pkgutil.iter_modules(checks.__path__, f"{checks.__name__}.")]
+    members = (item for name in names for item in vars(importlib.import_module(name)).items())
+    assert {each for name, each in members if name.startswith("check_")} == set(checks.CHECKS)
 
 
 def test_command_prints_the_designs_json_and_fails_only_for_errors(wheel, library, tmp_path):
@@ -326,7 +336,7 @@ def test_declared_gpu_architecture_that_is_missing(wheel, library, fresh_demo):
 
 
 def test_size_is_a_warning_without_settings(wheel, monkeypatch):
-    monkeypatch.setattr(checks, "_PYPI_LIMIT", 2**20)
+    monkeypatch.setattr(file_checks, "_PYPI_LIMIT", 2**20)
     large, small = (wheel({"data": os.urandom(size)}, tag="any") for size in (2**20, 2**19))
     assert_only("warning size", "over PyPI's usual limit", broken=large, sound=[small])
 

@@ -74,7 +74,7 @@ def test_change_anywhere_in_the_pipeline_empties_the_cache(tmp_path):
 
     before = entry()
     assert entry() == before
-    for module in ("errors.py", "audit/checks.py"):
+    for module in ("errors.py", "audit/checks/native.py"):
         with (copy / module).open("a") as file:
             file.write("# changed\n")
         assert before != (before := entry()), module

@@ -13,7 +13,7 @@ from tenure_release.build.container import ContainerBuilder
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.records import read_record, write_record
 from tenure_release.matrix import Request, run_matrix
-from tenure_release.matrix.supplies import Prepared, Supplies
+from tenure_release.matrix.fixtures import ModeSetup, SharedFixtures
 from tenure_release.system import process
 from tenure_release.verify import Report, VerifyOptions, verify
 
@@ -92,7 +92,7 @@ def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path):
 
 
 def test_machine_on_which_no_cell_can_run_gives_no_verdict(candidate, keys, monkeypatch):
-    monkeypatch.setattr(Supplies, "prepared", lambda *_: Prepared(missing="no such tool"))
+    monkeypatch.setattr(SharedFixtures, "mode_setup", lambda *_: ModeSetup(missing="no such tool"))
     result = verify(candidate, keys, VerifyOptions(profile="quick"))
     assert (type(result.failure), result.report.failed) == (BadInput, [])
 

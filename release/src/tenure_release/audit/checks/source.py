@@ -1,10 +1,10 @@
 """Whether an sdist holds what its wheel is made of. Only a build from it can prove that it does."""
 
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 
-from tenure_release.archives.reading import sdist_members
-from tenure_release.audit.wheel import Problem, Wheel
+from tenure_release.audit.inputs import Inputs
+from tenure_release.audit.problems import Problem
 from tenure_release.output.console import listed
 
 _NATIVE = frozenset(
@@ -12,11 +12,10 @@ _NATIVE = frozenset(
 )
 
 
-def list_sdist(sdist: Path) -> list[PurePosixPath]:
-    return [PurePosixPath(member.name) for member, _ in sdist_members(sdist)]
-
-
-def check_source(wheel: Wheel, sdist: list[PurePosixPath]) -> Iterator[Problem]:
+def check_source(inputs: Inputs) -> Iterator[Problem]:
+    wheel, sdist = inputs.wheel, inputs.sdist
+    if sdist is None:
+        return
     if not any(path.parts[1:] in (("pyproject.toml",), ("setup.py",)) for path in sdist):
         yield Problem("sdist", "the sdist has neither pyproject.toml nor setup.py")
     own = [each.name for each in wheel.binaries if not each.is_vendored]
@@ -26,5 +25,5 @@ def check_source(wheel: Wheel, sdist: list[PurePosixPath]) -> Iterator[Problem]:
     modules = (name for name in wheel.names if name.endswith(".py"))
     if absent := [name for name in modules if PurePosixPath(name).name not in names]:
         yield Problem(
-            "sdist", f"the sdist lacks {listed(absent)}, unless the build makes that", "note"
+            "sdist", f"the sdist lacks {listed(absent)}, unless the build makes that", "warning"
         )

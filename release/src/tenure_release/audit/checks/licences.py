@@ -6,17 +6,29 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from tenure_release.audit.binaries import Binary
-from tenure_release.audit.wheel import Problem, Wheel
+from tenure_release.audit.inputs import Inputs
+from tenure_release.audit.problems import Problem
+from tenure_release.audit.wheel import Wheel
 from tenure_release.output.console import listed
 from tenure_release.settings.project import Target
 
 
-def check_any_licences(wheel: Wheel) -> Iterator[Problem]:
-    """With no settings, all that can be asked is that some licence file mentions each library."""
+def check_licences(inputs: Inputs) -> Iterator[Problem]:
+    if own := inputs.own:
+        return _check_components(
+            inputs.wheel, own.target, own.policy.licences if own.policy else None
+        )
+    return _check_mentions(inputs.wheel)
+
+
+def _check_mentions(wheel: Wheel) -> Iterator[Problem]:
+    """Without settings, we can only check that some licence file mentions each bundled library."""
     text = b" ".join(wheel.licence_texts).decode(errors="replace").lower()
     vendored = (each for each in wheel.binaries if each.is_vendored)
     if unnamed := [each.file_name for each in vendored if _word_for(each) not in text]:
-        yield Problem("licence", f"no licence file mentions the bundled {listed(unnamed)}", "flaw")
+        yield Problem(
+            "licence", f"no licence file mentions the bundled {listed(unnamed)}", "error-if-own"
+        )
 
 
 def _word_for(library: Binary) -> str:
@@ -27,7 +39,7 @@ def _word_for(library: Binary) -> str:
     return word[: max(4, len(word) // 2 + 1)]
 
 
-def check_own_licences(
+def _check_components(
     wheel: Wheel, target: Target, allowed: Collection[str] | None
 ) -> Iterator[Problem]:
     bundled = [each for each in target.components if each.bundled]
@@ -73,7 +85,10 @@ def _is_allowed(expression: str, allowed: Collection[str]) -> bool:
         return False
 
 
-def check_sbom(wheel: Wheel, target: Target) -> Iterator[Problem]:
+def check_sbom(inputs: Inputs) -> Iterator[Problem]:
+    if not inputs.own:
+        return
+    wheel, target = inputs.wheel, inputs.own.target
     name = f"sboms/{target.distribution}.cdx.json"
     try:
         components = json.loads(wheel.texts[wheel.info + name])["components"]

@@ -7,7 +7,7 @@ from typing import Self
 
 
 @dataclass(frozen=True)
-class Place:
+class Location:
     """A table. One that is written inline takes the line of its key."""
 
     file: Path

@@ -2,24 +2,24 @@
 
 import collections
 import re
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from packaging.metadata import InvalidMetadata, Metadata
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
-from tenure_release.audit.wheel import Member, Problem, Wheel
+from tenure_release.audit.inputs import Inputs
+from tenure_release.audit.problems import Problem
+from tenure_release.audit.wheel import Member, Wheel
 from tenure_release.output.console import listed
-from tenure_release.system import process
 
 # Installers refuse a wheel in which one of these is wrong.
 _VITAL = ("name", "version", "requires-dist")
 _SCHEMES = ("data", "headers", "platlib", "purelib", "scripts")
 
 
-def check_record(wheel: Wheel) -> Iterator[Problem]:
+def check_record(inputs: Inputs) -> Iterator[Problem]:
+    wheel = inputs.wheel
     own = {wheel.info + name for name in ("RECORD", "RECORD.jws", "RECORD.p7s")}
     if twice := [name for name, count in collections.Counter(wheel.names).items() if count > 1]:
         yield Problem("record", f"the archive holds {listed(twice)} more than once")
@@ -39,14 +39,15 @@ def check_record(wheel: Wheel) -> Iterator[Problem]:
     if wrong := [name for name in present if not _agrees(*rows[name], wheel.members[name])]:
         yield Problem("record", f"RECORD has the wrong hash or size for {listed(wrong)}")
     if unhashed := [name for name in present if not rows[name][0]]:
-        yield Problem("record", f"RECORD has no hash for {listed(unhashed)}", "flaw")
+        yield Problem("record", f"RECORD has no hash for {listed(unhashed)}", "error-if-own")
 
 
 def _agrees(digest: str, size: str, member: Member) -> bool:
     return digest in ("", member.hash) and size in ("", str(member.size))
 
 
-def check_metadata(wheel: Wheel) -> Iterator[Problem]:
+def check_metadata(inputs: Inputs) -> Iterator[Problem]:
+    wheel = inputs.wheel
     try:
         Metadata.from_email(wheel.texts[f"{wheel.info}METADATA"])
     except ExceptionGroup as group:
@@ -55,7 +56,7 @@ def check_metadata(wheel: Wheel) -> Iterator[Problem]:
             # Installers and PyPI take a field that is newer than Metadata-Version says.
             if "introduced in" not in str(error):
                 message = f"METADATA: {str(error)[:300]}"
-                yield Problem("metadata", message, "breaks" if field in _VITAL else "flaw")
+                yield Problem("metadata", message, "error" if field in _VITAL else "error-if-own")
 
     headers = wheel.headers("METADATA")
     own = wheel.distribution, canonicalize_version(wheel.version)
@@ -71,7 +72,7 @@ def check_metadata(wheel: Wheel) -> Iterator[Problem]:
     if len(infos := [name for name in folders if name.endswith(".dist-info")]) > 1:
         yield Problem("metadata", f"it has more than one .dist-info folder: {listed(infos)}")
     if wheel.version.local:
-        yield Problem("metadata", f"PyPI refuses the local version {wheel.version}", "flaw")
+        yield Problem("metadata", f"PyPI refuses the local version {wheel.version}", "error-if-own")
     if not re.fullmatch(r"[12]\.\d+", headers.get("Metadata-Version", "").strip()):
         yield Problem("metadata", "METADATA has no Metadata-Version that installers know")
     yield from _check_wheel_file(wheel)
@@ -108,15 +109,13 @@ def _check_wheel_file(wheel: Wheel) -> Iterator[Problem]:
     except ValueError:
         tags = set()
     if tags != wheel.tags:
-        yield Problem("metadata", "the tags in WHEEL are not those in the file's name", "flaw")
+        yield Problem(
+            "metadata", "the tags in WHEEL are not those in the file's name", "error-if-own"
+        )
 
 
-def check_with_twine(wheel: Path) -> list[Problem]:
-    """Whether PyPI would take its metadata and show its description. It reads only the file."""
-    result = process.attempt(
-        [sys.executable, "-P", "-m", "twine", "--no-color", "check", "--", wheel]
-    )
-    if result.ok:
-        return []
-    reason = " ".join(result.output.rpartition("ERROR")[2].split())[-300:]
-    return [Problem("metadata", f"twine check fails: {reason}", "flaw")]
+def check_twine(inputs: Inputs) -> Iterator[Problem]:
+    """`twine check` says whether PyPI would accept the metadata and render the description."""
+    if not inputs.twine.ok:
+        reason = " ".join(inputs.twine.output.rpartition("ERROR")[2].split())[-300:]
+        yield Problem("metadata", f"twine check fails: {reason}", "error-if-own")

@@ -15,7 +15,7 @@ from tenure_release.system.files import digest, scratch
 
 
 @dataclass(frozen=True)
-class Subject:
+class BuildUnderTest:
     sdist: Path
     project: Project  # as the sdist has it
     matrix: Matrix
@@ -25,7 +25,7 @@ class Subject:
         targets = self.project.installed_with(self.project.target(variant))
         return [find_wheel(self.project, target, self.sdist.parent) for target in targets]
 
-    def blank_evidence(self, variant: str, profile: Profile) -> MatrixEvidence:
+    def empty_evidence(self, variant: str, profile: Profile) -> MatrixEvidence:
         """About the files' present bytes, with every cell still missing."""
         wheels = self.wheels(variant)
         return MatrixEvidence(
@@ -40,16 +40,16 @@ class Subject:
 
 
 @contextmanager
-def open_subject(sdist: Path) -> Iterator[Subject]:
+def open_build(sdist: Path) -> Iterator[BuildUnderTest]:
     with scratch() as work:
         project = load_project(unpack_sdist(sdist, work))
-        yield Subject(sdist, project, load_matrix(project))
+        yield BuildUnderTest(sdist, project, load_matrix(project))
 
 
-def filled(blank: MatrixEvidence, results: Iterable[CellResult]) -> MatrixEvidence:
+def with_results(empty: MatrixEvidence, results: Iterable[CellResult]) -> MatrixEvidence:
     found = {result.name: result for result in results}
     return dataclasses.replace(
-        blank,
-        cells=tuple(found[name] for name in blank.missing if name in found),
-        missing=tuple(name for name in blank.missing if name not in found),
+        empty,
+        cells=tuple(found[name] for name in empty.missing if name in found),
+        missing=tuple(name for name in empty.missing if name not in found),
     )

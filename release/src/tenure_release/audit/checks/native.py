@@ -1,16 +1,14 @@
 """Checks on each native file."""
 
-import json
 import re
-import sys
 from collections.abc import Iterable, Iterator
 
 from tenure_release.archives.manylinux import architecture_of
 from tenure_release.audit.binaries import Binary
-from tenure_release.audit.wheel import Problem, Weight, Wheel, is_test_data
-from tenure_release.errors import CheckFailed
+from tenure_release.audit.inputs import Inputs
+from tenure_release.audit.problems import Problem, Severity
+from tenure_release.audit.wheel import is_test_data
 from tenure_release.output.console import listed
-from tenure_release.system import process
 
 _DRIVER = re.compile(r"libcuda(-[0-9a-f]+)?\.so(\.|$)")
 _FOR_ONE_CPU = re.compile(
@@ -25,12 +23,15 @@ _EXTENSION = re.compile(r"\.(?:abi3|cpython-(\d+[a-z]*)[\w-]*)\.so$")
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
 
-def check_binaries(wheel: Wheel) -> Iterator[Problem]:
+def check_binaries(inputs: Inputs) -> Iterator[Problem]:
+    wheel = inputs.wheel
     for binary in wheel.binaries:
         name = binary.name
         if binary.executable_stack:
             message = f"{name} asks for an executable stack, which newer glibc refuses in a library"
-            yield Problem("executable-stack", message, "flaw" if binary.is_program else "breaks")
+            yield Problem(
+                "executable-stack", message, "error-if-own" if binary.is_program else "error"
+            )
         if _DRIVER.match(binary.file_name) or _DRIVER.match(binary.soname):
             yield Problem("bundled-driver", f"{name} would hide the user's own CUDA driver")
         if binary.newer_instruction and not _FOR_ONE_CPU.search(binary.file_name):
@@ -43,7 +44,7 @@ def check_binaries(wheel: Wheel) -> Iterator[Problem]:
             message = (
                 f"{name} exports {listed(symbols)} with no prefix, where another BLAS may bind"
             )
-            yield Problem("blas-symbols", message, "flaw")
+            yield Problem("blas-symbols", message, "error-if-own")
     yield from _for_each_file(
         "rpath",
         "has a search path outside the wheel",
@@ -66,10 +67,13 @@ def check_binaries(wheel: Wheel) -> Iterator[Problem]:
     )
 
 
-def check_loadable(wheel: Wheel) -> Iterator[Problem]:
+def check_loadable(inputs: Inputs) -> Iterator[Problem]:
+    wheel = inputs.wheel
     for name, fault in wheel.damaged.items():
-        weight: Weight = "breaks" if _LIBRARY.search(name) and not is_test_data(name) else "flaw"
-        yield Problem("unloadable", f"{name} is damaged: {fault}", weight)
+        severity: Severity = (
+            "error" if _LIBRARY.search(name) and not is_test_data(name) else "error-if-own"
+        )
+        yield Problem("unloadable", f"{name} is damaged: {fault}", severity)
     if not any(map(architecture_of, wheel.platforms)):
         return
     elf, abis = {each.name for each in wheel.binaries}, {tag.abi for tag in wheel.tags}
@@ -98,7 +102,7 @@ def _for_each_file(
     if paths:
         first = min(paths)
         more = f" (and {len(paths) - 1} more files do)" if len(paths) > 1 else ""
-        yield Problem(check, f"{first} {fault}: {paths[first]}{more}", "flaw")
+        yield Problem(check, f"{first} {fault}: {paths[first]}{more}", "error-if-own")
 
 
 def _plain_blas_symbols(binary: Binary) -> list[str]:
@@ -111,29 +115,25 @@ def _plain_blas_symbols(binary: Binary) -> list[str]:
     return [name for name in names if "_" in name]
 
 
-def check_abi3(wheel: Wheel) -> Iterator[Problem]:
-    promises = (
-        re.fullmatch(r"cp3(\d+)", tag.interpreter) for tag in wheel.tags if tag.abi == "abi3"
-    )
-    minor = min((int(match[1]) for match in promises if match), default=None)
-    users = {
-        str(each.copy): each
-        for each in wheel.binaries
-        if any(name.startswith(("Py", "_Py")) for name in each.imports)
-    }
-    if minor is None or not users:
-        return
-    options = ("--report", "--strict", f"--assume-minimum-abi3=3.{max(minor, 2)}")
-    result = process.attempt([sys.executable, "-P", "-m", "abi3audit", *options, *users])
-    if not result.stdout.startswith("{"):
-        raise CheckFailed(f"abi3audit cannot read {wheel.path.name}\n{result.excerpt()}")
-    for copy, report in json.loads(result.stdout)["specs"].items():
-        binary, found = users[copy], report["object"]["result"]
-        # It also lists a file's own functions, if their names start with Py.
+def check_abi3(inputs: Inputs) -> Iterator[Problem]:
+    """A wheel that is tagged abi3 may use only the stable ABI of the oldest Python in its tag."""
+    wheel = inputs.wheel
+    for binary in wheel.binaries:
+        if not (found := inputs.abi3audit.get(binary.name)):
+            continue
+        # abi3audit also lists a file's own functions if their names start with Py. Skip those.
         if outside := binary.imports.intersection(found["non_abi3_symbols"]):
             yield Problem("abi3", f"{binary.name} uses {listed(outside)}, outside the stable ABI")
         if newer := binary.imports.intersection(found["future_abi3_objects"]):
+            python = f"Python 3.{wheel.abi3_minor}"
             yield Problem(
-                "abi3",
-                f"{binary.name} uses {listed(newer)}, which is not stable in Python 3.{minor}",
+                "abi3", f"{binary.name} uses {listed(newer)}, which is not stable in {python}"
             )
+
+
+def check_gpu_architectures(inputs: Inputs) -> Iterator[Problem]:
+    declared = inputs.own.target.gpu_architectures if inputs.own else ()
+    built = {each for binary in inputs.wheel.binaries for each in binary.gpu_architectures}
+    if missing := sorted(set(declared) - built):
+        names = ", ".join(f"sm_{each}" for each in missing)
+        yield Problem("gpu-architectures", f"it has no cubin for the declared {names}")

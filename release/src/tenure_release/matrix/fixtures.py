@@ -17,7 +17,7 @@ from tenure_release.build import rebuild_wheel
 from tenure_release.environments.installs import build_simulator
 from tenure_release.errors import CheckFailed
 from tenure_release.matrix.pythons import find_python
-from tenure_release.matrix.subject import Subject
+from tenure_release.matrix.under_test import BuildUnderTest
 from tenure_release.settings.matrix import Cell, Mode
 from tenure_release.system import process
 from tenure_release.system.files import cache_folder
@@ -26,7 +26,7 @@ _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
-class Prepared:
+class ModeSetup:
     """What a mode's `prepare` script says of this machine."""
 
     missing: str = ""  # why the mode cannot run here
@@ -36,9 +36,9 @@ class Prepared:
     python: str = ""
 
 
-class Supplies:
-    def __init__(self, subject: Subject, folder: Path) -> None:
-        self._subject, self._folder = subject, folder
+class SharedFixtures:
+    def __init__(self, build: BuildUnderTest, folder: Path) -> None:
+        self._build, self._folder = build, folder
         self._made: dict[Hashable, Future[Any]] = {}
         self._lock = threading.Lock()
 
@@ -48,43 +48,43 @@ class Supplies:
         )
 
     def simulator(self, variant: str) -> Path:
-        project, folder = self._subject.project, self._folder / f"simulator-{variant}"
+        project, folder = self._build.project, self._folder / f"simulator-{variant}"
         target = project.target(variant)
         return self._once(
-            folder, lambda: build_simulator(project, self._subject.matrix, target, folder)
+            folder, lambda: build_simulator(project, self._build.matrix, target, folder)
         )
 
-    def prepared(self, mode: Mode) -> Prepared:
+    def mode_setup(self, mode: Mode) -> ModeSetup:
         return self._once(("mode", mode.name), lambda: self._prepare(mode))
 
     def wheels(self, cell: Cell) -> list[Path]:
         if not cell.mode.rebuild:
-            return self._subject.wheels(cell.variant)
-        project = self._subject.project
+            return self._build.wheels(cell.variant)
+        project = self._build.project
         targets = project.installed_with(project.target(cell.variant))
         return [self._rebuilt(target.name, cell.mode) for target in targets]
 
     def _rebuilt(self, variant: str, mode: Mode) -> Path:
-        project, out = self._subject.project, self._folder / mode.name / variant
-        target, sdist = project.target(variant), self._subject.sdist
+        project, out = self._build.project, self._folder / mode.name / variant
+        target, sdist = project.target(variant), self._build.sdist
         return self._once(
             out, lambda: rebuild_wheel(project, target, sdist, out, mode.name, mode.rebuild)
         )
 
-    def _prepare(self, mode: Mode) -> Prepared:
+    def _prepare(self, mode: Mode) -> ModeSetup:
         if not mode.prepare:
-            return Prepared()
+            return ModeSetup()
         cache = cache_folder() / "modes" / mode.name
         cache.mkdir(parents=True, exist_ok=True)
         conda = (name for name in os.environ if re.match("CONDA|MAMBA", name))
         with FileLock(cache.with_name(f"{mode.name}.lock")):
             output = process.run(
-                [sys.executable, "-I", self._subject.project.root / mode.prepare, mode.name, cache],
+                [sys.executable, "-I", self._build.project.root / mode.prepare, mode.name, cache],
                 env=process.plain_environment(*conda) | process.network_settings(),
                 to=f"prepare the mode {mode.name}",
             )
         try:
-            return msgspec.json.decode(output.splitlines()[-1], type=Prepared)
+            return msgspec.json.decode(output.splitlines()[-1], type=ModeSetup)
         except (IndexError, msgspec.DecodeError) as error:
             raise CheckFailed(
                 f"{mode.prepare} did not end with its line of JSON: {error}"

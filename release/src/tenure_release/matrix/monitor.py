@@ -19,31 +19,31 @@ _MOST_POINTS = 240
 _TEST = re.compile(rb"^(\S+\.py::.*?) ?(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|$)", re.MULTILINE)
 
 
-class Watch:
+class Monitor:
     def __init__(self, seconds: int, memory_mib: int) -> None:
         self._seconds, self._memory_mib = seconds, memory_mib
         self._points: list[tuple[float, int]] = []
-        self.overstep = ""  # the cap that ended it
+        self.exceeded = ""  # the cap that ended it
         self.peak_mib, self.peak_test = 0, ""
 
     def __call__(self, child: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
         """Returns when the child has ended, or must be killed. Nothing that it started lives on."""
         start, root = time.monotonic(), psutil.Process(child.pid)
-        family = {root}
+        processes = {root}
         try:
-            while not self.overstep:
+            while not self.exceeded:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.wait(_INTERVAL)
                     return
-                family = _living(family, root)
-                self._record(time.monotonic() - start, _resident_mib(family), output)
+                processes = _live_processes(processes, root)
+                self._record(time.monotonic() - start, _resident_mib(processes), output)
             child.send_signal(signal.SIGABRT)  # for which faulthandler shows every thread's stack
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(2)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)  # which has those too young for a sample
-            for each in family - {root}:
+            for each in processes - {root}:
                 with contextlib.suppress(psutil.Error):
                     each.kill()  # psutil makes sure that the id is still that process's
 
@@ -59,9 +59,9 @@ class Watch:
             start = max(os.fstat(output.fileno()).st_size - 1000, 0)
             self.peak_mib, self.peak_test = mib, last_test(os.pread(output.fileno(), 1000, start))
         if mib > self._memory_mib:
-            self.overstep = f"took {mib} MiB, over its cap of {self._memory_mib} MiB"
+            self.exceeded = f"took {mib} MiB, over its cap of {self._memory_mib} MiB"
         elif seconds > self._seconds:
-            self.overstep = f"timed out after {self._seconds} s"
+            self.exceeded = f"timed out after {self._seconds} s"
 
 
 def last_test(output: bytes) -> str:
@@ -69,16 +69,16 @@ def last_test(output: bytes) -> str:
     return next(reversed(_TEST.findall(output)), b"").decode(errors="replace")[:300]
 
 
-def _living(known: set[psutil.Process], root: psutil.Process) -> set[psutil.Process]:
+def _live_processes(known: set[psutil.Process], root: psutil.Process) -> set[psutil.Process]:
     """An orphan is no longer among the root's children, so the known ones are kept."""
     with contextlib.suppress(psutil.Error):
         known = known | set(root.children(recursive=True))
     return {each for each in known if each.is_running()}
 
 
-def _resident_mib(family: set[psutil.Process]) -> int:
+def _resident_mib(processes: set[psutil.Process]) -> int:
     total = 0
-    for each in family:
+    for each in processes:
         with contextlib.suppress(psutil.Error):
             total += each.memory_info().rss
     return total >> 20

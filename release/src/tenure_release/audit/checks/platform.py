@@ -3,15 +3,14 @@
 import json
 import posixpath
 import re
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from tenure_release.archives.manylinux import architecture_of, glibc_of
 from tenure_release.audit.binaries import Binary
-from tenure_release.audit.wheel import Problem, Wheel, is_test_data
-from tenure_release.system import process
+from tenure_release.audit.inputs import Inputs
+from tenure_release.audit.problems import Problem
+from tenure_release.audit.wheel import Wheel, is_test_data
 
 _MACHINES = {
     "aarch64": "EM_AARCH64",
@@ -25,16 +24,14 @@ _MACHINES = {
 _OF_THE_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so\.1")
 
 
-def run_auditwheel(wheel: Path) -> process.Result | None:
-    """Apart from the check, so that it can run while the wheel is being read."""
-    if not re.search(r"-(many|musl)linux[^-]*$", wheel.name):
-        return None
-    # No search path: a library that this machine happens to have is still missing for users.
-    options = ("--json", "--ldpaths", "")
-    return process.attempt([sys.executable, "-P", "-m", "auditwheel", "show", *options, wheel])
+def check_project_platform(inputs: Inputs) -> Iterator[Problem]:
+    own = inputs.own
+    if own and own.target.native and own.project.platform not in inputs.wheel.platforms:
+        yield Problem("platform-tag", f"the project's wheels must be {own.project.platform}")
 
 
-def check_platform(wheel: Wheel, auditwheel: process.Result | None) -> Iterator[Problem]:
+def check_platform(inputs: Inputs) -> Iterator[Problem]:
+    wheel, auditwheel = inputs.wheel, inputs.auditwheel
     tags = ".".join(sorted(wheel.platforms))
     machines = {_MACHINES.get(architecture_of(each)) for each in wheel.platforms}
     native = [each for each in wheel.binaries if None in machines or each.machine in machines]
@@ -44,7 +41,9 @@ def check_platform(wheel: Wheel, auditwheel: process.Result | None) -> Iterator[
         if used := [each.name for each in native if not is_test_data(each.name)]:
             yield Problem("platform-tag", f"it is tagged for any platform but holds {used[0]}")
     elif not auditwheel:
-        yield Problem("platform-tag", f"{tags} was not checked: the audit knows Linux only", "note")
+        yield Problem(
+            "platform-tag", f"{tags} was not checked: the audit knows Linux only", "warning"
+        )
     elif alien := [
         each for each in wheel.binaries if each not in native and (each.is_extension or not native)
     ]:
@@ -52,7 +51,7 @@ def check_platform(wheel: Wheel, auditwheel: process.Result | None) -> Iterator[
             "platform-tag", f"it is tagged {tags}, but {alien[0].name} is for {alien[0].machine}"
         )
     elif native and not auditwheel.ok and wheel.damaged:
-        yield Problem("platform-tag", f"{tags} was not checked, for the damaged file", "note")
+        yield Problem("platform-tag", f"{tags} was not checked, for the damaged file", "warning")
     elif native and not auditwheel.ok:
         why = auditwheel.output.strip().rpartition("\n")[2][:300]
         yield Problem("platform-tag", f"auditwheel cannot confirm {tags}: {why}")
@@ -88,7 +87,7 @@ def _check_report(wheel: Wheel, report: dict[str, Any]) -> Iterator[Problem]:
 def _missing(wheel: Wheel, library: str) -> Problem:
     message = f"it needs {library}, which is neither bundled nor allowed"
     if supplier := _supplier(wheel, library):
-        return Problem("missing-library", f"{message}; it may come from {supplier}", "flaw")
+        return Problem("missing-library", f"{message}; it may come from {supplier}", "error-if-own")
     return Problem("missing-library", message)
 
 

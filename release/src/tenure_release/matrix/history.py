@@ -7,7 +7,7 @@ from tenure_release.evidence.results import CellResult, MatrixEvidence
 _THOROUGHNESS = (None, "quick", "soak", "release")
 
 
-def joined(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
+def add_run(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
     """The results of the more thorough profile, and every failure that still stands."""
     base = max(new, old, key=lambda each: _THOROUGHNESS.index(each.profile))
     failures = [

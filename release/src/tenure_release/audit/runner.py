@@ -1,0 +1,27 @@
+"""Runs every check on every wheel, and turns the problems into evidence."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tenure_release.audit.checks import CHECKS
+from tenure_release.audit.inputs import Inputs, gather_inputs
+from tenure_release.evidence.results import AuditEvidence, Finding
+from tenure_release.settings.project import Project
+from tenure_release.system.files import digest
+
+
+def audit(
+    paths: Sequence[Path], project: Project | None = None, sdist: Path | None = None
+) -> list[AuditEvidence]:
+    """Return one result for each wheel. A project's own wheels must also match its settings."""
+    return [
+        AuditEvidence(each.wheel.path.name, digest(each.wheel.path), tuple(_findings(each)))
+        for each in gather_inputs(paths, project, sdist)
+    ]
+
+
+def _findings(inputs: Inputs) -> Iterator[Finding]:
+    for check in CHECKS:
+        for name, message, severity in check(inputs):
+            is_error = severity == "error" or (severity == "error-if-own" and inputs.own)
+            yield Finding(inputs.wheel.path.name, name, "error" if is_error else "warning", message)
