@@ -9,9 +9,9 @@ VERSION: Final[str]
 COMPILER: Final[str]
 GUARDED: Final[bool]
 NO_METADATA: Final[int]
-"""A refusal's code when malloc failed. A source's own codes are positive."""
+"""The code of an allocation failure when malloc failed. A source's own codes are positive."""
 TOO_MANY_MAPPINGS: Final[int]
-"""A refusal's code when the process has reached vm.max_map_count."""
+"""The code of an allocation failure when the process has reached vm.max_map_count."""
 
 @final
 class Buffer:
@@ -21,7 +21,8 @@ class Buffer:
     def address(self) -> int: ...
     @property
     def home(self) -> int:
-        """-1 if it is from the pool that was given; or else its pool's first `asker`."""
+        """The `stream` of the first allocation from its pool, or -1 if it came from the `pool` that
+        was passed to `allocate`."""
 
 @final
 class Pool:
@@ -33,17 +34,17 @@ class Pool:
     def size(self) -> int | None:
         """The size that a workspace was given, or has learnt."""
     def set_size(self, size: int, /) -> int:
-        """Reserve a new workspace's memory. Returns 0, or a refusal's code."""
+        """Reserve a new workspace's memory. Returns 0, or an error code."""
     def learn(self) -> None:
-        """Take what a workspace has needed so far as its size, unless that is nothing."""
+        """Fix a workspace's size from what it has needed so far, unless it is still unused."""
     def stats(self) -> tuple[int, int, int, int]:
         """Live, peak and free bytes, and blocks."""
     def close(self) -> None:
-        """Serve nothing more. What is live stays valid, and goes back as it is freed."""
+        """Stop serving requests. Live memory stays valid, and is released as it is freed."""
 
 @final
 class Account:
-    """A place's root in the ledger, or a block under it, which is closed when this object dies."""
+    """An account in the ledger. Unless it is a place's root, it closes when this object dies."""
 
     @property
     def id(self) -> int: ...
@@ -53,8 +54,9 @@ class Account:
         """Pass requests on to the parent. What was allocated stays on the ledger until freed."""
     def redirect(self, parent: Account, /) -> None:
         """Give another parent to an account that was closed before it was used."""
-    def allocate(self, size: int, pool: Pool | None, asker: int, /) -> Buffer:
-        """`pool` stands in for the default pool. On MemoryError, `last_failure` says why."""
+    def allocate(self, size: int, pool: Pool | None, stream: int, /) -> Buffer:
+        """Allocate for stream number `stream`. `pool`, if given, replaces the default pool. After
+        a MemoryError, `last_failure` says why."""
     def numpy_handler(self) -> object:
         """A NumPy allocator that charges this account, which must be the host's."""
     def stats(self) -> tuple[int, int, int, int]:
@@ -71,7 +73,8 @@ class UninterruptibleExit:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object, /) -> None: ...
     def _leave(self, error: BaseException | None) -> BaseException | None:
-        """The subclass's. It returns any error to raise, and is called again if it raises."""
+        """A subclass defines this. It returns an error to raise, or None. If it raises, as on
+        Ctrl-C, it is called again."""
 
 @final
 class Method:
@@ -91,31 +94,34 @@ class Handle:
     @property
     def _handle_list(self) -> HandleList | None: ...
     def _move_out(self) -> None:
-        """Go to the first open roll around its own."""
+        """Move to the nearest open list outside its current one."""
     def _leave(self) -> None:
-        """Be on no roll."""
+        """Remove the handle from its list."""
 
 @final
 class HandleList:
     """The handles of one scope, held weakly."""
 
     def members(self) -> list[Any]:
-        """In the order that they came."""
+        """The handles, in the order that they were added."""
     def close(self) -> None:
-        """Pass newcomers on to the outer roll."""
+        """Send new handles to the outer list from now on."""
     def link_past_closed(self) -> None:
-        """Let go of every closed roll around this one."""
+        """Unlink every closed list outside this one."""
 
 @final
 class Tracer:
-    """See tracer.h. It stops when this object dies."""
+    """See allocator/tracer.h. It stops when this object dies."""
 
     def stop(self) -> None: ...
     def read(self) -> tuple[float, float, list[Any], list[Any], int, bytes, int]:
-        """Its seconds, those of a moment, its places, its rows, the number of moments and their
-        bytes, and the resident size. A place is its root's id, its live, peak and cached bytes, and
-        its side's peak and the time of that. A row is its place's number, its line, its live bytes
-        and blocks, its bytes at the side's peak, its own peak, total, count and spilled bytes."""
+        """Return the elapsed seconds, the seconds in one interval, the places, the rows, the number
+        of intervals, their raw bytes, and the resident size.
+
+        A place is its root's id, its live, peak and cached bytes, and the peak of its address space
+        with the time of that peak. A row is its place's number, its line, its live bytes and
+        blocks, its bytes at that peak, and its own peak, total, count and spilled bytes.
+        """
 
 def start_tracer() -> Tracer: ...
 
@@ -133,53 +139,55 @@ def open_pool(
     folder: bytes | None = None,
     path: bytes | None = None,
 ) -> Pool:
-    """With `overflow` (0 or more), a workspace's. With `folder`, an absolute path, its memory is a
-    new file there: `path`, or else a scratch file."""
+    """Create a pool. With `overflow` (0 or more), it is a workspace's pool. With `folder`, an
+    absolute path, its memory is a new file there: `path`, or else a scratch file."""
 
 def open_handle_list(outer: HandleList | None, barrier: bool, /) -> HandleList:
-    """While a barrier is open, a handle that comes to it is on no roll."""
+    """Create a list inside `outer`. A handle that reaches an open barrier joins no list."""
 
-def new_handle(kind: type[_Handle], data: object, roll: HandleList | None, /) -> _Handle:
-    """A handle, made at the calling line, on the first open roll from `roll` outwards."""
+def new_handle(kind: type[_Handle], data: object, handles: HandleList | None, /) -> _Handle:
+    """Create a handle at the calling line, on the first open list from `handles` outwards."""
 
 def set_method_hooks(
-    top_context: Callable[[], object],
+    current_context: Callable[[], object],
     outside_handler: object,
     failed: Callable[[BaseException, int], None],
     wrap: Callable[[Any], Any],
     /,
 ) -> None:
-    """How every Method finds the innermost block; NumPy's allocator if there is none; what it does
-    on an error, given the earlier `failure_count`; and what it does with a result."""
+    """Set what every Method uses. `current_context` returns the innermost memory context, and
+    `outside_handler` is NumPy's allocator when there is none. `failed` gets an error and the
+    `failure_count` from before the call. `wrap` turns NumPy's result into the method's."""
 
 def set_always_wrap(always: bool, /) -> None:
-    """Have a Method pass even a plain array to its hook, and not make the handle itself."""
+    """Make every Method call `wrap` even for a plain array, and not create the handle itself."""
 
 def make_method(plan: Callable[..., object], operator: object, order: int, /) -> Method:
     """`plan` takes the method's arguments, and returns the function to call, its arguments, its
-    keywords, and what to do with its result. It is passed over if the operands are plain: then
-    `operator` is called, or with Ellipsis in its place, the ufunc of an `__array_ufunc__`.
+    keywords, and what to do with its result. If the operands are plain, `plan` is skipped and
+    `operator` is called. An `operator` of Ellipsis means the ufunc of an `__array_ufunc__` call.
     `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0."""
 
 def make_cupy_hook(
-    top_context: Callable[[], object],
-    outside: object,
+    current_context: Callable[[], object],
+    process_state: object,
     cuda: dict[str, Any],
     runtime: dict[str, Any],
     gpus: dict[int, Any],
-    long_way: Callable[[int], Any],
-    take_over: Callable[[Any, int, Buffer | None], Any],
+    slow_path: Callable[[int], Any],
+    finish: Callable[[Any, int, Buffer | None], Any],
     /,
 ) -> Callable[[int], Any]:
-    """An allocator for CuPy, given the names of `cupy.cuda` and of its `runtime`. It serves managed
-    requests on the default stream of `gpus`, and leaves all others to `long_way`. `take_over` gets
-    the GPU, the size, and the buffer if that is another stream's, or None if it was refused."""
+    """Create an allocator for CuPy. `cuda` and `runtime` are the dictionaries of `cupy.cuda` and
+    `cupy.cuda.runtime`. It serves managed requests on the default stream of `gpus`, and passes all
+    others to `slow_path`. If the buffer belongs to another stream, it calls `finish` with the GPU,
+    the size and the buffer; if the allocation failed, with None for the buffer."""
 
 def file_at(address: int, /) -> tuple[bytes, int] | None:
     """The file that Tenure has mapped at an address, and the offset in it."""
 
 def open_file(path: str, flags: int, /) -> object:
-    """A `tenure._util.user_files.File`. Any but a regular file raises EISDIR or ESPIPE."""
+    """A `tenure._util.user_files.File`. It opens only regular files: others raise OSError."""
 
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
@@ -192,20 +200,20 @@ def malloc_in_use() -> int:
 
 def inject_faults(first: int, lasting: bool, /) -> int:
     """Fail the `first` step from now that can fail, in any thread, and if `lasting` every later
-    one. 0 ends that. Returns how many such steps there were since the last call."""
+    one. 0 turns that off. Returns how many such steps there were since the last call."""
 
 def should_inject_fault() -> bool:
     """Count a step that can fail, and say whether it must."""
 
 def get_numpy_handler() -> object:
-    """NumPy's allocator in this context. To put it back later, read it first and set the new one
-    inside the `try`: Ctrl-C can come between a call and the keeping of its result."""
+    """NumPy's allocator in this contextvars context. To restore it later, read it first and set the
+    new one inside the `try`, because Ctrl-C can arrive before a call's result is stored."""
 
 def set_numpy_handler(
     handler: object, set_variable: Callable[[Any], object] = ..., value: object = ..., /
 ) -> object:
-    """Set NumPy's allocator in this context (None for its default), and return the one before.
-    With a ContextVar's `set` and a value, set that too: no finalizer runs in between."""
+    """Set NumPy's allocator in this contextvars context (None for its default), and return the old
+    one. Given a ContextVar's `set` and a value, set that too, with no finalizer in between."""
 
 def set_variable(set_variable: Callable[[Any], object], value: object, /) -> None:
     """Call a ContextVar's `set` with the collector off, as `set_numpy_handler` does."""
@@ -215,8 +223,8 @@ def leased_array(array: NDArray[Any], lease: object, /) -> NDArray[Any]:
     would not do: NumPy's views of a view skip to the memory's owner."""
 
 def set_library_files(library: tuple[str, ...], installed: tuple[str, ...], /) -> None:
-    """Say, once, how the names begin of files that are never the user's; and of other installed
-    code, for whose allocations a trace also finds the user's line."""
+    """Set the path prefixes, once. Files under `library` never count as the user's code. For an
+    allocation in a file under `installed`, a trace also finds the user's line that led to it."""
 
 def calling_line() -> str:
     """The line of the user's code that led here, as "file:line"."""

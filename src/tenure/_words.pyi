@@ -16,15 +16,15 @@ def parse(
     words: _Array,
     /,
 ) -> tuple[int, int, int, int, int, int]:
-    """Take whole rows from `data` until it or the room for them ends. `words` needs more than
-    LONGEST_WORD. Returns the bytes and the lines consumed, the rows, the bytes of words, a
-    tn_problem with the next row, and its field."""
+    """Parse whole rows until `data` ends or the outputs are full. `words` must have more than
+    LONGEST_WORD bytes. Returns the bytes and the lines consumed, the rows, the bytes of words, the
+    tn_problem that the next row has, and the field that has it."""
 
 def index(
     slots: _Array, entries: _Array, words: _Array, seed: int, matrix: _Array, /
 ) -> tuple[int, int, int]:
-    """Fill `slots`, and close up the rows over those whose word came before. Returns the rows that
-    are left, and the start and the length of the first word that was repeated."""
+    """Fill `slots`, and remove each row whose word appeared earlier. Returns the number of rows
+    left, and the start and the length of the first word that was repeated."""
 
 def find(slots: _Array, entries: _Array, words: _Array, seed: int, word: bytes, /) -> int | None:
     """The word's row."""

@@ -61,8 +61,8 @@ DEFECTS = {
     ),
     "a one-byte overrun": Defect(
         f"{CORE}/allocator/allocator.c",
-        "memset((void *)spot.address, 0, dirty);",
-        "memset((void *)spot.address, 0, dirty + 1);",
+        "memset((void *)allocation.address, 0, dirty);",
+        "memset((void *)allocation.address, 0, dirty + 1);",
         "cpu-guard",
         r"an array of (\d+) bytes, .* was written past its end, at byte \1",
     ),
@@ -92,11 +92,11 @@ DEFECTS = {
     ),
     "a missing lock": Defect(
         f"{CORE}/allocator/allocator.c",
-        "    tn_lock();\n    uintptr_t address = tn_recent_take(&recent, account, size);\n"
+        "    tn_lock();\n    uintptr_t address = tn_recent_reuse(&recent, account, size);\n"
         "    tn_unlock();\n",
-        "    uintptr_t address = tn_recent_take(&recent, account, size);\n",
+        "    uintptr_t address = tn_recent_reuse(&recent, account, size);\n",
         "cpu-tsan",
-        r"(?s)ThreadSanitizer: data race.*tn_allocate_again",
+        r"(?s)ThreadSanitizer: data race.*tn_allocate_recent",
         "release",
     ),
     "a missing stream wait": Defect(

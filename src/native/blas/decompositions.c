@@ -1,5 +1,6 @@
-/* LAPACK in double precision. In column order, LAPACKE's _work functions allocate nothing. Asked
- * with a length of -1, they put the length that they want in the first item of each scratch. */
+/* LAPACK in double precision. In column order, LAPACKE's _work functions allocate nothing. When
+ * called with a length of -1, they store the length that they need in the first item of each
+ * scratch array. */
 #include "routines.h"
 
 #include <math.h>
@@ -55,8 +56,8 @@ static int64_t heevd_values(tn_call *call)
     return eigen(call, 'N');
 }
 
-/* 0 if all is finite; or else NaN if there is one, and otherwise infinity. LAPACK's SVD can loop
- * for ever on an infinity. */
+/* Returns NaN if any item is NaN, or else infinity if any is infinite, or else 0. LAPACK's SVD can
+ * loop for ever on an infinity. */
 static double worst_item(const tn_call *call, tn_matrix a)
 {
     double worst = 0;
@@ -91,7 +92,7 @@ static int64_t singular(tn_call *call, char job, tn_matrix u, tn_matrix vh)
         fill_with_nan(vh, IS_REAL ? 1 : 2);
         return isnan(worst) ? NOT_FINITE : 0;
     }
-    /* LAPACK does not tell these two. They are from its manual. */
+    /* LAPACK does not report these two lengths. The formulas are from its manual. */
     blasint most = 5 * p + 5 > 2 * x + 2 * p + 1 ? 5 * p + 5 : 2 * x + 2 * p + 1;
     call->counts[REALS] = IS_REAL ? 0 : p * (job == 'N' ? 7 : most);
     call->counts[INTEGERS] = 8 * p;

@@ -47,7 +47,7 @@ static bool read_layout(const Py_buffer *view, bool either_order, tn_matrix *mat
     return matrix->leading > 0;
 }
 
-/* `lengths` has one more than the length of each letter that is known. */
+/* `lengths` holds each letter's length plus one, or 0 if it is not known yet. */
 static bool bind(blasint *lengths, char letter, blasint length)
 {
     blasint m = lengths['m'], n = lengths['n'];
@@ -59,7 +59,7 @@ static bool bind(blasint *lengths, char letter, blasint length)
     return *known == length + 1 && (length > 0 || letter == 'z');
 }
 
-/* The stack is the last operand's. The others broadcast to it. */
+/* The last operand gives the shape of the stack. The others broadcast to it. */
 static bool fits_stack(const Py_buffer *view, const Py_buffer *last)
 {
     int missing = last->ndim - view->ndim;
@@ -123,7 +123,7 @@ static bool take_scratch(job *work, PyObject *allocate)
     question.scratch[WORK] = items;
     question.scratch[REALS] = &reals;
     question.scratch[INTEGERS] = &integers;
-    (void)work->routine->run(&question); /* what it refuses now, it will refuse again */
+    (void)work->routine->run(&question); /* bad arguments will be just as bad for the next matrix */
 
     const blasint answers[] = {(blasint)items[0], (blasint)reals, integers};
     const Py_ssize_t widths[] = {(Py_ssize_t)work->call.item, sizeof reals, sizeof integers};

@@ -16,7 +16,7 @@ typedef enum { FLOAT32, FLOAT64, COMPLEX64, COMPLEX128, INT64, OTHER } tn_elemen
 typedef struct {
     void *data;
     blasint rows, columns;
-    blasint leading; /* items from one column to the next, or `by_rows`, one row */
+    blasint leading; /* items between columns, or with `by_rows`, between rows */
     bool by_rows;
 } tn_matrix;
 
@@ -36,18 +36,19 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    /* Three letters for each operand: its type, rows and columns. The type is T, its real form R,
-     * or I for int64, written in column order; or t, only read, in either order. Equal letters are
-     * equal lengths, p and x are the lesser and the greater of m and n, and only z can be 0. */
+    /* Three letters for each operand: its type, its rows and its columns. The types T (the call's
+     * type), R (its real form) and I (int64) are writable and in column order; t is read-only, in
+     * either order. Equal letters mean equal lengths. p is min(m, n), x is max(m, n), and only z
+     * can be 0. */
     const char *signature;
     int64_t (*run)(tn_call *call); /* without the GIL. Returns LAPACK's `info` */
-    bool has_scratch;              /* and so is first called for `sizing`, in double precision */
+    bool has_scratch; /* if so, `run` is first called for `sizing`, in double precision */
 } tn_routine;
 
 /* Each ends with an entry of zeros. */
 extern const tn_routine tn_products[], tn_decompositions[];
 
-/* From the vendor's folder. The first sets an exception if it fails. */
+/* The vendor's folder defines these. The first sets an exception if it fails. */
 bool tn_bind_vendor(void);
 PyObject *tn_describe_vendor(void);
 

@@ -46,7 +46,7 @@ static unsigned use_blas(tn_device *device, CUstream stream)
     return status ? status : tn_nv.cublasSetStream_v2(device->blas = blas, stream);
 }
 
-/* Setting the stream puts cuBLAS's own workspace back, so that comes first. */
+/* Setting the stream resets cuBLAS's workspace, so the stream is set first. */
 static unsigned use_blas_with(tn_device *device, CUstream stream, scratch work)
 {
     unsigned status = use_blas(device, stream);
@@ -162,7 +162,7 @@ static PyObject *solve_triangle(PyObject *Py_UNUSED(module), PyObject *args)
     return tn_library_outcome(result, "cuBLAS", status);
 }
 
-/* One square matrix to factor where it is. */
+/* One square matrix to factor in place. */
 typedef struct {
     int type;
     int method; /* G for LU; L or U for Cholesky in that triangle */

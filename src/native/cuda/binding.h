@@ -30,10 +30,10 @@
 #define LIBRARY_ON_STREAM(result, status, device, stream, call)                                    \
     ON_STREAM(result, device, stream, ((status) = (call), CUDA_SUCCESS))
 
-/* None, or NULL with DriverError(result) raised. */
+/* Returns None, or raises DriverError(result) and returns NULL. */
 PyObject *tn_outcome(CUresult result);
 
-/* The same, or LibraryError for a status that is not zero. */
+/* The same, but also raises LibraryError if `status` is not zero. */
 PyObject *tn_library_outcome(CUresult result, const char *library, unsigned status);
 
 /* "O&" converters. A device is the capsule of its source; a pointer is an int. */

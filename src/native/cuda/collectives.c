@@ -1,5 +1,5 @@
-/* NCCL, for the GPUs of this process. NCCL changes the thread's current context, so each call runs
- * inside one device's, and the caller's own comes back on leaving it. */
+/* NCCL, for the GPUs of this process. NCCL changes the thread's current CUDA context, so each call
+ * runs between tn_enter and tn_leave, which restore the caller's. */
 #include "binding.h"
 
 #define MAX_RANKS 64
@@ -10,7 +10,7 @@ typedef struct {
     void *data;
 } rank;
 
-/* -1 with an exception set. */
+/* Returns -1 with an exception set. */
 static int count_ranks(PyObject *tuple)
 {
     Py_ssize_t count = PyTuple_Size(tuple);
@@ -52,7 +52,7 @@ static PyObject *connect_devices(PyObject *Py_UNUSED(module), PyObject *args)
     return list;
 }
 
-/* A sum, or with a root of 0 or more a broadcast. */
+/* Runs a sum, or a broadcast if the root is 0 or more. */
 static unsigned run_group(const rank *ranks, int count, size_t items, unsigned type, int root)
 {
     unsigned status = tn_nv.ncclGroupStart();

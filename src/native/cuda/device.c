@@ -24,7 +24,7 @@ CUresult tn_enter(const tn_device *device)
     CUresult result = tn_cu.CtxPushCurrent(device->context);
     if (!result && depth++ == 0) {
         own_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-        (void)tn_cu.ThreadExchangeStreamCaptureMode(&own_mode); /* it refuses only a bad mode */
+        (void)tn_cu.ThreadExchangeStreamCaptureMode(&own_mode); /* fails only on a bad mode */
     }
     return result;
 }
@@ -75,14 +75,14 @@ static int device_acquire(tn_source *source, size_t size, bool to_grow, uintptr_
     CUresult result = tn_enter(device);
     if (!result) {
         result = tn_cu.MemAlloc(&address, size);
-        tn_leave(result); /* memory in hand must reach the heap */
+        tn_leave(result); /* an error here must not leak the memory */
     }
     device->held += result ? 0 : size;
     *base = address;
     return (int)result;
 }
 
-/* Pinned memory belongs to the context that made it, so that is always the same one. */
+/* Pinned memory belongs to the CUDA context that allocated it, so always use the same context. */
 static const tn_device *oldest(void)
 {
     const tn_device *device = tn_newest_device;
@@ -96,7 +96,7 @@ static int pinned_acquire(tn_source *source, size_t size, bool to_grow, uintptr_
 {
     (void)source, (void)to_grow;
     if (size / TN_PAGE >= tn_physical_pages()) {
-        return CUDA_ERROR_OUT_OF_MEMORY; /* drivers give this various codes, and slowly */
+        return CUDA_ERROR_OUT_OF_MEMORY; /* drivers fail this slowly, and with various codes */
     }
     void *address = NULL;
     CUresult result = tn_enter(oldest());

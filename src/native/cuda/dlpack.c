@@ -9,7 +9,7 @@
 /* Exports use nothing newer than this, whichever version the header has. */
 #define EXPORTED_VERSION ((DLPackVersion){1, 0})
 
-/* By whether the form is versioned. */
+/* Indexed by whether the capsule is versioned. */
 static const char *const fresh_names[] = {"dltensor", "dltensor_versioned"};
 static const char *const used_names[] = {"used_dltensor", "used_dltensor_versioned"};
 
@@ -22,7 +22,7 @@ typedef struct {
     int64_t numbers[]; /* the shape, then the strides */
 } exported;
 
-/* Any thread may call it, at any time. After Python has ended, the process is about to. */
+/* Any thread may call this, at any time. If Python has shut down, the process is about to exit. */
 static void delete_export(exported *self)
 {
     if (Py_IsInitialized()) {

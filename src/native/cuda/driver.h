@@ -4,9 +4,9 @@
 
 #include <cudaTypedefs.h>
 
-/* Name, version of its signature, and the suffix of the symbol that has that signature. Every
- * entry is in CUDA 12.0. Headers map plain names to their newest symbols, which an older driver
- * of the same major may lack, so none is taken from them. */
+/* Each entry is a name, the version of its signature, and the suffix of the symbol that has that
+ * signature. All are in CUDA 12.0. The headers' plain names are not used: they map to the newest
+ * symbols, which an older driver of the same major version may lack. */
 #define TN_DRIVER_FUNCTIONS(X)                                                                     \
     X(DriverGetVersion, 2020, "")                                                                  \
     X(GetErrorName, 6000, "")                                                                      \

@@ -1,4 +1,5 @@
-/* Kept to what C and CUDA C++ share, so that the simulated driver runs this very source. */
+/* This uses only what C and CUDA C++ have in common, so that the simulated driver can compile it
+ * too. */
 #ifdef __cplusplus
 #define KERNEL extern "C" __global__ void
 #else

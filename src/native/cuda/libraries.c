@@ -65,7 +65,8 @@ static PyObject *load_library(PyObject *Py_UNUSED(module), PyObject *args)
     return missing ? PyErr_Format(PyExc_OSError, "%s has no %s", path, missing) : version_of(name);
 }
 
-/* SIZE_MAX if NVML does not say. In a container it lists this process under another id. */
+/* Returns SIZE_MAX if NVML does not list this process. In a container, it lists it under another
+ * id. */
 static size_t held_by_this_process(const tn_device *device)
 {
     char bus[32];

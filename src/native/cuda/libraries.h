@@ -1,13 +1,14 @@
-/* NVIDIA's libraries beside the driver, found at run time. Their headers come only in wheels of
- * gigabytes, so the few signatures and constants that are needed are restated here, and
- * tests/doubles/check_tables.c holds each of them to the real headers of both majors. */
+/* NVIDIA's libraries other than the driver, loaded at run time. Their headers come only in wheels
+ * of several gigabytes, so the few signatures and constants that Tenure needs are declared here.
+ * tests/doubles/check_tables.c checks them against the real headers of both CUDA versions. */
 #ifndef TN_LIBRARIES_H
 #define TN_LIBRARIES_H
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* The headers' own tags. Their enums are all compatible with unsigned int. */
+/* These struct tags are the headers' own. The headers' enums are all compatible with unsigned
+ * int. */
 struct CUstream_st;
 struct cublasContext;
 struct cusolverDnContext;
@@ -88,7 +89,7 @@ struct double2;
     X(unsigned, nvmlDeviceGetComputeRunningProcesses_v3,                                           \
       (struct nvmlDevice_st *, unsigned *, struct nvmlProcessInfo_v2_st *))
 
-/* Here each has the prefix TN_. */
+/* Tenure's name for each constant has the prefix TN_. */
 #define TN_CONSTANTS(X)                                                                            \
     X(MAJOR_VERSION, 0)                                                                            \
     X(MINOR_VERSION, 1)                                                                            \

@@ -1,6 +1,7 @@
-/* Regions on their way back to the driver. Each must wait until its devices are idle, and asking
- * for that wait would spoil a graph that is being captured. Only Python can find other libraries'
- * streams, so a region joins what each device has put off, and Python lets go of it. */
+/* Returns regions to the driver. A region must wait until its devices are idle, but synchronizing
+ * would invalidate a graph that is being captured. Only Python can find other libraries' streams.
+ * So the region is added to each device's `deferred_frees`, and Python drops it when that is
+ * safe. */
 #include "binding.h"
 
 #include "os/process.h"
@@ -28,7 +29,8 @@ static bool may_use(const tn_device *device, const tn_source *source)
     return device->deferred_frees && (source == &device->source || source == &tn_pinned_source);
 }
 
-/* If the host has no memory even for this, the region is never freed, which is the safe side. */
+/* If the host has no memory even for this, the region leaks, which is safer than freeing it
+ * early. */
 static void defer_free(region retired)
 {
     static size_t serial;
@@ -51,16 +53,16 @@ static void defer_free(region retired)
     Py_XDECREF(key);
 }
 
-/* After an error the region stays put off, for the next try. */
-static void settle(const tn_source *source)
+/* After an error, the region stays deferred until the next attempt. */
+static void release_deferred(const tn_source *source)
 {
     for (tn_device *each = tn_newest_device; each; each = each->older) {
         if (may_use(each, source)) {
-            Py_XDECREF(PyObject_CallNoArgs(each->settle));
+            Py_XDECREF(PyObject_CallNoArgs(each->release_deferred));
         }
         if (PyErr_Occurred()) {
             if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
-                PyErr_SetInterrupt(); /* to be raised again where it can be passed on */
+                PyErr_SetInterrupt(); /* raises it again later, where it can propagate */
             }
             PyErr_Clear();
             return;
@@ -71,13 +73,13 @@ static void settle(const tn_source *source)
 void tn_retire_region(tn_source *source, uintptr_t base, size_t size)
 {
     if (tn_process_id() != tn_newest_device->owner || !Py_IsInitialized()) {
-        return; /* it is a parent process's, or this one is ending */
+        return; /* the region is a parent process's, or Python is shutting down */
     }
     PyGILState_STATE gil = PyGILState_Ensure();
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     defer_free((region){source, base, size});
-    settle(source);
+    release_deferred(source);
     PyErr_Restore(type, value, traceback);
     PyGILState_Release(gil);
 }
@@ -90,7 +92,7 @@ static PyObject *keep_regions(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     device->deferred_frees = Py_NewRef(held);
-    device->settle = Py_NewRef(callback);
+    device->release_deferred = Py_NewRef(callback);
     Py_RETURN_NONE;
 }
 

@@ -63,7 +63,7 @@ static PyObject *is_capturing(PyObject *Py_UNUSED(module), PyObject *args)
     return result && !capturing ? tn_outcome(result) : PyBool_FromLong(capturing);
 }
 
-/* An event's capsule has its device as its context. */
+/* The context pointer of an event's capsule is its device. */
 
 static void destroy_event(PyObject *capsule)
 {
@@ -90,7 +90,7 @@ static PyObject *record_event(PyObject *Py_UNUSED(module), PyObject *args)
 {
     tn_device *device;
     CUstream stream;
-    /* The capsule comes first, so that nothing can fail once the event exists. */
+    /* The capsule is created first, so that nothing can fail once the event exists. */
     PyObject *capsule = PyArg_ParseTuple(args, "O&O&", DEVICE_AND_STREAM)
                             ? PyCapsule_New(device, EVENT_CAPSULE, NULL)
                             : NULL;

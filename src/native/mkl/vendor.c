@@ -4,7 +4,7 @@
 
 struct tn_mkl tn_mkl;
 
-/* The plugin's Python has loaded the library, if it came from pip. */
+/* If MKL came from pip, the plugin's Python code has already loaded it. */
 bool tn_bind_vendor(void)
 {
     void *library = tn_library_open(TN_LIBRARY);

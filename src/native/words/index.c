@@ -13,7 +13,7 @@ static uint64_t hash(tn_bytes word, uint64_t seed)
     return value ^ value >> 32;
 }
 
-/* Empty if the entry points outside the words, as only a damaged one does. */
+/* Returns an empty word if the entry points outside the words, as only a damaged one does. */
 static tn_bytes word_of(const tn_index *index, size_t row)
 {
     tn_entry entry = row < index->rows ? index->entries[row] : (tn_entry){0};
@@ -22,7 +22,7 @@ static tn_bytes word_of(const tn_index *index, size_t row)
     return (tn_bytes){index->words.data + (inside ? entry.start : 0), inside ? entry.length : 0};
 }
 
-/* The slot that has the word, or the free one where it belongs. NULL if there is neither. */
+/* Returns the slot that has the word, or the free one where it belongs, or else NULL. */
 static uint32_t *slot_for(const tn_index *index, tn_bytes word)
 {
     size_t place = index->slot_count ? hash(word, index->seed) % index->slot_count : 0;

@@ -1,5 +1,4 @@
-/* tenure._words. src/tenure/_words.pyi documents each function. Every length comes from a buffer.
- */
+/* tenure._words, which src/tenure/_words.pyi documents. Every length comes from a buffer. */
 #include <Python.h>
 
 #include "words.h"
@@ -16,7 +15,7 @@ static tn_bytes bytes_of(const Py_buffer *view)
     return (tn_bytes){view->buf, (size_t)view->len};
 }
 
-static size_t least(size_t a, size_t b)
+static size_t minimum(size_t a, size_t b)
 {
     return a < b ? a : b;
 }
@@ -34,7 +33,7 @@ static PyObject *parse(PyObject *Py_UNUSED(module), PyObject *arguments)
     tn_parse state = {.input = bytes_of(&views[0]),
                       .is_last = is_last,
                       .dimensions = dimensions,
-                      .most_rows = least(fit, (size_t)views[2].len / sizeof(tn_entry)),
+                      .max_rows = minimum(fit, (size_t)views[2].len / sizeof(tn_entry)),
                       .values = views[1].buf,
                       .entries = views[2].buf,
                       .words = bytes_of(&views[3])};

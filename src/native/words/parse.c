@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static tn_locale plain_locale; /* the program's may write a decimal comma */
+static tn_locale c_locale; /* the program's locale may use a decimal comma */
 
 bool tn_start_parser(void)
 {
-    plain_locale = plain_locale ? plain_locale : tn_new_c_locale();
-    return plain_locale != (tn_locale)0;
+    c_locale = c_locale ? c_locale : tn_new_c_locale();
+    return c_locale != (tn_locale)0;
 }
 
 static bool is_gap(char c)
@@ -43,12 +43,12 @@ static bool read_slowly(const char *start, const char *end, float *value)
     }
     memcpy(text, start, length);
     text[length] = 0;
-    *value = (float)tn_parse_double(text, plain_locale);
+    *value = (float)tn_parse_double(text, c_locale);
     return true;
 }
 
-/* To the nearest double and then the nearest float, as NumPy does. Up to 15 digits and 10 to the
- * 22nd are exact in a double, so that one operation on them rounds correctly. */
+/* Rounds to the nearest double and then to the nearest float, as NumPy does. A double holds 15
+ * digits and powers of ten up to 1e22 exactly, so one operation on them rounds correctly. */
 static bool read_number(const char *start, const char *end, float *value)
 {
     static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -90,10 +90,9 @@ static bool read_number(const char *start, const char *end, float *value)
     return true;
 }
 
-static bool has_room(const tn_parse *parse)
+static bool can_add_row(const tn_parse *parse)
 {
-    return parse->rows < parse->most_rows &&
-           parse->words.size - parse->word_bytes > TN_LONGEST_WORD;
+    return parse->rows < parse->max_rows && parse->words.size - parse->word_bytes > TN_LONGEST_WORD;
 }
 
 static float *next_values(const tn_parse *parse)
@@ -113,7 +112,7 @@ tn_problem tn_parse_binary(tn_parse *parse)
 {
     const char *data = parse->input.data;
     size_t size = parse->input.size, row_size = parse->dimensions * sizeof(float);
-    while (has_room(parse)) {
+    while (can_add_row(parse)) {
         while (parse->consumed < size &&
                (data[parse->consumed] == '\n' || data[parse->consumed] == '\r')) {
             parse->consumed++;
@@ -126,16 +125,16 @@ tn_problem tn_parse_binary(tn_parse *parse)
             return TN_LONG_WORD;
         }
         if (left < length + 1 + row_size) {
-            return left && parse->is_last ? TN_CUT_SHORT : TN_FINE;
+            return left && parse->is_last ? TN_TRUNCATED : TN_OK;
         }
         memcpy(next_values(parse), space + 1, row_size);
         add_row(parse, word, length);
         parse->consumed += length + 1 + row_size;
     }
-    return TN_FINE;
+    return TN_OK;
 }
 
-/* From the right, since a word can hold spaces. The line does not end with one. */
+/* Parses from the right, because a word can contain spaces. The line has no trailing spaces. */
 static tn_problem parse_line(tn_parse *parse, const char *start, const char *end)
 {
     float *values = next_values(parse);
@@ -163,12 +162,12 @@ static tn_problem parse_line(tn_parse *parse, const char *start, const char *end
         return TN_LONG_WORD;
     }
     add_row(parse, start, length);
-    return TN_FINE;
+    return TN_OK;
 }
 
 tn_problem tn_parse_text(tn_parse *parse)
 {
-    while (has_room(parse) && parse->consumed < parse->input.size) {
+    while (can_add_row(parse) && parse->consumed < parse->input.size) {
         const char *start = parse->input.data + parse->consumed;
         size_t left = parse->input.size - parse->consumed;
         const char *newline = memchr(start, '\n', left), *end = newline ? newline : start + left;
@@ -178,12 +177,12 @@ tn_problem tn_parse_text(tn_parse *parse)
         while (end > start && (is_gap(end[-1]) || end[-1] == '\r')) {
             end--;
         }
-        tn_problem problem = end > start ? parse_line(parse, start, end) : TN_FINE;
+        tn_problem problem = end > start ? parse_line(parse, start, end) : TN_OK;
         if (problem) {
             return problem;
         }
         parse->consumed += newline ? (size_t)(newline - start) + 1 : left;
         parse->lines++;
     }
-    return TN_FINE;
+    return TN_OK;
 }

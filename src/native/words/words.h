@@ -20,25 +20,25 @@ typedef struct {
     float norm;
 } tn_entry;
 
-typedef enum { TN_FINE, TN_TOO_FEW, TN_NOT_A_NUMBER, TN_LONG_WORD, TN_CUT_SHORT } tn_problem;
+typedef enum { TN_OK, TN_TOO_FEW, TN_NOT_A_NUMBER, TN_LONG_WORD, TN_TRUNCATED } tn_problem;
 
 typedef struct {
     tn_bytes input;
     bool is_last; /* no input follows */
     size_t dimensions;
 
-    size_t most_rows;
+    size_t max_rows;
     float *values;
     tn_entry *entries;
     tn_bytes words; /* each is followed by a newline, so that all can be decoded at once */
 
     size_t consumed, lines, rows, word_bytes; /* so far */
-    size_t field; /* of a problem: the numbers found, or the bad one from the right */
+    size_t field; /* for a problem: how many numbers there were, or the bad one from the right */
 } tn_parse;
 
 bool tn_start_parser(void);
 
-/* Each takes whole rows until the input or the room for them ends, or one has a problem. */
+/* Each parses whole rows until the input ends, the output is full, or a row has a problem. */
 tn_problem tn_parse_binary(tn_parse *parse);
 tn_problem tn_parse_text(tn_parse *parse);
 

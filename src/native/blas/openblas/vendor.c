@@ -2,7 +2,7 @@
 
 bool tn_bind_vendor(void)
 {
-    return true; /* the loader has */
+    return true; /* the dynamic loader has bound it already */
 }
 
 PyObject *tn_describe_vendor(void)

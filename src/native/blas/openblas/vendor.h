@@ -8,7 +8,7 @@
 
 #define TN_MODULE "tenure._blas"
 
-/* scipy-openblas64 renames its symbols, so that they meet no other BLAS in the process. */
+/* scipy-openblas64 renames its symbols, so that they cannot clash with another BLAS. */
 #define BLAS(name) scipy_##name##64_
 
 #endif

@@ -14,21 +14,22 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* From this size, dropping pages beats writing zeros, and keeps np.zeros lazy. */
-#define PURGE_TO_ZERO_FROM ((size_t)4 << 20)
+/* From this size, discarding pages is faster than writing zeros, and keeps np.zeros lazy. */
+#define PURGE_TO_ZERO_THRESHOLD ((size_t)4 << 20)
 
-/* Holds the old block of a reallocation while it is copied. It is in no place's ledger. */
+/* The old block of a reallocation is charged to this account while it is copied. The account
+ * belongs to no place. */
 static tn_account moving = {.references = 1};
 
 static tn_recent recent;
 
 /* Callers of the static functions hold the lock. */
 
-static inline tn_spot find(const tn_place *place, uintptr_t address)
+static inline tn_allocation find(const tn_place *place, uintptr_t address)
 {
     tn_block *block = tn_index_find(place->index, address - place->gap);
     if (block && !block->slab) {
-        return (tn_spot){block, &block->entry, address};
+        return (tn_allocation){block, &block->entry, address};
     }
     block = block ? block : tn_index_find(place->index, address & ~(TN_SLAB_SIZE - 1));
     tn_entry *entry = block && block->slab ? tn_slab_find(block->slab, address) : NULL;
@@ -36,21 +37,22 @@ static inline tn_spot find(const tn_place *place, uintptr_t address)
         fprintf(stderr, "tenure: %p was freed twice, or never allocated here\n", (void *)address);
         abort();
     }
-    return (tn_spot){block, entry, address};
+    return (tn_allocation){block, entry, address};
 }
 
-/* Memory that spilled, or is in a file, is not the asking place's, so none of that place's budgets
- * counts it. */
-static tn_account *payer(tn_account *account, const tn_pool *pool)
+/* Memory that spilled or is in a file belongs to another place, so it does not count against the
+ * budgets of the place that requested it. */
+static tn_account *charged_account(tn_account *account, const tn_pool *pool)
 {
     return pool->place == account->place ? account : pool->place->root;
 }
 
-static inline void enter(const tn_spot *spot, tn_account *account, size_t size, uint16_t site)
+static inline void charge(const tn_allocation *allocation, tn_account *account, size_t size,
+                          uint16_t site)
 {
-    tn_pool *pool = spot->block->pool;
+    tn_pool *pool = allocation->block->pool;
     tn_entry entry = {account, size, site};
-    *spot->entry = entry;
+    *allocation->entry = entry;
     tn_ledger_charge(entry);
     pool->blocks++;
     pool->live += size;
@@ -60,57 +62,59 @@ static inline void enter(const tn_spot *spot, tn_account *account, size_t size, 
     }
 }
 
-static inline void strike(const tn_spot *spot)
+static inline void credit(const tn_allocation *allocation)
 {
     if (tn_tracing()) {
-        tn_trace(TN_CREDITED, spot->block->pool->place, *spot->entry);
+        tn_trace(TN_CREDITED, allocation->block->pool->place, *allocation->entry);
     }
-    spot->block->pool->blocks--;
-    spot->block->pool->live -= spot->entry->size;
-    tn_ledger_credit(*spot->entry);
+    allocation->block->pool->blocks--;
+    allocation->block->pool->live -= allocation->entry->size;
+    tn_ledger_credit(*allocation->entry);
 }
 
 /* Returns the bytes that went back to the host's default pool. Unlocks. */
 static size_t release(const tn_place *place, uintptr_t address)
 {
-    tn_spot spot = find(place, address);
-    const tn_pool *pool = spot.block->pool;
-    size_t size = pool->source == &tn_host_source && !pool->is_workspace ? spot.entry->size : 0;
-    strike(&spot);
-    tn_pool_give(&spot);
+    tn_allocation allocation = find(place, address);
+    const tn_pool *pool = allocation.block->pool;
+    size_t size =
+        pool->source == &tn_host_source && !pool->is_workspace ? allocation.entry->size : 0;
+    credit(&allocation);
+    tn_pool_free(&allocation);
     return size;
 }
 
-void tn_settle(void)
+void tn_flush_frees(void)
 {
     while (recent.freed) {
-        tn_recent_slot waiting = tn_recent_pop(&recent);
-        release(waiting.place, waiting.address);
+        tn_recent_slot deferred = tn_recent_pop(&recent);
+        release(deferred.place, deferred.address);
     }
 }
 
-/* Before each request. Unlocks. */
-static inline void begin(void)
+/* Runs before each request. Unlocks. */
+static inline void begin_request(void)
 {
-    tn_settle();
+    tn_flush_frees();
     if (tn_tracing()) {
         tn_trace_tick();
     }
 }
 
-void tn_routes_changed(void)
+void tn_reset_recent(void)
 {
-    tn_settle();
+    tn_flush_frees();
     recent.known = 0;
 }
 
-/* Changes what a live spot is charged. The old size and the new are never counted together. */
-static void restate(const tn_spot *spot, tn_account *account, size_t size)
+/* Changes the account and the size of a live allocation. The old size and the new one are never
+ * counted at the same time. */
+static void recharge(const tn_allocation *allocation, tn_account *account, size_t size)
 {
-    uint16_t site = spot->entry->site;
+    uint16_t site = allocation->entry->site;
     account->references++;
-    strike(spot);
-    enter(spot, account, size, site);
+    credit(allocation);
+    charge(allocation, account, size, site);
     tn_ledger_release(account);
 }
 
@@ -135,170 +139,176 @@ static tn_pool *nearest_spill(const tn_account *account)
     return account ? account->spill : NULL;
 }
 
-/* What a request has met so far. */
+/* What is known about a request after its attempts so far. */
 typedef struct {
-    bool growing, workspace_full, trimmed, system_refused;
-} history;
+    bool growing, workspace_full, trimmed, source_failed;
+} attempts;
 
-/* The pool that should serve a request now, or NULL with the reason. */
-static inline tn_pool *choose(tn_account *account, const tn_request *ask, const tn_entry *replaces,
-                              history met, tn_failure *why)
+/* Returns the pool that should serve a request now. If a budget forbids it, returns NULL and fills
+ * in `failure`. */
+static inline tn_pool *choose_pool(tn_account *account, const tn_request *request,
+                                   const tn_entry *replaces, attempts so_far, tn_failure *failure)
 {
-    tn_pool *pool = met.workspace_full ? NULL : nearest_workspace(account);
-    pool = pool ? pool : ask->pool ? ask->pool : account->place->pool;
-    size_t size = ask->size;
-    const tn_account *over = tn_ledger_exceeded(payer(account, pool), size, replaces);
+    tn_pool *pool = so_far.workspace_full ? NULL : nearest_workspace(account);
+    pool = pool ? pool : request->pool ? request->pool : account->place->pool;
+    size_t size = request->size;
+    const tn_account *over = tn_ledger_exceeded(charged_account(account, pool), size, replaces);
     if (over && !spill_of(over)) {
-        *why = (tn_failure){size, TN_OVER_BUDGET, over->id, over->place, 0, size > over->limit};
+        *failure = (tn_failure){size, TN_OVER_BUDGET, over->id, over->place, 0, size > over->limit};
         return NULL;
     }
-    return over ? over->spill : met.system_refused ? nearest_spill(account) : pool;
+    return over ? over->spill : so_far.source_failed ? nearest_spill(account) : pool;
 }
 
-/* Deals with a pool that could not serve a request: by asking its source, then by trimming, then by
- * turning to another pool. False once nothing is left to try. Unlocks. */
-static bool relieve(tn_pool *pool, const tn_request *ask, int code, history *met, tn_failure *why)
+/* Handles a pool that could not serve a request. It first grows the pool, then trims the caches,
+ * and then turns to another pool. Returns false once nothing is left to try. Unlocks. */
+static bool recover(tn_pool *pool, const tn_request *request, int code, attempts *so_far,
+                    tn_failure *failure)
 {
     const tn_workspace workspace = pool->workspace;
-    bool possible = ask->size <= TN_MAX_SIZE;
-    *why = (tn_failure){ask->size, TN_SOURCE_FAILED, pool->id, pool->place, 0, !possible};
+    bool possible = request->size <= TN_MAX_SIZE;
+    *failure = (tn_failure){request->size, TN_SOURCE_FAILED, pool->id, pool->place, 0, !possible};
     if (!possible) {
         return false;
     }
-    if (code == TN_NO_ROOM && !pool->is_workspace) {
-        code = tn_pool_supply(pool, ask->size, met->growing);
-    } else if (code == TN_NO_ROOM && tn_workspace_admits(pool, ask->size)) {
-        code = tn_workspace_supply(pool, ask->size);
+    if (code == TN_NO_FIT && !pool->is_workspace) {
+        code = tn_pool_grow(pool, request->size, so_far->growing);
+    } else if (code == TN_NO_FIT && tn_workspace_admits(pool, request->size)) {
+        code = tn_workspace_grow(pool, request->size);
     }
 
-    if (code == TN_NO_ROOM) {
-        why->cause = TN_WORKSPACE_FULL;
-        why->hopeless = ask->size > workspace.size;
-        met->workspace_full = true;
+    if (code == TN_NO_FIT) {
+        failure->cause = TN_WORKSPACE_FULL;
+        failure->permanent = request->size > workspace.size;
+        so_far->workspace_full = true;
         return workspace.overflow == TN_USE_POOL;
     }
-    why->code = code;
-    if (code && !met->trimmed) {
-        tn_trim_place(why->place);
-        met->trimmed = true;
-    } else if (code && why->place == ask->account->place) {
-        met->system_refused = true;
-        met->trimmed = false; /* the disk has a cache of its own */
+    failure->code = code;
+    if (code && !so_far->trimmed) {
+        tn_trim_place(failure->place);
+        so_far->trimmed = true;
+    } else if (code && failure->place == request->account->place) {
+        so_far->source_failed = true;
+        so_far->trimmed = false; /* the disk has a cache of its own */
     } else if (code) {
         return false;
     }
     return true;
 }
 
-/* The cache counts against a budget, and gives way whenever a pool takes new memory. Guard mode's
- * cache is there to catch faults. Unlocks. */
-static inline void fit_cache(const tn_request *ask, tn_pool *served)
+/* The cache counts against a budget, so it may have to shrink whenever a pool uses new memory. In
+ * guard mode it does not, because freed blocks are kept there to catch bugs. Unlocks. */
+static inline void fit_cache(const tn_request *request, tn_pool *served)
 {
     if (served->grew) {
         served->grew = false;
-        const tn_place *place = ask->account->place;
+        const tn_place *place = request->account->place;
         if (served->place == place && !place->gap) {
-            tn_pool_fit_cache(ask->pool ? ask->pool : place->pool, tn_ledger_room(ask->account));
+            tn_pool_fit_cache(request->pool ? request->pool : place->pool,
+                              tn_ledger_headroom(request->account));
         }
     }
 }
 
-/* The ledger changes only once the memory is in hand, so a failed request leaves no trace in it,
- * not even in a peak. Each turn starts afresh, since blocks can end while the lock is let go. */
-static inline bool serve(const tn_request *ask, const tn_spot *replaces, tn_spot *spot,
-                         size_t *dirty, tn_failure *why)
+/* Charges the ledger only once the memory is allocated, so a failed request does not even raise a
+ * peak. Each attempt looks up the account again, since a context can end while the lock is
+ * released. */
+static inline bool serve(const tn_request *request, const tn_allocation *replaces,
+                         tn_allocation *allocation, size_t *dirty, tn_failure *failure)
 {
-    for (history met = {.growing = replaces && ask->size > replaces->entry->size};;) {
-        tn_account *account = tn_ledger_in_force(ask->account);
-        tn_pool *pool = choose(account, ask, replaces ? replaces->entry : NULL, met, why);
+    for (attempts so_far = {.growing = replaces && request->size > replaces->entry->size};;) {
+        tn_account *account = tn_ledger_active(request->account);
+        tn_pool *pool =
+            choose_pool(account, request, replaces ? replaces->entry : NULL, so_far, failure);
         if (!pool) {
             return false;
         }
-        bool admitted = ask->size <= TN_MAX_SIZE && tn_workspace_admits(pool, ask->size);
-        int code = admitted ? tn_pool_take(pool, ask->size, spot, dirty) : TN_NO_ROOM;
+        bool admitted = request->size <= TN_MAX_SIZE && tn_workspace_admits(pool, request->size);
+        int code = admitted ? tn_pool_alloc(pool, request->size, allocation, dirty) : TN_NO_FIT;
         if (code) {
-            if (!relieve(pool, ask, code, &met, why)) {
+            if (!recover(pool, request, code, &so_far, failure)) {
                 return false;
             }
             continue;
         }
         if (replaces) {
-            restate(replaces, &moving, replaces->entry->size);
+            recharge(replaces, &moving, replaces->entry->size);
         }
-        enter(spot, payer(account, pool), ask->size, ask->site);
+        charge(allocation, charged_account(account, pool), request->size, request->site);
         if (tn_tracing() && pool->place != account->place && !pool->is_workspace) {
-            tn_trace(TN_SPILLED, pool->place, *spot->entry);
+            tn_trace(TN_SPILLED, pool->place, *allocation->entry);
         }
         if (pool->place->guarded) {
-            tn_guard_arm(spot->block, ask->zeroed);
-            tn_check_now_and_then(pool->place);
+            tn_guard_arm(allocation->block, request->zeroed);
+            tn_check_periodically(pool->place);
         }
-        fit_cache(ask, pool);
+        fit_cache(request, pool);
         return true;
     }
 }
 
-/* Only what came from the host, by the usual route, and needs neither a line nor a canary. */
-static bool can_be_taken_over(const tn_request *ask, const tn_pool *pool)
+/* Whether the fast path may reuse this allocation. It must be host memory from the account's usual
+ * pool, and must need neither a recorded line nor a canary. */
+static bool is_reusable(const tn_request *request, const tn_pool *pool)
 {
-    const tn_pool *usual = nearest_workspace(tn_ledger_in_force(ask->account));
-    return ask->size < ask->account->named_from && pool->source == &tn_host_source &&
+    const tn_pool *usual = nearest_workspace(tn_ledger_active(request->account));
+    return request->size < request->account->site_threshold && pool->source == &tn_host_source &&
            pool == (usual ? usual : pool->place->pool) && !pool->place->gap &&
-           !tn_faults_planned() && !tn_tracing();
+           !tn_injecting_faults() && !tn_tracing();
 }
 
-static bool refused_on_purpose(const tn_request *ask, tn_failure *why)
+static bool inject_failure(const tn_request *request, tn_failure *failure)
 {
-    bool due = tn_should_inject_fault();
-    if (due) {
-        *why = (tn_failure){ask->size, TN_ON_PURPOSE, 0, ask->account->place, 0, true};
+    bool injected = tn_should_inject_fault();
+    if (injected) {
+        *failure = (tn_failure){request->size, TN_INJECTED, 0, request->account->place, 0, true};
     }
-    return due;
+    return injected;
 }
 
-uintptr_t tn_allocate_again(tn_account *account, size_t size)
+uintptr_t tn_allocate_recent(tn_account *account, size_t size)
 {
     tn_lock();
-    uintptr_t address = tn_recent_take(&recent, account, size);
+    uintptr_t address = tn_recent_reuse(&recent, account, size);
     tn_unlock();
     return address;
 }
 
-uintptr_t tn_allocate(const tn_request *ask, tn_failure *why)
+uintptr_t tn_allocate(const tn_request *request, tn_failure *failure)
 {
-    if (refused_on_purpose(ask, why)) {
+    if (inject_failure(request, failure)) {
         return 0;
     }
-    tn_spot spot;
+    tn_allocation allocation;
     size_t dirty;
     tn_lock();
-    begin();
-    bool served = serve(ask, NULL, &spot, &dirty, why);
-    if (served && can_be_taken_over(ask, spot.block->pool)) {
-        tn_recent_add(&recent, spot.address, ask->account, ask->size);
+    begin_request();
+    bool served = serve(request, NULL, &allocation, &dirty, failure);
+    if (served && is_reusable(request, allocation.block->pool)) {
+        tn_recent_add(&recent, allocation.address, request->account, request->size);
     }
     tn_unlock();
     if (!served) {
         return 0;
     }
-    if (ask->served) {
-        *ask->served = spot.block->pool;
+    if (request->served) {
+        *request->served = allocation.block->pool;
     }
-    if (ask->zeroed) {
-        const tn_pool *pool = spot.block->pool;
-        dirty = dirty < ask->size ? dirty : ask->size;
-        /* A workspace keeps its pages: that is what it is for. */
-        if (dirty >= PURGE_TO_ZERO_FROM && pool->source->purge && !pool->is_workspace) {
-            pool->source->purge(pool->source, spot.address, dirty);
+    if (request->zeroed) {
+        const tn_pool *pool = allocation.block->pool;
+        dirty = dirty < request->size ? dirty : request->size;
+        /* A workspace exists to keep its pages, so it is never purged. */
+        if (dirty >= PURGE_TO_ZERO_THRESHOLD && pool->source->purge && !pool->is_workspace) {
+            pool->source->purge(pool->source, allocation.address, dirty);
         } else {
-            memset((void *)spot.address, 0, dirty);
+            memset((void *)allocation.address, 0, dirty);
         }
     }
-    return spot.address;
+    return allocation.address;
 }
 
-/* Unlocks. A workspace's last block grows with its region. */
-static bool lengthen(const tn_spot *old, size_t size)
+/* Grows a block in place. The last block of a workspace can grow with its region. Unlocks. */
+static bool grow_block(const tn_allocation *old, size_t size)
 {
     tn_block *block = old->block;
     tn_pool *pool = block->pool;
@@ -306,80 +316,85 @@ static bool lengthen(const tn_spot *old, size_t size)
     if (block->slab || pool->closed) {
         return false;
     }
-    if (tn_heap_lengthen(block, padded)) {
+    if (tn_heap_grow_block(block, padded)) {
         return true;
     }
     bool last = block->region == block->region->heap->growing &&
                 (!block->above || block->above->state == TN_TAIL);
-    return last && tn_workspace_supply(pool, padded - block->size) == 0 && !pool->closed &&
-           tn_heap_lengthen(block, padded);
+    return last && tn_workspace_grow(pool, padded - block->size) == 0 && !pool->closed &&
+           tn_heap_grow_block(block, padded);
 }
 
-static bool may_restate(const tn_request *ask, const tn_spot *old)
+static bool may_recharge(const tn_request *request, const tn_allocation *old)
 {
-    tn_account *account = payer(tn_ledger_in_force(ask->account), old->block->pool);
-    return ask->size <= TN_MAX_SIZE && !tn_ledger_exceeded(account, ask->size, old->entry);
+    tn_account *account = charged_account(tn_ledger_active(request->account), old->block->pool);
+    return request->size <= TN_MAX_SIZE && !tn_ledger_exceeded(account, request->size, old->entry);
 }
 
-/* An array that has become much smaller would rather move, than pin a large region. Guard mode
- * always moves, to catch whoever keeps the old address. Unlocks. */
-static bool resize_in_place(const tn_request *ask, const tn_spot *old, bool last_resort)
+/* An array that shrinks to less than half is moved, so that it does not hold on to a large region.
+ * Guard mode always moves it, to catch code that keeps the old address. Unlocks. */
+static bool resize_in_place(const tn_request *request, const tn_allocation *old, bool last_resort)
 {
     tn_block *block = old->block;
     tn_pool *pool = block->pool;
-    size_t room = block->slab ? block->slab->width : block->size;
-    bool would_move = ask->size < room / 2 && !pool->is_workspace && !last_resort;
-    if (pool->place->gap || would_move || !may_restate(ask, old) ||
-        (ask->size > room && !(lengthen(old, ask->size) && may_restate(ask, old)))) {
+    size_t capacity = block->slab ? block->slab->width : block->size;
+    bool would_move = request->size < capacity / 2 && !pool->is_workspace && !last_resort;
+    if (pool->place->gap || would_move || !may_recharge(request, old) ||
+        (request->size > capacity &&
+         !(grow_block(old, request->size) && may_recharge(request, old)))) {
         return false;
     }
     if (pool->is_workspace) {
-        tn_heap_shorten(block, tn_pool_padded(pool, ask->size));
+        tn_heap_shrink_block(block, tn_pool_padded(pool, request->size));
     }
-    restate(old, payer(tn_ledger_in_force(ask->account), pool), ask->size);
-    pool->grew |= ask->size > room;
-    fit_cache(ask, pool);
+    recharge(old, charged_account(tn_ledger_active(request->account), pool), request->size);
+    pool->grew |= request->size > capacity;
+    fit_cache(request, pool);
     return true;
 }
 
-/* Grows an array with no copy, so that it never needs memory for both. 0 if it cannot. Unlocks. */
-static uintptr_t grow_by_remapping(const tn_request *ask, const tn_spot *old)
+/* Grows an array without a copy, so that it never needs memory for both sizes. Returns the new
+ * address, or 0. Unlocks. */
+static uintptr_t grow_by_remapping(const tn_request *request, const tn_allocation *old)
 {
     tn_block *block = old->block;
     tn_pool *pool = block->pool;
-    tn_account *account = tn_ledger_in_force(ask->account);
-    if (nearest_workspace(account) || !may_restate(ask, old) || !tn_pool_remap(block, ask->size)) {
+    tn_account *account = tn_ledger_active(request->account);
+    if (nearest_workspace(account) || !may_recharge(request, old) ||
+        !tn_pool_remap(block, request->size)) {
         return 0;
     }
-    restate(old, account, ask->size);
-    fit_cache(ask, pool);
+    recharge(old, account, request->size);
+    fit_cache(request, pool);
     return block->address;
 }
 
-uintptr_t tn_reallocate(const tn_request *ask, uintptr_t address, tn_failure *why)
+uintptr_t tn_reallocate(const tn_request *request, uintptr_t address, tn_failure *failure)
 {
-    if (refused_on_purpose(ask, why)) {
+    if (inject_failure(request, failure)) {
         return 0;
     }
     tn_lock();
-    begin();
+    begin_request();
     tn_recent_forget(&recent, address);
-    tn_spot old = find(ask->account->place, address), new;
-    uintptr_t resized = resize_in_place(ask, &old, false) ? address : grow_by_remapping(ask, &old);
+    tn_allocation old = find(request->account->place, address), new;
+    uintptr_t resized =
+        resize_in_place(request, &old, false) ? address : grow_by_remapping(request, &old);
     if (resized) {
         tn_unlock();
         return resized;
     }
     size_t size = old.entry->size, dirty;
-    tn_request moved = {.account = ask->account, .size = ask->size, .site = old.entry->site};
-    bool served = serve(&moved, &old, &new, &dirty, why);
-    bool stayed = !served && resize_in_place(ask, &old, true);
+    tn_request moved = {
+        .account = request->account, .size = request->size, .site = old.entry->site};
+    bool served = serve(&moved, &old, &new, &dirty, failure);
+    bool stayed = !served && resize_in_place(request, &old, true);
     tn_unlock();
     if (!served) {
         return stayed ? address : 0;
     }
-    memcpy((void *)new.address, (void *)address, size < ask->size ? size : ask->size);
-    tn_free(ask->account->place, address);
+    memcpy((void *)new.address, (void *)address, size < request->size ? size : request->size);
+    tn_free(request->account->place, address);
     return new.address;
 }
 
@@ -387,12 +402,12 @@ void tn_free(const tn_place *place, uintptr_t address)
 {
     size_t size = 0;
     tn_lock();
-    if (!tn_recent_give(&recent, place, address)) {
-        begin();
+    if (!tn_recent_defer_free(&recent, place, address)) {
+        begin_request();
         size = release(place, address);
     }
     tn_unlock();
-    if (size >= TN_MALLOC_RETURNS_FROM) {
+    if (size >= TN_MALLOC_MMAP_THRESHOLD) {
         tn_trim_malloc_after(size);
     }
 }

@@ -8,8 +8,7 @@
 /* The cache that the host's pool starts with. glibc would keep no more than this. */
 #define TN_INITIAL_CACHE ((size_t)64 << 20)
 
-/* Live and cached bytes on the host may exceed the pool's peak by this, plus an eighth of the peak.
- */
+/* The host's live and cached bytes may exceed its peak by this, plus an eighth of the peak. */
 #define TN_CACHE_OVER_PEAK ((size_t)16 << 20)
 
 /* What remains of a cache that was excessive. It is very little, because stale blocks could

@@ -16,7 +16,7 @@
 tn_mutex tn_files_mutex = TN_MUTEX_INITIALIZER;
 static void *mappings_by_address; /* a tree */
 
-/* Callers hold the mutex, as for all that follow but the source's own functions. */
+/* The source's own functions, named file_*, take the mutex. Callers of the others hold it. */
 
 static int compare(const void *left, const void *right)
 {
@@ -53,7 +53,7 @@ static void close_file(tn_file_source *source, tn_file *file)
     }
     uintptr_t offset;
     size_t size;
-    while (tn_heap_dismantle(&file->ranges, &offset, &size)) {
+    while (tn_heap_drop_any(&file->ranges, &offset, &size)) {
     }
     tn_file_drop_snapshot(file);
     tn_disk_close(&file->disk);
@@ -87,8 +87,8 @@ static int create_file(tn_file_source *source, const char *path)
     return code;
 }
 
-/* Makes sure that there is a current file, and that it is open. If the program has closed its
- * descriptor, a named file is opened again. A scratch file cannot be, so another is started. */
+/* Ensures that there is a current file, and that it is open. If the program has closed its
+ * descriptor, a named file is opened again. A scratch file cannot be, so a new one is created. */
 static int open_current(tn_file_source *source)
 {
     tn_file *file = source->current;
@@ -104,12 +104,13 @@ static int open_current(tn_file_source *source)
     return create_file(source, NULL);
 }
 
-/* Puts a range of the file behind claimed addresses, or gives them up. */
+/* Maps a range of the file at reserved addresses, or unmaps them on failure. */
 static int back_with_file(tn_file *file, uintptr_t base, size_t size, size_t offset)
 {
     bool dirty = file->has_old_data && offset < file->disk.size;
     int code = tn_disk_map(&file->disk, offset, size, base, true);
-    /* Reserving checks the descriptor again, and so that it was this file that was mapped. */
+    /* tn_disk_reserve checks the descriptor again, which confirms that the right file was
+     * mapped. */
     if (!code && (code = tn_disk_reserve(&file->disk, offset, size)) &&
         tn_disk_is_open(&file->disk)) {
         (void)tn_disk_punch(base, size); /* the part that was reserved */
@@ -124,14 +125,14 @@ static int back_with_file(tn_file *file, uintptr_t base, size_t size, size_t off
 
 static int add_mapping(tn_file *file, size_t size, bool to_grow, uintptr_t *base)
 {
-    tn_file_drop_snapshot(file); /* whose space may be needed */
+    tn_file_drop_snapshot(file); /* its disk space may be needed */
     if (tn_disk_cannot_fit(&file->disk, size)) {
-        return ENOSPC; /* first, since it may not fit among the addresses either */
+        return ENOSPC; /* checked first, since mapping that much may fail too */
     }
     size_t dirty;
-    tn_block *range = tn_heap_take(&file->ranges, size, TN_MAX_SIZE, &dirty);
+    tn_block *range = tn_heap_alloc(&file->ranges, size, TN_MAX_SIZE, &dirty);
     tn_mapping *new = range && range->size == size ? tn_malloc(sizeof *new) : NULL;
-    int code = new ? tn_claim_addresses(size, to_grow, base) : ENOMEM;
+    int code = new ? tn_reserve_addresses(size, to_grow, base) : ENOMEM;
     if (!code && !(code = back_with_file(file, *base, size, range->address))) {
         *new = (tn_mapping){.base = *base, .size = size, .range = range, .file = file};
         if (tn_tree_add(&mappings_by_address, new, compare)) {
@@ -143,25 +144,26 @@ static int add_mapping(tn_file *file, size_t size, bool to_grow, uintptr_t *base
     }
     free(new);
     if (range) {
-        tn_heap_give(range, TN_CACHED);
+        tn_heap_free(range, TN_CACHED);
     }
     return code;
 }
 
-static int lengthen_mapping(tn_mapping *mapping, size_t size)
+static int extend_mapping(tn_mapping *mapping, size_t size)
 {
     tn_file_drop_snapshot(mapping->file);
     uintptr_t end = mapping->base + mapping->size;
     size_t more = size - mapping->size, offset = mapping->range->address + mapping->size;
-    int code = tn_heap_lengthen(mapping->range, size) ? tn_claim_addresses_at(end, more) : EEXIST;
+    int code =
+        tn_heap_grow_block(mapping->range, size) ? tn_reserve_addresses_at(end, more) : EEXIST;
     if (!code && !(code = back_with_file(mapping->file, end, more, offset))) {
         mapping->size = size;
     }
-    tn_heap_shorten(mapping->range, mapping->size);
+    tn_heap_shrink_block(mapping->range, mapping->size);
     return code;
 }
 
-/* Returns what is behind whole pages of a mapping: disk space, or a private copy's memory. */
+/* Frees what backs whole pages of a mapping: disk space, or the RAM of a private copy. */
 static void discard(tn_file *file, uintptr_t address, size_t size)
 {
     tn_file_drop_snapshot(file);
@@ -196,7 +198,7 @@ static int file_extend(tn_source *source, uintptr_t base, size_t size, size_t ne
     if (!code && !(mapping && mapping->file == self->current)) {
         code = EEXIST;
     } else if (!code && new_size > mapping->size) {
-        code = lengthen_mapping(mapping, new_size);
+        code = extend_mapping(mapping, new_size);
     }
     tn_mutex_unlock(&tn_files_mutex);
     return code == EBADF ? EEXIST : code;
@@ -211,7 +213,7 @@ static void file_release(tn_source *source, uintptr_t base, size_t size)
     tn_file *file = mapping->file;
     discard(file, base, mapping->size);
     if (!file->keeps_freed) {
-        tn_heap_give(mapping->range, TN_CACHED);
+        tn_heap_free(mapping->range, TN_CACHED);
     }
     unmap(mapping);
     if (file != self->current) {
@@ -239,7 +241,7 @@ static void file_trim(tn_source *source)
     tn_mutex_unlock(&tn_files_mutex);
 }
 
-/* Makes no holes: the kernel frees a scratch file after its last mapping, in any process. */
+/* This punches no holes: the kernel frees a scratch file once no process has it mapped. */
 static void file_destroy(tn_source *source)
 {
     tn_file_source *self = (tn_file_source *)source;
@@ -268,7 +270,7 @@ int tn_file_source_create(const char *folder, const char *path, tn_source **sour
         .acquire = file_acquire,
         .release = file_release,
         .extend = file_extend,
-        .abandon = file_abandon, /* no purge: a hole is no longer reserved */
+        .abandon = file_abandon, /* no purge, since a hole loses its reserved space */
         .trim = file_trim,
         .destroy = file_destroy,
     };

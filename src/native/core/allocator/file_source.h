@@ -8,15 +8,16 @@
 #include "os/disk.h"
 #include "os/lock.h"
 
-/* A source over a new file in `folder`, an absolute path. With `path` the file is made there and
- * stays. Without, it has no name, and so vanishes however the process ends. */
+/* Creates a source over a new file in `folder`, an absolute path. With `path`, the file is created
+ * there and is kept. Otherwise it has no name, so it vanishes however the process ends. */
 TN_MUST_CHECK int tn_file_source_create(const char *folder, const char *path, tn_source **source);
 
-/* The file that is mapped at an address, and the offset in it. False if there is none. */
+/* Finds the file that is mapped at an address, and the offset in it. Returns false if there is
+ * none. */
 TN_MUST_CHECK bool tn_file_locate(uintptr_t address, char name[PATH_MAX], size_t *offset);
 
-/* The rest is for snapshot.c, and needs this mutex. It is never taken under the allocator's lock.
- */
+/* The rest is for snapshot.c, and needs this mutex. Never take it while holding the allocator's
+ * lock. */
 extern tn_mutex tn_files_mutex;
 
 /* One region of a pool. */
@@ -33,22 +34,22 @@ typedef struct tn_file {
     tn_disk_file *snapshot; /* its contents at the last fork, or NULL */
     bool snapshot_is_watched;
     tn_mapping *mappings;
-    tn_heap ranges;    /* of offsets. Reusing gaps stops a long loop from making it ever longer */
-    bool named;        /* by the user */
+    tn_heap ranges;    /* of offsets; gaps are reused, so a loop does not grow the file */
+    bool named;        /* the user gave it a path */
     bool private;      /* since a fork, writes to its mappings stay in this process's memory */
     bool keeps_freed;  /* the user, or a forked child, may still read what is freed */
-    bool has_old_data; /* a hole could not be made, so a gap may not read as zeros */
+    bool has_old_data; /* punching a hole failed, so a gap may not read as zeros */
     struct tn_file *prev, *next;
 } tn_file;
 
 typedef struct {
-    tn_source source; /* first, so that a source is its tn_file_source */
+    tn_source source; /* first, so that a tn_source * can be cast to this struct */
     tn_file *files;
-    tn_file *current; /* gets the new regions. If NULL, the next one starts a scratch file */
+    tn_file *current; /* gets the new regions; if NULL, a new scratch file is created */
     char folder[];
 } tn_file_source;
 
-/* Puts no more regions in a file. It is closed after its last, which may be now. */
+/* Stops adding regions to a file. The file is closed once it has no regions, which may be now. */
 void tn_file_retire(tn_file_source *source, tn_file *file);
 
 void tn_file_drop_snapshot(tn_file *file);

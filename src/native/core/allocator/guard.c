@@ -11,7 +11,8 @@
 #define FRESH 0xFF /* NaN as a float */
 #define FREED 0xDD
 
-/* Of a larger array only the start is poisoned, or an untouched np.empty would fill the machine. */
+/* Only this much of an array is poisoned. Otherwise a huge np.empty would fill the machine's
+ * RAM. */
 #define MAX_POISON ((size_t)64 << 20)
 
 bool tn_guarded;
@@ -34,9 +35,9 @@ void tn_guard_show(uintptr_t address, size_t size)
     ASAN_UNPOISON_MEMORY_REGION((void *)address, size);
 }
 
-void tn_guard_fail(const char *fault)
+void tn_guard_fail(const char *problem)
 {
-    fprintf(stderr, "tenure: %s\n", fault);
+    fprintf(stderr, "tenure: %s\n", problem);
     abort();
 }
 
@@ -72,9 +73,9 @@ static void fill(const tn_block *block, span part, int byte)
     memset(data_of(block) + part.start, byte, (size_t)(part.end - part.start));
 }
 
-/* Reads what is hidden from ASan. */
+/* It reads memory that ASan has been told is out of bounds. */
 __attribute__((no_sanitize("address"))) static void expect(const tn_block *block, span part,
-                                                           unsigned char byte, const char *fault)
+                                                           unsigned char byte, const char *problem)
 {
     const unsigned char *data = data_of(block);
     unsigned char changed = 0;
@@ -86,17 +87,17 @@ __attribute__((no_sanitize("address"))) static void expect(const tn_block *block
             part.start++;
         }
         fprintf(stderr, "tenure: an array of %zu bytes, made at %s, was written %s, at byte %td\n",
-                (size_t)block->entry.size, tn_site_text(block->entry.site), fault, part.start);
+                (size_t)block->entry.size, tn_site_text(block->entry.site), problem, part.start);
         abort();
     }
 }
 
-void tn_guard_arm(const tn_block *block, bool blank)
+void tn_guard_arm(const tn_block *block, bool zeroed)
 {
     tn_guard_show(block->address, block->size);
     fill(block, before_data(), CANARY);
     fill(block, after_data(block), CANARY);
-    if (!blank) {
+    if (!zeroed) {
         fill(block, poisoned_data(block), FRESH);
     }
     uintptr_t end = (uintptr_t)data_of(block) + block->entry.size;

@@ -21,27 +21,28 @@ void tn_each_entry(const tn_place *place, tn_visitor *visit, void *state)
 /* Static, since this runs when memory has run out. */
 static size_t held_by_site[TN_MAX_SITES];
 
-static bool counts_against(const tn_failure *why, const tn_block *block, const tn_account *account)
+static bool counts_against(const tn_failure *failure, const tn_block *block,
+                           const tn_account *account)
 {
-    if (why->cause == TN_WORKSPACE_FULL) {
-        return block->pool->id == why->culprit;
+    if (failure->cause == TN_WORKSPACE_FULL) {
+        return block->pool->id == failure->culprit;
     }
-    while (why->cause == TN_OVER_BUDGET && account && account->id != why->culprit) {
+    while (failure->cause == TN_OVER_BUDGET && account && account->id != failure->culprit) {
         account = account->parent;
     }
     return account && account->place;
 }
 
-static void add_to_site(const tn_block *block, tn_entry entry, void *why)
+static void add_to_site(const tn_block *block, tn_entry entry, void *failure)
 {
-    held_by_site[entry.site] += counts_against(why, block, entry.account) ? entry.size : 0;
+    held_by_site[entry.site] += counts_against(failure, block, entry.account) ? entry.size : 0;
 }
 
-tn_holders tn_find_holders(const tn_failure *why)
+tn_holders tn_find_holders(const tn_failure *failure)
 {
     unsigned sites = tn_site_count();
     memset(held_by_site, 0, sites * sizeof *held_by_site);
-    tn_each_entry(why->place, add_to_site, (void *)why);
+    tn_each_entry(failure->place, add_to_site, (void *)failure);
 
     tn_holders found = {.live = held_by_site[0]};
     for (unsigned site = 1; site < sites; site++) {
@@ -74,7 +75,7 @@ const tn_pool *tn_pool_at(const tn_place *place, uintptr_t address)
     for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
         const tn_region *region =
             pool->place->index == place->index ? tn_pool_region_at(pool, address) : NULL;
-        if (region && region->taken) {
+        if (region && region->allocated) {
             return pool;
         }
     }
@@ -97,31 +98,31 @@ static void add_up(const tn_block *block, tn_entry entry, void *state)
 
 static const char *check_structure(const tn_place *place)
 {
-    const char *fault = NULL;
-    for (tn_block *block = NULL; !fault && (block = tn_index_next(place->index, block));) {
-        fault = block->state != TN_TAKEN ? "the index has a free block"
-                : block->slab            ? tn_slab_check(block->slab)
-                                         : NULL;
+    const char *problem = NULL;
+    for (tn_block *block = NULL; !problem && (block = tn_index_next(place->index, block));) {
+        problem = block->state != TN_ALLOCATED ? "the index has a free block"
+                  : block->slab                ? tn_slab_check(block->slab)
+                                               : NULL;
     }
     size_t live = 0;
     for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
-        for (int heap = 0; heap < TN_HEAPS && pool->place == place && !fault; heap++) {
-            fault = tn_heap_check(&pool->heaps[heap]);
+        for (int heap = 0; heap < TN_HEAPS && pool->place == place && !problem; heap++) {
+            problem = tn_heap_check(&pool->heaps[heap]);
         }
         live += pool->place == place ? pool->live : 0;
     }
     totals sum = {0};
     tn_each_entry(place, add_up, &sum);
-    if (!fault && (sum.in_pools != live || sum.in_ledger != place->root->live)) {
-        fault = "the ledger and the heaps disagree on what is live";
+    if (!problem && (sum.in_pools != live || sum.in_ledger != place->root->live)) {
+        problem = "the ledger and the heaps disagree on what is live";
     }
-    return fault;
+    return problem;
 }
 
 const char *tn_check(const tn_place *place)
 {
     for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
-        const tn_block *block = pool->place == place ? pool->delayed.first : NULL;
+        const tn_block *block = pool->place == place ? pool->quarantine.first : NULL;
         for (; block; block = block->next) {
             tn_guard_check_freed(block);
         }
@@ -129,17 +130,17 @@ const char *tn_check(const tn_place *place)
     return check_structure(place);
 }
 
-void tn_check_now_and_then(const tn_place *place)
+void tn_check_periodically(const tn_place *place)
 {
     static size_t calls_to_skip;
     if (calls_to_skip-- == 0) {
-        const char *fault = check_structure(place);
-        if (fault) {
-            tn_guard_fail(fault);
+        const char *problem = check_structure(place);
+        if (problem) {
+            tn_guard_fail(problem);
         }
         calls_to_skip = 1000 + place->index->count;
         for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
-            calls_to_skip += pool->delayed.count;
+            calls_to_skip += pool->quarantine.count;
         }
     }
 }

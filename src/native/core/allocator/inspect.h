@@ -1,4 +1,4 @@
-/* Questions that walk the pools and change nothing. Callers hold the allocator's lock. */
+/* Read-only queries and checks that walk the pools. Callers hold the allocator's lock. */
 #ifndef TN_INSPECT_H
 #define TN_INSPECT_H
 
@@ -10,7 +10,8 @@
 typedef void tn_visitor(const tn_block *block, tn_entry entry, void *state);
 void tn_each_entry(const tn_place *place, tn_visitor *visit, void *state);
 
-/* What is live where a request was refused, and the lines that hold the most of it. */
+/* The live bytes in the budget, workspace or place where an allocation failed, and the lines that
+ * hold the most of them. */
 typedef struct {
     size_t live;
     struct {
@@ -19,20 +20,20 @@ typedef struct {
     } largest[TN_HOLDERS];
 } tn_holders;
 
-tn_holders tn_find_holders(const tn_failure *why);
+tn_holders tn_find_holders(const tn_failure *failure);
 
-/* Leaves out the reserves of open workspaces. */
+/* Returns a place's cached bytes, without the reserves of open workspaces. */
 size_t tn_place_cached(const tn_place *place);
 
-/* The pool whose memory, in use, has that address among those of the place. NULL if none has. */
+/* Returns the pool that has a busy region at this address in the place's address space, or NULL. */
 const tn_pool *tn_pool_at(const tn_place *place, uintptr_t address);
 
 /* Returns the first broken invariant of a place, or NULL. In guard mode, it also aborts if a canary
  * or a freed block was written. */
 TN_MUST_CHECK const char *tn_check(const tn_place *place);
 
-/* For guard mode to call on each allocation: aborts on a fault. It checks so seldom that the cost
- * of a call does not grow with the number of blocks. */
-void tn_check_now_and_then(const tn_place *place);
+/* Guard mode calls this on each allocation, and it aborts on a broken invariant. Checks get rarer
+ * as blocks get more numerous, so the average cost of a call stays constant. */
+void tn_check_periodically(const tn_place *place);
 
 #endif

@@ -4,10 +4,10 @@
 
 #include <stdlib.h>
 
-/* Finding the line costs about as much as making a small array. So it is done for large ones, and
- * for any that takes a fair share of a budget. */
-#define NAMED_FROM ((size_t)64 << 10)
-#define FAIR_SHARE 32
+/* Finding the calling line costs about as much as making a small array. So it is done only for
+ * large arrays, and for any that takes at least 1/NOTABLE_SHARE of a budget. */
+#define SITE_THRESHOLD ((size_t)64 << 10)
+#define NOTABLE_SHARE 32
 
 uint64_t tn_new_id(void)
 {
@@ -19,18 +19,18 @@ void tn_ledger_redirect(tn_account *account, tn_account *parent)
 {
     tn_account *old = account->parent;
     account->parent = parent;
-    account->named_from = parent->named_from;
+    account->site_threshold = parent->site_threshold;
     parent->references++;
     tn_ledger_release(old);
 }
 
-/* Or tasks that each start the next would grow an endless chain. No one reads what is live in a
- * closed account, so it does not matter that it is never credited. */
+/* Unlinks closed ancestors. Otherwise, tasks that each start the next would grow an endless chain.
+ * An unlinked account is never credited, but nothing reads the live bytes of a closed account. */
 static void link_past_closed(tn_account *account)
 {
     for (; account->parent; account = account->parent) {
         tn_account *old = account->parent;
-        account->parent = tn_ledger_in_force(old);
+        account->parent = tn_ledger_active(old);
         account->parent->references++;
         tn_ledger_release(old);
     }
@@ -46,19 +46,19 @@ tn_account *tn_ledger_open(struct tn_place *place, tn_account *parent, size_t li
                             .id = tn_new_id(),
                             .references = 1,
                             .limit = limit,
-                            .named_from = NAMED_FROM};
+                            .site_threshold = SITE_THRESHOLD};
     if (parent) {
-        tn_ledger_redirect(account, tn_ledger_in_force(parent));
+        tn_ledger_redirect(account, tn_ledger_active(parent));
         link_past_closed(account);
     }
-    tn_ledger_name_shares_of(account, limit);
+    tn_ledger_lower_site_threshold(account, limit);
     return account;
 }
 
-void tn_ledger_name_shares_of(tn_account *account, size_t size)
+void tn_ledger_lower_site_threshold(tn_account *account, size_t size)
 {
-    if (size / FAIR_SHARE < account->named_from) {
-        account->named_from = size / FAIR_SHARE;
+    if (size / NOTABLE_SHARE < account->site_threshold) {
+        account->site_threshold = size / NOTABLE_SHARE;
     }
 }
 

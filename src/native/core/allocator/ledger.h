@@ -1,5 +1,6 @@
-/* The ledger is a tree of accounts for each place. The root counts everything, and each budget or
- * workspace cycle is a child of the account that was in force where it opened. Takes no lock. */
+/* The ledger has a tree of accounts for each place. The root counts everything. Each budget or
+ * workspace cycle is a child of the account that was active when it opened. These functions take no
+ * lock. */
 #ifndef TN_LEDGER_H
 #define TN_LEDGER_H
 
@@ -13,22 +14,22 @@ struct tn_account {
     size_t limit;      /* SIZE_MAX for none */
     size_t live, peak; /* requested bytes, those of its children included */
     size_t blocks;
-    size_t named_from; /* the size from which an allocation is worth knowing by its line */
-    bool closed;       /* it has ended: what is asked of it goes to its parent */
+    size_t site_threshold; /* an allocation of this size or more records its line */
+    bool closed;           /* its context has ended, and its requests go to its parent */
 
     /* Either may be NULL, and both are once it is closed. */
     struct tn_pool *workspace, *spill;
 };
 
-/* Unique among accounts and pools. */
+/* Returns an id that is unique among accounts and pools. */
 uint64_t tn_new_id(void);
 
 /* Returns an account with one reference, or NULL without memory. A root has no parent. */
 TN_MUST_CHECK tn_account *tn_ledger_open(struct tn_place *place, tn_account *parent, size_t limit);
 void tn_ledger_release(tn_account *account);
 
-/* Has the lines recorded of allocations that take a fair share of `size`, as of the limit. */
-void tn_ledger_name_shares_of(tn_account *account, size_t size);
+/* Makes the account record the line of any allocation that is a notable share of `size`. */
+void tn_ledger_lower_site_threshold(tn_account *account, size_t size);
 
 /* Gives a closed account another parent. It must never have been charged. */
 void tn_ledger_redirect(tn_account *account, tn_account *parent);
@@ -37,7 +38,7 @@ TN_MUST_CHECK bool tn_ledger_within(const tn_account *account, const tn_account 
 
 /* The rest are on the path of every allocation. */
 
-static inline tn_account *tn_ledger_in_force(tn_account *account)
+static inline tn_account *tn_ledger_active(tn_account *account)
 {
     while (account->closed) {
         account = account->parent;
@@ -45,15 +46,15 @@ static inline tn_account *tn_ledger_in_force(tn_account *account)
     return account;
 }
 
-/* The innermost account that `size` more bytes would take past its limit, or NULL. An entry that
- * the new one `replaces` does not count. */
+/* Returns the innermost account that `size` more bytes would take past its limit, or NULL. The
+ * entry that the new one `replaces`, if any, is not counted. */
 static inline tn_account *tn_ledger_exceeded(tn_account *account, size_t size,
                                              const tn_entry *replaces)
 {
     for (; account; account = account->parent) {
-        size_t room = account->limit - account->live;
-        if (size > room && !account->closed &&
-            !(replaces && size <= room + replaces->size &&
+        size_t headroom = account->limit - account->live;
+        if (size > headroom && !account->closed &&
+            !(replaces && size <= headroom + replaces->size &&
               tn_ledger_within(replaces->account, account))) {
             break;
         }
@@ -61,18 +62,18 @@ static inline tn_account *tn_ledger_exceeded(tn_account *account, size_t size,
     return account;
 }
 
-/* The bytes that still fit in an account, and in each one around it. */
-static inline size_t tn_ledger_room(const tn_account *account)
+/* Returns the bytes that still fit in an account and in all its ancestors. */
+static inline size_t tn_ledger_headroom(const tn_account *account)
 {
-    size_t room = SIZE_MAX;
+    size_t headroom = SIZE_MAX;
     for (; account; account = account->parent) {
         size_t own = account->limit - account->live;
-        room = own < room && !account->closed ? own : room;
+        headroom = own < headroom && !account->closed ? own : headroom;
     }
-    return room;
+    return headroom;
 }
 
-/* An entry holds a reference to its account in between. */
+/* An entry holds a reference to its account from the charge until the credit. */
 static inline void tn_ledger_charge(tn_entry entry)
 {
     entry.account->references++;

@@ -30,7 +30,7 @@ tn_place *tn_place_create(tn_source *source)
     if (root) {
         place->root = root;
         root->references++; /* one for the place, one for the caller */
-        root->named_from = place->gap ? 0 : root->named_from;
+        root->site_threshold = place->gap ? 0 : root->site_threshold;
     }
     if (place->pool) {
         place->pool->has_slabs = source == &tn_host_source && !place->gap;

@@ -7,8 +7,8 @@
 
 #include <stdlib.h>
 
-/* A closed pool lets this much gather, or each small array that outlived it would cost a system
- * call. */
+/* A closed pool waits until it has this much to release. Otherwise each small array that outlived
+ * it would cost a system call. */
 #define CLOSED_CACHE ((size_t)256 << 10)
 
 tn_pool *tn_pools;
@@ -26,7 +26,7 @@ tn_pool *tn_pool_create(tn_place *place, tn_source *source)
     return pool;
 }
 
-/* Freed blocks that must wait. */
+/* Guard mode's quarantine. */
 
 static void enqueue(tn_queue *queue, tn_block *block)
 {
@@ -46,32 +46,32 @@ static tn_block *dequeue(tn_queue *queue)
     return block;
 }
 
-static void end_delays(tn_pool *pool, size_t keep)
+static void shrink_quarantine(tn_pool *pool, size_t keep)
 {
-    while (pool->delayed.size > keep) {
-        tn_block *block = dequeue(&pool->delayed);
+    while (pool->quarantine.size > keep) {
+        tn_block *block = dequeue(&pool->quarantine);
         tn_guard_check_freed(block);
-        tn_heap_give(block, TN_CACHED);
+        tn_heap_free(block, TN_CACHED);
     }
 }
 
-void tn_pool_end_delays(tn_pool *pool)
+void tn_pool_flush_quarantine(tn_pool *pool)
 {
-    end_delays(pool, 0);
+    shrink_quarantine(pool, 0);
 }
 
-/* In guard mode: checks a block that was just freed, and says whether it stays out of its heap. */
-static bool hold_back(tn_pool *pool, tn_block *block)
+/* Checks the canaries of a block that was just freed. Returns true if it went into quarantine. */
+static bool quarantine_block(tn_pool *pool, tn_block *block)
 {
-    bool delayed = !pool->source->persistent && !block->region->retired;
+    bool eligible = !pool->source->persistent && !block->region->retired;
     tn_guard_check_live(block);
-    if (delayed) {
+    if (eligible) {
         tn_guard_poison(block);
-        end_delays(pool, TN_GUARD_DELAY);
-        enqueue(&pool->delayed, block);
+        shrink_quarantine(pool, TN_QUARANTINE_SIZE);
+        enqueue(&pool->quarantine, block);
     }
     tn_guard_hide(block->address, block->size);
-    return delayed;
+    return eligible;
 }
 
 tn_region *tn_pool_region_at(const tn_pool *pool, uintptr_t address)
@@ -86,12 +86,12 @@ tn_region *tn_pool_region_at(const tn_pool *pool, uintptr_t address)
 void tn_pools_in_child(void)
 {
     for (tn_pool *pool = tn_pools; pool; pool = pool->next) {
-        pool->visitors = 0;
+        pool->holds = 0;
         pool->workspace.growing = false;
     }
 }
 
-/* Giving memory back to the source. The caller of each is a visitor. */
+/* Returning memory to the source. The caller of each function holds the pool. */
 
 static void release_region(tn_pool *pool, uintptr_t base, size_t size)
 {
@@ -124,7 +124,7 @@ static bool purge_cached_run(tn_pool *pool)
     void (*purge)(tn_source *, uintptr_t, size_t) = pool->closed ? source->abandon : source->purge;
     tn_block *run = NULL;
     for (int heap = 0; heap < TN_HEAPS && purge && !run; heap++) {
-        run = tn_heap_take_cached_run(&pool->heaps[heap]);
+        run = tn_heap_alloc_cached_run(&pool->heaps[heap]);
     }
     if (run) {
         tn_unlock();
@@ -132,7 +132,7 @@ static bool purge_cached_run(tn_pool *pool)
         purge(source, run->address, run->size);
         tn_guard_hide(run->address, pool->place->guarded ? run->size : 0);
         tn_lock();
-        tn_heap_give(run, TN_CLEAN);
+        tn_heap_free(run, TN_CLEAN);
     }
     return run != NULL;
 }
@@ -141,16 +141,16 @@ static void close_slab(tn_pool *pool, tn_slab *slab)
 {
     tn_block *block = tn_slab_close(&pool->slabs, slab);
     tn_index_remove(pool->place->index, block);
-    tn_heap_give(block, TN_CACHED);
+    tn_heap_free(block, TN_CACHED);
 }
 
-/* Calls the source under the lock: only the host has slabs, and it does not block. */
+/* This calls the source under the lock. Only the host has slabs, and its source does not block. */
 static void purge_slabs(tn_pool *pool)
 {
     for (size_t width = TN_SLOT_STEP; width <= TN_LARGEST_SLOT; width += TN_SLOT_STEP) {
         for (tn_slab *slab = *tn_slabs_for(&pool->slabs, width), *next; slab; slab = next) {
             next = slab->next;
-            if (!slab->taken) {
+            if (!slab->allocated) {
                 close_slab(pool, slab);
             } else if (slab->cached) {
                 tn_slab_purge(&pool->slabs, slab, pool->source);
@@ -162,11 +162,11 @@ static void purge_slabs(tn_pool *pool)
 /* Brings the cache down to `keep` bytes if it can, idle regions first. */
 static void shrink(tn_pool *pool, size_t keep)
 {
-    end_delays(pool, keep);
+    shrink_quarantine(pool, keep);
     if (pool->slabs.cached && pool->slabs.cached >= keep) {
         purge_slabs(pool);
     }
-    /* Counting what there is now ends the loop while other threads go on freeing. */
+    /* Limit the loop to what is free now, so that it ends even if other threads go on freeing. */
     size_t steps = 0;
     for (int heap = 0; heap < TN_HEAPS; heap++) {
         const tn_bins *bins = pool->heaps[heap].free;
@@ -177,14 +177,14 @@ static void shrink(tn_pool *pool, size_t keep)
     }
 }
 
-static void dismantle(tn_pool *pool)
+static void destroy(tn_pool *pool)
 {
-    end_delays(pool, 0);
+    shrink_quarantine(pool, 0);
     tn_source *source = pool->source;
     uintptr_t base;
     size_t size;
     for (int heap = 0; heap < TN_HEAPS; heap++) {
-        while (tn_heap_dismantle(&pool->heaps[heap], &base, &size)) {
+        while (tn_heap_drop_any(&pool->heaps[heap], &base, &size)) {
             if (source->destroy) {
                 tn_guard_show(base, size);
             } else {
@@ -200,18 +200,18 @@ static void dismantle(tn_pool *pool)
     }
 }
 
-/* The last visitor to leave a closed pool tidies it. */
-void tn_pool_leave(tn_pool *pool)
+/* The last holder of a closed pool releases its memory. */
+void tn_pool_drop_hold(tn_pool *pool)
 {
-    if (pool->closed && pool->visitors == 1 && pool->source) {
+    if (pool->closed && pool->holds == 1 && pool->source) {
         if (pool->blocks && tn_pool_cached(pool) > CLOSED_CACHE) {
             shrink(pool, 0);
         }
-        if (!pool->blocks && pool->visitors == 1) {
-            dismantle(pool);
+        if (!pool->blocks && pool->holds == 1) {
+            destroy(pool);
         }
     }
-    if (--pool->visitors == 0 && !pool->source && !pool->owners) {
+    if (--pool->holds == 0 && !pool->source && !pool->owners) {
         LIST_REMOVE(&tn_pools, pool);
         free(pool);
     }
@@ -219,40 +219,40 @@ void tn_pool_leave(tn_pool *pool)
 
 void tn_pool_close(tn_pool *pool)
 {
-    pool->visitors++;
+    pool->holds++;
     pool->closed = true;
-    tn_pool_leave(pool);
+    tn_pool_drop_hold(pool);
 }
 
 void tn_pool_release(tn_pool *pool)
 {
-    pool->visitors++;
+    pool->holds++;
     pool->owners--;
-    tn_pool_leave(pool);
+    tn_pool_drop_hold(pool);
 }
 
 void tn_trim_place(const tn_place *place)
 {
     tn_pool *pool = tn_pools; /* never empty: the host's default pool is the last */
-    for (pool->visitors++; pool;) {
+    for (pool->holds++; pool;) {
         if (pool->place == place && pool->source) {
             if (pool->source->trim) {
                 tn_unlock();
                 pool->source->trim(pool->source);
                 tn_lock();
             }
-            end_delays(pool, 0);
-            /* A workspace keeps its reserve. Another visitor may be making it longer. */
-            if (pool->closed ? pool->visitors == 1 : !pool->is_workspace) {
+            shrink_quarantine(pool, 0);
+            /* An open workspace keeps its reserve. A thread may still be growing a closed one. */
+            if (pool->closed ? pool->holds == 1 : !pool->is_workspace) {
                 shrink(pool, 0);
                 pool->cache_history = (tn_cache_history){0};
             }
         }
         tn_pool *next = pool->next;
         if (next) {
-            next->visitors++;
+            next->holds++;
         }
-        tn_pool_leave(pool);
+        tn_pool_drop_hold(pool);
         pool = next;
     }
 }
@@ -261,13 +261,13 @@ void tn_pool_fit_cache(tn_pool *pool, size_t headroom)
 {
     if (tn_cache_is_excessive(pool->source, tn_pool_cached(pool), headroom, pool->live,
                               pool->peak)) {
-        pool->visitors++;
+        pool->holds++;
         shrink(pool, TN_CACHE_AFTER_EXCESS);
-        tn_pool_leave(pool);
+        tn_pool_drop_hold(pool);
     }
 }
 
-/* Taking and giving. */
+/* Allocating and freeing. */
 
 int tn_pool_add_region(tn_pool *pool, int heap, size_t size)
 {
@@ -294,7 +294,7 @@ static bool in_a_slab(const tn_pool *pool, size_t size)
     return size <= TN_LARGEST_SLOT && pool->has_slabs;
 }
 
-/* A block that shares a region can waste its own size at the end of it. */
+/* Large blocks get their own regions, since a shared one can waste a block's size at its end. */
 static int heap_for(const tn_pool *pool, size_t padded)
 {
     size_t shares_up_to = pool->source->granule == TN_PAGE ? TN_HUGE_PAGE / 8 : TN_HUGE_PAGE;
@@ -304,7 +304,7 @@ static int heap_for(const tn_pool *pool, size_t padded)
 /* How much longer than a large block its region may be. */
 static size_t slack_for(const tn_pool *pool, size_t size)
 {
-    return pool->source->tight ? size / 8 : size;
+    return pool->source->limited ? size / 8 : size;
 }
 
 /* The size of a region for an array that is growing to `size` bytes. Without the spare bytes,
@@ -314,17 +314,17 @@ static size_t size_with_spare(const tn_pool *pool, size_t size)
     return tn_round_up(size + slack_for(pool, size) / 2, pool->source->granule);
 }
 
-int tn_pool_supply(tn_pool *pool, size_t size, bool to_grow)
+int tn_pool_grow(tn_pool *pool, size_t size, bool to_grow)
 {
     size_t padded = tn_pool_padded(pool, size), granule = pool->source->granule;
-    int heap = in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded), code = TN_NO_ROOM;
-    size_t least = heap == TN_LARGE ? tn_round_up(padded, granule) : TN_HUGE_PAGE;
-    pool->visitors++;
+    int heap = in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded), code = TN_NO_FIT;
+    size_t minimum = heap == TN_LARGE ? tn_round_up(padded, granule) : TN_HUGE_PAGE;
+    pool->holds++;
     if (to_grow && heap == TN_LARGE) {
         code = tn_pool_add_region(pool, heap, size_with_spare(pool, padded));
     }
-    code = code ? tn_pool_add_region(pool, heap, least) : 0;
-    tn_pool_leave(pool);
+    code = code ? tn_pool_add_region(pool, heap, minimum) : 0;
+    tn_pool_drop_hold(pool);
     return code;
 }
 
@@ -334,24 +334,24 @@ bool tn_pool_remap(tn_block *block, size_t size)
     tn_region *region = block->region;
     bool possible = pool == pool->place->pool && pool->source == &tn_host_source &&
                     !pool->place->gap && region->heap == &pool->heaps[TN_LARGE] &&
-                    block == &region->first && region->taken == 1 && size > region->size;
-    size_t roomy = size_with_spare(pool, size);
-    uintptr_t base = possible ? tn_host_remap(block->address, region->size, roomy) : 0;
+                    block == &region->first && region->allocated == 1 && size > region->size;
+    size_t new_size = size_with_spare(pool, size);
+    uintptr_t base = possible ? tn_host_remap(block->address, region->size, new_size) : 0;
     if (base) {
         tn_index_remove(pool->place->index, block);
-        tn_heap_relocate(region, base, roomy);
+        tn_heap_relocate(region, base, new_size);
         tn_index_add(pool->place->index, block);
         pool->grew = true;
     }
     return base != 0;
 }
 
-static tn_block *take_block(tn_pool *pool, int heap, size_t size, size_t *dirty)
+static tn_block *alloc_block(tn_pool *pool, int heap, size_t size, size_t *dirty)
 {
     size_t largest_region = pool->is_workspace ? TN_MAX_SIZE
                             : heap == TN_LARGE ? size + slack_for(pool, size)
                                                : TN_HUGE_PAGE;
-    tn_block *block = tn_heap_take(&pool->heaps[heap], size, largest_region, dirty);
+    tn_block *block = tn_heap_alloc(&pool->heaps[heap], size, largest_region, dirty);
     if (block) {
         size_t fresh = block->size - *dirty;
         tn_cache_note_miss(&pool->cache_history, fresh);
@@ -367,78 +367,78 @@ static tn_block *take_block(tn_pool *pool, int heap, size_t size, size_t *dirty)
 static int open_slab(tn_pool *pool, size_t size)
 {
     size_t dirty;
-    tn_block *block = take_block(pool, TN_SLABS, TN_SLAB_SIZE, &dirty);
+    tn_block *block = alloc_block(pool, TN_SLABS, TN_SLAB_SIZE, &dirty);
     if (block && !tn_slab_open(&pool->slabs, block, size)) {
         tn_index_remove(pool->place->index, block);
-        tn_heap_give(block, TN_CACHED);
+        tn_heap_free(block, TN_CACHED);
         return TN_NO_METADATA;
     }
-    return block ? 0 : TN_NO_ROOM;
+    return block ? 0 : TN_NO_FIT;
 }
 
-int tn_pool_take(tn_pool *pool, size_t size, tn_spot *spot, size_t *dirty)
+int tn_pool_alloc(tn_pool *pool, size_t size, tn_allocation *allocation, size_t *dirty)
 {
     if (in_a_slab(pool, size)) {
         tn_slab **open = tn_slabs_for(&pool->slabs, size);
         int code = *open ? 0 : open_slab(pool, size);
         if (!code) {
-            spot->block = (*open)->block;
-            spot->entry = tn_slab_take(&pool->slabs, *open, &spot->address);
+            allocation->block = (*open)->block;
+            allocation->entry = tn_slab_alloc(&pool->slabs, *open, &allocation->address);
             *dirty = size;
         }
         return code;
     }
     size_t padded = tn_pool_padded(pool, size);
-    tn_block *block = take_block(pool, heap_for(pool, padded), padded, dirty);
+    tn_block *block = alloc_block(pool, heap_for(pool, padded), padded, dirty);
     if (!block) {
-        return TN_NO_ROOM;
+        return TN_NO_FIT;
     }
-    *spot = (tn_spot){block, &block->entry, block->address + pool->place->gap};
+    *allocation = (tn_allocation){block, &block->entry, block->address + pool->place->gap};
     return 0;
 }
 
-/* Nothing will reuse a block of a retired region, so its pages go back at once. Unlocks. */
-static void give_retired(tn_pool *pool, tn_block *block)
+/* Nothing will reuse a block of a retired region, so its pages are released at once. Unlocks. */
+static void free_retired(tn_pool *pool, tn_block *block)
 {
     tn_region *region = block->region;
-    pool->visitors++;
+    pool->holds++;
     tn_unlock();
     pool->source->abandon(pool->source, block->address, block->size);
     tn_lock();
-    tn_heap_give(block, TN_CACHED);
+    tn_heap_free(block, TN_CACHED);
     uintptr_t base;
     size_t size;
-    if (!region->taken && tn_heap_drop_idle(region->heap, &base, &size)) {
+    if (!region->allocated && tn_heap_drop_idle(region->heap, &base, &size)) {
         release_region(pool, base, size);
     }
-    tn_pool_leave(pool);
+    tn_pool_drop_hold(pool);
 }
 
-void tn_pool_give(const tn_spot *spot)
+void tn_pool_free(const tn_allocation *allocation)
 {
-    tn_block *block = spot->block;
+    tn_block *block = allocation->block;
     tn_pool *pool = block->pool;
     if (!block->slab) {
         tn_index_remove(pool->place->index, block);
-        bool held_back = pool->place->guarded && hold_back(pool, block);
+        bool quarantined = pool->place->guarded && quarantine_block(pool, block);
         if (block->region->retired) {
-            give_retired(pool, block);
+            free_retired(pool, block);
             return;
         }
-        if (!held_back) {
-            tn_heap_give(block, TN_CACHED);
+        if (!quarantined) {
+            tn_heap_free(block, TN_CACHED);
         }
-    } else if (tn_slab_give(&pool->slabs, block->slab, spot->entry)) {
+    } else if (tn_slab_free(&pool->slabs, block->slab, allocation->entry)) {
         close_slab(pool, block->slab);
     }
 
     size_t cached = tn_pool_cached(pool),
            limit = tn_cache_limit(&pool->cache_history, pool->source);
     if (pool->closed || (!pool->is_workspace && cached > limit)) {
-        pool->visitors++;
+        pool->holds++;
         if (!pool->closed) {
             shrink(pool, tn_cache_plan_eviction(&pool->cache_history, cached, limit));
         }
-        tn_pool_leave(pool);
+        tn_pool_drop_hold(pool);
     }
 }

@@ -1,6 +1,7 @@
-/* A loop frees a small array and asks for the same size again. So the free of a recent small
- * allocation is only noted, and a request like it takes it over as it stands, in the ledger too.
- * Whatever reads the ledger or adds to it carries out those frees first, so no one can tell.
+/* The fast path, for a loop that frees a small array and requests the same size again. The free of
+ * a recent small allocation is deferred, and the next equal request reuses that allocation, ledger
+ * entry included. Any code that reads or charges the ledger carries out the deferred frees first,
+ * so the deferral cannot be observed.
  *
  * Callers hold the allocator's lock. */
 #ifndef TN_RECENT_H
@@ -12,14 +13,14 @@
 
 typedef struct {
     uintptr_t address;
-    uint64_t asker; /* the id of the account that was asked */
+    uint64_t requester; /* the id of the account that made the request */
     size_t size;
     const struct tn_place *place;
 } tn_recent_slot;
 
 /* All zeros is an empty table. */
 typedef struct {
-    uint64_t known, freed; /* a bit for each slot that is live, or waits to be freed */
+    uint64_t known, freed; /* a bit for each live slot, and for each deferred free */
     tn_recent_slot slots[1 << TN_RECENT_BITS];
 } tn_recent;
 
@@ -28,25 +29,27 @@ static inline unsigned tn_recent_index(uintptr_t address)
     return (unsigned)(address * UINT64_C(0x9E3779B97F4A7C15) >> (64 - TN_RECENT_BITS));
 }
 
-/* May push out another that is live. One that waits to be freed stays. */
-static inline void tn_recent_add(tn_recent *table, uintptr_t address, const tn_account *asker,
+/* Records a live allocation. It may replace another live one, but never a deferred free. */
+static inline void tn_recent_add(tn_recent *table, uintptr_t address, const tn_account *requester,
                                  size_t size)
 {
     unsigned index = tn_recent_index(address);
     if (!(table->freed >> index & 1)) {
-        table->slots[index] = (tn_recent_slot){address, asker->id, size, asker->place};
+        table->slots[index] = (tn_recent_slot){address, requester->id, size, requester->place};
         table->known |= (uint64_t)1 << index;
     }
 }
 
-/* Forgets a live allocation, or whichever has its slot. */
+/* Forgets a live allocation, or whichever one is in its slot. */
 static inline void tn_recent_forget(tn_recent *table, uintptr_t address)
 {
     table->known &= ~((uint64_t)1 << tn_recent_index(address));
 }
 
-/* False if the caller must free it now. A second free is passed on too, to be caught. */
-static inline bool tn_recent_give(tn_recent *table, const struct tn_place *place, uintptr_t address)
+/* Defers a free. Returns false if the caller must free the address now. That includes a double
+ * free, so that the allocator catches it. */
+static inline bool tn_recent_defer_free(tn_recent *table, const struct tn_place *place,
+                                        uintptr_t address)
 {
     unsigned index = tn_recent_index(address);
     const tn_recent_slot *slot = &table->slots[index];
@@ -56,12 +59,12 @@ static inline bool tn_recent_give(tn_recent *table, const struct tn_place *place
     return known;
 }
 
-/* 0 if nothing like the request was freed. */
-static inline uintptr_t tn_recent_take(tn_recent *table, const tn_account *asker, size_t size)
+/* Returns 0 if no deferred free has this account and size. */
+static inline uintptr_t tn_recent_reuse(tn_recent *table, const tn_account *requester, size_t size)
 {
     for (uint64_t left = table->freed; left; left &= left - 1) {
         const tn_recent_slot *slot = &table->slots[__builtin_ctzll(left)];
-        if (slot->size == size && slot->asker == asker->id) {
+        if (slot->size == size && slot->requester == requester->id) {
             table->freed ^= left & -left;
             table->known |= left & -left;
             return slot->address;
@@ -70,7 +73,7 @@ static inline uintptr_t tn_recent_take(tn_recent *table, const tn_account *asker
     return 0;
 }
 
-/* Takes out one that waits, for the caller to free. There must be one. */
+/* Removes one deferred free, for the caller to carry out. There must be one. */
 static inline tn_recent_slot tn_recent_pop(tn_recent *table)
 {
     tn_recent_slot popped = table->slots[__builtin_ctzll(table->freed)];

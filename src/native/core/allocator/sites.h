@@ -1,5 +1,5 @@
-/* Numbers for the lines of source that allocate, so that an entry can name one without holding a
- * Python object. Site 0 is an unknown line. */
+/* A site is the number of a source line that allocates. With it, an entry can name its line without
+ * holding a Python object. Site 0 is an unknown line. */
 #ifndef TN_SITES_H
 #define TN_SITES_H
 
@@ -10,7 +10,7 @@
 /* Takes the allocator's lock. Returns 0 once there are too many, or without memory. */
 uint16_t tn_site_add(const char *text);
 
-/* Callers hold the lock, or have the site from under it. The text lasts as the process does. */
+/* Callers hold the lock, or got the site while they held it. The text is never freed. */
 const char *tn_site_text(uint16_t site);
 unsigned tn_site_count(void);
 

@@ -41,7 +41,7 @@ static void add_to_total(tn_pool *pool, tn_file *file)
     total_shared += shared_size(file);
 }
 
-/* Puts `disk` behind every mapping of a file. False if any stays as it was. */
+/* Maps `disk` over every mapping of a file. Returns false if that fails for any of them. */
 static bool remap(const tn_file *file, const tn_disk_file *disk, bool shared)
 {
     bool all = true;
@@ -51,16 +51,16 @@ static bool remap(const tn_file *file, const tn_disk_file *disk, bool shared)
     return all;
 }
 
-/* Copies each run of taken blocks, in whole pages. */
+/* Copies each run of allocated blocks, in whole pages. */
 static int copy_mapping(const tn_pool *pool, const tn_mapping *mapping, tn_disk_file *copy)
 {
     const tn_region *region = tn_pool_region_at(pool, mapping->base);
     int code = 0;
     for (const tn_block *block = region ? &region->first : NULL; block && !code;
          block = block->above) {
-        if (block->state == TN_TAKEN) {
+        if (block->state == TN_ALLOCATED) {
             uintptr_t start = block->address & ~(TN_PAGE - 1);
-            while (block->above && block->above->state == TN_TAKEN) {
+            while (block->above && block->above->state == TN_ALLOCATED) {
                 block = block->above;
             }
             size_t size = tn_round_up(block->address + block->size, TN_PAGE) - start;
@@ -80,10 +80,10 @@ static int take_snapshot(const tn_pool *pool, tn_file *file)
     if (!code && tn_disk_cannot_fit(copy, size < pool->live ? size : pool->live)) {
         code = ENOSPC;
     }
-    /* Watch first, and copy after: other threads may be writing. */
+    /* Start watching before the copy, because other threads may be writing. */
     file->snapshot_is_watched = !code && can_copy_on_write && tn_disk_reports_writes(copy) &&
                                 tn_disk_watch(&file->disk) && remap(file, &file->disk, true);
-    code = code ? code : tn_disk_lengthen(copy, file->disk.size);
+    code = code ? code : tn_disk_extend(copy, file->disk.size);
     for (const tn_mapping *each = file->mappings; each && !code; each = each->next) {
         code = copy_mapping(pool, each, copy);
     }
@@ -93,7 +93,7 @@ static int take_snapshot(const tn_pool *pool, tn_file *file)
     return code;
 }
 
-/* What is live in the file stays where it is, and nothing new goes among it. */
+/* Live data stays where it is in the file, and nothing new is allocated there. */
 static void retire_regions(const tn_pool *pool, const tn_file *file)
 {
     for (const tn_mapping *each = file->mappings; each; each = each->next) {
@@ -104,8 +104,9 @@ static void retire_regions(const tn_pool *pool, const tn_file *file)
     }
 }
 
-/* With no copy, the parent must stop writing to the file: it turns to copy-on-write too, and so
- * needs the memory that it would without Tenure. A named file has to get the parent's writes. */
+/* If no copy can be made, the parent must stop writing to the file. So it switches to copy-on-write
+ * too, and then needs as much RAM as it would without Tenure. A named file is the exception,
+ * because it must receive the parent's writes. */
 static void share_without_copy(const tn_pool *pool, tn_file *file, int cause)
 {
     retire_regions(pool, file);
@@ -129,7 +130,7 @@ static void prepare(tn_pool *pool, tn_file *file)
     if (file->private || !file->mappings) {
         return;
     }
-    tn_pool_end_delays(pool);
+    tn_pool_flush_quarantine(pool);
     bool up_to_date = file->snapshot && can_copy_on_write && tn_disk_is_open(file->snapshot) &&
                       tn_disk_is_unchanged(&file->disk);
     if (!up_to_date && file->named && !tn_disk_is_open(&file->disk)) {
@@ -151,7 +152,8 @@ static void keep_if_watched(tn_pool *pool, tn_file *file)
 
 static void detach(tn_pool *pool, tn_file *file)
 {
-    /* A child with no room for copy-on-write has the copy to itself, and writes to that. */
+    /* If copy-on-write would exceed its limits, the child has the copy to itself, and writes to
+     * that. */
     bool owns_copy = file->snapshot && !can_copy_on_write;
     if (!file->private && !remap(file, file->snapshot ? file->snapshot : &file->disk, owns_copy)) {
         for (const tn_mapping *each = file->mappings; each; each = each->next) {

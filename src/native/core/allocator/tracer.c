@@ -17,12 +17,12 @@ static double seconds(void)
     return (double)tn_monotonic_ns() / 1e9;
 }
 
-static void raise_to(size_t *most, size_t value)
+static void raise_to(size_t *maximum, size_t value)
 {
-    *most = value > *most ? value : *most;
+    *maximum = value > *maximum ? value : *maximum;
 }
 
-static void merge(tn_moment *into, const tn_moment *other)
+static void merge(tn_interval *into, const tn_interval *other)
 {
     raise_to(&into->resident, other->resident);
     raise_to(&into->resident_files, other->resident_files);
@@ -32,8 +32,8 @@ static void merge(tn_moment *into, const tn_moment *other)
     }
 }
 
-/* Returns the most that is known to have been resident since the last sample. Only the kernel's
- * record shows memory that came and went in between, as LAPACK's scratch does. */
+/* Takes a sample. Returns the highest resident size that is known since the last sample. Only the
+ * kernel's peak shows memory that came and went in between, as LAPACK's scratch does. */
 static size_t measure(tn_tracer *tracer)
 {
     size_t before = tracer->high_water;
@@ -52,45 +52,45 @@ static size_t measure(tn_tracer *tracer)
 
 static void double_width(tn_tracer *tracer)
 {
-    for (size_t each = 0; each < TN_MOMENTS / 2; each++) {
-        tracer->moments[each] = tracer->moments[2 * each];
-        merge(&tracer->moments[each], &tracer->moments[2 * each + 1]);
+    for (size_t each = 0; each < TN_INTERVALS / 2; each++) {
+        tracer->intervals[each] = tracer->intervals[2 * each];
+        merge(&tracer->intervals[each], &tracer->intervals[2 * each + 1]);
     }
-    memset(tracer->moments + TN_MOMENTS / 2, 0, sizeof tracer->moments / 2);
-    tracer->moment /= 2;
+    memset(tracer->intervals + TN_INTERVALS / 2, 0, sizeof tracer->intervals / 2);
+    tracer->interval /= 2;
     tracer->width *= 2;
 }
 
-/* The pools have not changed since the last tick, so one sample serves all the time between. */
+/* The pools have not changed since the last tick, so one sample covers all the time since then. */
 static void advance(tn_tracer *tracer, bool must_sample)
 {
     tracer->now = seconds() - tracer->start;
-    if (tracer->now < (double)(tracer->moment + 1) * tracer->width && !must_sample) {
+    if (tracer->now < (double)(tracer->interval + 1) * tracer->width && !must_sample) {
         return;
     }
-    while (tracer->now >= TN_MOMENTS * tracer->width) {
+    while (tracer->now >= TN_INTERVALS * tracer->width) {
         double_width(tracer);
     }
-    size_t most_resident = measure(tracer);
+    size_t max_resident = measure(tracer);
     size_t current = (size_t)(tracer->now / tracer->width);
-    for (size_t each = tracer->moment; each <= current; each++) {
-        merge(&tracer->moments[each], &tracer->last);
-        raise_to(&tracer->moments[each].resident, most_resident);
+    for (size_t each = tracer->interval; each <= current; each++) {
+        merge(&tracer->intervals[each], &tracer->last);
+        raise_to(&tracer->intervals[each].resident, max_resident);
     }
-    tracer->moment = current;
+    tracer->interval = current;
 }
 
-/* Its number, or -1 if there are too many. */
+/* Returns the place's number in this tracer, or -1 if there are too many places. */
 static int place_of(tn_tracer *tracer, const tn_place *place)
 {
     for (int number = 0; number < TN_TRACED_PLACES; number++) {
         if (!tracer->places[number].place) {
-            uint8_t side = 0;
-            while (tracer->sides[side].index && tracer->sides[side].index != place->index) {
-                side++;
+            uint8_t space = 0;
+            while (tracer->spaces[space].index && tracer->spaces[space].index != place->index) {
+                space++;
             }
-            tracer->sides[side].index = place->index;
-            tracer->places[number] = (tn_traced_place){.place = place, .side = side};
+            tracer->spaces[space].index = place->index;
+            tracer->places[number] = (tn_traced_place){.place = place, .space = space};
         }
         if (tracer->places[number].place == place) {
             return number;
@@ -99,7 +99,7 @@ static int place_of(tn_tracer *tracer, const tn_place *place)
     return -1;
 }
 
-/* No row is ever given up, so a line's frees find the row that its allocations did. */
+/* A row is never removed, so a line's frees find the same row as its allocations. */
 static tn_trace_row *row_of(tn_tracer *tracer, int place, uint16_t site)
 {
     for (size_t at = site * 37u + (size_t)place * 1009u;; at++) {
@@ -119,8 +119,8 @@ static tn_trace_row *row_of(tn_tracer *tracer, int place, uint16_t site)
 
 size_t tn_row_at_peak(const tn_tracer *tracer, const tn_trace_row *row)
 {
-    const tn_side *side = &tracer->sides[tracer->places[row->place - 1].side];
-    return row->epoch == side->epoch ? row->at_peak : row->live;
+    const tn_address_space *space = &tracer->spaces[tracer->places[row->place - 1].space];
+    return row->epoch == space->epoch ? row->at_peak : row->live;
 }
 
 static void record(tn_tracer *tracer, tn_trace_event event, const tn_place *where, tn_entry entry)
@@ -131,31 +131,32 @@ static void record(tn_tracer *tracer, tn_trace_event event, const tn_place *wher
     }
     tn_trace_row *row = row_of(tracer, number, entry.site);
     tn_traced_place *place = &tracer->places[number];
-    tn_side *side = &tracer->sides[place->side];
+    tn_address_space *space = &tracer->spaces[place->space];
     size_t size = entry.size;
     if (event == TN_SPILLED) {
         row->spilled += size;
         return;
     }
-    /* A new peak only starts an epoch. Each row notes its share before it next changes. */
+    /* A new peak only increments the epoch. Each row then saves its share of that peak just before
+     * it next changes. */
     row->at_peak = tn_row_at_peak(tracer, row);
-    row->epoch = side->epoch;
+    row->epoch = space->epoch;
 
     bool more = event == TN_CHARGED, is_new = more && tracer->running;
     size_t change = more ? size : 0 - size;
     row->live += change;
     place->live += change;
-    side->live += change;
+    space->live += change;
     row->blocks = more ? row->blocks + 1 : row->blocks - 1;
     row->total += is_new ? size : 0;
     row->count += is_new;
     raise_to(&row->peak, row->live);
     raise_to(&place->peak, place->live);
-    raise_to(&tracer->moments[tracer->moment].live[number], place->live);
-    if (side->live > side->peak) {
-        side->peak = side->live;
-        side->peak_time = tracer->now;
-        side->epoch++;
+    raise_to(&tracer->intervals[tracer->interval].live[number], place->live);
+    if (space->live > space->peak) {
+        space->peak = space->live;
+        space->peak_time = tracer->now;
+        space->epoch++;
     }
 }
 
@@ -208,7 +209,7 @@ void tn_trace_tick(void)
 
 void tn_trace(tn_trace_event event, const tn_place *place, tn_entry entry)
 {
-    /* An entry of no place is the old block of a reallocation, which the ledger has let go. */
+    /* An entry without a place is the old block of a reallocation, which was already credited. */
     for (tn_tracer *tracer = tracers; tracer && entry.account->place; tracer = tracer->next) {
         record(tracer, event, place, entry);
     }

@@ -1,5 +1,5 @@
-/* Records what each line holds, and how memory changes with time, in a fixed amount of memory. It
- * has no thread: the allocator calls it. Callers hold the allocator's lock. */
+/* Records how much memory each line holds, and how the totals change over time, in a fixed amount
+ * of memory. It has no thread: the allocator calls it. Callers hold the allocator's lock. */
 #ifndef TN_TRACER_H
 #define TN_TRACER_H
 
@@ -9,51 +9,51 @@
 
 #define TN_TRACED_PLACES 20
 #define TN_TRACE_ROWS 4096
-#define TN_MOMENTS 512
+#define TN_INTERVALS 512
 
-/* One line's memory in one place. Once the rows run short, new lines share that of site 0. */
+/* One line's memory in one place. When rows run short, new lines share the row of site 0. */
 typedef struct {
-    uint8_t place; /* one more than its number, or 0 for a free row */
+    uint8_t place; /* the place's number plus one, or 0 for an unused row */
     uint16_t site;
     size_t live, blocks, peak;
     size_t total, count, spilled; /* since the start */
-    size_t at_peak;               /* `live` at its side's peak, unless `epoch` is an older one's */
+    size_t at_peak;               /* read it through tn_row_at_peak */
     uint64_t epoch;
 } tn_trace_row;
 
-/* Places that share addresses, as the host and its files do, are one side, with one peak. */
+/* Places that share an address space, as the host and its files do, have one combined peak. */
 typedef struct {
     const tn_index *index;
     size_t live, peak;
-    uint64_t epoch; /* counts its peaks */
+    uint64_t epoch; /* how many times the peak has risen */
     double peak_time;
-} tn_side;
+} tn_address_space;
 
 typedef struct {
     const tn_place *place;
-    uint8_t side;
+    uint8_t space;
     size_t live, peak;
 } tn_traced_place;
 
-/* The most of each figure in one stretch of time. The resident ones are samples. */
+/* The maximum of each figure during one interval. The resident sizes are samples. */
 typedef struct {
     size_t resident, resident_files;
     size_t live[TN_TRACED_PLACES], cached[TN_TRACED_PLACES];
-} tn_moment;
+} tn_interval;
 
 /* All zeros, until it starts. */
 typedef struct tn_tracer {
     struct tn_tracer *prev, *next;
     bool running;
-    double start, now; /* seconds; the second is from the first */
-    double width;      /* of a moment. It doubles when they run out */
-    size_t moment, rows_used;
-    tn_moment last;    /* the latest sample */
-    size_t high_water; /* the kernel's record of resident memory, at that sample */
+    double start, now; /* in seconds; `now` is relative to `start` */
+    double width;      /* of an interval; it doubles when the intervals run out */
+    size_t interval, rows_used;
+    tn_interval last;  /* the latest sample */
+    size_t high_water; /* the kernel's peak resident size, at that sample */
     tn_traced_place places[TN_TRACED_PLACES];
-    tn_side sides[TN_TRACED_PLACES];
+    tn_address_space spaces[TN_TRACED_PLACES];
     tn_trace_row rows[TN_TRACE_ROWS];
-    tn_moment moments[TN_MOMENTS];
+    tn_interval intervals[TN_INTERVALS];
 } tn_tracer;
 
 extern TN_HIDDEN atomic_bool tn_any_tracer;
@@ -64,7 +64,7 @@ static inline bool tn_tracing(void)
     return __builtin_expect(atomic_load_explicit(&tn_any_tracer, memory_order_relaxed), 0);
 }
 
-/* It counts what is already live, in every place that has a pool. */
+/* A new tracer counts what is already live, in every place that has a pool. */
 void tn_tracer_start(tn_tracer *tracer);
 void tn_tracer_stop(tn_tracer *tracer);
 
@@ -73,7 +73,7 @@ void tn_tracer_sample(tn_tracer *tracer);
 
 size_t tn_row_at_peak(const tn_tracer *tracer, const tn_trace_row *row);
 
-/* For all tracers. A tick comes before anything that changes a pool. */
+/* These update every running tracer. Call tn_trace_tick before anything that changes a pool. */
 typedef enum { TN_CHARGED, TN_CREDITED, TN_SPILLED } tn_trace_event;
 void tn_trace_tick(void);
 void tn_trace(tn_trace_event event, const tn_place *place, tn_entry entry);

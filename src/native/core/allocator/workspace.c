@@ -8,13 +8,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* A learnt size has an eighth over the live peak, for a result that stays until the next cycle.
- * With steps of 1/32 at most, that is under 1.17 times the peak. */
+/* A learnt size is the peak of live bytes plus an eighth, for a result that lives until the next
+ * cycle. Rounding adds at most 1/32, so the size is less than 1.17 times the peak. */
 #define HEADROOM_SHARE 8
 #define STEP_SHARE 32
 
-#define GUTTER_SHARE 32
-#define LEAST_GUTTER ((size_t)256)
+#define SMALL_AREA_SHARE 32
+#define MIN_SMALL_AREA ((size_t)256)
 
 static size_t round_to_step(const tn_pool *pool, size_t size)
 {
@@ -25,7 +25,7 @@ static size_t round_to_step(const tn_pool *pool, size_t size)
     return tn_round_up(size, step);
 }
 
-/* EEXIST if the region cannot be made longer where it is. */
+/* Returns EEXIST if the region cannot be extended in place. */
 static int extend(tn_pool *pool, size_t more)
 {
     tn_source *source = pool->source;
@@ -51,29 +51,32 @@ static int extend(tn_pool *pool, size_t more)
     return 0;
 }
 
-static int make_room(tn_pool *pool, size_t padded)
+static int add_space(tn_pool *pool, size_t padded)
 {
     const tn_heap *heap = &pool->heaps[TN_LARGE];
     int code = extend(pool, padded - tn_heap_tail(heap));
     if (code != EEXIST) {
         return code;
     }
-    /* Each further region is a share of the whole, so that there are few. */
-    size_t least = heap->growing ? round_to_step(pool, heap->size / 4) : pool->workspace.size;
-    return tn_pool_add_region(pool, TN_LARGE, padded > least ? round_to_step(pool, padded) : least);
+    /* Each further region is at least a quarter of the total, so that there are few of them. */
+    size_t minimum = heap->growing ? round_to_step(pool, heap->size / 4) : pool->workspace.size;
+    return tn_pool_add_region(pool, TN_LARGE,
+                              padded > minimum ? round_to_step(pool, padded) : minimum);
 }
 
-/* A tiny array, such as NumPy makes of the 2 in `a * 2`, must not take the start of a gap that a
- * large one would just fill. So the first large request leaves them a gutter, behind a fence. */
-static int make_room_and_gutter(tn_pool *pool, size_t padded)
+/* A tiny array, such as the one that NumPy makes for the 2 in `a * 2`, must not take the start of a
+ * gap that a large array would exactly fill. So the first large request sets aside a small area for
+ * tiny arrays, with a fence that stops it from merging with the rest. */
+static int add_space_and_small_area(tn_pool *pool, size_t padded)
 {
     tn_heap *heap = &pool->heaps[TN_LARGE];
-    size_t fence = pool->source->alignment, gutter = tn_round_up(padded / GUTTER_SHARE, fence);
+    size_t fence = pool->source->alignment,
+           small_area = tn_round_up(padded / SMALL_AREA_SHARE, fence);
     bool wanted = !pool->workspace.sized && pool->source->extend && !pool->source->persistent &&
-                  gutter >= LEAST_GUTTER && gutter > heap->size;
-    int code = make_room(pool, wanted ? padded + gutter + fence : padded);
+                  small_area >= MIN_SMALL_AREA && small_area > heap->size;
+    int code = add_space(pool, wanted ? padded + small_area + fence : padded);
     if (wanted && !code) {
-        tn_heap_fence(heap, gutter, fence);
+        tn_heap_fence(heap, small_area, fence);
     }
     if (pool->workspace.overflow == TN_GROW && heap->size > pool->workspace.size) {
         pool->workspace.size = heap->size;
@@ -81,11 +84,12 @@ static int make_room_and_gutter(tn_pool *pool, size_t padded)
     return code;
 }
 
-/* Runs `step` unless another thread is growing the workspace, whose result may serve both. */
-static int grow_alone(tn_pool *pool, int (*step)(tn_pool *pool, size_t size), size_t size)
+/* Runs `step`. If another thread is already growing the workspace, it waits briefly instead, since
+ * that thread may add enough for both. */
+static int grow_exclusively(tn_pool *pool, int (*step)(tn_pool *pool, size_t size), size_t size)
 {
     int code = 0;
-    pool->visitors++;
+    pool->holds++;
     if (pool->workspace.growing) {
         tn_unlock();
         tn_sleep_ns(100000);
@@ -95,28 +99,28 @@ static int grow_alone(tn_pool *pool, int (*step)(tn_pool *pool, size_t size), si
         code = step(pool, size);
         pool->workspace.growing = false;
     }
-    tn_pool_leave(pool);
+    tn_pool_drop_hold(pool);
     return code;
 }
 
-int tn_workspace_supply(tn_pool *pool, size_t size)
+int tn_workspace_grow(tn_pool *pool, size_t size)
 {
     const tn_workspace *own = &pool->workspace;
     size_t padded = tn_pool_padded(pool, size);
     /* After a fork, a file workspace may have to start again, with no region that it can use. */
     bool first = !pool->heaps[TN_LARGE].growing && padded <= own->size;
     bool may_grow = !own->sized || own->overflow == TN_GROW || first || pool->place->gap;
-    return may_grow ? grow_alone(pool, make_room_and_gutter, padded) : TN_NO_ROOM;
+    return may_grow ? grow_exclusively(pool, add_space_and_small_area, padded) : TN_NO_FIT;
 }
 
 int tn_workspace_set_size(tn_pool *pool, size_t size)
 {
     if (size > TN_MAX_SIZE) {
-        return TN_NO_ROOM;
+        return TN_NO_FIT;
     }
     pool->workspace.size = tn_round_up(size, pool->source->alignment);
     pool->workspace.sized = true;
-    return size ? grow_alone(pool, make_room, pool->workspace.size) : 0;
+    return size ? grow_exclusively(pool, add_space, pool->workspace.size) : 0;
 }
 
 void tn_workspace_learn(tn_pool *pool)
@@ -127,7 +131,8 @@ void tn_workspace_learn(tn_pool *pool)
     }
     size_t wanted = round_to_step(pool, pool->peak + pool->peak / HEADROOM_SHARE);
     if (wanted > heap->size) {
-        (void)grow_alone(pool, extend, wanted - heap->size); /* it can do without */
+        (void)grow_exclusively(pool, extend,
+                               wanted - heap->size); /* the extra eighth is optional */
     }
     pool->workspace.size = pool->place->gap ? wanted : heap->size;
     pool->workspace.sized = true;

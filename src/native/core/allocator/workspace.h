@@ -1,15 +1,16 @@
-/* How a workspace's pool gets its memory: as one region, made longer in place when nothing fits.
- * The same cycle then puts the same blocks at the same addresses, so a workspace that has served
- * it once never needs the source for it again.
+/* A workspace's pool has one region, which is extended in place when nothing fits. A repeated cycle
+ * then puts the same blocks at the same addresses, so after the first cycle the workspace never
+ * calls the source again.
  *
- * Callers hold the allocator's lock, and all but the first function unlock: see pool.h. */
+ * Callers hold the allocator's lock. All but the first function unlock: see pool.h. */
 #ifndef TN_WORKSPACE_H
 #define TN_WORKSPACE_H
 
 #include "allocator/pool.h"
 
-/* False if the workspace must not serve `size` more bytes, though it may have the room. Guard mode
- * goes by what is live, so that its canaries and delays do not fail a program that would fit. */
+/* Returns false if the workspace must not serve `size` more bytes, even if they would fit. Guard
+ * mode compares the live bytes with the workspace's size, so that canaries and quarantine do not
+ * fail a program that would otherwise fit. */
 static inline bool tn_workspace_admits(const tn_pool *pool, size_t size)
 {
     const tn_workspace *own = &pool->workspace;
@@ -17,13 +18,14 @@ static inline bool tn_workspace_admits(const tn_pool *pool, size_t size)
            pool->live + size <= own->size;
 }
 
-/* As tn_pool_supply, or TN_NO_ROOM if the workspace may not grow. */
-TN_MUST_CHECK int tn_workspace_supply(tn_pool *pool, size_t size);
+/* Like tn_pool_grow, but returns TN_NO_FIT if the workspace may not grow. */
+TN_MUST_CHECK int tn_workspace_grow(tn_pool *pool, size_t size);
 
 /* Reserves `size` bytes for a new workspace. Returns 0 or an error code. */
 TN_MUST_CHECK int tn_workspace_set_size(tn_pool *pool, size_t size);
 
-/* Ends the learning of one that was given no size, unless it has served nothing yet. */
+/* Fixes the size of a workspace that was given none, from what it has needed so far. Does nothing
+ * if it has not been used yet. */
 void tn_workspace_learn(tn_pool *pool);
 
 #endif

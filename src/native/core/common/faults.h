@@ -1,5 +1,6 @@
-/* Failures on purpose, for tenure.testing.sweep_failures. Each step that can fail for want of
- * memory or disk is a point that asks here first. Any thread may, with or without the lock. */
+/* Fault injection, for tenure.testing.sweep_failures. Each step that can run out of memory or disk
+ * is a fault point, and asks here first whether it must fail. Any thread may call these functions,
+ * with or without the allocator's lock. */
 #ifndef TN_FAULTS_H
 #define TN_FAULTS_H
 
@@ -8,26 +9,26 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* The number of the first point that fails, from 1; or 0. */
+/* The number of the first point that fails, counted from 1. 0 if injection is off. */
 extern TN_HIDDEN atomic_size_t tn_first_fault;
 
-/* Fails the `first` point from now, and if `lasting` every later one. 0 ends that. Returns how many
- * points were passed since the last call. */
+/* Makes point number `first` fail, counted from now, and if `lasting` every later point too. 0
+ * turns injection off. Returns how many points were passed since the last call. */
 size_t tn_inject_faults(size_t first, bool lasting);
 
 bool tn_pass_fault_point(void);
 
-static inline bool tn_faults_planned(void)
+static inline bool tn_injecting_faults(void)
 {
     return __builtin_expect(atomic_load_explicit(&tn_first_fault, memory_order_relaxed) != 0, 0);
 }
 
 static inline bool tn_should_inject_fault(void)
 {
-    return tn_faults_planned() && tn_pass_fault_point();
+    return tn_injecting_faults() && tn_pass_fault_point();
 }
 
-/* For the core's own records. */
+/* The core allocates its own metadata with these, so that each call is a fault point. */
 
 static inline void *tn_malloc(size_t size)
 {

@@ -1,5 +1,5 @@
-/* Doubly linked lists of any struct with `prev` and `next`. `head` points to the first's pointer.
- */
+/* Doubly linked lists of any struct that has `prev` and `next`. `head` is the address of the
+ * pointer to the first item. */
 #ifndef TN_LIST_H
 #define TN_LIST_H
 

@@ -1,5 +1,6 @@
-/* A source hands out large regions of one place's memory. Plugins implement it for devices, and
- * pass it to the core in a capsule; they pin the core's version, so the layout may change. */
+/* A source provides large regions of one place's memory. A plugin implements one for each device,
+ * and passes it to the core in a capsule. Plugins pin the core's version, so this struct may change
+ * between releases. */
 #ifndef TN_SOURCE_H
 #define TN_SOURCE_H
 
@@ -9,44 +10,46 @@
 
 #define TN_SOURCE_CAPSULE "tenure.source"
 
-/* Error codes beside a source's own, which are positive. */
-enum { TN_NO_ROOM = -1, TN_NO_METADATA = -2, TN_TOO_MANY_MAPPINGS = -3 };
+/* The core's own error codes. A source's codes are positive. */
+enum { TN_NO_FIT = -1, TN_NO_METADATA = -2, TN_TOO_MANY_MAPPINGS = -3 };
 
 typedef struct tn_source tn_source;
 
-/* Its functions may block, are called from any thread with no lock held, and touch no Python,
- * except that a plugin's `release` may take the GIL. Those that return an int give 0, or the
- * source's own error code. */
+/* A source's functions may block, and any thread may call them, with no lock held. They do not use
+ * Python, except that a plugin's `release` may take the GIL. Those that return an int return 0 or
+ * the source's own error code. */
 struct tn_source {
     size_t alignment; /* of every allocation: a power of two, 64 or more */
-    size_t granule;   /* the unit in which it really gives memory: a page, or a huge one */
+    size_t granule;   /* the unit that the system allocates: a page, or a huge page */
     bool on_host;     /* the host can write it, and new memory reads as zeros */
-    bool is_file;     /* see file.h */
-    bool persistent;  /* what is written must stay after it is freed */
+    bool is_file;     /* see allocator/file_source.h */
+    bool persistent;  /* data must stay in place after it is freed */
 
-    /* These two can change, with the limits on the process. */
+    /* These two follow the process's resource limits, and so can change. */
     atomic_size_t cache_limit; /* freed bytes that may be kept for reuse */
-    atomic_bool tight;         /* the unused part of a region counts against a limit */
+    atomic_bool limited;       /* the unused part of a region counts against a limit */
 
-    /* `to_grow` says that `extend` may follow. */
+    /* `to_grow` means that `extend` may be called on the region later. */
     int (*acquire)(tn_source *source, size_t size, bool to_grow, uintptr_t *base);
     void (*release)(tn_source *source, uintptr_t base, size_t size);
 
     /* The rest are optional. */
 
-    /* Makes a region longer where it is. */
+    /* Extends a region without moving it. */
     int (*extend)(tn_source *source, uintptr_t base, size_t size, size_t new_size);
 
     /* Makes a part of a region read as zeros, and returns its whole pages to the system. */
     void (*purge)(tn_source *source, uintptr_t address, size_t size);
 
-    /* Returns the whole pages of a part. Without `purge`, that part must never be used again. */
+    /* Returns the whole pages in a part of a region to the system. If the source has no `purge`,
+     * that part must never be used again. */
     void (*abandon)(tn_source *source, uintptr_t address, size_t size);
 
-    /* Gives up whatever it keeps beside its regions. */
+    /* Frees whatever the source holds apart from its regions. */
     void (*trim)(tn_source *source);
 
-    /* Ends a source that serves one pool, with all its regions. Others last as the process does. */
+    /* Destroys a source that belongs to one pool, with all its regions. Any other source lasts as
+     * long as the process. */
     void (*destroy)(tn_source *source);
 };
 

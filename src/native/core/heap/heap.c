@@ -68,7 +68,7 @@ static unsigned next_occupied(const tn_bins *bins, unsigned bin)
     return TN_BINS;
 }
 
-/* The request's own bin comes first, or a loop would never get back what it just freed. */
+/* Tries the bin of the request's own size first, so that a loop gets back what it just freed. */
 static tn_block *find_fit(const tn_bins *bins, size_t size, size_t largest_region, size_t probes)
 {
     unsigned bin = bins->count ? next_occupied(bins, bin_of(size)) : TN_BINS;
@@ -109,7 +109,8 @@ static void keep_spare(tn_heap *heap, tn_block *unused)
     }
 }
 
-/* NULL without memory. It is a fault point with a spare too, so that the points stay the same. */
+/* Returns NULL without memory. It is a fault point even when there is a spare, so that the points
+ * are the same in every run. */
 static tn_block *take_spare(tn_heap *heap)
 {
     if (tn_should_inject_fault()) {
@@ -124,7 +125,7 @@ static tn_block *take_spare(tn_heap *heap)
     return spare;
 }
 
-/* Describes the `size` bytes above `block` with `new`, which is in no bin. */
+/* Makes `new` describe the `size` bytes above `block`. It does not put `new` in a bin. */
 static tn_block *link_above(tn_block *block, tn_block *new, size_t size, tn_state state)
 {
     new->address = block->address + block->size;
@@ -167,11 +168,11 @@ static tn_block *merge(tn_heap *heap, tn_block *block, unsigned states)
 static tn_block *merge_all_free(tn_heap *heap, tn_block *block)
 {
     bin_remove(heap, block);
-    return merge(heap, block, ~(1u << TN_TAKEN));
+    return merge(heap, block, ~(1u << TN_ALLOCATED));
 }
 
-/* Takes the first `size` bytes of a free block that is in no bin. With no memory to describe the
- * rest, it takes the whole block. */
+/* Allocates the first `size` bytes of a free block that is in no bin. If there is no memory to
+ * describe the remainder, it allocates the whole block. */
 static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
 {
     size_t left = block->size - size;
@@ -180,11 +181,11 @@ static tn_block *carve(tn_heap *heap, tn_block *block, size_t size)
         block->size = size;
         bin_insert(heap, link_above(block, rest, left, block->state));
     }
-    if (block->region->taken++ == 0) {
+    if (block->region->allocated++ == 0) {
         LIST_REMOVE(&heap->idle, block->region);
         LIST_PUSH(&heap->busy, block->region);
     }
-    block->state = TN_TAKEN;
+    block->state = TN_ALLOCATED;
     return block;
 }
 
@@ -194,13 +195,13 @@ static void touch(const tn_block *block)
     block->region->untouched = end > block->region->untouched ? end : block->region->untouched;
 }
 
-tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region, size_t *dirty)
+tn_block *tn_heap_alloc(tn_heap *heap, size_t size, size_t largest_region, size_t *dirty)
 {
     const tn_bins *cached = &heap->free[TN_CACHED];
     tn_block *block = find_fit(cached, size, largest_region, FIT_PROBES);
     block = block ? block : find_fit(&heap->free[TN_CLEAN], size, largest_region, FIT_PROBES);
     block = block || tn_heap_tail(heap) < size ? block : find_tail(heap);
-    /* A heap with a tail may not be allowed to grow, so it must not miss a gap. */
+    /* A workspace may not be allowed to grow, so its heap searches every block before it fails. */
     block = block || !heap->growing ? block : find_fit(cached, size, largest_region, SIZE_MAX);
     if (!block) {
         return NULL;
@@ -216,46 +217,46 @@ tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region, size_t
     return block;
 }
 
-bool tn_heap_lengthen(tn_block *block, size_t size)
+bool tn_heap_grow_block(tn_block *block, size_t size)
 {
     tn_heap *heap = block->region->heap;
-    size_t room = block->size;
-    for (tn_block *each = block->above; room < size; each = each->above) {
-        if (!each || each->state == TN_TAKEN || block->region->retired) {
+    size_t available = block->size;
+    for (tn_block *each = block->above; available < size; each = each->above) {
+        if (!each || each->state == TN_ALLOCATED || block->region->retired) {
             return false;
         }
-        room += each->size;
+        available += each->size;
     }
     while (block->size < size) {
         tn_block *above = block->above;
         size_t more = size - block->size;
         bin_remove(heap, above);
         carve(heap, above, more < above->size ? more : above->size);
-        block->region->taken--;
+        block->region->allocated--;
         absorb_above(heap, block);
     }
     touch(block);
     return true;
 }
 
-void tn_heap_shorten(tn_block *block, size_t size)
+void tn_heap_shrink_block(tn_block *block, size_t size)
 {
     tn_heap *heap = block->region->heap;
     size_t left = block->size - size;
     tn_block *rest = left ? take_spare(heap) : NULL;
     if (rest) {
         block->size = size;
-        link_above(block, rest, left, TN_TAKEN);
-        block->region->taken++;
-        tn_heap_give(rest, TN_CACHED);
+        link_above(block, rest, left, TN_ALLOCATED);
+        block->region->allocated++;
+        tn_heap_free(rest, TN_CACHED);
     }
 }
 
-void tn_heap_give(tn_block *block, tn_state state)
+void tn_heap_free(tn_block *block, tn_state state)
 {
     tn_region *region = block->region;
     tn_heap *heap = region->heap;
-    if (--region->taken == 0) {
+    if (--region->allocated == 0) {
         LIST_REMOVE(&heap->busy, region);
         LIST_PUSH(&heap->idle, region);
     }
@@ -266,7 +267,7 @@ void tn_heap_give(tn_block *block, tn_state state)
     bin_insert(heap, block);
 }
 
-/* Regions that overlap are equal, so that one of a single byte finds the region around it. */
+/* Overlapping regions compare equal, so a key of one byte finds the region that contains it. */
 static int compare_regions(const void *left, const void *right)
 {
     const tn_region *a = left, *b = right;
@@ -280,7 +281,7 @@ tn_region *tn_heap_region_at(const tn_heap *heap, uintptr_t address)
     return tn_tree_find(&heap->by_address, &key, compare_regions);
 }
 
-/* The heap has no region that can grow after this. */
+/* Turns the growing region into an ordinary one. */
 static void end_growth(tn_heap *heap)
 {
     tn_block *tail = find_tail(heap);
@@ -350,11 +351,11 @@ void tn_heap_fence(tn_heap *heap, size_t offset, size_t width)
             bin_remove(heap, tail);
             carve(heap, tail, width);
         }
-        tn_heap_give(before, TN_CACHED);
+        tn_heap_free(before, TN_CACHED);
     }
 }
 
-static bool forget_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_t *size)
+static bool drop_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_t *size)
 {
     tn_region *region = *list;
     if (!region) {
@@ -364,7 +365,7 @@ static bool forget_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_
     tn_tree_remove(&heap->by_address, region, compare_regions);
     for (tn_block *block = region->last, *below; block; block = below) {
         below = block->below;
-        if (block->state != TN_TAKEN) {
+        if (block->state != TN_ALLOCATED) {
             bin_remove(heap, block);
         }
         if (below) {
@@ -381,19 +382,19 @@ static bool forget_first(tn_heap *heap, tn_region **list, uintptr_t *base, size_
 
 bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size)
 {
-    return forget_first(heap, &heap->idle, base, size);
+    return drop_first(heap, &heap->idle, base, size);
 }
 
-bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size)
+bool tn_heap_drop_any(tn_heap *heap, uintptr_t *base, size_t *size)
 {
     for (tn_block *spare; (spare = heap->spares); heap->spare_count--) {
         heap->spares = spare->next;
         free(spare);
     }
-    return forget_first(heap, heap->idle ? &heap->idle : &heap->busy, base, size);
+    return drop_first(heap, heap->idle ? &heap->idle : &heap->busy, base, size);
 }
 
-tn_block *tn_heap_take_cached_run(tn_heap *heap)
+tn_block *tn_heap_alloc_cached_run(tn_heap *heap)
 {
     tn_block *block = find_tail(heap);
     block = block ? block : find_largest(&heap->free[TN_CACHED]);
@@ -408,12 +409,12 @@ void tn_heap_relocate(tn_region *region, uintptr_t base, size_t size)
 {
     tn_heap *heap = region->heap;
     tn_tree_remove(&heap->by_address, region, compare_regions);
-    tn_block *block = merge(heap, &region->first, ~(1u << TN_TAKEN));
+    tn_block *block = merge(heap, &region->first, ~(1u << TN_ALLOCATED));
     block->address = base;
     heap->size += size - region->size;
     block->size = region->size = size;
     region->untouched = base + size;
-    /* It reuses the node that was just freed. At worst, `locate` would not find the array. */
+    /* This reuses the node that was just freed. If it fails, `locate` will not find the array. */
     (void)tn_tree_add(&heap->by_address, region, compare_regions);
 }
 
@@ -423,7 +424,7 @@ void tn_heap_retire(tn_region *region)
         end_growth(region->heap);
     }
     for (tn_block *block = &region->first; block; block = block->above) {
-        if (block->state != TN_TAKEN) {
+        if (block->state != TN_ALLOCATED) {
             bin_remove(region->heap, block);
         }
     }
@@ -437,7 +438,7 @@ typedef struct {
 static const char *check_region(const tn_region *region, bool idle, totals *sum)
 {
     uintptr_t end = region->first.address;
-    size_t taken = 0;
+    size_t allocated = 0;
     for (const tn_block *block = &region->first; block; block = block->above) {
         const tn_block *above = block->above;
         if (block->address != end || block->region != region ||
@@ -445,8 +446,8 @@ static const char *check_region(const tn_region *region, bool idle, totals *sum)
             return "a block does not follow its neighbour";
         }
         end += block->size;
-        if (block->state == TN_TAKEN) {
-            taken++;
+        if (block->state == TN_ALLOCATED) {
+            allocated++;
             continue;
         }
         if (above && (above->state == TN_TAIL ? TN_CACHED : above->state) == block->state) {
@@ -464,7 +465,9 @@ static const char *check_region(const tn_region *region, bool idle, totals *sum)
     if (end != region->first.address + region->size) {
         return "the blocks do not cover their region";
     }
-    return taken == region->taken && idle == (taken == 0) ? NULL : "a region miscounts its blocks";
+    return allocated == region->allocated && idle == (allocated == 0)
+               ? NULL
+               : "a region miscounts its blocks";
 }
 
 static const char *check_bins(const tn_bins *bins, tn_state state)
@@ -486,19 +489,20 @@ static const char *check_bins(const tn_bins *bins, tn_state state)
 const char *tn_heap_check(const tn_heap *heap)
 {
     totals sum = {0};
-    const char *fault = NULL;
-    for (const tn_region *region = heap->busy; region && !fault; region = region->next) {
-        fault = check_region(region, false, &sum);
+    const char *problem = NULL;
+    for (const tn_region *region = heap->busy; region && !problem; region = region->next) {
+        problem = check_region(region, false, &sum);
     }
-    for (const tn_region *region = heap->idle; region && !fault; region = region->next) {
-        fault = check_region(region, true, &sum);
+    for (const tn_region *region = heap->idle; region && !problem; region = region->next) {
+        problem = check_region(region, true, &sum);
     }
-    for (tn_state state = TN_CACHED; state != TN_TAIL && !fault; state++) {
-        fault = check_bins(&heap->free[state], state);
+    for (tn_state state = TN_CACHED; state != TN_TAIL && !problem; state++) {
+        problem = check_bins(&heap->free[state], state);
     }
     size_t binned = heap->free[TN_CACHED].count + heap->free[TN_CLEAN].count;
-    if (!fault && (binned != sum.binned || heap->cached != sum.cached || heap->size != sum.size)) {
-        fault = "the bins and the regions disagree on what is free";
+    if (!problem &&
+        (binned != sum.binned || heap->cached != sum.cached || heap->size != sum.size)) {
+        problem = "the bins and the regions disagree on what is free";
     }
-    return fault;
+    return problem;
 }

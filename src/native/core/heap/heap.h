@@ -1,5 +1,5 @@
-/* The heap cuts regions into blocks. It is a plain data structure: it takes no lock, calls no
- * source and never touches the memory that it manages, which may be a device's. */
+/* A heap divides regions into blocks. It is a plain data structure: it takes no lock, calls no
+ * source, and never touches the memory that it manages, which may be on a device. */
 #ifndef TN_HEAP_H
 #define TN_HEAP_H
 
@@ -13,9 +13,9 @@
 typedef enum {
     TN_CACHED, /* free, and still costs the system memory */
     TN_CLEAN,  /* free, reads as zeros, and costs only address space */
-    TN_TAIL,   /* cached, at the end of the region that can grow. It is used last, so that where
-                * blocks go does not depend on how long that region is */
-    TN_TAKEN,
+    TN_TAIL,   /* cached, at the end of the growing region. It is used last, so that a block's
+                * position does not depend on that region's length */
+    TN_ALLOCATED,
 } tn_state;
 
 typedef struct tn_block tn_block;
@@ -26,21 +26,21 @@ struct tn_block {
     size_t size;
     tn_region *region;
     tn_block *below, *above; /* neighbours in the region */
-    tn_block *prev, *next;   /* in its bin while free; the taker's to use while taken */
+    tn_block *prev, *next;   /* in its bin while free; the caller's to use while allocated */
     tn_state state;
 
-    /* The taker's, too. */
+    /* These belong to the caller that allocated the block. */
     tn_entry entry;
     struct tn_pool *pool;
-    struct tn_slab *slab; /* if it is cut up further */
+    struct tn_slab *slab; /* NULL unless the block is divided into slots */
 };
 
 struct tn_region {
     struct tn_heap *heap;
     size_t size;
-    size_t taken;           /* blocks; a region with none is idle */
-    uintptr_t untouched;    /* nothing from here on has ever been taken */
-    bool retired;           /* its free blocks are in no bin, and are never taken again */
+    size_t allocated;       /* blocks; a region with none is idle */
+    uintptr_t untouched;    /* nothing from here on has ever been allocated */
+    bool retired;           /* its free blocks are in no bin, and are never reused */
     tn_region *prev, *next; /* among the busy or the idle regions */
     tn_block *last;
     tn_block first; /* a merge keeps the lower block, so this one always exists */
@@ -56,58 +56,62 @@ typedef struct {
 typedef struct tn_heap {
     tn_region *busy, *idle;
     void *by_address;   /* a tree of all its regions */
-    tn_region *growing; /* the one that can have a tail, or NULL */
+    tn_region *growing; /* the only region that can have a tail, or NULL */
     size_t spare_count;
-    tn_block *spares;      /* unused metadata, through `next`: saves a loop its mallocs */
+    tn_block *spares;      /* unused metadata, linked by `next`, to avoid mallocs */
     size_t size;           /* of all regions */
     size_t cached;         /* bytes in TN_CACHED and TN_TAIL blocks */
     tn_bins free[TN_TAIL]; /* by state */
 } tn_heap;
 
-/* Takes `size` bytes of a region no larger than `largest_region`, from the cache if it can, and
- * says how many of them, from the start, may have been written. NULL if nothing fits. Every size
- * given to one heap must be a multiple of one alignment, of 64 or more. */
-TN_MUST_CHECK tn_block *tn_heap_take(tn_heap *heap, size_t size, size_t largest_region,
-                                     size_t *dirty);
+/* Allocates `size` bytes from a region that is no larger than `largest_region`, and prefers cached
+ * memory. Sets `dirty` to the number of bytes at the start that may not be zero. Returns NULL if
+ * nothing fits. All sizes in one heap must be multiples of one alignment, which is 64 or more. */
+TN_MUST_CHECK tn_block *tn_heap_alloc(tn_heap *heap, size_t size, size_t largest_region,
+                                      size_t *dirty);
 
-/* Resize a taken block where it is. It may stay larger than asked. False if it cannot grow. */
-TN_MUST_CHECK bool tn_heap_lengthen(tn_block *block, size_t size);
-void tn_heap_shorten(tn_block *block, size_t size);
+/* These resize an allocated block in place. It may end up larger than asked. The first returns
+ * false if the block cannot grow. */
+TN_MUST_CHECK bool tn_heap_grow_block(tn_block *block, size_t size);
+void tn_heap_shrink_block(tn_block *block, size_t size);
 
-/* Frees a taken block as cached or clean. It may then be merged away. */
-void tn_heap_give(tn_block *block, tn_state state);
+/* Frees a block, as TN_CACHED or TN_CLEAN. The pointer is then invalid, since blocks merge. */
+void tn_heap_free(tn_block *block, tn_state state);
 
-/* Adds a free region. As TN_TAIL, it becomes the one that can grow. False if there is no memory
- * for the metadata. */
+/* Adds a free region. With TN_TAIL, it becomes the growing region. Returns false if there is no
+ * memory for the metadata. */
 TN_MUST_CHECK bool tn_heap_add(tn_heap *heap, uintptr_t base, size_t size, tn_state state);
 
-/* The free bytes at the end of the region that can grow. */
+/* Returns the free bytes at the end of the growing region. */
 size_t tn_heap_tail(const tn_heap *heap);
 
-/* Makes the growing region longer. `spare`, from malloc, may describe the new part; it is taken. */
+/* Extends the growing region. It takes ownership of `spare`, which comes from malloc, and may use
+ * it to describe the new part. */
 void tn_heap_extend(tn_heap *heap, size_t more, tn_block *spare);
 
-/* Takes `width` bytes for good at an offset in the growing region, if they are inside its tail. */
+/* Permanently allocates `width` bytes at `offset` in the growing region, if they are inside its
+ * tail. */
 void tn_heap_fence(tn_heap *heap, size_t offset, size_t width);
 
-/* Forgets the region that became idle last, for the caller to release. False if there is none. */
+/* Removes the region that became idle last, for the caller to release. Returns false if no region
+ * is idle. */
 TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *size);
 
-/* Takes one of the largest cached blocks with all the free space around it, for the caller to
- * purge and give back. NULL if nothing is cached. */
-TN_MUST_CHECK tn_block *tn_heap_take_cached_run(tn_heap *heap);
+/* Allocates one of the largest cached blocks together with all the free space around it, for the
+ * caller to purge and then free. Returns NULL if nothing is cached. */
+TN_MUST_CHECK tn_block *tn_heap_alloc_cached_run(tn_heap *heap);
 
-/* Forgets one region, with any blocks that are still taken. False once the heap is gone. */
-TN_MUST_CHECK bool tn_heap_dismantle(tn_heap *heap, uintptr_t *base, size_t *size);
+/* Removes one region, even if it has allocated blocks. Returns false once the heap is empty. */
+TN_MUST_CHECK bool tn_heap_drop_any(tn_heap *heap, uintptr_t *base, size_t *size);
 
-/* Gives a new address and size to a region in which only the first block is taken. That block then
- * fills it. */
+/* Changes the address and size of a region in which only the first block is allocated. That block
+ * then fills the region. */
 void tn_heap_relocate(tn_region *region, uintptr_t base, size_t size);
 
-/* Takes nothing more from a region. It becomes idle when its last block is freed. */
+/* Stops allocating from a region. It becomes idle when its last block is freed. */
 void tn_heap_retire(tn_region *region);
 
-/* The region that holds an address, or NULL. */
+/* Returns the region that contains an address, or NULL. */
 tn_region *tn_heap_region_at(const tn_heap *heap, uintptr_t address);
 
 /* Returns the first broken invariant, or NULL. */

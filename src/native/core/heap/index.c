@@ -13,7 +13,7 @@ static void push(tn_index *index, tn_block *block)
     *slot = block;
 }
 
-/* Without memory for a new table, the old one goes on serving. */
+/* If there is no memory for a new table, the old one stays in use. */
 static void resize(tn_index *index, unsigned bits)
 {
     tn_index resized = {tn_calloc((size_t)1 << bits, sizeof *resized.slots), bits, index->count};

@@ -49,16 +49,17 @@ void tn_slab_purge(tn_slabs *set, tn_slab *slab, tn_source *source)
 
 const char *tn_slab_check(const tn_slab *slab)
 {
-    size_t taken = 0, listed = 0;
+    size_t allocated = 0, listed = 0;
     for (size_t slot = 0; slot < slab->reached; slot++) {
-        taken += slab->entries[slot].account != NULL;
+        allocated += slab->entries[slot].account != NULL;
     }
     size_t slot = slab->first_free;
     for (; slot < slab->reached && !slab->entries[slot].account && listed <= slab->slots;
          listed++) {
         slot = slab->entries[slot].size;
     }
-    bool whole = slot == slab->reached && taken + listed == slab->reached;
-    return whole && taken == slab->taken && slab->cached <= listed ? NULL
-                                                                   : "a slab miscounts its slots";
+    bool whole = slot == slab->reached && allocated + listed == slab->reached;
+    return whole && allocated == slab->allocated && slab->cached <= listed
+               ? NULL
+               : "a slab miscounts its slots";
 }

@@ -1,6 +1,7 @@
-/* A slab is one block, cut into equal slots for small allocations. Keeping each size to itself
- * lets whole pages go back when one size is freed and another is not, and a slot's metadata is a
- * sixth of a block's. Like the heap, it takes no lock and keeps its metadata outside. */
+/* A slab is one block, divided into equal slots for small allocations. Each size has its own slabs,
+ * so whole pages can be returned when one size is freed and another is not. A slot also needs only
+ * a sixth of a block's metadata. Like the heap, a slab takes no lock and keeps its metadata outside
+ * the memory that it manages. */
 #ifndef TN_SLAB_H
 #define TN_SLAB_H
 
@@ -19,11 +20,11 @@ struct tn_slab {
     tn_block *block;
     tn_slab *prev, *next; /* among those of its width that have a free slot */
     uint32_t width;
-    uint32_t inverse; /* 2^32 / width, rounded up: a division would cost more than all the rest */
-    uint16_t slots, taken;
-    uint16_t reached;    /* slots from here on have never been taken, and have no entry yet */
-    uint16_t first_free; /* a free slot's entry has the next one as its size; the last, `reached` */
-    uint16_t cached;     /* slots freed since the last purge; they lead that list */
+    uint32_t inverse; /* 2^32 / width, rounded up, which avoids a slow division */
+    uint16_t slots, allocated;
+    uint16_t reached;    /* slots from here on have never been used, and have no entry yet */
+    uint16_t first_free; /* the free list: each entry's `size` is the next slot, up to `reached` */
+    uint16_t cached;     /* slots freed since the last purge; they come first in that list */
     tn_entry entries[];
 };
 
@@ -33,26 +34,26 @@ typedef struct {
     tn_slab *open[TN_LARGEST_SLOT / TN_SLOT_STEP];
 } tn_slabs;
 
-/* The slabs that have room for `size` bytes. */
+/* Returns the list of slabs that have a free slot for `size` bytes. */
 static inline tn_slab **tn_slabs_for(tn_slabs *set, size_t size)
 {
     return &set->open[size ? (size - 1) / TN_SLOT_STEP : 0];
 }
 
-/* Cuts a block into slots for `size` bytes. False if there is no memory for the metadata. */
+/* Divides a block into slots for `size` bytes. Returns false without memory for the metadata. */
 TN_MUST_CHECK bool tn_slab_open(tn_slabs *set, tn_block *block, size_t size);
 
-/* Ends an empty slab, and returns its block. */
+/* Destroys an empty slab, and returns its block. */
 TN_MUST_CHECK tn_block *tn_slab_close(tn_slabs *set, tn_slab *slab);
 
-/* Abandons the pages that hold only free slots, which then read as anything. */
+/* Returns the pages that hold only free slots to the system. Their contents become undefined. */
 void tn_slab_purge(tn_slabs *set, tn_slab *slab, tn_source *source);
 
 /* Returns the first broken invariant, or NULL. */
 TN_MUST_CHECK const char *tn_slab_check(const tn_slab *slab);
 
-/* The caller must give the entry an account. */
-static inline tn_entry *tn_slab_take(tn_slabs *set, tn_slab *slab, uintptr_t *address)
+/* Allocates a slot. The caller must set the entry's account. */
+static inline tn_entry *tn_slab_alloc(tn_slabs *set, tn_slab *slab, uintptr_t *address)
 {
     size_t slot = slab->first_free;
     slab->first_free = slot == slab->reached ? ++slab->reached : (uint16_t)slab->entries[slot].size;
@@ -60,14 +61,14 @@ static inline tn_entry *tn_slab_take(tn_slabs *set, tn_slab *slab, uintptr_t *ad
         slab->cached--;
         set->cached -= slab->width;
     }
-    if (++slab->taken == slab->slots) {
+    if (++slab->allocated == slab->slots) {
         LIST_REMOVE(tn_slabs_for(set, slab->width), slab);
     }
     *address = slab->block->address + slot * slab->width;
     return &slab->entries[slot];
 }
 
-/* NULL unless a slot that is taken starts at `address`. */
+/* Returns NULL unless an allocated slot starts at `address`. */
 static inline tn_entry *tn_slab_find(tn_slab *slab, uintptr_t address)
 {
     size_t offset = address % TN_SLAB_SIZE, slot = offset * slab->inverse >> 32;
@@ -75,17 +76,18 @@ static inline tn_entry *tn_slab_find(tn_slab *slab, uintptr_t address)
     return found && slab->entries[slot].account ? &slab->entries[slot] : NULL;
 }
 
-/* True if the slab should now be closed. The last of a width stays, for a loop's next turn. */
-static inline bool tn_slab_give(tn_slabs *set, tn_slab *slab, tn_entry *entry)
+/* Frees a slot. Returns true if the slab should now be closed. The last slab of each width stays
+ * open, for the next iteration of a loop. */
+static inline bool tn_slab_free(tn_slabs *set, tn_slab *slab, tn_entry *entry)
 {
     *entry = (tn_entry){.size = slab->first_free};
     slab->first_free = (uint16_t)(entry - slab->entries);
     slab->cached++;
     set->cached += slab->width;
-    if (slab->taken-- == slab->slots) {
+    if (slab->allocated-- == slab->slots) {
         LIST_PUSH(tn_slabs_for(set, slab->width), slab);
     }
-    return !slab->taken && (slab->prev || slab->next);
+    return !slab->allocated && (slab->prev || slab->next);
 }
 
 #endif

@@ -13,14 +13,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* A signal makes tmpfs undo a whole call, so a long one might never end. */
+/* A signal makes tmpfs undo a whole fallocate call, so one large call might never finish. */
 #define RESERVE_STEP ((size_t)8 << 20)
 
-/* The kernel gives a program the lowest free number. Up here, a descriptor is not mistaken for a
- * standard stream, and once closed it is not soon given out again. */
+/* The kernel always gives out the lowest free number. So a descriptor this high is not mistaken for
+ * a standard stream, and if the program closes it, the number is not reused soon. */
 #define HIGH_DESCRIPTOR 256
 
-/* No call here uses the file position, so it tells this opening of a file from the program's. */
+/* The `mark` of every descriptor here. No call in this file uses the file position. */
 #define OWN_POSITION ((off_t)0x7e9a4c3d)
 
 static int open_scratch(const char *folder, char name[PATH_MAX])
@@ -34,7 +34,8 @@ static int open_scratch(const char *folder, char name[PATH_MAX])
     if (descriptor >= 0 && fstat(descriptor, &status) == 0) {
         (void)snprintf(name, PATH_MAX, "%s/#%lu", folder, (unsigned long)status.st_ino);
     } else if (descriptor < 0 && (errno == EOPNOTSUPP || errno == EISDIR)) {
-        /* Such as NFS. The file has a name for an instant, while it is empty. */
+        /* The file system lacks O_TMPFILE, as NFS does. The file has a name for an instant, while
+         * it is still empty. */
         if ((descriptor = mkostemp(name, O_CLOEXEC)) >= 0) {
             (void)unlink(name);
         }
@@ -42,18 +43,18 @@ static int open_scratch(const char *folder, char name[PATH_MAX])
     return descriptor;
 }
 
-/* The descriptor if it is still the file's own, or else -1, with which any call fails. */
+/* Returns the descriptor if it is still ours. Otherwise returns -1, which makes any call fail. */
 static int checked(const tn_disk_file *file)
 {
     return tn_descriptor_is_ours(&file->descriptor) ? file->descriptor.number : -1;
 }
 
-/* Marks a new descriptor, and moves it as high as the process's limit allows. */
+/* Sets a new descriptor's mark, and moves it to as high a number as the limit allows. */
 static int adopt(int descriptor)
 {
     (void)lseek(descriptor, OWN_POSITION, SEEK_SET);
-    for (int least = HIGH_DESCRIPTOR; least > descriptor; least /= 2) {
-        int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, least);
+    for (int minimum = HIGH_DESCRIPTOR; minimum > descriptor; minimum /= 2) {
+        int moved = fcntl(descriptor, F_DUPFD_CLOEXEC, minimum);
         if (moved >= 0) {
             (void)close(descriptor);
             return moved;
@@ -71,14 +72,14 @@ int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
         return ENOSPC;
     }
     if (path) {
-        (void)snprintf(file->name, PATH_MAX, "%s", path); /* open refuses a longer one */
+        (void)snprintf(file->name, PATH_MAX, "%s", path); /* open fails on a longer one */
     }
     int descriptor = path ? open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666)
                           : open_scratch(folder, file->name);
     if (descriptor < 0) {
         return errno;
     }
-    /* Another thread may have put a file of the program's under that number already. */
+    /* Another thread may already have put one of the program's files under that number. */
     struct stat status;
     if (fstat(descriptor, &status) != 0 || status.st_size || !S_ISREG(status.st_mode)) {
         return EBADF;
@@ -104,7 +105,7 @@ bool tn_disk_is_open(const tn_disk_file *file)
 
 int tn_disk_reopen(tn_disk_file *file)
 {
-    /* Look before opening: closing another file would drop the program's locks on it. */
+    /* Check before opening, because closing another file would drop the program's locks on it. */
     struct stat status;
     if (stat(file->name, &status) != 0) {
         return errno;
@@ -139,7 +140,7 @@ bool tn_disk_cannot_fit(const tn_disk_file *file, size_t size)
 
 int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size)
 {
-    /* Asking for more than there is would fill the disk, for every program, before it failed. */
+    /* A request for more than is free would fill the disk, for every program, before it failed. */
     if (tn_disk_cannot_fit(file, size)) {
         return ENOSPC;
     }
@@ -158,7 +159,7 @@ int tn_disk_reserve(tn_disk_file *file, size_t offset, size_t size)
     return code;
 }
 
-int tn_disk_lengthen(tn_disk_file *file, size_t size)
+int tn_disk_extend(tn_disk_file *file, size_t size)
 {
     if (size > file->size) {
         if (ftruncate(checked(file), (off_t)size) != 0) {
@@ -187,8 +188,8 @@ int tn_disk_map(const tn_disk_file *file, size_t offset, size_t size, uintptr_t 
 int tn_disk_write(const tn_disk_file *file, size_t offset, size_t size, uintptr_t address)
 {
     for (size_t done = 0; done < size;) {
-        /* Not pwrite, whose sanitizer wrappers would object to reading other threads' arrays and
-         * the canaries between them. */
+        /* A sanitizer's wrapper of pwrite would report this as a read of other threads' arrays, and
+         * of the canaries between them. */
         long count =
             syscall(SYS_pwrite64, checked(file), address + done, size - done, offset + done);
         if (count == 0 || (count < 0 && errno != EINTR)) {
@@ -219,7 +220,7 @@ bool tn_disk_punch(uintptr_t address, size_t size)
     return punching_works() && madvise((void *)address, size, MADV_REMOVE) == 0;
 }
 
-/* The time is set back by one step, or a write in the same tick of the clock would not show. */
+/* Sets the time back by one step. Otherwise a write in the same clock tick would not change it. */
 bool tn_disk_watch(tn_disk_file *file)
 {
     struct stat status;
@@ -245,7 +246,7 @@ bool tn_disk_is_unchanged(const tn_disk_file *file)
            status.st_mtim.tv_nsec == file->watched.tv_nsec;
 }
 
-/* tmpfs fails this test: it lets a page that was read be written with no further fault. */
+/* tmpfs fails this test, because once a page has been read, writing it causes no page fault. */
 bool tn_disk_reports_writes(tn_disk_file *file)
 {
     if (tn_disk_reserve(file, 0, TN_PAGE)) {

@@ -1,7 +1,7 @@
-/* A thread with a descriptor table of its own, which holds one file. The program cannot close or
- * replace a descriptor there, and the file is not among those that RLIMIT_NOFILE allows it.
+/* A thread that has a descriptor table of its own, which holds one file. The program cannot close
+ * or replace a descriptor in that table, and the file does not count against its RLIMIT_NOFILE.
  *
- * No Python may run on such a thread: a finalizer would find other files under its numbers. */
+ * No Python may run on such a thread, because the program's descriptors do not exist there. */
 #ifndef TN_FILE_THREAD_H
 #define TN_FILE_THREAD_H
 
@@ -11,7 +11,7 @@
 
 typedef struct {
     pthread_t id;
-    sem_t asked, answered;
+    sem_t requested, done;
     void (*work)(void *); /* NULL ends the thread */
     void *argument;
     bool running;

@@ -9,19 +9,19 @@
 #include <sys/mman.h>
 
 /* The size from which NumPy's own allocator asks for huge pages. */
-#define HUGE_PAGES_FROM ((size_t)4 << 20)
+#define HUGE_PAGE_THRESHOLD ((size_t)4 << 20)
 
 #define MAX_CACHE ((size_t)256 << 20)
 #define CACHE_SHARE 32
 
 static atomic_size_t ram = SIZE_MAX;
 
-/* When malloc fails, or the kernel looks for a process to kill, no one asks Tenure for its cache.
- * So under a limit, the cache is small to begin with. */
+/* Tenure gets no chance to free its cache when malloc fails, or when the kernel looks for a process
+ * to kill. So if the process has a limit, the cache is kept small from the start. */
 static void follow_limits(void)
 {
     size_t addresses = tn_address_limit();
-    tn_host_source.tight = addresses != SIZE_MAX;
+    tn_host_source.limited = addresses != SIZE_MAX;
     tn_host_source.cache_limit = tn_min(MAX_CACHE, tn_min(ram, addresses) / CACHE_SHARE);
 }
 
@@ -33,17 +33,18 @@ void tn_host_set_ram(size_t size)
 
 static void prefer_huge_pages(uintptr_t base, size_t size)
 {
-    if (size >= HUGE_PAGES_FROM) {
+    if (size >= HUGE_PAGE_THRESHOLD) {
         (void)madvise((void *)base, size, MADV_HUGEPAGE); /* a hint: the kernel may lack them */
     }
 }
 
-/* Makes claimed addresses usable, or gives them up. They end a region that starts at `base`. */
+/* Makes reserved addresses writable, or unmaps them on failure. They are the end of a region that
+ * starts at `base`. */
 static int make_writable(uintptr_t base, uintptr_t address, size_t size)
 {
-    bool on_purpose = tn_should_inject_fault();
-    if (on_purpose || mprotect((void *)address, size, PROT_READ | PROT_WRITE) != 0) {
-        int code = on_purpose ? ENOMEM : errno;
+    bool injected = tn_should_inject_fault();
+    if (injected || mprotect((void *)address, size, PROT_READ | PROT_WRITE) != 0) {
+        int code = injected ? ENOMEM : errno;
         tn_unmap(address, size);
         return code;
     }
@@ -66,7 +67,7 @@ static int host_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t 
     (void)source;
     follow_limits();
     tn_trim_malloc_after(size);
-    int code = tn_claim_addresses(size, to_grow, base);
+    int code = tn_reserve_addresses(size, to_grow, base);
     return code ? code : make_writable(*base, *base, size);
 }
 
@@ -75,7 +76,7 @@ static int host_extend(tn_source *source, uintptr_t base, size_t size, size_t ne
     (void)source;
     uintptr_t end = base + tn_round_up(size, TN_PAGE);
     size_t more = base + tn_round_up(new_size, TN_PAGE) - end;
-    int code = more ? tn_claim_addresses_at(end, more) : 0;
+    int code = more ? tn_reserve_addresses_at(end, more) : 0;
     return code || !more ? code : make_writable(base, end, more);
 }
 
@@ -90,7 +91,7 @@ static void host_abandon(tn_source *source, uintptr_t address, size_t size)
 static void host_release(tn_source *source, uintptr_t base, size_t size)
 {
     if (munmap((void *)base, size) != 0) {
-        /* Splitting a mapping fails at vm.max_map_count. The pages can still go back. */
+        /* Splitting a mapping fails at vm.max_map_count, but the pages can still be returned. */
         host_abandon(source, base, size);
     }
 }
@@ -100,7 +101,7 @@ static void host_purge(tn_source *source, uintptr_t address, size_t size)
     (void)source;
     uintptr_t first = address;
     size_t length = size;
-    /* madvise refuses locked pages. */
+    /* madvise fails on locked pages. */
     if (!tn_whole_pages(&first, &length) || madvise((void *)first, length, MADV_DONTNEED) != 0) {
         memset((void *)address, 0, size);
         return;

@@ -8,11 +8,11 @@
 /* Its error codes are errno values. */
 extern tn_source tn_host_source;
 
-/* Says how much RAM the process may use, by its machine and its cgroup. The cache takes a share. */
+/* Sets how much RAM the machine and the cgroup allow this process. The cache may use a share. */
 void tn_host_set_ram(size_t size);
 
-/* Makes a region of the host's source longer, perhaps at another address. Returns that address, or
- * 0. It copies nothing and does not block, so it may be called under the allocator's lock. */
+/* Extends a region of this source, perhaps at another address. Returns that address, or 0. It
+ * copies nothing and does not block, so the caller may hold the allocator's lock. */
 TN_MUST_CHECK uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size);
 
 #endif

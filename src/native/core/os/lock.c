@@ -2,7 +2,7 @@
 
 #include "os/process.h"
 
-/* Longer than an allocation holds the lock. */
+/* This many spins take longer than an allocation holds the lock. */
 #define SPINS 200
 
 atomic_bool tn_locked;
@@ -14,7 +14,7 @@ void tn_wait_for_lock(void)
             spins--;
             __builtin_ia32_pause();
         } else {
-            /* Sleep, not yield: the holder may have a lower priority. */
+            /* Yielding would not do, because the holder may have a lower priority. */
             tn_sleep_ns(20000);
         }
     }

@@ -1,7 +1,8 @@
-/* One lock guards every pool, index and account. Most callers hold the GIL anyway, and with one
- * lock a fork cannot catch any of them half-changed. No Python runs under it.
+/* The allocator's lock guards every pool, index and account. Most callers hold the GIL anyway, and
+ * with a single lock, a fork cannot find any structure half-changed. No Python runs under it.
  *
- * It is a flag, not a mutex: a mutex alone costs as much as the malloc that Tenure replaces. */
+ * It is a spin lock, because a mutex alone would cost as much as the malloc that Tenure
+ * replaces. */
 #ifndef TN_LOCK_H
 #define TN_LOCK_H
 

@@ -3,7 +3,8 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-/* As in <malloc.h>, which has only the first before glibc 2.33, and deprecates it after. */
+/* The structs of mallinfo and mallinfo2. They are declared here because <malloc.h> has only the
+ * first before glibc 2.33, and deprecates it from then on. */
 #define MALLINFO(type)                                                                             \
     struct {                                                                                       \
         type arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keep;    \
@@ -14,8 +15,8 @@ typedef MALLINFO(size_t) wide_info;
 #define CACHED_SIZES 64
 #define MORE_THAN_CACHED 32
 
-/* glibc counts the chunks in a thread's cache as in use, which could hide 240 KB. A full cache is
- * always the same size. */
+/* glibc counts the chunks in a thread's cache as in use, which could hide a leak of 240 KB. Filling
+ * the cache makes its size the same at every reading. */
 static void fill_thread_cache(void)
 {
     for (size_t bin = 0; bin < CACHED_SIZES; bin++) {
@@ -47,7 +48,7 @@ int64_t tn_malloc_in_use(void)
     if (wide) {
         wide_info info = wide();
         total = (int64_t)(info.uordblks + info.hblkhd);
-    } else if (narrow) { /* which wraps, so only its steps are taken */
+    } else if (narrow) { /* its count wraps around, so only the changes are added up */
         narrow_info info = narrow();
         total += (int32_t)(info.uordblks + info.hblkhd - (uint32_t)total);
     }

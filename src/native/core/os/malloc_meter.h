@@ -4,8 +4,8 @@
 
 #include <stdint.h>
 
-/* Bytes in use, from an arbitrary zero. It stays the same if another malloc has taken glibc's
- * place. Callers hold the GIL. */
+/* Returns the bytes in use, from an arbitrary zero. The value never changes if another malloc has
+ * replaced glibc's. Callers hold the GIL. */
 int64_t tn_malloc_in_use(void);
 
 #endif

@@ -5,8 +5,8 @@
 #include <malloc.h>
 #include <stdatomic.h>
 
-/* Trimming walks every free chunk. It gets one part in TIME_SHARE of the time, and may draw this
- * many nanoseconds of that in advance, so that a few trims in a row all happen. */
+/* Trimming walks every free chunk, so it may use only 1/TIME_SHARE of the elapsed time. It may
+ * spend ADVANCE nanoseconds ahead of that allowance, so that a few trims in a row all happen. */
 #define TIME_SHARE 100
 #define ADVANCE INT64_C(500000000)
 
@@ -20,8 +20,8 @@ void tn_trim_malloc(void)
 void tn_trim_malloc_after(size_t size)
 {
     static atomic_size_t noted;
-    static _Atomic int64_t repaid_at; /* when the time so far spent will have been earned */
-    if ((noted += size) < TN_MALLOC_RETURNS_FROM) {
+    static _Atomic int64_t repaid_at; /* when the allowance will cover the time spent */
+    if ((noted += size) < TN_MALLOC_MMAP_THRESHOLD) {
         return;
     }
     int64_t now = tn_monotonic_ns(), from = repaid_at;

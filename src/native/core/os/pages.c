@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define ROOM_TO_GROW ((size_t)256 << 30)
+#define SPACE_TO_GROW ((size_t)256 << 30)
 
 /* A region takes a few mappings while it is being aligned. */
 #define MAPPINGS_FOR_A_REGION 4
@@ -29,7 +29,8 @@ size_t tn_address_limit(void)
     return tn_min(limit_on(RLIMIT_DATA), limit_on(RLIMIT_AS));
 }
 
-/* Counts the lines of a file, and reads the number that it starts with. It takes no memory. */
+/* Returns the number of lines in a file, and reads the number that it starts with. It does not
+ * allocate. */
 static size_t scan(const char *path, size_t *number)
 {
     char text[4096];
@@ -57,18 +58,19 @@ int tn_diagnose_mapping_error(int code)
     return at_limit ? TN_TOO_MANY_MAPPINGS : code;
 }
 
-static void *map_nothing(uintptr_t hint, size_t size)
+static void *map_inaccessible(uintptr_t hint, size_t size)
 {
     return mmap((void *)hint, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 }
 
-/* Linux fills a gap from its top. So the room is found and given straight back: it is never held,
- * which would count against RLIMIT_AS. */
-int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base)
+/* Linux fills a gap in the address space from the top. So to leave space for growth, this maps a
+ * large range, keeps its bottom and unmaps the rest. Holding the rest would count against
+ * RLIMIT_AS. */
+int tn_reserve_addresses(size_t size, bool to_grow, uintptr_t *base)
 {
     size = tn_round_up(size, TN_PAGE);
-    if (!to_grow) { /* Neighbours merge into one mapping, of which a process may have 65,530. */
-        void *pages = map_nothing(0, size);
+    if (!to_grow) { /* Neighbours merge, which helps to stay under 65,530 mappings. */
+        void *pages = map_inaccessible(0, size);
         if (pages == MAP_FAILED) {
             return errno;
         }
@@ -78,9 +80,9 @@ int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base)
         }
         (void)munmap(pages, size);
     }
-    for (size_t room = to_grow ? ROOM_TO_GROW : 0;; room /= 16) {
-        size_t span = size + tn_round_up(room, TN_PAGE) + TN_HUGE_PAGE;
-        uintptr_t start = (uintptr_t)map_nothing(0, span);
+    for (size_t spare = to_grow ? SPACE_TO_GROW : 0;; spare /= 16) {
+        size_t span = size + tn_round_up(spare, TN_PAGE) + TN_HUGE_PAGE;
+        uintptr_t start = (uintptr_t)map_inaccessible(0, span);
         if ((void *)start != MAP_FAILED) {
             *base = (start + TN_HUGE_PAGE) & ~(TN_HUGE_PAGE - 1);
             (void)munmap((void *)start, *base - start);
@@ -89,15 +91,15 @@ int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base)
             }
             return 0;
         }
-        if (room < TN_HUGE_PAGE) {
+        if (spare < TN_HUGE_PAGE) {
             return errno;
         }
     }
 }
 
-int tn_claim_addresses_at(uintptr_t base, size_t size)
+int tn_reserve_addresses_at(uintptr_t base, size_t size)
 {
-    void *pages = map_nothing(base, size);
+    void *pages = map_inaccessible(base, size);
     if (pages == MAP_FAILED) {
         return errno;
     }
@@ -137,9 +139,10 @@ static bool can_map(size_t size, int access)
     return probe != MAP_FAILED && munmap(probe, size) == 0;
 }
 
-/* Copy-on-write pages count against RLIMIT_DATA, all at once, though the kernel would not refuse
- * them: it would refuse every later malloc. So ask whether they fit, with room to spare. They need
- * no new addresses, so a probe that fails for want of those shows nothing. */
+/* Copy-on-write pages count against RLIMIT_DATA as soon as they are mapped. The kernel would still
+ * map them, but every later malloc would fail. So this tries a mapping of that size, plus a margin.
+ * The real pages need no new addresses, so a probe that fails for lack of addresses proves
+ * nothing. */
 bool tn_copy_on_write_fits(size_t size)
 {
     return can_map(size + SPARE_MEMORY, PROT_READ | PROT_WRITE) ||

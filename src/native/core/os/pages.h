@@ -9,18 +9,20 @@
 /* The lower of RLIMIT_DATA and RLIMIT_AS, or SIZE_MAX if neither is set. */
 size_t tn_address_limit(void);
 
-/* The code to report for a failure of the host's or a file's source. The kernel says ENOMEM for
- * too many mappings too, which this turns into TN_TOO_MANY_MAPPINGS. It is slow. */
+/* Returns the code to report when a mapping has failed with `code`. The kernel also says ENOMEM
+ * when a process has too many mappings, and this turns that case into TN_TOO_MANY_MAPPINGS. It is
+ * slow. */
 TN_MUST_CHECK int tn_diagnose_mapping_error(int code);
 
-/* Holds `size` bytes of address space, for the caller to map over. Whole huge pages are aligned.
- * With `to_grow`, the addresses after it are the last that the kernel will give to others. */
-TN_MUST_CHECK int tn_claim_addresses(size_t size, bool to_grow, uintptr_t *base);
+/* Reserves `size` bytes of address space, for the caller to map over. A size in whole huge pages is
+ * aligned to one. With `to_grow`, it picks a range that the kernel is least likely to map anything
+ * after. */
+TN_MUST_CHECK int tn_reserve_addresses(size_t size, bool to_grow, uintptr_t *base);
 
-/* As tn_claim_addresses, but exactly at `base`, a page's start. EEXIST if something is there. */
-TN_MUST_CHECK int tn_claim_addresses_at(uintptr_t base, size_t size);
+/* Reserves address space exactly at `base`, the start of a page. Returns EEXIST if it is in use. */
+TN_MUST_CHECK int tn_reserve_addresses_at(uintptr_t base, size_t size);
 
-/* Narrows a range to its whole pages. False if it has none. */
+/* Narrows a range to the whole pages inside it. Returns false if there are none. */
 TN_MUST_CHECK bool tn_whole_pages(uintptr_t *address, size_t *size);
 
 /* These three take whole pages, and ignore a failure. Discarding returns the memory of a private

@@ -42,7 +42,7 @@ long tn_do_status(int number, tn_file_call *call)
     return 0;
 }
 
-/* Only a regular file. Any other but a folder gives ESPIPE. */
+/* Opens only a regular file. A folder gives EISDIR, and anything else gives ESPIPE. */
 long tn_do_open(int number, tn_file_call *call)
 {
     tn_descriptor *own = &call->file->descriptor;
@@ -75,8 +75,9 @@ long tn_do_close(int number, tn_file_call *call)
     return 0;
 }
 
-/* Returns the bytes that were moved, which are fewer only at the file's end. */
-long tn_do_move(int number, tn_file_call *call)
+/* Reads or writes. Returns the number of bytes, which is less than asked only at the end of the
+ * file. */
+long tn_do_transfer(int number, tn_file_call *call)
 {
     long done = 0;
     while (done < call->size) {
@@ -107,7 +108,8 @@ long tn_do_truncate(int number, tn_file_call *call)
     return or_errno(ftruncate(number, call->size));
 }
 
-/* Linux starts to write on this advice, and drops only the pages that are clean already. */
+/* On this advice, Linux starts to write dirty pages, and drops only those that are already
+ * clean. */
 long tn_do_start_sync(int number, tn_file_call *call)
 {
     return -posix_fadvise(number, call->offset, call->size, POSIX_FADV_DONTNEED);
@@ -139,7 +141,7 @@ long tn_do_map(int number, tn_file_call *call)
     return call->data == MAP_FAILED ? -errno : 0;
 }
 
-/* The work for tn_file_thread_run. */
+/* The function that tn_file_thread_run runs. */
 static void make_call(void *argument)
 {
     tn_file_call *call = argument;

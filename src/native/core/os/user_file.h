@@ -25,8 +25,8 @@ typedef struct tn_file_call tn_file_call;
 /* Makes one call on descriptor `number`. Returns minus an errno value if it fails. */
 typedef long tn_file_action(int number, tn_file_call *call);
 
-tn_file_action tn_do_open, tn_do_close, tn_do_status, tn_do_move, tn_do_allocate, tn_do_truncate,
-    tn_do_start_sync, tn_do_sync, tn_do_set_time, tn_do_link, tn_do_map;
+tn_file_action tn_do_open, tn_do_close, tn_do_status, tn_do_transfer, tn_do_allocate,
+    tn_do_truncate, tn_do_start_sync, tn_do_sync, tn_do_set_time, tn_do_link, tn_do_map;
 
 struct tn_file_call {
     tn_file_action *action;

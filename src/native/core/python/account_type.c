@@ -11,7 +11,8 @@
 static PyTypeObject *buffer_type;
 PyTypeObject *tn_account_type;
 
-/* Giving a region back waits for the device, whose work may be waiting for a Python thread. */
+/* Releases the GIL, because freeing a region waits for the device, whose work may in turn be
+ * waiting for a Python thread. */
 static void buffer_dealloc(PyObject *self)
 {
     PyThreadState *thread = PyEval_SaveThread();
@@ -31,7 +32,7 @@ static PyObject *buffer_home(PyObject *self, void *Py_UNUSED(closure))
 }
 
 /* Caller holds the lock. Unlocks. */
-static void let_go(tn_pool **slot)
+static void release_pool(tn_pool **slot)
 {
     tn_pool *pool = *slot;
     *slot = NULL;
@@ -44,9 +45,9 @@ static void let_go(tn_pool **slot)
 static void close_account(tn_account *account)
 {
     account->closed = account->parent != NULL;
-    tn_routes_changed();
-    let_go(&account->workspace);
-    let_go(&account->spill);
+    tn_reset_recent();
+    release_pool(&account->workspace);
+    release_pool(&account->spill);
 }
 
 static void end_account(tn_account *account)
@@ -83,7 +84,7 @@ static PyObject *account_id(PyObject *self, void *Py_UNUSED(closure))
 }
 
 /* Caller holds the lock. */
-static tn_pool *own(tn_pool *pool)
+static tn_pool *add_owner(tn_pool *pool)
 {
     if (pool) {
         pool->owners++;
@@ -97,10 +98,10 @@ static PyObject *open_child(PyObject *self, size_t limit, tn_pool *spill, tn_poo
     tn_lock();
     tn_account *account = tn_ledger_open(parent->place, parent, limit);
     if (account) {
-        account->spill = own(spill);
-        account->workspace = own(workspace);
+        account->spill = add_owner(spill);
+        account->workspace = add_owner(workspace);
         if (workspace && workspace->workspace.overflow == TN_FAIL && workspace->workspace.sized) {
-            tn_ledger_name_shares_of(account, workspace->workspace.size);
+            tn_ledger_lower_site_threshold(account, workspace->workspace.size);
         }
     }
     tn_unlock();
@@ -138,25 +139,25 @@ static PyObject *account_redirect(PyObject *self, PyObject *arguments)
     }
     tn_lock();
     tn_ledger_redirect(tn_account_of(self), tn_account_of(parent));
-    tn_routes_changed();
+    tn_reset_recent();
     tn_unlock();
     Py_RETURN_NONE;
 }
 
 /* A device's source can wait for as long as the device is busy. */
-static uintptr_t allocate_without_gil(const tn_request *ask, tn_failure *why)
+static uintptr_t allocate_without_gil(const tn_request *request, tn_failure *failure)
 {
     PyThreadState *thread = PyEval_SaveThread();
-    uintptr_t address = tn_allocate(ask, why);
+    uintptr_t address = tn_allocate(request, failure);
     PyEval_RestoreThread(thread);
     return address;
 }
 
-tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned asker)
+tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned stream)
 {
     tn_pool *served;
-    tn_request ask = {.account = account, .size = size, .pool = pool, .served = &served};
-    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, ask);
+    tn_request request = {.account = account, .size = size, .pool = pool, .served = &served};
+    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, request);
     if (!address) {
         return (tn_buffer *)PyErr_NoMemory();
     }
@@ -165,10 +166,10 @@ tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsign
         tn_free(served->place, address);
         return NULL;
     }
-    served->home = served->home ? served->home : asker + 1;
+    served->home = served->home ? served->home : stream + 1;
     buffer->place = served->place;
     buffer->address = address;
-    buffer->home = served == ask.pool ? -1 : (long)served->home - 1;
+    buffer->home = served == request.pool ? -1 : (long)served->home - 1;
     return buffer;
 }
 
@@ -176,21 +177,21 @@ static PyObject *account_allocate(PyObject *self, PyObject *arguments)
 {
     size_t size;
     tn_pool *pool;
-    unsigned asker;
-    return PyArg_ParseTuple(arguments, "kO&I", &size, tn_as_pool, &pool, &asker)
-               ? (PyObject *)tn_new_buffer(tn_account_of(self), size, pool, asker)
+    unsigned stream;
+    return PyArg_ParseTuple(arguments, "kO&I", &size, tn_as_pool, &pool, &stream)
+               ? (PyObject *)tn_new_buffer(tn_account_of(self), size, pool, stream)
                : NULL;
 }
 
 static PyObject *account_numpy_handler(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    return tn_hook_handler(tn_account_of(self));
+    return tn_new_numpy_handler(tn_account_of(self));
 }
 
 static PyObject *account_stats(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     tn_lock();
-    tn_settle();
+    tn_flush_frees();
     tn_account account = *tn_account_of(self);
     size_t cached = tn_place_cached(account.place);
     tn_unlock();
@@ -201,7 +202,7 @@ static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     PyThreadState *thread = PyEval_SaveThread();
     tn_lock();
-    tn_settle();
+    tn_flush_frees();
     tn_trim_place(tn_account_of(self)->place);
     tn_unlock();
     PyEval_RestoreThread(thread);
@@ -211,10 +212,10 @@ static PyObject *account_trim(PyObject *self, PyObject *Py_UNUSED(unused))
 static PyObject *account_check(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     tn_lock();
-    tn_settle();
-    const char *fault = tn_check(tn_account_of(self)->place);
+    tn_flush_frees();
+    const char *problem = tn_check(tn_account_of(self)->place);
     tn_unlock();
-    return Py_BuildValue("z", fault);
+    return Py_BuildValue("z", problem);
 }
 
 static PyObject *account_pool_at(PyObject *self, PyObject *argument)

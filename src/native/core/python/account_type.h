@@ -20,15 +20,15 @@ typedef struct {
 
 extern PyTypeObject *tn_account_type;
 
-/* As Account.allocate. */
-tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned asker);
+/* See Account.allocate in _core.pyi. */
+tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned stream);
 
 static inline tn_account *tn_account_of(PyObject *object)
 {
     return ((tn_account_object *)object)->account;
 }
 
-/* Takes over the caller's reference to `account`, which is NULL if it could not be made. */
+/* Takes over the caller's reference to `account`. If `account` is NULL, raises MemoryError. */
 PyObject *tn_wrap_account(tn_account *account);
 
 TN_MUST_CHECK bool tn_register_accounts(PyObject *module);

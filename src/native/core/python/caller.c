@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-/* Turning an instruction into its line reads the whole function's table, so the answers are kept.
- * Holding the code object stops another from taking its address. */
+/* Finding an instruction's line reads the function's whole line table, so the results are cached.
+ * The cache holds a reference to the code object, so that no other object can take its address. */
 #define CACHE_BITS 9
 
 typedef struct {
@@ -34,7 +34,7 @@ static PyObject *set_library_files(PyObject *Py_UNUSED(module), PyObject *argume
     return library_files ? Py_NewRef(Py_None) : NULL;
 }
 
-/* False on an exception. */
+/* Returns false with an exception set. */
 static bool starts_with(PyObject *file, PyObject *prefixes, bool *result)
 {
     PyObject *match = PyObject_CallMethod(file, "startswith", "(O)", prefixes);
@@ -59,7 +59,7 @@ static position *slot_of(const PyObject *code, long instruction)
     return &cache[key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - CACHE_BITS)];
 }
 
-/* The result lasts until the next call. NULL on an exception. */
+/* The result is valid until the next call. Returns NULL with an exception set. */
 static position *position_of(PyFrameObject *frame)
 {
     PyObject *number = PyObject_GetAttr((PyObject *)frame, f_lasti);
@@ -70,7 +70,8 @@ static position *position_of(PyFrameObject *frame)
                     .instruction = PyLong_AsLong(number)};
     Py_DECREF(number);
     position *slot = slot_of(new.code, new.instruction);
-    /* A loop, since dropping the old code object can run a callback that comes back here. */
+    /* This loops because dropping the old code object can run a callback that calls this
+     * function. */
     while (slot->code != new.code || slot->instruction != new.instruction) {
         if (!describe(frame, &new)) {
             slot = NULL;
@@ -86,13 +87,13 @@ static position *position_of(PyFrameObject *frame)
     return slot;
 }
 
-static bool is_passed_over(const position *at, bool if_installed)
+static bool is_skipped(const position *at, bool if_installed)
 {
     return at->in_library || (if_installed && at->installed);
 }
 
-/* The innermost frame that is the user's, or else the outermost. NULL on an exception, or if no
- * Python code is running. */
+/* Returns the position in the innermost frame of the user's code, or else in the outermost frame.
+ * Returns NULL on an exception, or if no Python code is running. */
 static position *calling_position(bool past_installed)
 {
     PyObject *frame = library_files ? Py_XNewRef((PyObject *)PyEval_GetFrame()) : NULL;
@@ -100,7 +101,7 @@ static position *calling_position(bool past_installed)
     while (frame && frame != Py_None) {
         at = position_of((PyFrameObject *)frame);
         PyObject *outer =
-            at && is_passed_over(at, past_installed) ? PyObject_GetAttr(frame, f_back) : NULL;
+            at && is_skipped(at, past_installed) ? PyObject_GetAttr(frame, f_back) : NULL;
         Py_DECREF(frame);
         frame = outer;
     }
@@ -124,22 +125,23 @@ static uint16_t site_of(PyObject *line)
     uint16_t site = text ? tn_site_add(PyBytes_AsString(text)) : 0;
     PyObject *number = site ? PyLong_FromLong(site) : NULL;
     if (number) {
-        (void)PyDict_SetItem(sites_by_line, line, number); /* if not, it gets a second number */
+        (void)PyDict_SetItem(sites_by_line, line,
+                             number); /* if this fails, it gets a second site */
     }
     Py_XDECREF(number);
     Py_XDECREF(text);
     return site;
 }
 
-/* "own.py:12 via package/file.py:34", if the program's own code led to the package's line. */
-static uint16_t site_with_own_line(const position *inner)
+/* Returns the site of "user.py:12 via package/file.py:34", if the user's code called the
+ * package. */
+static uint16_t site_with_user_line(const position *inner)
 {
     uint16_t site = inner->site;
     PyObject *via = Py_NewRef(inner->line);
-    const position *own = calling_position(true);
-    PyObject *both = own && !is_passed_over(own, true)
-                         ? PyUnicode_FromFormat("%U via %U", own->line, via)
-                         : NULL;
+    const position *user = calling_position(true);
+    PyObject *both =
+        user && !is_skipped(user, true) ? PyUnicode_FromFormat("%U via %U", user->line, via) : NULL;
     site = both ? site_of(both) : site;
     Py_XDECREF(both);
     Py_DECREF(via);
@@ -155,7 +157,7 @@ uint16_t tn_calling_site(void)
     if (at && !at->site) {
         at->site = site_of(at->line);
     }
-    uint16_t site = !at ? 0 : at->installed && tn_tracing() ? site_with_own_line(at) : at->site;
+    uint16_t site = !at ? 0 : at->installed && tn_tracing() ? site_with_user_line(at) : at->site;
     if (collecting) {
         PyGC_Enable();
     }

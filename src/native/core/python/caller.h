@@ -6,7 +6,8 @@
 
 #include "common/base.h"
 
-/* 0 if it is unknown. Leaves any exception as it was, and runs no finalizer of the collector. */
+/* Returns the line's site, or 0 if it is unknown. It preserves any pending exception, and does not
+ * let the garbage collector run. */
 uint16_t tn_calling_site(void);
 
 /* Returns that line as the string "file:line". */

@@ -1,11 +1,11 @@
-/* CuPy's allocator: see make_cupy_hook in _core.pyi. It is the short way through _serve_device in
- * _cupy.py, for the default stream, since each call into Python costs a tenth of cupy.empty. */
+/* The fast path for CuPy's allocations on the default stream. It is in C because each call into
+ * Python costs a tenth of cupy.empty. Every other request goes to the allocator in Python. */
 #include "python/cupy_hook.h"
 
 #include "python/account_type.h"
 
 /* The arguments of make_cupy_hook. */
-enum { TOP_BLOCK, OUTSIDE, CUDA, RUNTIME, GPUS, LONG_WAY, TAKE_OVER, PARTS };
+enum { CURRENT_CONTEXT, PROCESS_STATE, CUDA, RUNTIME, GPUS, SLOW_PATH, FINISH, PARTS };
 #define PART(index) PyTuple_GetItem(parts, index)
 
 #define NAMES(X)                                                                                   \
@@ -32,14 +32,14 @@ static struct {
 
 static PyObject *zero;
 
-/* Each of these gives NULL or false once an exception is set, so that a caller checks only once. */
+/* Once an exception is set, each of these returns NULL or false, so a caller checks only once. */
 
 static PyObject *get(PyObject *object, PyObject *attribute)
 {
     return PyErr_Occurred() ? NULL : PyObject_GetAttr(object, attribute);
 }
 
-/* Borrowed, from a module's dictionary, which is quicker than asking the module. */
+/* Returns a borrowed reference from a module's dictionary, which is faster than getattr. */
 static PyObject *member(PyObject *names, PyObject *key)
 {
     PyObject *found = PyErr_Occurred() ? NULL : PyDict_GetItemWithError(names, key);
@@ -49,7 +49,7 @@ static PyObject *member(PyObject *names, PyObject *key)
     return found;
 }
 
-/* It needs a variable named `function`. */
+/* The caller must have a variable named `function`. */
 #define CALL(names, key, ...)                                                                      \
     ((function = member(PART(names), name.key))                                                    \
          ? PyObject_CallFunctionObjArgs(function, __VA_ARGS__)                                     \
@@ -63,30 +63,31 @@ static bool is_true(PyObject *object, PyObject *attribute)
     return found;
 }
 
-/* As `is_managed` and `current_account` in _blocks.py. NULL if the request is not Tenure's. */
+/* Mirrors `is_managed` and `current_account` in _contexts/stack.py. Returns NULL if Tenure does not
+ * manage the request. */
 static PyObject *account_for(PyObject *parts, PyObject *gpu)
 {
-    PyObject *block = PyObject_CallNoArgs(PART(TOP_BLOCK)), *account = NULL;
+    PyObject *context = PyObject_CallNoArgs(PART(CURRENT_CONTEXT)), *account = NULL;
     bool inside = false, suspended = false;
-    while (block && block != Py_None && !account && !suspended) {
-        if (is_true(block, name._open) && !(suspended = is_true(block, name._suspends))) {
+    while (context && context != Py_None && !account && !suspended) {
+        if (is_true(context, name._open) && !(suspended = is_true(context, name._suspends))) {
             inside = true;
-            PyObject *place = get(block, name._place);
-            account = place == gpu ? get(block, name._account) : NULL;
+            PyObject *place = get(context, name._place);
+            account = place == gpu ? get(context, name._account) : NULL;
             Py_XDECREF(place);
             if (account == Py_None) {
                 Py_CLEAR(account);
             }
         }
-        PyObject *parent = get(block, inside ? name._outer_ledger : name._parent);
-        Py_DECREF(block);
-        block = parent;
+        PyObject *parent = get(context, inside ? name._outer_ledger : name._parent);
+        Py_DECREF(context);
+        context = parent;
     }
-    Py_XDECREF(block);
+    Py_XDECREF(context);
     if (account) {
         return account;
     }
-    bool managed = inside || (!suspended && is_true(PART(OUTSIDE), name.installed));
+    bool managed = inside || (!suspended && is_true(PART(PROCESS_STATE), name.installed));
     return managed ? get(gpu, name.root) : NULL;
 }
 
@@ -113,7 +114,7 @@ static PyObject *serve(PyObject *parts, PyObject *gpu, PyObject *ordinal, PyObje
         }
         PyErr_Clear();
         pointer =
-            PyObject_CallFunctionObjArgs(PART(TAKE_OVER), gpu, size, owner ? owner : Py_None, NULL);
+            PyObject_CallFunctionObjArgs(PART(FINISH), gpu, size, owner ? owner : Py_None, NULL);
     } else {
         PyObject *address = PyLong_FromSize_t(buffer->address);
         PyObject *memory = CALL(CUDA, UnownedMemory, address, size, owner, ordinal, NULL);
@@ -127,7 +128,8 @@ static PyObject *serve(PyObject *parts, PyObject *gpu, PyObject *ordinal, PyObje
 
 static PyObject *allocate(PyObject *parts, PyObject *number)
 {
-    PyObject *function, *pointer = NULL, *size = PyNumber_Index(number); /* it may be NumPy's */
+    PyObject *function, *pointer = NULL,
+                        *size = PyNumber_Index(number); /* it may be a NumPy integer */
     if (!size) {
         return NULL;
     }
@@ -138,7 +140,7 @@ static PyObject *allocate(PyObject *parts, PyObject *number)
         !is_true(gpu, name.deferred_frees) && is_on_default_stream(parts, ordinal)) {
         pointer = serve(parts, gpu, ordinal, account, size);
     } else if (!PyErr_Occurred()) {
-        pointer = PyObject_CallFunctionObjArgs(PART(LONG_WAY), size, NULL);
+        pointer = PyObject_CallFunctionObjArgs(PART(SLOW_PATH), size, NULL);
     }
     Py_XDECREF(account);
     Py_XDECREF(gpu);

@@ -1,5 +1,5 @@
-/* UninterruptibleExit: see _core.pyi. Python runs a signal's handler on entry to a function, so
- * Ctrl-C during a block's last operator would skip an __exit__ that was written in Python. */
+/* Python runs signal handlers on entry to a function. So if __exit__ were written in Python, a
+ * Ctrl-C during the last operation in a `with` would skip it. */
 #include "python/exit_type.h"
 
 #include "python/types.h"
@@ -8,34 +8,34 @@
 
 static PyObject *leave_name;
 
-static PyObject *exit_block(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
+static PyObject *exit_context(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
 {
     if (count != 3) {
         return PyErr_Format(PyExc_TypeError, "__exit__ takes 3 arguments, not %zd", count);
     }
-    PyObject *complaint = NULL, *type = NULL, *value, *traceback;
-    for (int tries = 0; !complaint && tries < MAX_TRIES; tries++) {
-        complaint = PyObject_CallMethodObjArgs(self, leave_name, arguments[1], NULL);
-        if (!complaint && !type) {
+    PyObject *error = NULL, *type = NULL, *value, *traceback;
+    for (int tries = 0; !error && tries < MAX_TRIES; tries++) {
+        error = PyObject_CallMethodObjArgs(self, leave_name, arguments[1], NULL);
+        if (!error && !type) {
             PyErr_Fetch(&type, &value, &traceback);
-        } else if (!complaint) {
+        } else if (!error) {
             PyErr_Clear();
         }
     }
-    if (!type && complaint == Py_None) {
-        return complaint;
+    if (!type && error == Py_None) {
+        return error;
     }
     if (type) {
         PyErr_Restore(type, value, traceback);
     } else {
-        PyErr_SetObject((PyObject *)Py_TYPE(complaint), complaint);
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
     }
-    Py_XDECREF(complaint);
+    Py_XDECREF(error);
     return NULL;
 }
 
 static PyMethodDef methods[] = {
-    {"__exit__", (PyCFunction)(void (*)(void))exit_block, METH_FASTCALL, NULL},
+    {"__exit__", (PyCFunction)(void (*)(void))exit_context, METH_FASTCALL, NULL},
     {0},
 };
 

@@ -48,9 +48,9 @@ static PyObject *none_or_fail(long result)
     return result < 0 ? fail(result) : Py_NewRef(Py_None);
 }
 
-static PyObject *move(PyObject *self, PyObject *arguments, bool writes)
+static PyObject *transfer(PyObject *self, PyObject *arguments, bool writes)
 {
-    tn_file_call call = {.action = tn_do_move, .writes = writes};
+    tn_file_call call = {.action = tn_do_transfer, .writes = writes};
     PyObject *rows;
     Py_buffer view;
     if (!PyArg_ParseTuple(arguments, "Ol|l", &rows, &call.offset, &call.step) ||
@@ -68,12 +68,12 @@ static PyObject *move(PyObject *self, PyObject *arguments, bool writes)
 
 static PyObject *file_read(PyObject *self, PyObject *arguments)
 {
-    return move(self, arguments, false);
+    return transfer(self, arguments, false);
 }
 
 static PyObject *file_write(PyObject *self, PyObject *arguments)
 {
-    return move(self, arguments, true);
+    return transfer(self, arguments, true);
 }
 
 static PyObject *file_status(PyObject *self, PyObject *Py_UNUSED(unused))
@@ -220,7 +220,7 @@ static PyType_Slot mapping_slots[] = {
     {0},
 };
 
-/* At the first use, which most programs never reach. */
+/* The types are created on first use, because most programs never open a file. */
 static bool add_types(PyObject *module)
 {
     if (!file_type) {

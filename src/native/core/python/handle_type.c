@@ -1,5 +1,5 @@
-/* Handle and HandleList: see _core.pyi. The GIL guards them. Weak references in a set would do the
- * same job, at the cost of a whole operation on a small array. */
+/* The GIL guards these types. A set of weak references could do the job of a HandleList, but adding
+ * to it would cost as much as a whole operation on a small array. */
 #include "python/handle_type.h"
 
 #include "common/list.h"
@@ -13,49 +13,49 @@ typedef struct Handle Handle;
 typedef struct HandleList {
     PyObject_HEAD
     struct HandleList *outer;
-    Handle *members; /* not counted as references: each leaves when it dies */
+    Handle *members; /* not references: each handle removes itself when it dies */
     bool closed, barrier;
 } HandleList;
 
 struct Handle {
     PyObject_HEAD
-    PyObject *data, *made, *leases, *excuse;
-    HandleList *roll;
+    PyObject *data, *made, *leases, *cancel_warning;
+    HandleList *list;
     Handle *prev, *next;
 };
 
-static PyTypeObject *roll_type, *handle_type;
+static PyTypeObject *list_type, *handle_type;
 
-static HandleList *first_open(HandleList *roll)
+static HandleList *first_open(HandleList *list)
 {
-    while (roll && roll->closed) {
-        roll = roll->outer;
+    while (list && list->closed) {
+        list = list->outer;
     }
-    return roll;
+    return list;
 }
 
-/* Puts a handle on the first open roll from `roll` outwards, or on none. */
-static void move(Handle *handle, HandleList *roll)
+/* Moves a handle to the first open list from `list` outwards, or to no list. */
+static void move(Handle *handle, HandleList *list)
 {
-    HandleList *old = handle->roll, *open = first_open(roll);
+    HandleList *old = handle->list, *open = first_open(list);
     if (old) {
         LIST_REMOVE(&old->members, handle);
     }
-    handle->roll = open && !open->barrier ? (HandleList *)Py_NewRef((PyObject *)open) : NULL;
-    if (handle->roll) {
+    handle->list = open && !open->barrier ? (HandleList *)Py_NewRef((PyObject *)open) : NULL;
+    if (handle->list) {
         LIST_PUSH(&open->members, handle);
     }
     Py_XDECREF((PyObject *)old);
 }
 
 /* An "O&" converter. */
-static int as_handle_list(PyObject *object, void *roll)
+static int as_handle_list(PyObject *object, void *list)
 {
-    if (object != Py_None && !Py_IS_TYPE(object, roll_type)) {
+    if (object != Py_None && !Py_IS_TYPE(object, list_type)) {
         PyErr_SetString(PyExc_TypeError, "expected a HandleList or None");
         return 0;
     }
-    *(HandleList **)roll = object == Py_None ? NULL : (HandleList *)object;
+    *(HandleList **)list = object == Py_None ? NULL : (HandleList *)object;
     return 1;
 }
 
@@ -64,7 +64,7 @@ static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *argumen
     HandleList *outer;
     int barrier;
     HandleList *self = PyArg_ParseTuple(arguments, "O&p", as_handle_list, &outer, &barrier)
-                           ? (HandleList *)PyType_GenericAlloc(roll_type, 0)
+                           ? (HandleList *)PyType_GenericAlloc(list_type, 0)
                            : NULL;
     if (self) {
         self->barrier = barrier;
@@ -73,7 +73,7 @@ static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *argumen
     return (PyObject *)self;
 }
 
-static PyObject *roll_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unused))
+static PyObject *list_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     for (HandleList *each = (HandleList *)self; each; each = each->outer) {
         PyObject *old = (PyObject *)each->outer;
@@ -83,8 +83,8 @@ static PyObject *roll_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unuse
     Py_RETURN_NONE;
 }
 
-/* A loop, since a deep nest would overflow the stack if each roll freed the next. */
-static void roll_dealloc(PyObject *self)
+/* This loops because deeply nested lists would overflow the stack if each one freed the next. */
+static void list_dealloc(PyObject *self)
 {
     HandleList *outer = ((HandleList *)self)->outer;
     tn_free_object(self);
@@ -99,14 +99,14 @@ static void roll_dealloc(PyObject *self)
     }
 }
 
-static PyObject *roll_close(PyObject *self, PyObject *Py_UNUSED(unused))
+static PyObject *list_close(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     ((HandleList *)self)->closed = true;
     Py_RETURN_NONE;
 }
 
-/* Appending runs no Python, so the roll cannot change meanwhile. */
-static PyObject *roll_members(PyObject *self, PyObject *Py_UNUSED(unused))
+/* Appending runs no Python, so the members cannot change during the loop. */
+static PyObject *list_members(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     PyObject *members = PyList_New(0);
     for (Handle *each = ((HandleList *)self)->members; members && each; each = each->next) {
@@ -124,12 +124,13 @@ static PyObject *roll_members(PyObject *self, PyObject *Py_UNUSED(unused))
 
 PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
 {
-    HandleList *roll;
+    HandleList *list;
     PyTypeObject *type = count == 3 && PyType_Check(arguments[0]) ? (void *)arguments[0] : NULL;
     if (!type || !PyType_IsSubtype(type, handle_type)) {
-        return PyErr_Format(PyExc_TypeError, "expected a kind of Handle, its data and a roll");
+        return PyErr_Format(PyExc_TypeError,
+                            "expected a Handle subclass, its data and a HandleList");
     }
-    PyObject *made = as_handle_list(arguments[2], &roll) ? tn_calling_line(NULL, NULL) : NULL;
+    PyObject *made = as_handle_list(arguments[2], &list) ? tn_calling_line(NULL, NULL) : NULL;
     Handle *self = made ? (Handle *)PyType_GenericAlloc(type, 0) : NULL;
     if (!self) {
         Py_XDECREF(made);
@@ -137,7 +138,7 @@ PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments,
     }
     self->data = Py_NewRef(arguments[1]);
     self->made = made;
-    move(self, roll);
+    move(self, list);
     return (PyObject *)self;
 }
 
@@ -149,7 +150,7 @@ PyObject *tn_data_of(PyObject *object)
 static PyObject *handle_move_out(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     Handle *handle = (Handle *)self;
-    move(handle, handle->roll ? handle->roll->outer : NULL);
+    move(handle, handle->list ? handle->list->outer : NULL);
     Py_RETURN_NONE;
 }
 
@@ -159,7 +160,8 @@ static PyObject *handle_leave(PyObject *self, PyObject *Py_UNUSED(unused))
     Py_RETURN_NONE;
 }
 
-/* The collector is not shown its members, none of which leads back to it. */
+/* The garbage collector does not traverse these fields, since none of them leads back to the
+ * handle. */
 static void handle_dealloc(PyObject *self)
 {
     Handle *handle = (Handle *)self;
@@ -168,15 +170,15 @@ static void handle_dealloc(PyObject *self)
     Py_XDECREF(handle->data);
     Py_XDECREF(handle->made);
     Py_XDECREF(handle->leases);
-    Py_XDECREF(handle->excuse);
+    Py_XDECREF(handle->cancel_warning);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);
 }
 
-static PyMethodDef roll_methods[] = {
-    {"close", roll_close, METH_NOARGS, NULL},
-    {"link_past_closed", roll_link_past_closed, METH_NOARGS, NULL},
-    {"members", roll_members, METH_NOARGS, NULL},
+static PyMethodDef list_methods[] = {
+    {"close", list_close, METH_NOARGS, NULL},
+    {"link_past_closed", list_link_past_closed, METH_NOARGS, NULL},
+    {"members", list_members, METH_NOARGS, NULL},
     {0},
 };
 
@@ -190,14 +192,14 @@ static PyMemberDef handle_fields[] = {
     {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
     {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
     {"_leases", T_OBJECT, offsetof(Handle, leases), 0, NULL},
-    {"_cancel_warning", T_OBJECT, offsetof(Handle, excuse), 0, NULL},
-    {"_handle_list", T_OBJECT, offsetof(Handle, roll), READONLY, NULL},
+    {"_cancel_warning", T_OBJECT, offsetof(Handle, cancel_warning), 0, NULL},
+    {"_handle_list", T_OBJECT, offsetof(Handle, list), READONLY, NULL},
     {0},
 };
 
-static PyType_Slot roll_slots[] = {
-    {Py_tp_dealloc, roll_dealloc},
-    {Py_tp_methods, roll_methods},
+static PyType_Slot list_slots[] = {
+    {Py_tp_dealloc, list_dealloc},
+    {Py_tp_methods, list_methods},
     {0},
 };
 
@@ -216,8 +218,8 @@ static PyMethodDef functions[] = {
 
 bool tn_register_handles(PyObject *module)
 {
-    return (roll_type =
-                tn_add_type(module, "tenure._core.HandleList", sizeof(HandleList), roll_slots)) &&
+    return (list_type =
+                tn_add_type(module, "tenure._core.HandleList", sizeof(HandleList), list_slots)) &&
            (handle_type = tn_add_type_with(module, "tenure._core.Handle", sizeof(Handle),
                                            handle_slots, Py_TPFLAGS_BASETYPE)) &&
            PyModule_AddFunctions(module, functions) == 0;

@@ -1,5 +1,5 @@
-/* Method: see _core.pyi. What its calls mean is in _array.py. It has a short way for the
- * commonest, since on a small array each call into Python costs as much as the arithmetic. */
+/* _array/handles.py defines what each method does. This file adds a fast path for the commonest
+ * calls, because on a small array each call into Python costs as much as the arithmetic. */
 #include "python/method_type.h"
 
 #include "python/handle_type.h"
@@ -16,16 +16,16 @@ typedef struct {
 } Method;
 
 static PyTypeObject *method_type;
-static PyObject *top_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
-    *roll;
+static PyObject *current_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
+    *handle_list;
 static bool always_wrap;
 
 static PyObject *set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "OOOO", &top_context, &outside_handler, &failed, &wrap)) {
+    if (!PyArg_ParseTuple(arguments, "OOOO", &current_context, &outside_handler, &failed, &wrap)) {
         return NULL;
     }
-    Py_INCREF(arguments); /* which holds them, for good */
+    Py_INCREF(arguments); /* the tuple keeps them alive for ever */
     Py_RETURN_NONE;
 }
 
@@ -35,33 +35,34 @@ static PyObject *set_always_wrap(PyObject *Py_UNUSED(module), PyObject *value)
     Py_RETURN_NONE;
 }
 
-/* As `managed` does. Returns the allocator to put back, or None. */
-static PyObject *use_ledger(PyObject *block)
+/* Mirrors the `managed` decorator. Returns the NumPy handler to restore afterwards, or None. */
+static PyObject *use_ledger(PyObject *context)
 {
-    if (block == Py_None) {
-        return tn_hook_set_handler(NULL, &outside_handler, 1);
+    if (context == Py_None) {
+        return tn_set_numpy_handler(NULL, &outside_handler, 1);
     }
-    PyObject *suspended = PyObject_GetAttr(block, suspends);
+    PyObject *suspended = PyObject_GetAttr(context, suspends);
     Py_XDECREF(suspended);
     if (suspended == Py_False) {
         return Py_NewRef(Py_None);
     }
-    PyObject *handler = suspended ? PyObject_GetAttr(block, handler_of) : NULL;
-    PyObject *previous = handler ? tn_hook_set_handler(NULL, &handler, 1) : NULL;
+    PyObject *handler = suspended ? PyObject_GetAttr(context, handler_of) : NULL;
+    PyObject *previous = handler ? tn_set_numpy_handler(NULL, &handler, 1) : NULL;
     Py_XDECREF(handler);
     return previous;
 }
 
-/* As `wrap`. */
-static PyObject *wrap_like(PyObject *handle, PyObject *block, PyObject *raw)
+/* The fast path of the `wrap` hook. */
+static PyObject *wrap_like(PyObject *handle, PyObject *context, PyObject *raw)
 {
     if (always_wrap || !tn_is_array_of_values(raw)) {
         return PyObject_CallFunctionObjArgs(wrap, raw, NULL);
     }
-    PyObject *own = block == Py_None ? Py_NewRef(Py_None) : PyObject_GetAttr(block, roll);
-    PyObject *parts[] = {(PyObject *)Py_TYPE(handle), raw, own};
-    PyObject *result = own ? tn_new_handle(NULL, parts, 3) : NULL;
-    Py_XDECREF(own);
+    PyObject *list =
+        context == Py_None ? Py_NewRef(Py_None) : PyObject_GetAttr(context, handle_list);
+    PyObject *parts[] = {(PyObject *)Py_TYPE(handle), raw, list};
+    PyObject *result = list ? tn_new_handle(NULL, parts, 3) : NULL;
+    Py_XDECREF(list);
     return result;
 }
 
@@ -80,7 +81,8 @@ static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
     return (PyObject *)self;
 }
 
-/* What NumPy is to get for an operand, as a new reference; or NULL if it takes a plan. */
+/* Returns a new reference to what NumPy should get for an operand, or NULL if the operand needs the
+ * slow path. */
 static PyObject *plain(PyObject *operand)
 {
     PyObject *data = tn_data_of(operand);
@@ -90,8 +92,8 @@ static PyObject *plain(PyObject *operand)
     return simple || tn_is_plain_array(data) ? Py_NewRef(data) : NULL;
 }
 
-/* False if the call takes a plan. */
-static bool call_directly(const Method *self, PyObject *block, PyObject *arguments,
+/* The fast path. Returns false if the call must go through `plan`. */
+static bool call_directly(const Method *self, PyObject *context, PyObject *arguments,
                           PyObject **result)
 {
     PyObject *function = self->operation;
@@ -114,7 +116,7 @@ static bool call_directly(const Method *self, PyObject *block, PyObject *argumen
         PyObject *raw = PyObject_CallFunctionObjArgs(function, left, right, NULL);
         PyObject *handle = PyTuple_GetItem(arguments, 0);
         bool updated = self->order == IN_PLACE && raw == left;
-        *result = updated ? Py_NewRef(handle) : raw ? wrap_like(handle, block, raw) : NULL;
+        *result = updated ? Py_NewRef(handle) : raw ? wrap_like(handle, context, raw) : NULL;
         Py_XDECREF(raw);
     }
     Py_XDECREF(left);
@@ -135,8 +137,8 @@ static PyObject *call_by_plan(const Method *self, PyObject *arguments, PyObject 
     return result;
 }
 
-/* Leaves the exception that is set, or the one that the hook raises in its place. */
-static void report_failure(size_t refusals)
+/* Calls the `failed` hook. The pending exception stays set, unless the hook raises another. */
+static void report_failure(size_t failures)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
@@ -144,7 +146,7 @@ static void report_failure(size_t refusals)
     if (traceback) {
         PyException_SetTraceback(value, traceback);
     }
-    PyObject *outcome = PyObject_CallFunction(failed, "Ok", value, refusals);
+    PyObject *outcome = PyObject_CallFunction(failed, "Ok", value, failures);
     if (outcome) {
         Py_DECREF(outcome);
         PyErr_Restore(type, value, traceback);
@@ -155,34 +157,34 @@ static void report_failure(size_t refusals)
     }
 }
 
-static void put_back(PyObject *handler)
+static void restore_handler(PyObject *handler)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    Py_XDECREF(tn_hook_set_handler(NULL, &handler, 1)); /* without memory, Tenure's stays */
+    Py_XDECREF(tn_set_numpy_handler(NULL, &handler, 1)); /* on failure, Tenure's stays set */
     PyErr_Restore(type, value, traceback);
 }
 
 static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *keywords)
 {
     const Method *self = (Method *)object;
-    size_t refusals = tn_failures;
-    PyObject *block = PyObject_CallNoArgs(top_context);
-    PyObject *previous = block ? use_ledger(block) : NULL, *result = NULL;
+    size_t failures = tn_failures;
+    PyObject *context = PyObject_CallNoArgs(current_context);
+    PyObject *previous = context ? use_ledger(context) : NULL, *result = NULL;
     if (!previous) {
-        Py_XDECREF(block);
+        Py_XDECREF(context);
         return NULL;
     }
-    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, block, arguments, &result)) {
+    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, context, arguments, &result)) {
         result = call_by_plan(self, arguments, keywords);
     }
     if (previous != Py_None) {
-        put_back(previous);
+        restore_handler(previous);
     }
     Py_DECREF(previous);
-    Py_DECREF(block);
+    Py_DECREF(context);
     if (!result) {
-        report_failure(refusals);
+        report_failure(failures);
     }
     return result;
 }
@@ -221,7 +223,7 @@ bool tn_register_methods(PyObject *module)
     unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
     return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
            (handler_of = PyUnicode_InternFromString("_handler")) &&
-           (roll = PyUnicode_InternFromString("_handle_list")) &&
+           (handle_list = PyUnicode_InternFromString("_handle_list")) &&
            (method_type = tn_add_type_with(module, "tenure._core.Method", sizeof(Method),
                                            type_slots, flags)) &&
            PyModule_AddFunctions(module, functions) == 0;

@@ -1,4 +1,4 @@
-/* tenure._core: the Python face of the allocator. src/tenure/_core.pyi documents each name. */
+/* tenure._core, the Python interface to the allocator. src/tenure/_core.pyi documents each name. */
 #include "allocator/file_source.h"
 #include "allocator/guard.h"
 #include "allocator/inspect.h"
@@ -77,7 +77,7 @@ static PyObject *inject_faults(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     tn_lock();
-    tn_routes_changed(); /* or a request could take over a freed one, and pass no point */
+    tn_reset_recent(); /* the fast path passes no fault point */
     size_t passed = tn_inject_faults(first, lasting);
     tn_unlock();
     return PyLong_FromSize_t(passed);
@@ -88,14 +88,15 @@ static PyObject *should_inject_fault(PyObject *Py_UNUSED(module), PyObject *Py_U
     return PyBool_FromLong(tn_should_inject_fault());
 }
 
-/* A fault in an array that was never freed, or in one of the last that were, would go unseen. */
+/* Without this check, a bad write to an array that was never freed, or is still in quarantine,
+ * would go unnoticed. */
 static void check_at_exit(void)
 {
     tn_lock();
-    const char *fault = tn_check(tn_host_place);
-    fault = fault ? fault : tn_check(tn_file_place);
-    if (fault) {
-        tn_guard_fail(fault);
+    const char *problem = tn_check(tn_host_place);
+    problem = problem ? problem : tn_check(tn_file_place);
+    if (problem) {
+        tn_guard_fail(problem);
     }
     tn_unlock();
 }
@@ -161,7 +162,7 @@ static bool fill_module(PyObject *module)
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    PyObject *module = tn_hook_init() == 0 ? PyModule_Create(&definition) : NULL;
+    PyObject *module = tn_import_numpy() == 0 ? PyModule_Create(&definition) : NULL;
     if (module && !fill_module(module)) {
         Py_CLEAR(module);
     }

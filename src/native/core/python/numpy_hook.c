@@ -13,9 +13,9 @@
 
 static void *hook_malloc(void *account, size_t size)
 {
-    uintptr_t again = tn_allocate_again(account, size);
-    tn_request ask = {.account = account, .size = size};
-    return (void *)(again ? again : tn_allocate_or_collect(tn_allocate, ask));
+    uintptr_t reused = tn_allocate_recent(account, size);
+    tn_request request = {.account = account, .size = size};
+    return (void *)(reused ? reused : tn_allocate_or_collect(tn_allocate, request));
 }
 
 static void *hook_calloc(void *account, size_t count, size_t width)
@@ -24,20 +24,21 @@ static void *hook_calloc(void *account, size_t count, size_t width)
     if (__builtin_mul_overflow(count, width, &size)) {
         return NULL;
     }
-    uintptr_t again = tn_allocate_again(account, size);
-    tn_request ask = {.account = account, .size = size, .zeroed = true};
-    return again ? memset((void *)again, 0, size)
-                 : (void *)tn_allocate_or_collect(tn_allocate, ask);
+    uintptr_t reused = tn_allocate_recent(account, size);
+    tn_request request = {.account = account, .size = size, .zeroed = true};
+    return reused ? memset((void *)reused, 0, size)
+                  : (void *)tn_allocate_or_collect(tn_allocate, request);
 }
 
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */
 static void *hook_realloc(void *account, void *data, size_t size)
 {
-    tn_failure why;
-    tn_request ask = {.account = account, .size = size};
-    uintptr_t address = data ? tn_reallocate(&ask, (uintptr_t)data, &why) : tn_allocate(&ask, &why);
+    tn_failure failure;
+    tn_request request = {.account = account, .size = size};
+    uintptr_t address =
+        data ? tn_reallocate(&request, (uintptr_t)data, &failure) : tn_allocate(&request, &failure);
     if (!address) {
-        tn_remember_failure(&why, 0);
+        tn_record_failure(&failure, 0);
     }
     return (void *)address;
 }
@@ -59,12 +60,12 @@ static void destroy_handler(PyObject *capsule)
     PyMem_Free(handler);
 }
 
-int tn_hook_init(void)
+int tn_import_numpy(void)
 {
     return PyArray_ImportNumPyAPI();
 }
 
-PyObject *tn_hook_handler(tn_account *account)
+PyObject *tn_new_numpy_handler(tn_account *account)
 {
     PyDataMem_Handler *handler = PyMem_Malloc(sizeof *handler);
     if (!handler) {
@@ -93,8 +94,8 @@ static PyObject *get_numpy_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNU
 
 /* Python 3.11 can collect garbage in the middle of setting a context variable, and crashes if a
  * finalizer then sets another. So the collector is off meanwhile. */
-PyObject *tn_hook_set_handler(PyObject *Py_UNUSED(module), PyObject *const *arguments,
-                              Py_ssize_t count)
+PyObject *tn_set_numpy_handler(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                               Py_ssize_t count)
 {
     PyObject *handler = count == 1 || count == 3 ? arguments[0] : NULL;
     if (!handler || (handler != Py_None && !PyCapsule_IsValid(handler, HANDLER_CAPSULE))) {
@@ -143,20 +144,20 @@ static PyObject *leased_array(PyObject *Py_UNUSED(module), PyObject *arguments)
         return NULL;
     }
     PyObject *dtype = (PyObject *)PyArray_DESCR(array);
-    Py_IncRef(dtype); /* Python 3.11's macro would also count up one that is immortal */
-    PyObject *lent =
+    Py_IncRef(dtype); /* Python 3.11's Py_INCREF would also change an immortal object */
+    PyObject *leased =
         PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)dtype, PyArray_NDIM(array),
                              PyArray_DIMS(array), PyArray_STRIDES(array), PyArray_DATA(array),
                              PyArray_FLAGS(array) & NPY_ARRAY_WRITEABLE, NULL);
-    if (lent && PyArray_SetBaseObject((PyArrayObject *)lent, Py_NewRef(lease)) != 0) {
-        Py_CLEAR(lent);
+    if (leased && PyArray_SetBaseObject((PyArrayObject *)leased, Py_NewRef(lease)) != 0) {
+        Py_CLEAR(leased);
     }
-    return lent;
+    return leased;
 }
 
 static PyMethodDef functions[] = {
     {"get_numpy_handler", get_numpy_handler, METH_NOARGS, NULL},
-    {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_hook_set_handler, METH_FASTCALL, NULL},
+    {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_set_numpy_handler, METH_FASTCALL, NULL},
     {"set_variable", set_variable, METH_VARARGS, NULL},
     {"leased_array", leased_array, METH_VARARGS, NULL},
     {0},

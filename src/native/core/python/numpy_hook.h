@@ -1,4 +1,4 @@
-/* All that uses NumPy's C interface: its allocator hook (NEP 49), and arrays over lent memory. */
+/* All the code that uses NumPy's C API: the allocator hook (NEP 49), and leased arrays. */
 #ifndef TN_NUMPY_HOOK_H
 #define TN_NUMPY_HOOK_H
 
@@ -7,19 +7,20 @@
 #include "allocator/pool.h"
 
 /* Loads NumPy's C interface. Returns -1 with an exception set on failure. */
-TN_MUST_CHECK int tn_hook_init(void);
+TN_MUST_CHECK int tn_import_numpy(void);
 
-/* A new NumPy handler over a host account. Each array keeps its handler, and so its account. */
-PyObject *tn_hook_handler(tn_account *account);
+/* Returns a new NumPy handler that charges a host account. Each array keeps its handler alive, and
+ * so the account too. */
+PyObject *tn_new_numpy_handler(tn_account *account);
 
-/* Whether an object is an ndarray, and of no subclass. */
+/* Whether an object is exactly an ndarray, and not a subclass. */
 bool tn_is_plain_array(PyObject *object);
 
-/* The same, and its items point to nothing. */
+/* The same, and its items hold no references. */
 bool tn_is_array_of_values(PyObject *object);
 
 /* See set_numpy_handler in _core.pyi. */
-PyObject *tn_hook_set_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *tn_set_numpy_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
 TN_MUST_CHECK bool tn_register_numpy_hook(PyObject *module);
 

@@ -1,4 +1,4 @@
-/* Pool: see _core.pyi. Whatever may reach a source is done without the GIL. */
+/* Anything that may call a source runs without the GIL. */
 #include "python/pool_type.h"
 
 #include "allocator/allocator.h"
@@ -47,11 +47,11 @@ static void pool_dealloc(PyObject *self)
     tn_free_object(self);
 }
 
-/* Raises MemoryError, and leaves the cause for `last_failure`. */
-static PyObject *refuse(const tn_place *place)
+/* Raises MemoryError, and records the cause for `last_failure`. */
+static PyObject *fail_without_metadata(const tn_place *place)
 {
-    tn_failure why = {sizeof(tn_pool), TN_SOURCE_FAILED, 0, place, TN_NO_METADATA, false};
-    tn_remember_failure(&why, 0);
+    tn_failure failure = {sizeof(tn_pool), TN_SOURCE_FAILED, 0, place, TN_NO_METADATA, false};
+    tn_record_failure(&failure, 0);
     return PyErr_NoMemory();
 }
 
@@ -64,7 +64,8 @@ PyObject *tn_new_pool(tn_place *place, int overflow, const char *folder, const c
         PyEval_RestoreThread(thread);
         if (code) {
             errno = code;
-            return code == ENOMEM ? refuse(place) : PyErr_SetFromErrno(PyExc_OSError);
+            return code == ENOMEM ? fail_without_metadata(place)
+                                  : PyErr_SetFromErrno(PyExc_OSError);
         }
     }
 
@@ -79,7 +80,7 @@ PyObject *tn_new_pool(tn_place *place, int overflow, const char *folder, const c
         if (source->destroy) {
             source->destroy(source);
         }
-        return refuse(place);
+        return fail_without_metadata(place);
     }
     Pool *self = PyObject_New(Pool, pool_type);
     if (!self) {
@@ -133,7 +134,7 @@ static PyObject *pool_stats(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     const tn_pool *pool = pool_of(self);
     tn_lock();
-    tn_settle();
+    tn_flush_frees();
     size_t live = pool->live, peak = pool->peak, blocks = pool->blocks;
     size_t cached = tn_pool_cached(pool);
     tn_unlock();

@@ -9,11 +9,11 @@
 typedef struct {
     size_t number; /* from 1 */
     uint16_t site;
-    tn_failure why;
+    tn_failure failure;
     tn_holders holders;
 } record;
 
-static _Thread_local record own;
+static _Thread_local record thread_newest;
 static record newest; /* of any thread; under the lock */
 atomic_size_t tn_failures;
 
@@ -25,12 +25,12 @@ uint16_t tn_site_if_possible(void)
     return site;
 }
 
-/* Finalizers run here, under no lock of ours. One that allocates cannot recurse: Python ignores a
- * collection that starts during another. */
+/* Finalizers run here, with none of Tenure's locks held. A finalizer that allocates cannot recurse,
+ * because Python ignores a collection that starts during another. */
 static bool collect_garbage(void)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
-    bool held = gil == PyGILState_LOCKED; /* a caller that let it go expects no Python to run */
+    bool held = gil == PyGILState_LOCKED; /* a caller without the GIL expects no Python to run */
     if (held) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
@@ -45,22 +45,23 @@ static bool collect_garbage(void)
     return held;
 }
 
-uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask, tn_failure *why)
+uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *request,
+                               tn_failure *failure)
 {
-    uintptr_t address = !why->hopeless && collect_garbage() ? allocate(ask, why) : 0;
+    uintptr_t address = !failure->permanent && collect_garbage() ? allocate(request, failure) : 0;
     if (!address) {
-        tn_remember_failure(why, tn_site_if_possible());
+        tn_record_failure(failure, tn_site_if_possible());
     }
     return address;
 }
 
-/* The holders are found now: by the time that the error is explained, they may be gone. */
-void tn_remember_failure(const tn_failure *why, uint16_t site)
+/* This finds the largest holders now, because they may be freed before Python reports the error. */
+void tn_record_failure(const tn_failure *failure, uint16_t site)
 {
-    tn_failure diagnosed = *why;
-    diagnosed.code = tn_place_diagnose(why->place, why->code);
+    tn_failure diagnosed = *failure;
+    diagnosed.code = tn_place_diagnose(failure->place, failure->code);
     tn_lock();
-    newest = own = (record){++tn_failures, site, diagnosed, tn_find_holders(why)};
+    newest = thread_newest = (record){++tn_failures, site, diagnosed, tn_find_holders(failure)};
     tn_unlock();
 }
 
@@ -72,7 +73,7 @@ static PyObject *failure_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(
 static PyObject *last_failure(PyObject *Py_UNUSED(module), PyObject *of_any_thread)
 {
     tn_lock();
-    const record last = of_any_thread == Py_True ? newest : own;
+    const record last = of_any_thread == Py_True ? newest : thread_newest;
     tn_unlock();
     const tn_holders *found = &last.holders;
     PyObject *holders = PyList_New(0);
@@ -84,8 +85,8 @@ static PyObject *last_failure(PyObject *Py_UNUSED(module), PyObject *of_any_thre
         }
         Py_XDECREF(holder);
     }
-    return Py_BuildValue("kikikNkN", last.why.size, last.why.cause, last.why.culprit, last.why.code,
-                         found->live, holders, last.number,
+    return Py_BuildValue("kikikNkN", last.failure.size, last.failure.cause, last.failure.culprit,
+                         last.failure.code, found->live, holders, last.number,
                          PyUnicode_DecodeFSDefault(tn_site_text(last.site)));
 }
 

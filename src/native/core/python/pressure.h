@@ -1,5 +1,6 @@
-/* What an allocation needs of Python: the line that asked, a garbage collection as the last resort,
- * and a record of why it failed, since NumPy's allocator interface can only say NULL. */
+/* The parts of an allocation that need Python: finding the calling line, collecting garbage as a
+ * last resort, and recording why it failed, since NumPy's allocator interface can only return
+ * NULL. */
 #ifndef TN_PRESSURE_H
 #define TN_PRESSURE_H
 
@@ -10,27 +11,28 @@
 
 #include <stdatomic.h>
 
-typedef uintptr_t tn_allocator(const tn_request *ask, tn_failure *why);
+typedef uintptr_t tn_allocator(const tn_request *request, tn_failure *failure);
 
-/* The calling line, if this thread holds the GIL. */
+/* Returns the calling line's site if this thread holds the GIL, and otherwise 0. */
 uint16_t tn_site_if_possible(void);
 
-/* After a refusal: collects garbage and tries again if this thread holds the GIL. */
-TN_MUST_CHECK uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *ask,
-                                             tn_failure *why);
+/* After a failure, collects garbage and tries again, if this thread holds the GIL. */
+TN_MUST_CHECK uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *request,
+                                             tn_failure *failure);
 
-void tn_remember_failure(const tn_failure *why, uint16_t site);
+void tn_record_failure(const tn_failure *failure, uint16_t site);
 
-/* How many there have been, in all threads. */
+/* The number of allocation failures so far, in all threads. */
 extern atomic_size_t tn_failures;
 
-/* Fills in the request's site. */
-static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_request ask)
+/* Fills in the request's site and allocates. On failure, collects garbage and tries again. */
+static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_request request)
 {
-    ask.site = ask.size >= ask.account->named_from || tn_tracing() ? tn_site_if_possible() : 0;
-    tn_failure why;
-    uintptr_t address = allocate(&ask, &why);
-    return address ? address : tn_collect_and_retry(allocate, &ask, &why);
+    request.site =
+        request.size >= request.account->site_threshold || tn_tracing() ? tn_site_if_possible() : 0;
+    tn_failure failure;
+    uintptr_t address = allocate(&request, &failure);
+    return address ? address : tn_collect_and_retry(allocate, &request, &failure);
 }
 
 TN_MUST_CHECK bool tn_register_pressure(PyObject *module);

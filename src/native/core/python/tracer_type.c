@@ -24,7 +24,7 @@ static PyObject *start_tracer(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(u
         return PyErr_NoMemory();
     }
     tn_lock();
-    tn_routes_changed(); /* or a request could take over a freed one, unseen */
+    tn_reset_recent(); /* the fast path is not traced */
     tn_tracer_start(self->tracer = tracer);
     tn_unlock();
     return (PyObject *)self;
@@ -45,7 +45,7 @@ static void tracer_dealloc(PyObject *self)
     tn_free_object(self);
 }
 
-/* Takes over `item`. On an error, the list is dropped too. */
+/* Steals the reference to `item`. On an error, it clears the list too. */
 static void append(PyObject **list, PyObject *item)
 {
     if (*list && (!item || PyList_Append(*list, item) != 0)) {
@@ -59,9 +59,9 @@ static PyObject *places_of(const tn_tracer *tracer)
     PyObject *list = PyList_New(0);
     for (int each = 0; list && each < TN_TRACED_PLACES && tracer->places[each].place; each++) {
         const tn_traced_place *place = &tracer->places[each];
-        const tn_side *side = &tracer->sides[place->side];
+        const tn_address_space *space = &tracer->spaces[place->space];
         append(&list, Py_BuildValue("kkkkkd", place->place->root->id, place->live, place->peak,
-                                    tracer->last.cached[each], side->peak, side->peak_time));
+                                    tracer->last.cached[each], space->peak, space->peak_time));
     }
     return list;
 }
@@ -81,7 +81,7 @@ static PyObject *rows_of(const tn_tracer *tracer)
     return list;
 }
 
-/* From a copy, since no Python may run under the lock. */
+/* Reads from a copy, because no Python may run under the lock. */
 static PyObject *tracer_read(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     tn_tracer *copy = PyMem_Malloc(sizeof *copy);
@@ -93,11 +93,11 @@ static PyObject *tracer_read(PyObject *self, PyObject *Py_UNUSED(unused))
     memcpy(copy, ((Tracer *)self)->tracer, sizeof *copy);
     tn_unlock();
     PyObject *places = places_of(copy), *rows = places ? rows_of(copy) : NULL;
-    Py_ssize_t size = (Py_ssize_t)((copy->moment + 1) * sizeof(tn_moment));
-    PyObject *moments = rows ? PyBytes_FromStringAndSize((char *)copy->moments, size) : NULL;
-    PyObject *result = moments ? Py_BuildValue("ddOOkNk", copy->now, copy->width, places, rows,
-                                               copy->moment + 1, moments, copy->last.resident)
-                               : NULL;
+    Py_ssize_t size = (Py_ssize_t)((copy->interval + 1) * sizeof(tn_interval));
+    PyObject *intervals = rows ? PyBytes_FromStringAndSize((char *)copy->intervals, size) : NULL;
+    PyObject *result = intervals ? Py_BuildValue("ddOOkNk", copy->now, copy->width, places, rows,
+                                                 copy->interval + 1, intervals, copy->last.resident)
+                                 : NULL;
     Py_XDECREF(places);
     Py_XDECREF(rows);
     PyMem_Free(copy);
