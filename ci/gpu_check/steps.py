@@ -36,7 +36,9 @@ UNDER_THE_SANITIZER = (
     "tests/library/array/test_creation.py",
     "tests/library/cuda/test_streams.py",
     "tests/library/linalg/test_gpu_linalg.py",
-    "tests/library/storage/test_cupy.py",
+    "tests/library/storage/test_cupy_allocator.py",
+    "tests/library/storage/test_cupy_operations.py",
+    "tests/library/storage/test_cupy_threads.py",
     "tests/library/storage/test_gpu_dlpack.py",
 )
 _FOUND_ERRORS = 9

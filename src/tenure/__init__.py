@@ -70,4 +70,5 @@ __all__ = [
 ]
 
 _pickles.register(cuda.__name__)
+_pickles.register(linalg.__name__)
 _pickles.register(__name__)

@@ -33,7 +33,9 @@ TESTS = [
     "tests/library/linalg/test_gpu_linalg.py",
     "tests/library/tiled/test_tiled_gpu.py",
     "tests/memory/failures/test_gpu_failures.py",
-    "tests/library/storage/test_cupy.py",
+    "tests/library/storage/test_cupy_allocator.py",
+    "tests/library/storage/test_cupy_operations.py",
+    "tests/library/storage/test_cupy_threads.py",
     "tests/library/cuda/test_captures.py",
     "tests/library/tiled/test_tiled.py",
 ]

@@ -1,7 +1,7 @@
 """`Array`, the revocable handle, and the functions that create and locate one."""
 
 from tenure._array.creation import Shape, checked_layout, empty, from_dlpack, full, ones, zeros
-from tenure._array.handles import Array, array, handle, unwrap, wrap
+from tenure._array.handles import Array, array, new_array, unwrap, wrap
 from tenure._array.locations import locate
 
 __all__ = [
@@ -12,8 +12,8 @@ __all__ = [
     "empty",
     "from_dlpack",
     "full",
-    "handle",
     "locate",
+    "new_array",
     "ones",
     "unwrap",
     "wrap",

@@ -1,4 +1,4 @@
-"""Arrays from a shape, or from another library's memory."""
+"""Creates Arrays from a shape, or over another library's memory."""
 
 import math
 import operator
@@ -6,42 +6,125 @@ from collections.abc import Callable, Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike
 
-from tenure._array.handles import Array, check_dtype, handle
-from tenure._backends.cuda import CudaPlace, Gpu
-from tenure._contexts import cuda_place, managed, untracked
+from tenure._array.handles import Array, check_dtype, new_array
+from tenure._contexts import managed, untracked
 from tenure._errors import InvalidType, InvalidValue
-from tenure._storage import Data, DeviceData, PinnedData, copied, place_name
-from tenure._storage.cuda import dlpack
+from tenure._storage import HOST, Storage, copy_to, import_dlpack, open_storage, storage_of
 from tenure._util.sizes import MAX_SIZE
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
-_MAX_DIMENSIONS = 64  # NumPy's
+_MAX_DIMENSIONS = 64  # NumPy's limit
 
 
 @managed
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
-    """Return an Array whose contents are whatever its memory held."""
+    """Return a new Array without initializing its items.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, optional
+        The type of the items. The default is ``float64``.
+    device : str, optional
+        ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
+
+    Returns
+    -------
+    Array
+        A new handle in the current scope.
+
+    Raises
+    ------
+    TypeError
+        If `shape` is not made of integers, or `dtype` is not a dtype.
+    ValueError
+        If a length is negative, there is no such device, or the items would point to other memory,
+        as those of ``object`` and ``StringDType`` do.
+    OutOfMemory
+        If the array does not fit.
+
+    Examples
+    --------
+    >>> tn.empty((2, 3)).shape
+    (2, 3)
+    """
     shape, dtype = checked_layout(shape, dtype)
-    place = _place(device)
-    if isinstance(place, Gpu):
-        return handle(DeviceData.empty(place.current_stream(), shape, dtype))
-    return handle(PinnedData.empty(place, shape, dtype) if place else np.empty(shape, dtype))
+    return new_array(_storage(device).empty(shape, dtype))
 
 
 @managed
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
-    """Return an Array of zeros."""
+    """Return a new Array of zeros.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, optional
+        The type of the items. The default is ``float64``.
+    device : str, optional
+        ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
+
+    Returns
+    -------
+    Array
+        A new handle in the current scope.
+
+    Raises
+    ------
+    TypeError
+        If `shape` is not made of integers, or `dtype` is not a dtype.
+    ValueError
+        If a length is negative, there is no such device, or the items would point to other memory,
+        as those of ``object`` and ``StringDType`` do.
+    OutOfMemory
+        If the array does not fit.
+
+    Examples
+    --------
+    >>> tn.zeros(3)
+    Array([0., 0., 0.])
+    """
     shape, dtype = checked_layout(shape, dtype)
-    if place := _place(device):
-        return handle(_filled(place, shape, np.zeros((), dtype)))
-    return handle(np.zeros(shape, dtype))
+    return new_array(_storage(device).zeros(shape, dtype))
 
 
 def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
-    """Return an Array of ones."""
+    """Return a new Array of ones.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, optional
+        The type of the items. The default is ``float64``.
+    device : str, optional
+        ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
+
+    Returns
+    -------
+    Array
+        A new handle in the current scope.
+
+    Raises
+    ------
+    TypeError
+        If `shape` is not made of integers, or `dtype` is not a dtype.
+    ValueError
+        If a length is negative, there is no such device, or the items would point to other memory,
+        as those of ``object`` and ``StringDType`` do.
+    OutOfMemory
+        If the array does not fit.
+
+    Examples
+    --------
+    >>> tn.ones(3, int)
+    Array([1, 1, 1])
+    """
     return full(shape, 1, float if dtype is None else dtype, device=device)
 
 
@@ -53,49 +136,102 @@ def full(
     *,
     device: str | None = None,
 ) -> Array:
-    """Return an Array filled with `fill_value`, whose type is the default `dtype`."""
-    # NumPy makes an array of a scalar, which must not stop the result from just filling a budget.
+    """Return a new Array filled with `fill_value`.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    fill_value : array_like
+        A scalar, or an array that broadcasts to `shape`.
+    dtype : dtype, optional
+        The type of the items. The default is the type of `fill_value`.
+    device : str, optional
+        ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
+
+    Returns
+    -------
+    Array
+        A new handle in the current scope.
+
+    Raises
+    ------
+    TypeError
+        If `shape` is not made of integers, or `dtype` is not a dtype.
+    ValueError
+        If a length is negative, there is no such device, or the items would point to other memory,
+        as those of ``object`` and ``StringDType`` do.
+    OutOfMemory
+        If the array does not fit.
+
+    Examples
+    --------
+    >>> tn.full(3, 0.5)
+    Array([0.5, 0.5, 0.5])
+    """
+    # NumPy turns a scalar into a small array. Keep that off the ledger, so that the result can
+    # fill a budget exactly.
     scalar = np.isscalar(fill_value)
     run: Callable[..., Any] = untracked if scalar else operator.call
     if dtype is None:
         dtype = run(np.asarray, fill_value).dtype
     shape, dtype = checked_layout(shape, dtype)
-    place = _place(device)
-    if place or scalar:
+    storage = _storage(device)
+    if scalar or storage is not HOST:
         fill_value = run(np.full, run(np.shape, fill_value), fill_value, dtype)
-    if place:
-        return handle(_filled(place, shape, np.asarray(fill_value)))
-    return handle(np.full(shape, fill_value, dtype))
+    return new_array(storage.full(shape, fill_value, dtype))
 
 
 @managed
 def from_dlpack(x: Any, /, *, device: str | None = None) -> Array:
-    """Return an Array over the memory of a DLPack producer, or its copy on another `device`.
+    """Return an Array that shares the memory of another library's array.
 
-    The memory stays the producer's, and so is on the ledger only if that is Tenure.
+    That library still owns the memory, so it is on the ledger only if Tenure allocated it. Revoking
+    the new handle does not affect `x`.
+
+    Parameters
+    ----------
+    x : object
+        An array with a ``__dlpack__`` method, on the host or on a GPU.
+    device : str, optional
+        ``"cpu"``, ``"pinned"`` or ``"cuda:N"``. The default is the device that holds `x`.
+
+    Returns
+    -------
+    Array
+        A new handle in the current scope. It is a copy if `device` is not where `x` is, or if `x`
+        is a read-only array on a GPU.
+
+    Raises
+    ------
+    TypeError
+        If `x` has no ``__dlpack__`` method.
+    BufferError
+        If `x` is on a GPU and NumPy has no dtype for its items.
+
+    Examples
+    --------
+    >>> x = np.zeros(3)
+    >>> a = tn.from_dlpack(x)
+    >>> x[0] = 7
+    >>> a
+    Array([7., 0., 0.])
     """
     if not hasattr(x, "__dlpack__"):
         raise InvalidType(f"a {type(x).__name__} has no __dlpack__: copy it with tn.array")
-    if isinstance(x, Array):  # as a view, so that its scope does not count an export
+    if isinstance(x, Array):  # make a view, which its scope does not report as an export
         return x.to(x.device if device is None else device)
-    place = _place(device)
-    kind, ordinal = x.__dlpack_device__() if hasattr(x, "__dlpack_device__") else dlpack.HOST
-    data = dlpack.consume(x, ordinal) if kind in dlpack.ON_A_GPU else np.from_dlpack(x)
-    return handle(data if device in (None, place_name(data)) else copied(data, place))
+    target, data = _storage(device), import_dlpack(x)
+    return new_array(data if device in (None, storage_of(data).name) else copy_to(data, target))
 
 
-def _place(device: str | None) -> CudaPlace | None:
-    return None if device is None else cuda_place(device)
-
-
-def _filled(place: CudaPlace, shape: tuple[int, ...], values: NDArray[Any]) -> Data:
-    if isinstance(place, Gpu):
-        return DeviceData.filled(place, shape, values)
-    return PinnedData.holding(place, shape, values)
+def _storage(device: str | None) -> Storage[Any]:
+    return HOST if device is None else open_storage(device)
 
 
 def checked_layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """Check a shape and a dtype alike for every device, and settle them as NumPy would."""
+    """Check a shape and a dtype in the same way for every device, and normalize them as NumPy
+    does."""
     try:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:
@@ -112,5 +248,5 @@ def checked_layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...]
     if any(length < 0 for length in lengths):
         raise InvalidValue(f"the shape {lengths} has a negative length")
     if math.prod(filter(None, lengths)) * max(item.itemsize, 1) > MAX_SIZE:
-        raise InvalidValue(f"an array of shape {lengths} and dtype {item} would pass 8 EiB")
+        raise InvalidValue(f"an array of shape {lengths} and dtype {item} would exceed 8 EiB")
     return lengths, item

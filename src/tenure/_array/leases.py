@@ -1,4 +1,4 @@
-"""Exports: other libraries' arrays over a handle's memory, which no one can revoke."""
+"""Tracks exports: other libraries' arrays over a handle's memory, which cannot be revoked."""
 
 import weakref
 from typing import Any
@@ -18,27 +18,27 @@ class Lease:
 
     def __init__(self, data: Data, handle: object) -> None:
         self._data = data
-        self._handle = handle  # or its scope, which holds it weakly, would not learn of this
+        self._handle = handle  # its scope holds it weakly, and must still find this export
         self.line = calling_line()
         self.nbytes = data.nbytes
 
 
 class Leases:
-    """Those of one handle."""
+    """The live leases of one handle, held weakly."""
 
-    __slots__ = ("_links",)
+    __slots__ = ("_refs",)
 
     def __init__(self) -> None:
-        self._links: set[weakref.ref[Lease]] = set()
+        self._refs: set[weakref.ref[Lease]] = set()
 
     def grant(self, data: Data, handle: object) -> Lease:
         lease = Lease(data, handle)
-        self._links.add(weakref.ref(lease, self._links.discard))
+        self._refs.add(weakref.ref(lease, self._refs.discard))
         return lease
 
     def export(self, data: NDArray[Any], handle: object) -> NDArray[Any]:
-        # A view, since NumPy lets an array be made writeable again only if its base array is.
+        # Return a view: NumPy lets an array become writeable again only if its base array is.
         return _core.leased_array(data, self.grant(data, handle)).view()
 
     def alive(self) -> list[Lease]:
-        return [lease for link in list(self._links) if (lease := link())]
+        return [lease for ref in list(self._refs) if (lease := ref())]

@@ -1,8 +1,8 @@
-"""Where an array's memory is."""
+"""Finds where an array's memory is."""
 
 import os
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -12,35 +12,67 @@ from tenure._backends.cuda import opened_places
 from tenure._backends.cuda.cupy import is_cupy_array
 from tenure._contexts import CPU, FILE, Workspace, owners_by_id
 from tenure._errors import InvalidType
-from tenure._storage import DeviceData, PinnedData
+from tenure._storage import storage_of
 from tenure._util import mappings
 
 
 @dataclass(frozen=True)
 class Location:
+    """Where an array's memory is, as `locate` returns it.
+
+    Attributes
+    ----------
+    place : str
+        ``"cpu"``, ``"file"``, ``"pinned"`` or ``"cuda:N"``.
+    workspace : Workspace or None
+        The workspace that served the memory, for as long as that object exists.
+    path : str or None
+        The file that backs the memory, if `place` is ``"file"``. A scratch file has no name in its
+        folder and cannot be opened: its path is the one that ``lsof`` shows.
+    offset : int or None
+        The position of the array's first item in that file, in bytes.
+    """
+
     place: str
-    """`"cpu"`, `"file"`, `"pinned"` or `"cuda:N"`."""
     workspace: Workspace | None
-    """The one that served it, for as long as that object exists."""
     path: str | None = None
-    """Its file. A scratch file is in no listing, and cannot be opened: this is what lsof shows."""
     offset: int | None = None
-    """Of its first item, in that file."""
 
 
 def locate(x: object, /) -> Location | None:
-    """Return where an array's memory is, or None if it is not Tenure's.
+    """Return where an array's memory is.
 
-    `x` is an `Array`, a NumPy or CuPy array, or anything that NumPy can view without a copy.
+    This can differ from `Array.device`, since a budget can spill an array to a file or to pinned
+    memory.
+
+    Parameters
+    ----------
+    x : object
+        An Array, a NumPy or CuPy array, or anything that NumPy can view without a copy.
+
+    Returns
+    -------
+    Location or None
+        An object with the attributes ``place``, ``workspace``, ``path`` and ``offset``, or None if
+        the memory is not Tenure's.
+
+    Raises
+    ------
+    TypeError
+        If NumPy would have to copy `x`, as it would a list.
+
+    Examples
+    --------
+    >>> tn.locate(tn.zeros(3)).place
+    'cpu'
+    >>> with tn.budget(0, spill="."):
+    ...     tn.locate(np.zeros(100_000)).place
+    'file'
+    >>> tn.locate(np.zeros(3)) is None
+    True
     """
-    data = x._live() if isinstance(x, Array) else x
-    if isinstance(data, DeviceData | PinnedData):
-        address = data.address
-    elif is_cupy_array(data):
-        address = cast(Any, data).data.ptr
-    else:
-        address = _view(data).__array_interface__["data"][0]
-    # The host and all GPUs share one space of addresses.
+    address = _address(x)
+    # The host and all GPUs share one address space.
     for name, root in (CPU, _core.host), *((each.name, each.root) for each in opened_places()):
         if pool := root.pool_at(address):
             if file := _core.file_at(address):
@@ -48,6 +80,13 @@ def locate(x: object, /) -> Location | None:
             return Location(name, _workspace(pool))
     mapped = mappings.file_at(address)
     return Location(FILE, None, *mapped) if mapped else None
+
+
+def _address(x: Any) -> int:
+    if is_cupy_array(x):
+        return int(x.data.ptr)
+    data = x._live() if isinstance(x, Array) else _view(x)
+    return storage_of(data).address(data)
 
 
 def _view(data: object) -> np.ndarray:

@@ -3,38 +3,48 @@ would differ for `@=`, `**`, `==` on records, and np.matrix."""
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol, TypeVar, cast
 
 from tenure._core import make_method
 
-if TYPE_CHECKING:
-    from tenure._array.handles import Array
-
 _Operator = Callable[..., Any]
-_Binary = Callable[[Any, Any], "Array"]
+_Self = TypeVar("_Self")
+
+
+class _Unary(Protocol):
+    """For type checkers: a method that returns the type of `self`."""
+
+    def __get__(self, instance: _Self, owner: type, /) -> Callable[[], _Self]: ...
+
+
+class _Binary(Protocol):
+    """For type checkers: a method that takes one operand and returns the type of `self`."""
+
+    def __get__(self, instance: _Self, owner: type, /) -> Callable[[Any], _Self]: ...
 
 
 def _method(function: _Operator) -> Callable[..., Any]:
     return make_method(lambda *operands: operands[0]._plan(function, operands), function, 0)
 
 
-def _unary(function: _Operator) -> Callable[[Any], "Array"]:
-    return _method(function)
+def _unary(function: _Operator) -> _Unary:
+    return cast(_Unary, _method(function))
 
 
 def _binary(function: _Operator) -> _Binary:
-    return _method(function)
+    return cast(_Binary, _method(function))
 
 
 def _reflected(function: _Operator) -> _Binary:
-    return make_method(lambda self, other: self._plan(function, (other, self)), function, 1)
+    method = make_method(lambda self, other: self._plan(function, (other, self)), function, 1)
+    return cast(_Binary, method)
 
 
 def _in_place(function: _Operator) -> _Binary:
     def plan(self: Any, other: Any) -> object:
         return self._plan(function, (self, other), in_place=True)
 
-    return make_method(plan, function, 2)
+    return cast(_Binary, make_method(plan, function, 2))
 
 
 def _numeric(name: str) -> tuple[_Binary, _Binary, _Binary]:
@@ -43,7 +53,7 @@ def _numeric(name: str) -> tuple[_Binary, _Binary, _Binary]:
 
 
 class Operators:
-    """A subclass provides `_plan(function, operands, in_place=False)`."""
+    """A mixin. The subclass provides `_plan(function, operands, in_place=False)`."""
 
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]  # as for ndarray, since == gives an array
@@ -62,7 +72,7 @@ class Operators:
     __or__, __ror__, __ior__ = _numeric("or")
     __xor__, __rxor__, __ixor__ = _numeric("xor")
     __divmod__ = _method(divmod)
-    __rdivmod__: Callable[[Any, Any], Any] = _reflected(divmod)
+    __rdivmod__ = cast(Callable[..., Any], _reflected(divmod))
 
     __lt__ = _binary(operator.lt)
     __le__ = _binary(operator.le)

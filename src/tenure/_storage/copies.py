@@ -1,51 +1,34 @@
-"""An array's contents in any place, and copies from one place to another."""
+"""Copies from any place to any other."""
 
 from typing import Any
 
-from numpy.typing import NDArray
-
-from tenure._backends.cuda import CudaPlace, Gpu
-from tenure._backends.cuda.cupy import is_cupy_array
-from tenure._contexts import CPU
-from tenure._storage.cuda.cupy_views import as_contiguous
-from tenure._storage.cuda.device_data import DeviceData, PinnedData
+from tenure._storage.host import HOST
+from tenure._storage.protocol import Data, Storage
+from tenure._storage.registry import storage_of
 from tenure._util import events
 
-Data = NDArray[Any] | DeviceData | PinnedData
 
-
-def place_name(data: Any) -> str:
-    if is_cupy_array(data):
-        return f"cuda:{data.device.id}"
-    return data.place.name if isinstance(data, DeviceData | PinnedData) else CPU
-
-
-def on_host(data: Any) -> Any:
-    """What NumPy can read: a copy only of an array on a GPU."""
-    if isinstance(data, DeviceData):
-        return copied(data, None)
-    return data.to_host() if isinstance(data, PinnedData) else data
-
-
-def copied(data: Data, place: CudaPlace | None) -> Data:
-    """A copy in `place`, which is None for the host. Only one to the host waits for a GPU."""
-    copy = _copy(data, place)
+def copy_to(data: Data, target: Storage[Any]) -> Data:
+    """Copy `data`, even if it is already in `target`, and tell any open trace of the transfer."""
+    source = storage_of(data)
+    copy = _copy(data, source, target)
     if events.listeners:
-        events.record_transfer(place_name(data), place_name(copy), copy.nbytes)
+        events.record_transfer(source.name, target.name, copy.nbytes)
     return copy
 
 
-def _copy(data: Data, place: CudaPlace | None) -> Data:
-    if isinstance(data, DeviceData):
-        source = as_contiguous(data)
-        if place is None:
-            return source.to_host()
-        return source.to_gpu(place) if isinstance(place, Gpu) else source.to_pinned(place)
-    if isinstance(data, PinnedData) and isinstance(place, Gpu):
-        return data.to_gpu(place)
-    host: NDArray[Any] = on_host(data)
-    if place is None:
-        return host.copy("K")
-    if isinstance(place, Gpu):
-        return DeviceData.from_host(place, host)
-    return PinnedData.holding(place, host.shape, host)
+def on_host(data: Any) -> Any:
+    """Return `data` in a form that NumPy can read. It is copied only if the host has no access."""
+    storage = storage_of(data)
+    return storage.to_host(data) if storage.host_accessible else copy_to(data, HOST)
+
+
+def _copy(data: Data, source: Storage[Any], target: Storage[Any]) -> Data:
+    copy: Data | None = target.direct_copy_from(data)
+    if copy is None:
+        copy = source.direct_copy_to(data, target)
+    if copy is None:
+        host = source.to_host(data)
+        already_copied = target is HOST and not source.host_accessible
+        copy = host if already_copied else target.from_host(host)
+    return copy

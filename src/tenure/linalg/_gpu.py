@@ -13,18 +13,20 @@ import numpy as np
 from tenure._backends.blas import layout
 from tenure._backends.cuda import CudaStream, Operand, Square, require_library, synchronize_on_error
 from tenure._errors import DeviceLost, InvalidValue, TenureError
-from tenure._storage import DeviceData, DeviceMemory, Ints, contiguous_strides, copy_in_c_order
+from tenure._storage.cuda import DeviceData, DeviceMemory, copy_in_c_order
+from tenure._storage.protocol import Ints
+from tenure._storage.strided import contiguous_strides
 from tenure.linalg._host import indices
 
 _MAX_ITEMS = 2**31 - 1  # along one axis: cuBLAS counts in ints
 
-# cuBLAS asks for the first, and can use up to the second. Small operands get less than that, so
-# that they fit a small budget.
-_LEAST_WORKSPACE, _MAX_WORKSPACE = 16 * 2**10, 32 * 2**20
+# cuBLAS needs a workspace of at least the minimum, and can use up to the maximum. Small operands
+# get a small one, so that they fit a small budget.
+_MIN_WORKSPACE, _MAX_WORKSPACE = 16 * 2**10, 32 * 2**20
 
 
 class _Matrices(NamedTuple):
-    """A stack that the libraries can read where it is."""
+    """A stack of matrices in a layout that cuBLAS and cuSOLVER can read."""
 
     data: DeviceData
     by_rows: bool
@@ -32,14 +34,14 @@ class _Matrices(NamedTuple):
     steps: Ints  # bytes along each axis of the stack
 
     def at(self, index: Ints, *, transposed: bool, step: int = 0) -> Operand:
-        """The matrix, or its transpose. Read in column order, rows are the transpose already."""
-        offset = sum(place * stride for place, stride in zip(index, self.steps, strict=False))
+        """One matrix, or its transpose. To cuBLAS, a row-major matrix is already transposed."""
+        offset = sum(i * stride for i, stride in zip(index, self.steps, strict=False))
         size = self.data.dtype.itemsize
         return self.data.address + offset, self.by_rows != transposed, self.leading, step // size
 
 
-def cublas_workspace_size(operands: int) -> int:
-    return min(max(operands, _LEAST_WORKSPACE), _MAX_WORKSPACE)
+def cublas_workspace_size(operand_bytes: int) -> int:
+    return min(max(operand_bytes, _MIN_WORKSPACE), _MAX_WORKSPACE)
 
 
 def _matrices(data: DeviceData, dtype: np.dtype[Any], stack: Ints, stream: CudaStream) -> _Matrices:
@@ -65,6 +67,7 @@ def _layout(data: DeviceData) -> tuple[bool, int] | None:
 
 @contextlib.contextmanager
 def using_libraries(stream: CudaStream, *libraries: str) -> Iterator[None]:
+    """Load the libraries, and hold the lock on this GPU's handles for them."""
     for library in libraries:
         require_library(library)
     with stream.gpu.library_lock:
@@ -73,20 +76,33 @@ def using_libraries(stream: CudaStream, *libraries: str) -> Iterator[None]:
         except TenureError as error:
             error.__traceback__ = None  # or Python 3.12 makes a cycle; `with` puts it back
             if not isinstance(error, DeviceLost):
-                stream.gpu.check_context()  # a library reports a dead one as any other failure
+                stream.gpu.check_context()  # a library reports a lost device as any other failure
             raise
 
 
+def expand_dims(vector: DeviceData, axis: int) -> DeviceData:
+    """View a vector as one row if `axis` is -2, or as one column if it is -1."""
+    (length,), (stride,) = vector.shape, vector.strides
+    shape = (1, length) if axis == -2 else (length, 1)
+    return DeviceData(vector.memory, shape, vector.dtype, (stride, stride), vector.address)
+
+
+def squeeze(data: DeviceData, axis: int) -> DeviceData:
+    shape, strides = list(data.shape), list(data.strides)
+    del shape[axis], strides[axis]
+    return DeviceData(data.memory, tuple(shape), data.dtype, tuple(strides), data.address)
+
+
 def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> DeviceData:
-    gpu, (m, k), n = a.place, a.shape[-2:], b.shape[-1]
+    gpu, (m, k), n = a.gpu, a.shape[-2:], b.shape[-1]
     if not (a.size and b.size):
-        return DeviceData.filled(gpu, (*stack, m, n), np.zeros((), dtype))
+        return DeviceData.full(gpu, (*stack, m, n), np.zeros((), dtype))
     stream = gpu.current_stream()
     left, right = _matrices(a, dtype, stack, stream), _matrices(b, dtype, stack, stream)
     product = DeviceData.empty(stream, (*stack, m, n), dtype)
     work = DeviceMemory.allocate(stream, cublas_workspace_size(a.nbytes + b.nbytes))
 
-    # One call serves the last axes of the stack, for as long as they step evenly.
+    # One batched call covers as many of the stack's last axes as have a constant stride.
     outer, batch, steps = len(stack), 1, (0, 0)
     for axis in reversed(range(len(stack))):
         here = left.steps[axis], right.steps[axis]
@@ -132,23 +148,23 @@ class _Factoring:
         )
 
     def first_failure(self) -> int | None:
-        """Waits, after which the host's scratch may go."""
+        """Wait for the stream. After that, the scratch on the host can be freed."""
         infos = self._infos.to_host()[: self._count].tolist()
         return next((number for number, info in enumerate(infos) if info), None)
 
 
-def _copy(stream: CudaStream, letter: str, shape: Ints, matrix: Operand, to: int) -> None:
+def _copy(stream: CudaStream, type_code: str, shape: Ints, matrix: Operand, to: int) -> None:
     rows, columns = shape[-2:]
     stream.enqueue(
-        "copy a matrix", stream.gpu.driver.copy_matrix, letter, rows, columns, matrix, to
+        "copy a matrix", stream.gpu.driver.copy_matrix, type_code, rows, columns, matrix, to
     )
 
 
 def solve(
     a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints
 ) -> tuple[DeviceData, int | None]:
-    """The solutions, and the first matrix that failed, as on the host."""
-    stream, (n, k), count = a.place.current_stream(), b.shape[-2:], math.prod(stack)
+    """Return the solutions, and the index of the first matrix that failed."""
+    stream, (n, k), count = a.gpu.current_stream(), b.shape[-2:], math.prod(stack)
     shape, axes = (*stack, n, k), (len(stack), len(stack) + 1, *reversed(range(len(stack))))
     solution = DeviceData.empty(
         stream, shape, dtype, contiguous_strides(shape, dtype.itemsize, axes)
@@ -156,7 +172,7 @@ def solve(
     if not (n and count):
         return solution, None
     matrices = _matrices(a, dtype, stack, stream)
-    sides = _matrices(b, dtype, stack, stream) if k else None
+    rhs = _matrices(b, dtype, stack, stream) if k else None
     factors = DeviceMemory.allocate(stream, n * n * dtype.itemsize)
     pivots = DeviceMemory.allocate_unspilled(stream, n * 8)
     square, driver = (dtype.char, "G", n, factors.address), stream.gpu.driver
@@ -166,17 +182,17 @@ def solve(
             for number, index in enumerate(indices(stack)):
                 _copy(stream, dtype.char, a.shape, matrices.at(index, transposed=False), square[3])
                 factoring.factor(number, square, pivots.address)
-                if sides:
+                if rhs:
                     x = solution.address + number * n * k * dtype.itemsize
-                    _copy(stream, dtype.char, b.shape, sides.at(index, transposed=False), x)
+                    _copy(stream, dtype.char, b.shape, rhs.at(index, transposed=False), x)
                     rest = pivots.address, k, x, factoring.spare_info
                     stream.enqueue("solve equations", driver.solve_factored, square, *rest)
             return solution, factoring.first_failure()
 
 
 def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceData, int | None]:
-    """The factors, and the first matrix that failed, as on the host."""
-    stream, stack, n = a.place.current_stream(), a.shape[:-2], a.shape[-1]
+    """Return the factors, and the index of the first matrix that failed."""
+    stream, stack, n = a.gpu.current_stream(), a.shape[:-2], a.shape[-1]
     factors = DeviceData.empty(stream, a.shape, dtype)
     if not a.size:
         return factors, None

@@ -1,8 +1,8 @@
 """Linear algebra on BLAS and LAPACK, with its scratch on the ledger.
 
 The operands' shapes have been checked. As NumPy does, LAPACK works in double precision, whatever
-the `dtype` of the result. Each function but `matmul` also returns the place, in the flattened
-stack, of the first matrix that it failed on, or None.
+the `dtype` of the result. A function that can fail also returns the index, in the flattened
+stack, of the first matrix that failed, or None.
 """
 
 import itertools
@@ -20,7 +20,7 @@ _Array = NDArray[Any]
 _Type = np.dtype[Any]
 _Stack = tuple[int, ...]
 
-_BATCH = 2**20  # the bytes of small matrices that are factored in one call
+_BATCH_BYTES = 2**20  # the bytes of small matrices that are factored in one call
 
 
 def indices(stack: _Stack) -> Iterator[_Stack]:
@@ -32,20 +32,20 @@ def _double(dtype: _Type) -> str:
 
 
 def _narrowed(array: _Array, dtype: _Type) -> _Array:
-    """In the precision of `dtype`, and real if it was."""
+    """Convert to the precision of `dtype`. A real array stays real."""
     return array.astype(dtype.char if array.dtype.kind == "c" else dtype.char.lower(), copy=False)
 
 
-def _columns(shape: _Stack, dtype: DTypeLike) -> _Array:
+def _empty_column_major(shape: _Stack, dtype: DTypeLike) -> _Array:
     """A new stack, with each matrix in column order."""
     return np.empty((*shape[:-2], shape[-1], shape[-2]), dtype).mT
 
 
-def _in_columns(matrices: _Array, dtype: _Type) -> _Array:
+def _column_major_copy(matrices: _Array, dtype: _Type) -> _Array:
     return np.array(matrices.mT, _double(dtype), order="C").mT
 
 
-def _which(failure: Failure | None) -> int | None:
+def _failed_index(failure: Failure | None) -> int | None:
     return failure.matrix if failure else None
 
 
@@ -57,6 +57,14 @@ def _for_blas(matrices: _Array, dtype: _Type) -> _Array:
     return np.array(matrices, dtype, order="C")
 
 
+def expand_dims(vector: _Array, axis: int) -> _Array:
+    return np.expand_dims(vector, axis)
+
+
+def squeeze(array: _Array, axis: int) -> _Array:
+    return array.squeeze(axis)
+
+
 def matmul(a: _Array, b: _Array, dtype: _Type, stack: _Stack) -> _Array:
     shape = (*stack, a.shape[-2], b.shape[-1])
     if not (a.size and b.size):
@@ -66,32 +74,32 @@ def matmul(a: _Array, b: _Array, dtype: _Type, stack: _Stack) -> _Array:
     return product
 
 
-def _batches(stack: _Stack, most: int) -> Iterator[tuple[Any, ...]]:
-    """Indices that cover a stack in order, with up to `most` matrices each."""
-    axis = next(axis for axis in range(len(stack) + 1) if math.prod(stack[axis:]) <= most)
+def _batches(stack: _Stack, limit: int) -> Iterator[tuple[Any, ...]]:
+    """Indices that cover a stack in order, with up to `limit` matrices each."""
+    axis = next(axis for axis in range(len(stack) + 1) if math.prod(stack[axis:]) <= limit)
     if axis == 0:
         yield ()
         return
-    step = most // math.prod(stack[axis:])
+    step = limit // math.prod(stack[axis:])
     for outer in indices(stack[: axis - 1]):
         for start in range(0, stack[axis - 1], step):
             yield *outer, slice(start, start + step)
 
 
-def _solve_in_place(a: _Array, sides: _Array) -> int | None:
-    stack, n, done = sides.shape[:-2], a.shape[-1], 0
+def _solve_in_place(a: _Array, rhs: _Array) -> int | None:
+    stack, n, done = rhs.shape[:-2], a.shape[-1], 0
     if not (n and math.prod(stack)):
         return None
     matrices = a if a.shape[:-2] == stack else np.broadcast_to(a, (*stack, n, n))
-    for index in _batches(stack, max(_BATCH // (n * n * sides.itemsize), 1)):
-        if failure := call("gesv", _in_columns(matrices[index], sides.dtype), sides[index]):
+    for index in _batches(stack, max(_BATCH_BYTES // (n * n * rhs.itemsize), 1)):
+        if failure := call("gesv", _column_major_copy(matrices[index], rhs.dtype), rhs[index]):
             return done + failure.matrix
         done += matrices[index].size // (n * n)
     return None
 
 
 def solve(a: _Array, b: _Array, dtype: _Type, stack: _Stack) -> tuple[_Array, int | None]:
-    solution = _columns(stack + b.shape[-2:], _double(dtype))
+    solution = _empty_column_major(stack + b.shape[-2:], _double(dtype))
     solution[...] = b
     failed = _solve_in_place(a, solution)
     return _narrowed(solution, dtype), failed
@@ -105,17 +113,16 @@ def inv(a: _Array, dtype: _Type) -> tuple[_Array, int | None]:
 
 
 def cholesky(a: _Array, dtype: _Type, upper: bool) -> tuple[_Array, int | None]:
-    factors = _in_columns(a if upper else a.mT, dtype)
-    failed = _which(call("potrf", factors)) if a.size else None
+    factors = _column_major_copy(a if upper else a.mT, dtype)
+    failed = _failed_index(call("potrf", factors)) if a.size else None
     if failed is None:  # what a failure leaves may not fit the type
         factors = _narrowed(factors, dtype)
     return factors if upper else factors.mT, failed
 
 
 def qr(a: _Array, dtype: _Type, mode: str) -> list[_Array]:
-    """Never fails."""
     *stack, m, n = a.shape
-    factors, p = _in_columns(a, dtype), min(m, n)
+    factors, p = _column_major_copy(a, dtype), min(m, n)
     tau = np.empty((*stack, p, 1), factors.dtype)
     call("geqrf", factors, tau)
     if mode == "raw":
@@ -126,14 +133,14 @@ def qr(a: _Array, dtype: _Type, mode: str) -> list[_Array]:
         return [r]
     q = factors
     if width != n:
-        q = _columns((*stack, m, width), factors.dtype)
+        q = _empty_column_major((*stack, m, width), factors.dtype)
         q[..., :p] = factors[..., :p]
     call("ungqr", tau, q)
     return [_narrowed(q, dtype), r]
 
 
 def eigh(a: _Array, dtype: _Type, triangle: str, vectors: bool) -> tuple[list[_Array], int | None]:
-    matrices, values = _in_columns(a, dtype), np.empty(a.shape[:-1])
+    matrices, values = _column_major_copy(a, dtype), np.empty(a.shape[:-1])
     routine = "heevd" if vectors else "heevd_values"
     if failure := call(routine, matrices, values[..., None], option=triangle):
         return [], failure.matrix
@@ -145,15 +152,15 @@ def svd(a: _Array, dtype: _Type, full: bool, vectors: bool) -> tuple[list[_Array
     p = min(m, n)
     s = np.empty((*stack, p))
     shapes = [(m, m), (n, n)] if full else [(m, p), (p, n)]
-    sides = [_columns((*stack, *shape), _double(dtype)) for shape in shapes if vectors]
+    bases = [_empty_column_major((*stack, *shape), _double(dtype)) for shape in shapes if vectors]
     routine = "gesdd_values" if not vectors else "gesdd_full" if full else "gesdd"
-    if failure := call(routine, _in_columns(a, dtype), s[..., None], *sides):
+    if failure := call(routine, _column_major_copy(a, dtype), s[..., None], *bases):
         return [], failure.matrix
-    return [_narrowed(each, dtype) for each in [*sides[:1], s, *sides[1:]]], None
+    return [_narrowed(each, dtype) for each in [*bases[:1], s, *bases[1:]]], None
 
 
 def hermitian_svd(a: _Array, dtype: _Type, vectors: bool) -> tuple[list[_Array], int | None]:
-    """The singular values are the eigenvalues' sizes, and their signs go to `vh`."""
+    """The singular values are the eigenvalues' magnitudes, and their signs go to `vh`."""
     found, failed = eigh(a, dtype, "L", vectors)
     if failed is not None:
         return [], failed
@@ -167,14 +174,14 @@ def hermitian_svd(a: _Array, dtype: _Type, vectors: bool) -> tuple[list[_Array],
 
 
 def lstsq(a: _Array, b: _Array, dtype: _Type, rcond: float) -> tuple[list[Any], int | None]:
-    """Of one matrix. The solution, the residuals, the rank and the singular values."""
+    """Return the solution, the residuals, the rank and the singular values, for one matrix."""
     (m, n), k = a.shape, b.shape[1]
-    sides = np.zeros((max(k, 1), max(m, n)), _double(dtype)).T  # LAPACK needs a column
-    sides[:m, :k] = b
+    rhs = np.zeros((max(k, 1), max(m, n)), _double(dtype)).T  # LAPACK needs a column
+    rhs[:m, :k] = b
     s, rank = np.empty(min(m, n)), np.zeros((1, 1), np.int64)
-    if a.size and call("gelsd", _in_columns(a, dtype), sides, s[:, None], rank, number=rcond):
+    if a.size and call("gelsd", _column_major_copy(a, dtype), rhs, s[:, None], rank, number=rcond):
         return [], 0
-    rest = sides[n:, : k if rank.item() == n < m else 0].T
+    rest = rhs[n:, : k if rank.item() == n < m else 0].T
     residuals = without_fp_warnings(lambda: np.vecdot(rest, rest).real.astype(dtype.char.lower()))
-    solution = sides[:n, :k].astype(dtype, order="C")
+    solution = rhs[:n, :k].astype(dtype, order="C")
     return [solution, residuals, np.int32(rank.item()), _narrowed(s, dtype)], None

@@ -115,7 +115,7 @@ def test_export_cannot_reshape_the_handle():
     assert (export.shape, array.shape) == ((2, 2), (4,))
 
 
-def test_results_outside_any_block_are_on_the_ledger():
+def test_results_outside_any_context_are_on_the_ledger():
     array = tn.ones(100)
     live = tn.stats().live
     result, plain = array + 1, np.ones(100)

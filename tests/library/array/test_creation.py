@@ -32,7 +32,7 @@ def test_full_is_as_numpys(shape, value, place):
 
 
 @pytest.mark.parametrize(("shape", "dtype"), [((), None), (2, "3f4"), (2, str), (np.int8(2), int)])
-def test_shape_and_dtype_settle_as_in_numpy(shape, dtype, place):
+def test_shape_and_dtype_are_normalized_as_in_numpy(shape, dtype, place):
     assert_same(tn.zeros(shape, dtype, device=place), np.zeros(shape, dtype), place)
 
 

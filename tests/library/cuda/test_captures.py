@@ -1,4 +1,4 @@
-"""While another library captures a CUDA graph, Tenure does nothing that would spoil it."""
+"""While another library captures a CUDA graph, Tenure does nothing that would invalidate it."""
 
 import contextlib
 import sys
@@ -29,7 +29,7 @@ def mode(request):
 
 @pytest.fixture(params=["blocking", "tenure's", "cupy's", "pytorch's"])
 def capture(request, mode, gpu, cupy, monkeypatch):
-    """A block that captures on each kind of stream that Tenure can see."""
+    """A context manager that captures on each kind of stream that Tenure can see."""
     ordinal = ordinal_of(gpu)
     if request.param == "blocking":
         yield capturing(RawStream(ordinal, flags=BLOCKING), mode)

@@ -39,10 +39,10 @@ def test_array_is_written_after_other_streams_have_read_it(gpu):
     assert marks(copy) == {7}
 
 
-@pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
-def test_freed_block_that_a_slow_stream_still_reads_is_intact(block, gpu):
+@pytest.mark.parametrize("context", [tn.scope, tn.Workspace])
+def test_freed_block_that_a_slow_stream_still_reads_is_intact(context, gpu):
     """cupy/cupy 8068"""
-    with block(device=gpu) if block is tn.Workspace else block():
+    with context(device=gpu) if context is tn.Workspace else context():
         array = filled(7, gpu)
         with slow_stream(gpu):
             copy = tn.array(array)

@@ -1,6 +1,6 @@
 """The CUDA driver, its devices and streams, NVIDIA's libraries, and CuPy's hooks."""
 
-from tenure._backends.cuda.driver import ADJOINT, Driver, Operand, Square
+from tenure._backends.cuda.driver import ADJOINT, Operand, Square
 from tenure._backends.cuda.foreign_streams import (
     LEGACY_STREAM,
     PER_THREAD_STREAM,
@@ -32,7 +32,6 @@ __all__ = [
     "PINNED",
     "CudaPlace",
     "CudaStream",
-    "Driver",
     "Event",
     "Gpu",
     "Operand",

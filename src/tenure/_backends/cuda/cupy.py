@@ -23,15 +23,15 @@ _Arguments = TypeVarTuple("_Arguments")
 
 Allocator = Callable[[int], Any]
 
-# Before it, a sort whose scratch is refused gives wrong values, as does a view over 2 GiB.
-_OLDEST = "14.1"
+# Older versions give wrong values for a sort that cannot allocate, and for a view over 2 GiB.
+_MIN_VERSION = "14.1"
 
 
 def import_unmanaged(name: str) -> Any:
-    """Outside every block: the arrays that a module makes as it loads are not the caller's."""
+    """Import outside all memory contexts, so that none is charged for the module's own arrays."""
     load = contextvars.Context().run
     module = load(importlib.import_module, name)
-    load(vars, module)  # CuPy leaves some to load on first use
+    load(vars, module)  # some of CuPy's modules are lazy, and load on first use
     return module
 
 
@@ -41,11 +41,11 @@ def import_cupy(purpose: str) -> Any:
     except ImportError as error:
         problem = f"which cannot be imported: {error}"
     else:
-        if _release(cupy.__version__) >= _release(_OLDEST):
+        if _release(cupy.__version__) >= _release(_MIN_VERSION):
             return cupy
         problem = f"not {cupy.__version__}"
     raise TenureError(
-        f"{purpose} needs CuPy {_OLDEST} or later, {problem}.\n"
+        f"{purpose} needs CuPy {_MIN_VERSION} or later, {problem}.\n"
         f'Run: pip install "tenure[{get_runtime().variant}]"'
     )
 
@@ -60,7 +60,7 @@ def is_cupy_array(value: object) -> bool:
 
 
 def free_cached_memory(gpu: Gpu) -> bool:
-    """Have CuPy's own pool give way. False if it has nothing to give."""
+    """Empty the cache of CuPy's own pool. Return whether that freed anything."""
     cupy: Any = sys.modules.get("cupy")
     if not hasattr(cupy, "get_default_memory_pool") or gpu.is_capturing():
         return False
@@ -76,8 +76,8 @@ def free_cached_memory(gpu: Gpu) -> bool:
 
 
 class _CupyStream(CudaStream):
-    """One of CuPy's streams, which it keeps alive. It lives while memory that it used does, and
-    then passes its pool on."""
+    """Wraps a stream of CuPy's, and keeps it alive for as long as any memory that it has used.
+    Its pool then goes to the next such stream."""
 
     def __init__(self, gpu: Gpu, cupy_object: Any) -> None:
         super().__init__(gpu, cupy_object.ptr)
@@ -96,21 +96,24 @@ class _CupyStream(CudaStream):
         function: Callable[[object, int, *_Arguments], _Result],
         *arguments: *_Arguments,
     ) -> _Result:
-        """The collector may end CuPy's stream, this one and its memory in any order. Finalizers
-        that get this error wait for the whole device instead."""
+        """The garbage collector may finalize CuPy's stream, this object and its memory in any
+        order. A finalizer that gets the error below waits for the whole device instead."""
         if gc.is_finalized(self._stream) or gc.is_finalized(self):
             raise TenureError(f"cannot {action} on {self.gpu.name}: CuPy's stream is gone.")
         return super().enqueue(action, function, *arguments)
 
-    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
-        if self.pool and not ending():
-            with contextlib.suppress(TenureError):  # the pool then closes, which waits
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.pool and not is_finalizing():
+            with contextlib.suppress(TenureError):  # the pool then closes, and closing waits
                 self.gpu.idle_pools.append((self.pool, self.record()))
 
 
 def find_tenure_stream(gpu: Gpu, handle: int) -> CudaStream | None:
-    """The legacy stream stands in for the per-thread streams, which no other thread can name. It
-    comes after the earlier work of them all, and before their later work."""
+    """Return Tenure's stream with that handle, if there is one.
+
+    The legacy stream stands in for the per-thread streams, which other threads cannot name. That is
+    safe, since it waits for their earlier work, and their later work waits for it.
+    """
     if handle <= PER_THREAD_STREAM:
         return gpu.default_stream
     return next((stream for stream in gpu.streams if stream.handle == handle), None)
@@ -125,15 +128,17 @@ def current_ordinal(cupy: Any) -> int:
 
 
 def current_stream(gpu: Gpu) -> CudaStream:
-    """CuPy's own current stream."""
+    """Return CuPy's current stream, which need not be Tenure's."""
     handle, cupy_object = cupy_stream(gpu.ordinal)
     stream = find_tenure_stream(gpu, handle) or gpu.foreign_streams.get(handle)
     return stream or gpu.foreign_streams.setdefault(handle, _CupyStream(gpu, cupy_object))
 
 
 @contextlib.contextmanager
-def using_stream(cupy: Any, stream: CudaStream, allocator: Allocator) -> Iterator[None]:
-    """All three settings are the thread's, so the block must not await."""
+def using_stream_and_allocator(
+    cupy: Any, stream: CudaStream, allocator: Allocator
+) -> Iterator[None]:
+    """CuPy keeps its device, stream and allocator for each thread, so the body must not await."""
     stream.gpu.check_not_capturing("compute with Arrays", stream.handle)
     with cupy.cuda.Device(stream.gpu.ordinal), cupy.cuda.using_allocator(allocator):
         previous = cupy.cuda.get_current_stream()  # `with` would forget one that was set by use()
@@ -148,14 +153,14 @@ def using_stream(cupy: Any, stream: CudaStream, allocator: Allocator) -> Iterato
 
 
 class Hooks:
-    """Stands in front of CuPy's two allocators, from the first block on. It is also a finder, to
-    learn when CuPy is imported after that."""
+    """Replaces CuPy's device and pinned allocators when the first memory context opens. If CuPy has
+    not been imported by then, this object waits for it as a finder on `sys.meta_path`."""
 
     device: Allocator
     pinned: Allocator
-    """Each returns None to leave a request to the allocator that was there before."""
-    shorten: Callable[[Any, Allocator], Allocator]
-    """Puts a quicker allocator in front of the device's, given `cupy`."""
+    """Either returns None to pass a request to the allocator that CuPy had before."""
+    with_fast_path: Callable[[Any, Allocator], Allocator]
+    """Given `cupy` and the device allocator, returns a faster one that falls back on it."""
 
     def __init__(self) -> None:
         self._watching = False
@@ -174,8 +179,8 @@ class Hooks:
                 sys.meta_path.insert(0, self)
 
     def release_pinned(self) -> None:
-        """CuPy lets go of the pinned memory of its finished copies only when it next allocates.
-        It queries their events, which during a capture needs the relaxed mode."""
+        """CuPy releases the pinned memory of its finished copies only when it next allocates. It
+        then queries their events, which during a graph capture needs the relaxed capture mode."""
         if self._cuda and (gpu := next(iter(opened_gpus.values()), None)):
             with contextlib.suppress(self._cuda.runtime.CUDARuntimeError, TenureError):
                 gpu.call_on_device(functools.partial(self._cuda.alloc_pinned_memory, 0))
@@ -192,15 +197,15 @@ class Hooks:
                     gpu.root.trim()
             return previous(size)
 
-        def allocate_pinned(size: int) -> Any:  # CuPy does not tell which it had
+        def allocate_pinned(size: int) -> Any:  # CuPy has no getter for the previous one
             pointer = self.pinned(size) if size else None
             return pinned_pool.malloc(size) if pointer is None else pointer
 
         if not self._cuda:
             self._cuda, pinned_pool = cupy.cuda, cupy.get_default_pinned_memory_pool()
             cupy.cuda.set_pinned_memory_allocator(allocate_pinned)
-        with contextlib.suppress(ValueError):  # inside using_allocator, which stays in charge
-            hook = self.shorten(cupy, allocate)
+        with contextlib.suppress(ValueError):  # raised inside using_allocator, which wins
+            hook = self.with_fast_path(cupy, allocate)
             cupy.cuda.set_allocator(hook)
             self._installed = hook
 

@@ -6,14 +6,14 @@ from typing import Protocol, TypeVar
 _Result = TypeVar("_Result")
 
 Operand = tuple[int, int, int, int]
-"""A matrix in column order: its address; 1 for its transpose, or ADJOINT; and the items from one
-column, and from one matrix of a batch, to the next."""
+"""A column-major matrix: its address; 0, or 1 to transpose it, or ADJOINT; its leading dimension;
+and the number of items from one matrix of a batch to the next."""
 
 ADJOINT = 2
 
 Square = tuple[str, str, int, int]
-"""A matrix to factor: NumPy's letter for its type; G for LU, or L or U for Cholesky in that
-triangle; its side; its address."""
+"""A matrix to factor: NumPy's type code; "G" for LU, or "L" or "U" for Cholesky in that triangle;
+its number of rows; and its address."""
 
 Scratch = tuple[int, int]
 """An address and a size."""
@@ -31,8 +31,8 @@ Tensor = tuple[
 
 
 class Driver(Protocol):
-    """What takes a stream only queues its work, and refuses a stream that is capturing a graph. No
-    call changes the thread's current context."""
+    """A function that takes a stream only queues its work, and fails if that stream is capturing a
+    graph. No function changes the thread's current CUDA context."""
 
     DriverError: type[Exception]
     """Its argument is a CUresult."""
@@ -50,10 +50,10 @@ class Driver(Protocol):
     def explain(self, code: int, /) -> str: ...
 
     def describe(self, ordinal: int, /) -> tuple[str, int, int]:
-        """A device's name, architecture and bytes of memory. Makes no context."""
+        """A device's name, architecture and bytes of memory. Creates no CUDA context."""
 
     def open_device(self, ordinal: int, /) -> object:
-        """Make the context and load the kernels. The result is also the device's source."""
+        """Create the CUDA context and load the kernels. The result is also a source of memory."""
 
     def pinned_source(self) -> object: ...
 
@@ -64,11 +64,12 @@ class Driver(Protocol):
         release_deferred: Callable[[], None],
         /,
     ) -> None:
-        """From now on, a source adds what it releases to `deferred_frees`, as an object whose death
-        frees it, and calls `release_deferred`."""
+        """Defer the freeing of regions. From now on, a source adds each region that it releases to
+        `deferred_frees`, as an object that frees it when destroyed, and calls `release_deferred`.
+        """
 
     def call_on_device(self, device: object, function: Callable[[], _Result], /) -> _Result:
-        """With the device's context current, and the thread's capture mode relaxed."""
+        """Call `function` with the device's CUDA context current, in the relaxed capture mode."""
 
     def memory(self, device: object, /) -> tuple[int, int, int]:
         """The device's free and total bytes, and those that Tenure holds."""
@@ -78,7 +79,7 @@ class Driver(Protocol):
         This also starts NVML, for the life of the process."""
 
     def process_memory(self, device: object, /) -> int | None:
-        """All that this process holds on the device, if NVML says."""
+        """The bytes that this process holds on the device, or None if NVML cannot tell."""
 
     # Streams and events.
 
@@ -112,7 +113,7 @@ class Driver(Protocol):
         self,
         device: object,
         stream: int,
-        letter: str,
+        type_code: str,
         m_n_k_batch: tuple[int, int, int, int],
         alpha_beta: tuple[float, float],
         a: Operand,
@@ -123,14 +124,14 @@ class Driver(Protocol):
     ) -> None: ...
 
     def copy_matrix(
-        self, device: object, stream: int, letter: str, m: int, n: int, a: Operand, to: int, /
+        self, device: object, stream: int, type_code: str, m: int, n: int, a: Operand, to: int, /
     ) -> None: ...
 
     def solve_triangle(
         self,
         device: object,
         stream: int,
-        letter: str,
+        type_code: str,
         n: int,
         k: int,
         u: int,
@@ -162,19 +163,19 @@ class Driver(Protocol):
     # NCCL.
 
     def connect(self, device: object, ordinals: tuple[int, ...], /) -> list[int]:
-        """A communicator for each device, for the life of the process."""
+        """Create a communicator for each device. They last for the life of the process."""
 
     def collective(
         self,
         device: object,
         ranks: tuple[tuple[int, int, int], ...],
         count: int,
-        letter: str,
+        type_code: str,
         root: int,
         /,
     ) -> None:
-        """Broadcast in place, or with a negative root, sum. A rank is a communicator, a stream and
-        an address."""
+        """Broadcast in place, or sum in place if `root` is negative. Each rank is a communicator,
+        a stream and an address."""
 
     # DLPack.
 

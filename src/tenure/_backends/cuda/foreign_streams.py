@@ -1,10 +1,11 @@
-"""The handles of the default streams, and other libraries' current streams. It imports none."""
+"""The handles of the default streams, and of the current streams of CuPy and PyTorch. This module
+imports neither library."""
 
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-# Never 0, which means either of them, as each library was built or set up.
+# Tenure never passes 0, which can mean either of these, depending on how a library was built.
 LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 
 
@@ -21,13 +22,13 @@ def cupy_stream(ordinal: int) -> tuple[int, Any]:
 
 
 def cupy_default_stream() -> int:
-    """The one that `Stream.null` means, which CUPY_CUDA_PER_THREAD_DEFAULT_STREAM chooses."""
+    """The handle that `Stream.null` stands for. CUPY_CUDA_PER_THREAD_DEFAULT_STREAM chooses it."""
     handle: int = sys.modules["cupy_backends.cuda.stream"].get_default_stream_ptr()
     return handle
 
 
 def current_streams(ordinal: int) -> Iterator[int]:
-    """Where CuPy and PyTorch would be capturing a graph, if this thread had begun one."""
+    """The streams on which CuPy or PyTorch could be capturing a graph that this thread began."""
     yield cupy_stream(ordinal)[0]
     torch: Any = sys.modules.get("torch.cuda")
     if hasattr(torch, "is_initialized") and torch.is_initialized():

@@ -12,7 +12,7 @@ from pathlib import Path
 from tenure._backends.cuda.runtime import get_runtime, startup_lock
 from tenure._errors import TenureError
 
-# Each one's file, and its own major for each CUDA major.
+# For each library: the stem of its file name, and its major version for each CUDA major.
 _FILES = {
     "cuBLAS": ("cublas", {12: 12, 13: 13}),
     "cuSOLVER": ("cusolver", {12: 11, 13: 12}),
@@ -37,21 +37,21 @@ def _load(name: str) -> str:
     wanted = majors[cuda.major]
     file = f"lib{stem}.so.{wanted}"
     needs = f"tenure-{cuda.variant} needs {name} {wanted} ({file})"
-    mend = f'Run: pip install "tenure[{cuda.variant}]", or put its folder in LD_LIBRARY_PATH.'
+    advice = f'Run: pip install "tenure[{cuda.variant}]", or put its folder in LD_LIBRARY_PATH.'
     path = _path_of(stem, file)
     try:
         major, minor = cuda.call(f"load {name}", cuda.driver.load_library, name, os.fsencode(path))
     except OSError as error:
         others = (_find(stem, f"lib{stem}.so.{n}") for n in majors.values() if n != wanted)
         wrong = "".join(f" {other} is for another CUDA major." for other in others if other)
-        raise TenureError(f"{needs}, which cannot be loaded: {error}.{wrong}\n{mend}") from None
+        raise TenureError(f"{needs}, which cannot be loaded: {error}.{wrong}\n{advice}") from None
     if name != "NVML" and major != wanted:
-        raise TenureError(f"{needs}, but {path} is {name} {major}.{minor}.\n{mend}")
+        raise TenureError(f"{needs}, but {path} is {name} {major}.{minor}.\n{advice}")
     return f"{major}.{minor}, {path}"
 
 
 def _path_of(stem: str, file: str) -> str:
-    """A bare name leaves it to the loader, which also knows a copy that is already loaded."""
+    """Return the bare file name, for the loader to resolve, if it is loaded or is not found."""
     try:
         ctypes.CDLL(file, os.RTLD_NOLOAD)
     except OSError:
@@ -64,7 +64,7 @@ def _find(stem: str, file: str) -> str | None:
 
 
 def _folders(stem: str) -> Iterator[Path]:
-    """The user's choice, then NVIDIA's wheels, then a toolkit."""
+    """Search LD_LIBRARY_PATH, then NVIDIA's wheels, then a CUDA toolkit."""
     yield from map(Path, filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":")))
     for packages in filter(None, sys.path):
         yield from (Path(packages, "nvidia", folder, "lib") for folder in ("cu13", stem))

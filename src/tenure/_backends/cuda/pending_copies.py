@@ -1,5 +1,5 @@
-"""Keeps pinned memory until the copies that use it are done. The host, unlike a stream, cannot be
-told to wait before it reuses memory."""
+"""Keeps pinned memory alive until the copies that use it are done. A stream can be told to wait
+before it reuses freed memory, but the host cannot."""
 
 import collections
 import contextlib
@@ -10,7 +10,7 @@ from tenure._backends.cuda.places import Event, opened_gpus
 from tenure._backends.cuda.runtime import forked
 from tenure._errors import DeviceLost
 
-# Past either, a new copy waits for the oldest.
+# Past either limit, a new copy waits for the oldest.
 _MAX_PENDING = 256
 _MAX_STAGED = 64 * 2**20
 
@@ -18,7 +18,7 @@ _MAX_STAGED = 64 * 2**20
 class _PendingCopy(NamedTuple):
     end: Event
     memory: object
-    staged: int  # its size, if Tenure took it only for the copy
+    staged: int  # the size of a staging buffer, or 0 for an array's memory
 
 
 _pending: collections.deque[_PendingCopy] = collections.deque()
@@ -29,16 +29,16 @@ def keep_alive(memory: object, end: Event, *, staged: int) -> None:
 
 
 def release_completed(*, wait: bool) -> None:
-    """Let go of what is done, oldest first, or with `wait` of everything."""
+    """Release the memory of completed copies, oldest first. With `wait`, complete them all."""
     if forked():
         return
     hooks.release_pinned()
     for gpu in list(opened_gpus.values()):
         gpu.release_deferred()
-    copies = list(_pending)  # a copy: other threads change it
+    copies = list(_pending)  # a snapshot, since other threads change the deque
     staged, count = sum(copy.staged for copy in copies), len(copies)
     for copy in copies:
-        with contextlib.suppress(DeviceLost):  # which ended the copy too
+        with contextlib.suppress(DeviceLost):  # the copy died with the device
             if wait or staged >= _MAX_STAGED or count >= _MAX_PENDING:
                 copy.end.synchronize()
             elif not copy.end.is_done():

@@ -1,4 +1,4 @@
-"""The places that CUDA gives: each GPU with its streams, and pinned host memory."""
+"""CUDA's places: each GPU with its streams, and pinned host memory."""
 
 import contextlib
 import threading
@@ -31,10 +31,12 @@ opened_gpus: "dict[int, Gpu]" = {}
 """The devices in use so far, by ordinal."""
 
 stream_stack: ContextVar["tuple[CudaStream, ...]"] = ContextVar("tenure.streams", default=())
-"""The streams of the open `Stream` blocks, innermost first."""
+"""The streams of the open `with Stream():` statements, innermost first."""
 
 
 class Gpu:
+    """One device, with its primary CUDA context, its streams and the root of its ledger."""
+
     def __init__(self, cuda: Runtime, ordinal: int) -> None:
         self.name = f"cuda:{ordinal}"
         self.ordinal = ordinal
@@ -46,15 +48,13 @@ class Gpu:
         self.root = _core.open_place(self._device)
         self.library_lock = threading.RLock()  # the device has one handle of each library
         self.default_stream = CudaStream(self, LEGACY_STREAM)
-        self.streams = [self.default_stream]  # Tenure's own, by number
+        self.streams = [self.default_stream]  # Tenure's own streams, by number
         self.idle_streams: list[CudaStream] = []
         self.idle_pools: list[tuple[_core.Pool, Event | None]] = []  # each with its last use
         self.foreign_streams: weakref.WeakValueDictionary[int, CudaStream] = (
             weakref.WeakValueDictionary()
         )
-        self.deferred_frees: dict[
-            object, object
-        ] = {}  # memory to let go of once the device is idle
+        self.deferred_frees: dict[object, object] = {}  # released once the device is idle
         self.driver.keep_regions(self._device, self.deferred_frees, self.release_deferred)
 
     def call(
@@ -75,34 +75,34 @@ class Gpu:
             raise
 
     def call_on_device(self, function: Callable[[], _Result]) -> _Result:
-        """Call another library with this device current."""
+        """Call into another library while this device is current."""
         action = f"use {self.name}"
         return self._cuda.call(action, self.driver.call_on_device, self._device, function)
 
     def check_alive(self) -> None:
-        """Memory from the cache involves no driver call, so no error would come by itself."""
+        """Raise after a fork or a lost device. Allocating from the cache would not notice them."""
         check_process()
         if self._lost:
             self.check_context()
 
     def check_context(self) -> None:
-        """Raise DeviceLost if it has died."""
-        self.call("do more", self.driver.memory)
+        """Raise DeviceLost if the CUDA context has died."""
+        self.call("continue", self.driver.memory)
 
     def synchronize(self) -> None:
-        """Wait until the device is idle, and let go of what was put off until then."""
+        """Wait until the device is idle, and release the frees that were deferred until then."""
         earlier = list(self.deferred_frees)
         self.check_not_capturing("finish the work")
         self.call("finish the work", self.driver.finish_device)
-        # All leave before any dies, since a finalizer may come back here.
+        # Remove them all before any is destroyed, since a finalizer may call this method again.
         [self.deferred_frees.pop(key, None) for key in earlier].clear()
 
     def release_deferred(self) -> None:
-        """Let go of what was put off, if the device can be waited for now."""
+        """Release the deferred frees, unless it is still impossible to wait for the device."""
         if self.deferred_frees:
             try:
                 self.synchronize()
-            except DeviceLost:  # which ended its work
+            except DeviceLost:  # no work can be using the memory now
                 self.deferred_frees.clear()
             except TenureError:
                 pass
@@ -113,13 +113,13 @@ class Gpu:
         return self.call("look for a capture", self.driver.is_capturing, handles)
 
     def check_not_capturing(self, action: str, handle: int | None = None) -> None:
-        """For what the driver would refuse only after it had spoiled the capture."""
+        """Raise before a call that the driver would reject only after invalidating the capture."""
         if self.is_capturing(handle):
             raise self._cuda.error(f"{action} on {self.name}", CAPTURING)
 
     def _known_stream_handles(self) -> set[int]:
-        """CUDA tells of a capture only on the stream that is asked about. The legacy stream, which
-        is the first stream's, also answers for every blocking one."""
+        """CUDA reports a capture only for the stream that is queried. Querying the legacy stream,
+        which is `default_stream`, also covers every blocking stream."""
         check_process()
         streams = *self.streams, *(link() for link in self.foreign_streams.valuerefs())
         return {*(stream.handle for stream in streams if stream), *current_streams(self.ordinal)}
@@ -131,8 +131,8 @@ class Gpu:
         return self.default_stream
 
     def acquire_stream(self) -> "CudaStream":
-        """One that no one else has, to be put among `idle_streams` afterwards. None is destroyed:
-        its cache would have to go with it, which stalls the device."""
+        """Return an unused stream, which the caller must add to `idle_streams` afterwards. Streams
+        are never destroyed, since freeing their pools would stall the device."""
         with contextlib.suppress(IndexError):
             return self.idle_streams.pop()
         stream = CudaStream(self, self.call("make a stream", self.driver.create_stream))
@@ -142,7 +142,7 @@ class Gpu:
         return stream
 
     def explain_failure(self, code: int) -> tuple[str, list[tuple[int, str]]]:
-        """Why the device gave no memory, and who has it. Raises if there was another cause."""
+        """Say why an allocation failed, and who holds the memory. Raise if it was not full."""
         self.check_failure_code(code, self.name)
         free, total, held = self.call("ask for the free memory", self.driver.memory)
         live, own = self.root.stats()[0], self._held_by_this_process()
@@ -155,6 +155,7 @@ class Gpu:
         return f"the device has {format_size(free)} free of {format_size(total)}", shares
 
     def check_failure_code(self, code: int, place: str) -> None:
+        """Raise the driver's error if an allocation failed for any cause but a lack of memory."""
         if code > 0 and code != OUT_OF_MEMORY:
             self._lost |= isinstance(self._cuda.error("", code), DeviceLost)
             raise self._cuda.error(f"allocate on {place}", code)
@@ -189,8 +190,8 @@ class CudaStream:
     def __init__(self, gpu: Gpu, handle: int) -> None:
         self.gpu = gpu
         self.handle = handle
-        self.pool: _core.Pool | None = None  # for the device's default pool
-        self.number = 0  # among the device's streams. Another library's has the default stream's
+        self.pool: _core.Pool | None = None  # None means the device's default pool
+        self.number = 0  # its index in `gpu.streams`, or 0 for another library's stream
 
     def __cuda_stream__(self) -> tuple[int, int]:
         return 0, self.handle
@@ -209,7 +210,7 @@ class CudaStream:
         self.enqueue("copy an array", self.gpu.driver.copy, to, source, size)
 
     def download(self, to: int, source: int, size: int, owner: object = None) -> None:
-        """Copy to the host, and wait for that. `owner` keeps `to`, unless that is pinned."""
+        """Copy to the host and wait. Unless `to` is pinned memory, pass its `owner`."""
         with synchronize_on_error(owner):
             self.copy(to, source, size)
             self.synchronize()
@@ -223,7 +224,7 @@ class CudaStream:
         return Event(self.gpu, self.enqueue("record an event", self.gpu.driver.record_event))
 
     def wait_for(self, earlier: "CudaStream | Event") -> None:
-        """Have later work wait for an event, or for all that another stream has been given."""
+        """Make later work wait for an event, or for the work now queued on another stream."""
         if earlier is not self:
             event = earlier.record() if isinstance(earlier, CudaStream) else earlier
             self.enqueue("order two streams", self.gpu.driver.wait_for_event, event.native)
@@ -239,7 +240,7 @@ class Pinned:
     name = PINNED
 
     def __init__(self, gpu: Gpu) -> None:
-        self.gpu = gpu  # whose context made it
+        self.gpu = gpu  # the memory is allocated in this GPU's CUDA context
         self.root = _core.open_place(gpu.driver.pinned_source())
 
     def explain_failure(self, code: int) -> tuple[str, list[tuple[int, str]]]:
@@ -272,14 +273,16 @@ def open_pinned() -> Pinned:
 
 
 def opened_places() -> list[CudaPlace]:
-    """Never starts CUDA."""
+    """Return the places that are in use. Never starts CUDA."""
     return [*opened_gpus.values(), *_pinned]
 
 
 def synchronize_after_error(owner: object) -> None:
-    """Work may be queued on memory that is about to be freed, with nothing to hold it back. If the
-    wait fails too, or would spoil a capture, `owner` is kept until a later one succeeds. So is all
-    of CUDA's memory that is freed meanwhile."""
+    """Wait for every GPU, since an error may have left work queued on memory that will be freed.
+
+    If that wait fails too, or would invalidate a capture, keep `owner` alive until a later wait
+    succeeds. All CUDA memory that is freed in the meantime is kept as well.
+    """
     gpus = [] if forked() else list(opened_gpus.values())
     for gpu in gpus:
         gpu.deferred_frees[object()] = owner
@@ -289,8 +292,8 @@ def synchronize_after_error(owner: object) -> None:
 
 @contextlib.contextmanager
 def synchronize_on_error(owner: object = None) -> Iterator[None]:
-    """Around work on host memory that is freed if the block fails. `owner` has any of that memory
-    that is not pinned."""
+    """Wrap GPU work on host memory that an exception would free. If any of that memory is not
+    pinned, pass its `owner`."""
     try:
         yield
     except BaseException:

@@ -1,4 +1,4 @@
-"""The CUDA driver, started once, with its failures put into words."""
+"""Starts the CUDA driver once, and turns its error codes into exceptions that say what to do."""
 
 import os
 import threading
@@ -12,7 +12,7 @@ from tenure._util.sizes import format_size
 _Result = TypeVar("_Result")
 _Arguments = TypeVarTuple("_Arguments")
 
-_OLDEST_DRIVER = {12: 525, 13: 580}
+_MIN_DRIVER = {12: 525, 13: 580}
 
 # CUresult codes.
 OUT_OF_MEMORY = 2
@@ -29,7 +29,7 @@ _forked = False
 
 
 def _after_fork() -> None:
-    """A thread that held the lock was starting CUDA, and is not in this process to finish."""
+    """CUDA is unusable in the child if it had started, or if another thread was starting it."""
     global _forked  # noqa: PLW0603
     if _runtime is None and startup_lock.acquire(blocking=False):
         startup_lock.release()
@@ -57,12 +57,12 @@ def version_text(version: int) -> str:
 
 
 class Runtime:
-    """The chosen plugin over a driver that has started."""
+    """The chosen plugin, after it has loaded and started the driver."""
 
     def __init__(self) -> None:
         self.variant, self.driver = find_plugin()
         self.major = self.driver.CUDA_VERSION // 1000
-        needs = f"tenure-{self.variant} needs NVIDIA's driver {_OLDEST_DRIVER[self.major]} or later"
+        needs = f"tenure-{self.variant} needs NVIDIA's driver {_MIN_DRIVER[self.major]} or later"
         try:
             self.version = self.call("load the driver", self.driver.load)
         except OSError as error:

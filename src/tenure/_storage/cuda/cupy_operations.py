@@ -11,23 +11,25 @@ from tenure._backends.cuda.cupy import current_stream, import_cupy, import_unman
 from tenure._contexts import last_failure
 from tenure._core import Handle, failure_count
 from tenure._errors import InvalidType, InvalidValue, mixed_devices
-from tenure._storage.copies import place_name
 from tenure._storage.cuda.cupy_views import as_cupy, from_cupy, using_stream
 from tenure._storage.cuda.device_data import DeviceData
+from tenure._storage.registry import storage_of
 from tenure._util.nested_values import map_arguments, map_results
 
 
 class Operation:
+    """One call. It converts Arrays to CuPy views, runs the function, and wraps the results."""
+
     def __init__(
-        self, gpu: Gpu, handle: Callable[[DeviceData], Any], *, writes: bool | None
+        self, gpu: Gpu, make_handle: Callable[[DeviceData], Any], *, writes: bool | None
     ) -> None:
-        """`handle` makes an Array of a result. `writes` is as for `DeviceMemory.record_use`."""
+        """The arguments are those of `Storage.run`."""
         self._cupy = import_cupy("maths on a GPU")
         self._stream = gpu.current_stream()
-        self._handle = handle
+        self._make_handle = make_handle
         self._writes = writes
-        # By the id of each array as it came. CuPy copies an input that overlaps its output, unless
-        # the two are one object.
+        # One view for each argument, by its id. CuPy copies an input that overlaps the output,
+        # unless the two are the same object.
         self._views: dict[int, Any] = {}
         self._given: list[Any] = []
 
@@ -45,19 +47,19 @@ class Operation:
         handles = [isinstance(given, Handle) for given in self._given]
         if not any(handles):
             raise InvalidType("give GPU Arrays as arguments, or in tuples or lists")
-        # CuPy's own arrays are in the order of CuPy's own stream, before and after.
-        own = self._stream if all(handles) else current_stream(self._stream.gpu)
-        self._stream.wait_for(own)
-        refusals = failure_count()
+        # A plain CuPy array is used on CuPy's current stream, both before this and after it.
+        cupy_stream = self._stream if all(handles) else current_stream(self._stream.gpu)
+        self._stream.wait_for(cupy_stream)
+        failures = failure_count()
         try:
             with using_stream(self._cupy, self._stream):
                 result = _for_cupy(function, options)(*operands, **options)
         except MemoryError as error:
-            if type(error) is MemoryError and failure_count() > refusals:
-                raise last_failure(self._stream.gpu) from None  # which CuPy's sorts drop
+            if type(error) is MemoryError and failure_count() > failures:
+                raise last_failure(self._stream.gpu) from None  # CuPy's sorts drop our error
             raise
         finally:
-            own.wait_for(self._stream)
+            cupy_stream.wait_for(self._stream)
         outs = self._given[inputs:]
         return map_results(lambda each: self._wrap(each, outs), result)
 
@@ -70,11 +72,11 @@ class Operation:
         return self._views[id(value)]
 
     def _view(self, array: Any) -> Any:
-        gpu = self._stream.gpu
-        data = array if isinstance(array, self._cupy.ndarray) else array._live()
-        if place_name(data) != gpu.name:
-            raise mixed_devices(gpu.name, place_name(data))
-        if not isinstance(data, DeviceData):
+        data = None if isinstance(array, self._cupy.ndarray) else array._live()
+        device = f"cuda:{array.device.id}" if data is None else storage_of(data).name
+        if device != self._stream.gpu.name:
+            raise mixed_devices(self._stream.gpu.name, device)
+        if data is None:
             return array
         data.memory.record_use(self._stream, writes=self._writes)
         return as_cupy(self._cupy, data, data.memory)
@@ -83,30 +85,32 @@ class Operation:
         if not isinstance(result, self._cupy.ndarray):
             return result
         given = [each for each in outs if self._views[id(each)] is result]
-        return given[0] if given else self._handle(from_cupy(result, self._stream))
+        return given[0] if given else self._make_handle(from_cupy(result, self._stream))
 
 
-_BASIC = frozenset({int, slice, type(None), type(Ellipsis), np.int32, np.int64})
+_BASIC_KEYS = frozenset({int, slice, type(None), type(Ellipsis), np.int32, np.int64})
 
 
 def basic_view(data: DeviceData, key: Any) -> DeviceData | None:
-    """`data[key]`, or None if that is not a view. It queues no work, and so needs no stream."""
-    if type(key) not in _BASIC and not (type(key) is tuple and _BASIC.issuperset(map(type, key))):
+    """Return `data[key]`, or None if that would copy. A view needs no work on any stream."""
+    if type(key) not in _BASIC_KEYS and not (
+        type(key) is tuple and _BASIC_KEYS.issuperset(map(type, key))
+    ):
         return None
     try:
-        whole = data.in_cupy
+        base = data.cupy_view
     except AttributeError:
-        whole = data.in_cupy = as_cupy(import_cupy("indexing on a GPU"), data, data.memory)
-    part = whole[key]
-    # The constructor would take as long again, to work out what CuPy knows.
+        base = data.cupy_view = as_cupy(import_cupy("indexing on a GPU"), data, data.memory)
+    part = base[key]
+    # Skip the constructor, which would double the time by recomputing what CuPy has.
     view = object.__new__(DeviceData)
     view.memory, view.dtype, view.address = data.memory, data.dtype, part.data.ptr
     view.shape, view.strides = part.shape, part.strides
-    view.size, view.nbytes, view.in_cupy = part.size, part.nbytes, part
+    view.size, view.nbytes, view.cupy_view = part.size, part.nbytes, part
     return view
 
 
-# What NumPy's arrays do, and CuPy's leave out.
+# Operators that NumPy's arrays have and CuPy's lack.
 
 
 def _index(array: Any) -> int:
@@ -127,7 +131,7 @@ def _multiply_in_place(array: Any, other: Any) -> Any:
     return array
 
 
-_STAND_INS: dict[object, Callable[..., Any]] = {
+_REPLACEMENTS: dict[object, Callable[..., Any]] = {
     operator.index: _index,
     operator.contains: _contains,
     operator.imatmul: _multiply_in_place,
@@ -137,9 +141,9 @@ _STAND_INS: dict[object, Callable[..., Any]] = {
 def _for_cupy(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
     ufunc = getattr(function, "__self__", None)
     if isinstance(ufunc, np.ufunc) and ufunc.nout > 1 and "out" in options:
-        # CuPy's ufuncs take several outputs, but not by way of its __array_ufunc__.
+        # CuPy's ufuncs accept several outputs, but its __array_ufunc__ does not.
         for module in map(import_unmanaged, ("cupy", "cupyx.scipy.special")):
-            if own := getattr(module, ufunc.__name__, None):
-                function = getattr(own, function.__name__)
+            if cupy_ufunc := getattr(module, ufunc.__name__, None):
+                function = getattr(cupy_ufunc, function.__name__)
                 break
-    return _STAND_INS.get(function, function)
+    return _REPLACEMENTS.get(function, function)

@@ -1,8 +1,9 @@
 """One allocation on a GPU, and the order of the streams that use it.
 
-Each pool has a *home* stream, on which its free memory is always safe to use. Another stream waits
-for the home when it allocates, and the home waits for every stream that used the memory when it is
-freed. So a stream that keeps to its own pool never waits, and the host never does.
+Each pool belongs to one stream, which can always use the pool's free memory safely. Any other
+stream waits for the pool's stream when it allocates there. When memory is freed, the pool's stream
+waits for every stream that used it. So a stream that uses only its own pool never waits, and
+neither does the host.
 """
 
 import sys
@@ -17,18 +18,18 @@ from tenure._util.frames import calling_line
 
 
 class DeviceMemory:
-    """Freed, or given back to its owner, when this object dies."""
+    """The memory is freed, or released to the library that owns it, when this object dies."""
 
     def __init__(self, stream: CudaStream, address: int, size: int, owner: object) -> None:
-        """Memory that is ready for `stream`, and is another library's."""
+        """Wrap memory that `owner` keeps alive, and that `stream` can use without a wait."""
         self._owner = owner
-        self._pool_stream: CudaStream | None = None
-        self._line: str | None = None  # where it was made, if it has canaries
-        self._users = {stream}  # all that ever did
+        self._pool_stream: CudaStream | None = None  # None for another library's memory
+        self._line: str | None = None  # the line that made it, in guard mode
+        self._users = {stream}  # every stream that has used it
         self._writer = stream
-        self._current = {stream}  # those that are known to come after the writer
-        self._recent = {stream}  # those that a writer must wait for
-        self._lent: frozenset[CudaStream] = frozenset()  # CuPy's, which may use it at any time
+        self._up_to_date = {stream}  # the streams that have waited for the last write
+        self._recent_users = {stream}  # the streams that the next write must wait for
+        self._consumers: frozenset[CudaStream] = frozenset()  # CuPy may use these at any time
         self._exported = False
         self.gpu, self.address, self.size = stream.gpu, address, size
 
@@ -36,16 +37,17 @@ class DeviceMemory:
     def allocate(
         cls, stream: CudaStream, size: int, account: _core.Account | None = None
     ) -> "DeviceMemory":
-        """By default from the blocks that are open."""
+        """Charge `account`, which by default is that of the open memory contexts."""
         gpu = stream.gpu
         gpu.check_alive()
         gpu.release_deferred()
         account = account or current_account(gpu)
-        return cls.adopt(stream, size, _take(stream, size, account) or retry(stream, size, account))
+        buffer = _try_allocate(stream, size, account) or retry_allocation(stream, size, account)
+        return cls.adopt(stream, size, buffer)
 
     @classmethod
     def adopt(cls, stream: CudaStream, size: int, buffer: _core.Buffer) -> "DeviceMemory":
-        """A buffer that was just taken for `stream`."""
+        """Take ownership of a buffer that was just allocated for `stream`."""
         self = cls(stream, buffer.address, size, buffer)
         self._pool_stream = stream if buffer.home < 0 else stream.gpu.streams[buffer.home]
         stream.wait_for(self._pool_stream)
@@ -56,39 +58,46 @@ class DeviceMemory:
 
     @classmethod
     def allocate_unspilled(cls, stream: CudaStream, size: int) -> "DeviceMemory":
-        """On the device itself, even if that takes it past a budget that spills."""
+        """Allocate on the device itself. If the budget would spill, go outside the budget."""
         memory, root = cls.allocate(stream, size), stream.gpu.root
         return memory if root.pool_at(memory.address) else cls.allocate(stream, size, root)
 
     def record_use(self, stream: CudaStream, *, writes: bool | None) -> None:
-        """Put `stream` after the work that its next depends on, or would disturb. `writes` is None
-        if that work may write, or may be one of several threads' reads, of which none can be
-        forgotten: it may not be queued yet."""
+        """Make `stream` wait for the earlier work that conflicts with the use about to be queued.
+
+        A read waits for the last write, and a write also waits for the reads since then. `writes`
+        is None if the use could be either. It then waits as a write does, but the earlier readers
+        stay on record: another thread may have announced a read and not yet queued it.
+        """
         self._users.add(stream)
         if writes is False:
-            earlier = set() if stream in self._current else {self._writer}
+            earlier = set() if stream in self._up_to_date else {self._writer}
         else:
-            earlier = set(self._recent)
-        for other in earlier | self._lent:
+            earlier = set(self._recent_users)
+        for other in earlier | self._consumers:
             stream.wait_for(other)
         if writes is not False:
-            self._writer, self._current = stream, set()
+            self._writer, self._up_to_date = stream, set()
         if writes:
-            self._recent = set()
-        self._current.add(stream)
-        self._recent.add(stream)
+            self._recent_users = set()
+        self._up_to_date.add(stream)
+        self._recent_users.add(stream)
 
     def export(self, stream: CudaStream | None, *, lasting: bool) -> None:
-        """Hand it to a consumer working on `stream`. If that is `lasting`, later uses wait for it.
-        Neither CuPy nor DLPack says when the consumer is done, or which other streams it uses."""
+        """Hand the memory to a library that works on `stream`. If the export is `lasting`, every
+        later use waits for that stream too.
+
+        Neither CuPy nor DLPack says when the consumer is done, or which other streams it uses, so
+        freeing exported memory waits for the whole device.
+        """
         self._exported = True
         if stream:
-            for other in self._recent | self._lent:
+            for other in self._recent_users | self._consumers:
                 stream.wait_for(other)
-            self._lent |= {stream} if lasting else set()
+            self._consumers |= {stream} if lasting else set()
 
-    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
-        if ending():  # modules may be gone, and nothing will reuse the memory
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing():  # modules may be gone, and nothing will reuse the memory
             return
         try:
             if self._exported:
@@ -101,25 +110,25 @@ class DeviceMemory:
             if self._pool_stream and self._line:
                 guard.check(self._pool_stream, self.address, self.size, self._line)
             safe = not self.gpu.deferred_frees
-        except BaseException:  # noqa: BLE001  # Ctrl-C too, which a finalizer cannot pass on
+        except BaseException:  # noqa: BLE001  # a finalizer cannot raise, not even Ctrl-C
             safe = False
         if not safe:
             synchronize_after_error(self._owner)
 
 
-def _take(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer | None:
+def _try_allocate(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer | None:
     try:
         return account.allocate(size, stream.pool, stream.number)
     except MemoryError:
         return None
 
 
-def retry(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer:
-    """After a refusal, which it raises unless CuPy's own pool can make room."""
+def retry_allocation(stream: CudaStream, size: int, account: _core.Account) -> _core.Buffer:
+    """After an allocation failure, empty CuPy's own cache and try again, or raise the failure."""
     if (
         source_failed()
         and free_cached_memory(stream.gpu)
-        and (buffer := _take(stream, size, account))
+        and (buffer := _try_allocate(stream, size, account))
     ):
         return buffer
     raise last_failure(stream.gpu)

@@ -1,4 +1,4 @@
-"""DLPack for GPU arrays, both ways, with its protocol for streams. It needs no CuPy."""
+"""Exports and imports GPU arrays through DLPack, with its rules for streams, and without CuPy."""
 
 import functools
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from tenure._errors import CannotShare, InvalidValue
 from tenure._storage.cuda.cupy_views import as_contiguous
 from tenure._storage.cuda.device_data import DeviceData
 from tenure._storage.cuda.device_memory import DeviceMemory
+from tenure._storage.protocol import DLPACK_HOST
 
-HOST = (1, 0)
-CUDA = 2
-ON_A_GPU = (CUDA, 13)  # managed memory too
+CUDA = 2  # kDLCUDA
+GPU_KINDS = (CUDA, 13)  # and kDLCUDAManaged
 
-_NO_ORDER = -1
+_NO_SYNC = -1  # the stream that a consumer passes to ask for no synchronization
 _VERSION = (1, 0)
 _CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}  # by NumPy's kind
 _TYPES = {
@@ -34,22 +34,22 @@ def export(
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    gpu, size = data.place, data.dtype.itemsize
+    gpu, size = data.gpu, data.dtype.itemsize
     own = (CUDA, gpu.ordinal)
     if dl_device is not None and tuple(dl_device) != own:
-        if tuple(dl_device) != HOST or copy is False:
+        if tuple(dl_device) != DLPACK_HOST or copy is False:
             raise CannotShare(f"an Array on {gpu.name} cannot be shared with device {dl_device}")
         options: dict[str, Any] = {"max_version": max_version} if max_version else {}
         return as_contiguous(data).to_host().__dlpack__(**options)
     if data.dtype not in _TYPES.values() or any(stride % size for stride in data.strides):
         raise CannotShare(f"DLPack cannot describe dtype {data.dtype} with strides {data.strides}")
     handle = LEGACY_STREAM if stream is None else stream
-    if not isinstance(handle, int) or not _NO_ORDER <= handle < 2**63:
+    if not isinstance(handle, int) or not _NO_SYNC <= handle < 2**63:
         raise InvalidValue(f"a DLPack stream is None, -1 or a stream's handle, not {stream!r}")
 
     data = as_contiguous(data).to_gpu(gpu) if copy else data
     consumer = (
-        None if handle == _NO_ORDER else find_tenure_stream(gpu, handle) or CudaStream(gpu, handle)
+        None if handle == _NO_SYNC else find_tenure_stream(gpu, handle) or CudaStream(gpu, handle)
     )
     data.memory.export(consumer, lasting=False)  # the stream may be gone by the next use
     return gpu.driver.export_tensor(
@@ -64,16 +64,16 @@ def export(
 
 
 def consume(producer: Any, ordinal: int) -> DeviceData:
-    """A read-only array is copied, since CuPy has no such thing."""
+    """Share a producer's memory. A read-only array is copied, since CuPy has no read-only flag."""
     gpu = open_gpu(ordinal)
     stream = gpu.current_stream()
-    # A producer takes the stream to be its current device's. PyTorch refuses any other.
+    # A producer assumes that the stream is on the current device, and PyTorch checks that.
     capsule = gpu.call_on_device(functools.partial(_capsule_of, producer, stream.handle))
     owner, address, device, kind, shape, steps, read_only = gpu.driver.import_tensor(capsule)
-    if device[0] not in ON_A_GPU or device[1] != ordinal:
+    if device[0] not in GPU_KINDS or device[1] != ordinal:
         raise CannotShare(f"the producer named {gpu.name}, but gave memory of device {device}")
     if kind not in _TYPES:
-        raise CannotShare(f"NumPy has no dtype for DLPack's code, bits and streams {kind}")
+        raise CannotShare(f"NumPy has no dtype for DLPack's code, bits and lanes {kind}")
     dtype = _TYPES[kind]
     strides = None if steps is None else tuple(step * dtype.itemsize for step in steps)
     data = DeviceData(DeviceMemory(stream, address, 0, owner), shape, dtype, strides)
@@ -85,5 +85,5 @@ def consume(producer: Any, ordinal: int) -> DeviceData:
 def _capsule_of(producer: Any, stream: int) -> object:
     try:
         return producer.__dlpack__(stream=stream, max_version=_VERSION)
-    except TypeError:  # from before version 1.0
+    except TypeError:  # a producer from before DLPack 1.0
         return producer.__dlpack__(stream=stream)

@@ -25,8 +25,8 @@ from tenure._storage.cuda import guard
 from tenure._util.frames import calling_line
 
 
-class Window:
-    """The base of a NumPy array over pinned memory. While it lives, the host may write there."""
+class PinnedViewBase:
+    """The base of a NumPy view of pinned memory. While it lives, the host may write there."""
 
     __slots__ = ("__array_interface__", "__weakref__", "memory")
 
@@ -37,19 +37,19 @@ class Window:
 
 
 class PinnedMemory:
-    """Freed when this object dies, which a copy in flight prevents."""
+    """The memory is freed when this object dies. A pending copy keeps the object alive."""
 
     _buffer: _core.Buffer | None = None
-    _line: str | None = None  # where it was made, if it has canaries
+    _line: str | None = None  # the line that made it, in guard mode
 
     def __init__(self, place: Pinned, size: int, *, staging: bool = False) -> None:
-        """`staging` is Tenure's own, for one copy, and so is in no budget or workspace."""
+        """A `staging` buffer serves one of Tenure's copies, and is in no budget or workspace."""
         self.place, self.size = place, size
         self._staging = staging
         self._buffer = _allocate(place, place.root if staging else current_account(place), size)
         self.address = self._buffer.address
         self._copies: set[Event] = set()
-        self._windows: weakref.WeakSet[Window] = weakref.WeakSet()
+        self._view_bases: weakref.WeakSet[PinnedViewBase] = weakref.WeakSet()
         if _core.GUARDED:
             with synchronize_on_error():
                 guard.arm(place.gpu.default_stream, self.address, size)
@@ -57,14 +57,14 @@ class PinnedMemory:
             self._line = calling_line()
 
     def host_bytes(self) -> NDArray[Any]:
-        """Its bytes, once no copy is using them."""
+        """Wait for the pending copies, and return a NumPy view of all the bytes."""
         check_process()  # a forked child may lack these pages
-        window = Window(self)
-        self._windows.add(window)  # first, so that another thread's new copy sees it
+        base = PinnedViewBase(self)
+        self._view_bases.add(base)  # first, so that another thread's new copy sees it
         for copy in list(self._copies):
             copy.synchronize()
             self._copies.discard(copy)
-        return np.asarray(window)
+        return np.asarray(base)
 
     def copy(self, stream: CudaStream, to: int, source: int, size: int) -> None:
         """Queue a copy to or from this memory."""
@@ -77,11 +77,11 @@ class PinnedMemory:
             pending_copies.keep_alive(self, end, staged=self.size if self._staging else 0)
             self._copies.add(end)
         self._copies -= earlier
-        if self._windows:  # through which the host could write, unseen, at any time
+        if self._view_bases:  # the host could use the memory through one at any time
             end.synchronize()
 
-    def __del__(self, ending: Callable[[], bool] = sys.is_finalizing) -> None:
-        if ending() or not self._buffer:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if is_finalizing() or not self._buffer:
             return
         try:
             if self._line:
@@ -103,10 +103,3 @@ def _allocate(place: Pinned, account: _core.Account, size: int) -> _core.Buffer:
         return account.allocate(size, None, 0)
     except MemoryError:
         raise last_failure(place) from None
-
-
-def window_of(array: NDArray[Any]) -> Window | None:
-    base: object = array
-    while isinstance(base, np.ndarray):
-        base = base.base
-    return base if isinstance(base, Window) else None

@@ -60,7 +60,7 @@ row = {"name": "speed", "measured": "3", "met": False, "ratio": 3, "target": 1}
 json.dump({"targets": [row]}, open(sys.argv[-1], "w"))
 sys.exit(1)
 """,
-    "tests/library/storage/test_cupy.py": """
+    "tests/library/storage/test_cupy_operations.py": """
 import os, subprocess, sys
 def test_mode():
     assert (os.environ["MATRIX_MODE"] == "guard") == ("TENURE_GUARD" in os.environ)
