@@ -24,7 +24,7 @@ SHARES: Mapping[StepName, int] = {"suite": 270, "benchmark": 40, "guard": 90, "s
 ALONE_IN_GUARD_MODE = (
     "tests/library/testing/test_testing.py",
     "tests/memory/allocator/test_return.py",
-    "tests/memory/leaks/test_witness.py",
+    "tests/memory/leaks/test_leak_checks.py",
 )
 ALONE = (
     *ALONE_IN_GUARD_MODE,

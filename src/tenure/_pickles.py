@@ -157,9 +157,10 @@ def _store_by_name(package: str, name: str) -> None:
 def _reduce_instance(self: object, protocol: int) -> Any:
     """Do what `object.__reduce_ex__` does, but with `reconstruct` in place of the class."""
     kind = type(self)
-    create, args, *state = object.__reduce_ex__(self, max(protocol, 2))
+    reduced: Any = object.__reduce_ex__(self, max(protocol, 2))
     if kind not in _stored_names:  # a subclass
-        return create, args, *state
+        return reduced
+    create, args, *state = reduced
     # An exception is made by calling its class, and anything else by `__newobj__(kind, *args)`.
     return reconstruct, (*_stored_names[kind], *(args if create is kind else args[1:])), *state
 

@@ -1,6 +1,7 @@
 """`tenure.dask.Plugin` on a real cluster of processes, over loopback."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -8,7 +9,8 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, get_worker, wait
 
 import tenure as tn
-from support.examples import WITH_DASK, check_examples
+from support import public
+from support.examples import ROOT, WITH_DASK, check_examples
 from support.library import python
 
 MiB = 2**20
@@ -117,3 +119,24 @@ def test_missing_internal_of_dask_is_explained(code):
 @pytest.mark.parametrize("page", WITH_DASK)
 def test_examples_run(page, tmp_path):
     check_examples(page, tmp_path)
+
+
+def test_plugin_has_its_pinned_names():
+    pinned = [line for line in public.PINNED if line.startswith("tenure.dask.")]
+    assert public.lines(tn.dask) == pinned
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_released_pickle_of_the_plugin_opens(protocol):
+    stored = ROOT / f"tests/library/released/v1/protocol{protocol}.pickle"
+    plugin = pickle.loads(pickle.loads(stored.read_bytes())["Plugin"])
+    assert (type(plugin), plugin.budget, plugin.spill) == (tn.dask.Plugin, 2**30, "spill")
+
+
+def test_private_error_keeps_its_class_and_a_public_path_when_dask_pickles_it(client):
+    """Dask has tblib pickle errors, with their tracebacks."""
+    with pytest.raises(ValueError, match="gpu") as here:
+        tn.stats("gpu")
+    error = client.submit(tn.stats, "gpu").exception()
+    assert (type(error), error.args) == (here.type, here.value.args)
+    assert b"tenure._errors" not in pickle.dumps(error)

@@ -20,6 +20,7 @@ import pytest
 
 import tenure as tn
 from support.library import run_python, values
+from support.public import PINNED
 
 V1 = Path(__file__).with_name("released") / "v1"
 PICKLES = {
@@ -230,9 +231,7 @@ def tenure_paths(stored):
 
 
 def test_new_pickles_name_only_public_paths():
-    pinned = Path(__file__).with_name("public.txt").read_text().splitlines()
-    public = {line.partition("(")[0].partition(":")[0] for line in pinned}
-    public |= {f"tenure.linalg.{name}Result" for name in ("QR", "Eigh", "SVD")}
+    public = {line.partition("(")[0].partition(":")[0] for line in PINNED}
     assert "tenure._places.Stats" in tenure_paths(PICKLES[2]["Stats"])  # the scan sees such a path
     for name in PORTABLE:
         found = pickle.loads(PICKLES[5][name])

@@ -11,8 +11,16 @@ import pytest
 
 import tenure as tn
 from support.gpu import RawStream, ordinal_of
-from support.library import MiB, by_resident_memory, here, ledger, resident, run_python, values
-from support.witness import leaving_nothing
+from support.leak_checks import ledger_unchanged
+from support.library import (
+    MiB,
+    here,
+    ledger,
+    measures_resident_memory,
+    resident,
+    run_python,
+    values,
+)
 
 BLOCKS = {"scope": tn.scope, "workspace": tn.Workspace}
 
@@ -46,7 +54,7 @@ def test_kept_traceback_and_cycle_do_not_keep_a_scopes_arrays(kind, place):
         tn.ones(100_000, device=place)
 
     block = tn.Workspace(device=place) if kind == "workspace" else tn.scope()
-    with leaving_nothing(place), tn.budget(MiB, device=place):
+    with ledger_unchanged(place), tn.budget(MiB, device=place):
         with pytest.raises(tn.OutOfMemory) as caught, block:
             step()
         tn.cuda.synchronize()
@@ -112,7 +120,7 @@ def test_view_keeps_its_values_after_scope_exit(export, block):
 def test_export_keeps_its_values_on_every_place(kind, export, place):
     workspace = tn.Workspace(device=place)
     block = (lambda: workspace) if kind == "workspace" else tn.scope
-    with leaving_nothing(place):
+    with ledger_unchanged(place):
         with block():
             array = tn.full(10_000, 7.0, device=place)
             escaped = Producer(array) if export == "capsule" else view_of(array)
@@ -241,7 +249,7 @@ def test_empty_heap_serves_its_whole_limit_after_any_history(limit):
 
 
 @pytest.mark.unguarded
-@by_resident_memory
+@measures_resident_memory
 def test_resident_memory_returns_after_many_middling_arrays():
     """dask/distributed 5971. The arrays that stay would pin a heap that shrinks only at its end."""
     tn.trim()

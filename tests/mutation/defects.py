@@ -7,17 +7,17 @@ CORE = "src/native/core"
 
 class Defect(NamedTuple):
     file: str
-    sound: str
-    faulty: str
+    original: str
+    mutated: str
     cell: str
     symptom: str  # a pattern for the cell's log or verdict, so that a chance failure does not count
     profile: str = "quick"
 
     def plant(self, root):
         text = (root / self.file).read_text()
-        if text.count(self.sound) != 1:
-            raise ValueError(f"{self.file} must have this exactly once:\n{self.sound}")
-        (root / self.file).write_text(text.replace(self.sound, self.faulty))
+        if text.count(self.original) != 1:
+            raise ValueError(f"{self.file} must have this exactly once:\n{self.original}")
+        (root / self.file).write_text(text.replace(self.original, self.mutated))
 
 
 DEFECTS = {

@@ -18,7 +18,7 @@ REJECTED = "rejected"
 
 
 def run_matrix(defect, *options):
-    """The command's result, and its report's first cell and log."""
+    """Return the command's result, the cells in its evidence, and their logs."""
     with tempfile.TemporaryDirectory(prefix="tenure-selftest-") as folder:
         root = copy_checkout(Path(folder))
         if defect:
@@ -45,8 +45,8 @@ def verdict(defect):
     if (done.status, cells[0]["status"]) != (1, "failed"):
         return "PASSED THE MATRIX"
     if not re.search(defect.symptom, done.output + log):
-        whole = process.Result(done.status, done.output, log)
-        return f"FAILED FOR ANOTHER REASON: {whole.save(f'selftest {defect.symptom}')}"
+        result = process.Result(done.status, done.output, log)
+        return f"FAILED FOR ANOTHER REASON: {result.save(f'selftest {defect.symptom}')}"
     return REJECTED
 
 
@@ -64,7 +64,7 @@ def main():
     words = parser.parse_args().words
     names = [name for name in DEFECTS if any(word in name for word in words or [""])]
     if not names:
-        parser.error(f"no defect is so named. They are: {', '.join(DEFECTS)}")
+        parser.error(f"no defect has that in its name. The defects are: {', '.join(DEFECTS)}")
     cli.stop_on_signals()
     if not words:
         control, _, _ = run_matrix(None)

@@ -22,9 +22,14 @@ STATEMENT = re.compile(
     r"\(.*\)|pending_copies\.release_completed\(wait=True\))(?:  #.*)?$",
     re.MULTILINE,
 )
-BLOCK = re.compile(r" (?P<wait>synchronize_on_error\([\w.]*\)):")
+WITH_STATEMENT = re.compile(r" (?P<wait>synchronize_on_error\([\w.]*\)):")
 NATIVE = re.compile(r"^ +(?P<wait>defer_free\(.*\));", re.MULTILINE)
+FREE_AT_ONCE = "(void)defer_free, tn_free_region(source, base, size)"
 NOT_WAITS = ("cuda.synchronize()",)  # the leak checker's, before it reads its counters
+
+# The patterns match names, so a rename could hide a wait from them. Change a count only when you
+# add or remove a wait. test_waits.py checks the counts without running the mutants.
+PYTHON_WAITS, NATIVE_WAITS = 48, 1
 
 # The quickest first, since a run ends at its first failure.
 TESTS = [
@@ -42,19 +47,27 @@ TESTS = [
 
 
 def mutants(folder, suffix, patterns):
-    """Each wait's file and line, and the file's text without it."""
+    """Yield a name for each wait, its file, and the file's text without it."""
     for path in sorted(folder.rglob(f"*{suffix}")):
         text = path.read_text()
-        for pattern, nothing in patterns.items():
+        for pattern, replacement in patterns.items():
             for match in pattern.finditer(text):
                 if match["wait"] not in NOT_WAITS:
                     start, end = match.span("wait")
                     name = f"{path.name}:{text.count(chr(10), 0, start) + 1} {match['wait']}"
-                    yield name, path, text[:start] + nothing + text[end:]
+                    yield name, path, text[:start] + replacement + text[end:]
+
+
+def python_mutants(package):
+    return mutants(package, ".py", {STATEMENT: "pass", WITH_STATEMENT: "memoryview(b'')"})
+
+
+def native_mutants(root):
+    return mutants(root / "src/native", ".c", {NATIVE: FREE_AT_ONCE})
 
 
 def first_failure(overlay):
-    """The test that failed with `overlay` in front of the installed packages, or None."""
+    """Return the test that failed with `overlay` in front of the installed packages, or None."""
     command = [sys.executable, "-m", "pytest", "-xq", "--tb=no", "-p", "no:cacheprovider"]
     env = os.environ | {"PYTHONPATH": str(overlay), "PYTHONDONTWRITEBYTECODE": "1"}
     done = subprocess.run(
@@ -73,8 +86,7 @@ def python_results(work):
         shutil.copytree(installed.with_name(name), work / name, ignore=bytecode)
     if failure := first_failure(work):
         sys.exit(f"{failure} fails with every wait in place")
-    patterns = {STATEMENT: "pass", BLOCK: "memoryview(b'')"}
-    for name, path, mutated in mutants(work / "tenure", ".py", patterns):
+    for name, path, mutated in python_mutants(work / "tenure"):
         original = path.read_text()
         path.write_text(mutated)
         yield name, first_failure(work)
@@ -83,8 +95,7 @@ def python_results(work):
 
 def native_results(work):
     variant, source = os.environ["TENURE_CUDA"], copy_checkout(work / "source")
-    at_once = {NATIVE: "(void)defer_free, tn_free_region(source, base, size)"}
-    for number, (name, path, mutated) in enumerate(mutants(source / "src/native", ".c", at_once)):
+    for number, (name, path, mutated) in enumerate(native_mutants(source)):
         original, built = path.read_text(), work / str(number)
         path.write_text(mutated)
         build = ["tenure-release", "build", variant, "--engine=host", "--dist", built]
@@ -103,7 +114,9 @@ def main():
                 print(f"{name:<75} {failure or 'NOT NOTICED'}", flush=True)
                 failures.append(failure)
     print(f"A test failed for {sum(map(bool, failures))} of {len(failures)} waits.")
-    return int(not (failures and all(failures)))
+    if len(failures) != (expected := PYTHON_WAITS + NATIVE_WAITS):
+        sys.exit(f"The patterns found {len(failures)} waits, and there should be {expected}.")
+    return int(not all(failures))
 
 
 if __name__ == "__main__":

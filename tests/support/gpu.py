@@ -26,7 +26,7 @@ def is_simulated():
 
 
 def count(kind):
-    """See docs/background/simulator.md."""
+    """Return one of the simulator's counters, which docs/background/simulator.md lists."""
     return driver().tenure_simulator_count(kind.encode())
 
 
@@ -46,7 +46,7 @@ def _context(ordinal):
 
 
 def current_device():
-    """As NVIDIA's runtime finds it: that of this thread's context, or else the first."""
+    """Return the device of this thread's CUDA context, or else 0, as NVIDIA's runtime does."""
     device = ctypes.c_int()
     return 0 if driver().cuCtxGetDevice(byref(device)) else device.value
 
@@ -61,7 +61,7 @@ def call(ordinal, name, *arguments):
 
 
 class RawStream:
-    """One that Tenure knows nothing of."""
+    """A CUDA stream that Tenure did not create."""
 
     def __init__(self, ordinal, handle=None, flags=NON_BLOCKING):
         made = c_void_p(handle)
@@ -85,7 +85,7 @@ class RawStream:
         call(self.ordinal, "cuStreamBeginCapture_v2", self.handle, mode)
 
     def end_capture(self):
-        """Fails with 901 if the capture was spoiled."""
+        """Fails with 901 if the capture was invalidated."""
         call(self.ordinal, "cuStreamEndCapture", self.handle, byref(c_void_p()))
 
     def delay(self):
@@ -125,7 +125,7 @@ def slow_stream(gpu):
 
 @contextlib.contextmanager
 def capturing(stream, mode=RELAXED):
-    """On a RawStream or one of CuPy's. It fails if the block spoils the capture."""
+    """Capture a RawStream or a CuPy stream, and fail if the body invalidates the capture."""
     stream.begin_capture(mode)
     try:
         yield

@@ -19,21 +19,21 @@ from tenure._contexts.places import cuda_place
 
 MiB = 2**20
 
-# Of a seeded scenario. The quick profile has only the first.
+# The runs of a seeded scenario. The quick profile has only the first.
 RUNS = [0, *(pytest.param(each, marks=pytest.mark.thorough) for each in (1, 2))]
 
-by_resident_memory = pytest.mark.not_in(
+measures_resident_memory = pytest.mark.not_in(
     "asan", "tsan", because="their shadow memory is resident too"
 )
 
 
 def values(array):
-    """An Array's contents, from any place."""
+    """Return an Array's contents, from any place."""
     return array.to("cpu").numpy()
 
 
 def here(offset=0):
-    """The caller's file:line, as Tenure writes it."""
+    """Return the caller's file:line, as Tenure writes it."""
     frame = inspect.currentframe().f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno + offset}"
 
@@ -73,7 +73,7 @@ def python(code, **variables):
 
 
 def run_python(code, **variables):
-    """As `python`, but it must end well and in silence on standard error. Returns its output."""
+    """Call `python`, require status 0 and an empty standard error, and return the output."""
     done = python(code, **variables)
     assert (done.returncode, done.stderr) == (0, ""), done.stderr
     return done.stdout

@@ -24,5 +24,5 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def _served_by_tenure():
-    """Or a test that put NumPy's allocator back would leave the rest proving nothing."""
+    """If one test restored NumPy's allocator, the tests after it would prove nothing."""
     assert get_handler_name() == "tenure"

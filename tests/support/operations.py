@@ -88,8 +88,8 @@ def carried():
             tn.ones(300)
 
 
-def within(block, function, *arguments):
-    with block:
+def within(context, function, *arguments):
+    with context:
         return function(*arguments)
 
 
@@ -109,14 +109,14 @@ def tiles_in_arrays(device):
     tn.tiled.cholesky(a, out=b).plan(max_tiles=3, device=device).run()
 
 
-def tiles_refused():
+def tiles_that_fail():
     a, b = (tn.tiled.wrap(each, 2) for each in np.zeros((2, 3, 3)))
     fails(MemoryError, tn.tiled.matmul(a, a, out=b).plan, 1)
     fails(ValueError, tn.tiled.cholesky(a, out=b).plan(999).run)
 
 
 def tiles_in_files(folder):
-    """Large enough for a thread to move them."""
+    """The tiles are large enough to be read and written by a background thread."""
     path, a = folder / "out.npy", tn.tiled.wrap(np.ones((128, 65)), (128, 64))
     try:
         tn.tiled.map(abs, a, tn.tiled.create(path, a.shape, tile=a.tile)).plan("1MiB").run()
@@ -133,6 +133,7 @@ def word_vectors(folder):
         for _ in "made", "mapped":
             vectors = tn.vectors.load(folder / "words", cache=folder)
         assert vectors.most_similar("a")[0][0] == "b"
+        assert vectors.index("b") == 1
         fails(KeyError, vectors.index, "c")
         (folder / "words").write_bytes(b"a 1 0\nb 1\n")
         fails(ValueError, tn.vectors.load, folder / "words", cache=folder)
@@ -144,6 +145,7 @@ def word_vectors(folder):
 def traced(folder):
     with tn.trace() as trace:
         escape()
+    trace.to_dict()
     trace.save(folder / "report.json")
     (folder / "report.json").unlink()
     fails(ValueError, trace.save, folder / "report")
@@ -162,6 +164,7 @@ ANYWHERE = {
     "to": lambda place: tn.ones(300).to(place).to("cpu"),
     "pickle": lambda place: pickle.loads(pickle.dumps(tn.ones(30, device=place))),
     "stats": tn.stats,
+    "pickled stats": lambda place: pickle.loads(pickle.dumps(tn.stats(place))),
     "trim": lambda place: (tn.empty(300, device=place).dispose(), tn.trim()),
     "scopes": scopes,
     "raise in a scope": raise_in_scope,
@@ -195,12 +198,12 @@ ON_THE_HOST = {
     "solve": lambda: tn.linalg.solve(tn.array(np.eye(8)), tn.ones(8)),
     "solve singular": lambda: fails(ValueError, tn.linalg.solve, tn.ones((8, 8)), tn.ones(8)),
     "cholesky": lambda: tn.linalg.cholesky(tn.array(np.eye(8))),
-    "cholesky refused": lambda: fails(ValueError, tn.linalg.cholesky, tn.zeros((8, 8))),
+    "cholesky indefinite": lambda: fails(ValueError, tn.linalg.cholesky, tn.zeros((8, 8))),
     "decompositions": lambda: decompositions("cpu"),
     "inv singular": lambda: fails(ValueError, tn.linalg.inv, tn.ones((4, 4))),
     "svd of NaN": lambda: fails(ValueError, tn.linalg.svd, tn.full((4, 4), np.nan)),
     "tiles": lambda: tiles_in_arrays("cpu"),
-    "tiles refused": tiles_refused,
+    "tiles that fail": tiles_that_fail,
     "bad dlpack": lambda: fails(TypeError, tn.from_dlpack, [1]),
     "bad size": lambda: fails(ValueError, tn.install, budget="3 apples"),
     "bad function": lambda: (fails(TypeError, tn.carry, 3), fails(TypeError, tn.scoped, 3)),

@@ -5,17 +5,17 @@ from pathlib import Path
 
 
 def status(field):
-    """In bytes."""
+    """Return a field of /proc/self/status, in bytes."""
     return int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024
 
 
 def anonymous():
-    """The resident bytes that are in no file."""
+    """Return the resident bytes that no file backs."""
     return status("RssAnon")
 
 
 def open_files(folder):
-    """Those in a folder, whether they have a name or not."""
+    """Return the descriptors that are open on files in a folder, named or not."""
     found = []
     for link in Path("/proc/self/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):  # closed since it was listed

@@ -25,7 +25,7 @@ def saved(path, matrix, tile):
 
 
 def held_files(folder):
-    """Those in a folder that this process has open, in the descriptor table of any thread."""
+    """Return the files in a folder that any thread of this process has open."""
     found = set()
     for thread in Path("/proc/self/task").iterdir():
         with contextlib.suppress(OSError):  # it has ended since it was listed
@@ -52,7 +52,7 @@ def figures(plan_or_result):
 
 
 def run_as_planned(job, device="cpu", **limits):
-    """The ledger, under a hard limit of the plan's peak, is the witness to that."""
+    """Run a job under a budget of its plan's peak, and check the plan's figures against the run."""
     plan = job.plan(device=device, **limits)
     with tn.budget(plan.peak, device=device) as budget:
         result = plan.run()

@@ -1,6 +1,6 @@
 """tenure.testing: its messages, its verdicts, and the state that it must restore.
 
-tests/memory/leaks/test_witness.py has the leaks that it must find.
+tests/memory/leaks/test_leak_checks.py has the leaks that it must find.
 """
 
 import ctypes

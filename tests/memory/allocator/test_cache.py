@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import MiB, by_resident_memory, run_python
+from support.library import MiB, measures_resident_memory, run_python
 from tenure._backends import memory_limits
 
 pytestmark = pytest.mark.unguarded
@@ -82,7 +82,7 @@ def test_small_budget_that_takes_nothing_new_leaves_the_cache_alone():
     assert tn.stats().cached >= 16 * MiB
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_cache_adds_little_to_the_peak_with_no_budget():
     output = run("""
         tn.install()
@@ -97,7 +97,7 @@ def test_cache_adds_little_to_the_peak_with_no_budget():
 
 @pytest.mark.parametrize("kind", ["RLIMIT_DATA", "RLIMIT_AS"])
 @pytest.mark.parametrize("budget", [None, "64MiB"])
-@by_resident_memory
+@measures_resident_memory
 def test_cache_leaves_a_limit_to_other_allocators(kind, budget):
     run(f"""
         cap("{kind}", 200 * MiB)
@@ -109,7 +109,7 @@ def test_cache_leaves_a_limit_to_other_allocators(kind, budget):
     """)
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_array_in_a_larger_cached_region_does_not_use_up_a_limit():
     run("""
         cap("RLIMIT_DATA", 120 * MiB)
@@ -122,7 +122,7 @@ def test_array_in_a_larger_cached_region_does_not_use_up_a_limit():
 
 
 @pytest.mark.parametrize(("count", "size"), [(1, 150), (150, 1)])
-@by_resident_memory
+@measures_resident_memory
 def test_memory_that_is_freed_once_goes_back_without_trim(count, size):
     output = run(f"""
         tn.install()
@@ -141,7 +141,7 @@ def test_loop_of_large_arrays_earns_a_larger_cache():
     assert tn.stats().cached >= size
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_no_more_stays_resident_than_without_tenure():
     """Unpickled arrays are malloc's, and a small object pins them there once they are freed."""
     program = """
@@ -161,7 +161,7 @@ def test_no_more_stays_resident_than_without_tenure():
     assert managed <= plain + 1
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_array_that_grows_never_needs_memory_for_two():
     output = run("""
         from tenure import _core

@@ -10,13 +10,13 @@ import pytest
 
 import tenure as tn
 from support.gpu import call, is_simulated, ordinal_of
-from support.library import MiB, address, by_resident_memory, disk_use, resident, run_python
+from support.library import MiB, address, disk_use, measures_resident_memory, resident, run_python
 
 pytestmark = pytest.mark.thorough("guard")
 
 
 @pytest.mark.unguarded
-@by_resident_memory
+@measures_resident_memory
 def test_trim_returns_the_gaps_between_live_arrays():
     tn.trim()
     start = resident()
@@ -30,7 +30,7 @@ def test_trim_returns_the_gaps_between_live_arrays():
 
 
 @pytest.mark.unguarded
-@by_resident_memory
+@measures_resident_memory
 def test_trim_returns_the_pages_of_one_small_size_among_another():
     tn.trim()
     start = resident()
@@ -56,7 +56,7 @@ def taken_from_outside(place):
 
 
 @pytest.mark.unguarded
-@by_resident_memory
+@measures_resident_memory
 def test_fragmented_place_is_reused_and_then_returned(place, seed):
     rng = random.Random(seed)
     tn.ones(1, device=place)
@@ -129,7 +129,7 @@ def test_many_large_arrays_do_not_use_up_the_mappings():
 
 
 @pytest.mark.parametrize("in_file", [False, True])
-@by_resident_memory
+@measures_resident_memory
 def test_first_zeros_of_a_workspace_are_not_written(in_file, tmp_path):
     start = resident()
     with tn.Workspace(dir=tmp_path if in_file else None):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import tenure as tn
-from support.library import by_resident_memory, run_python
+from support.library import measures_resident_memory, run_python
 from tenure import _core
 from tenure._contexts.stack import MemoryContext
 
@@ -88,7 +88,7 @@ def test_many_spilled_arrays_reuse_their_files_gaps_and_are_each_found(tmp_path)
 
 
 @pytest.mark.thorough
-@by_resident_memory
+@measures_resident_memory
 @pytest.mark.parametrize("make", ["tn.empty(300_000, 'u1')", "tn.Workspace('1MiB', dir=folder)"])
 @pytest.mark.parametrize("left", [20, 21])
 def test_limit_on_mappings_is_named_and_not_the_folder(make, left, tmp_path):
@@ -114,7 +114,7 @@ def test_limit_on_mappings_is_named_and_not_the_folder(make, left, tmp_path):
     assert output.endswith("False False\nfile\n")
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_limit_on_addresses_is_not_blamed_on_the_folder(tmp_path):
     output = run_python(f"""
         import resource

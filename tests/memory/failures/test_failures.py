@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import tenure as tn
+from support.leak_checks import assert_survives_failures
 from support.library import MiB, values
 from support.operations import word_vectors
-from support.witness import assert_survives_failures
 
 # The plugins share all the code that cleans up after these.
 pytestmark = [pytest.mark.thorough("cu12"), pytest.mark.usefixtures("unflushed")]

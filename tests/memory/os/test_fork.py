@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from support.library import by_resident_memory, python, run_python
+from support.library import measures_resident_memory, python, run_python
 
 pytestmark = pytest.mark.thorough("guard")
 
@@ -139,7 +139,7 @@ def test_each_child_sees_the_arrays_as_they_were_at_its_own_fork(block, folder, 
 
 
 @pytest.mark.parametrize("block", IN_FILES)
-@by_resident_memory
+@measures_resident_memory
 def test_parents_arrays_stay_in_their_file_after_a_fork(block, run):
     output = run(f"""
         from support.proc import anonymous
@@ -194,7 +194,7 @@ def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(run):
     assert run(code, warning) == "0 named\n"
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_limit_on_addresses_does_not_stop_copy_on_write(run):
     code = f"""
         from support.proc import status
@@ -209,7 +209,7 @@ def test_limit_on_addresses_does_not_stop_copy_on_write(run):
     assert run(code, "will take RAM") == "0\n"
 
 
-@by_resident_memory
+@measures_resident_memory
 def test_child_gets_back_the_memory_of_an_inherited_array(run):
     output = run("""
         from support.proc import anonymous

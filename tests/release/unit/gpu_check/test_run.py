@@ -329,8 +329,8 @@ def test_steps_name_the_files_that_they_mean():
             str(each.relative_to(ROOT)) for each in files if re.search(pattern, each.read_text())
         }
 
-    # The witnesses of tests/support read no outside counter in guard mode.
+    # The leak checks in tests/support read no outside counter in guard mode.
     always = r"\bassert_no_leaks\(|\bsweep_failures\(|MemGetInfo|memGetInfo"
     assert files_with(always) == set(steps.ALONE_IN_GUARD_MODE)
-    assert files_with(always + r"|assert_steady|assert_survives_failures") == set(steps.ALONE)
+    assert files_with(always + r"|assert_leak_free|assert_survives_failures") == set(steps.ALONE)
     assert set(steps.UNDER_THE_SANITIZER) <= files_with("def test_")

@@ -1,4 +1,4 @@
-"""The witnesses must see planted leaks in this very cell, or their silence means nothing."""
+"""The leak checks must find planted leaks in each cell, or a pass there would prove nothing."""
 
 import ctypes
 
@@ -7,7 +7,7 @@ import pytest
 import tenure as tn
 from benchmarks.planted import LEAKS, NOT_LEAKS
 from support.gpu import call, ordinal_of
-from support.witness import assert_steady
+from support.leak_checks import assert_leak_free
 from tenure.testing import LeakError, assert_no_leaks
 
 pytestmark = pytest.mark.thorough("guard")
@@ -29,7 +29,7 @@ def test_pool_or_cache_is_no_leak(name):
 def test_one_array_that_stays_is_found(place):
     kept = {}
     with pytest.raises(AssertionError, match="the ledger"):
-        assert_steady(lambda: kept.update(last=tn.empty(1, device=place)), place)
+        assert_leak_free(lambda: kept.update(last=tn.empty(1, device=place)), place)
 
 
 def test_array_that_only_the_collector_would_free_is_found(place):
@@ -59,4 +59,4 @@ def test_memory_that_only_the_driver_knows_of_is_found(gpu):
 
 def test_file_that_stays_is_found(tmp_path):
     with pytest.raises(AssertionError, match="left behind"):
-        assert_steady((tmp_path / "file").touch, folder=tmp_path)
+        assert_leak_free((tmp_path / "file").touch, folder=tmp_path)
