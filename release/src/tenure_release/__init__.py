@@ -1,5 +1,6 @@
-"""The release pipeline: sdist > build > audit > matrix > candidate > verify > tally > publish.
+"""The release pipeline: build > audit > matrix > candidate > verify > tally > publish.
 
-Each stage reads files, writes files and imports no later stage. The `tenure-release` command is
-the interface; these modules are private.
+Each stage is a package that reads files, writes files and imports no later stage. `pipeline.py`
+chains the stages up to a signed candidate, and the other packages hold what the stages share.
+The `tenure-release` command, in `cli`, is the only interface: all of these modules are private.
 """

@@ -9,7 +9,7 @@ _WRONG_PATH = (errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.EN
 
 
 class ReleaseError(Exception):
-    """What went wrong, and a tip that says how to mend it."""
+    """What went wrong, and a tip that says how to fix it."""
 
     exit_code: int
 
@@ -41,8 +41,11 @@ class MachineFault(BadInput):
 
 @contextmanager
 def as_finding() -> Iterator[None]:
-    """For a block that only reads a candidate's hash-checked bytes: what cannot be read is then
-    the candidate's fault, unless the machine failed."""
+    """Report unreadable input as a finding, unless this machine caused the error.
+
+    Use it around code that reads only a candidate's hash-checked files: if one of those cannot be
+    read, the candidate is at fault.
+    """
     try:
         yield
     except MachineFault:
@@ -62,7 +65,7 @@ def from_os_error(error: OSError) -> BadInput:
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A tip for a misspelt name."""
+    """Return a tip for a misspelt name."""
     known = sorted(choices)
     close = difflib.get_close_matches(word.lower(), known, n=1)
     guess = f"Did you mean {close[0]!r}? " if close else ""

@@ -1,4 +1,4 @@
-"""Joins the stages up to a signed candidate."""
+"""Chains the stages, from the source to audited wheels and on to a signed candidate."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ from tenure_release.verify.integrity import check_integrity
 def build_audited(
     project: Project, targets: Sequence[Target], out: Path, *, engine: Engine, cache: Cache
 ) -> list[Path]:
-    """Make the sdist and these wheels. Nothing reaches `out` until every audit has passed."""
+    """Build the sdist and the wheels. Nothing reaches `out` until every audit has passed."""
     with scratch() as work:
         sdist = make_sdist(project, work, cache)
         wheels = in_parallel(
@@ -59,13 +59,14 @@ class _Audits:
 
 
 def _audit(project: Project, wheels: list[Path], sdist: Path, cache: Cache) -> list[AuditEvidence]:
-    # The sdist holds the settings, so its hash stands for them.
+    # The sdist holds the settings, so its hash covers them too.
     inputs = "audit", [(file.name, digest(file)) for file in (*wheels, sdist)]
     with scratch() as work:
         if record := cache.fetch(inputs, work):
             return read_record(record, _Audits).results
         results = audit(wheels, project, sdist)
-        if all(each.passed for each in results):  # a failure may be a tool's, and may not recur
+        # Only a pass is cached: a failure may come from a tool, and may not happen again.
+        if all(each.passed for each in results):
             write_record(work / "audits.json", _Audits(results))
             cache.keep(inputs, work / "audits.json")
     return results
@@ -78,8 +79,8 @@ def pass_matrix(project: Project, built: Path, profile: str) -> None:
 def make_candidate(
     working: Project, out: Path, *, number: int, base_url: str, key: str | None, engine: Engine
 ) -> Path:
-    """Build, test and sign the last commit. All that can be refused early is, since the rest takes
-    minutes."""
+    """Build, test and sign the last commit. The quick checks come first, since the build and the
+    tests take minutes."""
     base_url = checked_base_url(base_url)
     commit = _clean_commit(working.root)
     for candidate, manifest in _finish_stopped_runs(working, out / "rc"):
@@ -88,12 +89,12 @@ def make_candidate(
     require_new_number(working.root, out / "rc", working.version, number)
     _check_vote_can_pass(working, base_url)
     fingerprint = _signing_key(working.root / "release/KEYS", key)
-    # From a checkout of its own: the working tree can change meanwhile, or hide a change from git.
+    # Build from a fresh clone: the working tree can change meanwhile, or hide a change from git.
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
         build_audited(project, project.released, out, engine=engine, cache=NO_CACHE)
         if has_matrix_result(project, load_policy(project.policy), out):
-            progress("matrix", f"these bytes have their evidence in {out}")
+            progress("matrix", f"skipped, since {out} already has the results for these files")
         else:
             pass_matrix(project, out, "release")
         request = Request(
@@ -103,7 +104,7 @@ def make_candidate(
 
 
 def _finish_stopped_runs(project: Project, parent: Path) -> list[tuple[Path, Manifest]]:
-    """Put in place each candidate that was signed and tagged by a run that got no further."""
+    """Finish each candidate that an interrupted run had already signed and tagged."""
     if not parent.is_dir():
         return []
     finished = []
@@ -125,7 +126,10 @@ def _finish_stopped_runs(project: Project, parent: Path) -> list[tuple[Path, Man
 def _clean_commit(root: Path) -> str:
     checkout = read_checkout(root)
     if checkout is None:
-        raise BadInput(f"{root} is not a git checkout", tip="A candidate names its commit.")
+        raise BadInput(
+            f"{root} is not a git checkout",
+            tip="Run this in a clone: a candidate records its commit.",
+        )
     if checkout.changes:
         raise BadInput(
             f"the checkout has uncommitted changes: {', '.join(checkout.changes[:5])}",
@@ -152,7 +156,7 @@ def _check_vote_can_pass(project: Project, base_url: str) -> None:
 
 
 def _signing_key(keys: Path, wanted: str | None) -> str:
-    mend = "Add yours, and commit it: gpg --armor --export KEY >> release/KEYS"
+    tip = "Add yours, and commit it: gpg --armor --export KEY >> release/KEYS"
     with private_keyring() as published, scratch() as work:
         published.import_keys(keys)
         trusted = published.usable_keys()
@@ -161,18 +165,18 @@ def _signing_key(keys: Path, wanted: str | None) -> str:
         if not usable:
             which = f"matches {wanted!r} and " if wanted else ""
             message = f"you have no signing key that {which}is in KEYS, unexpired and unrevoked"
-            raise BadInput(message, tip=mend)
+            raise BadInput(message, tip=tip)
         if len(usable) > 1:
             raise BadInput(
                 f"you have several keys: {', '.join(usable)}", tip="Pick one with --key."
             )
 
-        # gpg signs with the newest subkey, which KEYS may lack.
+        # gpg signs with the newest subkey, which KEYS may lack, so try a signature now.
         trial = work / "a trial file"
         trial.touch()
         Keyring().sign(trial, usable[0])
         try:
             published.signer(trial)
         except CheckFailed as error:
-            raise BadInput(f"voters could not check your signature: {error}", tip=mend) from None
+            raise BadInput(f"voters could not check your signature: {error}", tip=tip) from None
     return usable[0]

@@ -14,18 +14,18 @@ from tenure_release.errors import BadInput
 from tenure_release.system.files import digest
 
 _MAX_SHOWN = 20
-_CONTEXT = 40
-_BLOCK = 2**16
+_EXCERPT_BYTES = 40
+_CHUNK_BYTES = 2**16
 
 
 @dataclass(frozen=True)
 class _Member:
     content: bytes
-    details: dict[str, object]  # what the archive says of it
+    details: dict[str, object]  # its mode, time and so on
 
 
 def differences(first: Path, second: Path) -> list[str]:
-    """Empty only for the same bytes."""
+    """Return a line for each difference. The list is empty only if the files are identical."""
     one, two = _read(first), _read(second)
     found = list(_compare(one, two))
     if len(found) > 1:  # then RECORD only repeats the others
@@ -73,7 +73,7 @@ def _compare(one: dict[str, _Member], two: dict[str, _Member]) -> Iterator[str]:
             if value != (other := two[name].details.get(detail)):
                 yield f"{name}: its {detail} is {value}, then {other}"
     if shared != [name for name in two if name in one]:
-        yield "the members are in another order"
+        yield "the members are in a different order"
 
 
 def _where(one: bytes, two: bytes) -> str:
@@ -82,13 +82,13 @@ def _where(one: bytes, two: bytes) -> str:
     at = _first_difference(one, two)
     if b"\0" in one or b"\0" in two:
         return _at_byte(one, two)
-    start, line = max(one.rfind(b"\n", 0, at) + 1, at - _CONTEXT), one.count(b"\n", 0, at) + 1
-    texts = (each[start : at + _CONTEXT].split(b"\n")[0] for each in (one, two))
+    start, line = max(one.rfind(b"\n", 0, at) + 1, at - _EXCERPT_BYTES), one.count(b"\n", 0, at) + 1
+    texts = (each[start : at + _EXCERPT_BYTES].split(b"\n")[0] for each in (one, two))
     return "line {} has {!r}, then {!r}".format(line, *(t.decode(errors="replace") for t in texts))
 
 
 def _in_sections(one: bytes, two: bytes) -> str | None:
-    """One change moves all that follows it, so the file's own first difference says little."""
+    """Compare ELF files by section, since one change shifts every byte that follows it."""
     try:
         first, second = _sections(one), _sections(two)
     except ELFError:
@@ -96,7 +96,7 @@ def _in_sections(one: bytes, two: bytes) -> str | None:
     changed = [name for name in first | second if first.get(name) != second.get(name)]
     if not changed:
         return None
-    # A path or a date shows in the strings, and is the usual cause.
+    # The usual cause is a path or a date, so look first in the sections that hold strings.
     causes = (".comment", ".rodata", ".debug_line_str", ".debug_str", ".text", changed[0])
     cause = next(name for name in causes if name in changed)
     where = _at_byte(first.get(cause, b""), second.get(cause, b""))
@@ -114,11 +114,12 @@ def _sections(elf: bytes) -> dict[str, bytes]:
 
 def _at_byte(one: bytes, two: bytes) -> str:
     at = _first_difference(one, two)
-    return f"byte {at:,} starts {one[at : at + _CONTEXT]!r}, then {two[at : at + _CONTEXT]!r}"
+    excerpt = slice(at, at + _EXCERPT_BYTES)
+    return f"byte {at:,} starts {one[excerpt]!r}, then {two[excerpt]!r}"
 
 
 def _first_difference(one: bytes, two: bytes) -> int:
     end, at = min(len(one), len(two)), 0
-    while at < end and one[at : at + _BLOCK] == two[at : at + _BLOCK]:
-        at += _BLOCK
+    while at < end and one[at : at + _CHUNK_BYTES] == two[at : at + _CHUNK_BYTES]:
+        at += _CHUNK_BYTES
     return next((each for each in range(at, end) if one[each] != two[each]), end)

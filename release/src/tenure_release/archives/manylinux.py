@@ -1,4 +1,7 @@
-"""What a Linux platform tag promises."""
+"""Reads the architecture and the glibc version from a Linux platform tag.
+
+`packaging` splits a wheel's name into tags, but treats each platform as an opaque string.
+"""
 
 import re
 
@@ -7,13 +10,13 @@ _OLD_NAMES = {"1": (2, 5), "2010": (2, 12), "2014": (2, 17)}
 
 
 def architecture_of(platform: str) -> str:
-    """Empty if it is not a tag for Linux."""
+    """Return "" if `platform` is not a Linux tag."""
     match = _TAG.fullmatch(platform)
     return match[4] if match else ""
 
 
 def glibc_of(platform: str) -> tuple[int, int] | None:
-    """The oldest glibc that a tag promises to run on; None if it is not a manylinux tag."""
+    """Return the oldest glibc that the tag supports, or None if it is not a manylinux tag."""
     match = _TAG.fullmatch(platform)
     if not match or not (match[1] or match[3]):
         return None
@@ -21,7 +24,7 @@ def glibc_of(platform: str) -> tuple[int, int] | None:
 
 
 def tags_up_to(platform: str) -> list[str]:
-    """Those of the wheels that run wherever one with this manylinux tag does."""
+    """Return the manylinux tags for this architecture that need no newer glibc than `platform`."""
     (major, minor), architecture = glibc_of(platform) or (0, 0), architecture_of(platform)
     names = [f"_{major}_{each}" for each in range(minor, 4, -1)]
     names += [name for name, glibc in _OLD_NAMES.items() if glibc <= (major, minor)]

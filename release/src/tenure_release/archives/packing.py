@@ -20,7 +20,7 @@ from tenure_release.archives.reading import open_wheel
 from tenure_release.errors import CheckFailed
 from tenure_release.system.files import write_atomic
 
-# Every build takes place at noon on 1 January 2020, UTC.
+# Every build is dated noon on 1 January 2020, UTC.
 EPOCH_VARIABLE = {"SOURCE_DATE_EPOCH": "1577880000"}
 _DOS_TIME, _DOS_DATE = 12 << 11, (2020 - 1980) << 9 | 1 << 5 | 1
 
@@ -31,7 +31,7 @@ _MAX_BYTES, _MAX_MEMBERS = 2**32 - 2, 2**16 - 2  # without Zip64
 
 
 def record_hash(digest: bytes, algorithm: str = "sha256") -> str:
-    """As a wheel's RECORD has it."""
+    """Format a hash for a wheel's RECORD."""
     return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
@@ -42,11 +42,11 @@ def repack_sdist(sdist: Path, out: Path) -> Path:
 
 
 def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Path:
-    """With `metadata` added to its .dist-info folder, which comes last, and a new RECORD."""
+    """Repack the wheel with `metadata` added to its .dist-info folder, and with a new RECORD."""
     with open_wheel(wheel) as archive:
         members = [each for each in archive.infolist() if not each.is_dir()]
         files = {each.filename: archive.read(each) for each in members}
-    programs = {each.filename for each in members if each.external_attr >> 16 & 0o100}
+    executables = {each.filename for each in members if each.external_attr >> 16 & 0o100}
     (record,) = filter(_RECORD.fullmatch, files)
     info = record.removesuffix("RECORD")
     del files[record]
@@ -54,7 +54,7 @@ def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Pa
     files = dict(sorted(files.items(), key=lambda item: (item[0].startswith(info), item[0])))
     if len(files) >= _MAX_MEMBERS or sum(map(len, files.values())) > _MAX_BYTES - 2**26:
         raise CheckFailed(f"{wheel.name} is past the limit for a build: 3.9 GiB or 65,000 files")
-    write_atomic(out / wheel.name, _zip(files | {record: _record(files, record)}, programs))
+    write_atomic(out / wheel.name, _zip(files | {record: _record(files, record)}, executables))
     return out / wheel.name
 
 
@@ -67,7 +67,7 @@ def _record(files: Mapping[str, bytes], own_name: str) -> bytes:
     return text.getvalue().encode()
 
 
-def _zip(files: Mapping[str, bytes], programs: set[str]) -> bytes:
+def _zip(files: Mapping[str, bytes], executables: set[str]) -> bytes:
     body, directory = bytearray(), bytearray()
     for name, content in files.items():
         packed, path = deflate.deflate_compress(content, _LEVEL), name.encode()
@@ -75,7 +75,7 @@ def _zip(files: Mapping[str, bytes], programs: set[str]) -> bytes:
         header += struct.pack(
             "<3I2H", deflate.crc32(content), len(packed), len(content), len(path), 0
         )
-        mode = 0o100755 if name in programs else 0o100644
+        mode = 0o100755 if name in executables else 0o100644
         directory += b"PK\1\2" + struct.pack("<H", _UNIX | _ZIP_VERSION) + header
         directory += struct.pack("<6xII", mode << 16, len(body)) + path
         body += b"PK\3\4" + header + path + packed

@@ -1,4 +1,4 @@
-"""Opens wheels and sdists that may come from anyone."""
+"""Opens wheels and sdists, which are untrusted: their paths and their sizes are checked."""
 
 import gzip
 import lzma
@@ -54,7 +54,7 @@ def open_wheel(wheel: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def sdist_members(sdist: Path) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
-    """Its files, each with its content."""
+    """Yield each file in the sdist, with its content."""
     unpacked = 0
     try:
         with tarfile.open(sdist, "r:gz") as archive:
@@ -72,7 +72,7 @@ def sdist_members(sdist: Path) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
 
 
 def unpack_sdist(sdist: Path, folder: Path) -> Path:
-    """Return the project's top folder."""
+    """Unpack the sdist in `folder`, and return the project's top folder."""
     for member, content in sdist_members(sdist):
         path = folder / member.name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""What the native files in a wheel hold."""
+"""Reads the facts that the checks need from a native (ELF) file."""
 
 import re
 import struct
@@ -15,11 +15,11 @@ from tenure_release.audit.instructions import newer_instruction
 
 ELF_MAGIC = b"\x7fELF"
 
-# Where a compiler leaves the path of a source file. Those of the system's headers are no leak.
+# Where a compiler leaves the path of a source file. The system's headers are ignored.
 _STRING_SECTIONS = (".rodata", ".debug_str", ".debug_line_str")
 _SOURCE_SUFFIX = re.compile(rb"\.(?:c|cc|cpp|cxx|cu|h|hpp|f|f90|pyx)\0")
 _BUILD_PATH = re.compile(rb"/(?!usr/|opt/rh/)[\w.@+ -]+/[\w.@+/ -]+\0")
-_LONGEST_PATH = 500
+_MAX_PATH_BYTES = 500
 
 _GPUS = ("EM_CUDA", "EM_AMDGPU")
 _PIE = 0x08000000  # DF_1_PIE
@@ -45,8 +45,8 @@ class Binary:
     exports: frozenset[str]  # functions
     executable_stack: bool
     gpu_architectures: frozenset[int]  # those with a cubin
-    build_path: str | None  # the first
-    newer_instruction: str | None  # one that not every CPU has, if it relies on such throughout
+    build_path: str | None  # the first path of the build machine that it holds
+    newer_instruction: str | None  # an example, if it needs more than a baseline x86-64 CPU
 
     @property
     def file_name(self) -> str:
@@ -58,19 +58,19 @@ class Binary:
 
     @property
     def is_vendored(self) -> bool:
-        """In a folder such as auditwheel makes."""
+        """Whether it is in a NAME.libs folder, where auditwheel puts bundled libraries."""
         return PurePosixPath(self.name).parent.name.endswith(".libs")
 
 
 def read_binary(copy: Path, name: str) -> Binary | None:
-    """None for a file that the system's loader never sees. Raises ELFError for a damaged one."""
+    """Return None for a file that the system's loader never loads. Raise ELFError if damaged."""
     try:
         with copy.open("rb") as file:
             elf = ELFFile(file)
             if elf["e_type"] not in ("ET_DYN", "ET_EXEC") or elf["e_machine"] in _GPUS:
                 return None
             return _describe(elf, copy, name)
-    except Exception as error:  # pyelftools meets damage with errors of many types
+    except Exception as error:  # pyelftools raises errors of many types for a damaged file
         raise ELFError(str(error) or type(error).__name__) from error
 
 
@@ -105,18 +105,18 @@ def _bytes_of(elf: ELFFile, name: str) -> bytes:
     if not section or section["sh_type"] == "SHT_NOBITS":
         return b""
     if section.data_size > 20 * elf.stream_len:  # even if it is compressed
-        raise ELFError(f"{name} is said to be far larger than the file")
+        raise ELFError(f"{name} claims to be far larger than the file")
     return section.data()
 
 
 def _symbols(elf: ELFFile) -> tuple[frozenset[str], frozenset[str]]:
-    """Imports and exported functions. pyelftools would take seconds over a large library."""
+    """Return the imports and exported functions. pyelftools takes seconds on a large library."""
     layout = "IBxH16x" if elf.elfclass == 64 else "I8xBxH"
     names, imports, exports = _bytes_of(elf, ".dynstr"), set(), set()
     for start, kind, section in struct.iter_unpack(
         "><"[elf.little_endian] + layout, _bytes_of(elf, ".dynsym")
     ):
-        name = names[start : names.find(b"\0", start, start + _LONGEST_PATH * 20) + 1][:-1]
+        name = names[start : names.find(b"\0", start, start + _MAX_PATH_BYTES * 20) + 1][:-1]
         if not section:
             imports.add(name.decode(errors="replace"))
         elif kind >> 4 and kind & 15 in _FUNCTIONS:
@@ -128,14 +128,15 @@ def _build_paths(elf: ELFFile) -> Iterator[str]:
     for name in _STRING_SECTIONS:
         strings = _bytes_of(elf, name)
         for suffix in _SOURCE_SUFFIX.finditer(strings):
-            before = strings[max(suffix.start() - _LONGEST_PATH, 0) : suffix.end()]
+            before = strings[max(suffix.start() - _MAX_PATH_BYTES, 0) : suffix.end()]
             if _BUILD_PATH.fullmatch(path := before[before.rfind(b"\0", 0, -1) + 1 :]):
                 yield path[:-1].decode()
 
 
 def _wants_executable_stack(elf: ELFFile) -> bool:
     stack = next(elf.iter_segments("PT_GNU_STACK"), None)
-    return stack is None or bool(stack["p_flags"] & P_FLAGS.PF_X)  # silence asks for one
+    # Without this segment, the loader makes the stack executable.
+    return stack is None or bool(stack["p_flags"] & P_FLAGS.PF_X)
 
 
 def _cubins(section: bytes) -> Iterator[int]:

@@ -1,8 +1,8 @@
-"""Tells x86-64 code that was compiled for the builder's own CPU.
+"""Detects x86-64 code that was compiled for the builder's own CPU.
 
 Under -march=native, a compiler writes all its vector instructions in their AVX form. A portable
-library has AVX only in chosen functions, and asks the CPU before it calls them. So this reads a
-sample of the functions, and objects if nearly all use AVX and none asks.
+library has AVX only in chosen functions, and runs CPUID before it calls them. So this reads a
+sample of the functions, and reports the file if nearly all use AVX and none runs CPUID.
 """
 
 import bisect
@@ -16,12 +16,13 @@ import capstone
 from elftools.elf.elffile import ELFFile
 
 _SAMPLE = 400
-_BYTES_OF_EACH = 1024
-_MOST_OLD = 0.1  # as a share of the new: they may come from a static library
-_ENOUGH_OLD = 12  # with which the sample cannot end in an objection
-_LONGEST_FUNCTION = 2**16
+_BYTES_PER_FUNCTION = 1024
+# "Old" functions use SSE, and "new" ones AVX. A few old ones may come from a static library.
+_MAX_OLD = 0.1  # as a fraction of the new ones
+_ENOUGH_OLD = 12  # this many more show that the file is portable, so sampling stops
+_MAX_FUNCTION_BYTES = 2**16
 
-# Those of x86-64-v3 that do not start with a v.
+# The instructions of x86-64-v3 that do not start with a v.
 _NEWER = frozenset(
     [
         "andn",
@@ -59,34 +60,34 @@ class _Code:
         self._stream.seek(self._offset + start)
         return self._stream.read(size)
 
-    def function(self, number: int, most: int) -> Iterator[tuple[str, str]]:
-        """The names and operands of its instructions."""
+    def function(self, number: int, max_bytes: int) -> Iterator[tuple[str, str]]:
+        """Return the name and operands of each instruction in the function with this index."""
         start, end = [*self.starts[number : number + 2], self.size][:2]
-        code = self.read(start, min(end - start, most))
+        code = self.read(start, min(end - start, max_bytes))
         return ((name, operands) for _, _, name, operands in self._decoder.disasm_lite(code, 0))
 
 
 def newer_instruction(elf: ELFFile) -> str | None:
-    """An example of those that the file relies on, if it does."""
+    """Return one of the file's newer instructions if it depends on them, and otherwise None."""
     if not (text := elf.get_section_by_name(".text")):
         return None
     code, old, new = _Code(elf, text, _function_starts(elf)), 0, []
     count = len(code.starts)
     for number in random.Random(0).sample(range(count), min(count, _SAMPLE)):
-        for name, operands in code.function(number, _BYTES_OF_EACH if count > 1 else 2**20):
+        for name, operands in code.function(number, _BYTES_PER_FUNCTION if count > 1 else 2**20):
             if name in _NEWER or (name.startswith("v") and "mm" in operands):
                 new.append(f"{name} {operands}")
                 break
             if "xmm" in operands:
                 old += 1
                 break
-        if old > _ENOUGH_OLD + _MOST_OLD * len(new):
+        if old > _ENOUGH_OLD + _MAX_OLD * len(new):
             return None
-    return new[0] if new and old <= _MOST_OLD * len(new) and not _asks_the_cpu(code) else None
+    return new[0] if new and old <= _MAX_OLD * len(new) and not _runs_cpuid(code) else None
 
 
 def _function_starts(elf: ELFFile) -> list[int]:
-    """From the table for unwinding, which a stripped file keeps."""
+    """Read the functions' addresses from the unwind table, which even a stripped file has."""
     segment = next(elf.iter_segments("PT_GNU_EH_FRAME"), None)
     table = segment.data() if segment and segment["p_filesz"] < elf.stream_len else b""
     if not segment or not table.startswith(_TABLE_HEADER):
@@ -95,9 +96,9 @@ def _function_starts(elf: ELFFile) -> list[int]:
     return sorted(segment["p_vaddr"] + start for (start,) in struct.iter_unpack("<i4x", entries))
 
 
-def _asks_the_cpu(code: _Code) -> bool:
-    places = (match.start() for match in _CPUID.finditer(code.read(0, code.size)))
-    suspects = {max(bisect.bisect_right(code.starts, place) - 1, 0) for place in places}
+def _runs_cpuid(code: _Code) -> bool:
+    offsets = (match.start() for match in _CPUID.finditer(code.read(0, code.size)))
+    suspects = {max(bisect.bisect_right(code.starts, offset) - 1, 0) for offset in offsets}
     return any(
-        name == "cpuid" for each in suspects for name, _ in code.function(each, _LONGEST_FUNCTION)
+        name == "cpuid" for each in suspects for name, _ in code.function(each, _MAX_FUNCTION_BYTES)
     )

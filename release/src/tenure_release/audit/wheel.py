@@ -1,4 +1,4 @@
-"""A wheel, read once for all the checks, and what they find."""
+"""Reads a wheel once, for all of the checks."""
 
 import contextlib
 import csv
@@ -52,10 +52,10 @@ class Wheel:
     version: Version
     tags: frozenset[Tag]
     info: str  # the .dist-info folder, with its slash
-    names: tuple[str, ...]  # of its files, with any repeats
+    names: tuple[str, ...]  # its files' names, including duplicates
     members: Mapping[str, Member]
     record: tuple[list[str], ...]
-    texts: Mapping[str, bytes]  # of the .dist-info folder, and of licences anywhere
+    texts: Mapping[str, bytes]  # the files in .dist-info, and licence files anywhere
     binaries: tuple[Binary, ...]
     damaged: Mapping[str, str]  # native files that cannot be read, and why
 
@@ -76,7 +76,7 @@ class Wheel:
 
     @property
     def dependencies(self) -> Iterator[str]:
-        """Their names, with those of any extras that are for users."""
+        """The names of its dependencies, including extras other than those for developers."""
         for text in self.headers("METADATA").get_all("Requires-Dist", []):
             with contextlib.suppress(InvalidRequirement):
                 if not _FOR_DEVELOPERS.search(text):
@@ -92,7 +92,7 @@ def is_test_data(name: str) -> bool:
 
 
 def require_wheel(path: Path) -> None:
-    """Refuses what is no wheel, from its name and its list of members alone."""
+    """Raise BadInput if the file's name or its list of members shows that it is not a wheel."""
     try:
         parse_wheel_filename(path.name)
     except InvalidWheelFilename as error:
@@ -102,7 +102,7 @@ def require_wheel(path: Path) -> None:
 
 
 def read_wheel(path: Path, folder: Path) -> Wheel:
-    """Its native files are left in `folder`."""
+    """Read the wheel, and leave a copy of each native file in `folder`."""
     distribution, version, _, tags = parse_wheel_filename(path.name)
     members, texts, binaries, damaged = {}, {}, [], {}
     with open_wheel(path) as archive:
@@ -159,7 +159,7 @@ def _read_record(text: bytes) -> tuple[list[str], ...]:
 def _read_member(
     archive: zipfile.ZipFile, member: zipfile.ZipInfo, algorithm: str, copy: Path
 ) -> Member:
-    """Only a native file is copied."""
+    """Hash a member. If it is an ELF file, also write it to `copy`."""
     digest = hashlib.new(algorithm)
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(archive.open(member))

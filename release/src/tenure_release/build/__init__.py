@@ -1,4 +1,8 @@
-"""Builds wheels from the sdist, with either of two engines, to the same bytes."""
+"""Makes the sdist, and builds wheels from it.
+
+The host engine builds on this machine and the cibuildwheel engine in a container. Both give the
+same bytes.
+"""
 
 from tenure_release.build.engines import ENGINES, Engine, choose_engine
 from tenure_release.build.images import PULL_SECONDS

@@ -1,7 +1,7 @@
-"""Built files, kept under a hash of all that went into them.
+"""A cache of built files, keyed by a hash of everything that went into them.
 
-It needs no lock. An entry appears by one rename, and one that is damaged, or is being removed,
-is a miss.
+It needs no lock: an entry appears by one rename, and an entry that is damaged or half removed
+counts as a miss.
 """
 
 import contextlib
@@ -39,7 +39,7 @@ class Cache:
     enabled: bool = True
 
     def fetch(self, inputs: object, out: Path) -> Path | None:
-        """Copy into `out` the file that was made from `inputs`, whose repr must tell them apart."""
+        """Copy the file that was made from `inputs` into `out`. The key is `repr(inputs)`."""
         if not self.enabled:
             return None
         entry = _entry(inputs)
@@ -72,7 +72,7 @@ def _entry(inputs: object) -> Path:
 
 @functools.cache
 def _own_identity() -> tuple[str, ...]:
-    """By its source and not its version, since it is often run from a checkout."""
+    """Identify tenure-release by its source, not its version: it often runs from a checkout."""
     sources = sorted(Path(tenure_release.__file__).parent.rglob("*.py"))
     return *map(digest, sources), *map(importlib.metadata.version, _TOOLS)
 

@@ -28,8 +28,8 @@ _ISOLATION = (
     f"disable_host_mount: true; create_args: --network=none --pull=never --rm --cidfile={_ID_FILE}"
 )
 
-# cibuildwheel's errors that are about the project: its build or its repair failed, and was not
-# killed, or made the wrong files. Any other is about the container.
+# The project is at fault if its build or repair command failed without being killed (137), or if it
+# made the wrong files. Any other error of cibuildwheel's is the container's fault.
 _PROJECT_FAILED = re.compile(
     r"Command \[('python', '-m', 'build'|'sh', '-c', .auditwheel).* failed with code (?!137)"
 )
@@ -71,7 +71,7 @@ class ContainerBuilder:
         for wheel in self._wheels:
             shutil.copyfile(wheel, work / _WHEELHOUSE / wheel.name)
         (work / _CONFIG).write_text("[tool.cibuildwheel]\n")  # so that a project's own is not read
-        # Python's headers are the one input that is not pinned, so both engines use this minor's.
+        # Python's headers are the one input that is not pinned, so use the host's version.
         identifier = f"cp3{sys.version_info.minor}-manylinux_{self._architecture}"
         options = ("--only", identifier, "--config-file", _CONFIG, "--output-dir", "built")
         command = (self._cibuildwheel.python, "-m", "cibuildwheel", *options)
@@ -96,7 +96,7 @@ class ContainerBuilder:
         return next((work / "built").glob("*.whl"))
 
     def _remove_container(self, id_file: Path) -> None:
-        """It belongs to the engine's service, and would outlive an interrupted cibuildwheel."""
+        """Podman or Docker owns the container, so it would outlive an interrupted cibuildwheel."""
         if id_file.exists() and (container := id_file.read_text().strip()):
             process.clean_up([self._program, "rm", "--force", container], container_settings())
 

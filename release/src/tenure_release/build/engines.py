@@ -1,10 +1,10 @@
-"""Chooses between the engines."""
+"""Chooses where to build: on this machine, or in a container under Podman or Docker."""
 
 import os
 import shutil
 from dataclasses import dataclass
 
-from tenure_release.build.images import PULL_SECONDS, ask, has_image, image_name
+from tenure_release.build.images import PULL_SECONDS, has_image, image_name, query
 from tenure_release.build.images import container_settings as container_settings
 from tenure_release.errors import BadInput, suggest
 from tenure_release.output.console import progress
@@ -19,8 +19,8 @@ _VARIABLE, _IMAGE_VARIABLE = "TENURE_RELEASE_ENGINE", "TENURE_RELEASE_IMAGE"
 
 @dataclass(frozen=True)
 class Engine:
-    program: str | None = None  # that runs cibuildwheel's containers; None for the host engine
-    image: str | None = None  # in place of the project's
+    program: str | None = None  # podman or docker; None for the host engine
+    image: str | None = None  # overrides the project's image
     pull_seconds: float = PULL_SECONDS  # 0 if the image must be there already
 
 
@@ -31,8 +31,11 @@ def choose_engine(
     image: str | None = None,
     pull_seconds: float = PULL_SECONDS,
 ) -> Engine:
-    """Says which, and why. Only an engine that is asked for by name may pull: the default is a
-    container if the image for `project` is already there, and otherwise the host."""
+    """Choose an engine, and tell the user which and why.
+
+    Only an engine that was asked for by name may pull an image. The default is a container if the
+    project's image is already here, and otherwise the host.
+    """
     wanted = option or os.environ.get(_VARIABLE, "").strip().lower() or "auto"
     if wanted not in ENGINES:
         raise BadInput(f"{_VARIABLE} cannot be {wanted!r}", tip=suggest(wanted, ENGINES))
@@ -43,7 +46,7 @@ def choose_engine(
         return Engine()
 
     programs = (wanted,) if wanted in _PROGRAMS else _PROGRAMS
-    faults = {program: _fault(program) for program in programs}
+    faults = {program: _why_unusable(program) for program in programs}
     working = [program for program, fault in faults.items() if not fault]
     if working and wanted == "auto":
         return _without_a_pull(working, project, image)
@@ -82,10 +85,10 @@ def _without_a_pull(programs: list[str], project: Project | None, image: str | N
     return Engine()
 
 
-def _fault(program: str) -> str:
-    """Empty if it works. A client alone answers `--version`; `version` needs the service too."""
+def _why_unusable(program: str) -> str:
+    """Return "" if `program` works. `version` needs its service too, unlike `--version`."""
     if not shutil.which(program):
         return f"{program} is not installed"
-    if (result := ask(program, "version")).ok:
+    if (result := query(program, "version")).ok:
         return ""
     return f"{program} does not work ({result.last_error_line[:100] or f'it {result.exit_text}'})"

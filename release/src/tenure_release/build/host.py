@@ -10,7 +10,7 @@ from tenure_release.system import process
 
 
 def repair_command(project: Project) -> list[str]:
-    """For both engines. The output folder and the wheel follow it."""
+    """Return both engines' auditwheel command. The caller adds the output folder and the wheel."""
     return ["auditwheel", "repair", "--plat", project.platform, "--only-plat", "--wheel-dir"]
 
 

@@ -1,4 +1,4 @@
-"""The container's image: its name, whether Podman or Docker has it, and the one way to pull it."""
+"""Container images: choosing one, finding whether Podman or Docker has it, and pulling it."""
 
 import configparser
 import contextlib
@@ -20,7 +20,7 @@ from tenure_release.system import process
 
 PULL_SECONDS = 15 * 60
 
-_ANSWER_SECONDS = 20
+_QUERY_SECONDS = 20
 _QUIET_SECONDS = 10  # the longest that a pull goes without a line of progress
 _PINS = "cibuildwheel/resources/pinned_docker_images.cfg"
 _NAME = re.compile(r"\w[\w.:/@+-]*", re.ASCII)
@@ -36,14 +36,14 @@ class Image:
     platform: str  # such as linux/amd64
 
     def id_in(self, program: str) -> str | None:
-        """None if it would have to be pulled, as one for another platform would."""
+        """Return the image's id, or None if `program` lacks it or has it for another platform."""
         fields = "{{.Os}}/{{.Architecture}} {{.Id}}"
-        result = ask(program, "image", "inspect", self.name, "--format", fields)
+        result = query(program, "image", "inspect", self.name, "--format", fields)
         platform, _, identifier = result.stdout.strip().partition(" ")
         return identifier if result.ok and platform == self.platform else None
 
     def require_in(self, program: str, pull_seconds: float) -> str:
-        """Its id, after a pull if it needs one. With no time for a pull, none is started."""
+        """Return the image's id, after a pull if it is missing and `pull_seconds` is not 0."""
         with _pulling:
             if not (identifier := self.id_in(program)) and pull_seconds:
                 self._pull(program, pull_seconds)
@@ -66,21 +66,23 @@ class Image:
         if result.ok:
             return
         if result.status is None:
-            cause, mend = f"timed out after {duration_text(seconds)}", "Raise --pull-timeout"
+            cause, fix = f"timed out after {duration_text(seconds)}", "Raise --pull-timeout"
         else:
-            cause, mend = result.exit_text, "Check the network and the image's name"
+            cause, fix = result.exit_text, "Check the network and the image's name"
         raise BadInput(
             f"cannot pull {self.name}: {program} {cause}\n{result.excerpt()}".rstrip(),
-            tip=f"{mend}, or pass --engine host, which needs no image.",
+            tip=f"{fix}, or pass --engine host, which needs no image.",
         )
 
 
 def image_name(project: Project, chosen: str | None) -> str:
-    """The user's choice, or the project's, or the alias of the image for its platform."""
+    """Return the user's choice, or the project's, or the alias of the image for its platform."""
     policy = project.platform.removesuffix(f"_{architecture_of(project.platform)}")
     name = chosen or project.image or policy
     if not _NAME.fullmatch(name):
-        raise BadInput(f"{name!r} is not the name of an image", tip="Write it as for: docker run")
+        raise BadInput(
+            f"{name!r} is not the name of an image", tip="Give a name that docker run accepts."
+        )
     return name
 
 
@@ -98,30 +100,30 @@ def find_image(project: Project, name: str) -> Image:
 
 
 def has_image(program: str, project: Project, name: str) -> bool:
-    """It takes a download to learn what an alias stands for. Most machines are spared that, since
-    they have no image of the kind."""
+    """Resolving an alias takes a download. So this first looks for any image with a similar name,
+    which most machines do not have."""
     if _ALIAS.fullmatch(name):
         # Without --all, Docker hides an image that was pulled by its digest.
-        repositories = ask(program, "images", "--all", "--format", "{{.Repository}}").stdout
+        repositories = query(program, "images", "--all", "--format", "{{.Repository}}").stdout
         if name not in repositories:
             return False
     return find_image(project, name).id_in(program) is not None
 
 
-def ask(program: str, *arguments: str) -> process.Result:
-    return process.attempt([program, *arguments], env=container_settings(), timeout=_ANSWER_SECONDS)
+def query(program: str, *arguments: str) -> process.Result:
+    return process.attempt([program, *arguments], env=container_settings(), timeout=_QUERY_SECONDS)
 
 
 def container_settings() -> dict[str, str]:
-    """The caller's variables by which Podman and Docker find their service and their registry."""
+    """Return the variables by which Podman and Docker find their service and their registry."""
     wanted = re.compile(r"(DOCKER|CONTAINERS?|PODMAN|REGISTRY|XDG|DBUS|SSH)_.*|USER")
     own = {name: value for name, value in os.environ.items() if wanted.fullmatch(name)}
     return process.plain_environment() | process.network_settings() | own
 
 
 def _pinned_images(project: Project, architecture: str) -> dict[str, str]:
-    """Each release of cibuildwheel pins every image by its digest. Its wheel is only read."""
-    folder = cached_downloads("the list of images", ["cibuildwheel"], project.pins, alone=True)
+    """Read the images that cibuildwheel pins by digest from its wheel, without installing it."""
+    folder = cached_downloads("the list of images", ["cibuildwheel"], project.pins, no_deps=True)
     pins = configparser.ConfigParser(inline_comment_prefixes="#")
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         pins.read_string(wheel.read(_PINS).decode())
@@ -129,9 +131,9 @@ def _pinned_images(project: Project, architecture: str) -> dict[str, str]:
 
 
 def _show_progress(child: "subprocess.Popen[bytes]", output: IO[bytes], seconds: float) -> None:
-    """Pass on the program's lines until it ends or the time is up. It says nothing while a large
-    layer arrives, so the time is shown then."""
-    start = spoke = time.monotonic()
+    """Show the program's output until it ends or the time is up. It prints nothing while a large
+    layer downloads, so then show the elapsed time."""
+    start = last_output = time.monotonic()
     shown, ended = 0, False
     while not ended and time.monotonic() - start < seconds:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -139,9 +141,9 @@ def _show_progress(child: "subprocess.Popen[bytes]", output: IO[bytes], seconds:
             ended = True
         lines, newline, _ = os.pread(output.fileno(), 2**16, shown).rpartition(b"\n")
         shown, now = shown + len(lines + newline), time.monotonic()
-        news = lines.decode(errors="replace").splitlines()
-        if not news and now - spoke >= _QUIET_SECONDS:
-            news = [f"still pulling, after {duration_text(now - start)}"]
-        for line in news:
+        new_lines = lines.decode(errors="replace").splitlines()
+        if not new_lines and now - last_output >= _QUIET_SECONDS:
+            new_lines = [f"still pulling, after {duration_text(now - start)}"]
+        for line in new_lines:
             progress("pull", line)
-            spoke = now
+            last_output = now

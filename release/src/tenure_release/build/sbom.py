@@ -16,7 +16,7 @@ _Json = dict[str, Any]
 
 
 def sbom_files(project: Project, target: Target, versions: Mapping[str, str]) -> dict[str, bytes]:
-    """By their names in the .dist-info folder. `versions` are the toolchain's."""
+    """Return the files to add to the .dist-info folder. `versions` are the toolchain's."""
     own = _package(target.distribution, project.version, "library")
     components = [_component(target, each, versions) for each in target.components]
     requirements = (*(project.tools if target.native else ()), *target.build_requires)

@@ -1,4 +1,4 @@
-"""The first stage: the one sdist, from which every wheel is built."""
+"""Makes the one sdist from which every wheel is built."""
 
 import shutil
 from pathlib import Path
@@ -44,8 +44,10 @@ def _pack(project: Project, source: Path, toolchain: Toolchain, out: Path) -> Pa
 
 
 def _export(root: Path, checkout: Checkout, folder: Path) -> list[tuple[str, int, str]]:
-    """Git, not the backend, decides what is source: it alone reads every ignore list.
-    Returns each file's name, mode and hash."""
+    """Copy the source to `folder`, and return each file's name, mode and hash.
+
+    Git decides what is source, not the build backend, since only git reads every ignore list.
+    """
     exported = []
     for name in sorted(checkout.files):
         if (root / name).is_file():  # it may have been deleted

@@ -1,4 +1,4 @@
-"""What is the same for both engines: the cache, the SBOM, the final packing and the evidence."""
+"""Builds one wheel with either engine, then adds its SBOM, repacks it and saves the evidence."""
 
 import platform
 from collections.abc import Mapping
@@ -54,7 +54,7 @@ def rebuild_wheel(
     purpose: str,
     variables: Mapping[str, str],
 ) -> Path:
-    """A build with other `variables`, for tests on this machine. It gets no tag and no evidence."""
+    """Build with other `variables`, for tests on this machine: no manylinux tag and no evidence."""
     progress("build", f"{target.name}: rebuilding from the sdist for {purpose}")
     with scratch() as work:
         root = unpack_sdist(sdist, work)

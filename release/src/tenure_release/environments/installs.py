@@ -26,7 +26,7 @@ from tenure_release.system.files import read_text
 
 @dataclass(frozen=True)
 class Probe:
-    """What the project's probe computed, and on what."""
+    """What the project's probe script reports: the device that it found, and what it computed."""
 
     device: str  # "real", "simulated" or "none"
     summary: str
@@ -49,13 +49,13 @@ class Installation:
         variables: Mapping[str, str] | None = None,
         versions: Sequence[str] = (),
     ) -> None:
-        """Python runs under `prefix` and `launcher`, and a Python that it starts under `launcher`.
-        `versions` take the place of those packages' pins."""
+        """`prefix` is a command that wraps the first Python. `launcher` wraps every Python,
+        including those that the tests start. `versions` are requirements that override pins."""
         self._project, self._matrix, self._folder = project, matrix, folder
         self.variant = variant
         self.environment = Environment.create(folder / "environment", python)
         self._base_python = python
-        self._python = [*prefix, str(_under(launcher, self.environment.python))]
+        self._python = [*prefix, str(_wrap_python(launcher, self.environment.python))]
         self._pins = folder / "pins.txt"
         self._pins.write_text(_pins(project.root / matrix.pins, versions), encoding="utf-8")
 
@@ -100,7 +100,7 @@ class Installation:
         )
 
     def probe(self) -> Probe:
-        """The probe, not the request, says which device answered."""
+        """Run the project's probe. Evidence names the device that it finds, not the one we want."""
         place = "gpu" if self.variant.gpu_architectures else "cpu"
         result = self.python(str(self._matrix.probe), place)
         if result.ok:
@@ -116,7 +116,7 @@ class Installation:
 
 
 def build_simulator(project: Project, matrix: Matrix, variant: Target, folder: Path) -> Path:
-    """With the variant's own toolchain, and so against its own CUDA headers."""
+    """Build the simulated driver with the variant's toolchain, and so with its CUDA headers."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     process.run(
         ["python", project.root / str(matrix.simulator), folder],
@@ -138,8 +138,9 @@ def _pins(file: Path, versions: Sequence[str]) -> str:
     return "".join(f"{line}\n" for line in (*kept, *versions))
 
 
-def _under(launcher: Sequence[str], python: Path) -> Path:
-    """A script that Python takes for itself, so that what it starts is under the launcher too."""
+def _wrap_python(launcher: Sequence[str], python: Path) -> Path:
+    """Return a script that runs `python` under `launcher`. It becomes `sys.executable`, so that
+    child Pythons run under the launcher too."""
     if not launcher:
         return python
     script = python.with_name("python-launched")

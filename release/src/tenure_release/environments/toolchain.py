@@ -14,7 +14,7 @@ from tenure_release.system.process import plain_environment
 
 @dataclass(frozen=True)
 class Toolchain:
-    """Commands run with `variables` find the target's `python`, then the shared tools."""
+    """The PATH in `variables` has the target's `python` first, and then the shared tools."""
 
     variables: dict[str, str]
     versions: dict[str, str]
@@ -31,7 +31,7 @@ def toolchain_for(project: Project, target: Target) -> Toolchain:
     variables = plain_environment() | dict(project.environment)
     folders = [str(each.bin) for each in environments]
     variables["PATH"] = os.pathsep.join([*folders, variables.get("PATH", os.defpath)])
-    variables["XDG_CACHE_HOME"] = str(cache_folder() / "tools")  # where the compiler keeps its own
+    variables["XDG_CACHE_HOME"] = str(cache_folder() / "tools")  # for the compiler's own cache
     versions = {name: version for each in environments for name, version in each.versions().items()}
     return Toolchain(variables, dict(sorted(versions.items())))
 

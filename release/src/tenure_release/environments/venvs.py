@@ -34,7 +34,7 @@ class Environment:
 
     @classmethod
     def create(cls, path: Path, python: Path = _PYTHON) -> "Environment":
-        """Empty, without even pip: the one that runs this command installs into it."""
+        """Create an empty environment. It needs no pip, since our own pip installs into it."""
         if python == _PYTHON:
             venv.create(path, symlinks=True)
         else:
@@ -88,12 +88,13 @@ def cached_downloads(
     python: Path = _PYTHON,
     *,
     platforms: Sequence[str] = (),
-    alone: bool = False,
+    no_deps: bool = False,
 ) -> Path:
-    """A folder of wheels that meets `requirements` on `python`, for pip's --find-links. They are
-    for this machine, or have one of the tags in `platforms`. With `alone`, what they depend on is
-    left out."""
-    more = ["--no-deps"] if alone else []
+    """Return a folder of wheels that satisfy `requirements` on `python`, for pip's --find-links.
+
+    The wheels are for this machine, unless `platforms` gives other platform tags.
+    """
+    more = ["--no-deps"] if no_deps else []
     options = [*(f"--platform={each}" for each in platforms), *more]
 
     def fill(folder: Path, wanted: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Finds a project's built files in a folder, and reads what wheels say of themselves."""
+"""Finds a project's built files in a folder, and reads the wheels' metadata."""
 
 import fnmatch
 from collections.abc import Sequence
@@ -28,14 +28,16 @@ def find_sdist(project: Project, folder: Path) -> Path:
 
 
 def find_wheel(project: Project, target: Target, folder: Path) -> Path:
-    """The target's wheel, which must have been built from the sdist beside it."""
+    """Return the target's wheel, which must have been built from the sdist beside it."""
     rebuild = f"Run: tenure-release build {target.name}"
     found = sorted(folder.glob(f"{file_stem(project, target.distribution)}-*.whl"))
     if not found:
         raise BadInput(f"{folder} has no wheel of {target.name}", tip=rebuild)
     if len(found) > 1:
         names = ", ".join(wheel.name for wheel in found)
-        raise BadInput(f"{folder} has several wheels of {target.name}: {names}", tip="Keep one.")
+        raise BadInput(
+            f"{folder} has several wheels of {target.name}: {names}", tip="Remove all but one."
+        )
     sdist = find_sdist(project, folder)
     if load_evidence(found[0], BuildEvidence).sdist_sha256 != digest(sdist):
         raise CheckFailed(f"{found[0].name} was not built from this {sdist.name}", tip=rebuild)
@@ -49,8 +51,8 @@ def read_metadata(wheel: Path) -> Message:
 
 
 def third_party_requirements(project: Project, wheels: Sequence[Path]) -> list[str]:
-    """What the wheels need from other projects. The project's own names are left out, so that no
-    index is ever asked for them."""
+    """Return what the wheels require from other projects. The project's own distributions are left
+    out, so that pip never asks an index for them."""
     own = {target.distribution for target in project.targets}
     needed = []
     for wheel in wheels:

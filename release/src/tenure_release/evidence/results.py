@@ -1,6 +1,7 @@
 """What each stage found, in FOLDER/evidence/SHA256.STAGE.json.
 
-The hash is that of the file it is about, so evidence can never be taken for other bytes.
+SHA256 is the hash of the file that was examined, so evidence never applies to a different file.
+The dataclasses' fields are the keys of the stored JSON: do not rename them.
 """
 
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ class BuildEvidence(Evidence):
     engine: str
     python: str
     toolchain: dict[str, str]
-    image: str | None = None  # the container's
+    image: str | None = None  # the container image, if there was one
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class CellResult:
     name: str
     device: Device
     status: Status
-    detail: str  # what passed and on what, or why not
+    detail: str  # how many tests passed, or why the cell failed or did not run
 
     profile: ProfileName | None = None
     finished: float = 0  # seconds since 1970
@@ -80,12 +81,12 @@ class CellResult:
     dependencies: str = ""
     packages: dict[str, str] = field(default_factory=dict)
     seed: int | None = None
-    runs: int = 1  # the rest is about the last of them
+    runs: int = 1  # the fields below describe the last run
     seconds: float = 0
     peak_mib: int = 0
     peak_test: str = ""
     memory: tuple[tuple[float, int], ...] = ()  # seconds, and resident MiB
-    repeat: str = ""  # the command, if it failed
+    repeat: str = ""  # after a failure, the command that repeats it
 
 
 @dataclass(frozen=True)
@@ -93,9 +94,9 @@ class MatrixEvidence(Evidence):
     STAGE = "matrix"
     sdist_sha256: str  # the tests came from it
     installed: tuple[str, ...]  # SHA-256 of each of the project's wheels in the environment
-    cells: tuple[CellResult, ...]  # the profile's, and failures in any that still stand
+    cells: tuple[CellResult, ...]  # the profile's, and unresolved failures from any profile
     profile: ProfileName | None = None
-    missing: tuple[str, ...] = ()  # the profile's cells for this wheel that no run had
+    missing: tuple[str, ...] = ()  # the profile's cells for this wheel that have no result yet
 
     @property
     def tested_hashes(self) -> tuple[str, ...]:
@@ -107,7 +108,7 @@ class MatrixEvidence(Evidence):
 
     @property
     def passed(self) -> bool:
-        """The wheel itself ran and passed, nothing failed, and no cell is unaccounted for."""
+        """Whether a cell passed on the wheel itself, no cell failed, and none is missing."""
         ran = self.passed_on("real") or self.passed_on("simulated")
         return ran and not self.failed and not self.missing
 
@@ -128,7 +129,7 @@ def save_evidence(folder: Path, evidence: Evidence) -> None:
 
 
 def load_evidence(file: Path, kind: type[_Kind]) -> _Kind:
-    """The evidence beside `file`, about its present bytes."""
+    """Return the evidence beside `file` for its current contents."""
     sha256 = digest(file)
     path = _path(file.parent, sha256, kind)
     if not path.is_file() or (evidence := read_record(path, kind)).sha256 != sha256:

@@ -1,4 +1,4 @@
-"""One cell: its own environment, and pytest in its own process."""
+"""Runs one cell: installs the wheel in a fresh environment, and runs pytest in a new process."""
 
 import contextlib
 import dataclasses
@@ -23,14 +23,14 @@ from tenure_release.matrix.verdict import judge, read_cases
 from tenure_release.settings.matrix import Cell, Profile
 from tenure_release.system.process import Result, require_disk_space
 
-# Native code's last words must reach the log, so only Python's own output is captured.
+# pytest captures only Python's output, so that a crash message from native code reaches the log.
 _PYTEST = ("-m", "pytest", "-v", "-rfEs", "--capture=sys", "-p", "no:cacheprovider")
 _CRASH_LINES = (
     r"^(SUMMARY: |Fatal Python error|Current thread|\S+: runtime error|\w+: an? |ERROR: )"
 )
 _MAX_FAILURES_SHOWN = 3
 
-# Tests read the driver's count of free memory, which is for the whole device.
+# One cell at a time uses a real GPU, since tests read the free memory of the whole device.
 _real_gpu = threading.Lock()
 
 
@@ -42,7 +42,7 @@ class Attempt:
 
 
 class _CannotRun(Exception):
-    """This machine lacks something."""
+    """This machine lacks something that the cell needs."""
 
 
 class CellRunner:
@@ -133,7 +133,7 @@ class CellRunner:
             )
             # A machine may lack a GPU. It cannot lack the simulator, which was just built.
             raise (_CannotRun if cell.device == "real" else CheckFailed)(reason)
-        # Only now, since a real GPU's libraries are large.
+        # Install these only after the probe has passed, since a real GPU's libraries are large.
         installation.add(f"what {cell.family} needs", (*matrix.requires, *cell.requires))
         return installation
 
@@ -167,8 +167,8 @@ class CellRunner:
         return Attempt(result, cases or (), finished.output)
 
     def _raise_if_machine_fault(self, finished: Result, monitor: Monitor) -> None:
-        """Tests fill disks on purpose, so their word for it counts only where the disk has less
-        room than a cell may take in memory."""
+        """Some tests fill a disk on purpose. So "no space left" in the output is blamed on this
+        machine only if its free space is less than the cell's memory limit."""
         require_disk_space()
         if os.strerror(errno.ENOSPC) in finished.output:
             require_disk_space(self._build.matrix.memory_mib * 2**20)

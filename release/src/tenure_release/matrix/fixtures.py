@@ -1,4 +1,7 @@
-"""What cells share, made once by whichever needs it first: simulators, modes and rebuilt wheels."""
+"""What cells share: Pythons, simulated drivers, prepared modes and rebuilt wheels.
+
+Each is made once, by the first cell that needs it.
+"""
 
 import os
 import re
@@ -27,12 +30,12 @@ _Value = TypeVar("_Value")
 
 @dataclass(frozen=True)
 class ModeSetup:
-    """What a mode's `prepare` script says of this machine."""
+    """How to run a mode on this machine, as the mode's `prepare` script reports it."""
 
     missing: str = ""  # why the mode cannot run here
     environment: dict[str, str] = field(default_factory=dict)
     prefix: tuple[str, ...] = ()  # a command that runs the first Python
-    launcher: tuple[str, ...] = ()  # one that runs every Python, those that tests start too
+    launcher: tuple[str, ...] = ()  # one that runs every Python, including those that tests start
     python: str = ""
 
 
@@ -91,7 +94,7 @@ class SharedFixtures:
             ) from None
 
     def _once(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
-        """A failure is remembered too, and fails each cell that needs the thing."""
+        """Call `make` once for each key. If it raises, every cell that needs it gets the error."""
         mine: Future[_Value] = Future()
         with self._lock:
             future: Future[_Value] = self._made.setdefault(key, mine)

@@ -1,4 +1,4 @@
-"""Adds a run to what is already known of the same bytes."""
+"""Combines a new run with earlier results for the same files, so that no failure is forgotten."""
 
 import dataclasses
 
@@ -8,7 +8,7 @@ _THOROUGHNESS = (None, "quick", "soak", "release")
 
 
 def add_run(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
-    """The results of the more thorough profile, and every failure that still stands."""
+    """Return the results of the more thorough profile, and every failure that is unresolved."""
     base = max(new, old, key=lambda each: _THOROUGHNESS.index(each.profile))
     failures = [
         cell
@@ -21,7 +21,7 @@ def add_run(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
     for cell in (*old.cells, *new.cells):
         if cell.profile == base.profile and cell.status != "failed":
             known = results.get(cell.name)
-            # A machine that lacks a GPU or a tool takes nothing from one that had it.
+            # "not run" does not replace a result from a machine that had the GPU or the tool.
             results[cell.name] = known if known and cell.status == "not run" else cell
 
     cells = (*results.values(), *failures)
@@ -32,7 +32,7 @@ def add_run(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
 
 
 def _repeats(later: CellResult, failure: CellResult) -> bool:
-    """Only the command that repeats a failure takes its place. A pass with another seed, or an
-    older one, says nothing about it."""
+    """Whether `later` replaces `failure`. It must have the same seed and be newer: any other pass
+    says nothing about that failure."""
     same = (later.name, later.profile, later.seed) == (failure.name, failure.profile, failure.seed)
     return same and later.status != "not run" and later.finished >= failure.finished

@@ -25,7 +25,7 @@ def junit(run: Run) -> bytes:
 
 
 def _verdict(cell: CellResult) -> Case:
-    """A crash or a hang leaves no test that failed."""
+    """Return an extra test for the cell's result, since a crash or a hang fails no real test."""
     if cell.status == "failed":
         return Case("", _VERDICT, 0, "failure", f"{cell.detail}\nTo repeat it: {cell.repeat}")
     return Case("", _VERDICT, 0, "passed" if cell.status == "passed" else "skipped", cell.detail)

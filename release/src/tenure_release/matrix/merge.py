@@ -10,19 +10,19 @@ from tenure_release.matrix.report import Outcome, save_results
 from tenure_release.matrix.run import FILE, Case, Run
 from tenure_release.matrix.under_test import open_build, with_results
 
-# Of two results for one cell, the later in this list stands.
+# If a cell has several results, the one that is later in this list wins.
 _PRECEDENCE = ("not run", "passed", "failed")
 
 
 def merge_matrix(sdist: Path, sources: Sequence[Path], profile: str | None) -> Outcome:
-    """`sources` are reports' folders or their records. A cell that none of them has is missing."""
+    """Merge report folders, or their run.json files. A cell that none of them has is missing."""
     runs = {path: read_record(path, Run) for path in (_record_in(each) for each in sources)}
     profile = profile or next(iter(runs.values())).profile
     with open_build(sdist) as build:
         project = build.project
         for path, run in runs.items():
             if run.profile != profile:
-                raise BadInput(f"{path} is of the {run.profile} profile, not of {profile}")
+                raise BadInput(f"{path} ran the {run.profile} profile, not {profile}")
         chosen = build.matrix.profiles[profile]
         empties = [build.empty_evidence(each.name, chosen) for each in project.released_variants]
 
@@ -37,8 +37,8 @@ def merge_matrix(sdist: Path, sources: Sequence[Path], profile: str | None) -> O
                 results[cell.name], cases[cell.name] = cell, run.cases.get(cell.name, ())
     merged = tuple(with_results(empty, results.values()) for empty in empties)
     missing = tuple(name for each in merged for name in each.missing)
-    whole = Run(project.name, project.version, chosen.name, merged, cases, missing, merged=True)
-    return save_results(whole, {}, sdist.parent, f"{profile}-merged")
+    combined = Run(project.name, project.version, chosen.name, merged, cases, missing, merged=True)
+    return save_results(combined, {}, sdist.parent, f"{profile}-merged")
 
 
 def _record_in(source: Path) -> Path:
@@ -56,7 +56,7 @@ def _require_same_files(
         for each in empties
     ):
         raise CheckFailed(
-            f"{path} is about other bytes than those in {folder}: another {evidence.file}, "
-            "or it beside another wheel or sdist",
+            f"{path} is about other bytes than those in {folder}: it tested a different "
+            f"{evidence.file}, or tested it with a different wheel or sdist",
             tip="Build once, and give every machine a copy of that folder.",
         )

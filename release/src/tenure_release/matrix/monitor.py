@@ -1,7 +1,7 @@
-"""Holds a cell's processes to its caps, and records their memory over time.
+"""Enforces a cell's limits on time and memory, and records its memory over time.
 
-It samples resident memory. An rlimit would be exact, but sanitizers cannot run under one, and a
-library under test may take the refusal for its cue to spill.
+It samples resident memory. An rlimit would be exact, but sanitizers cannot run under one, and the
+library under test may react to a failed allocation by spilling to disk.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from typing import IO
 import psutil
 
 _INTERVAL = 0.2
-_MOST_POINTS = 240
+_MAX_POINTS = 240
 _TEST = re.compile(rb"^(\S+\.py::.*?) ?(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|$)", re.MULTILINE)
 
 
@@ -23,11 +23,11 @@ class Monitor:
     def __init__(self, seconds: int, memory_mib: int) -> None:
         self._seconds, self._memory_mib = seconds, memory_mib
         self._points: list[tuple[float, int]] = []
-        self.exceeded = ""  # the cap that ended it
+        self.exceeded = ""  # describes the limit that the cell exceeded
         self.peak_mib, self.peak_test = 0, ""
 
     def __call__(self, child: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
-        """Returns when the child has ended, or must be killed. Nothing that it started lives on."""
+        """Wait until the child ends or exceeds a limit, then kill every process that it started."""
         start, root = time.monotonic(), psutil.Process(child.pid)
         processes = {root}
         try:
@@ -37,19 +37,19 @@ class Monitor:
                     return
                 processes = _live_processes(processes, root)
                 self._record(time.monotonic() - start, _resident_mib(processes), output)
-            child.send_signal(signal.SIGABRT)  # for which faulthandler shows every thread's stack
+            child.send_signal(signal.SIGABRT)  # faulthandler then prints every thread's stack
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.wait(2)
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)  # which has those too young for a sample
+                os.killpg(child.pid, signal.SIGKILL)  # includes those started since the last sample
             for each in processes - {root}:
                 with contextlib.suppress(psutil.Error):
                     each.kill()  # psutil makes sure that the id is still that process's
 
     def curve(self) -> tuple[tuple[float, int], ...]:
-        """Seconds and MiB, thinned so that the peaks stay."""
-        step = -(-len(self._points) // _MOST_POINTS) or 1
+        """Return (seconds, MiB) samples, reduced in number without losing the peaks."""
+        step = -(-len(self._points) // _MAX_POINTS) or 1
         groups = (self._points[at : at + step] for at in range(0, len(self._points), step))
         return tuple(max(group, key=lambda point: point[1]) for group in groups)
 
@@ -65,7 +65,7 @@ class Monitor:
 
 
 def last_test(output: bytes) -> str:
-    """pytest -v names each test as it starts."""
+    """Return the test that started last. pytest -v prints each name as its test starts."""
     return next(reversed(_TEST.findall(output)), b"").decode(errors="replace")[:300]
 
 

@@ -42,8 +42,8 @@ def _status(cell: CellResult) -> str:
 
 
 def grid(cells: list[CellResult], details: str = "") -> str:
-    """A row for each family and mode, and a column for each Python and set of dependencies.
-    Each box links to its cell on the page `details`."""
+    """Return a table with a row for each family and mode, and a column for each Python and set of
+    dependencies. Each result links to its cell on the page `details`."""
 
     def row_of(cell: CellResult) -> tuple[str, str, bool]:
         return cell.family, cell.mode, cell.rebuilt

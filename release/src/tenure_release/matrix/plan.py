@@ -1,4 +1,4 @@
-"""Which cells a run has. It depends on the settings alone, so every machine shards alike."""
+"""Chooses a run's cells. Only the settings decide, so every machine gets the same shards."""
 
 import fnmatch
 import secrets
@@ -20,14 +20,14 @@ class Request:
     profile: str
     variants: tuple[str, ...] = ()
     cells: tuple[str, ...] = ()  # patterns
-    shard: tuple[int, int] | None = None  # from 1, and how many
+    shard: tuple[int, int] | None = None  # its number, from 1, and the number of shards
     seed: int = field(default_factory=new_seed)
-    seconds: float = 0  # for which to go on, with new seeds
+    seconds: float = 0  # how long to keep repeating the cells with new seeds
     jobs: int | None = None
 
     @property
     def name(self) -> str:
-        """Of its report's folder. Part of a profile never replaces the report of the whole."""
+        """The name of the report's folder. A partial run never replaces a full run's report."""
         part = "-part" if self.variants or self.cells else ""
         return self.profile + part + ("-shard-{}-of-{}".format(*self.shard) if self.shard else "")
 

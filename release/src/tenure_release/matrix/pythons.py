@@ -16,17 +16,17 @@ print(usable, "%d.%d" % sys.version_info[:2], sys.executable)
 
 
 def find_python(version: str) -> Path | None:
-    """Each candidate is asked, since a version manager's shim may have nothing behind it."""
+    """Run each possible interpreter to check it: a pyenv shim may have no Python behind it."""
     if version == "{}.{}".format(*sys.version_info):
         return Path(sys.executable)
-    for candidate in _candidates(version):
-        answer = process.attempt([candidate, "-I", "-c", _QUERY], timeout=60)
+    for interpreter in _interpreters(version):
+        answer = process.attempt([interpreter, "-I", "-c", _QUERY], timeout=60)
         if answer.ok and answer.stdout.startswith(expected := f"True {version} "):
             return Path(answer.stdout.removeprefix(expected).removesuffix("\n"))
     return None
 
 
-def _candidates(version: str) -> Iterator[Path]:
+def _interpreters(version: str) -> Iterator[Path]:
     name = f"python{version}"
     yield from (
         Path(found) for each in os.get_exec_path() if (found := shutil.which(name, path=each))

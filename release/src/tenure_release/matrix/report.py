@@ -1,4 +1,4 @@
-"""Writes a run's evidence and reports, and says what it comes to."""
+"""Saves a run's evidence and reports, and decides whether the run passed."""
 
 import contextlib
 import shutil
@@ -21,8 +21,8 @@ from tenure_release.system.files import write_atomic
 @dataclass(frozen=True)
 class Outcome:
     run: Run
-    folder: Path  # of its reports
-    failures: tuple[CellResult, ...]  # every failure in the evidence, those of earlier runs too
+    folder: Path  # where its reports are
+    failures: tuple[CellResult, ...]  # every failure in the evidence, including earlier runs'
 
     def describe(self) -> str:
         header = ("cell", "device", "tested", "status", "time", "peak", "detail")
@@ -30,13 +30,13 @@ class Outcome:
         return f"{table(header, rows)}\n\n{self.run.summary}\nReports: {self.folder}/"
 
     def require_pass(self) -> None:
-        """Of part of a profile, only the cells that were asked for must have passed."""
+        """Raise unless the run passed. A partial run is judged only on its own cells."""
         run = self.run
         if failed := [cell for cell in run.cells if cell.status == "failed"]:
             raise CheckFailed("\n\n".join(["the matrix failed", *map(self._explain, failed)]))
         if self.failures and not run.missing:
             earlier = (
-                f"{each.name}: {each.detail}\nRepeat it: {each.repeat}" for each in self.failures
+                f"{each.name}: {each.detail}\nTo repeat it: {each.repeat}" for each in self.failures
             )
             raise CheckFailed(
                 "\n\n".join(["an earlier failure of these bytes still stands", *earlier])
@@ -59,7 +59,7 @@ class Outcome:
 
 
 def save_results(run: Run, logs: dict[str, str], built: Path, name: str) -> Outcome:
-    """Evidence goes beside the wheels in `built`, and reports to `built`/matrix/`name`."""
+    """Save the evidence beside the wheels in `built`, and the reports in `built`/matrix/`name`."""
     folder = built / "matrix" / name
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(".lock")):  # shards can share a folder

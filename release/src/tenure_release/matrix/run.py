@@ -27,10 +27,10 @@ class Run:
     project: str
     version: str
     profile: ProfileName
-    evidence: tuple[MatrixEvidence, ...]  # of each variant that it touched
+    evidence: tuple[MatrixEvidence, ...]  # one for each variant that it tested
     cases: dict[str, tuple[Case, ...]]  # by cell
-    missing: tuple[str, ...]  # the profile's cells, of any variant, that it did not have
-    merged: bool = False  # so that none should be missing
+    missing: tuple[str, ...]  # the profile's cells, of any variant, that it did not include
+    merged: bool = False  # a merged run must have no missing cell
 
     @property
     def cells(self) -> list[CellResult]:

@@ -32,7 +32,7 @@ def run_matrix(sdist: Path, request: Request) -> Outcome:
             outcome = runner.save_results() if runner.attempts else None
             if not (outcome and outcome.run.count("failed")):
                 raise
-            progress("matrix", f"stopped early: {fault}")  # which must not hide a failure
+            progress("matrix", f"stopped early: {fault}")  # but still report the failed cell
             return outcome
         except BaseException:
             if runner.attempts:  # Ctrl-C must not lose a failure
@@ -66,7 +66,7 @@ class _MatrixRunner:
             CellRunner(cell, profile, build, fixtures, work / "cells" / cell.name) for cell in cells
         ]
         self._deadline = time.monotonic() + request.seconds
-        self.attempts: dict[str, Attempt] = {}  # each cell's last
+        self.attempts: dict[str, Attempt] = {}  # each cell's latest
 
     def run(self) -> None:
         request, cells = self._request, counted(len(self._cell_runners), "cell")
@@ -112,7 +112,7 @@ class _MatrixRunner:
             runner.remove()
 
     def _test_again(self, runner: CellRunner) -> bool:
-        """With the next seed, if there is time for that and nothing has failed."""
+        """Run the cell with the next seed, if there is time and nothing has failed."""
         last = self.attempts[runner.cell.name].result
         failed = any(each.result.status == "failed" for each in list(self.attempts.values()))
         if failed or last.status != "passed" or time.monotonic() + last.seconds > self._deadline:
@@ -125,5 +125,5 @@ class _MatrixRunner:
         options = ["--profile", profile, "--cell", cell, "--seed", str(seed)]
         options += ["--duration", "0"] if profile == "soak" else []
         options += [] if built == Path.cwd() / "dist" else ["--dist", str(built)]
-        own = self._build.matrix.command  # which may need a checkout
+        own = self._build.matrix.command  # such as ci/nox, which only a checkout has
         return f"{own if shutil.which(own.partition(' ')[0]) else COMMAND} {shlex.join(options)}"

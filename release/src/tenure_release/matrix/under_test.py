@@ -1,4 +1,4 @@
-"""What a matrix is about: an sdist, whose tests it runs, and the wheels built from it."""
+"""What the matrix tests: an sdist, which holds the tests, and the wheels built from it."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator
@@ -21,12 +21,12 @@ class BuildUnderTest:
     matrix: Matrix
 
     def wheels(self, variant: str) -> list[Path]:
-        """All that a user of the variant installs. Its own is the last."""
+        """Return the wheels that a user of the variant installs. The variant's own is the last."""
         targets = self.project.installed_with(self.project.target(variant))
         return [find_wheel(self.project, target, self.sdist.parent) for target in targets]
 
     def empty_evidence(self, variant: str, profile: Profile) -> MatrixEvidence:
-        """About the files' present bytes, with every cell still missing."""
+        """Return evidence for the files' current contents, with every cell still missing."""
         wheels = self.wheels(variant)
         return MatrixEvidence(
             wheels[-1].name,

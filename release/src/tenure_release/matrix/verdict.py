@@ -32,7 +32,7 @@ def judge(exited_ok: bool, output: str, cases: Sequence[Case] | None) -> tuple[S
     """A cell passes only if pytest says so, and every test that it selected ran and passed."""
     if cases is None:
         return "failed", "it left no report"
-    cases = [case for case in cases if case.name]  # one that was cut short has none
+    cases = [case for case in cases if case.name]  # an interrupted test has no name
     if failures := sum(case.outcome in ("failure", "error") for case in cases):
         return "failed", f"{failures} of {len(cases)} tests failed"
     if skipped := sum(case.outcome == "skipped" for case in cases):

@@ -1,4 +1,4 @@
-"""What a server's refusal says: its reason, without any secret, and when to come back."""
+"""Reads a server's error response: its reason, with any secret removed, and when to retry."""
 
 import base64
 import contextlib
@@ -19,12 +19,13 @@ _MAX_BODY_BYTES = 2**16
 _MAX_REASON_CHARS = 1000
 _TOKENS = r"pypi-[\w-]{20,}|(?<=Basic )[\w+/=]{8,}"
 _MAX_NAME_CHARS = 20  # some indexes take the token as the user's name
-_SPENT_QUOTA = re.compile(r";\s*r=0;\s*t=([0-9]{1,9})\b")
+_EXHAUSTED_QUOTA = re.compile(r";\s*r=0;\s*t=([0-9]{1,9})\b")
 
 
 def reason(response: requests.Response) -> str:
-    """The status line and the body's text, on one line. Indexes use either for the reason."""
-    secrets = secrets_of([response.request])  # here too, since a cut could leave half of one
+    """Return the status and the body's text on one line. An index may give its reason in either."""
+    # Hide secrets before the text is shortened, which could leave half of one.
+    secrets = secrets_of([response.request])
     body = secrets.sub("***", _body(response))
     if "html" in response.headers.get("Content-Type", "") or body.lstrip().startswith("<"):
         page = _Text()
@@ -39,14 +40,17 @@ def reason(response: requests.Response) -> str:
 
 
 def retry_after(response: requests.Response) -> float:
-    """In seconds, or 0. PyPI tells of its limit on new projects only in `RateLimit`."""
+    """Return how many seconds the server asks us to wait, or 0.
+
+    PyPI reports its limit on new projects only in the `RateLimit` header.
+    """
     value = response.headers.get("Retry-After", "").strip()
     if re.fullmatch(r"[0-9]{1,12}", value):
         return int(value)
-    if (then := _time(value)) is not None:  # by the server's own clock, if it shows that
+    if (then := _time(value)) is not None:  # a date: compare it with the server's own clock
         return max(0, then - (_time(response.headers.get("Date", "")) or time.time()))
     quotas = response.headers.get("RateLimit", "") if response.status_code == 429 else ""
-    return max(map(int, _SPENT_QUOTA.findall(quotas)), default=0)
+    return max(map(int, _EXHAUSTED_QUOTA.findall(quotas)), default=0)
 
 
 def _time(text: str) -> float | None:
@@ -56,14 +60,15 @@ def _time(text: str) -> float | None:
 
 
 def _body(response: requests.Response) -> str:
-    with contextlib.suppress(urllib3.exceptions.HTTPError):  # the status still stands
+    with contextlib.suppress(urllib3.exceptions.HTTPError):  # the status is enough without a body
         body: bytes = response.raw.read(_MAX_BODY_BYTES, decode_content=True)
         return body.decode(errors="replace")
     return ""
 
 
 def secrets_of(sent: Iterable[requests.PreparedRequest]) -> re.Pattern[str]:
-    """A server may repeat what it was sent, now or earlier, escaped or wrapped."""
+    """Return a pattern for the credentials that were sent. A server may echo them in an error,
+    escaped or split over lines."""
     words = [os.fsencode(os.environ.get("TWINE_PASSWORD", ""))]
     for request in sent:
         scheme, _, encoded = str(request.headers.get("Authorization", "")).partition(" ")
@@ -73,8 +78,8 @@ def secrets_of(sent: Iterable[requests.PreparedRequest]) -> re.Pattern[str]:
     forms = {escape(word) for word in words for escape in (quote, quote_plus)}
     for text in {word.decode(code, "replace") for word in words for code in ("utf-8", "latin-1")}:
         forms |= {text, html.escape(text), json.dumps(text)[1:-1], repr(text)[1:-1]}
-    letters = ("".join(each.split()) for each in sorted(forms, key=len, reverse=True))
-    patterns = (r"\s*".join(map(re.escape, each)) for each in letters if each)
+    compact = ("".join(each.split()) for each in sorted(forms, key=len, reverse=True))
+    patterns = (r"\s*".join(map(re.escape, each)) for each in compact if each)
     return re.compile("|".join([_TOKENS, *patterns]))
 
 

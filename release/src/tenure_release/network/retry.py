@@ -1,4 +1,4 @@
-"""Tries a request again after a transient fault, for a limited wall time."""
+"""Retries a request after a transient error, for a limited time."""
 
 import threading
 import time
@@ -11,18 +11,18 @@ from tenure_release.output.console import duration_text, progress
 
 _Value = TypeVar("_Value")
 
-# An attempt hangs once it has made no progress for the time that is left, within these bounds.
+# An attempt is abandoned if it stalls for all the time that is left, within these bounds.
 MIN_STALL_SECONDS, MAX_STALL_SECONDS = 5, 60
-_MIN_BYTES_A_SECOND = 1024  # anything slower is no progress
+_MIN_BYTES_PER_SECOND = 1024  # a slower transfer counts as stalled
 _MAX_PAUSE_SECONDS = 30
-# A wrong address is likelier than an outage, until the server has answered once.
+# Until the server has answered once, a wrong address is more likely than an outage, so wait less.
 _FIRST_CONTACT_SECONDS = 7
 
 RETRY_TIP = "Check the address and the network, then run this again."
 
 
 class TransientError(CheckFailed):
-    """A fault that may be gone in a moment. The server may have said for how long to wait."""
+    """An error that a retry may not meet again. The server may have said how long to wait."""
 
     def __init__(self, message: str, *, tip: str = RETRY_TIP, retry_after: float = 0) -> None:
         super().__init__(message, tip=tip)
@@ -60,16 +60,18 @@ def retry(
 
 
 def count_progress(size: int) -> None:
-    """Tell `retry` that so many bytes have moved. Raises if it has given this attempt up."""
+    """Tell `retry` that `size` bytes were transferred. Raise if it has abandoned this attempt."""
     if isinstance(attempt := threading.current_thread(), _Attempt):
         if attempt.abandoned:
-            raise TransientError("the attempt was given up")
-        attempt.progressed = min(time.monotonic(), attempt.progressed + size / _MIN_BYTES_A_SECOND)
+            raise TransientError("the attempt was abandoned")
+        attempt.progressed = min(
+            time.monotonic(), attempt.progressed + size / _MIN_BYTES_PER_SECOND
+        )
 
 
 class _Attempt(threading.Thread, Generic[_Value]):
-    """A thread, since a socket's timeout covers neither a name lookup nor an answer that trickles.
-    An abandoned one may linger, so two attempts must not write to the same file."""
+    """Runs the work in a thread, since a socket's timeout covers neither a DNS lookup nor a very
+    slow answer. An abandoned thread may keep running, so two attempts must not write one file."""
 
     def __init__(self, work: Callable[[], _Value]) -> None:
         super().__init__(daemon=True)

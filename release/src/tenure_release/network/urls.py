@@ -1,4 +1,4 @@
-"""The addresses that a release is hosted at and uploaded to."""
+"""Checks the URLs at which a candidate is hosted, and to which a release is uploaded."""
 
 import ipaddress
 import urllib.request
@@ -34,7 +34,7 @@ def is_loopback(url: str) -> bool:
 
 
 def page_contains(url: str, token: str) -> bool:
-    """Whether the loopback page at `url` holds `token`. No proxy is asked, no redirect followed."""
+    """Whether the loopback page at `url` holds `token`. Proxies and redirects are not used."""
     if not is_loopback(url):
         return False
     opener = urllib.request.OpenerDirector()

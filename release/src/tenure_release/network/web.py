@@ -22,7 +22,7 @@ from tenure_release.network.retry import (
 from tenure_release.network.urls import is_loopback
 from tenure_release.output.console import size_text
 
-# `retry` notices a hang first. This only lets the attempt that it gave up come to an end.
+# `retry` notices a hang first. This timeout only ends an attempt that it has abandoned.
 TIMEOUT_SECONDS = 2 * MAX_STALL_SECONDS
 _CHUNK_BYTES = 2**14
 _BROKEN = (requests.ConnectionError, requests.Timeout, urllib3.exceptions.HTTPError)
@@ -37,7 +37,7 @@ class AccessDenied(BadInput):
 
 
 class Adapter(requests.adapters.HTTPAdapter):
-    """Adds each request to `sent`, so that an error can be cleared of its credentials."""
+    """Adds each request to `sent`, so that its credentials can be removed from errors."""
 
     def __init__(self, sent: list[requests.PreparedRequest]) -> None:
         super().__init__()
@@ -52,7 +52,7 @@ class Adapter(requests.adapters.HTTPAdapter):
 def get(
     url: str, *, auth: tuple[bytes, bytes] | None = None, redirects: bool = True
 ) -> Iterator[requests.Response]:
-    """Yields a success, or a redirect that was not to be followed. Its content is still unread."""
+    """Yield a successful response, or a redirect if `redirects` is false. Its body is unread."""
     # Some servers would unpack a .tar.gz on the way, and a cache could hide a new file.
     headers = {
         "Accept": "text/html, */*;q=0.1",
@@ -77,7 +77,7 @@ def get(
 
 
 def chunks(response: requests.Response, limit: int, *, decode: bool = False) -> Iterator[bytes]:
-    """The bytes as they were sent, unless `decode` asks to undo their Content-Encoding."""
+    """Yield the body as it was sent. With `decode`, undo its Content-Encoding."""
     size = 0
     # `read` would wait for a whole chunk, and so make a slow download look like a hang.
     while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=decode):
@@ -88,14 +88,14 @@ def chunks(response: requests.Response, limit: int, *, decode: bool = False) -> 
 
 
 def has_known_length(response: requests.Response) -> bool:
-    """If it does not, a connection that was cut looks just like the end of the content."""
+    """Whether the response marks its end. If not, a broken connection looks like the end."""
     return "Content-Length" in response.headers or bool(response.raw.chunked)
 
 
 def error_for(
     problem: str, response: requests.Response, tip: str = RETRY_TIP
 ) -> CheckFailed | BadInput:
-    """The error for a response that is no success, with the server's own reason."""
+    """Return the exception for an error response, with the server's own reason."""
     status, message = response.status_code, f"{problem}: it answers {responses.reason(response)}"
     if status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
         return TransientError(message, tip=tip, retry_after=responses.retry_after(response))
@@ -107,7 +107,7 @@ def error_for(
 
 @contextmanager
 def without_secrets() -> Iterator[list[requests.PreparedRequest]]:
-    """Yields the list for an Adapter. No error leaves the block with credentials in it."""
+    """Yield the list for an Adapter, and remove those requests' credentials from any error."""
     sent: list[requests.PreparedRequest] = []
     try:
         yield sent
@@ -118,11 +118,11 @@ def without_secrets() -> Iterator[list[requests.PreparedRequest]]:
 
 @contextmanager
 def network_errors(problem: str, tip: str = RETRY_TIP) -> Iterator[None]:
-    """Turns those of requests and urllib3 into ours."""
+    """Turn the exceptions of requests and urllib3 into ours."""
     try:
         yield
     except (requests.RequestException, urllib3.exceptions.HTTPError, ValueError) as error:
-        causes = list(_causes(error))  # the innermost is the one in plain words
+        causes = list(_causes(error))  # the innermost has the clearest message
         message = f"{problem}: {str(causes[-1]) or type(causes[-1]).__name__}"
 
         def caused_by(*kinds: type[BaseException]) -> bool:
@@ -130,14 +130,14 @@ def network_errors(problem: str, tip: str = RETRY_TIP) -> Iterator[None]:
 
         if caused_by(urllib3.exceptions.NewConnectionError):
             raise Unreachable(message, tip=tip) from None
-        # A connection that is cut during the TLS handshake is no fault of the certificate.
-        lasting = caused_by(requests.exceptions.SSLError) and not caused_by(ssl.SSLEOFError)
-        if lasting or isinstance(error, ValueError) or not caused_by(*_BROKEN):
+        # A connection that is cut during the TLS handshake is not a certificate error.
+        permanent = caused_by(requests.exceptions.SSLError) and not caused_by(ssl.SSLEOFError)
+        if permanent or isinstance(error, ValueError) or not caused_by(*_BROKEN):
             raise BadInput(message, tip=tip) from None
         raise TransientError(message, tip=tip) from None
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error and not isinstance(error, ReleaseError):  # which is about an earlier request
+    while error and not isinstance(error, ReleaseError):  # ours come from an earlier request
         yield error
         error = error.__cause__ or error.__context__

@@ -1,4 +1,4 @@
-"""What a person sees: progress on standard error, and results on standard output."""
+"""Terminal output: progress goes to standard error, and results go to standard output."""
 
 import sys
 import time
@@ -15,19 +15,20 @@ def progress(stage: str, message: str) -> None:
 
 
 def show(text: str) -> None:
-    encoding = sys.stdout.encoding or "utf-8"  # a narrow one, as of a pipe on Windows, escapes
+    # Escape what the encoding lacks. A pipe on Windows, for one, may not use UTF-8.
+    encoding = sys.stdout.encoding or "utf-8"
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def printable(text: str) -> str:
-    """Names from other people's files must not drive the terminal."""
+    """Escape control characters, so that text from other people cannot control the terminal."""
     if text.replace("\n", "").isprintable():
         return text
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def one_line(text: str) -> str:
-    """Other people's text must not pass for further lines of ours."""
+    """Join the lines, so that text from other people cannot pose as lines of our own output."""
     return printable(" ".join(text.split("\n")))
 
 
@@ -46,7 +47,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    """The first few, in order."""
+    """Return up to three names in sorted order, or else "FIRST and N more"."""
     first, *rest = ordered = sorted(names)
     return f"{first} and {len(rest)} more" if len(rest) > 2 else ", ".join(ordered)
 

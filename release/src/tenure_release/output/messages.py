@@ -1,4 +1,4 @@
-"""One text in two forms: a draft mail, and Markdown for an issue."""
+"""The messages of a vote. Each is written once, and rendered as a mail or as Markdown."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,11 +21,11 @@ class Verbatim:
 
 
 class Facts(dict[str, str]):
-    """Labels, and values that can be copied whole."""
+    """Lines of `label: value`. They are never wrapped, so that a value can be copied."""
 
 
 class Choices(list[str]):
-    """Empty boxes."""
+    """Options to vote for, each with an empty check box."""
 
 
 Part = str | Verbatim | Facts | Choices  # a str is a paragraph
@@ -35,13 +35,13 @@ Part = str | Verbatim | Facts | Choices  # a str is a paragraph
 class Draft:
     subject: str
     parts: Sequence[Part]
-    answers: str = ""  # a Message-ID
+    answers: str = ""  # the Message-ID of the mail that this one replies to
 
     def as_mail(self) -> bytes:
-        """A draft: the mail program adds the sender, the list and the date."""
+        """The sender's mail program adds the sender, the list and the date."""
         # Long lines stay whole, so that hashes and commands can be copied from the raw mail.
         mail = EmailMessage(default.clone(max_line_length=998))
-        mail["Subject"] = _undecodable(one_line(self.subject))
+        mail["Subject"] = _without_encoded_words(one_line(self.subject))
         if _MESSAGE_ID.fullmatch(self.answers) and "=?" not in self.answers:
             mail["In-Reply-To"] = mail["References"] = self.answers
         mail["X-Unsent"] = "1"  # so that it opens ready to send
@@ -49,12 +49,12 @@ class Draft:
         return mail.as_bytes()
 
     def as_markdown(self) -> bytes:
-        """Without the subject, which is the issue's title."""
+        """Return the body only. The subject becomes the issue's title."""
         return _joined(map(_markdown, self.parts)).encode()
 
 
-def _undecodable(header: str) -> str:
-    """`=?` would start an encoded word, which can hold anything."""
+def _without_encoded_words(header: str) -> str:
+    """In a header, `=?` starts an encoded word (RFC 2047), which can decode to anything."""
     return header.replace("=?", "= ?")
 
 
@@ -75,11 +75,11 @@ def _plain(part: Part) -> Iterator[str]:
 
 def _markdown(part: Part) -> Iterator[str]:
     if isinstance(part, Verbatim):
-        fence = _ticks("\n".join(part.lines), least=3)
+        fence = _ticks("\n".join(part.lines), minimum=3)
         yield from (fence, *part.lines, fence)
     elif isinstance(part, Facts):
         for label, value in part.items():
-            ticks = _ticks(value, least=1)
+            ticks = _ticks(value, minimum=1)
             pad = " " if len(ticks) > 1 else ""
             yield f"{label}: {ticks}{pad}{one_line(value)}{pad}{ticks}"
     elif isinstance(part, Choices):
@@ -88,6 +88,6 @@ def _markdown(part: Part) -> Iterator[str]:
         yield _MARKUP.sub(r"\\\g<0>", one_line(part))
 
 
-def _ticks(text: str, least: int) -> str:
-    """More backticks than `text` has in a row."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def _ticks(text: str, minimum: int) -> str:
+    """Return a run of backticks that is longer than any in `text`."""
+    return "`" * max([minimum, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -1,4 +1,4 @@
-"""What the HTML pages share. Each needs no other file and no script."""
+"""The frame of every HTML page. A page is one file, with its styles inline and no script."""
 
 from html import escape
 from importlib.resources import files
@@ -7,7 +7,7 @@ from tenure_release.output.console import printable
 
 
 def text(words: str) -> str:
-    """Safe between tags and in an attribute."""
+    """Escape text for use between tags or in an attribute."""
     return escape(printable(words))
 
 

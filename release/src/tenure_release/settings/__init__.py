@@ -1,1 +1,4 @@
-"""All that the pipeline knows of a project, read from its TOML files into frozen dataclasses."""
+"""A project's settings, read from its TOML files into frozen dataclasses.
+
+Each kind of file has a module, and all of them read through `table.py`.
+"""

@@ -15,7 +15,7 @@ class Component:
     name: str
     description: str
     package: str  # the distribution that it comes from
-    version: str | None  # None to take that of the build's requirement
+    version: str | None  # None to use the version of `package` that the build installs
     licence: str  # an SPDX expression
     licence_file: str | None  # in the wheel's licenses/ folder
     files: tuple[str, ...]  # patterns for the wheel's members that hold it

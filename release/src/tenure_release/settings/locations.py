@@ -1,4 +1,4 @@
-"""Where in a TOML file a table or a key is, which tomllib does not tell."""
+"""Finds the line of a table or a key in a TOML file, for errors. tomllib does not report lines."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Location:
-    """A table. One that is written inline takes the line of its key."""
+    """Where a table starts. An inline table starts on the line of its key."""
 
     file: Path
     lines: list[str] = field(repr=False)
@@ -37,7 +37,7 @@ class Location:
         return [number for number, line in below if header.match(line)]
 
     def _line_of(self, key: str) -> int:
-        """The table's own, if the key is not found in it."""
+        """Return the key's line, or the table's first line if the key is not found."""
         assignment = re.compile(rf"""\s*["']?{re.escape(key)}["']?\s*[=.]""")
         for number, line in enumerate(self.lines[self.start :] if key else (), self.start + 1):
             if assignment.match(line):

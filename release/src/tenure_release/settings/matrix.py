@@ -38,7 +38,8 @@ _CELL_KEYS = {"name", "variant", "device", "pytest", "requires", "python", "depe
 class Mode:
     name: str
     environment: Mapping[str, str] = field(default_factory=dict)
-    rebuild: Mapping[str, str] = field(default_factory=dict)  # a build's variables; or the wheel
+    # Variables to rebuild the wheel with. If there are none, the cell tests the wheel itself.
+    rebuild: Mapping[str, str] = field(default_factory=dict)
     prepare: PurePosixPath | None = None
     pytest: tuple[str, ...] = ()
 
@@ -61,7 +62,7 @@ class Profile:
     name: ProfileName
     cells: tuple[Cell, ...]
     pytest: tuple[str, ...]
-    on_request: tuple[Cell, ...] = ()  # those of variants that are not released
+    on_request: tuple[Cell, ...] = ()  # cells of unreleased variants, which run only if named
 
     @property
     def all_cells(self) -> tuple[Cell, ...]:
@@ -130,7 +131,7 @@ def _expand(
     dependencies: Collection[str],
     has_simulator: bool,
 ) -> Iterator[Cell]:
-    """One cell for each combination of the entry's axes."""
+    """Yield one cell for each combination of the entry's axes."""
     variant = project.target(entry.choice("variant", [each.name for each in project.variants]))
     simulated = entry.choice("device", ("real", "simulated")) == "simulated"
     if simulated and not (variant.gpu_architectures and has_simulator):
@@ -162,7 +163,7 @@ def _expand(
 def _profile(
     tables: Table, name: ProfileName, cells: Mapping[str, Cell], project: Project
 ) -> Profile:
-    """Its cells are in the order of its patterns, which is the order in which they start."""
+    """Read a profile. Its cells start in the order of the patterns that select them."""
     profile = tables.table(name, {"cells", "pytest"}, optional=True)
     chosen: dict[str, Cell] = {}
     for pattern in profile.texts("cells", ("*",)):

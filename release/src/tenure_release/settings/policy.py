@@ -25,8 +25,8 @@ class Policy:
     required_cells: tuple[str, ...]
     max_file_bytes: int
     vote: VoteRules
-    licences: tuple[str, ...] | None = None  # that a wheel may hold; None for any
-    experimental_variants: tuple[str, ...] = ()  # that go into candidates
+    licences: tuple[str, ...] | None = None  # those that a wheel may hold; None allows any
+    experimental_variants: tuple[str, ...] = ()  # those that candidates include
     keys_url: str | None = None  # where voters get KEYS
 
 

@@ -28,7 +28,7 @@ class Target:
     extends: str | None = None  # the variant that a plugin is installed with
     gpu_architectures: tuple[int, ...] = ()
     components: tuple[Component, ...] = ()
-    released: bool = True  # an experimental variant is not, unless the policy names it
+    released: bool = True  # false for an experimental variant, unless the policy names it
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Project:
 
     @property
     def released(self) -> tuple[Target, ...]:
-        """What a candidate holds."""
+        """The targets that a candidate includes."""
         return tuple(target for target in self.targets if target.released)
 
     @property
@@ -76,14 +76,14 @@ class Project:
         return select(self.targets, [name])[0]
 
     def installed_with(self, variant: Target) -> tuple[Target, ...]:
-        """What a user of this variant has: its base first, if it is a plugin."""
+        """Return the targets that a user of `variant` installs. A plugin comes after its base."""
         return (self.target(variant.extends), variant) if variant.extends else (variant,)
 
 
 def select(
     targets: tuple[Target, ...], names: list[str], kind: str = "variant"
 ) -> tuple[Target, ...]:
-    """The named targets, or for no names all that are released."""
+    """Return the named targets. With no names, return all that are released."""
     known = [target.name for target in targets]
     for name in names:
         if name not in known:
@@ -142,14 +142,14 @@ def load_project(root: Path) -> Project:
 def _variants(root: Path) -> list[Target]:
     files = {file.parent.name: file for file in sorted(root.glob("packaging/*/variant.toml"))}
     policy = root / _POLICY
-    admitted = load_policy(policy).experimental_variants if policy.exists() else ()
-    for name in admitted:
+    in_policy = load_policy(policy).experimental_variants if policy.exists() else ()
+    for name in in_policy:
         if name not in files:
             raise BadInput(f"{policy} names the unknown variant {name!r}", tip=suggest(name, files))
-    return [_variant(root, file, name in admitted) for name, file in files.items()]
+    return [_variant(root, file, name in in_policy) for name, file in files.items()]
 
 
-def _variant(root: Path, file: Path, admitted: bool) -> Target:
+def _variant(root: Path, file: Path, in_policy: bool) -> Target:
     settings = Table.load(
         file, {"source", "extends", "gpu-architectures", "experimental", "component"}
     )
@@ -167,7 +167,7 @@ def _variant(root: Path, file: Path, admitted: bool) -> Target:
         extends=settings.name("extends") if "extends" in settings else None,
         gpu_architectures=settings.numbers("gpu-architectures", ()),
         components=read_components(settings),
-        released=admitted or not experimental,
+        released=in_policy or not experimental,
     )
 
 
@@ -191,7 +191,7 @@ def _version(file: Path) -> str:
 
 
 def _section(file: Path, name: str) -> Table:
-    """A table of pyproject.toml, whose other keys are the build backend's to check."""
+    """Read a table of pyproject.toml. Any key is accepted, since the build backend checks them."""
     document, location = read_toml(file)
     values = document.get(name)
     if not isinstance(values, dict):

@@ -21,7 +21,7 @@ class Voter:
 
 
 def senders(roster: Sequence[Voter]) -> dict[str, Voter]:
-    """Each voter by every address, and by `@login`. If no voter names a login, the ids serve."""
+    """Map each address and `@login` to its voter. If no voter has a login, the ids are used."""
     named = any(voter.github for voter in roster)
     logins = {f"@{voter.github if named else voter.id.lower()}": voter for voter in roster}
     return logins | {address: voter for voter in roster for address in voter.addresses}
@@ -56,4 +56,6 @@ def _voter(entry: Table) -> Voter:
         if not _ADDRESS.fullmatch(address):
             problem = f"{address!r} is not a bare mail address, such as name@example.org"
             raise entry.error(problem, key="addresses")
-    return Voter(entry.words("id"), entry.text("name"), addresses, entry.flag("binding"), login)
+    return Voter(
+        entry.nonblank_text("id"), entry.text("name"), addresses, entry.flag("binding"), login
+    )

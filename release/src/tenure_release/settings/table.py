@@ -40,7 +40,7 @@ class Table:
 
     @classmethod
     def load(cls, path: Path, keys: Collection[str]) -> Self:
-        """Read a settings file. One without `schema` has the first format."""
+        """Read a settings file. One without a `schema` key has schema 1."""
         values, location = read_toml(path)
         table = cls(values, location, values)
         schema = table.number("schema", 1, minimum=1, maximum=2**31)
@@ -65,14 +65,13 @@ class Table:
         value: str = self._get(key, str, "text in quotes", default)
         return value
 
-    def words(self, key: str) -> str:
-        """Text that is not blank."""
+    def nonblank_text(self, key: str) -> str:
         if not (value := self.text(key).strip()):
             raise self.error(f"{key} is empty", key=key)
         return value
 
     def name(self, key: str) -> str:
-        """Text that is safe in a file name and on a command line."""
+        """Return text that is safe in a file name and on a command line."""
         return self._safe(key, self.text(key))
 
     def _safe(self, key: str, value: str) -> str:
@@ -90,7 +89,7 @@ class Table:
         return value
 
     def choices(self, key: str, choices: Collection[str]) -> tuple[str, ...]:
-        """An optional list."""
+        """Return an optional list, each of whose values is one of `choices`."""
         for value in self.texts(key, ()):
             if value not in choices:
                 raise self.error(
@@ -122,13 +121,13 @@ class Table:
         return self.texts(key)
 
     def licence(self, key: str, text: str) -> str:
-        """`text`, from that key, as an SPDX expression in its usual spelling."""
+        """Return `text`, which came from `key`, as a normalized SPDX expression."""
         try:
             return canonicalize_license_expression(text)
         except InvalidLicenseExpression:
             raise self.error(
                 f"{key} holds {text!r}, which is not an SPDX licence expression",
-                tip="Write such as BSD-3-Clause, or LicenseRef-NAME for one that SPDX lacks.",
+                tip="Use an id such as BSD-3-Clause, or LicenseRef-NAME if SPDX has none.",
                 key=key,
             ) from None
 
@@ -136,7 +135,7 @@ class Table:
         return self._list(key, int, "a list of whole numbers", default)
 
     def path(self, key: str, root: Path) -> PurePosixPath:
-        """A path that exists in the project at `root`, relative to it."""
+        """Return a path that exists in the project at `root`, relative to it."""
         return self._inside(key, self.text(key), root)
 
     def paths(self, key: str, root: Path) -> tuple[PurePosixPath, ...]:
@@ -147,15 +146,15 @@ class Table:
         return Table(values, self._location.table(key), keys)
 
     def open_table(self, key: str) -> "Table":
-        """An optional table with any keys."""
+        """Return an optional table that may have any keys."""
         return self.table(key, self._get(key, dict, f"a [{key}] table", {}), optional=True)
 
     def names(self) -> list[str]:
-        """Its keys, each of which must be as `name` has it."""
+        """Return the table's keys, which must follow the same rule as `name`."""
         return [self._safe("a key", key) for key in self._values]
 
     def text_table(self, key: str) -> dict[str, str]:
-        """An optional table with any keys, and text for values."""
+        """Return an optional table that may have any keys, and whose values are text."""
         table = self.open_table(key)
         return {name: table.text(name) for name in table._values}
 
@@ -182,7 +181,7 @@ class Table:
                 raise self.error(f"{key} is missing", tip=f"Add it, as {expected}.", key=key)
             return default
         value = self._values[key]
-        if type(value) is not kind:  # not isinstance: true is no number
+        if type(value) is not kind:  # isinstance would accept a bool as an int
             raise self.error(f"{key} must be {expected}, not {value!r}", key=key)
         return value
 

@@ -1,4 +1,4 @@
-"""Hashes, scratch space, and writes that appear whole or not at all."""
+"""Reading and hashing files, scratch folders, the cache folder, and atomic writes."""
 
 import hashlib
 import os
@@ -47,14 +47,14 @@ def read_text(path: Path, max_mib: int, *, errors: str = "strict") -> str:
 
 
 def require_writable(folder: Path, tip: str) -> None:
-    """Find out before minutes of work, and without making the folder."""
+    """Check that `folder` can be written or created, before any long work. It is not created."""
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
         raise BadInput(f"cannot write in {existing}", tip=tip)
 
 
 def cache_folder() -> Path:
-    """Holds only what can be fetched or made again. `v1` is the version of its layout."""
+    """The cache holds only what can be fetched or built again. `v1` is its layout's version."""
     if chosen := os.environ.get("TENURE_RELEASE_CACHE"):
         return Path(chosen).expanduser().absolute() / "v1"
     return platformdirs.user_cache_path("tenure-release", appauthor=False) / "v1"
@@ -68,7 +68,7 @@ def scratch() -> Iterator[Path]:
 
 @contextmanager
 def kept_on_failure() -> Iterator[Path]:
-    """Scratch space that stays if a check fails with a message that points into it."""
+    """Yield a scratch folder, which is kept if a check fails with a message that names it."""
     parent = cache_folder() / "failed"
     require_writable(parent, "Choose another folder for the cache with TENURE_RELEASE_CACHE.")
     parent.mkdir(parents=True, exist_ok=True)
@@ -85,7 +85,7 @@ def kept_on_failure() -> Iterator[Path]:
 
 @contextmanager
 def temporary_sibling(path: Path) -> Iterator[Path]:
-    """Yield an unused name. A file or folder that still has it after the block is removed."""
+    """Yield an unused, hidden path beside `path`. Whatever is still there on exit is removed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}")
     try:
@@ -98,7 +98,7 @@ def temporary_sibling(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:
-    """The file or folder made at the name yielded becomes `path` if the block ends well."""
+    """Yield a path for a new file or folder, which is renamed to `path` if nothing raises."""
     with temporary_sibling(path) as partial:
         yield partial
         partial.replace(path)

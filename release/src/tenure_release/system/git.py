@@ -1,4 +1,4 @@
-"""What git knows of the project."""
+"""Reads the project's git checkout and history, and makes tags."""
 
 import os
 import re
@@ -21,7 +21,7 @@ class Checkout:
 
 
 def read_checkout(root: Path) -> Checkout | None:
-    """None for a folder that is not the top of a checkout, such as an unpacked sdist."""
+    """Return None for a folder that is not the top of a checkout, such as an unpacked sdist."""
     if not (root / ".git").exists():
         return None
 
@@ -36,7 +36,7 @@ def read_checkout(root: Path) -> Checkout | None:
 
 
 def clone_commit(root: Path, commit: str, folder: Path) -> Path:
-    """A checkout of exactly that commit, which nothing done in `root` can change."""
+    """Check out `commit` in `folder`, where changes to the working tree cannot affect it."""
     exact = ("--config", "core.autocrlf=false", "--config", f"core.hooksPath={os.devnull}")
     action = f"check out {commit}"
     process.run(["git", "clone", "--shared", "--no-checkout", *exact, root, folder], to=action)
@@ -49,7 +49,7 @@ def tags(root: Path) -> list[str]:
 
 
 def make_tag(root: Path, name: str, commit: str, message: str, tagger: str) -> None:
-    """A local one. git refuses a name that is taken."""
+    """Make an annotated tag, without pushing it. git refuses a name that is taken."""
     person, address = parseaddr(tagger)
     identity = {"GIT_COMMITTER_NAME": person or tagger, "GIT_COMMITTER_EMAIL": address}
     command = ["git", "tag", "--annotate", "--no-sign", "--message", message, "--", name, commit]
@@ -57,7 +57,7 @@ def make_tag(root: Path, name: str, commit: str, message: str, tagger: str) -> N
 
 
 def tag_message(root: Path, name: str) -> str:
-    """Empty if there is no such tag."""
+    """Return "" if there is no such tag."""
     command = ["git", "for-each-ref", "--format=%(contents)", f"refs/tags/{name}"]
     return process.run(command, cwd=root, to=f"read the tag {name}")
 
@@ -66,7 +66,7 @@ def tag_message(root: Path, name: str) -> str:
 class Changes:
     since: str | None  # the last release's tag
     commits: tuple[tuple[str, str], ...]  # the short hash and the subject, newest first
-    partial: bool  # a shallow clone may lack some
+    partial: bool  # true in a shallow clone, which may lack some commits
 
 
 def changes_since_release(root: Path, commit: str, version: str) -> Changes:

@@ -22,7 +22,7 @@ _ARMOUR = re.compile(
 _OFFLINE = ("--disable-dirmngr", "--no-auto-key-retrieve", "--no-auto-key-locate")
 
 # gpg exits 0 for an expired or revoked key, so only its status lines can be trusted.
-_REFUSALS = {
+_BAD_STATUSES = {
     "BADSIG": "does not match its signature",
     "NO_PUBKEY": "is signed by a key that is not in KEYS",
     "EXPKEYSIG": "is signed by an expired key",
@@ -33,10 +33,10 @@ _REFUSALS = {
 
 @dataclass(frozen=True)
 class Keyring:
-    home: Path | None = None  # None is the caller's own
+    home: Path | None = None  # None for the user's own keyring
 
     def usable_keys(self, *names: str, secret: bool = False) -> list[str]:
-        """Fingerprints of the keys that can sign today: all of them, or those with these names."""
+        """Return the fingerprints of the keys that can sign today. `names` narrows the search."""
         listing = "--list-secret-keys" if secret else "--list-keys"
         lines = self._gpg("--with-colons", listing, "--", *names).stdout.splitlines()
         rows = [line.split(":") for line in lines]
@@ -47,7 +47,7 @@ class Keyring:
         ]
 
     def identities(self, fingerprint: str) -> list[str]:
-        """The key's user ids that are not revoked, such as `Name <address>`."""
+        """Return the key's user ids that are not revoked, such as `Name <address>`."""
         lines = self._gpg("--with-colons", "--list-keys", "--", fingerprint).stdout.split("\n")
         rows = (line.split(":") for line in lines)
         return [row[9].replace(r"\x3a", ":") for row in rows if row[0] == "uid" and row[1] != "r"]
@@ -56,32 +56,35 @@ class Keyring:
         """Write `file`.asc."""
         options = ("--local-user", fingerprint, "--digest-algo", "SHA512", "--no-textmode")
         output = ("--armor", "--no-comments", "--no-emit-version", "--output", f"{file}.asc")
-        self._must(f"sign {file.name}", *options, *output, "--detach-sign", "--", file)
+        self._run(f"sign {file.name}", *options, *output, "--detach-sign", "--", file)
 
     def signer(self, file: Path) -> str:
-        """The fingerprint of the key that signed `file` in `file`.asc."""
+        """Verify `file`.asc, and return the fingerprint of the key that made it."""
         if not Path(f"{file}.asc").is_file():
             raise CheckFailed(f"{file.name}.asc is missing")
         result = self._gpg("--no-autostart", "--status-fd=1", "--verify", "--", f"{file}.asc", file)
         statuses = [line.split()[1:] for line in result.stdout.splitlines()]
         for keyword, *_ in filter(None, statuses):
-            if keyword in _REFUSALS:
-                raise CheckFailed(f"{file.name} {_REFUSALS[keyword]} (in {file.name}.asc)")
+            if keyword in _BAD_STATUSES:
+                raise CheckFailed(f"{file.name} {_BAD_STATUSES[keyword]} (in {file.name}.asc)")
         valid = [status for status in statuses if status[:1] == ["VALIDSIG"]]
         if not result.ok or len(valid) != 1:
             raise CheckFailed(f"{file.name}.asc is not one valid signature")
         return valid[0][-1]  # the primary key, even where a subkey signed
 
     def import_keys(self, keys: Path) -> None:
-        """Import each key by itself, since gpg is easily put off by what is around it, and then
-        each revocation. Whatever cannot be read is an error: it could be a revocation."""
-        mend = f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}"
+        """Import the keys of a KEYS file, and then its revocations.
+
+        Keys go in one at a time, since gpg can skip a key because of the text around it. Anything
+        that cannot be read is an error, because it could be a revocation.
+        """
+        tip = f"A release manager adds theirs with: gpg --armor --export KEY >> {keys}"
         revocations: list[tuple[int, bytes, str | None]] = []
         skipped: list[tuple[int, bytes]] = []
         found = False
         with scratch() as work:
-            for line, block in keys_file.blocks(keys):
-                if not (entries := keys_file.entries(self._dearmor(block, work))):
+            for line, export in keys_file.exports(keys):
+                if not (entries := keys_file.entries(self._dearmor(export, work))):
                     raise keys_file.unreadable(keys, line)
                 for entry in entries:
                     fingerprint = self._import(bytes(entry.key), work) if entry.key else None
@@ -89,11 +92,12 @@ class Keyring:
                         skipped.append((line, bytes(entry.key)))
                     found |= bool(fingerprint)
                     revocations += [(line, each, fingerprint) for each in entry.revocations]
-            for line, key in skipped:  # one with no user id can still add to a later copy of itself
+            # gpg skips a key that has no user id, but merges it once it has a full copy.
+            for line, key in skipped:
                 if not self._import(key, work):
                     progress("keys", f"{keys}: skipped the key at line {line}, which gpg refuses")
             if not found:
-                raise BadInput(f"{keys} holds no public key", tip=mend)
+                raise BadInput(f"{keys} holds no public key", tip=tip)
             for line, revocation, fingerprint in revocations:
                 if not self._revoke(revocation, fingerprint, work):
                     raise BadInput(
@@ -101,23 +105,25 @@ class Keyring:
                         tip="Export it again. If another key made it, add that key too.",
                     )
 
-    def _dearmor(self, block: str | bytes, work: Path) -> bytes:
-        """Empty if the armour is damaged."""
-        if isinstance(block, bytes):
-            return block
-        (work / "armour").write_text(block, encoding="ascii")
+    def _dearmor(self, export: str | bytes, work: Path) -> bytes:
+        """Return the binary packets, or b"" if the armour is damaged."""
+        if isinstance(export, bytes):
+            return export
+        (work / "armour").write_text(export, encoding="ascii")
         result = self._gpg("--yes", "--output", work / "packets", "--dearmor", work / "armour")
         return (work / "packets").read_bytes() if result.ok else b""
 
     def _import(self, packets: bytes, work: Path) -> str | None:
-        """The fingerprint, if they are a key that gpg takes."""
+        """Return the key's fingerprint, or None if gpg does not import one."""
         (work / "packets").write_bytes(packets)
         result = self._gpg("--no-autostart", "--status-fd=1", "--import", work / "packets")
         return found[1] if (found := re.search(r"IMPORT_OK \d+ (\w+)", result.stdout)) else None
 
     def _revoke(self, revocation: bytes, key: str | None, work: Path) -> bool:
-        """Whether what it names is now revoked, or its key is absent. A bare one is for the key
-        that made it."""
+        """Apply a revocation, and return whether its key or subkey is now revoked or absent.
+
+        `key` is None for a standalone revocation certificate, which revokes the key that made it.
+        """
         self._import(revocation, work)
         listing = self._gpg("--no-autostart", "--list-packets", work / "packets").stdout
         if not (issuer := re.search(r"keyid (\w+)", listing)):
@@ -131,18 +137,18 @@ class Keyring:
     def generate(self, identity: str) -> str:
         """Make a signing key with no passphrase, and return its fingerprint."""
         unlocked = ("--pinentry-mode=loopback", "--passphrase=")
-        self._must("make a key", *unlocked, "--quick-gen-key", identity, "ed25519", "sign", "never")
+        self._run("make a key", *unlocked, "--quick-gen-key", identity, "ed25519", "sign", "never")
         return self.usable_keys(f"={identity}", secret=True)[0]
 
     def export(self, fingerprint: str) -> str:
-        return self._must("export the public key", "--armor", "--export", fingerprint)
+        return self._run("export the public key", "--armor", "--export", fingerprint)
 
     def _gpg(self, *arguments: str | Path) -> process.Result:
         private = ("--homedir", self.home, "--no-options") if self.home else ()
         command = ["gpg", *private, "--batch", *_OFFLINE, *arguments]
         return process.attempt(command, terminal=self.home is None)
 
-    def _must(self, action: str, *arguments: str | Path) -> str:
+    def _run(self, action: str, *arguments: str | Path) -> str:
         result = self._gpg(*arguments)
         if not result.ok:
             no_agent = re.search(r"no agent|connect to the agent", result.stderr, re.IGNORECASE)
@@ -157,7 +163,7 @@ class Keyring:
 
 @contextmanager
 def private_keyring() -> Iterator[Keyring]:
-    """An empty keyring that is destroyed, with its agent, at the end of the block."""
+    """Yield an empty keyring. On exit it is removed, and its gpg-agent is stopped."""
     process.require("gpg")
     # The agent's socket goes in here, and a socket's path holds about 100 bytes.
     parent = "/tmp" if len(tempfile.gettempdir()) > 50 else None
@@ -171,7 +177,7 @@ def private_keyring() -> Iterator[Keyring]:
 
 
 def has_exact_armour(signature: Path) -> bool:
-    """Whether it has the very form that `sign` writes. gpg overlooks text in and around it."""
+    """Whether the file has exactly the form that `sign` writes. gpg ignores any extra text."""
     with signature.open("rb") as file:
         armour = _ARMOUR.fullmatch(file.read(2**16))
     digits = armour[1].replace(b"\n", b"") if armour else b"?"
@@ -182,7 +188,7 @@ def has_exact_armour(signature: Path) -> bool:
 
 
 def _primary_keys(rows: list[list[str]]) -> Iterator[tuple[list[str], list[str]]]:
-    """Each primary key's row of a listing, with the row of its fingerprint."""
+    """Yield each primary key's row in a listing, with the row that has its fingerprint."""
     key = None
     for row in rows:
         if row[0] in ("pub", "sec"):

@@ -1,6 +1,8 @@
-"""Finds the keys and revocations in a KEYS file. People append to it whatever gpg exports, armoured
-or binary, among prose; gpg itself reads only the kind that it meets first.
-RFC 9580 describes armour and packets."""
+"""Finds the keys and revocations in a KEYS file.
+
+People append whatever gpg exports, armoured or binary, with prose in between, but gpg itself reads
+only the kind that it meets first. RFC 9580 describes armour and packets.
+"""
 
 import base64
 import itertools
@@ -18,12 +20,12 @@ MAX_MIB = 16
 _SIGNATURE, _KEY, _TRUST, _USER_ID, _SUBKEY, _PHOTO = 2, 6, 12, 13, 14, 17
 _KEY_REVOCATION, _SUBKEY_REVOCATION = b"\x20", b"\x28"
 _VERSIONS = range(2, 7)
-# The header of a key or a signature, and its version: a control character, which no prose has.
+# A key's or a signature's header, and then its version: a control character, which prose never has.
 _BINARY_START = re.compile(
     rb"(?s)(?:[\x88\x98].|[\x89\x99]..|[\x8a\x9a]....|[\xc2\xc6](?:.|..|\xff....))[\x02-\x06]"
 )
 _NOT_PROSE = re.compile(rb"[\x02-\x06]")
-# Prose in UTF-16 has any byte, so there only the start of a revocation is a sign of damage.
+# UTF-16 prose can hold any byte, so in it only the start of a revocation counts as damage.
 _UTF16 = re.compile(rb"\A\xff\xfe|\A\xfe\xff|(?:[ -~]\0){8}")
 _NOT_UTF16_PROSE = re.compile(_BINARY_START.pattern + rb"[\x20\x28][\x01-\x1c]")
 
@@ -37,7 +39,7 @@ _CUT_IN_FIRST_LINE = re.compile(r"\r?\n\r?\n[^\r\n]+")
 @dataclass
 class Entry:
     key: bytearray = field(default_factory=bytearray)  # empty for a bare revocation certificate
-    revocations: list[bytes] = field(default_factory=list)  # a subkey's starts with that subkey
+    revocations: list[bytes] = field(default_factory=list)  # each after its subkey, if it has one
 
 
 class _Packet(NamedTuple):
@@ -54,8 +56,8 @@ def unreadable(path: Path, line: int) -> BadInput:
     )
 
 
-def blocks(path: Path) -> Iterator[tuple[int, str | bytes]]:
-    """Each block of armour or of binary packets, with the line on which it starts."""
+def exports(path: Path) -> Iterator[tuple[int, str | bytes]]:
+    """Yield each armoured text or run of binary packets, with the line on which it starts."""
     if not path.is_file():
         raise BadInput(f"there is no KEYS file at {path}", tip="Name it with --keys.")
     data, line, at = read_bytes(path, MAX_MIB), 1, 0
@@ -74,13 +76,13 @@ def blocks(path: Path) -> Iterator[tuple[int, str | bytes]]:
 
 
 def entries(data: bytes) -> list[Entry]:
-    """Empty unless `data` is all keys and revocations."""
+    """Split packets into keys and revocations. Return [] if `data` holds anything else."""
     packets = list(_packets(data, 0))
     if not packets or packets[-1].end != len(data):
         return []
     found: list[Entry] = []
     key = None
-    section, subkey = None, b""  # a signature is about the last packet before it that is not one
+    section, subkey = None, b""  # a signature applies to the last key, subkey or user id before it
     for packet in packets:
         content = data[packet.start : packet.end]
         if packet.tag not in (_SIGNATURE, _TRUST):
@@ -115,8 +117,10 @@ def _dns_records(text: str, path: Path, line: int) -> Iterator[tuple[int, bytes]
 
 
 def _holds_packets(text: str) -> bool:
-    """Whether it has base64 that starts a packet or, since the start may be lost, fills a line.
-    A hash or a fingerprint has letters of one case only."""
+    """Whether `text` has base64 that starts a packet, or that fills a line (the start may be lost).
+
+    A line whose letters are all of one case does not count: it is a hash or a fingerprint.
+    """
     return any(
         _BINARY_START.match(base64.b64decode(run[:12]))
         or (run == line.strip(" \t>#=") and run not in (run.lower(), run.upper()))
@@ -126,7 +130,10 @@ def _holds_packets(text: str) -> bool:
 
 
 def _armour(text: str, path: Path, line: int) -> Iterator[tuple[int, str]]:
-    """A marker with no base64 beside it is only quoted. One is enough, if the other was lost."""
+    """Yield each armoured key, even if its BEGIN or its END line was lost.
+
+    Such a line with no base64 beside it is only a quotation in the prose, and is skipped.
+    """
     counted = 0
     for before, after in itertools.pairwise([None, *_MARKER.finditer(text), None]):
         start = before.end() if before else 0
@@ -148,7 +155,7 @@ def _armour(text: str, path: Path, line: int) -> Iterator[tuple[int, str]]:
 
 
 def _binary_spans(data: bytes) -> Iterator[tuple[int, int]]:
-    """Whatever gpg exports ends with a signature, or with its own note on one."""
+    """Yield where each binary export starts and ends. Its last packet is a signature or trust."""
     at = 0
     while found := _BINARY_START.search(data, at):
         packets = list(_packets(data, found.start()))
@@ -160,7 +167,7 @@ def _binary_spans(data: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _packets(data: bytes, at: int) -> Iterator[_Packet]:
-    """As far as they are whole, and of the kinds that a public key consists of."""
+    """Yield packets until one is cut short, or is of a kind that no public key has."""
     while (header := data[at : at + 6].ljust(6, b"\0"))[0] & 0x80:
         if not header[0] & 0x40:  # the old format
             tag, width = header[0] >> 2 & 0x0F, 1 << (header[0] & 3)

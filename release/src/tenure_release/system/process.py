@@ -32,11 +32,13 @@ _Value = TypeVar("_Value")
 _PACKAGES = {"gpg": "gnupg", "gpgconf": "gnupg"}
 _INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
 
-# A project's own scripts say this of the network. Any other words need a measurement that agrees.
+# A project's scripts print this when the network fails. It is the only output that is taken on
+# trust: for a full disk or a lack of memory, a measurement must agree.
 _NO_DOWNLOAD = "^error: cannot download"
-_NO_ROOM = f"{os.strerror(errno.ENOSPC)}|NoSpaceLeft"
-_FULL_BYTES = 2**20
-# A linker can die of a full disk without a word, and the build then clears away what filled it.
+_NO_SPACE = f"{os.strerror(errno.ENOSPC)}|NoSpaceLeft"
+_FULL_BYTES = 2**20  # a disk with less than this free is full
+# A linker can fail silently on a full disk, and the build then deletes the files that filled it.
+# So after a failure, a disk with less than this free may have been the cause.
 _WORKING_BYTES = 2**29
 
 _children: set[subprocess.Popen[bytes]] = set()
@@ -70,12 +72,12 @@ class Result:
         return self.stderr.strip().rpartition("\n")[2]
 
     def require_ok(self, to: str, error: type[ReleaseError] = CheckFailed) -> None:
-        """Raise "cannot `to`", as `error` unless this machine may be the cause."""
+        """After a failure, raise "cannot `to`": as `error`, or as MachineFault if it may be one."""
         if self.ok:
             return
         if re.search(_NO_DOWNLOAD, self.output, re.MULTILINE):
             raise MachineFault(
-                f"cannot {to}, for a fault of this machine\n{self.excerpt(_NO_DOWNLOAD)}",
+                f"cannot {to}, because a download failed\n{self.excerpt(_NO_DOWNLOAD)}",
                 tip="Check the network, and run again.",
             )
         message = f"cannot {to}: the command {self.exit_text}\n{self.excerpt()}"
@@ -86,14 +88,14 @@ class Result:
         raise error(message, tip=f"Its whole output is in {self.save(to)}")
 
     def excerpt(self, pattern: str = r"\berror\b") -> str:
-        """The lines that most likely say what went wrong, each with the line after it."""
+        """Return the lines that most likely say what went wrong, each with the line after it."""
         lines = [line for line in self.output.splitlines() if line.strip()]
         hits = {at for at, line in enumerate(lines) if re.search(pattern, line, re.IGNORECASE)}
         chosen = [line for at, line in enumerate(lines) if at in hits or at - 1 in hits]
         return "\n".join(f"  | {line[:300]}" for line in chosen[:12] or lines[-8:])
 
     def save(self, name: str) -> Path:
-        """Keep the whole output, until the next failure of the same name."""
+        """Write the whole output to a log, which the next failure with this name replaces."""
         log = cache_folder() / "logs" / f"{re.sub(r'[^a-z0-9]+', '-', name.lower())[:80]}.log"
         log.parent.mkdir(parents=True, exist_ok=True)
         log.write_text(self.output, encoding="utf-8")
@@ -101,12 +103,12 @@ class Result:
 
 
 def plain_environment(*more: str) -> dict[str, str]:
-    """The caller's variables that any program needs, and none that steer a build or a test."""
+    """Return the variables that any program needs, without those that affect a build or a test."""
     return {name: os.environ[name] for name in (*_INHERITED, *more) if name in os.environ}
 
 
 def network_settings() -> dict[str, str]:
-    """The caller's variables that pip needs to reach its index."""
+    """Return the caller's variables that pip needs to reach its index."""
     wanted = re.compile(r"PIP_.*|(HTTPS?|ALL|NO)_PROXY|.*_CA_BUNDLE|SSL_CERT_.*", re.IGNORECASE)
     return {name: value for name, value in os.environ.items() if wanted.fullmatch(name)}
 
@@ -132,11 +134,12 @@ def attempt(
     waiter: Waiter | None = None,
     merged: bool = False,
 ) -> Result:
-    """Run a program to its end. With `terminal`, it can ask for a passphrase. `waiter` takes the
-    place of `timeout`: it is given the output and the process, which ends when it returns. With
-    `merged`, standard error goes to standard output.
+    """Run a program and return its result. A failure raises only if this machine caused it.
 
-    The caller judges a failure, but for one that this machine caused, a MachineFault."""
+    With `terminal`, the program can ask for a passphrase. With `merged`, its standard error goes to
+    its standard output. `waiter` replaces `timeout`: it is called with the process and its output
+    file, and the process is killed when it returns.
+    """
     program, kills = require(command[0], (env or os.environ).get("PATH")), _memory_kills()
     # Files, not pipes: a daemon that the program starts may hold them open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -166,9 +169,9 @@ def attempt(
         stderr.seek(0)
         outputs = [file.read().decode(errors="replace") for file in (stdout, stderr)]
     result = Result(status, *outputs)
-    # A waiter has its own reasons to kill, and knows more of what the program was doing.
+    # A waiter may have killed the program on purpose, so its caller must find the cause.
     if not (result.ok or waiter):
-        _require_sound_machine(_name(command), result, kills)
+        _raise_if_machine_fault(_name(command), result, kills)
     return result
 
 
@@ -192,21 +195,21 @@ def clean_up(command: Command, env: Mapping[str, str]) -> None:
         subprocess.run(command, env=env, input=b"", capture_output=True, timeout=30, check=False)
 
 
-def require_disk_space(least: int = _WORKING_BYTES) -> None:
-    """After a failure: in both folders that programs work in."""
+def require_disk_space(minimum: int = _WORKING_BYTES) -> None:
+    """Raise MachineFault if the temporary folder or the cache has less than `minimum` free."""
     for folder in filter(Path.exists, (Path(tempfile.gettempdir()), cache_folder())):
         total, _, free = shutil.disk_usage(folder)
-        if total and free < least:  # some file systems give no figures
+        if total and free < minimum:  # some file systems give no figures
             raise MachineFault(
                 f"the disk is too full: {folder} has {size_text(free)} free",
-                tip="Make room, or name folders elsewhere with TMPDIR and TENURE_RELEASE_CACHE.",
+                tip="Free some space, or point TMPDIR and TENURE_RELEASE_CACHE at another disk.",
             )
 
 
 @contextlib.contextmanager
 def background(command: Command, log: Path) -> Iterator[subprocess.Popen[bytes]]:
-    """Run a server for the length of the block. It stays in this process group, so whatever kills
-    the group takes it too."""
+    """Run a server until the `with` statement ends. It stays in this process group, so a signal to
+    the group ends it too."""
     with log.open("wb") as output:
         child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
@@ -236,11 +239,11 @@ def in_parallel(
             _stopping.clear()
 
 
-def _require_sound_machine(name: str, failure: Result, kills_before: list[str]) -> None:
-    # A disk that is quite full also swallows the program's complaint of it.
-    require_disk_space(_WORKING_BYTES if re.search(_NO_ROOM, failure.output) else _FULL_BYTES)
-    lost_a_child = "killed" in failure.output.lower() and _memory_kills() != kills_before
-    if failure.status == -signal.SIGKILL or lost_a_child:
+def _raise_if_machine_fault(name: str, failure: Result, kills_before: list[str]) -> None:
+    # On a completely full disk, the program's error message could not be written either.
+    require_disk_space(_WORKING_BYTES if re.search(_NO_SPACE, failure.output) else _FULL_BYTES)
+    child_was_killed = "killed" in failure.output.lower() and _memory_kills() != kills_before
+    if failure.status == -signal.SIGKILL or child_was_killed:
         raise MachineFault(
             f"{name} was killed, as happens when the machine runs out of memory",
             tip="Free some memory, and run again.",
@@ -248,14 +251,14 @@ def _require_sound_machine(name: str, failure: Result, kills_before: list[str]) 
 
 
 def _memory_kills() -> list[str]:
-    """Changes whenever Linux kills a process for lack of memory."""
+    """Return a value that changes whenever Linux kills a process for lack of memory."""
     with contextlib.suppress(OSError):
         return re.findall(r"oom_kill \d+", Path("/proc/vmstat").read_text())
     return []
 
 
 def _name(command: Command) -> str:
-    """The program, or the module that Python runs."""
+    """Return the name of the program, or of the module that Python runs."""
     words = [str(each) for each in command[:4]]
     return words[words.index("-m") + 1] if "-m" in words[:-1] else Path(words[0]).name
 
@@ -267,7 +270,7 @@ def _cores() -> int:
 def _kill(child: subprocess.Popen[bytes]) -> None:
     if child.poll() is None:
         with contextlib.suppress(ProcessLookupError):  # it leads no group, or has just ended
-            # Politely first: ninja keeps its jobs in other groups, and only it can end them.
+            # SIGTERM first: ninja keeps its jobs in other groups, and only it can end them.
             os.killpg(child.pid, signal.SIGTERM)
             time.sleep(0.3)
             os.killpg(child.pid, signal.SIGKILL)

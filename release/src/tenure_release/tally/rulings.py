@@ -44,11 +44,11 @@ def load_rulings(path: Path) -> tuple[Ruling, ...]:
     keys = {"message-id", "means", "by", "reason", "voter"}
     for entry in Table.load(path, {"ruling"}).tables("ruling", keys):
         ruling = Ruling(
-            entry.words("message-id"),
+            entry.nonblank_text("message-id"),
             entry.choice("means", (*VOTES, NONE, CANCEL)),
-            entry.words("by"),
-            entry.words("reason"),
-            entry.words("voter") if "voter" in entry else None,
+            entry.nonblank_text("by"),
+            entry.nonblank_text("reason"),
+            entry.nonblank_text("voter") if "voter" in entry else None,
             entry.where(),
         )
         if rulings.setdefault(bare_id(ruling.message_id), ruling) is not ruling:

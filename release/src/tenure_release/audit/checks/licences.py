@@ -32,7 +32,10 @@ def _check_mentions(wheel: Wheel) -> Iterator[Problem]:
 
 
 def _word_for(library: Binary) -> str:
-    """Such as "open" for libscipy_openlas64_-0a1b2c3d.so: names often go on, as in "webpmux"."""
+    """Return the word to look for in licence files, such as "openb" for libscipy_openblas64_.so.
+
+    It is only the start of the name, since the licence for libwebpmux says just "webp".
+    """
     stem = re.split(r"[.-]", library.file_name.lower())[0]
     words: list[str] = re.findall(r"[a-z+]{3,}", stem.removeprefix("lib"))
     word = words[-1] if words else stem
@@ -53,7 +56,7 @@ def _check_components(
     for each in bundled:
         if not any(map(each.is_in, wheel.names)):
             yield Problem(
-                "licence", f"{each.name} is said to be in {listed(each.files)}, which it lacks"
+                "licence", f"the settings put {each.name} in {listed(each.files)}, which it lacks"
             )
         if not wheel.texts.get(f"{wheel.info}licenses/{each.licence_file}", b"").strip():
             yield Problem("licence", f"it bundles {each.name} without licenses/{each.licence_file}")

@@ -1,4 +1,4 @@
-"""Checks on what a wheel says of itself: RECORD, METADATA and WHEEL."""
+"""Checks on a wheel's metadata: RECORD, METADATA and WHEEL."""
 
 import collections
 import re
@@ -14,7 +14,7 @@ from tenure_release.audit.wheel import Member, Wheel
 from tenure_release.output.console import listed
 
 # Installers refuse a wheel in which one of these is wrong.
-_VITAL = ("name", "version", "requires-dist")
+_ESSENTIAL_FIELDS = ("name", "version", "requires-dist")
 _SCHEMES = ("data", "headers", "platlib", "purelib", "scripts")
 
 
@@ -53,10 +53,12 @@ def check_metadata(inputs: Inputs) -> Iterator[Problem]:
     except ExceptionGroup as group:
         for error in group.exceptions:
             field = error.field.replace("_", "-") if isinstance(error, InvalidMetadata) else ""
-            # Installers and PyPI take a field that is newer than Metadata-Version says.
+            # Installers and PyPI accept a field that is newer than Metadata-Version says.
             if "introduced in" not in str(error):
                 message = f"METADATA: {str(error)[:300]}"
-                yield Problem("metadata", message, "error" if field in _VITAL else "error-if-own")
+                yield Problem(
+                    "metadata", message, "error" if field in _ESSENTIAL_FIELDS else "error-if-own"
+                )
 
     headers = wheel.headers("METADATA")
     own = wheel.distribution, canonicalize_version(wheel.version)
@@ -86,8 +88,8 @@ def _check_installable(wheel: Wheel) -> Iterator[Problem]:
         yield Problem("metadata", "METADATA is not UTF-8")
     paths = (name.split("/") for name in wheel.names)
     data = (parts for parts in paths if parts[0].endswith(".data") and len(parts) > 1)
-    if astray := ["/".join(parts) for parts in data if parts[1] not in _SCHEMES]:
-        yield Problem("metadata", f"installers have no place for {listed(astray)}")
+    if misplaced := ["/".join(parts) for parts in data if parts[1] not in _SCHEMES]:
+        yield Problem("metadata", f"installers have no place for {listed(misplaced)}")
     section = ""
     for line in wheel.texts.get(f"{wheel.info}entry_points.txt", b"").splitlines():
         text = line.decode(errors="replace").strip()

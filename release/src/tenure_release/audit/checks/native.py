@@ -45,7 +45,7 @@ def check_binaries(inputs: Inputs) -> Iterator[Problem]:
                 f"{name} exports {listed(symbols)} with no prefix, where another BLAS may bind"
             )
             yield Problem("blas-symbols", message, "error-if-own")
-    yield from _for_each_file(
+    yield from _one_problem_for(
         "rpath",
         "has a search path outside the wheel",
         (
@@ -55,8 +55,8 @@ def check_binaries(inputs: Inputs) -> Iterator[Problem]:
             if not path.startswith(("$ORIGIN", "${ORIGIN}"))
         ),
     )
-    # A vendored library has its own makers' paths, which are the same in every build.
-    yield from _for_each_file(
+    # A vendored library has the paths of its upstream build, which are the same in every build.
+    yield from _one_problem_for(
         "build-path",
         "holds a path of the machine that built it",
         (
@@ -87,17 +87,17 @@ def check_loadable(inputs: Inputs) -> Iterator[Problem]:
         if not builds:
             yield Problem("unloadable", f"{name} is not a library for Linux")
         elif python and "abi3" in abis and all(named[each] for each in builds):
-            yield Problem("abi3", f"{name} is named for one Python, and no other imports it")
+            yield Problem("abi3", f"{name} is named for one Python, so no other can import it")
         elif "none" not in abis and all(
             named[each] and f"cp{named[each]}" not in abis for each in builds
         ):
             yield Problem("unloadable", f"{name} is named for another Python than the wheel's")
 
 
-def _for_each_file(
+def _one_problem_for(
     check: str, fault: str, cases: Iterable[tuple[Binary, str]]
 ) -> Iterator[Problem]:
-    """One finding, since a wheel that has this in one file often has it in hundreds."""
+    """Yield one problem for all the files: a wheel that has it in one often has it in hundreds."""
     paths = {binary.name: path for binary, path in cases}
     if paths:
         first = min(paths)
@@ -106,7 +106,11 @@ def _for_each_file(
 
 
 def _plain_blas_symbols(binary: Binary) -> list[str]:
-    """In a BLAS, every name of that form counts: a prefix often misses the newest routines."""
+    """Return the BLAS names that it exports without a prefix.
+
+    In a BLAS library, any name of that form counts, since a build that adds a prefix often misses
+    the newest routines. In other libraries, only the best-known names count.
+    """
     if gemms := [match for name in binary.exports if (match := _DGEMM.fullmatch(name))]:
         prefixes = tuple({match[1] for match in gemms} - {"", "cblas_"})
         names = filter(_BLAS_NAME.fullmatch, binary.exports)

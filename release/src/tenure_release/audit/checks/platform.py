@@ -1,4 +1,4 @@
-"""Whether a wheel earns its platform tag, as auditwheel judges it."""
+"""Checks that a wheel runs wherever its platform tag says, using auditwheel's report."""
 
 import json
 import posixpath
@@ -21,7 +21,7 @@ _MACHINES = {
     "s390x": "EM_S390",
     "x86_64": "EM_X86_64",
 }
-_OF_THE_DRIVER = re.compile(r"lib(cuda|nvidia-ml)\.so\.1")
+_DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so\.1")
 
 
 def check_project_platform(inputs: Inputs) -> Iterator[Problem]:
@@ -36,7 +36,7 @@ def check_platform(inputs: Inputs) -> Iterator[Problem]:
     machines = {_MACHINES.get(architecture_of(each)) for each in wheel.platforms}
     native = [each for each in wheel.binaries if None in machines or each.machine in machines]
     if any(platform.startswith("linux_") for platform in wheel.platforms):
-        yield Problem("platform-tag", f"{tags} promises no glibc, and PyPI refuses it")
+        yield Problem("platform-tag", f"{tags} names no glibc version, so PyPI refuses it")
     elif "any" in wheel.platforms:
         if used := [each.name for each in native if not is_test_data(each.name)]:
             yield Problem("platform-tag", f"it is tagged for any platform but holds {used[0]}")
@@ -44,14 +44,15 @@ def check_platform(inputs: Inputs) -> Iterator[Problem]:
         yield Problem(
             "platform-tag", f"{tags} was not checked: the audit knows Linux only", "warning"
         )
-    elif alien := [
+    elif foreign := [
         each for each in wheel.binaries if each not in native and (each.is_extension or not native)
     ]:
         yield Problem(
-            "platform-tag", f"it is tagged {tags}, but {alien[0].name} is for {alien[0].machine}"
+            "platform-tag",
+            f"it is tagged {tags}, but {foreign[0].name} is for {foreign[0].machine}",
         )
     elif native and not auditwheel.ok and wheel.damaged:
-        yield Problem("platform-tag", f"{tags} was not checked, for the damaged file", "warning")
+        yield Problem("platform-tag", f"{tags} was not checked, as a file is damaged", "warning")
     elif native and not auditwheel.ok:
         why = auditwheel.output.strip().rpartition("\n")[2][:300]
         yield Problem("platform-tag", f"auditwheel cannot confirm {tags}: {why}")
@@ -65,23 +66,23 @@ def _check_report(wheel: Wheel, report: dict[str, Any]) -> Iterator[Problem]:
         yield from (_missing(wheel, library) for library in report["external_libs"])
         return
 
-    def earns(platform: str) -> bool:
+    def fits_tag(platform: str) -> bool:
         needed = glibc_of(platform)
         return needed is not None and needed <= promised
 
-    if earns(report["overall_tag"]):
+    if fits_tag(report["overall_tag"]):
         return
-    # The most lenient policy that keeps the promise says which libraries are in the way.
+    # The newest auditwheel policy that fits the tag lists the libraries that it does not allow.
     upgrades = report["policy_upgrades"]
-    policy = max(filter(earns, upgrades), key=lambda name: glibc_of(name) or (), default=None)
+    policy = max(filter(fits_tag, upgrades), key=lambda name: glibc_of(name) or (), default=None)
     missing = upgrades.get(policy, {}).get("libs_to_eliminate", [])
     yield from (_missing(wheel, library) for library in missing)
     if report["unsupported_isa"]:
         yield Problem("cpu-baseline", "a native file is marked as needing more than a baseline CPU")
-    if not earns(report["sym_tag"]) or not (missing or report["unsupported_isa"]):
-        earned = report["overall_tag" if earns(report["sym_tag"]) else "sym_tag"]
+    if not fits_tag(report["sym_tag"]) or not (missing or report["unsupported_isa"]):
+        actual = report["overall_tag" if fits_tag(report["sym_tag"]) else "sym_tag"]
         glibc = "{}.{}".format(*promised)
-        yield Problem("platform-tag", f"it is tagged for glibc {glibc} but earns {earned}")
+        yield Problem("platform-tag", f"it is tagged for glibc {glibc} but earns {actual}")
 
 
 def _missing(wheel: Wheel, library: str) -> Problem:
@@ -92,8 +93,8 @@ def _missing(wheel: Wheel, library: str) -> Problem:
 
 
 def _supplier(wheel: Wheel, library: str) -> str | None:
-    """Some sound wheels load a library by hand, from a package that they depend on."""
-    if _OF_THE_DRIVER.fullmatch(library):
+    """Guess what provides the library. Some working wheels load one from a dependency."""
+    if _DRIVER_LIBRARY.fullmatch(library):
         return "NVIDIA's driver"
     stem = re.split(r"[._-]", library.removeprefix("lib").lower())[0]
     dependencies = list(wheel.dependencies)

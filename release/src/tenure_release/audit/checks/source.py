@@ -1,4 +1,4 @@
-"""Whether an sdist holds what its wheel is made of. Only a build from it can prove that it does."""
+"""Checks that an sdist seems to hold its wheel's source. Only a build from it can prove that."""
 
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -25,5 +25,5 @@ def check_source(inputs: Inputs) -> Iterator[Problem]:
     modules = (name for name in wheel.names if name.endswith(".py"))
     if absent := [name for name in modules if PurePosixPath(name).name not in names]:
         yield Problem(
-            "sdist", f"the sdist lacks {listed(absent)}, unless the build makes that", "warning"
+            "sdist", f"the sdist lacks {listed(absent)}, which the build may generate", "warning"
         )
