@@ -10,6 +10,7 @@ from tenure_release.audit import audit
 
 TAG = "manylinux_2_28_x86_64"
 PLAIN = "#include <stdlib.h>\nvoid *get(void) { return malloc(1); }"
+LOOP = "void scale(float *x, int n) { while (n--) x[n] *= 3; }"
 
 
 def compile_library(folder, variables, source=PLAIN, *flags, target="x86_64-linux-gnu.2.28"):
@@ -61,3 +62,11 @@ def findings(wheels, project=None, sdist=None):
             key = f"{each.severity} {each.check}"
             messages[key] = messages.get(key, "") + each.message
     return found
+
+
+def assert_only(check, message, *, broken, valid=(), project=None, sdist=None):
+    """`broken` has findings of this check alone, and the `valid` wheels have none."""
+    found, *others = findings([broken, *valid], project, sdist)
+    assert list(found) == [check], found
+    assert message in found[check], found
+    assert others == [{}] * len(valid), others

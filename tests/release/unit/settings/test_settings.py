@@ -63,7 +63,7 @@ def test_tenures_own_settings_require_a_cell_of_each_variant():
         (ROSTER, "voter-2@", "Two <voter-2@", "bare mail address"),
     ],
 )
-def test_bad_setting_names_its_file_and_the_mend(demo, file, old, new, expected):
+def test_bad_setting_names_its_file_and_the_fix(demo, file, old, new, expected):
     edit(demo / file, old, new)
     with pytest.raises(BadInput) as caught:
         load_all(demo)

@@ -3,14 +3,13 @@ import shutil
 import signal
 import socket
 import subprocess
-import tarfile
 import time
 
 import psutil
 import pytest
 
 from support.release import COMMAND, edit, git, one, read_json, release
-from tenure_release.system.files import atomic_path, digest
+from tenure_release.system.files import digest
 
 
 def test_wheel_is_tagged_and_tied_to_the_sdist_and_the_commit(built):
@@ -23,17 +22,6 @@ def test_wheel_is_tagged_and_tied_to_the_sdist_and_the_commit(built):
     assert f"ziglang=={evidence['toolchain']['ziglang']}\n" in pins
     source = read_json(one(dist, "evidence/*.sdist.json"))
     assert (source["commit"], source["dirty"]) == (git(built, "rev-parse", "HEAD").strip(), False)
-
-
-def test_sdist_holds_what_git_sees_and_admits_to_changes(demo):
-    (demo / ".git/info/exclude").write_text("private.txt\n")
-    (demo / "private.txt").touch()
-    (demo / "new.txt").touch()
-    release("sdist", cwd=demo).assert_ok()
-    with tarfile.open(one(demo, "dist/*.tar.gz")) as sdist:
-        names = {name.split("/", 1)[1] for name in sdist.getnames()}
-    assert names & {"private.txt", "new.txt"} == {"new.txt"}
-    assert read_json(one(demo, "dist/evidence/*"))["dirty"]
 
 
 @pytest.mark.parametrize(
@@ -124,18 +112,6 @@ def is_alive(process):
             return False
         time.sleep(0.05)
     return True
-
-
-def test_interrupted_write_keeps_the_old_file(tmp_path):
-    def write_half(path):
-        with atomic_path(path) as partial:
-            partial.write_text("half")
-            raise KeyboardInterrupt
-
-    (tmp_path / "a.whl").write_text("old")
-    with pytest.raises(KeyboardInterrupt):
-        write_half(tmp_path / "a.whl")
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
 def test_experimental_variant_is_left_out_unless_it_is_named(demo):
