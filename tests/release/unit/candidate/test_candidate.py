@@ -197,7 +197,7 @@ def test_rc_takes_the_evidence_that_there_is_and_never_overrules_a_failure(built
         options = ("--number", number, "--base-url", "https://example.org/")
         return release("rc", *options, cwd=built, GNUPGHOME=manager[0].home)
 
-    assert "have their evidence" in rc(2).assert_ok().stderr
+    assert "already has the results" in rc(2).assert_ok().stderr
     evidence = built / f"dist/evidence/{digest(one(built, 'dist/*gpu*.whl'))}.matrix.json"
     edit(evidence, '"not run"', '"failed"')
     rc(3).assert_refused(1, "gpu-real: failed", "matrix --profile release")
