@@ -11,12 +11,12 @@ on:
         description: The manifest's SHA-256, from the call to vote
         required: true
       thread:
-        description: The path in this repository of the vote's export
+        description: The path in this repository of the exported vote thread
         required: true
       record:
         description: The path in this repository of a folder with rulings.toml or reports/
       waivers:
-        description: VARIANT=REASON for each GPU variant that no real GPU has tested, parted by ;
+        description: VARIANT=REASON for each GPU variant that no real GPU has tested, separated by ;
 
 permissions: {}
 
@@ -28,7 +28,7 @@ jobs:
     name: Publish
     runs-on: ubuntu-24.04
     timeout-minutes: 90 # well above --patience
-    environment: release # which holds the approval, and which the index trusts
+    environment: release # it requires an approval, and the index trusts it
     permissions:
       contents: read
       id-token: write # twine exchanges it for a short-lived upload token
@@ -47,7 +47,7 @@ jobs:
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: "3.11"
-      # Any code that runs in this job could upload. So there is no nox, and nothing is built.
+      # Any code that runs in this job could upload, so it uses no nox and builds nothing.
       - run: >-
           python -m pip install --require-hashes --only-binary :all:
           --requirement .github/publish-requirements.txt

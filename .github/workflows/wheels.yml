@@ -51,7 +51,7 @@ jobs:
       - run: ci/nox -s build -- "$TARGET" --engine cibuildwheel
       - run: ci/nox -s build -- "$TARGET" --engine host --dist build/host
       - run: ci/nox -s diff -- dist/*.whl build/host/*.whl
-      # Every job makes the same sdist, so the folders can be laid over each other.
+      # Every job makes the same sdist, so later jobs can merge the artifacts.
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: dist-${{ matrix.target }}

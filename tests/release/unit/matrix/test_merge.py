@@ -123,7 +123,7 @@ def test_failure_stands_until_the_command_that_repeats_it_passes(demo, tmp_path)
 
     release("matrix", "--merge", "dist/matrix/release", cwd=demo).assert_refused(1, "still stands")
     release(*whole, "--cell=flaky", "--seed=8", cwd=demo).assert_ok()
-    with pytest.raises(CheckFailed, match=r"stands until this passes: .* --seed 7"):
+    with pytest.raises(CheckFailed, match=r"counts until this passes: .* --seed 7"):
         admitted(demo)
     (tmp_path / "mended").touch()
     release(*repeat, cwd=demo).assert_ok()
