@@ -123,12 +123,13 @@ def variant_for_this_driver() -> str | None:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check Python with ruff, mypy and import-linter, and C with clang-format and the compiler."""
+    """Check the layers, Python with ruff and mypy, and C with clang-format and the compiler."""
     install_release(session, "numpy", *group("lint"))
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
+    session.run("python", "ci/check_layout.py")
     native = [
         path.relative_to(ROOT)
         for folder in ("src", "tests")

@@ -1,6 +1,7 @@
 """Finds the library's public names, and describes each as a line of tests/library/public.txt."""
 
 import inspect
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -83,3 +84,15 @@ def functions():
     """Return every public function and method, by its path."""
     found = *_exported(tn), *_returned()
     return {path: value for path, value in found if inspect.isfunction(value)}
+
+
+def documented():
+    """Return what the API reference shows, by its path: functions, classes and properties."""
+    found = functions()
+    for path, _ in _exported(tn):
+        owner, _, name = path.rpartition(".")
+        value = getattr(pkgutil.resolve_name(owner), name, None)
+        if inspect.isclass(value) or isinstance(value, property):
+            found[path] = value
+    del found["tenure.reconstruct"]  # only pickles call it
+    return found
