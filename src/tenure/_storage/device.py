@@ -1,7 +1,8 @@
 """The "cuda:N" places: the memory of each NVIDIA GPU."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Self, cast
+from typing import Any, cast, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -20,6 +21,7 @@ _Lease = Callable[[DeviceData], object]
 cupy_allocator.register()
 
 
+@final
 class DeviceStorage(Storage[DeviceData]):
     """Work is queued on the GPU's current stream. Only `to_host` makes the host wait for it."""
 
@@ -30,12 +32,12 @@ class DeviceStorage(Storage[DeviceData]):
         self._gpu, self.name = gpu, gpu.name
 
     @classmethod
-    def open(cls, name: str) -> Self:
-        return cls(cast(Gpu, cuda_place(name)))
+    def open(cls, name: str) -> "DeviceStorage":
+        return _storage_for(cast(Gpu, cuda_place(name)))
 
     @classmethod
-    def of(cls, data: DeviceData) -> Self:
-        return cls(data.memory.gpu)
+    def of(cls, data: DeviceData) -> "DeviceStorage":
+        return _storage_for(data.memory.gpu)
 
     def address(self, data: DeviceData) -> int:
         return data.address
@@ -70,8 +72,7 @@ class DeviceStorage(Storage[DeviceData]):
         copy.memory.copy(data.prepare_read(self._gpu), copy.address, data.address, data.nbytes)
         return copy
 
-    def basic_view(self, data: DeviceData, key: Any) -> DeviceData | None:
-        return cupy_operations.basic_view(data, key)
+    basic_view = staticmethod(cupy_operations.basic_view)
 
     def run(
         self,
@@ -100,3 +101,6 @@ class DeviceStorage(Storage[DeviceData]):
     def from_dlpack(cls, producer: Any, device: tuple[int, int]) -> DeviceData | None:
         kind, ordinal = device
         return dlpack.consume(producer, ordinal) if kind in dlpack.GPU_KINDS else None
+
+
+_storage_for = functools.cache(DeviceStorage)

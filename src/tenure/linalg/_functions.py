@@ -121,9 +121,7 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     vector = len(rhs.shape) == 1
     rhs = backend.expand_dims(rhs, -1) if vector else rhs
     stack = _broadcast_stacks(matrices, rhs)
-    solution = _result_or_raise(
-        backend.solve(matrices, rhs, dtype, stack), stack, "Singular matrix"
-    )
+    solution = _or_raise(backend.solve(matrices, rhs, dtype, stack), stack, "Singular matrix")
     return new_array(backend.squeeze(solution, -1) if vector else solution)
 
 
@@ -157,9 +155,7 @@ def cholesky(a: ArrayLike, /, *, upper: bool = False) -> Array:
     backend, (matrices,) = _operands(a)
     _check_square("cholesky", matrices.shape)
     outcome = backend.cholesky(matrices, _lapack_type(matrices.dtype), bool(upper))
-    return new_array(
-        _result_or_raise(outcome, matrices.shape[:-2], "Matrix is not positive definite")
-    )
+    return new_array(_or_raise(outcome, matrices.shape[:-2], "Matrix is not positive definite"))
 
 
 @managed
@@ -192,7 +188,7 @@ def inv(a: ArrayLike) -> Any:
     if backend is _gpu:
         return _in_cupy(np.linalg.inv, a)
     return new_array(
-        _result_or_raise(backend.inv(matrices, dtype), matrices.shape[:-2], "Singular matrix")
+        _or_raise(backend.inv(matrices, dtype), matrices.shape[:-2], "Singular matrix")
     )
 
 
@@ -244,7 +240,7 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
 
     cutoff = np.finfo(np.float64).eps * max(matrix.shape) if rcond is None else rcond
     outcome = backend.lstsq(matrix, rhs[:, None] if rhs.ndim == 1 else rhs, dtype, cutoff)
-    x, *rest = _result_or_raise(outcome, (), "SVD did not converge in Linear Least Squares")
+    x, *rest = _or_raise(outcome, (), "SVD did not converge in Linear Least Squares")
     return wrap((x[:, 0] if rhs.ndim == 1 else x, *rest))
 
 
@@ -335,7 +331,7 @@ def eigh(a: ArrayLike, UPLO: str = "L") -> EighResult:
         return EighResult(*_in_numpy(np.linalg.eigh, matrices))
     outcome = backend.eigh(matrices, dtype, UPLO.upper(), True)
     return EighResult(
-        *_wrapped(_result_or_raise(outcome, matrices.shape[:-2], "Eigenvalues did not converge"))
+        *_wrapped(_or_raise(outcome, matrices.shape[:-2], "Eigenvalues did not converge"))
     )
 
 
@@ -387,7 +383,7 @@ def svd(
             outcome = backend.hermitian_svd(matrices, dtype, vectors)
         else:
             outcome = backend.svd(matrices, dtype, bool(full_matrices), vectors)
-        parts = _wrapped(_result_or_raise(outcome, matrices.shape[:-2], "SVD did not converge"))
+        parts = _wrapped(_or_raise(outcome, matrices.shape[:-2], "SVD did not converge"))
     return SVDResult(*parts) if vectors else parts
 
 
@@ -439,7 +435,7 @@ def _check_matrices(name: str, shape: tuple[int, ...]) -> None:
         raise LinAlgError(f"{name} needs matrices, not the shape {shape}")
 
 
-def _result_or_raise(outcome: tuple[Any, int | None], stack: tuple[int, ...], message: str) -> Any:
+def _or_raise(outcome: tuple[Any, int | None], stack: tuple[int, ...], message: str) -> Any:
     result, failed = outcome
     if failed is None:
         return result

@@ -93,9 +93,8 @@ _BASIC_KEYS = frozenset({int, slice, type(None), type(Ellipsis), np.int32, np.in
 
 def basic_view(data: DeviceData, key: Any) -> DeviceData | None:
     """Return `data[key]`, or None if that would copy. A view needs no work on any stream."""
-    if type(key) not in _BASIC_KEYS and not (
-        type(key) is tuple and _BASIC_KEYS.issuperset(map(type, key))
-    ):
+    kind = type(key)
+    if not (_BASIC_KEYS.issuperset(map(type, key)) if kind is tuple else kind in _BASIC_KEYS):
         return None
     try:
         base = data.cupy_view
