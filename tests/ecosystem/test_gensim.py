@@ -9,7 +9,7 @@ import pytest
 from support.library import MiB, python, run_python
 
 WORDS, WIDTH, BATCH = 200_000, 1000, 10_000
-CAP = 380 * MiB
+LIMIT = 380 * MiB
 
 
 def batch(number):
@@ -24,19 +24,19 @@ def vectors(tmp_path_factory):
         for number in range(WORDS // BATCH):
             for index, row in enumerate(batch(number), number * BATCH):
                 file.write(b"w%d %b\n" % (index, row.tobytes()))
-    assert path.stat().st_size >= 2 * CAP
+    assert path.stat().st_size >= 2 * LIMIT
     yield path
     path.unlink()
 
 
-def load(vectors, block):
+def load(vectors, context):
     return f"""
         import json, resource
         from pathlib import Path
         from support.proc import open_files
-        resource.setrlimit(resource.RLIMIT_DATA, ({CAP}, {CAP}))
+        resource.setrlimit(resource.RLIMIT_DATA, ({LIMIT}, {LIMIT}))
         from gensim.models import KeyedVectors
-        with {block}:
+        with {context}:
             model = KeyedVectors.load_word2vec_format({str(vectors)!r}, binary=True)
 
         last = model["w{WORDS - 1}"]
@@ -49,14 +49,14 @@ def load(vectors, block):
     """
 
 
-@pytest.mark.parametrize("block", ["tn.budget('64MiB', spill={!r})", "tn.Workspace(dir={!r})"])
-def test_vectors_load_and_are_where_locate_says(block, vectors, tmp_path):
-    output = run_python(load(vectors, block.format(str(tmp_path))), OPENBLAS_NUM_THREADS="1")
+@pytest.mark.parametrize("context", ["tn.budget('64MiB', spill={!r})", "tn.Workspace(dir={!r})"])
+def test_vectors_load_and_are_where_locate_says(context, vectors, tmp_path):
+    output = run_python(load(vectors, context.format(str(tmp_path))), OPENBLAS_NUM_THREADS="1")
     place, path, offset, last, on_disk = json.loads(output)
     assert (place, Path(path).parent, offset) == ("file", tmp_path, (WORDS - 1) * WIDTH * 4)
     assert last == on_disk == batch(WORDS // BATCH - 1)[-1].tolist()
 
 
-def test_the_cap_stops_gensim_without_a_file(vectors):
+def test_the_limit_stops_gensim_without_a_file(vectors):
     done = python(load(vectors, "tn.unmanaged()"), OPENBLAS_NUM_THREADS="1")
     assert "MemoryError: Unable to allocate 763. MiB" in done.stderr

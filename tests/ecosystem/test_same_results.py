@@ -1,5 +1,5 @@
-"""Unchanged SciPy, scikit-learn and pandas code gives the same results inside Tenure's blocks, and
-what it returns outlives them."""
+"""Unchanged SciPy, scikit-learn and pandas code gives the same results inside Tenure's contexts,
+and what it returns outlives them."""
 
 import gc
 import io
@@ -77,7 +77,7 @@ JOBS = {
     "csv": lambda: kept(pd.read_csv(io.StringIO(table().to_csv()), dtype={"key": "category"})),
 }
 
-BLOCKS = {
+CONTEXTS = {
     "workspace": lambda folder: tn.Workspace(),
     "file workspace": lambda folder: tn.Workspace(dir=folder),
 }
@@ -92,10 +92,10 @@ def assert_same(results, expected):
             np.testing.assert_allclose(result, wanted, rtol=1e-12, atol=1e-14, strict=True)
 
 
-@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.parametrize("job", JOBS)
-def test_results_are_the_same_and_outlive_the_workspace(job, block, tmp_path):
-    expected, workspace, uses = JOBS[job]()(), BLOCKS[block](tmp_path), []
+def test_results_are_the_same_and_outlive_the_workspace(job, context, tmp_path):
+    expected, workspace, uses = JOBS[job]()(), CONTEXTS[context](tmp_path), []
     for _ in range(2):
         with workspace:
             uses.append(JOBS[job]())

@@ -7,7 +7,7 @@ import pytest
 
 TENURE = [sys.executable, Path(sys.executable).with_name("tenure")]
 
-SURROUNDINGS = """
+PRINT_ENVIRONMENT = """
 import atexit, pickle, sys, threading, time
 class Mine: pass
 print(sys.argv, sys.path[0], __name__, __file__, __package__, sorted(globals()), input())
@@ -47,34 +47,34 @@ def report(tmp_path):
         (["app"], "(t := threading.Thread(target=lambda: 1 / 0, name='t')).start(), t.join()"),
     ],
 )
-def test_program_cannot_tell(program, ending, run, report):
-    words = [*program, "--=", "--budget", "-h", "--", "-m", "a b"]
-    plain = run(sys.executable, *words, script=SURROUNDINGS + ending)
+def test_program_behaves_as_under_plain_python(program, ending, run, report):
+    arguments = [*program, "--=", "--budget", "-h", "--", "-m", "a b"]
+    plain = run(sys.executable, *arguments, script=PRINT_ENVIRONMENT + ending)
     assert "a late thread\nat exit" in plain[1]
-    assert run(*TENURE, "run", "--budget=1GiB", "--report", "r.json", *words) == plain
+    assert run(*TENURE, "run", "--budget=1GiB", "--report", "r.json", *arguments) == plain
     assert report()["schema"] == 1
 
 
 @pytest.mark.parametrize("program", [["app/__main__.py"], ["app"], ["-m", "app.__main__"]])
-def test_its_own_modules_come_before_those_that_tenure_imported(program, run, report, tmp_path):
+def test_programs_modules_shadow_those_that_tenure_imported(program, run, report, tmp_path):
     folder = tmp_path if "-m" in program else tmp_path / "app"
-    (folder / "argparse").mkdir(parents=True)  # data, and no package
+    (folder / "argparse").mkdir(parents=True)  # a data folder, not a package
     for name in "html", "json", "os":
         (folder / f"{name}.py").write_text("mine = True")
     script = "import sys\nfor name in sys.argv[1:]: print(hasattr(__import__(name), 'mine'))"
-    words = *program, "html", "json", "os", "argparse"
-    plain = run(sys.executable, *words, script=script)
+    arguments = *program, "html", "json", "os", "argparse"
+    plain = run(sys.executable, *arguments, script=script)
     assert plain == (0, "True\nTrue\nFalse\nFalse\n", "")
-    assert run(*TENURE, "run", "--report", "r.json", *words) == plain
+    assert run(*TENURE, "run", "--report", "r.json", *arguments) == plain
     assert report()["schema"] == 1
 
 
-def test_syntax_error_reads_as_pythons(run):
+def test_syntax_error_is_printed_as_by_plain_python(run):
     plain = run(sys.executable, "app/__main__.py", script="def (")
     assert run(sys.executable, "-m", "tenure", "run", "app/__main__.py") == plain
 
 
-def test_budget_and_spill_reach_its_threads_and_only_it_reports(run, report):
+def test_budget_and_spill_reach_threads_and_a_forked_child_writes_no_report(run, report):
     script = """import os, sys, threading, numpy as np
 if not os.fork(): sys.exit()
 os.wait()
@@ -102,7 +102,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (used + 2**25,) * 2)
             [],
             LIMIT,
             "the system refused",
-            marks=pytest.mark.not_in("asan", "tsan", "no-avx", because="they pass any limit"),
+            marks=pytest.mark.not_in("asan", "tsan", "no-avx", because="they exceed any limit"),
         ),
     ],
 )
@@ -124,7 +124,7 @@ def test_report_is_written_on_out_of_memory(options, start, cause, run, report):
         (["--report", "app/__main__.py", "app"], ".html or .json"),
     ],
 )
-def test_bad_option_is_refused_before_the_program_starts(arguments, message, run):
+def test_bad_option_is_rejected_before_the_program_starts(arguments, message, run):
     status, output, errors = run(*TENURE, "run", *arguments, script="print('started')")
     assert (status, output, errors.count("\n"), message in errors) == (2, "", 1, True), errors
 
@@ -136,7 +136,7 @@ def test_info_says_what_was_built_and_why_there_is_no_gpu(run, monkeypatch):
     assert "cuda      not usable" in output
 
 
-def test_refusal_names_the_commands_own_options(run):
+def test_allocation_failure_names_the_commands_own_options(run):
     script = "import numpy; numpy.ones(10**6)"
     status, _, errors = run(*TENURE, "run", "--budget=1MiB", "app", script=script)
     assert (status, errors.splitlines()[-1]) == (1, "Raise the limit, or pass --spill DIR.")

@@ -9,7 +9,7 @@ from support.library import MiB, here, ledger
 from tenure._util.sizes import format_size, parse_size
 
 
-def test_limit_is_exact_and_a_refusal_loses_nothing(place):
+def test_limit_is_exact_and_a_failed_allocation_loses_nothing(place):
     with tn.budget(1000, device=place) as budget:
         held = [tn.empty(600, "u1", device=place), tn.empty(400, "u1", device=place)]
         before = tn.stats(place)
@@ -22,7 +22,7 @@ def test_limit_is_exact_and_a_refusal_loses_nothing(place):
 
 
 @pytest.mark.parametrize("make", [tn.ones, tn.zeros, lambda n, **where: tn.full(n, 2.5, **where)])
-def test_filled_array_is_charged_its_own_bytes_alone(make, place):
+def test_filled_array_is_charged_only_its_own_bytes(make, place):
     with tn.budget(8000, device=place) as budget:
         make(1000, device=place)
     assert budget.peak == 8000
@@ -66,7 +66,7 @@ def test_small_array_that_replaces_another_is_charged_afresh():
     assert (outer.peak, inner.peak) == (160, 160)
 
 
-def test_budget_holds_only_its_own_place(gpu):
+def test_budget_limits_only_its_own_place(gpu):
     with tn.budget(8) as host, tn.budget(8000, device=gpu) as device:
         tn.empty(1000, device=gpu)
         np.empty(1)
@@ -113,24 +113,24 @@ def wrapped_by_a_library(column):
         wrapped_by_a_library,
     ],
 )
-def test_refusal_is_explained_however_it_arrives(fail):
+def test_allocation_failure_is_explained_however_it_arrives(fail):
     column = np.ones((10_000, 2))[:, 0]
     with pytest.raises((MemoryError, RuntimeError)) as caught, tn.budget(1000):
         fail(column)
     assert "budget of 1000 B" in (caught.value.__cause__ or caught.value).__notes__[0]
 
 
-def test_old_refusal_is_not_blamed_for_another_memory_error():
+def test_old_allocation_failure_is_not_blamed_for_another_memory_error():
     def fail_twice():
         with contextlib.suppress(MemoryError):
             np.empty(1000)
         bytearray(2**50)
 
-    with pytest.raises(MemoryError) as in_block, tn.budget(8):
+    with pytest.raises(MemoryError) as in_context, tn.budget(8):
         fail_twice()
     with pytest.raises(MemoryError) as in_operation:
         np.apply_along_axis(lambda row: bytearray(2**50), 0, tn.ones(2))
-    assert not hasattr(in_block.value, "__notes__")
+    assert not hasattr(in_context.value, "__notes__")
     assert type(in_operation.value) is MemoryError
 
 
@@ -155,7 +155,7 @@ def test_resize_is_charged_where_the_array_was_made():
     assert (first.peak, later.peak) == (500, 0)
 
 
-def test_resize_is_charged_for_its_growth_alone():
+def test_resize_is_charged_only_for_its_growth():
     with tn.budget(1000) as budget:
         array = np.empty(600, "u1")
         array[:] = 7
@@ -200,19 +200,19 @@ def test_freed_memory_is_cached_reused_and_trimmed(place):
         ("4.35 kB", 4350),
     ],
 )
-def test_size_is_read_exactly(size, count):
+def test_size_is_parsed_exactly(size, count):
     assert parse_size(size) == count
 
 
 @pytest.mark.parametrize(
     "size", [-1, 2**63, "8EiB", "-1MiB", "1 MiBs", "5M", "1,5GB", "1.5", "", 1.5, True, None]
 )
-def test_bad_size_is_refused_by_value(size):
+def test_bad_size_is_rejected_and_quoted(size):
     with pytest.raises(tn.TenureError, match="size") as caught:
         tn.budget(size)
     assert repr(size) in str(caught.value)
 
 
-def test_size_is_written_for_people():
+def test_size_is_formatted_in_binary_units():
     sizes = [0, 1023, 1024, 1536 * MiB, 2**64 - 1]
     assert list(map(format_size, sizes)) == ["0 B", "1023 B", "1 KiB", "1.5 GiB", "16 EiB"]

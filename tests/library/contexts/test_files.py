@@ -19,7 +19,7 @@ def test_locate_gives_the_file_and_offset_that_hold_the_bytes(in_a_file, tmp_pat
         assert np.array_equal(np.fromfile(file, "u4", view.size, offset=where.offset), view)
 
 
-def test_file_memory_is_counted_apart_and_goes_with_its_last_array(in_a_file, tmp_path):
+def test_file_memory_is_counted_separately_and_released_with_its_last_array(in_a_file, tmp_path):
     host, (live, blocks) = ledger(), ledger("file")
     with tn.budget(0) as outer, in_a_file(tmp_path):
         array = np.empty(MiB, "u1")
@@ -78,8 +78,8 @@ def test_array_that_outgrows_its_budget_moves_to_the_file(tmp_path):
 def test_what_the_system_refuses_is_spilled(tmp_path):
     output = run_python(f"""
         import psutil, resource
-        cap = psutil.Process().memory_info().data + 50 * 2**20
-        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        limit = psutil.Process().memory_info().data + 50 * 2**20
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
         with tn.budget("1GiB", spill={str(tmp_path)!r}):
             array = np.ones(100 * 2**20, "u1")
         print(tn.locate(array).place, array.all())

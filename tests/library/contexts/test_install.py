@@ -23,12 +23,12 @@ def in_new_thread(function, *arguments):
 
 
 def test_this_thread_and_later_ones_are_served():
-    class Own(threading.Thread):
+    class Subclass(threading.Thread):
         def run(self):
             self.handler = in_new_thread(get_handler_name)
 
     tn.install()
-    thread = Own()
+    thread = Subclass()
     thread.start()
     thread.join()
     assert {get_handler_name(), in_new_thread(get_handler_name), thread.handler} == {"tenure"}
@@ -46,7 +46,7 @@ def test_uninstall_puts_everything_back_and_arrays_stay_valid():
     assert (array.sum(), tn.empty(10**6).size) == (4950, 10**6)
 
 
-def test_one_budget_holds_for_all_threads_and_blocks():
+def test_one_budget_applies_to_all_threads_and_contexts():
     tn.install(budget=1000)
     held = in_new_thread(np.empty, 100)
     with pytest.raises(MemoryError):
@@ -64,7 +64,7 @@ def test_later_install_replaces_the_settings(tmp_path):
     assert {tn.locate(each).place for each in (np.empty(1), in_new_thread(np.ones, 9))} == {"file"}
 
 
-def test_install_and_uninstall_inside_a_block_last_beyond_it():
+def test_install_and_uninstall_inside_a_context_last_beyond_it():
     with tn.scope():
         tn.install()
     assert get_handler_name() == "tenure"
@@ -83,13 +83,13 @@ def test_bad_settings_leave_the_old_ones(arguments):
         tn.empty(11)
 
 
-def test_uncaught_refusal_is_explained():
+def test_uncaught_allocation_failure_is_explained():
     done = python("tn.install(budget='1KiB'); np.empty(1000)")
     assert "Tenure: cannot allocate 7.81 KiB on cpu: the budget of 1 KiB" in done.stderr
 
 
-def test_refusal_that_is_caught_names_the_budget():
-    """As a notebook, a logger or a test runner catches it."""
+def test_caught_allocation_failure_names_the_budget():
+    """A notebook, a logger or a test runner catches the error before `sys.excepthook` sees it."""
     tn.install(budget="1KiB")
     with pytest.raises(MemoryError) as caught:
         np.empty(1000)
@@ -103,7 +103,7 @@ def test_refusal_that_is_caught_names_the_budget():
     assert not hasattr(caught.value, "__notes__")
 
 
-def test_warning_comes_once_for_each_line_that_forgets():
+def test_warning_comes_once_for_each_line_with_an_unscoped_array():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         tn.install(warn=True)

@@ -59,7 +59,7 @@ def test_plain_arrays_are_counted_but_never_revoked():
     assert (plain.sum(), tn.stats().live) == (4950, live + 800)
 
 
-def test_block_is_entered_once():
+def test_context_can_be_entered_only_once():
     with tn.scope() as scope, pytest.raises(tn.TenureError, match="entered before"), scope:
         pass
 
@@ -69,7 +69,7 @@ def yield_inside_a_scope():
         yield tn.ones(1)
 
 
-def test_generators_block_that_ends_inside_another_is_an_error():
+def test_generators_context_that_ends_inside_another_is_an_error():
     generator = yield_inside_a_scope()
     array = next(generator)
     with tn.scope():
@@ -79,7 +79,7 @@ def test_generators_block_that_ends_inside_another_is_an_error():
     assert get_handler_name() == "default_allocator"
 
 
-def test_block_that_ends_around_a_generators_is_an_error():
+def test_context_that_ends_while_a_generators_is_open_is_an_error():
     generator = yield_inside_a_scope()
     with pytest.raises(tn.TenureError, match="out of order"), tn.scope():
         next(generator)
@@ -102,7 +102,7 @@ def test_tasks_have_their_own_scopes():
     assert [(early, array.disposed) for early, array in asyncio.run(main())] == [(False, True)] * 2
 
 
-def test_task_that_outlives_its_blocks_uses_the_nearest_open_ones():
+def test_task_that_outlives_its_contexts_uses_the_nearest_open_ones():
     with tn.budget("1MiB") as outer, tn.scope():
         with tn.budget(8) as inner, tn.scope():
             task = contextvars.copy_context()
@@ -111,13 +111,13 @@ def test_task_that_outlives_its_blocks_uses_the_nearest_open_ones():
     assert (array.disposed, outer.peak, inner.peak) == (True, 8000, 0)
 
 
-def test_new_thread_starts_outside_every_block():
+def test_new_thread_starts_outside_every_context():
     with tn.budget(8), tn.scope(), ThreadPoolExecutor(1) as pool:
         array = pool.submit(tn.ones, 1000).result()
     assert not array.disposed
 
 
-def test_tasks_that_each_start_the_next_do_not_keep_old_blocks():
+def test_tasks_that_each_start_the_next_do_not_keep_old_contexts():
     scopes = weakref.WeakSet()
 
     async def step(left, done):

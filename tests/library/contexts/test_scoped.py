@@ -17,13 +17,13 @@ class Record:
     field: object
 
 
-def endless(array):
+def self_referencing(array):
     inner = [array]
     inner.append(inner)
     return inner
 
 
-def deep(array):
+def deeply_nested(array):
     for _ in range(5000):
         array = (array,)
     return array
@@ -39,8 +39,8 @@ def deep(array):
         lambda a: collections.deque([a]),
         lambda a: types.SimpleNamespace(x=a),
         Record,
-        endless,
-        deep,
+        self_referencing,
+        deeply_nested,
     ],
 )
 def test_returned_array_moves_to_the_callers_scope(pack):
@@ -120,6 +120,6 @@ async def asynchronous_generator():
 
 
 @pytest.mark.parametrize("function", [generator, asynchronous_generator, Record, 3])
-def test_what_does_not_return_its_work_is_refused(function):
+def test_generators_classes_and_other_values_are_rejected(function):
     with pytest.raises(TypeError, match="needs a function that returns"):
         tn.scoped(function)

@@ -1,4 +1,4 @@
-"""Blocks across threads and tasks: `carry` and `unmanaged`."""
+"""Contexts across threads and tasks: `carry` and `unmanaged`."""
 
 import asyncio
 import threading
@@ -18,7 +18,7 @@ def pool():
         yield executor
 
 
-def test_carried_function_runs_inside_every_open_block(pool):
+def test_carried_function_runs_inside_every_open_context(pool):
     with tn.budget("1MiB") as budget, tn.Workspace() as workspace:
         made = list(pool.map(tn.carry(lambda n: (tn.empty(n), np.empty(n))), [100] * 8))
         assert {tn.locate(each).workspace for pair in made for each in pair} == {workspace}
@@ -35,13 +35,13 @@ def test_worker_is_left_as_it_was():
     assert not array.disposed
 
 
-def test_workers_refusal_is_explained(pool):
+def test_allocation_failure_in_a_worker_is_explained(pool):
     with tn.budget(100):
         error = pool.submit(tn.carry(np.empty), 1000).exception()
     assert "budget of 100 B" in error.__notes__[0]
 
 
-def test_carried_function_passes_over_blocks_that_have_ended(pool):
+def test_carried_function_skips_contexts_that_have_ended(pool):
     with tn.scope():
         with tn.budget(8), tn.scope():
             make = tn.carry(tn.ones)
@@ -61,7 +61,7 @@ def test_workers_own_scope_nests_in_the_carried_one(pool):
     assert kept.disposed
 
 
-def test_scope_that_ends_under_a_running_operation_leaves_it_its_memory(pool):
+def test_running_operation_keeps_its_memory_when_its_scope_ends(pool):
     started, ended = threading.Event(), threading.Event()
 
     def slow_sum(row):
@@ -81,7 +81,7 @@ def test_scope_that_ends_under_a_running_operation_leaves_it_its_memory(pool):
     assert ledger() == before
 
 
-def test_carry_refuses_what_would_run_elsewhere():
+def test_carry_rejects_coroutines_generators_and_other_values():
     async def coroutine():
         pass
 
@@ -123,7 +123,7 @@ def test_cancelled_task_frees_its_arrays():
     assert (arrays[0].disposed, ledger()) == (True, before)
 
 
-def test_unmanaged_suspends_every_block_around_it():
+def test_unmanaged_suspends_every_context_around_it():
     with tn.budget(80) as budget, tn.Workspace(), tn.scope():
         with tn.unmanaged():
             plain, array = np.ones(1000), tn.ones(1000) + 1

@@ -38,7 +38,7 @@ def test_learnt_workspace_keeps_its_size_and_its_addresses():
 
 @pytest.mark.unguarded
 @pytest.mark.parametrize("size", [1000, 50_000, 3 * MiB])
-def test_what_is_learnt_is_the_peak_and_not_the_total(size, place):
+def test_workspace_learns_the_peak_and_not_the_total(size, place):
     workspace = tn.Workspace(device=place)
     with workspace:
         for _ in range(50):
@@ -48,7 +48,7 @@ def test_what_is_learnt_is_the_peak_and_not_the_total(size, place):
 
 
 @pytest.mark.parametrize("first", ["empty", "failed"])
-def test_cycle_that_shows_nothing_is_not_learnt_from(first):
+def test_workspace_does_not_learn_from_an_empty_or_failed_cycle(first):
     workspace = tn.Workspace(overflow="fail")
     try:
         with workspace:
@@ -77,7 +77,7 @@ def test_plain_and_kept_arrays_survive_later_cycles_and_close():
     assert (ledger(), reserve(workspace)) == (before, 0)
 
 
-def test_innermost_workspace_serves_through_other_blocks():
+def test_innermost_workspace_serves_through_other_contexts():
     outer, inner = tn.Workspace(), tn.Workspace()
     with outer, tn.scope(), tn.budget("1MiB") as budget:
         with inner, tn.scope():
@@ -131,18 +131,18 @@ def test_overflow_that_fails_names_the_workspace_and_its_holders(place):
 
 
 @pytest.mark.parametrize("cycles", [1, 2, 5])
-def test_ring_keeps_each_array_for_so_many_cycles(cycles, place):
+def test_array_stays_valid_for_the_given_number_of_cycles(cycles, place):
     workspace, arrays = tn.Workspace(device=place, cycles=cycles, overflow="fail"), []
-    for turn in range(12):
+    for cycle in range(12):
         with workspace:
-            arrays.append(tn.full(1024, turn, device=place))
+            arrays.append(tn.full(1024, cycle, device=place))
             valid = [int(values(array)[0]) for array in arrays if not array.disposed]
-            assert valid == list(range(turn + 1))[-cycles:]
+            assert valid == list(range(cycle + 1))[-cycles:]
     workspace.close()
     assert all(array.disposed for array in arrays)
 
 
-def test_array_can_be_kept_out_of_a_ring_in_a_later_cycle():
+def test_array_can_be_kept_in_a_later_cycle():
     workspace = tn.Workspace(cycles=2)
     with tn.scope():
         with workspace:
@@ -176,9 +176,9 @@ def test_open_workspace_cannot_be_entered_or_closed():
     def enter_elsewhere():
         with pytest.raises(tn.TenureError, match="while it is open") as caught, workspace:
             pass
-        refused.append(caught)
+        errors.append(caught)
 
-    workspace, refused = tn.Workspace(), []
+    workspace, errors = tn.Workspace(), []
     with workspace:
         array = tn.ones(1)
         enter_elsewhere()
@@ -187,7 +187,7 @@ def test_open_workspace_cannot_be_entered_or_closed():
         thread.join()
         with pytest.raises(tn.TenureError, match="cannot be closed"):
             workspace.close()
-        assert (len(refused), array.disposed) == (2, False)
+        assert (len(errors), array.disposed) == (2, False)
     workspace.close()
     with pytest.raises(tn.TenureError, match="is closed"), workspace:
         pass
@@ -207,7 +207,7 @@ def test_task_that_outlives_a_cycle_stays_out_of_the_next():
     )
 
 
-def test_forgotten_workspace_leaves_its_arrays_valid():
+def test_collected_workspace_leaves_its_arrays_valid():
     with tn.Workspace():
         plain = np.arange(100_000)
     gc.collect()
@@ -215,7 +215,7 @@ def test_forgotten_workspace_leaves_its_arrays_valid():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "error", "words"),
+    ("arguments", "error", "message"),
     [
         ({"size": -1}, ValueError, "at least 0"),
         ({"size": 2**63}, ValueError, "under 8 EiB"),
@@ -232,15 +232,15 @@ def test_forgotten_workspace_leaves_its_arrays_valid():
         ({"path": 3}, TypeError, "path must be a path"),
     ],
 )
-def test_bad_argument_is_named_and_changes_nothing(arguments, error, words):
+def test_bad_argument_is_named_and_changes_nothing(arguments, error, message):
     before = ledger(), ledger("file")
-    with pytest.raises(error, match=words) as caught:
+    with pytest.raises(error, match=message) as caught:
         tn.Workspace(**arguments)
     assert isinstance(caught.value, tn.TenureError)
     assert (ledger(), ledger("file")) == before
 
 
-def test_late_task_does_not_take_over_what_a_cycle_left():
+def test_task_that_outlives_a_cycle_does_not_reuse_its_freed_memory():
     with tn.Workspace() as workspace:
         held, task = [np.empty(10)], contextvars.copy_context()
     held.clear()
@@ -249,9 +249,9 @@ def test_late_task_does_not_take_over_what_a_cycle_left():
 
 def test_result_that_lasts_into_the_next_cycle_is_learnt_too():
     workspace = tn.Workspace(overflow="fail")
-    for turn in range(6):
+    for cycle in range(6):
         with workspace:
-            result = np.full(100_000, turn) * 2
+            result = np.full(100_000, cycle) * 2
     with workspace, pytest.raises(MemoryError):
         np.empty(10 * result.size)
 

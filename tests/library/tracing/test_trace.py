@@ -14,7 +14,7 @@ from support.library import MiB, here, run_python
 
 
 def by_line(trace, figure):
-    """Only this file's lines."""
+    """One figure of the report, by line and place, for this file's lines only."""
     rows = trace.to_dict()["lines"]
     own = [row for row in rows if row[figure] and row["line"].startswith(__file__)]
     return {(row["line"], row["place"]): row[figure] for row in own}
@@ -93,9 +93,9 @@ def test_resident_peak_between_two_samples_is_seen():
     assert output.split() == ["True", "False"]
 
 
-@pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
-def test_escaped_exports_are_listed(block):
-    with tn.trace() as trace, block():
+@pytest.mark.parametrize("context", [tn.scope, tn.Workspace])
+def test_escaped_exports_are_listed(context):
+    with tn.trace() as trace, context():
         array = tn.ones(100)
         kept = array.numpy()
     escape = {"made": here(-2), "exported": here(-1), "bytes": kept.nbytes, "count": 1}
@@ -123,7 +123,7 @@ def test_package_is_traced_to_the_line_that_called_it():
     assert found == {(__file__, json.decoder.__file__), (threading.__file__, "")}, kept
 
 
-def test_its_memory_is_bounded_and_its_sums_stay_exact():
+def test_trace_has_bounded_memory_and_exact_sums():
     output = run_python("""
         import time
         with tn.trace() as trace:
@@ -154,7 +154,7 @@ def test_out_of_memory_is_in_the_report():
     assert "the budget of 100 B" in trace._repr_html_()
 
 
-def test_names_stay_text(tmp_path):
+def test_file_names_are_escaped(tmp_path):
     name = '<script>alert(1)</script>"&\x1b[2J' + os.fsdecode(b"\xff")
     code, names = compile("with tn.trace() as t: a = np.ones(9); np.ones(999)", name, "exec"), {}
     with pytest.raises(MemoryError), tn.budget(999):

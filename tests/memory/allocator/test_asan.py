@@ -1,4 +1,4 @@
-"""ASan's cells run in guard mode, which keeps arrays apart: it makes no slab, and reuses little."""
+"""ASan's cells run in guard mode, which uses no slabs and reuses little. This covers the rest."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""The cache counts against a budget, and gives way under a limit on the process."""
+"""The cache counts against a budget, and shrinks under a limit on the process."""
 
 import textwrap
 
@@ -16,7 +16,7 @@ import resource
 from support.proc import anonymous, status
 MiB = 2**20
 
-def cap(kind, more):
+def set_limit(kind, more):
     used = status("VmData" if kind == "RLIMIT_DATA" else "VmSize")
     resource.setrlimit(getattr(resource, kind), (used + more, resource.RLIM_INFINITY))
 """
@@ -33,7 +33,7 @@ def footprint(place="cpu"):
 
 @pytest.mark.parametrize("spills", [False, True])
 def test_live_and_cached_memory_together_stay_within_a_budget(spills, tmp_path):
-    tn.empty(200 * MiB, "u1")  # so that it is the budget that holds the cache, and not the peak
+    tn.empty(200 * MiB, "u1")  # so that the budget limits the cache, and the peak does not
     tn.trim()
     start, most = footprint(), 0
     with tn.budget("32MiB", spill=tmp_path if spills else None):
@@ -44,7 +44,7 @@ def test_live_and_cached_memory_together_stay_within_a_budget(spills, tmp_path):
     assert 24 * MiB < most <= 34 * MiB
 
 
-def test_cache_of_any_place_gives_way_to_a_budget(place):
+def test_cache_of_any_place_shrinks_to_fit_a_budget(place):
     tn.trim()
     start = footprint(place)
     with tn.budget("16MiB", device=place):
@@ -73,7 +73,7 @@ def test_loop_under_a_budget_is_not_starved_by_stale_blocks():
         assert cached - tn.stats().cached == sum(array.size for array in held)
 
 
-def test_small_budget_that_takes_nothing_new_leaves_the_cache_alone():
+def test_small_budget_that_needs_no_new_memory_leaves_the_cache_alone():
     tn.trim()
     for _ in range(2):
         tn.empty(16 * MiB, "u1")
@@ -98,9 +98,9 @@ def test_cache_adds_little_to_the_peak_with_no_budget():
 @pytest.mark.parametrize("kind", ["RLIMIT_DATA", "RLIMIT_AS"])
 @pytest.mark.parametrize("budget", [None, "64MiB"])
 @measures_resident_memory
-def test_cache_leaves_a_limit_to_other_allocators(kind, budget):
+def test_cache_leaves_memory_for_other_allocators_under_a_limit(kind, budget):
     run(f"""
-        cap("{kind}", 200 * MiB)
+        set_limit("{kind}", 200 * MiB)
         tn.install(budget={budget!r})
         rows = np.empty((0, 128))
         for _ in range(22):
@@ -112,7 +112,7 @@ def test_cache_leaves_a_limit_to_other_allocators(kind, budget):
 @measures_resident_memory
 def test_array_in_a_larger_cached_region_does_not_use_up_a_limit():
     run("""
-        cap("RLIMIT_DATA", 120 * MiB)
+        set_limit("RLIMIT_DATA", 120 * MiB)
         tn.install()
         held = []
         for _ in range(90):
@@ -133,7 +133,7 @@ def test_memory_that_is_freed_once_goes_back_without_trim(count, size):
     assert int(output) <= (2 if count == 1 else 66)
 
 
-def test_loop_of_large_arrays_earns_a_larger_cache():
+def test_loop_of_large_arrays_gets_a_larger_cache():
     tn.trim()
     size = min(100 * MiB, memory_limits.ram() // 40)
     for _ in range(4):
@@ -165,7 +165,7 @@ def test_no_more_stays_resident_than_without_tenure():
 def test_array_that_grows_never_needs_memory_for_two():
     output = run("""
         from tenure import _core
-        cap("RLIMIT_DATA", 130 * MiB)
+        set_limit("RLIMIT_DATA", 130 * MiB)
         tn.install()
         array = np.ones(MiB, "u1")
         for size in range(10, 101, 10):

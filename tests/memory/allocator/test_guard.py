@@ -8,9 +8,9 @@ from support.library import python, run_python
 
 pytestmark = pytest.mark.thorough("guard")
 
-BLOCKS = ["tn.scope()", "tn.Workspace('1MiB', overflow='fail')", "tn.budget(0, spill={folder!r})"]
+CONTEXTS = ["tn.scope()", "tn.Workspace('1MiB', overflow='fail')", "tn.budget(0, spill={folder!r})"]
 
-# Each follows line 4, which makes `a`, of 100 bytes at the address `at`.
+# Each runs after line 4 of the script, which creates `a`: 100 bytes at the address `at`.
 FAULTS = {
     "past its end, at byte 100": "poke(at + 100); del a",
     "before its start, at byte -1": "poke(at - 1); del a",
@@ -20,33 +20,33 @@ FAULTS = {
 }
 
 
-def script(block, fault):
+def script(context, fault):
     return f"""\
         import ctypes; poke = lambda address: ctypes.memset(address, 1, 1)
-        with {block}:
+        with {context}:
             a = np.ones(100, "u1"); at = a.ctypes.data
             {fault}
     """
 
 
 @pytest.mark.in_the_matrix("asan")
-@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.parametrize("fault", FAULTS)
-def test_asan_reports_the_stray_write_itself(fault, block, tmp_path):
-    done = python(script(block.format(folder=str(tmp_path)), FAULTS[fault]))
+def test_asan_reports_the_stray_write_itself(fault, context, tmp_path):
+    done = python(script(context.format(folder=str(tmp_path)), FAULTS[fault]))
     assert (done.returncode, "AddressSanitizer: use-after-poison" in done.stderr) == (1, True)
 
 
 @pytest.mark.not_in("asan", because="ASan reports it first")
-@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.parametrize("fault", FAULTS)
-def test_stray_write_aborts_and_names_the_array(fault, block, tmp_path):
-    done = python(script(block.format(folder=str(tmp_path)), FAULTS[fault]), TENURE_GUARD="1")
+def test_stray_write_aborts_and_names_the_array(fault, context, tmp_path):
+    done = python(script(context.format(folder=str(tmp_path)), FAULTS[fault]), TENURE_GUARD="1")
     assert done.returncode == -signal.SIGABRT
     assert f"an array of 100 bytes, made at <string>:4, was written {fault}" in done.stderr
 
 
-def test_new_memory_is_nan_and_freed_memory_waits():
+def test_new_memory_is_nan_and_freed_memory_is_quarantined():
     output = run_python(
         """
         with tn.scope():
@@ -69,7 +69,7 @@ def test_limits_and_figures_are_the_same_under_guard():
     assert {run_python(code, TENURE_GUARD=setting) for setting in "01"} == {"8000 8000 0\n"}
 
 
-def test_misspelt_setting_is_refused():
+def test_misspelt_setting_is_rejected():
     assert "TENURE_GUARD must be 0 or 1, not 'yes'" in python("", TENURE_GUARD="yes").stderr
 
 

@@ -1,5 +1,7 @@
-"""Random programs of blocks, arrays, views and exports, checked after every step against a model
-that knows nothing of heaps. Its memory is live while a valid handle or an export refers to it."""
+"""Random programs of contexts, arrays, views and exports, checked against a model after every step.
+
+The model knows nothing of heaps: memory is live while a valid handle or an export refers to it.
+"""
 
 import contextvars
 import functools
@@ -25,7 +27,7 @@ PICK = st.integers(0, 1000)
 class Memory:
     contents: np.ndarray
     place: str
-    workspace: "Ring | None"
+    workspace: "WorkspaceModel | None"
     budgets: list  # the Frames that count it
 
 
@@ -41,7 +43,7 @@ class Reference:
 
 
 @dataclass(eq=False)
-class Ring:
+class WorkspaceModel:
     real: tn.Workspace
     place: str
     cycles: int
@@ -55,7 +57,7 @@ class Frame:
     around: list  # the Frames that were open when it was entered, innermost first
     limit: int | None = None
     spills: bool = False
-    ring: Ring | None = None
+    workspace: WorkspaceModel | None = None
     peak: int = 0
 
 
@@ -63,8 +65,11 @@ def visible(frames):
     return list(itertools.takewhile(lambda frame: frame.kind != "unmanaged", frames))
 
 
-def in_own_context(method):
-    """Between steps Hypothesis can import modules, whose arrays must not land in an open block."""
+def isolated(method):
+    """Run `method` in the program's own contextvars context.
+
+    Between steps Hypothesis can import modules, whose arrays must not land in an open context.
+    """
 
     @functools.wraps(method)
     def run(self, *args, **kwargs):
@@ -76,7 +81,7 @@ def in_own_context(method):
 
 
 def step(decorator):
-    return lambda **strategies: lambda method: decorator(**strategies)(in_own_context(method))
+    return lambda **strategies: lambda method: decorator(**strategies)(isolated(method))
 
 
 running = contextvars.ContextVar("running", default=False)
@@ -90,9 +95,9 @@ class Program(RuleBasedStateMachine):
         self.context.run(running.set, True)
         self.folder = tempfile.TemporaryDirectory()
         self.start = {place: ledger(place) for place in ("cpu", "file")}
-        self.stack, self.rings, self.references = [], [], []  # the innermost Frame is first
+        self.stack, self.workspaces, self.references = [], [], []  # the innermost Frame is first
 
-    @in_own_context
+    @isolated
     def teardown(self):
         while self.stack:
             self.leave(False)
@@ -113,20 +118,20 @@ class Program(RuleBasedStateMachine):
         return next((frame for frame in frames if frame.kind in ("scope", "cycle")), None)
 
     def predict(self, contents, plain):
-        """Where new memory goes, or None if it must be refused."""
+        """Where new memory goes, or None if the allocation must fail."""
         frames = visible(self.stack)
         if plain and not frames:
             return Memory(contents, None, None, [])
-        ring = next((frame.ring for frame in frames if frame.ring), None)
-        if ring and ring.place == "file":
-            return Memory(contents, "file", ring, [])
+        workspace = next((frame.workspace for frame in frames if frame.workspace), None)
+        if workspace and workspace.place == "file":
+            return Memory(contents, "file", workspace, [])
         budgets = [frame for frame in frames if frame.kind == "budget"]
         for budget in budgets:
             if self.charged(budget) + contents.size > budget.limit:
                 return Memory(contents, "file", None, []) if budget.spills else None
         for budget in budgets:
             budget.peak = max(budget.peak, self.charged(budget) + contents.size)
-        return Memory(contents, "cpu", ring, budgets)
+        return Memory(contents, "cpu", workspace, budgets)
 
     def allocate(self, contents, plain, make):
         memory = self.predict(contents, plain)
@@ -147,12 +152,12 @@ class Program(RuleBasedStateMachine):
         valid = [each for each in self.references if each.memory and type(each.real) is tn.Array]
         return valid[pick % len(valid)] if valid else None
 
-    # Blocks.
+    # Contexts.
 
     def enter(self, kind, real, **details):
         self.stack.insert(0, Frame(kind, real.__enter__(), list(self.stack), **details))
 
-    @initialize(kind=st.sampled_from(["scope", "workspace", "ring", "none"]))
+    @initialize(kind=st.sampled_from(["scope", "workspace", "two cycles", "none"]))
     def begin(self, kind):
         if kind == "scope":
             self.enter_scope(kind)
@@ -172,23 +177,23 @@ class Program(RuleBasedStateMachine):
     @rule(size=st.none() | SIZES, in_file=st.booleans(), cycles=st.integers(1, 3))
     def make_workspace(self, size, in_file, cycles):
         real = tn.Workspace(size, dir=self.folder.name if in_file else None, cycles=cycles)
-        self.rings.append(Ring(real, "file" if in_file else "cpu", cycles))
-        self.enter("cycle", real, ring=self.rings[-1])
+        self.workspaces.append(WorkspaceModel(real, "file" if in_file else "cpu", cycles))
+        self.enter("cycle", real, workspace=self.workspaces[-1])
 
-    @precondition(lambda self: self.rings)
+    @precondition(lambda self: self.workspaces)
     @rule(pick=PICK, close=st.sampled_from([False, False, True]))
     def enter_or_close_workspace(self, pick, close):
-        ring = self.rings[pick % len(self.rings)]
-        if any(frame.ring is ring for frame in self.stack):
+        workspace = self.workspaces[pick % len(self.workspaces)]
+        if any(frame.workspace is workspace for frame in self.stack):
             with pytest.raises(tn.TenureError, match="while it is open"):
-                ring.real.close() if close else ring.real.__enter__()
+                workspace.real.close() if close else workspace.real.__enter__()
         elif close:
-            ring.real.close()
-            self.rings.remove(ring)
-            for frame in ring.ended:
+            workspace.real.close()
+            self.workspaces.remove(workspace)
+            for frame in workspace.ended:
                 self.revoke(frame)
         else:
-            self.enter("cycle", ring.real, ring=ring)
+            self.enter("cycle", workspace.real, workspace=workspace)
 
     @precondition(lambda self: self.stack)
     @rule(by_error=st.booleans())
@@ -201,17 +206,17 @@ class Program(RuleBasedStateMachine):
             sources = [each.source for each in self.references if each.source]
             assert len(frame.real.escaped) == sum(source.scope is frame for source in sources)
             self.revoke(frame)
-        elif frame.ring:
-            frame.ring.ended.append(frame)
-            if len(frame.ring.ended) == frame.ring.cycles:
-                self.revoke(frame.ring.ended.pop(0))
+        elif frame.workspace:
+            frame.workspace.ended.append(frame)
+            if len(frame.workspace.ended) == frame.workspace.cycles:
+                self.revoke(frame.workspace.ended.pop(0))
 
-    @precondition(lambda self: self.stack and self.stack[0].ring)
+    @precondition(lambda self: self.stack and self.stack[0].workspace)
     @rule()
     def next_cycle(self):
-        ring = self.stack[0].ring
+        workspace = self.stack[0].workspace
         self.leave(False)
-        self.enter("cycle", ring.real, ring=ring)
+        self.enter("cycle", workspace.real, workspace=workspace)
 
     # Arrays.
 
@@ -229,7 +234,7 @@ class Program(RuleBasedStateMachine):
         between=st.sampled_from(["nothing", "budget", "workspace", "leave"]),
     )
     def replace(self, size, plain, between):
-        """A free and a like request as one step, since reading the ledger keeps them apart."""
+        """Free and reallocate in one step, since reading the ledger in between prevents reuse."""
         count = len(self.references)
         self.make(size, 1, plain)
         if between == "leave" and self.stack:
@@ -311,9 +316,12 @@ class Program(RuleBasedStateMachine):
         for place, (live, blocks) in self.start.items():
             sizes = [memory.contents.size for memory in self.live() if memory.place == place]
             assert ledger(place) == (live + sum(sizes), blocks + len(sizes))
-        for ring in self.rings:
-            sizes = [memory.contents.size for memory in self.live() if memory.workspace is ring]
-            assert (ring.real.stats().live, ring.real.stats().blocks) == (sum(sizes), len(sizes))
+        for workspace in self.workspaces:
+            sizes = [
+                memory.contents.size for memory in self.live() if memory.workspace is workspace
+            ]
+            stats = workspace.real.stats()
+            assert (stats.live, stats.blocks) == (sum(sizes), len(sizes))
         assert broken_invariant("cpu") is None
 
     @invariant()

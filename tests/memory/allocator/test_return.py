@@ -39,12 +39,12 @@ def test_trim_returns_the_pages_of_one_small_size_among_another():
     small = [pair[0] for pair in pairs]
     del pairs
     tn.trim()
-    assert resident() - start < 40 * MiB  # of 80
+    assert resident() - start < 40 * MiB  # out of 80 MiB
     assert all((array == 7).all() for array in small)
 
 
-def taken_from_outside(place):
-    """By the system's count or the driver's, where there is one."""
+def memory_in_use(place):
+    """As the system or the driver counts it, or by the ledger where neither can."""
     tn.cuda.synchronize()
     if place == "pinned" and not is_simulated():  # a real driver's pages need not be resident
         return tn.stats(place).live + tn.stats(place).cached
@@ -61,10 +61,10 @@ def test_fragmented_place_is_reused_and_then_returned(place, seed):
     rng = random.Random(seed)
     tn.ones(1, device=place)
     tn.trim()
-    start = taken_from_outside(place)
+    start = memory_in_use(place)
     sizes = [int(2 ** rng.uniform(14, 20)) for _ in range(300)]
     held = [tn.ones(size, "u1", device=place) for size in sizes]
-    assert taken_from_outside(place) - start > 0.9 * sum(sizes)
+    assert memory_in_use(place) - start > 0.9 * sum(sizes)
     for _ in range(10):
         chosen = rng.sample(range(len(held)), len(held) // 2)
         for at in chosen:
@@ -72,10 +72,10 @@ def test_fragmented_place_is_reused_and_then_returned(place, seed):
         tn.cuda.synchronize()
         for at, like in zip(chosen, sorted(chosen), strict=True):
             held[at] = tn.ones(sizes[like], "u1", device=place)
-    assert taken_from_outside(place) - start < 2 * sum(sizes)
+    assert memory_in_use(place) - start < 2 * sum(sizes)
     held.clear()
     tn.trim()
-    assert taken_from_outside(place) - start < 8 * MiB
+    assert memory_in_use(place) - start < 8 * MiB
 
 
 def test_fragmented_file_gives_its_disk_space_back(in_a_file, tmp_path):
@@ -95,12 +95,12 @@ def test_idle_cache_is_bounded_without_trim():
     assert 0 < tn.stats().cached <= 256 * MiB
 
 
-def test_cache_is_given_up_when_the_system_refuses():
+def test_cache_is_released_when_the_system_refuses():
     output = run_python("""
         import psutil, resource
         MiB = 2**20
-        cap = psutil.Process().memory_info().data + 250 * MiB
-        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        limit = psutil.Process().memory_info().data + 250 * MiB
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
         tn.empty(150 * MiB, "u1")
         survivors = tn.empty(1), tn.empty(3 * MiB, "u1")  # which must not pin what is cached
         held = tn.empty(200 * MiB, "u1")
@@ -138,10 +138,10 @@ def test_first_zeros_of_a_workspace_are_not_written(in_file, tmp_path):
 
 
 @pytest.mark.unguarded
-@pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
-def test_array_that_grows_by_steps_seldom_moves(block):
+@pytest.mark.parametrize("context", [tn.scope, tn.Workspace])
+def test_array_that_grows_by_steps_seldom_moves(context):
     tn.trim()
-    with block():
+    with context():
         array, copied = np.zeros(1, "u1"), 0
         for size in range(32 * 1024, 32 * MiB, 32 * 1024):
             before = address(array)

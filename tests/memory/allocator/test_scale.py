@@ -1,4 +1,4 @@
-"""Many arrays and deep nests: the work grows in step, and a limit of the system's is named."""
+"""With many arrays or deep nesting, work grows linearly, and errors name the system's limits."""
 
 import contextlib
 import contextvars
@@ -14,7 +14,7 @@ from tenure._contexts.stack import MemoryContext
 
 
 def steps_to_nest(depth):
-    """Lines of Python, for scopes that each open a budget for a moment."""
+    """Count the lines of Python run to nest scopes that each briefly open a budget."""
     steps = 0
 
     def count(frame, event, argument):
@@ -35,12 +35,12 @@ def steps_to_nest(depth):
     return steps
 
 
-def test_deep_nest_of_scopes_takes_linear_work():
+def test_deeply_nested_scopes_take_linear_work():
     assert steps_to_nest(800) < 4.5 * steps_to_nest(200)
 
 
 @pytest.mark.thorough
-def test_very_deep_nest_can_be_freed_at_once():
+def test_very_deeply_nested_scopes_can_be_freed_at_once():
     output = run_python("""
         import threading
         def nest():
@@ -57,7 +57,7 @@ def test_very_deep_nest_can_be_freed_at_once():
 
 
 @pytest.mark.parametrize("depth", [1, 20])
-def test_tasks_that_each_start_the_next_keep_few_ended_blocks(depth):
+def test_tasks_that_each_start_the_next_keep_few_ended_contexts(depth):
     def enter():
         stack = contextlib.ExitStack()
         for _ in range(depth):
@@ -95,7 +95,7 @@ def test_limit_on_mappings_is_named_and_not_the_folder(make, left, tmp_path):
     output = run_python(f"""
         import mmap
         folder, fillers, held = {str(tmp_path)!r}, [], []
-        pins = [bytes(100) for _ in range(200_000)][::1000]  # room for Python's own objects
+        pinned_arenas = [bytes(100) for _ in range(200_000)][::1000]  # for Python's own objects
         with tn.budget(0, spill=folder):
             try:
                 while True:

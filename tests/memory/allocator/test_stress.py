@@ -20,7 +20,7 @@ def random_size(rng):
 
 
 def churn(seed, place, steps, shared):
-    """`shared` passes arrays between threads, so that they are freed far from where they began."""
+    """`shared` passes arrays between threads, so that one frees what another allocated."""
     rng = random.Random(seed)
     held = []
     for _ in range(steps):
@@ -39,7 +39,7 @@ def churn(seed, place, steps, shared):
                 array, mark = shared.pop() if action < 0.74 else held.pop(rng.randrange(len(held)))
             except (IndexError, ValueError):
                 continue
-            with tn.scope():  # or the view would join a block that another thread can end
+            with tn.scope():  # or the view would join a context that another thread can end
                 assert (values(array) == mark).all()
             array.dispose()
         else:
@@ -62,7 +62,7 @@ def test_threads_churn_without_corruption(run, seed, place):
 
 @pytest.mark.parametrize("run", RUNS)
 def test_streams_churn_without_corruption(run, seed, gpu):
-    """cupy/cupy 8068. Arrays are made, copied and freed on any stream, and no one waits."""
+    """cupy/cupy 8068. Arrays are made, copied and freed on any stream, without synchronizing."""
     rng, held = random.Random(f"{seed}/{run}"), []
     streams = [slow_stream(gpu) for _ in range(3)]
     for _ in range(400):
@@ -78,7 +78,7 @@ def test_streams_churn_without_corruption(run, seed, gpu):
 
 
 class Handler(ctypes.Structure):
-    """NumPy's PyDataMem_Handler. ctypes lets go of the GIL to call its functions."""
+    """NumPy's PyDataMem_Handler. ctypes releases the GIL to call its functions."""
 
     pointer, size = ctypes.c_void_p, ctypes.c_size_t
     _fields_ = (
@@ -143,7 +143,7 @@ def test_churn_survives_a_collection_at_every_step(seed, place):
     assert (sums, broken_invariant(place)) == ({200}, None)
 
 
-def test_finalizers_that_use_blocks_can_interrupt_a_block():
+def test_finalizers_that_use_contexts_can_interrupt_a_context():
     output = run_python(
         """
         import gc
@@ -171,20 +171,20 @@ def test_finalizers_that_use_blocks_can_interrupt_a_block():
 
 
 @pytest.mark.parametrize("backing", ["memory", "file", "spill"])
-def test_threads_churn_in_one_block_that_ends_under_them(backing, seed, tmp_path):
+def test_threads_churn_in_one_context_that_ends_while_they_run(backing, seed, tmp_path):
     before, shared = (ledger(), ledger("file")), []
-    block = {
+    context = {
         "memory": tn.Workspace,
         "file": lambda: tn.Workspace(dir=tmp_path),
         "spill": lambda: tn.budget("1MiB", spill=tmp_path),
     }[backing]()
     with ThreadPoolExecutor(THREADS) as pool:
-        with block:
+        with context:
             work = tn.carry(lambda n: churn(f"{seed}/{n}", "cpu", 300 * n, shared))
             runs = [pool.submit(work, n) for n in range(1, 5)]
             runs[0].result()
         if backing != "spill":
-            block.close()
+            context.close()
         for run in runs:
             run.result()
     assert all((values(array) == mark).all() for array, mark in shared)
@@ -193,7 +193,7 @@ def test_threads_churn_in_one_block_that_ends_under_them(backing, seed, tmp_path
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_budget_refuses_exactly_what_does_not_fit(run, seed, place):
+def test_budget_fails_exactly_the_allocations_that_do_not_fit(run, seed, place):
     rng, held, limit, peak = random.Random(f"{seed}/{run}"), [], 400_000, 0
     with tn.budget(limit, device=place) as budget:
         for _ in range(1000):
@@ -212,13 +212,13 @@ def test_budget_refuses_exactly_what_does_not_fit(run, seed, place):
     assert budget.peak == peak
 
 
-@pytest.mark.parametrize("block", [tn.scope, tn.Workspace])
+@pytest.mark.parametrize("context", [tn.scope, tn.Workspace])
 @pytest.mark.parametrize("run", RUNS)
-def test_resized_arrays_keep_their_contents(run, seed, block):
+def test_resized_arrays_keep_their_contents(run, seed, context):
     rng = random.Random(f"{seed}/{run}")
     pattern = np.random.default_rng(seed).integers(1, 256, 8 * MiB, np.uint8)
     before = tn.stats().live
-    with block():
+    with context():
         arrays = [pattern[:1].copy() for _ in range(8)]
         for _ in range(1000):
             array = rng.choice(arrays)

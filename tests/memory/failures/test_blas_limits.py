@@ -4,9 +4,9 @@ import pytest
 
 from support.library import run_python
 
-pytestmark = pytest.mark.not_in("asan", "tsan", because="their shadow memory passes any limit")
+pytestmark = pytest.mark.not_in("asan", "tsan", because="their shadow memory exceeds any limit")
 
-CAPPED = """
+UNDER_EACH_LIMIT = """
     import os, resource
     a = np.eye(300) * 4
     limit, field = {limit}
@@ -14,23 +14,23 @@ CAPPED = """
         try:
             print(tn.linalg.inv(a)[0, 0] + tn.linalg.matmul(a, a)[0, 0], flush=True)
         except tn.OutOfMemory:
-            print("refused", flush=True)
-    for room in range(0, 200, {step}):
+            print("failed", flush=True)
+    for spare in range(0, 200, {step}):
         if os.fork() == 0:
             used = int(open("/proc/self/status").read().split(field)[1].split()[0]) * 1024
-            resource.setrlimit(limit, (used + room * 2**20 + 2**20, resource.RLIM_INFINITY))
+            resource.setrlimit(limit, (used + spare * 2**20 + 2**20, resource.RLIM_INFINITY))
             work()
             os._exit(0)
-        assert os.wait()[1] == 0, room
+        assert os.wait()[1] == 0, spare
 """
 
 
 @pytest.mark.parametrize("step", [33, pytest.param(5, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("limit", ["RLIMIT_DATA, 'VmData:'", "RLIMIT_AS, 'VmSize:'"])
-def test_any_cap_gives_an_answer_or_a_refusal(limit, step):
-    script = CAPPED.format(limit=f"resource.{limit}", step=step)
+def test_any_limit_gives_the_answer_or_out_of_memory(limit, step):
+    script = UNDER_EACH_LIMIT.format(limit=f"resource.{limit}", step=step)
     answers = run_python(script, PYTHONWARNINGS="ignore::DeprecationWarning").split()
-    assert (answers[0], answers[-1], len(set(answers))) == ("refused", "16.25", 2)
+    assert (answers[0], answers[-1], len(set(answers))) == ("failed", "16.25", 2)
 
 
 @pytest.mark.parametrize("timeout", [None, "4"])

@@ -13,7 +13,7 @@ from support.leak_checks import assert_survives_failures
 from support.library import MiB, values
 from support.operations import word_vectors
 
-# The plugins share all the code that cleans up after these.
+# One variant is enough: the CUDA plugins share all the code that cleans up after a failure.
 pytestmark = [pytest.mark.thorough("cu12"), pytest.mark.usefixtures("unflushed")]
 
 MATRIX = np.eye(3) * 4
@@ -21,28 +21,28 @@ ROOT = (np.eye(3) * 2).tobytes()
 PATTERN = bytes(range(256)) * 40
 
 
-def holds(array, expected):
+def assert_holds(array, expected):
     """Allocates nothing on the host, so that a failure cannot hide a wrong result."""
     found = array if isinstance(array, np.ndarray) else values(array)
     assert found.tobytes() == expected, "the result is wrong"
 
 
 def is_close(found, expected):
-    """Bytes of doubles. cuSOLVER may round in its own way, and give -0.0 for 0."""
+    """Compare two buffers of float64. cuSOLVER may round differently, and give -0.0 for 0."""
     pairs = zip(memoryview(found).cast("d"), memoryview(expected).cast("d"), strict=True)
     return all(math.isclose(*pair, abs_tol=1e-12) for pair in pairs)
 
 
 def creation(place):
     with tn.scope():
-        holds(tn.zeros(100, "u1", device=place), bytes(100))
-        holds(tn.full(20_000, 7, "u1", device=place), b"\7" * 20_000)
+        assert_holds(tn.zeros(100, "u1", device=place), bytes(100))
+        assert_holds(tn.full(20_000, 7, "u1", device=place), b"\7" * 20_000)
         tn.empty(3 * MiB, "u1", device=place)
 
 
 def copies(place):
     array = tn.array(tn.array(MATRIX).to(place), device=place)
-    holds(pickle.loads(pickle.dumps(array)), MATRIX.tobytes())
+    assert_holds(pickle.loads(pickle.dumps(array)), MATRIX.tobytes())
 
 
 def cycles(place, **options):
@@ -51,7 +51,7 @@ def cycles(place, **options):
         with workspace:
             kept = tn.full(size, 7, "u1", device=place).keep()
     workspace.close()
-    holds(kept, b"\7" * size)
+    assert_holds(kept, b"\7" * size)
 
 
 def budgets(place):
@@ -60,14 +60,14 @@ def budgets(place):
     assert inner.peak == 1000
 
 
-def resizing(block):
-    with block:
+def resizing(context):
+    with context:
         array = np.frombuffer(PATTERN, "u1").copy()
         try:
             for size in 20_000, 2 * MiB, len(PATTERN):
                 array.resize(size, refcheck=False)
         finally:
-            holds(array[: len(PATTERN)], PATTERN)
+            assert_holds(array[: len(PATTERN)], PATTERN)
 
 
 def algebra(place="cpu"):
@@ -79,20 +79,20 @@ def algebra(place="cpu"):
 
 def decompositions():
     a = tn.array(MATRIX)
-    holds(tn.linalg.inv(a), (np.eye(3) / 4).tobytes())
+    assert_holds(tn.linalg.inv(a), (np.eye(3) / 4).tobytes())
     tn.linalg.qr(a), tn.linalg.eigh(a), tn.linalg.svd(a), tn.linalg.lstsq(a, a)
 
 
 def operators():
     with tn.scope(strict=True):
         a = tn.array(MATRIX)
-        holds(np.from_dlpack(np.concatenate([(a + a) / 2, a])), 2 * MATRIX.tobytes())
+        assert_holds(np.from_dlpack(np.concatenate([(a + a) / 2, a])), 2 * MATRIX.tobytes())
 
 
 def installed(folder):
     try:
         tn.install(budget="1GiB", spill=folder)
-        holds(tn.array(MATRIX), MATRIX.tobytes())
+        assert_holds(tn.array(MATRIX), MATRIX.tobytes())
     finally:
         tn.uninstall()
 
@@ -121,7 +121,7 @@ def tiles(folder, device="cpu"):
 def streams(gpu):
     with tn.cuda.Stream(gpu):
         array = tn.array(MATRIX, device=gpu)
-    holds(array.to("pinned").to(gpu), MATRIX.tobytes())
+    assert_holds(array.to("pinned").to(gpu), MATRIX.tobytes())
 
 
 def spill_to_pinned(gpu):
@@ -131,14 +131,16 @@ def spill_to_pinned(gpu):
 
 def collectives(gpu):
     arrays = [tn.array(MATRIX, device=each) for each in tn.cuda.devices()]
-    holds(tn.cuda.broadcast(tn.cuda.all_reduce(arrays))[-1], (MATRIX * len(arrays)).tobytes())
+    assert_holds(
+        tn.cuda.broadcast(tn.cuda.all_reduce(arrays))[-1], (MATRIX * len(arrays)).tobytes()
+    )
 
 
 def in_cupy(gpu):
     import cupy
 
     cupy.empty(300), cupy.cuda.alloc_pinned_memory(300)
-    holds(tn.array(MATRIX, device=gpu) * 1, MATRIX.tobytes())
+    assert_holds(tn.array(MATRIX, device=gpu) * 1, MATRIX.tobytes())
 
 
 ON_THE_HOST = {

@@ -51,7 +51,7 @@ def test_parser_stays_inside_its_buffers(seed):
     assert problems >= {0, 1, 2, 4}
 
 
-def test_damaged_index_is_never_followed_outside(seed):
+def test_damaged_index_never_leads_outside_its_buffers(seed):
     rng = np.random.default_rng(seed)
     for _ in range(ROUNDS // 10):
         slots, entries = rng.integers(0, 7, rng.integers(5), np.uint32), np.zeros(4, ENTRY)
@@ -62,7 +62,7 @@ def test_damaged_index_is_never_followed_outside(seed):
 
 
 @pytest.mark.filterwarnings("ignore:.* has duplicate words")
-def test_any_file_loads_or_is_refused(seed, tmp_path):
+def test_any_file_loads_or_is_rejected(seed, tmp_path):
     rng, loaded = random.Random(seed), 0
     for _ in range(ROUNDS // 10):
         (tmp_path / "source").write_bytes(rng.choice([bytes, bytes, gzip.compress])(mutated(rng)))

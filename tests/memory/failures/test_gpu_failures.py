@@ -34,24 +34,24 @@ def collectives():
     return tn.cuda.broadcast(tn.cuda.all_reduce(arrays))[1]
 
 
-def blocks():
+def contexts():
     with tn.Workspace(device="cuda:0"), tn.budget(100, device="cuda:0", spill="pinned"):
         tn.ones(1, device="cuda:0").__dlpack__()
         with tn.cuda.Stream("cuda:0"):
             return tn.array(tn.array(MATRIX, device="cuda:0")).keep()
 
 
-def settled():
+def usage_when_idle():
     tn.cuda.synchronize()
     tn.trim()
     return [*map(ledger, PLACES), *map(count, ["allocations", "pinned", "events"])]
 
 
-@pytest.mark.parametrize("operation", [copies, algebra, collectives, blocks])
+@pytest.mark.parametrize("operation", [copies, algebra, collectives, contexts])
 def test_every_call_can_fail(operation):
-    values(operation())  # makes the handles that stay
+    values(operation())  # creates the handles that are cached for good
     gc.collect()
-    before, failures = settled(), 0
+    before, failures = usage_when_idle(), 0
     for n in itertools.count(1):
         start = driver().tenure_simulator_calls()
         fail_nth(n)
@@ -62,7 +62,7 @@ def test_every_call_can_fail(operation):
         finally:
             fail_nth(0)
         calls = driver().tenure_simulator_calls() - start
-        assert settled() == before, f"after call {n} failed"
+        assert usage_when_idle() == before, f"after call {n} failed"
         if calls < n:
             break
     assert failures > n // 4  # the others are retried, or are part of a free
@@ -122,7 +122,7 @@ def test_guarded_pinned_memory_is_left_alone_after_any_failure():
 
 @pytest.mark.parametrize("code", [700, 716, 719])
 @pytest.mark.parametrize("call", ["cuCtxSynchronize", "cuStreamSynchronize", "cuMemAlloc_v2"])
-def test_dead_context_is_device_lost_and_the_rest_goes_on(call, code):
+def test_dead_cuda_context_is_device_lost_and_other_gpus_go_on(call, code):
     output = run_python(f"""
         import ctypes
         array, other = tn.array(np.eye(2), device="cuda:0"), tn.ones(1, device="cuda:1")
@@ -143,7 +143,7 @@ def test_dead_context_is_device_lost_and_the_rest_goes_on(call, code):
 
 
 @pytest.mark.parametrize("call", ["cublasGemmEx", "cusolverDnXpotrf"])
-def test_library_that_fails_in_a_dead_context_is_device_lost_and_leaves_no_cycle(call):
+def test_library_call_in_a_dead_cuda_context_is_device_lost_and_leaves_no_cycle(call):
     output = run_python(f"""
         import ctypes, gc, weakref
         def caller():
@@ -160,17 +160,17 @@ def test_library_that_fails_in_a_dead_context_is_device_lost_and_leaves_no_cycle
 
 
 def test_pinned_memory_that_runs_out_is_out_of_memory():
-    before = settled()
+    before = usage_when_idle()
     with contextlib.ExitStack() as stack:
         with pytest.raises(tn.OutOfMemory, match="600 MiB on pinned: the driver can pin no more"):
             tn.empty(600 * MiB, "u1", device="pinned")
         stack.enter_context(tn.budget(0, device="cuda:0", spill="pinned"))
         with pytest.raises(tn.OutOfMemory, match="600 MiB on pinned"):
             tn.empty(600 * MiB, "u1", device="cuda:0")
-    assert settled() == before
+    assert usage_when_idle() == before
 
 
-def test_cache_gives_way_when_a_library_has_no_memory():
+def test_cache_is_released_when_a_library_has_no_memory():
     array = tn.array(MATRIX, device="cuda:0")
     tn.empty(100 * MiB, "u1", device="cuda:0")
     fail_next("cublasGemmEx", 3)
@@ -180,10 +180,10 @@ def test_cache_gives_way_when_a_library_has_no_memory():
 
 @pytest.fixture
 def hidden_capture():
-    """A block in which every wait for cuda:0 fails, for a reason that Tenure cannot see."""
+    """Inside it, every wait for cuda:0 fails, for a reason that Tenure cannot see."""
 
     @contextlib.contextmanager
-    def block():
+    def capturing():
         stream = RawStream(0)
         stream.begin_capture()
         try:
@@ -192,11 +192,11 @@ def hidden_capture():
             with pytest.raises(AssertionError, match="901"):
                 stream.end_capture()
 
-    return block()
+    return capturing()
 
 
 def test_block_is_held_back_until_a_wait_succeeds(hidden_capture):
-    consumer, seen, before = RawStream(0), np.zeros(1000), settled()
+    consumer, seen, before = RawStream(0), np.zeros(1000), usage_when_idle()
     with tn.Workspace(device="cuda:0"):
         array = tn.full(1000, 7.0, device="cuda:0")
         array.__dlpack__(stream=consumer.ptr)
@@ -205,19 +205,19 @@ def test_block_is_held_back_until_a_wait_succeeds(hidden_capture):
             array.dispose()
             assert (values(tn.full(1000, 8.0, device="cuda:0")) == 8).all()
     consumer.synchronize()
-    assert ((seen == 7).all(), settled()) == (True, before)
+    assert ((seen == 7).all(), usage_when_idle()) == (True, before)
 
 
 @pytest.mark.unguarded
 @pytest.mark.parametrize("spill", [None, "pinned"])
 def test_region_is_held_back_until_a_wait_succeeds(spill, hidden_capture):
-    before = settled()
+    before = usage_when_idle()
     with tn.budget(0 if spill else "1GiB", device="cuda:0", spill=spill):
         array = tn.ones(3 * MiB, "u1", device="cuda:0")
     with hidden_capture:
         array.dispose()
         tn.trim()
-    assert settled() == before  # which would raise, had the fill met freed memory
+    assert usage_when_idle() == before  # this raises if the fill wrote to freed memory
 
 
 @pytest.mark.unguarded
@@ -225,7 +225,7 @@ def test_region_is_held_back_until_a_wait_succeeds(spill, hidden_capture):
     ("call", "to"), [("cuStreamSynchronize", "cpu"), ("cuEventRecord", "pinned")]
 )
 def test_host_memory_is_held_back_until_a_wait_succeeds(call, to, hidden_capture):
-    array, before = tn.ones(1000, device="cuda:0"), (settled(), ledger(to))[1]
+    array, before = tn.ones(1000, device="cuda:0"), (usage_when_idle(), ledger(to))[1]
     with hidden_capture:
         fail_next(call, 801)
         with pytest.raises(tn.TenureError):

@@ -6,9 +6,9 @@ import pytest
 from support.library import python, run_python
 from support.words import as_binary
 
-pytestmark = pytest.mark.not_in("asan", "tsan", because="their shadow memory passes any limit")
+pytestmark = pytest.mark.not_in("asan", "tsan", because="their shadow memory exceeds any limit")
 
-CAP = """
+SET_LIMIT = """
 import os, resource
 os.chdir({folder!r})
 tn.tiled, tn.vectors, tn.linalg.inv([[1]])
@@ -18,7 +18,7 @@ resource.setrlimit(resource.RLIMIT_DATA, (used + {mebibytes} * 2**20, resource.R
 
 
 @pytest.mark.unguarded
-@pytest.mark.parametrize("mebibytes", [10, 20], ids=["no room for a thread", "prefetching"])
+@pytest.mark.parametrize("mebibytes", [10, 20], ids=["no memory for a thread", "prefetching"])
 def test_tiles_keep_to_their_budget_under_a_limit(mebibytes, tmp_path):
     np.save(tmp_path / "a.npy", np.eye(1700) * 4)
     script = """
@@ -26,7 +26,9 @@ a = tn.tiled.open("a.npy", 200)
 tn.tiled.cholesky(a, tn.tiled.create("out.npy", a.shape, tile=200)).plan("3MiB").run()
 print(tn.stats().peak <= 3 * 2**20)
 """
-    assert run_python(CAP.format(folder=str(tmp_path), mebibytes=mebibytes) + script) == "True\n"
+    assert (
+        run_python(SET_LIMIT.format(folder=str(tmp_path), mebibytes=mebibytes) + script) == "True\n"
+    )
     np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), np.eye(1700) * 2)
 
 
@@ -35,7 +37,7 @@ def test_vectors_load_and_answer_under_a_limit(tmp_path):
     matrix[29_999] = matrix[5]
     (tmp_path / "words").write_bytes(as_binary(list(map(str, range(30_000))), matrix))
     script = 'print(tn.vectors.load("words", cache=".").most_similar("5")[0][0])'
-    assert run_python(CAP.format(folder=str(tmp_path), mebibytes=12) + script) == "29999\n"
+    assert run_python(SET_LIMIT.format(folder=str(tmp_path), mebibytes=12) + script) == "29999\n"
 
 
 def test_killed_run_leaves_no_file(tmp_path):

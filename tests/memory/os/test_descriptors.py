@@ -11,33 +11,33 @@ import contextlib, os
 from pathlib import Path
 from support.proc import open_files
 MiB = 2**20
-PRECIOUS = b"precious" * 1000
+USER_DATA = b"precious" * 1000
 
-def tenures():
+def tenure_descriptors():
     return [int(link.name) for link in open_files(Path.cwd())]
 
-def precious(name):
+def user_file(name):
     descriptor = os.open(name, os.O_RDWR | os.O_CREAT)
-    os.write(descriptor, PRECIOUS)
+    os.write(descriptor, USER_DATA)
     return descriptor
 
 def close():
-    "As a daemon does. Its new files then get every number, and may get a freed inode's too."
-    last = max(tenures())
+    "Close all, as a daemon does. New files then reuse every number, and perhaps a freed inode."
+    last = max(tenure_descriptors())
     os.closerange(3, last + 1)
-    return [precious(f"user-{number}") for number in range(3, last + 1)]
+    return [user_file(f"user-{number}") for number in range(3, last + 1)]
 
 def replace():
-    numbers, own = tenures(), precious("user-0")
+    numbers, own = tenure_descriptors(), user_file("user-0")
     return [os.dup2(own, number) for number in numbers]
 
 def untouched(descriptors):
-    "They are still open, where they were, and hold what they did."
+    "Whether they are all still open, with the same position and contents."
     states = {(os.lseek(each, 0, os.SEEK_CUR), os.pread(each, MiB, 0)) for each in descriptors}
-    return states == {(len(PRECIOUS), PRECIOUS)}
+    return states == {(len(USER_DATA), USER_DATA)}
 """
 
-BLOCKS = {
+CONTEXTS = {
     "spill": "tn.budget(0, spill='.')",
     "scratch file": "tn.Workspace(dir='.')",
     "named file": "tn.Workspace(path='named')",
@@ -50,12 +50,12 @@ def run(tmp_path):
     return lambda code: run_python(start + textwrap.dedent(code))
 
 
-@pytest.mark.parametrize("block", BLOCKS)
+@pytest.mark.parametrize("context", CONTEXTS)
 @pytest.mark.parametrize("loss", ["close", "replace"])
 @pytest.mark.parametrize("earlier", [0, 3])
-def test_file_that_takes_a_descriptors_number_is_untouched(block, loss, earlier, run):
+def test_file_that_takes_a_descriptors_number_is_untouched(context, loss, earlier, run):
     output = run(f"""
-        with {BLOCKS[block]}:
+        with {CONTEXTS[context]}:
             held = [np.full(MiB, 7, "u1") for _ in range({earlier})]
             users = {loss}()
             del held[1:]
@@ -71,7 +71,7 @@ def test_file_that_takes_a_descriptors_number_is_untouched(block, loss, earlier,
 
 
 @pytest.mark.parametrize("loss", ["close", "replace"])
-def test_fork_leaves_such_a_file_alone_in_both_processes(loss, run):
+def test_fork_leaves_a_file_with_a_reused_descriptor_alone_in_both_processes(loss, run):
     output = run(f"""
         import warnings
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -90,7 +90,7 @@ def test_fork_leaves_such_a_file_alone_in_both_processes(loss, run):
 def test_programs_own_descriptor_of_a_named_file_is_not_closed(run):
     output = run("""
         workspace = tn.Workspace("1MiB", path="named")
-        (number,) = tenures()
+        (number,) = tenure_descriptors()
         os.dup2(os.open("named", os.O_RDWR), number)
         workspace.close()
         print(os.fstat(number).st_size >= MiB)
@@ -101,9 +101,9 @@ def test_programs_own_descriptor_of_a_named_file_is_not_closed(run):
 def test_file_that_takes_a_named_files_place_is_untouched(run):
     output = run("""
         workspace = tn.Workspace(path="named")
-        os.closerange(3, max(tenures()) + 1)
+        os.closerange(3, max(tenure_descriptors()) + 1)
         os.unlink("named")
-        user = precious("named")
+        user = user_file("named")
         with contextlib.suppress(OSError), workspace:
             print(tn.ones(MiB))
         print(untouched([user]))
@@ -111,7 +111,7 @@ def test_file_that_takes_a_named_files_place_is_untouched(run):
     assert output == "True\n"
 
 
-def test_scratch_file_does_not_stand_in_for_a_closed_standard_stream(run):
+def test_scratch_file_does_not_take_the_number_of_a_closed_standard_stream(run):
     output = run("""
         os.close(0)
         with tn.budget(0, spill="."):
@@ -124,7 +124,7 @@ def test_disk_space_still_goes_back_without_the_descriptor(run):
     output = run("""
         with tn.Workspace(dir="."):
             large, small = np.ones(8 * MiB, "u1"), np.arange(10)
-        (number,) = tenures()
+        (number,) = tenure_descriptors()
         watcher = os.open(f"/proc/self/fd/{number}", os.O_RDONLY)
         os.close(number)
         del large

@@ -1,4 +1,4 @@
-"""A full disk is an OSError that loses nothing, and no way of dying leaves a scratch file."""
+"""A full disk is an OSError that loses nothing, and a killed process leaves no scratch file."""
 
 import errno
 import os
@@ -69,15 +69,15 @@ def test_reservation_that_the_kernel_refuses_leaves_the_workspace_working(tmp_pa
     ]
 
 
-@pytest.mark.parametrize("block", ["tn.Workspace(dir='.')", "tn.budget(0, spill='.')"])
-def test_scratch_file_vanishes_after_kill_9(block, tmp_path):
-    """It is killed at any moment of making, growing and closing files, while it holds another."""
+@pytest.mark.parametrize("context", ["tn.Workspace(dir='.')", "tn.budget(0, spill='.')"])
+def test_scratch_file_vanishes_after_kill_9(context, tmp_path):
+    """The process holds one file, and is killed while it creates, grows or closes others."""
     code = f"""if True:
         import numpy as np, tenure as tn
-        with {block}:
+        with {context}:
             print(tn.locate(held := np.ones(10**6)).place, flush=True)
         while True:
-            with {block}:
+            with {context}:
                 np.ones(10**5), np.ones(10**6)
     """
     command = [sys.executable, "-P", "-c", code]

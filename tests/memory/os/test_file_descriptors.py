@@ -14,16 +14,16 @@ PRELUDE = """
 import gc, os, threading
 from tenure.tiled import _plan
 
-MINE = b"precious" * 1000
+USER_DATA = b"precious" * 1000
 with open("mine", "wb") as file:
-    file.write(MINE)
+    file.write(USER_DATA)
 np.save("a.npy", A := np.arange(64.0).reshape(8, 8))
 with open("words", "w") as file:
     file.write("a 1 0\\nb 1 1\\n")
 tn.tiled, tn.vectors
 
-def take_over():
-    "As a daemon does: every number now means the program's file."
+def close_and_reopen():
+    "As a daemon does. Every descriptor number then refers to the program's file."
     os.closerange(3, 256)
     return [os.open("mine", os.O_RDWR) for _ in range(12)]
 
@@ -33,14 +33,14 @@ def replace():
 
 def is_untouched(numbers):
     gc.collect()
-    return all(os.read(n, 0) == b"" and os.pread(n, 9000, 0) == MINE for n in numbers)
+    return all(os.read(n, 0) == b"" and os.pread(n, 9000, 0) == USER_DATA for n in numbers)
 
 def negation(name="out.npy"):
     out = tn.tiled.create(name, A.shape, tile=2)
     return tn.tiled.map(np.negative, tn.tiled.open("a.npy", 2), out).plan(max_tiles=2)
 """
 
-# Has the kernel answer close_range as one before 5.9 does: a seccomp filter of four instructions.
+# A seccomp filter that makes close_range fail with ENOSYS, as on kernels before 5.9.
 OLD_KERNEL = """
 import ctypes, errno, struct
 steps = (0x20, 0, 0, 0), (0x15, 0, 1, 436), (6, 0, 0, 0x50000 | errno.ENOSYS), (6, 0, 0, 0x7FFF0000)
@@ -60,16 +60,16 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("meddle", ["take_over", "replace"])
+@pytest.mark.parametrize("interfere", ["close_and_reopen", "replace"])
 @pytest.mark.parametrize(
     "setting", ["", "_plan._MIN_PREFETCH_BYTES = 0", "os.O_TMPFILE = os.O_DIRECTORY"]
 )
-def test_run_goes_on_when_its_callback_takes_every_descriptor(setting, meddle, run):
+def test_run_goes_on_when_its_callback_takes_every_descriptor(setting, interfere, run):
     output = run(f"""
         {setting}
         plan, numbers = negation(), []
-        take_over()
-        plan.run(progress=lambda done, total: done == 5 and numbers.extend({meddle}()))
+        close_and_reopen()
+        plan.run(progress=lambda done, total: done == 5 and numbers.extend({interfere}()))
         print(is_untouched(numbers), (np.load("out.npy") == -A).all(), sorted(os.listdir()))
     """)
     assert output == "True True ['a.npy', 'mine', 'out.npy', 'words']\n"
@@ -79,7 +79,7 @@ def test_run_goes_on_when_its_callback_takes_every_descriptor(setting, meddle, r
 def test_dropped_vectors_close_nothing(system, run):
     code = """
         made, reopened = (tn.vectors.load("words", cache=".") for _ in range(2))
-        numbers = take_over()
+        numbers = close_and_reopen()
         print(made["b"], reopened["a"])
         del made, reopened
         print(is_untouched(numbers))
@@ -97,13 +97,13 @@ def test_another_thread_can_take_every_descriptor_at_any_moment(run):
                 pass
             trace.save("report.json")
 
-        def meddle():
+        def interfere():
             while not done:
-                verdicts.add(is_untouched(take_over()))
+                verdicts.add(is_untouched(close_and_reopen()))
 
         work("first")  # since Python's own imports would not survive this
         gc.collect, done, verdicts = lambda: None, False, set()
-        (thread := threading.Thread(target=meddle)).start()
+        (thread := threading.Thread(target=interfere)).start()
         try:
             for number in range(20):
                 work(str(number))
@@ -126,19 +126,19 @@ def test_program_keeps_its_lock_on_an_input(run):
     assert output == "True\n"
 
 
-@pytest.mark.parametrize("meddle", ["take_over()", "replace()", "reopen_the_input()"])
-def test_run_on_an_old_kernel_fails_and_touches_nothing(meddle, run):
+@pytest.mark.parametrize("interfere", ["close_and_reopen()", "replace()", "reopen_the_input()"])
+def test_run_on_an_old_kernel_fails_and_touches_nothing(interfere, run):
     code = f"""
         def reopen_the_input():
             os.closerange(3, 256)
             return [os.open("a.npy", os.O_RDWR) for _ in range(12)]
 
-        if "input" in {meddle!r}:
+        if "input" in {interfere!r}:
             with open("a.npy", "rb") as file:
-                MINE = file.read()
+                USER_DATA = file.read()
         plan, numbers = negation(), []
         try:
-            plan.run(progress=lambda done, total: done == 5 and numbers.extend({meddle}))
+            plan.run(progress=lambda done, total: done == 5 and numbers.extend({interfere}))
         except OSError as error:
             print(error.strerror)
         print(is_untouched(numbers), os.path.exists("out.npy"))

@@ -30,7 +30,7 @@ def fork(work):
     return lambda: os.write(write, b".") and os.waitpid(child, 0)[1]
 """
 
-BLOCKS = {
+CONTEXTS = {
     "scope": "tn.scope()",
     "workspace": "tn.Workspace()",
     "scratch file": "tn.Workspace(dir='.')",
@@ -40,11 +40,11 @@ BLOCKS = {
 }
 IN_FILES = ["scratch file", "named file", "spill"]
 
-HARDSHIPS = {
+CONDITIONS = {
     "none": "",
-    "no room for a copy": "resource.setrlimit(resource.RLIMIT_FSIZE, (0, UNLIMITED))",
+    "no disk space for a copy": "resource.setrlimit(resource.RLIMIT_FSIZE, (0, UNLIMITED))",
     "closed descriptors": "os.closerange(3, 1024)",
-    "memory cap": "resource.setrlimit("
+    "memory limit": "resource.setrlimit("
     "resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 50 * MiB, UNLIMITED))",
 }
 
@@ -54,7 +54,7 @@ def run(tmp_path):
     start = f"{PRELUDE}os.chdir({str(tmp_path)!r})\n"
 
     def run(code, warning=None):
-        """What it printed. With `warning`, every line of its standard error must hold that."""
+        """Return its output. With `warning`, every line of its standard error must contain it."""
         done = python(start + textwrap.dedent(code))
         unexpected = [line for line in done.stderr.splitlines() if (warning or "\n") not in line]
         assert (done.returncode, unexpected, bool(done.stderr)) == (0, [], bool(warning))
@@ -63,8 +63,8 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("block", BLOCKS)
-def test_childs_writes_frees_and_allocations_do_not_reach_its_parent(block, run):
+@pytest.mark.parametrize("context", CONTEXTS)
+def test_childs_writes_frees_and_allocations_do_not_reach_its_parent(context, run):
     output = run(f"""
         def child():
             assert (held[0] == 1).all()
@@ -73,7 +73,7 @@ def test_childs_writes_frees_and_allocations_do_not_reach_its_parent(block, run)
             tn.trim()
             held.extend(np.full(MiB, 3, "u1") for _ in range(3))
             assert not np.zeros(1000).any() and all(array.min() == 3 for array in held)
-        with {BLOCKS[block]}:
+        with {CONTEXTS[context]}:
             held = [np.full(MiB, 1, "u1"), np.full(100, 1, "u1")]
             np.empty(MiB, "u1")  # leaves a gap, which the two must not both fill
             finish = fork(child)
@@ -85,21 +85,21 @@ def test_childs_writes_frees_and_allocations_do_not_reach_its_parent(block, run)
 
 
 @pytest.mark.parametrize(
-    ("block", "hardship"),
+    ("context", "condition"),
     [
         case
-        for case in itertools.product(IN_FILES, HARDSHIPS)
-        if case != ("named file", "no room for a copy")
+        for case in itertools.product(IN_FILES, CONDITIONS)
+        if case != ("named file", "no disk space for a copy")
     ],
 )
-def test_parents_later_writes_and_frees_do_not_reach_its_child(block, hardship, run):
+def test_parents_later_writes_and_frees_do_not_reach_its_child(context, condition, run):
     output = run(
         f"""
         def child():
             assert [set(array.tolist()) for array in held] == [{{1}}] * 3
-        with {BLOCKS[block]}:
+        with {CONTEXTS[context]}:
             held = [np.full(size, 1, "u1") for size in (MiB, 100, MiB)]
-            {HARDSHIPS[hardship]}
+            {CONDITIONS[condition]}
             finish = fork(child)
             resource.setrlimit(resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
             held[0] += 1
@@ -109,21 +109,21 @@ def test_parents_later_writes_and_frees_do_not_reach_its_child(block, hardship, 
             held.append(np.full(MiB, 2, "u1"))
             print(finish(), [set(array.tolist()) for array in held], _core.files.check())
     """,
-        "will take RAM" if hardship == "no room for a copy" else None,
+        "will take RAM" if condition == "no disk space for a copy" else None,
     )
     assert output == "0 [{2}, {2}, {2}] None\n"
 
 
-@pytest.mark.parametrize("block", IN_FILES)
+@pytest.mark.parametrize("context", IN_FILES)
 @pytest.mark.parametrize("folder", [".", "/dev/shm"])
-def test_each_child_sees_the_arrays_as_they_were_at_its_own_fork(block, folder, run):
+def test_each_child_sees_the_arrays_as_they_were_at_its_own_fork(context, folder, run):
     output = run(f"""
         import tempfile
         def expect(value):
             return fork(lambda: os._exit(int(array[-1] != value or late.any())))
         with tempfile.TemporaryDirectory(dir="{folder}") as folder:
             os.chdir(folder)
-            with {BLOCKS[block]}:
+            with {CONTEXTS[context]}:
                 array, late = np.zeros(MiB, "u1"), np.zeros(0)
                 children = []
                 for value in range(4):
@@ -138,12 +138,12 @@ def test_each_child_sees_the_arrays_as_they_were_at_its_own_fork(block, folder, 
     assert output == "{0}\n"
 
 
-@pytest.mark.parametrize("block", IN_FILES)
+@pytest.mark.parametrize("context", IN_FILES)
 @measures_resident_memory
-def test_parents_arrays_stay_in_their_file_after_a_fork(block, run):
+def test_parents_arrays_stay_in_their_file_after_a_fork(context, run):
     output = run(f"""
         from support.proc import anonymous
-        with {BLOCKS[block]}:
+        with {CONTEXTS[context]}:
             array = np.ones(40 * MiB, "u1")
             finish, before = fork(lambda: os._exit(int(array.max()))), anonymous()
             array += 1
@@ -183,7 +183,7 @@ def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(run):
     code = f"""
         with tn.Workspace(path="named"):
             array = np.full(MiB, 1, "u1")
-            {HARDSHIPS["no room for a copy"]}
+            {CONDITIONS["no disk space for a copy"]}
             finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
             resource.setrlimit(resource.RLIMIT_FSIZE, (UNLIMITED, UNLIMITED))
             del array
@@ -201,7 +201,7 @@ def test_limit_on_addresses_does_not_stop_copy_on_write(run):
         with tn.budget(0, spill="."):
             array = np.ones(MiB, "u1")
         resource.setrlimit(resource.RLIMIT_AS, (status("VmSize") + 40 * MiB, UNLIMITED))
-        {HARDSHIPS["no room for a copy"]}
+        {CONDITIONS["no disk space for a copy"]}
         finish = fork(lambda: os._exit(set(array.tolist()) != {{1}}))
         array += 1
         print(finish())
@@ -226,8 +226,8 @@ def test_child_gets_back_the_memory_of_an_inherited_array(run):
     assert output == "0\n"
 
 
-@pytest.mark.parametrize("capped", [False, True])
-def test_child_is_a_parent_like_any_other(capped, run):
+@pytest.mark.parametrize("limited", [False, True])
+def test_child_can_fork_a_snapshot_of_its_own(limited, run):
     output = run(f"""
         def child():
             array[:] += 1
@@ -236,8 +236,8 @@ def test_child_is_a_parent_like_any_other(capped, run):
             assert (finish(), array.min()) == (0, 3)
         with tn.budget(0, spill="."):
             array = np.ones(MiB, "u1")
-        if {capped}:
-            {HARDSHIPS["memory cap"]}
+        if {limited}:
+            {CONDITIONS["memory limit"]}
         print(fork(child)(), array.max())
     """)
     assert output == "0 1\n"
@@ -289,13 +289,13 @@ def test_grandchild_keeps_what_it_inherited_after_its_parent_has_gone(run):
     assert output == "b'1'\n"
 
 
-def test_child_can_use_a_file_larger_than_its_memory_cap(run):
+def test_child_can_use_a_file_larger_than_its_memory_limit(run):
     output = run("""
         def child():
             array[:] += 1
             assert array.min() == 2 and len(bytearray(10 * MiB))
-        cap = psutil.Process().memory_info().data + 40 * MiB
-        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        limit = psutil.Process().memory_info().data + 40 * MiB
+        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
         with tn.Workspace(dir="."):
             array = np.full(80 * MiB, 1, "u1")
         print(fork(child)(), array.max())
@@ -303,14 +303,14 @@ def test_child_can_use_a_file_larger_than_its_memory_cap(run):
     assert output == "0 1\n"
 
 
-@pytest.mark.parametrize("block", ["scope", "scratch file"])
-def test_child_forked_during_churn_can_allocate(block, run):
+@pytest.mark.parametrize("context", ["scope", "scratch file"])
+def test_child_forked_during_churn_can_allocate(context, run):
     output = run(f"""
         import threading
         stop = threading.Event()
         def churn():
             while not stop.is_set():
-                with {BLOCKS[block]}:
+                with {CONTEXTS[context]}:
                     tn.empty(100_000)
                 tn.trim()
         def child():
@@ -318,7 +318,7 @@ def test_child_forked_during_churn_can_allocate(block, run):
             assert np.sum(tn.ones(1000) + mine) == 3000
         thread = threading.Thread(target=churn)
         thread.start()
-        with {BLOCKS[block]}:
+        with {CONTEXTS[context]}:
             mine = tn.ones(1000)
             failed = any(fork(child)() for _ in range(30))
             stop.set()

@@ -1,4 +1,4 @@
-"""Ctrl-C never leaves a block or a file open, or NumPy with other settings."""
+"""Ctrl-C never leaves a context or a file open, or NumPy's settings changed."""
 
 import contextlib
 import gc
@@ -17,7 +17,7 @@ from tenure.tiled._matrices import open_files
 
 pytestmark = pytest.mark.thorough("guard")
 
-BLOCKS = ["workspace", "tn.scope()", "tn.budget('1GiB')"]
+CONTEXTS = ["workspace", "tn.scope()", "tn.budget('1GiB')"]
 
 PRELUDE = """
         import random, signal, sys
@@ -27,26 +27,26 @@ PRELUDE = """
 """
 
 
-@pytest.mark.parametrize("block", BLOCKS)
-def test_interrupt_during_the_last_operator_ends_the_block(block):
+@pytest.mark.parametrize("context", CONTEXTS)
+def test_interrupt_during_the_last_operator_ends_the_context(context):
     output = run_python(f"""{PRELUDE}
         import ctypes
         class Slow:  # leaves a signal pending, as a long operator does
             __neg__ = staticmethod(ctypes.pythonapi.PyErr_SetInterrupt)
         slow = Slow()
         try:
-            with {block}:
+            with {context}:
                 array = tn.ones(1)
                 result = -slow
         except KeyboardInterrupt:
             workspace.close()
-            print(array.disposed or "budget" in {block!r}, get_handler_name())
+            print(array.disposed or "budget" in {context!r}, get_handler_name())
     """)
     assert output == "True default_allocator\n"
 
 
-@pytest.mark.parametrize("block", BLOCKS)
-def test_interrupt_at_any_moment_leaves_no_block_open(block):
+@pytest.mark.parametrize("context", CONTEXTS)
+def test_interrupt_at_any_moment_leaves_no_context_open(context):
     output = run_python(f"""{PRELUDE}
         rng, handlers, armed, caught = random.Random(0), set(), False, 0
         def interrupt(number, frame):
@@ -54,7 +54,7 @@ def test_interrupt_at_any_moment_leaves_no_block_open(block):
                 raise KeyboardInterrupt
         def loop():
             for _ in range(200):  # not endless, since Python drops an error in a finalizer
-                with {block}:
+                with {context}:
                     np.empty(1)
         signal.signal(signal.SIGALRM, interrupt)
         sys.unraisablehook = id
@@ -74,16 +74,16 @@ def test_interrupt_at_any_moment_leaves_no_block_open(block):
     assert output == "{'default_allocator'} True\n"
 
 
-@pytest.mark.parametrize("block", [contextlib.nullcontext, tn.scope, tn.unmanaged])
+@pytest.mark.parametrize("context", [contextlib.nullcontext, tn.scope, tn.unmanaged])
 @pytest.mark.parametrize("name", ["operator", "full", "lstsq", "carry", "load", "most_similar"])
-def test_interrupt_at_any_call_leaves_numpys_allocator_and_warnings(name, block, tmp_path):
+def test_interrupt_at_any_call_leaves_numpys_allocator_and_warnings(name, context, tmp_path):
     (tmp_path / "words").write_text("a 1 0\nb 1 1\n")
     a, vectors = tn.ones((2, 2)), load_vectors(tmp_path)
     operation = {
         "operator": lambda: a + [1, 2],  # noqa: RUF005
         "full": lambda: tn.full(2, 1.0),
         "lstsq": lambda: tn.linalg.lstsq(a, a),
-        "carry": lambda: tn.carry(int)(),  # noqa: PLW0108 (it carries the block around the call)
+        "carry": lambda: tn.carry(int)(),  # noqa: PLW0108 (it carries the context around the call)
         "load": lambda: load_vectors(tmp_path),
         "most_similar": lambda: vectors.most_similar("a"),
     }[name]
@@ -99,7 +99,7 @@ def test_interrupt_at_any_call_leaves_numpys_allocator_and_warnings(name, block,
             seen.add(settings())
 
     operation()
-    with block():
+    with context():
         before = settings()
         moments = next(n for n in itertools.count() if not interrupted(watched, n))
     assert (seen, moments > 5) == ({before}, True)
@@ -111,7 +111,7 @@ def copy_in_tiles(folder):
 
 
 def write_two_files(folder):
-    """The second waits in a scratch file, as those of a job with many do."""
+    """The second output waits in a scratch file, as happens in a job with many outputs."""
     outputs = (tn.tiled.create(folder / name, (1, 1))[0, 0] for name in ("first", "second"))
     tn.tiled.Job([tn.tiled.Task(np.copyto, writes=list(outputs))]).plan(99).run()
 
@@ -127,7 +127,7 @@ def save_trace(folder):
 
 
 @pytest.mark.thorough
-@pytest.mark.not_in("guard", "tsan")  # where it is slow, and can show no more
+@pytest.mark.not_in("guard", "tsan")  # it is slow there, and would find nothing more
 @pytest.mark.usefixtures("unflushed")
 @pytest.mark.parametrize("nameless", [True, False])
 @pytest.mark.parametrize("operation", [copy_in_tiles, write_two_files, load_vectors, save_trace])
