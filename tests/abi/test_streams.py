@@ -74,7 +74,7 @@ def test_the_seed_decides_the_order_across_streams():
         print(*winners)
     """
     first, again, other = (python(race, TENURE_SIM_SEED=seed).stdout for seed in "112")
-    assert set(first.split()) == {"0", "1", "2"}
+    assert set(first.split()) == set(other.split()) == {"0", "1", "2"}
     assert first == again != other
 
 

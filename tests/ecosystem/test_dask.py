@@ -100,7 +100,7 @@ def test_actors_have_the_budget(client, tmp_path):
 def test_bad_settings_are_rejected_on_the_client():
     assert list(inspect.signature(tn.dask.Plugin).parameters) == ["budget", "spill"]
     for options in {"budget": "lots"}, {"spill": 3}:
-        with pytest.raises(tn.TenureError):
+        with pytest.raises(tn.TenureError, match=r"lots|spill"):
             tn.dask.Plugin(**options)
 
 

@@ -15,3 +15,7 @@ def test_each_python_mutant_compiles():
     """A syntax error would fail a test, and so pass for a wait that was noticed."""
     for name, _, mutated in waits.python_mutants(ROOT / "src/tenure"):
         compile(mutated, name, "exec")
+
+
+def test_listed_tests_exist():
+    assert [name for name in waits.TESTS if not (ROOT / name).is_file()] == []

@@ -31,9 +31,10 @@ def check_examples(page, folder, prelude=""):
     for block in blocks(page, "python"):
         if name := re.match(r"# (\w+\.py)\n", block):
             (folder / name[1]).write_text(block)
-            commands += re.findall(
-                rf"^(?:tenure|python) .*{name[1]}$", "".join(blocks(page, "sh")), re.M
-            )
+            shell = "".join(blocks(page, "sh"))
+            found = re.findall(rf"^(?:tenure|python) .*{name[1]}$", shell, re.M)
+            assert found, f"no command in {page} runs {name[1]}"
+            commands += found
         else:
             program += block
     for program_name, *arguments in map(shlex.split, commands):

@@ -42,8 +42,7 @@ def budgets(place):
 
 
 def numpy_over_budget():
-    with contextlib.suppress(MemoryError), tn.budget(100):
-        np.ones(1000)
+    fails(MemoryError, within, tn.budget(100), np.ones, 1000)
 
 
 def plain_numpy():
@@ -69,8 +68,7 @@ def reentry(place):
 
 
 def escape():
-    with contextlib.suppress(tn.EscapeError), tn.scope(strict=True):
-        return tn.ones(300).numpy()
+    fails(tn.EscapeError, within, tn.scope(strict=True), lambda: tn.ones(300).numpy())
 
 
 def installed():

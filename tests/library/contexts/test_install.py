@@ -77,7 +77,7 @@ def test_install_and_uninstall_inside_a_context_last_beyond_it():
 @pytest.mark.parametrize("arguments", [{"budget": "lots"}, {"budget": 1, "spill": "/no/folder"}])
 def test_bad_settings_leave_the_old_ones(arguments):
     tn.install(budget=80)
-    with pytest.raises(tn.TenureError):
+    with pytest.raises(tn.TenureError, match=r"lots|/no/folder"):
         tn.install(**arguments)
     with pytest.raises(tn.OutOfMemory, match="budget of 80 B"):
         tn.empty(11)

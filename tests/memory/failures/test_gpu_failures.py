@@ -15,6 +15,7 @@ pytestmark = pytest.mark.simulator
 
 PLACES = ("cpu", "pinned", "cuda:0", "cuda:1")
 MATRIX = np.eye(3) * 4
+INJECTED = "CUDA_ERROR_NOT_SUPPORTED|status 801"  # how an error reports the code 801
 
 
 def copies():
@@ -88,7 +89,7 @@ def test_failure_leaves_no_work_on_freed_host_memory(call, operation):
     array = tn.array(MATRIX, device="cuda:0")
     tn.cuda.synchronize()
     fail_next(call, 801)
-    with pytest.raises(tn.TenureError):
+    with pytest.raises(tn.TenureError, match=INJECTED):
         operation(array)
     assert count("pending") == 0
 
@@ -228,7 +229,7 @@ def test_host_memory_is_held_back_until_a_wait_succeeds(call, to, hidden_capture
     array, before = tn.ones(1000, device="cuda:0"), (usage_when_idle(), ledger(to))[1]
     with hidden_capture:
         fail_next(call, 801)
-        with pytest.raises(tn.TenureError):
+        with pytest.raises(tn.TenureError, match=INJECTED):
             array.to(to)
         gc.collect()
         assert (count("pending"), ledger(to)) == (1, (before[0] + 8000, before[1] + 1))

@@ -134,7 +134,8 @@ def test_failure_stands_until_the_command_that_repeats_it_passes(demo, tmp_path)
 def test_machine_without_a_gpu_does_not_erase_the_result_of_one_with(built, status):
     wheel = one(built, "dist/*gpu*.whl")
     edit(built / f"dist/evidence/{digest(wheel)}.matrix.json", '"not run"', f'"{status}"')
-    release("matrix", "--profile=release", "--cell=gpu-real", cwd=built)
+    run = release("matrix", "--profile=release", "--cell=gpu-real", cwd=built)
+    run.assert_refused(1, "gpu-real: not run")
     cells = load_evidence(wheel, MatrixEvidence).cells
     assert ("gpu-real", status) in [(cell.name, cell.status) for cell in cells]
 

@@ -38,6 +38,10 @@ def test_page_on_the_index_has_no_relative_link_or_image(name):
     assert relative_links(description(name)) == []
 
 
+def test_every_project_is_checked():
+    assert "packaging/cu13/pyproject.toml" in PROJECTS
+
+
 def test_relative_links_are_found_in_each_notation():
     text = "[a](a.md) ![b](b.png) <img src='c.png'> [d] [e](https://example.org/)\n\n[d]: d.md"
     assert relative_links(text) == ["a.md", "b.png", "c.png", "d.md"]
