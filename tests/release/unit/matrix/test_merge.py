@@ -87,7 +87,7 @@ def test_shards_of_other_bytes_are_refused(untested, shards):
     ("old", "new", "status", "expected"),
     [
         ('"status": "passed"', '"status": "failed"', 1, "the matrix failed"),
-        ('"release"', '"quick"', 2, "of the quick profile"),
+        ('"release"', '"quick"', 2, "ran the quick profile"),
         ('"installed": [', '"installed": ["0",', 1, "about other bytes"),
         ('"gpu-simulated"', '"cpu"', 1, "about other bytes"),
         ('"cells": [', '"cells": [[', 2, "is damaged"),
