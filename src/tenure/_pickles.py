@@ -146,23 +146,31 @@ def _set_module(public: object, package: str) -> None:
 
 def _store_by_name(package: str, name: str) -> None:
     found = _find(package, name)
-    if isinstance(found, type):
-        found.__reduce_ex__ = _reduce_instance  # type: ignore[assignment,method-assign]
-    else:
+    if not isinstance(found, type):
         found = _StoredFunction(found)
         setattr(*_locate(package, name), found)
+    elif issubclass(found, BaseException):  # tblib, which Dask uses, calls only `__reduce__`
+        found.__reduce__ = _reduce_error  # type: ignore[assignment,method-assign]
+    else:
+        found.__reduce_ex__ = _reduce_instance  # type: ignore[assignment,method-assign]
     _stored_names[found] = package, name
+
+
+def _reduce_error(self: BaseException) -> tuple[Any, ...]:
+    base: Any = OSError if isinstance(self, OSError) else BaseException
+    kind, args, *state = base.__reduce__(self)
+    if kind not in _stored_names:  # a subclass
+        return kind, args, *state
+    return reconstruct, (*_stored_names[kind], *args), *state
 
 
 def _reduce_instance(self: object, protocol: int) -> Any:
     """Do what `object.__reduce_ex__` does, but with `reconstruct` in place of the class."""
-    kind = type(self)
     reduced: Any = object.__reduce_ex__(self, max(protocol, 2))
+    _, (kind, *args), *state = reduced  # a call of `copyreg.__newobj__(kind, *args)`
     if kind not in _stored_names:  # a subclass
         return reduced
-    create, args, *state = reduced
-    # An exception is made by calling its class, and anything else by `__newobj__(kind, *args)`.
-    return reconstruct, (*_stored_names[kind], *(args if create is kind else args[1:])), *state
+    return reconstruct, (*_stored_names[kind], *args), *state
 
 
 def _set_renamed_state(self: object, renamed: dict[str, str], state: dict[str, Any]) -> None:
