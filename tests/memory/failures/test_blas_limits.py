@@ -63,3 +63,24 @@ def test_loading_does_not_stop_or_restart_numpys_threads():
         OPENBLAS_NUM_THREADS="2",
     )
     assert output == "set()\n"
+
+
+def test_child_can_compute_though_another_thread_was_in_blas_at_the_fork():
+    """Under a limit, callers take a lock, and the thread that holds it is not in the child."""
+    output = run_python(
+        """
+        import os, resource, signal, threading
+        from tenure._backends.blas import table
+        resource.setrlimit(resource.RLIMIT_DATA, (2**34, resource.RLIM_INFINITY))
+        holder = threading.Thread(target=table._Callers.lock.acquire)
+        holder.start()
+        holder.join()
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(tn.linalg.inv(np.eye(2) * 4)[0, 0], flush=True)
+            os._exit(0)
+        assert os.wait()[1] == 0
+        """,
+        PYTHONWARNINGS="ignore::DeprecationWarning",
+    )
+    assert output == "0.25\n"

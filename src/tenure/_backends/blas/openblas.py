@@ -29,8 +29,12 @@ class _Threads:
     count = 1
     stopped = False  # a fork stops them, and the next call starts them again
 
+    @classmethod
+    def mark_stopped(cls) -> None:
+        cls.stopped = True
 
-os.register_at_fork(before=lambda: setattr(_Threads, "stopped", True))
+
+os.register_at_fork(before=_Threads.mark_stopped)
 
 
 def load() -> ModuleType:

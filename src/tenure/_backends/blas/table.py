@@ -42,8 +42,12 @@ class _Callers:
 
     lock = threading.RLock()
 
+    @classmethod
+    def reset(cls) -> None:
+        cls.lock = threading.RLock()
 
-os.register_at_fork(after_in_child=lambda: setattr(_Callers, "turn", threading.RLock()))
+
+os.register_at_fork(after_in_child=_Callers.reset)
 
 
 def call(
