@@ -27,7 +27,7 @@ def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = 
     ----------
     shape : int or tuple of int
         The length of each axis.
-    dtype : dtype, optional
+    dtype : data-type, optional
         The type of the items. The default is ``float64``.
     device : str, optional
         ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
@@ -64,7 +64,7 @@ def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = 
     ----------
     shape : int or tuple of int
         The length of each axis.
-    dtype : dtype, optional
+    dtype : data-type, optional
         The type of the items. The default is ``float64``.
     device : str, optional
         ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
@@ -100,7 +100,7 @@ def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = N
     ----------
     shape : int or tuple of int
         The length of each axis.
-    dtype : dtype, optional
+    dtype : data-type, optional
         The type of the items. The default is ``float64``.
     device : str, optional
         ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.
@@ -144,7 +144,7 @@ def full(
         The length of each axis.
     fill_value : array_like
         A scalar, or an array that broadcasts to `shape`.
-    dtype : dtype, optional
+    dtype : data-type, optional
         The type of the items. The default is the type of `fill_value`.
     device : str, optional
         ``"cpu"`` (the default), ``"pinned"`` or ``"cuda:N"``.

@@ -475,7 +475,7 @@ def array(data: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None
     ----------
     data : array_like
         An Array, a NumPy or CuPy array, or anything else that `numpy.array` accepts.
-    dtype : dtype, optional
+    dtype : data-type, optional
         The type of the items. By default it is inferred from `data`.
     device : str, optional
         ``"cpu"``, ``"pinned"`` or ``"cuda:N"``. The default is the device that holds `data`.
