@@ -32,6 +32,8 @@ _PRIVATE = {
         "Tally": "_util.events.EventCounter",
         "Trace": "_tracing.Trace",
         "_Unmanaged": "_contexts.stack._Unmanaged",
+        # cloudpickle stores the code of a `scoped` wrapper, with the globals that it uses.
+        "_keep_within": "_contexts.scoped_functions._keep_returned_arrays",
     },
     "tenure.tiled": {
         "Kernel": "_execution.executor.Kernel",
@@ -75,7 +77,7 @@ _RELEASED_MODULES = {
         "_locate": "locate Location",
         "_places": "stats trim Stats",
         "_scope": "scope Escape Scope",
-        "_scoped": "scoped",
+        "_scoped": "scoped _keep_within",
         "_tracing": "trace Trace",
         "_workspace": "Workspace",
     },

@@ -164,6 +164,16 @@ def test_contexts_can_be_entered(load):
     assert max(line["peak"] for line in trace.to_dict()["lines"]) == 800
 
 
+def test_globals_of_a_scoped_function_that_cloudpickle_stored_still_work():
+    """The whole pickle holds bytecode, which would load in only one version of Python."""
+    open_scope = pickle.loads(b"ctenure._scope\nScope\n.")
+    keep_returned = pickle.loads(b"ctenure._scoped\n_keep_within\n.")
+    with open_scope() as scope:
+        temporary = tn.ones(2)
+        (result,) = keep_returned([temporary + 1], scope)
+    assert (temporary.disposed, result.numpy().tolist()) == (True, [2, 2])
+
+
 def test_linalg_results_keep_their_fields(load):
     for name in "qr", "eigh", "svd":
         found, expected = load(name), getattr(np.linalg, name)(np.diag([3.0, 2.0]))
