@@ -7,9 +7,9 @@ from typing import Any, cast, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tenure._backends.cuda import Gpu
+from tenure._backends.cuda import Gpu, open_gpu
 from tenure._backends.cuda.cupy import current_stream, import_cupy
-from tenure._contexts import cuda_place
+from tenure._contexts import ordinal_of
 from tenure._storage.cuda import cupy_allocator, cupy_operations, dlpack
 from tenure._storage.cuda.cupy_views import as_contiguous, as_cupy
 from tenure._storage.cuda.device_data import DeviceData
@@ -33,7 +33,7 @@ class DeviceStorage(Storage[DeviceData]):
 
     @classmethod
     def open(cls, name: str) -> "DeviceStorage":
-        return _storage_for(cast(Gpu, cuda_place(name)))
+        return _storage_for(open_gpu(_gpu_ordinal(name)))
 
     @classmethod
     def of(cls, data: DeviceData) -> "DeviceStorage":
@@ -104,3 +104,9 @@ class DeviceStorage(Storage[DeviceData]):
 
 
 _storage_for = functools.cache(DeviceStorage)
+
+
+@functools.cache
+def _gpu_ordinal(name: str) -> int:
+    """Only the parsing is cached. `open_gpu` must run each time, since it checks for a fork."""
+    return cast(int, ordinal_of(name))

@@ -405,6 +405,8 @@ def _in_cupy(function: Callable[..., Any], *arguments: object) -> Any:
 def _operands(*given: ArrayLike) -> tuple[Any, list[Any]]:
     """Return the back end for these operands, and each operand in the form that it takes."""
     found = [each._live() if isinstance(each, Array) else each for each in given]
+    if set(map(type, found)) == {np.ndarray}:  # the usual case, which needs none of the checks
+        return _host, found
     if any(map(is_cupy_array, found)):
         raise InvalidType("tn.linalg takes no CuPy array: make it an Array with tn.from_dlpack")
     storages = list(map(storage_of, found))
