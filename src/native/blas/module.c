@@ -22,7 +22,7 @@ static tn_element element_of(const Py_buffer *view)
     return type;
 }
 
-/* The leading dimension if the `inner` axis is dense, or else 0. */
+/* The leading dimension if the `inner` axis is contiguous, or else 0. */
 static blasint leading_of(const Py_buffer *view, int inner, int outer)
 {
     Py_ssize_t length = view->shape[inner], step = view->strides[outer];

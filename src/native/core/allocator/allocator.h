@@ -20,7 +20,7 @@ typedef enum { TN_OVER_BUDGET, TN_WORKSPACE_FULL, TN_SOURCE_FAILED, TN_INJECTED 
 typedef struct {
     size_t size;
     tn_cause cause;
-    uint64_t culprit;      /* the id of the account that was exceeded, or of the pool */
+    uint64_t owner_id;     /* the id of the account that was exceeded, or of the pool */
     const tn_place *place; /* where the memory would have been */
     int code;              /* the source's error code, or 0 if it was not the cause */
     bool permanent;        /* freeing other memory would not help */

@@ -25,9 +25,9 @@ static bool counts_against(const tn_failure *failure, const tn_block *block,
                            const tn_account *account)
 {
     if (failure->cause == TN_WORKSPACE_FULL) {
-        return block->pool->id == failure->culprit;
+        return block->pool->id == failure->owner_id;
     }
-    while (failure->cause == TN_OVER_BUDGET && account && account->id != failure->culprit) {
+    while (failure->cause == TN_OVER_BUDGET && account && account->id != failure->owner_id) {
         account = account->parent;
     }
     return account && account->place;

@@ -85,7 +85,7 @@ static PyObject *last_failure(PyObject *Py_UNUSED(module), PyObject *of_any_thre
         }
         Py_XDECREF(holder);
     }
-    return Py_BuildValue("kikikNkN", last.failure.size, last.failure.cause, last.failure.culprit,
+    return Py_BuildValue("kikikNkN", last.failure.size, last.failure.cause, last.failure.owner_id,
                          last.failure.code, found->live, holders, last.number,
                          PyUnicode_DecodeFSDefault(tn_site_text(last.site)));
 }
