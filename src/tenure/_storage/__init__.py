@@ -8,8 +8,8 @@ To add a place:
 
 Creation, `Array.to`, `Array.device`, pickling and `locate` then work there. `ToyStorage`, in
 tests/library/storage/test_storage.py, is a complete example. Budgets, workspaces and `stats` count
-only memory from the native core: for those, the place also needs a native source of memory, and an
-entry in _contexts/places.py.
+only memory from the native core: for those, the place also needs a native source of memory (see
+src/native/core/common/source.h), and the functions in _contexts/places.py must recognise its name.
 """
 
 from tenure._storage.copies import copy_to, on_host
