@@ -2,10 +2,6 @@
 
 import tenure
 
-# Sphinx looks for the docstrings of a class's attributes in the source of its `__module__`. So the
-# packages that it imports from here on must keep their private module names.
-tenure._pickles._set_module = lambda public, package: None
-
 project = "Tenure"
 release = tenure.__version__
 

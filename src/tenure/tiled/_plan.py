@@ -38,18 +38,27 @@ _NO_STAGING = np.frombuffer(b"", np.uint8)  # np.empty(0) would allocate one byt
 @reject_numpy("a Result", f"It holds only what the run measured. {OUTPUT_HINT}")
 @dataclass(frozen=True)
 class Result:
-    """The measurements of one run, as `Plan.run` returns them."""
+    """The measurements of one run, as `Plan.run` returns them.
+
+    Attributes
+    ----------
+    loads
+        The number of tiles that were read.
+    stores
+        The number of tiles that were written.
+    traffic
+        The bytes that were transferred, keyed by `(source place, target place)`.
+    peak_tiles
+        The largest number of tiles that were on the device at once.
+    seconds
+        The wall-clock time of the run.
+    """
 
     loads: int
-    """The number of tiles that were read."""
     stores: int
-    """The number of tiles that were written."""
     traffic: dict[tuple[str, str], int]
-    """The bytes that were transferred, keyed by `(source place, target place)`."""
     peak_tiles: int
-    """The largest number of tiles that were on the device at once."""
     seconds: float
-    """The wall-clock time of the run."""
 
 
 @dataclass(frozen=True)
@@ -73,20 +82,29 @@ class Plan:
     """A job that has been scheduled to fit a budget, as `Job.plan` returns it.
 
     The attributes predict what `run` will do. Print the plan to see all of them.
+
+    Attributes
+    ----------
+    loads
+        The number of tiles that will be read.
+    stores
+        The number of tiles that will be written.
+    traffic
+        The bytes that will be transferred, keyed by `(source place, target place)`.
+    lower_bound
+        An estimate of the fewest loads that any plan could need with this much memory.
+    peak
+        The most bytes that will be on the device at once, including scratch memory.
+    peak_tiles
+        The largest number of tiles that will be on the device at once.
     """
 
     loads: int
-    """The number of tiles that will be read."""
     stores: int
-    """The number of tiles that will be written."""
     traffic: dict[tuple[str, str], int]
-    """The bytes that will be transferred, keyed by `(source place, target place)`."""
     lower_bound: int
-    """An estimate of the fewest loads that any plan could need with this much memory."""
     peak: int
-    """The most bytes that will be on the device at once, including scratch memory."""
     peak_tiles: int
-    """The largest number of tiles that will be on the device at once."""
 
     def __init__(
         self,

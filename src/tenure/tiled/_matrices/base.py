@@ -47,6 +47,17 @@ class Matrix(abc.ABC):
     Get one from `open`, `create` or `wrap`. `m[i, j]` returns the `Tile` in row `i` and column `j`
     of the grid. A matrix is not an array, and NumPy's functions raise a TypeError for it.
 
+    Attributes
+    ----------
+    shape
+        The number of rows and columns of elements.
+    dtype
+        The type of the elements.
+    tile
+        The shape of a tile. Tiles in the last row and column of the grid can be smaller.
+    grid
+        The number of rows and columns of tiles.
+
     Examples
     --------
     >>> m = tn.tiled.wrap(np.ones((5, 4)), tile=2)
@@ -55,13 +66,9 @@ class Matrix(abc.ABC):
     """
 
     shape: tuple[int, int]
-    """The number of rows and columns of elements."""
     dtype: np.dtype[Any]
-    """The type of the elements."""
     tile: tuple[int, int]
-    """The shape of a tile. Tiles in the last row and column of the grid can be smaller."""
     grid: tuple[int, int]
-    """The number of rows and columns of tiles."""
 
     _place: str
     _blank = False  # a new matrix has nothing to load: its tiles are zero until a task writes them
@@ -110,6 +117,15 @@ class Tile(NamedTuple):
 
     It holds no data. List it in a `Task`, whose function receives the data.
 
+    Attributes
+    ----------
+    matrix
+        The matrix that the tile belongs to.
+    row
+        The tile's row in the matrix's grid.
+    column
+        The tile's column in the matrix's grid.
+
     Examples
     --------
     >>> tn.tiled.wrap(np.ones((5, 4)), tile=2)[2, 1].area
@@ -117,11 +133,8 @@ class Tile(NamedTuple):
     """
 
     matrix: Matrix
-    """The matrix that the tile belongs to."""
     row: int
-    """The tile's row in the matrix's grid."""
     column: int
-    """The tile's column in the matrix's grid."""
 
     @property
     def area(self) -> Area:
@@ -143,14 +156,20 @@ class Task(NamedTuple):
 
     The function's arguments are the tiles that it only reads, followed by the tiles that it writes.
     They are NumPy arrays on the host, and CuPy arrays on a GPU.
+
+    Attributes
+    ----------
+    fn
+        The function. It writes its tiles in place, and its return value is ignored.
+    reads
+        The tiles whose values the function needs.
+    writes
+        The tiles that the function writes. Each starts as zeros, unless it is also in `reads`.
     """
 
     fn: Callable[..., object]
-    """The function. It writes its tiles in place, and its return value is ignored."""
     reads: Sequence[Tile] = ()
-    """The tiles whose values the function needs."""
     writes: Sequence[Tile] = ()
-    """The tiles that the function writes. Each starts as zeros, unless it is also in `reads`."""
 
 
 def checked_pair(name: str, sides: Any, *, minimum: int) -> tuple[int, int]:
