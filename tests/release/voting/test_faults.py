@@ -54,7 +54,7 @@ def test_lasting_5xx_stops_it_and_a_second_run_finishes(candidate, index):
     assert index.held() == voted(candidate)
 
 
-def test_passing_faults_are_waited_out_in_one_run(candidate, index):
+def test_transient_faults_are_waited_out_in_one_run(candidate, index):
     def lose_the_answer(request):
         request.forward()
         return 502, b""

@@ -191,7 +191,7 @@ def test_devpi_gets_the_same_bytes_and_pip_installs_them(candidate, tmp_path):
     assert hashes == {sha256 for name, sha256 in voted(candidate).items() if name.endswith(".whl")}
 
 
-def test_publication_tells_a_program_which_files_were_lacking(candidate, keys, index):
+def test_publication_tells_a_program_which_files_were_missing(candidate, keys, index):
     waivers = {"gpu": "no GPU was at hand"}
     order = tenure_release.publish.PublishRequest(
         candidate, keys, hold_vote(candidate), index.url, waivers=waivers, dry_run=True

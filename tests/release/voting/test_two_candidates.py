@@ -26,7 +26,7 @@ from tenure_release.environments.venvs import Environment
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory, signed_demo, manager):
-    """With a mended rc2, and a web server for its whole folder."""
+    """With a fixed rc2, and a web server for its whole folder."""
     root = shutil.copytree(signed_demo, tmp_path_factory.mktemp("two") / "demo")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=root)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

@@ -1,3 +1,5 @@
+"""What `verify` finds in a candidate: its signatures, hashes, rules and wheels."""
+
 import codecs
 import functools
 import http.server
@@ -56,7 +58,7 @@ def test_hosted_candidate_is_downloaded_and_checked(candidate, keys, tmp_path):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/{candidate.name}"
-        runs = [release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "sound")]
+        runs = [release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "good")]
         (candidate / "index.html").write_text("changed")
         runs.append(release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "bad"))
         (candidate / "index.html").unlink()
@@ -64,7 +66,7 @@ def test_hosted_candidate_is_downloaded_and_checked(candidate, keys, tmp_path):
         runs.append(release("verify", f"{url}-typo", "--keys", keys, "--quick"))
         server.shutdown()
     assert "extra files on the server" in runs[0].assert_ok().stdout
-    assert (quick(tmp_path / "sound", keys).rc, (tmp_path / "bad").exists()) == (1, False)
+    assert (quick(tmp_path / "good", keys).rc, (tmp_path / "bad").exists()) == (1, False)
     runs[1].assert_refused(1, "index.html has changed")
     runs[2].assert_refused(1, "index.html is missing")
     runs[3].assert_refused(2, f"there is no {url}-typo/manifest.json")
