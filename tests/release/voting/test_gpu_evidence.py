@@ -10,9 +10,9 @@ from tenure_release.system.gpg import private_keyring
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory, signed_demo):
-    """From `verify` on a machine with a sound card, and on one with a broken card."""
+    """From `verify` on a machine with a working card, and on one with a broken card."""
     found = {}
-    for state in ("sound", "broken"):
+    for state in ("working", "broken"):
         folder = tmp_path_factory.mktemp(state)
         (folder / "demo-card").write_text(state)
         run = release(
@@ -58,7 +58,7 @@ def test_simulated_evidence_alone_is_refused_until_it_is_waived(candidate, index
 
 
 def test_voters_signed_pass_lets_the_wheel_through_and_is_kept(candidate, index, reports, signed):
-    verified, text = reports["sound"]
+    verified, text = reports["working"]
     checked, not_checked = verified.assert_ok().stdout.split("Not checked:")
     assert ("gpu-real (real device)" in checked, "rebuilds" in not_checked) == (True, True)
 
@@ -70,7 +70,7 @@ def test_voters_signed_pass_lets_the_wheel_through_and_is_kept(candidate, index,
 
 
 def test_report_without_a_real_gpu_is_said_to_lack_one(candidate, index, reports, signed):
-    report = signed(reports["sound"][1].replace('"real"', '"simulated"'))
+    report = signed(reports["working"][1].replace('"real"', '"simulated"'))
     run = publish(candidate, index.url, "--report", report)
     run.assert_refused(1, "no report from rehearsal-2 holds a pass on one")
 
@@ -82,8 +82,8 @@ def test_failure_on_a_real_gpu_cannot_be_waived_outvoted_or_left_out(
     verified.assert_refused(1, "the matrix failed")
     assert "gpu-real" in verified.stdout.partition("Failed:")[2].partition("Checked:")[0]
 
-    sound = ("--report", signed(reports["sound"][1]))
-    for options in ((*sound, "--report", signed(text)), sound):
+    working = ("--report", signed(reports["working"][1]))
+    for options in ((*working, "--report", signed(text)), working):
         run = publish(candidate, index.url, *WAIVE, *options)
         run.assert_refused(1, "gpu-real failed on a real GPU", "cannot be waived")
     assert not index.uploads
@@ -93,7 +93,7 @@ def test_report_that_proves_nothing_is_refused(candidate, index, reports, signed
     def refuses(report, cause):
         publish(candidate, index.url, "--report", report, "--dry-run").assert_refused(1, cause)
 
-    text = reports["sound"][1]
+    text = reports["working"][1]
     refuses(report := signed(text, in_keys=False), "not in KEYS")
     refuses(signed(text, by="stranger"), "no address of a voter")
     manifest, wheel = read_json(report)["manifest_sha256"], read_json(report)["matrix"][1]["sha256"]

@@ -120,8 +120,8 @@ def test_ruling_cannot_do_more_than_settle_a_doubt(tally, rulings, cause):
         tally(call(), UNSURE, *others, rulings=rulings)
 
 
-def read_mail(letter):
-    return email.message_from_bytes(letter.as_mail(), policy=email.policy.default)
+def read_mail(draft):
+    return email.message_from_bytes(draft.as_mail(), policy=email.policy.default)
 
 
 THREADS = {
@@ -156,10 +156,10 @@ def test_vote_without_a_result_has_no_result_mail(tally):
 def test_other_peoples_text_stays_text_in_the_result(tally):
     subject = f"{RC1} =?utf-8?q?=3D=3Futf-8=3Fq=3F=3D0ABcc:_x@example.org=3F=3D?="
     ayes = replies("+1", "+1", "+1. ``` @all <img src=x>\x1b", Subject=f"Re: {subject}")
-    letter = draft_result_mail(tally(call(Subject=subject), ayes))
-    assert read_mail(letter)["Bcc"] is None
-    assert "\n" not in read_mail(letter)["Subject"]
-    fenced = letter.as_markdown().decode().split("\n````\n")
+    draft = draft_result_mail(tally(call(Subject=subject), ayes))
+    assert read_mail(draft)["Bcc"] is None
+    assert "\n" not in read_mail(draft)["Subject"]
+    fenced = draft.as_markdown().decode().split("\n````\n")
     assert fenced[1].endswith("   > +1. ``` @all <img src=x>\\x1b")
 
 
