@@ -20,7 +20,7 @@ class Buffer:
     @property
     def address(self) -> int: ...
     @property
-    def home(self) -> int:
+    def pool_stream(self) -> int:
         """The `stream` of the first allocation from its pool, or -1 if it came from the `pool` that
         was passed to `allocate`."""
 

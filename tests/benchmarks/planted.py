@@ -1,4 +1,4 @@
-"""Planted leaks, and sound code that looks like them.
+"""Planted leaks, and correct code that looks like them.
 
 Each factory makes fresh state, and returns the function to be checked, which takes no arguments.
 """

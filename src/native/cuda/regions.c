@@ -84,7 +84,7 @@ void tn_retire_region(tn_source *source, uintptr_t base, size_t size)
     PyGILState_Release(gil);
 }
 
-static PyObject *keep_regions(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *defer_region_frees(PyObject *Py_UNUSED(module), PyObject *args)
 {
     tn_device *device;
     PyObject *held, *callback;
@@ -97,6 +97,6 @@ static PyObject *keep_regions(PyObject *Py_UNUSED(module), PyObject *args)
 }
 
 PyMethodDef tn_region_functions[] = {
-    {"keep_regions", keep_regions, METH_VARARGS, NULL},
+    {"defer_region_frees", defer_region_frees, METH_VARARGS, NULL},
     {0},
 };

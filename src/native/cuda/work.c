@@ -15,7 +15,7 @@ static PyObject *create_stream(PyObject *Py_UNUSED(module), PyObject *capsule)
     return result ? tn_outcome(result) : PyLong_FromVoidPtr(stream);
 }
 
-static PyObject *finish_stream(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *synchronize_stream(PyObject *Py_UNUSED(module), PyObject *args)
 {
     tn_device *device;
     CUstream stream;
@@ -27,7 +27,7 @@ static PyObject *finish_stream(PyObject *Py_UNUSED(module), PyObject *args)
     return tn_outcome(result);
 }
 
-static PyObject *finish_device(PyObject *Py_UNUSED(module), PyObject *capsule)
+static PyObject *synchronize_device(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     tn_device *device;
     if (!tn_as_device(capsule, &device)) {
@@ -123,7 +123,7 @@ static PyObject *wait_for_event(PyObject *Py_UNUSED(module), PyObject *args)
     return tn_outcome(result);
 }
 
-static PyObject *is_reached(PyObject *Py_UNUSED(module), PyObject *args)
+static PyObject *is_event_complete(PyObject *Py_UNUSED(module), PyObject *args)
 {
     tn_device *device;
     CUevent event;
@@ -203,12 +203,12 @@ static PyObject *check_bytes(PyObject *Py_UNUSED(module), PyObject *args)
 
 PyMethodDef tn_work_functions[] = {
     {"create_stream", create_stream, METH_O, NULL},
-    {"finish_stream", finish_stream, METH_VARARGS, NULL},
-    {"finish_device", finish_device, METH_O, NULL},
+    {"synchronize_stream", synchronize_stream, METH_VARARGS, NULL},
+    {"synchronize_device", synchronize_device, METH_O, NULL},
     {"is_capturing", is_capturing, METH_VARARGS, NULL},
     {"record_event", record_event, METH_VARARGS, NULL},
     {"wait_for_event", wait_for_event, METH_VARARGS, NULL},
-    {"is_reached", is_reached, METH_VARARGS, NULL},
+    {"is_event_complete", is_event_complete, METH_VARARGS, NULL},
     {"copy", copy, METH_VARARGS, NULL},
     {"fill", fill, METH_VARARGS, NULL},
     {"clear_triangle", clear_triangle, METH_VARARGS, NULL},

@@ -1,4 +1,4 @@
-"""Wheels and native files for the audit's tests, sound unless a test says otherwise."""
+"""Wheels and native files for the audit's tests, correct unless a test says otherwise."""
 
 import hashlib
 import subprocess

@@ -8,7 +8,9 @@
 
 #include <stdatomic.h>
 
-#define TN_SOURCE_CAPSULE "tenure.source"
+/* Raise the number when tn_source changes. A plugin that was built from another commit of the same
+ * version then gets an error, not a crash. */
+#define TN_SOURCE_CAPSULE "tenure.source.2"
 
 /* The core's own error codes. A source's codes are positive. */
 enum { TN_NO_FIT = -1, TN_NO_METADATA = -2, TN_TOO_MANY_MAPPINGS = -3 };

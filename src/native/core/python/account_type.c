@@ -26,9 +26,9 @@ static PyObject *buffer_address(PyObject *self, void *Py_UNUSED(closure))
     return PyLong_FromSize_t(((tn_buffer *)self)->address);
 }
 
-static PyObject *buffer_home(PyObject *self, void *Py_UNUSED(closure))
+static PyObject *buffer_pool_stream(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyLong_FromLong(((tn_buffer *)self)->home);
+    return PyLong_FromLong(((tn_buffer *)self)->pool_stream);
 }
 
 /* Caller holds the lock. Unlocks. */
@@ -166,10 +166,10 @@ tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsign
         tn_free(served->place, address);
         return NULL;
     }
-    served->home = served->home ? served->home : stream + 1;
+    served->pool_stream = served->pool_stream ? served->pool_stream : stream + 1;
     buffer->place = served->place;
     buffer->address = address;
-    buffer->home = served == request.pool ? -1 : (long)served->home - 1;
+    buffer->pool_stream = served == request.pool ? -1 : (long)served->pool_stream - 1;
     return buffer;
 }
 
@@ -254,7 +254,7 @@ static PyObject *open_pool(PyObject *Py_UNUSED(module), PyObject *arguments, PyO
 
 static PyGetSetDef buffer_fields[] = {
     {.name = "address", .get = buffer_address},
-    {.name = "home", .get = buffer_home},
+    {.name = "pool_stream", .get = buffer_pool_stream},
     {0},
 };
 static PyGetSetDef account_fields[] = {{.name = "id", .get = account_id}, {0}};

@@ -15,7 +15,7 @@ typedef struct {
     PyObject_HEAD
     const tn_place *place;
     uintptr_t address;
-    long home;
+    long pool_stream;
 } tn_buffer;
 
 extern PyTypeObject *tn_account_type;

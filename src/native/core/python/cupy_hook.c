@@ -108,7 +108,7 @@ static PyObject *serve(PyObject *parts, PyObject *gpu, PyObject *ordinal, PyObje
     }
     tn_buffer *buffer = tn_new_buffer(tn_account_of(account), bytes, NULL, 0);
     PyObject *function, *pointer, *owner = (PyObject *)buffer;
-    if (!buffer || buffer->home) {
+    if (!buffer || buffer->pool_stream) {
         if (!buffer && !PyErr_ExceptionMatches(PyExc_MemoryError)) {
             return NULL;
         }

@@ -55,7 +55,7 @@ class Gpu:
             weakref.WeakValueDictionary()
         )
         self.deferred_frees: dict[object, object] = {}  # released once the device is idle
-        self.driver.keep_regions(self._device, self.deferred_frees, self.release_deferred)
+        self.driver.defer_region_frees(self._device, self.deferred_frees, self.release_deferred)
 
     def call(
         self,
@@ -93,7 +93,7 @@ class Gpu:
         """Wait until the device is idle, and release the frees that were deferred until then."""
         earlier = list(self.deferred_frees)
         self.check_not_capturing("finish the work")
-        self.call("finish the work", self.driver.finish_device)
+        self.call("finish the work", self.driver.synchronize_device)
         # Remove them all before any is destroyed, since a finalizer may call this method again.
         [self.deferred_frees.pop(key, None) for key in earlier].clear()
 
@@ -178,10 +178,12 @@ class Event:
         self.native = native
 
     def is_done(self) -> bool:
-        return self.gpu.call("query an event", self.gpu.driver.is_reached, self.native, False)
+        return self.gpu.call(
+            "query an event", self.gpu.driver.is_event_complete, self.native, False
+        )
 
     def synchronize(self) -> None:
-        self.gpu.call("wait for a copy", self.gpu.driver.is_reached, self.native, True)
+        self.gpu.call("wait for a copy", self.gpu.driver.is_event_complete, self.native, True)
 
 
 class CudaStream:
@@ -231,7 +233,7 @@ class CudaStream:
 
     def synchronize(self) -> None:
         """Wait until its work is done."""
-        self.enqueue("finish a stream's work", self.gpu.driver.finish_stream)
+        self.enqueue("finish a stream's work", self.gpu.driver.synchronize_stream)
 
 
 class Pinned:

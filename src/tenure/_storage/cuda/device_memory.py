@@ -49,7 +49,9 @@ class DeviceMemory:
     def adopt(cls, stream: CudaStream, size: int, buffer: _core.Buffer) -> "DeviceMemory":
         """Take ownership of a buffer that was just allocated for `stream`."""
         self = cls(stream, buffer.address, size, buffer)
-        self._pool_stream = stream if buffer.home < 0 else stream.gpu.streams[buffer.home]
+        self._pool_stream = (
+            stream if buffer.pool_stream < 0 else stream.gpu.streams[buffer.pool_stream]
+        )
         stream.wait_for(self._pool_stream)
         if _core.GUARDED:
             guard.arm(stream, self.address, size)
