@@ -1,5 +1,5 @@
-/* A simulated CUDA driver, for tests only: see docs/background/simulator.md. It is compiled against NVIDIA's
- * cuda.h, which checks each signature and gives each function its real symbol name.
+/* A simulated CUDA driver, for tests only: see docs/background/simulator.md. It is compiled against
+ * NVIDIA's cuda.h, which checks each signature and gives each function its real symbol name.
  *
  * This is what its parts, and its companion libraries, share. It has no threads: queued work runs
  * inside the call that needs it. Every sim_ function but sim_setting needs the one lock. */
@@ -193,8 +193,8 @@ size_t sim_available(CUcontext context);
 int sim_kernel_named(const char *name); /* -1 if there is none */
 void sim_launch(sim_stream *stream, int kernel, unsigned grid, unsigned block, void **arguments);
 
-/* For tests, and described in docs/background/simulator.md. The first also tells this driver from a real
- * one. */
+/* For tests, and described in docs/background/simulator.md. The first also tells this driver from a
+ * real one. */
 void tenure_simulator_fail(const char *function, int code);
 void tenure_simulator_fail_nth(long n, int code);
 long tenure_simulator_calls(void);
