@@ -31,10 +31,9 @@ def read_bytes(path: Path, max_mib: int) -> bytes:
     return raw
 
 
-def decode_text(raw: bytes, *, charset: str = "", errors: str = "strict") -> str:
-    """Decode as a browser does: by the byte order mark, which is dropped, or else by the declared
-    `charset`. A missing or unknown label means UTF-8."""
-    text: str = webencodings.decode(raw, webencodings.lookup(charset) or "utf-8", errors)[0]
+def decode_text(raw: bytes, *, errors: str = "strict") -> str:
+    """Decode as UTF-8, or as what a byte order mark names. The mark is dropped."""
+    text: str = webencodings.decode(raw, "utf-8", errors)[0]
     return text
 
 

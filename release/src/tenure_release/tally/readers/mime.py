@@ -7,11 +7,12 @@ from email import errors, message_from_bytes
 from email.message import Message
 from typing import cast
 
-from tenure_release.system.files import decode_text
 from tenure_release.tally.mail import MAX_TEXT_BYTES, Body
 from tenure_release.tally.text.lines import parse_text
 
 MAX_PARTS = 100  # this also limits how deeply they nest
+# Mail programs often put one of these labels on text that is in its superset.
+_SUPERSETS = {"us-ascii": "utf-8", "ascii": "utf-8", "iso-8859-1": "cp1252"}
 MAX_TYPE_BYTES = 4096
 
 _CONTENT_TYPE = re.compile(rb"^content-type:.*(?:\n[ \t].*){0,4096}", re.IGNORECASE | re.MULTILINE)
@@ -73,7 +74,11 @@ def _decoded(part: Message, shown: bool) -> str:
         raise Unreadable("its base64 is damaged")
     if shown and len(raw) > MAX_TEXT_BYTES:
         raise Unreadable(f"its text is larger than {MAX_TEXT_BYTES >> 20} MiB")
-    text = decode_text(raw, charset=part.get_content_charset(""), errors="replace")
+    charset = part.get_content_charset("utf-8")
+    try:
+        text = raw.decode(_SUPERSETS.get(charset, charset), "replace")
+    except (LookupError, ValueError):  # the label names no character set
+        text = raw.decode("utf-8", "replace")
     if shown and text and not any(map(str.isascii, text)):  # not even a space or a line break
         raise Unreadable("its text may not be in the character set that it declares")
     return _from_html(text) if part.get_content_subtype() == "html" else text

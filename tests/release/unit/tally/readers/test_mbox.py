@@ -82,6 +82,29 @@ def in_charset(sender, text, encoding, label):
     return mail(sender, text.encode(encoding), Content_Type=kind)
 
 
+@pytest.mark.parametrize(
+    ("line", "encoding", "label", "vote"),
+    [
+        ("+1", "utf-7", "utf-7", 1),
+        ("-1", "utf-32", "utf-32", -1),
+        ("-1", "cp037", "ibm037", -1),
+        ("-1", "iso-2022-kr", "iso-2022-kr", -1),
+        ("\uff0d1", "cp932", "cp932", -1),
+        ("\uff0d1", "utf-8", "us-ascii", -1),
+        ("\u20131", "cp1252", "iso-8859-1", -1),
+        ("-1", "ascii", "base64", -1),
+        ("-1", "ascii", "idna", -1),
+    ],
+)
+def test_ballot_counts_under_an_unusual_charset_label(tally, line, encoding, label, vote):
+    body = base64.encodebytes(f"{line}\n".encode(encoding))
+    kind = f"text/plain; charset={label}"
+    result = tally(
+        call(), mail("voter2", body, Content_Type=kind, Content_Transfer_Encoding="base64")
+    )
+    assert [each.vote for each in result.ballots] == [vote]
+
+
 def test_each_mail_of_an_mbox_keeps_its_own_charset(tally):
     lines = {"cp1252": "+1, très bien", "iso-8859-2": "+1, świetnie", "koi8-r": "+1, ещё раз"}
     mails = (in_charset(f"voter{n}", lines[each], each, each) for n, each in enumerate(lines, 2))
