@@ -221,7 +221,7 @@ def test_refusal_shows_the_reason_in_its_body(candidate, index, path, status, bo
     )
     run = publish(candidate, index.url, *WAIVE, "--patience=0")
     run.assert_refused(exit_status, f"it answers {status}", "The name 'x' is too similar.")
-    assert "<" not in run.stderr
+    assert "<" not in run.stderr[run.stderr.index("error:") :]  # the tally above it has mail ids
 
 
 def test_refusal_by_the_real_index_shows_its_reason(candidate, index):
