@@ -3,6 +3,8 @@ import pytest
 from support.examples import ON_A_GPU, WITH_DASK, check_examples, pages
 from support.gpu import is_simulated
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("page", [page for page in pages() if page not in ON_A_GPU + WITH_DASK])
 def test_examples_print_what_the_page_says(page, tmp_path):

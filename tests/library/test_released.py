@@ -222,6 +222,7 @@ def test_functions_classes_and_methods_resolve_to_todays(load):
         assert found is pkgutil.resolve_name(path), path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Stats", "tiled.Plan of map", "Vectors"])
 @pytest.mark.parametrize("age", ["released", "new"])
 def test_pickle_opens_in_a_process_that_has_not_imported_tenure(name, age):

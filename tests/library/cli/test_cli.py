@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TENURE = [sys.executable, Path(sys.executable).with_name("tenure")]
 
 PRINT_ENVIRONMENT = """

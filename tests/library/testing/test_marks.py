@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TESTS = """
 import unittest
 import numpy as np, pytest, tenure as tn

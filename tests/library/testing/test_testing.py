@@ -136,6 +136,7 @@ def test_numpys_own_miscount_of_a_dtype_is_no_leak():
     assert_no_leaks(lambda: x + np.zeros(3, dtype))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [300, 512, 1024, 1500, 2048, 2500, 3000, 4096, 5000])
 def test_cache_that_is_emptied_when_full_is_no_leak(size):
     cache, keys = {}, itertools.count()
@@ -144,12 +145,14 @@ def test_cache_that_is_emptied_when_full_is_no_leak(size):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "hits"), [(5000, 2), (1024, 10), (128, 100)])
 def test_cache_that_seldom_misses_is_no_leak(size, hits):
     cached, turns = functools.lru_cache(size)(lambda key: [key]), itertools.count()
     assert_no_leaks(lambda: cached(next(turns) // hits))
 
 
+@pytest.mark.slow
 def test_large_garbage_is_collected_in_time():
     class Node:
         alive = most = 0
@@ -332,6 +335,7 @@ def test_sweep_fails_copies(gpu):
     assert f"cannot copy on {gpu}: sweep_failures chose it to fail." in errors
 
 
+@pytest.mark.slow
 def test_sweep_finds_a_leak_on_one_error_path():
     libc = ctypes.CDLL(None)
     libc.malloc.restype = ctypes.c_void_p

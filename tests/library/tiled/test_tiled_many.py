@@ -15,6 +15,8 @@ from support.library import python, run_python
 from support.tiles import saved
 from tenure.tiled import Job, Matrix, Task, Tile
 
+pytestmark = pytest.mark.slow
+
 
 def copy(source, target):
     target[...] = source

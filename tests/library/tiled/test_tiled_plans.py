@@ -24,6 +24,7 @@ def nothing(*tiles):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capacity", [64, 128, 256])
 def test_loads_are_near_the_bound_and_each_tile_is_stored_once(capacity):
     plan, bound = product(32, 32, 32).plan(max_tiles=capacity), 2 * 32**3 / math.sqrt(capacity)
@@ -34,6 +35,7 @@ def test_loads_are_near_the_bound_and_each_tile_is_stored_once(capacity):
     assert plan.loads <= 1.8 * bound
 
 
+@pytest.mark.slow
 def test_any_shape_respects_its_capacity_and_its_bound():
     rng = random.Random(0)
     for _ in range(150):

@@ -123,6 +123,7 @@ def test_package_is_traced_to_the_line_that_called_it():
     assert found == {(__file__, json.decoder.__file__), (threading.__file__, "")}, kept
 
 
+@pytest.mark.slow
 def test_trace_has_bounded_memory_and_exact_sums():
     output = run_python("""
         import time

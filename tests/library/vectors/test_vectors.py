@@ -64,6 +64,7 @@ def test_every_format_is_detected_from_its_content(form, wrapping, load):
     assert_holds(load(WRAPPINGS[wrapping](FORMATS[form](WORDS, MATRIX))), WORDS, MATRIX)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [as_binary, as_text, as_glove])
 @pytest.mark.parametrize(("count", "dimensions"), [(1, 1), (20_000, 2), (3, 300), (10, 32_768)])
 def test_rows_of_any_size_cross_the_buffers(count, dimensions, form, load):

@@ -5,6 +5,12 @@ from support.release.demo import built, candidate, demo, fresh_demo, keys, manag
 from support.release.mails import count_at
 
 
+def pytest_itemcollected(item):
+    """The demo project needs a signing key and the build toolchain."""
+    if "fresh_demo" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture
 def containers(tmp_path, monkeypatch):
     return Containers(tmp_path / "containers", monkeypatch)

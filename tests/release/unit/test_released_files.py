@@ -71,6 +71,7 @@ def test_no_stored_value_is_lost_in_reading(pattern, kind, tmp_path):
         assert holds(read_json(tmp_path / "again.json"), read_json(file)), file
 
 
+@pytest.mark.slow
 def test_candidate_verifies():
     run = release("verify", CANDIDATE, "--keys", KEYS, "--quick").assert_ok()
     assert "tenure-demo 1.0 rc1 verifies" in run.stdout

@@ -23,6 +23,7 @@ def test_nothing_in_a_wheel_is_run(wheel, library, tmp_path):
     assert not mark.exists()
 
 
+@pytest.mark.slow
 def test_what_is_not_a_valid_archive_is_bad_input(wheel, tmp_path):
     release("audit", wheel({"../escapes.py": ""})).assert_refused(2, "outside its own folder")
     truncated = wheel({"a.py": ""})

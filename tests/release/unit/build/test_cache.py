@@ -46,6 +46,7 @@ def test_damaged_entry_is_a_miss_and_is_replaced(store, tmp_path):
     assert cache.NO_CACHE.fetch("key", tmp_path / "out") is None
 
 
+@pytest.mark.slow
 def test_change_anywhere_in_the_pipeline_empties_the_cache(tmp_path):
     copy = shutil.copytree(Path(tenure_release.__file__).parent, tmp_path / "tenure_release")
     program = "from tenure_release.build import cache; print(cache._entry('key'))"
@@ -61,6 +62,7 @@ def test_change_anywhere_in_the_pipeline_empties_the_cache(tmp_path):
         assert before != (before := entry()), module
 
 
+@pytest.mark.slow
 def test_builds_at_once_get_a_whole_file_or_none(store, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "MAX_ENTRIES", 2)
 

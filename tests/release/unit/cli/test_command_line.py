@@ -39,6 +39,7 @@ def test_source_that_is_not_installed_still_runs(monkeypatch, capsys):
     assert "not installed" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [(None, {"requests", "msgspec"}), ("tally", {"capstone", "twine"}), ("verify", {"twine"})],

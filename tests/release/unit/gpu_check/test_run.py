@@ -23,6 +23,8 @@ from support.release.gpu_check import gpu_check
 from tenure_release.errors import CheckFailed
 from tenure_release.system.files import digest
 
+pytestmark = pytest.mark.slow
+
 WHEEL = {
     "tenure/__init__.py": "show_config, TenureError = print, LookupError",
     "tenure/_backends/cuda/libraries.py": "import os\ndef require_library(name):\n"

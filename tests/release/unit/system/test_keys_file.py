@@ -11,6 +11,8 @@ from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.system.gpg import private_keyring
 from tenure_release.system.keys_file import _packets
 
+pytestmark = pytest.mark.slow
+
 BEGIN, END = (b"-----%s PGP PUBLIC KEY BLOCK-----" % word for word in (b"BEGIN", b"END"))
 URL = b"https://keys.example.org/by-fingerprint/" + b"0123ABCD" * 5
 

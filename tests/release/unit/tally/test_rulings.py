@@ -163,6 +163,7 @@ def test_other_peoples_text_stays_text_in_the_result(tally):
     assert fenced[1].endswith("   > +1. ``` @all <img src=x>\\x1b")
 
 
+@pytest.mark.slow
 def test_command_takes_rulings_and_writes_the_result(tmp_path):
     (tmp_path / "thread").write_bytes(call() + UNSURE)
     (tmp_path / "rulings.toml").write_text(ruling("<voter3.1@example.org>", "+1"))

@@ -50,6 +50,7 @@ def test_requirement_that_cannot_be_read(wheel):
     assert_only("error metadata", "'a=>1' is invalid", broken=broken, valid=[valid])
 
 
+@pytest.mark.slow
 def test_description_that_the_index_cannot_show(wheel, tmp_path):
     broken = wheel({}, tag="any", metadata="Description-Content-Type: text/x-rst\n\n`open\n")
     assert "[metadata]: twine check fails" in release("audit", broken, cwd=tmp_path).stdout

@@ -112,6 +112,7 @@ def thread(rng, write):
     return mails
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(10))
 def test_minus_one_anywhere_in_a_reply_is_counted_or_listed(tally, seed, batch):
     rng = random.Random(f"{seed} {batch}")
@@ -136,6 +137,7 @@ def test_minus_one_anywhere_in_a_reply_is_counted_or_listed(tally, seed, batch):
         assert result.outcome != "passed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(10))
 def test_quoting_alone_sends_nothing_to_review(tally, seed, batch):
     rng = random.Random(f"{seed} {batch}")
