@@ -97,8 +97,8 @@ def run(rounds):
         ["solve", "Speed over NumPy's"],
         [[str(k), f"{v:.2f}"] for k, v in small.items()],
     )
-    slowest = [min(each[column] for each in found.values()) for column in (0, 2)]
-    ways = "alone", f"in turns with OPENBLAS_THREAD_TIMEOUT={SHORT_TIMEOUT}"
+    slowest = [min(each[column] for each in found.values()) for column in range(3)]
+    ways = "alone", "in turns", f"in turns with OPENBLAS_THREAD_TIMEOUT={SHORT_TIMEOUT}"
     return [
         at_most("Linalg memory off the ledger", max(ours for _, ours in hidden.values()), 0.1, "x"),
         *(
