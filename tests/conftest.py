@@ -150,7 +150,7 @@ def seed():
 
 @pytest.fixture(params=["workspace", "spill"])
 def in_a_file(request):
-    """Given a folder, makes a block whose arrays go to a file there."""
+    """Given a folder, makes a context whose arrays go to a file there."""
     import tenure as tn
 
     if request.param == "spill":

@@ -42,7 +42,7 @@ def race(ours, theirs, rounds):
 
 
 def under(cupy, allocator, step):
-    """CuPy alone. Once a block has been opened, its own allocator is behind Tenure's hook."""
+    """CuPy alone. Once a context has been opened, its own allocator is behind Tenure's hook."""
 
     def run():
         with cupy.cuda.using_allocator(allocator):

@@ -24,8 +24,8 @@ def installed():
     tn.uninstall()
 
 
-BLOCKS = {
-    "no block": contextlib.nullcontext,
+CONTEXTS = {
+    "no context": contextlib.nullcontext,
     "scope": tn.scope,
     "budget": lambda: tn.budget("1GiB"),
     "workspace": lambda: tn.Workspace("1MiB"),
@@ -43,49 +43,49 @@ FUNCTIONS = ["np.sqrt(a)", "np.add(a, b, out=b)", "np.sum(a)"]  # shown, but wit
 
 
 def time_calls(statement, contenders):
-    """The median seconds of a call, for each (array module, block). They take short turns, and so
+    """The median seconds of a call, for each (array module, context). They take short turns, and so
     meet the same noise."""
     times = [[] for _ in contenders]
     calls = CALLS // 100 if "range(100)" in statement else CALLS
     for _ in range(TURNS):
-        for own, (module, block) in zip(times, contenders, strict=True):
+        for own, (module, context) in zip(times, contenders, strict=True):
             ones = {"np": np.ones, "tn": tn.ones}[module]
             names = {"np": np, "a": ones(ITEMS), "b": ones(ITEMS), "plain": np.ones(ITEMS)}
             timer = timeit.Timer(statement, globals=names)
-            with BLOCKS[block]():
+            with CONTEXTS[context]():
                 own.append(timer.timeit(calls) / calls)
     return [statistics.median(each) for each in times]
 
 
 def race(statement, contenders, rounds):
     """Stock NumPy's time and each contender's, from each round."""
-    stock = ("np", "no block")
+    stock = ("np", "no context")
     return [in_fresh_process(time_calls, statement, [stock, *contenders]) for _ in range(rounds)]
 
 
 def plain_arrays(rounds):
-    blocks, rows, worst = list(BLOCKS)[1:], [], 0
+    contexts, rows, worst = list(CONTEXTS)[1:], [], 0
     for statement in PLAIN:
-        stock, *others = np.transpose(race(statement, [("np", each) for each in blocks], rounds))
+        stock, *others = np.transpose(race(statement, [("np", each) for each in contexts], rounds))
         ratios = np.median(others / stock, axis=1)
         rows.append([statement, f"{np.median(stock) * 1e9:.0f} ns", *(f"{r:.2f}" for r in ratios)])
         worst = max(worst, *ratios)
-    print_table("Plain arrays of 1 KiB: time over stock", ["Call", "Stock takes", *blocks], rows)
+    print_table("Plain arrays of 1 KiB: time over stock", ["Call", "Stock takes", *contexts], rows)
     return at_most("Plain arrays of 1 KiB, over stock, at worst", worst, 1.05)
 
 
 def operators(rounds):
-    blocks, rows, worst = ["no block", "scope", "workspace"], [], 0
+    contexts, rows, worst = ["no context", "scope", "workspace"], [], 0
     for statement in OPERATORS + FUNCTIONS:
-        stock, *others = np.transpose(race(statement, [("tn", each) for each in blocks], rounds))
+        stock, *others = np.transpose(race(statement, [("tn", each) for each in contexts], rounds))
         added = np.median(others - stock, axis=1) * 1e6
         rows.append([statement, f"{np.median(stock) * 1e9:.0f} ns", *(f"{a:.2f}" for a in added)])
         worst = max(worst, *added) if statement in OPERATORS else worst
-    print_table("Arrays of 1 KiB: µs added", ["Call", "NumPy takes", *blocks], rows)
+    print_table("Arrays of 1 KiB: µs added", ["Call", "NumPy takes", *contexts], rows)
     return at_most("An Array operator, added to NumPy's, at worst", worst, 2, " µs")
 
 
-def time_replacing(live, module, block):
+def time_replacing(live, module, context):
     """The seconds to free one of `live` arrays, chosen at random, and allocate another."""
     rng, empty = random.Random(0), {"np": np.empty, "tn": tn.empty}[module]
     turns = [(rng.randrange(live), rng.randrange(1, 64)) for _ in range(200_000)]
@@ -94,7 +94,7 @@ def time_replacing(live, module, block):
         for index, items in turns:
             arrays[index] = empty(items)
 
-    with tn.Workspace() if block == "workspace" else BLOCKS[block]():
+    with tn.Workspace() if context == "workspace" else CONTEXTS[context]():
         arrays = [empty(rng.randrange(1, 64)) for _ in range(live)]
         gc.collect()
         return seconds(replace) / len(turns)
@@ -102,7 +102,7 @@ def time_replacing(live, module, block):
 
 def scaling(rounds):
     cases = {
-        "stock NumPy": ("np", "no block"),
+        "stock NumPy": ("np", "no context"),
         "plain, in a scope": ("np", "scope"),
         "plain, in a workspace": ("np", "workspace"),
         "Arrays, in a scope": ("tn", "scope"),

@@ -17,8 +17,8 @@ def ratio(items, steps):
     """Each turn has a new trace, which is when it samples most often."""
     a, b = np.ones((2, items))
 
-    def turn(block):
-        with block():
+    def turn(context):
+        with context():
             return timeit.timeit(lambda: (a + b) * (a - b), number=steps)
 
     return statistics.median(turn(tn.trace) / turn(tn.scope) for _ in range(TURNS))

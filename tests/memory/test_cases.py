@@ -22,12 +22,12 @@ from support.library import (
     values,
 )
 
-BLOCKS = {"scope": tn.scope, "workspace": tn.Workspace}
+CONTEXTS = {"scope": tn.scope, "workspace": tn.Workspace}
 
 
-@pytest.fixture(params=BLOCKS)
-def block(request):
-    return BLOCKS[request.param]()
+@pytest.fixture(params=CONTEXTS)
+def context(request):
+    return CONTEXTS[request.param]()
 
 
 @pytest.mark.parametrize(
@@ -35,16 +35,16 @@ def block(request):
     [lambda a: a + tn.ones(3), np.linalg.inv, lambda a: a * 2, bool, lambda a: a.no_such_thing],
     ids=["operator", "numpy function", "out of memory", "bool", "own frame"],
 )
-def test_kept_exception_does_not_keep_a_scopes_arrays(fail, block):
+def test_kept_exception_does_not_keep_a_scopes_arrays(fail, context):
     """pytorch/pytorch 27600"""
     with tn.budget(MiB):
-        with pytest.raises((ValueError, MemoryError, AttributeError)) as caught, block:
+        with pytest.raises((ValueError, MemoryError, AttributeError)) as caught, context:
             fail(tn.ones(100_000))
         assert tn.ones(100_000).nbytes == 800_000
     assert caught.value.__traceback__
 
 
-@pytest.mark.parametrize("kind", BLOCKS)
+@pytest.mark.parametrize("kind", CONTEXTS)
 def test_kept_traceback_and_cycle_do_not_keep_a_scopes_arrays(kind, place):
     """pytorch/pytorch 27600, on every place"""
 
@@ -53,9 +53,9 @@ def test_kept_traceback_and_cycle_do_not_keep_a_scopes_arrays(kind, place):
         cycle.append(cycle)
         tn.ones(100_000, device=place)
 
-    block = tn.Workspace(device=place) if kind == "workspace" else tn.scope()
+    context = tn.Workspace(device=place) if kind == "workspace" else tn.scope()
     with ledger_unchanged(place), tn.budget(MiB, device=place):
-        with pytest.raises(tn.OutOfMemory) as caught, block:
+        with pytest.raises(tn.OutOfMemory) as caught, context:
             step()
         tn.cuda.synchronize()
         assert tn.ones(100_000, device=place).nbytes == 800_000
@@ -100,14 +100,14 @@ EXPORTS = {
 
 
 @pytest.mark.parametrize("export", EXPORTS)
-def test_view_keeps_its_values_after_scope_exit(export, block):
+def test_view_keeps_its_values_after_scope_exit(export, context):
     """numpy/numpy 9537, 21640 and 23305"""
     before = ledger()
-    with block:
+    with context:
         array = tn.full(10_000, 7.0)
         escaped = EXPORTS[export](array)
     tn.trim()
-    with block if isinstance(block, tn.Workspace) else tn.scope():
+    with context if isinstance(context, tn.Workspace) else tn.scope():
         others = [tn.full(10_000, -1.0) for _ in range(100)]
     assert array.disposed
     assert ((np.from_dlpack if export == "capsule" else np.asarray)(escaped) == 7).all()
@@ -116,16 +116,16 @@ def test_view_keeps_its_values_after_scope_exit(export, block):
 
 
 @pytest.mark.parametrize("export", ["capsule", "view"])
-@pytest.mark.parametrize("kind", BLOCKS)
+@pytest.mark.parametrize("kind", CONTEXTS)
 def test_export_keeps_its_values_on_every_place(kind, export, place):
     workspace = tn.Workspace(device=place)
-    block = (lambda: workspace) if kind == "workspace" else tn.scope
+    context = (lambda: workspace) if kind == "workspace" else tn.scope
     with ledger_unchanged(place):
-        with block():
+        with context():
             array = tn.full(10_000, 7.0, device=place)
             escaped = Producer(array) if export == "capsule" else view_of(array)
         tn.trim()
-        with block():
+        with context():
             others = [tn.full(10_000, -1.0, device=place) for _ in range(100)]
         assert (array.disposed, others[0].disposed) == (True, True)
         assert (values(tn.from_dlpack(escaped) if export == "capsule" else escaped()) == 7).all()
@@ -160,10 +160,10 @@ def test_export_of_a_file_keeps_its_values(in_a_file, tmp_path):
 
 
 @pytest.mark.parametrize("times", [0, 1, 2])
-def test_capsule_is_released_exactly_once(times, block):
+def test_capsule_is_released_exactly_once(times, context):
     """cupy/cupy 3611"""
     live, blocks = ledger()
-    with block:
+    with context:
         producer = Producer(tn.ones(1000))
     views = [np.from_dlpack(producer)] if times else []
     if times == 2:
@@ -177,10 +177,10 @@ def test_capsule_is_released_exactly_once(times, block):
     assert ledger() == (live, blocks)
 
 
-def test_export_is_released_by_a_python_thread(block):
+def test_export_is_released_by_a_python_thread(context):
     """numpy/numpy 22507"""
     before = ledger()
-    with block:
+    with context:
         held = [Producer(tn.ones(1000)), np.ones(1000)]
     thread = threading.Thread(target=held.clear)
     thread.start()
@@ -264,10 +264,10 @@ def test_resident_memory_returns_after_many_middling_arrays():
     assert (resident() - start < 10 * MiB, np.sum(survivors)) == (True, 7000)
 
 
-def test_state_from_a_finished_step_names_both_lines_and_suggests_keep(block):
+def test_state_from_a_finished_step_names_both_lines_and_suggests_keep(context):
     """apache/mxnet 14498"""
     state = {}
-    with block:
+    with context:
         state.setdefault("momentum", tn.zeros(3) + 1)
     with pytest.raises(tn.DisposedError, match=r"keep\(\)") as caught:
         state["momentum"] *= 0.9
