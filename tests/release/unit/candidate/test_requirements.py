@@ -77,7 +77,7 @@ def test_subkey_that_keys_lacks_is_found_before_the_build(demo):
         (demo / "release/KEYS").write_text(keyring.export(fingerprint))
         commit(demo)
         unlocked = ("--pinentry-mode=loopback", "--passphrase=")
-        keyring._must("add a subkey", *unlocked, "--quick-add-key", fingerprint, "ed25519", "sign")
+        keyring._run("add a subkey", *unlocked, "--quick-add-key", fingerprint, "ed25519", "sign")
         options = ("--number", 1, "--base-url", "https://example.org/")
         run = release("rc", *options, cwd=demo, GNUPGHOME=keyring.home)
     run.assert_refused(2, "voters could not check your signature", "--export")

@@ -225,7 +225,7 @@ def test_unknown_then_revoked_key_fails(candidate, keys):
 
         revocation = one(keyring.home, "openpgp-revocs.d/*.rev")
         edit(revocation, ":-----BEGIN", "-----BEGIN")
-        keyring._must("revoke", "--import", revocation)
+        keyring._run("revoke", "--import", revocation)
         assert keyring.usable_keys() == []
         keys.write_text(keyring.export(fingerprint))
     with pytest.raises(CheckFailed, match="revoked key"):
