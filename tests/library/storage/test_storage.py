@@ -110,9 +110,9 @@ class Conformance:
 
         if storage.name == "toy":
             with pytest.raises(BufferError, match="cannot share an Array on toy"):
-                tn.from_dlpack(Producer)
+                tn.from_dlpack(Producer())
         else:
-            shared = tn.from_dlpack(Producer)._data
+            shared = tn.from_dlpack(Producer())._data
             assert storage_of(shared).address(shared) == storage.address(array._data)
 
 
