@@ -106,7 +106,11 @@ class Conformance:
         array = tn.ones(3, device=storage.name)
 
         class Producer:
-            __dlpack__, __dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            def __dlpack__(self, **options):
+                return array.__dlpack__(**options)
+
+            def __dlpack_device__(self):
+                return array.__dlpack_device__()
 
         if storage.name == "toy":
             with pytest.raises(BufferError, match="cannot share an Array on toy"):
