@@ -75,6 +75,7 @@ def test_array_that_outgrows_its_budget_moves_to_the_file(tmp_path):
     assert 0 < budget.peak <= 64 * 1024
 
 
+@pytest.mark.slow
 def test_what_the_system_refuses_is_spilled(tmp_path):
     output = run_python(f"""
         import psutil, resource

@@ -292,6 +292,7 @@ def test_bad_option_is_named(options):
         assert_no_leaks(int, **options)
 
 
+@pytest.mark.slow
 def test_sweep_fails_each_allocation_alone_and_with_all_later_ones():
     outcomes = set()
 
@@ -308,6 +309,7 @@ def test_sweep_fails_each_allocation_alone_and_with_all_later_ones():
     assert outcomes >= {"", "a", "b", "c", "abc", "bc"}
 
 
+@pytest.mark.slow
 def test_sweep_fails_files_as_a_full_disk(tmp_path):
     codes = set()
 
@@ -322,6 +324,7 @@ def test_sweep_fails_files_as_a_full_disk(tmp_path):
     assert errno.ENOSPC in codes
 
 
+@pytest.mark.slow
 def test_sweep_fails_copies(gpu):
     array, errors = tn.ones(3, device=gpu), set()
 
@@ -377,6 +380,7 @@ def test_sweep_reports_a_bug_in_the_error_handler(tmp_path):
         sweep_failures(faulty)
 
 
+@pytest.mark.slow
 def test_sweep_fails_with_no_steps_or_too_many():
     with pytest.raises(AssertionError, match="no allocation"):
         sweep_failures(int)

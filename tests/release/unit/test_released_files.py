@@ -97,6 +97,7 @@ def recount(candidate):
     return json.loads(release("tally", thread, "--candidate", candidate, "--json").stdout)
 
 
+@pytest.mark.slow
 def test_vote_is_counted_as_it_was_recorded(copy):
     recorded, today = read_json(RECORD / "tally.json"), recount(copy)
     assert today["outcome"] == recorded["outcome"] == "passed"
@@ -105,11 +106,13 @@ def test_vote_is_counted_as_it_was_recorded(copy):
     assert holds(today["rulings"], recorded["rulings"])
 
 
+@pytest.mark.slow
 def test_vote_passes_only_by_its_ruling(copy):
     (record_folder(copy) / "rulings.toml").unlink()
     assert recount(copy)["outcome"] == "needs-review"
 
 
+@pytest.mark.slow
 def test_recorded_outcome_is_read(copy):
     record = record_folder(copy)
     edit(record / "tally.json", '"passed"', '"cancelled"')

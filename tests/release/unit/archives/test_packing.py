@@ -1,10 +1,13 @@
 import zipfile
 
+import pytest
+
 from support.release import wheels
 from tenure_release.archives.differences import differences
 from tenure_release.archives.packing import repack_wheel
 
 
+@pytest.mark.slow
 def test_packing_forgets_order_times_and_compression_but_not_programs(tmp_path):
     packed = []
     for number, names in enumerate([("b/é,x", "a"), ("a", "b/é,x")]):

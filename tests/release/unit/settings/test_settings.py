@@ -122,5 +122,6 @@ def test_unreadable_file_is_refused(tmp_path, content, expected):
         load_roster(tmp_path / "voters.toml")
 
 
+@pytest.mark.slow
 def test_command_outside_a_project_says_where_to_run(tmp_path):
     release("build", cwd=tmp_path).assert_refused(2, "--project")

@@ -51,6 +51,7 @@ def test_mails_that_answer_each_other_are_left_out(tally):
     assert votes(tally(call(), first, second)) == {}
 
 
+@pytest.mark.slow
 def test_vote_at_the_end_of_a_long_chain_is_counted(tally):
     chain = [
         mail("guest", "Hm.", n, In_Reply_To=f"<guest.{n - 1}@example.org>") for n in range(2, 1500)

@@ -179,6 +179,7 @@ def test_command_takes_rulings_and_writes_the_result(tmp_path):
     release(*usual, cwd=tmp_path).assert_refused(2, "result.eml exists")
 
 
+@pytest.mark.slow
 def test_command_escapes_what_its_output_cannot_encode(tmp_path):
     (tmp_path / "thread").write_bytes(call() + replies("+1, très bien"))
     (tmp_path / "voters").write_text('[[voter]]\nid = "a"\nname = ""\ngithub = "a"\nbinding = true')
@@ -186,6 +187,7 @@ def test_command_escapes_what_its_output_cannot_encode(tmp_path):
     assert "| +1, tr\\xe8s bien" in run.stdout
 
 
+@pytest.mark.slow
 def test_command_refuses_a_roster_without_voters(tmp_path):
     (tmp_path / "thread").write_bytes(call() + AYES)
     (tmp_path / "voters").write_text("schema = 1")
