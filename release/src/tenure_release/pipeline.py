@@ -21,9 +21,10 @@ from tenure_release.matrix import Request as MatrixRequest
 from tenure_release.matrix import run_matrix
 from tenure_release.network.urls import checked_base_url
 from tenure_release.output.console import progress
-from tenure_release.settings.policy import load_policy
-from tenure_release.settings.project import Project, Target, load_project
-from tenure_release.settings.roster import load_roster
+from tenure_release.settings.packaging import Target
+from tenure_release.settings.policy import POLICY_FILE
+from tenure_release.settings.project import Project, load_project
+from tenure_release.settings.roster import ROSTER_FILE, load_roster
 from tenure_release.system.files import copy_atomic, digest, scratch
 from tenure_release.system.git import clone_commit, read_checkout
 from tenure_release.system.gpg import Keyring, private_keyring
@@ -36,7 +37,7 @@ def build_audited(
 ) -> list[Path]:
     """Build the sdist and the wheels. Nothing reaches `out` until every audit has passed."""
     with scratch() as work:
-        sdist = make_sdist(project, work, cache)
+        sdist = make_sdist(project.root, work, cache)
         wheels = in_parallel(
             lambda target: build_wheel(project, target, sdist, work, engine=engine, cache=cache),
             targets,
@@ -93,12 +94,18 @@ def make_candidate(
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
         build_audited(project, project.released, out, engine=engine, cache=NO_CACHE)
-        if has_matrix_result(project, load_policy(project.policy), out):
+        if has_matrix_result(project, project.policy, out):
             progress("matrix", f"skipped, since {out} already has the results for these files")
         else:
             pass_matrix(project, out, "release")
         request = Request(
-            out / "rc", number, base_url, Keyring(), fingerprint, project.roster, working.root
+            out / "rc",
+            number,
+            base_url,
+            Keyring(),
+            fingerprint,
+            project.root / ROSTER_FILE,
+            working.root,
         )
         return assemble(project, out, request)
 
@@ -139,17 +146,17 @@ def _clean_commit(root: Path) -> str:
 
 
 def _check_vote_can_pass(project: Project, base_url: str) -> None:
-    policy = load_policy(project.policy)
+    policy = project.policy
     check_policy(project, policy)
     if policy.keys_url and policy.keys_url.startswith(base_url):
         raise BadInput(
-            f"keys-url in {project.policy} is inside the candidate, which cannot vouch for itself",
+            f"keys-url in {POLICY_FILE} is inside the candidate, which cannot vouch for itself",
             tip="Give the address of release/KEYS in the repository.",
         )
-    binding = sum(voter.binding for voter in load_roster(project.roster))
+    binding = sum(voter.binding for voter in load_roster(project.root / ROSTER_FILE))
     if binding < policy.vote.quorum:
         raise BadInput(
-            f"{project.roster} has {binding} binding voters, "
+            f"{project.root / ROSTER_FILE} has {binding} binding voters, "
             f"and the quorum is {policy.vote.quorum}",
             tip="Add the voters first: the roster is signed into the candidate.",
         )

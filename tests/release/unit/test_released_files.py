@@ -19,7 +19,6 @@ from tenure_release.evidence.results import (
 from tenure_release.publish import gpu
 from tenure_release.publish.transfer import _Receipts
 from tenure_release.settings.matrix import load_matrix
-from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import load_project
 from tenure_release.settings.roster import load_roster
 from tenure_release.system.files import digest
@@ -133,7 +132,7 @@ def test_settings_keep_their_meaning(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "demo/checks", root / "checks")
     project = load_project(root)
     assert (project.name, project.version) == ("tenure-demo", "1.0")
-    assert project.platform == "manylinux_2_28_x86_64"
+    assert project.packaging.platform == "manylinux_2_28_x86_64"
     assert dict(project.environment)["CFLAGS"] == "-idirafter /usr/include"
     assert {each.name: each.extends for each in project.variants} == {"cpu": None, "gpu": "cpu"}
     matrix = load_matrix(project)
@@ -144,8 +143,11 @@ def test_settings_keep_their_meaning(tmp_path):
         "gpu-simulated": ("gpu", "simulated"),
         "gpu-real": ("gpu", "real"),
     }
-    policy = load_policy(project.policy)
+    policy = project.policy
     assert (policy.required_cells, policy.max_file_bytes) == (("cpu", "gpu-simulated"), 2**20)
     assert (policy.vote.quorum, policy.vote.hours) == (2, 72)
-    voters = [(each.id, each.addresses, each.binding) for each in load_roster(project.roster)]
+    voters = [
+        (each.id, each.addresses, each.binding)
+        for each in load_roster(project.root / "release/voters.toml")
+    ]
     assert voters == [(f"rehearsal-{n}", (f"voter-{n}@rehearsal.example",), True) for n in (1, 2)]

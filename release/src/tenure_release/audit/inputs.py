@@ -13,8 +13,9 @@ from packaging.utils import parse_wheel_filename
 from tenure_release.archives.reading import sdist_members
 from tenure_release.audit.wheel import Wheel, read_wheel, require_wheel
 from tenure_release.errors import CheckFailed
-from tenure_release.settings.policy import Policy, load_policy
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Target
+from tenure_release.settings.policy import Policy
+from tenure_release.settings.project import Project
 from tenure_release.system import process
 from tenure_release.system.files import scratch
 
@@ -65,8 +66,7 @@ def _own_settings(wheel: Wheel, project: Project | None) -> OwnSettings | None:
     target = next((each for each in targets if each.distribution == wheel.distribution), None)
     if not (project and target):
         return None
-    policy = load_policy(project.policy) if project.policy.exists() else None
-    return OwnSettings(project, target, policy)
+    return OwnSettings(project, target, project.policy)
 
 
 def _read(path: Path) -> tuple[Wheel, dict[str, Any]]:

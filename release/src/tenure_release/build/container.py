@@ -18,7 +18,7 @@ from tenure_release.build.host import repair_command
 from tenure_release.build.images import PULL_SECONDS, container_settings, find_image, image_name
 from tenure_release.environments.venvs import cached_downloads, cached_environment
 from tenure_release.errors import BadInput
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Packaging, Target
 from tenure_release.system import process
 
 _WHEELHOUSE = "toolchain"
@@ -41,24 +41,24 @@ class ContainerBuilder:
 
     def __init__(
         self,
-        project: Project,
+        packaging: Packaging,
         target: Target,
         program: str,
         image: str | None = None,
         pull_seconds: float = PULL_SECONDS,
     ) -> None:
-        self._project, self._target, self._program = project, target, program
-        self._architecture = architecture_of(project.platform)
-        found = find_image(project, image_name(project, image))
+        self._packaging, self._target, self._program = packaging, target, program
+        self._architecture = architecture_of(packaging.platform)
+        found = find_image(packaging, image_name(packaging, image))
         self.image, self.image_id = found.name, found.require_in(program, pull_seconds)
 
-        self._cibuildwheel = cached_environment("cibuildwheel", ["cibuildwheel"], project.pins)
+        self._cibuildwheel = cached_environment("cibuildwheel", ["cibuildwheel"], packaging.pins)
         self._wheels = sorted(
             cached_downloads(
                 f"{target.name}'s toolchain, for the container",
-                ("build", *project.tools, *target.build_requires),
-                project.pins,
-                platforms=tags_up_to(project.platform),
+                ("build", *packaging.tools, *target.build_requires),
+                packaging.pins,
+                platforms=tags_up_to(packaging.platform),
             ).glob("*.whl")
         )
         names = (parse_wheel_filename(wheel.name)[:2] for wheel in self._wheels)
@@ -101,7 +101,7 @@ class ContainerBuilder:
             process.clean_up([self._program, "rm", "--force", container], container_settings())
 
     def _settings(self) -> dict[str, str]:
-        variables = dict(self._project.environment) | EPOCH_VARIABLE
+        variables = dict(self._packaging.environment) | EPOCH_VARIABLE
         install = "python -m pip install --no-index --no-deps --no-compile --force-reinstall"
         return variables | {
             "CIBW_CONTAINER_ENGINE": f"{self._program}; {_ISOLATION}",
@@ -109,7 +109,7 @@ class ContainerBuilder:
             "CIBW_ENVIRONMENT_PASS_LINUX": " ".join(variables),
             "CIBW_BEFORE_BUILD": f"{install} {{project}}/{_WHEELHOUSE}/*.whl",
             "CIBW_BUILD_FRONTEND": "build; args: --no-isolation",
-            "CIBW_REPAIR_WHEEL_COMMAND": shlex.join(repair_command(self._project))
+            "CIBW_REPAIR_WHEEL_COMMAND": shlex.join(repair_command(self._packaging))
             + " {dest_dir} {wheel}",
             "CIBW_AUDIT_COMMAND": "",  # the audit is the next stage
         }

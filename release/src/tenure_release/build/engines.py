@@ -8,7 +8,7 @@ from tenure_release.build.images import PULL_SECONDS, has_image, image_name, que
 from tenure_release.build.images import container_settings as container_settings
 from tenure_release.errors import BadInput, suggest
 from tenure_release.output.console import progress
-from tenure_release.settings.project import Project
+from tenure_release.settings.packaging import Packaging
 
 # Podman is first, since it may also be installed under the name docker.
 _PROGRAMS = ("podman", "docker")
@@ -26,7 +26,7 @@ class Engine:
 
 def choose_engine(
     option: str | None,
-    project: Project | None = None,
+    packaging: Packaging | None = None,
     *,
     image: str | None = None,
     pull_seconds: float = PULL_SECONDS,
@@ -49,10 +49,10 @@ def choose_engine(
     faults = {program: _why_unusable(program) for program in programs}
     working = [program for program, fault in faults.items() if not fault]
     if working and wanted == "auto":
-        return _without_a_pull(working, project, image)
+        return _without_a_pull(working, packaging, image)
     if working:
-        name = image_name(project, image) if project else ""
-        ready = (each for each in working if project and has_image(each, project, name))
+        name = image_name(packaging, image) if packaging else ""
+        ready = (each for each in working if packaging and has_image(each, packaging, name))
         program = next(ready, working[0])
         progress("engine", f"cibuildwheel on {program}, {asked}")
         return Engine(program, image, pull_seconds)
@@ -67,13 +67,13 @@ def choose_engine(
     return Engine()
 
 
-def _without_a_pull(programs: list[str], project: Project | None, image: str | None) -> Engine:
-    if project is None:
+def _without_a_pull(programs: list[str], packaging: Packaging | None, image: str | None) -> Engine:
+    if packaging is None:
         progress("engine", "host, since there is no project whose image to look for")
         return Engine()
-    name = image_name(project, image)
+    name = image_name(packaging, image)
     try:
-        program = next((each for each in programs if has_image(each, project, name)), None)
+        program = next((each for each in programs if has_image(each, packaging, name)), None)
     except BadInput as error:  # the host's tools may be in the cache, and need no network
         progress("engine", f"host, since the image is unknown: {error.headline}")
         return Engine()

@@ -5,28 +5,28 @@ from pathlib import Path
 
 from tenure_release.archives.packing import EPOCH_VARIABLE
 from tenure_release.environments.toolchain import toolchain_for
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Packaging, Target
 from tenure_release.system import process
 
 
-def repair_command(project: Project) -> list[str]:
+def repair_command(packaging: Packaging) -> list[str]:
     """Return both engines' auditwheel command. The caller adds the output folder and the wheel."""
-    return ["auditwheel", "repair", "--plat", project.platform, "--only-plat", "--wheel-dir"]
+    return ["auditwheel", "repair", "--plat", packaging.platform, "--only-plat", "--wheel-dir"]
 
 
 class HostBuilder:
     engine, image, image_id = "host", None, None
 
-    def __init__(self, project: Project, target: Target) -> None:
-        self._project, self._target = project, target
-        self._toolchain = toolchain_for(project, target)
+    def __init__(self, packaging: Packaging, target: Target) -> None:
+        self._packaging, self._target = packaging, target
+        self._toolchain = toolchain_for(packaging, target)
         self.versions = self._toolchain.versions
 
     def build(self, root: Path, work: Path) -> Path:
         wheel = self.build_untagged(root, work, {})
         if not self._target.native:
             return wheel
-        command = [*repair_command(self._project), str(work / "repair"), str(wheel)]
+        command = [*repair_command(self._packaging), str(work / "repair"), str(wheel)]
         return self._run("repair", command, work, {})
 
     def build_untagged(self, root: Path, work: Path, variables: Mapping[str, str]) -> Path:

@@ -15,7 +15,7 @@ from tenure_release.archives.manylinux import architecture_of
 from tenure_release.environments.venvs import cached_downloads
 from tenure_release.errors import BadInput, suggest
 from tenure_release.output.console import duration_text, progress
-from tenure_release.settings.project import Project
+from tenure_release.settings.packaging import Packaging
 from tenure_release.system import process
 
 PULL_SECONDS = 15 * 60
@@ -75,10 +75,10 @@ class Image:
         )
 
 
-def image_name(project: Project, chosen: str | None) -> str:
+def image_name(packaging: Packaging, chosen: str | None) -> str:
     """Return the user's choice, or the project's, or the alias of the image for its platform."""
-    policy = project.platform.removesuffix(f"_{architecture_of(project.platform)}")
-    name = chosen or project.image or policy
+    policy = packaging.platform.removesuffix(f"_{architecture_of(packaging.platform)}")
+    name = chosen or packaging.image or policy
     if not _NAME.fullmatch(name):
         raise BadInput(
             f"{name!r} is not the name of an image", tip="Give a name that docker run accepts."
@@ -86,10 +86,10 @@ def image_name(project: Project, chosen: str | None) -> str:
     return name
 
 
-def find_image(project: Project, name: str) -> Image:
-    architecture = architecture_of(project.platform)
+def find_image(packaging: Packaging, name: str) -> Image:
+    architecture = architecture_of(packaging.platform)
     if _ALIAS.fullmatch(name):
-        pinned = _pinned_images(project, architecture)
+        pinned = _pinned_images(packaging, architecture)
         if name not in pinned:
             raise BadInput(
                 f"cibuildwheel pins no {name} image for {architecture}",
@@ -99,7 +99,7 @@ def find_image(project: Project, name: str) -> Image:
     return Image(name, f"linux/{_OCI_ARCHITECTURES.get(architecture, architecture)}")
 
 
-def has_image(program: str, project: Project, name: str) -> bool:
+def has_image(program: str, packaging: Packaging, name: str) -> bool:
     """Resolving an alias takes a download. So this first looks for any image with a similar name,
     which most machines do not have."""
     if _ALIAS.fullmatch(name):
@@ -107,7 +107,7 @@ def has_image(program: str, project: Project, name: str) -> bool:
         repositories = query(program, "images", "--all", "--format", "{{.Repository}}").stdout
         if name not in repositories:
             return False
-    return find_image(project, name).id_in(program) is not None
+    return find_image(packaging, name).id_in(program) is not None
 
 
 def query(program: str, *arguments: str) -> process.Result:
@@ -121,9 +121,9 @@ def container_settings() -> dict[str, str]:
     return process.plain_environment() | process.network_settings() | own
 
 
-def _pinned_images(project: Project, architecture: str) -> dict[str, str]:
+def _pinned_images(packaging: Packaging, architecture: str) -> dict[str, str]:
     """Read the images that cibuildwheel pins by digest from its wheel, without installing it."""
-    folder = cached_downloads("the list of images", ["cibuildwheel"], project.pins, no_deps=True)
+    folder = cached_downloads("the list of images", ["cibuildwheel"], packaging.pins, no_deps=True)
     pins = configparser.ConfigParser(inline_comment_prefixes="#")
     with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
         pins.read_string(wheel.read(_PINS).decode())

@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 
 from tenure_release.errors import BadInput
 from tenure_release.settings.components import Component
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Target
+from tenure_release.settings.project import Project
 
 _Json = dict[str, Any]
 
@@ -19,7 +20,10 @@ def sbom_files(project: Project, target: Target, versions: Mapping[str, str]) ->
     """Return the files to add to the .dist-info folder. `versions` are the toolchain's."""
     own = _package(target.distribution, project.version, "library")
     components = [_component(target, each, versions) for each in target.components]
-    requirements = (*(project.tools if target.native else ()), *target.build_requires)
+    requirements = (
+        *(project.require_packaging().tools if target.native else ()),
+        *target.build_requires,
+    )
     tools = sorted({canonicalize_name(Requirement(each).name) for each in requirements})
     sbom = {
         "bomFormat": "CycloneDX",

@@ -15,7 +15,8 @@ from tenure_release.errors import CheckFailed
 from tenure_release.evidence.artifacts import file_stem
 from tenure_release.evidence.results import BuildEvidence, save_evidence
 from tenure_release.output.console import progress
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Target
+from tenure_release.settings.project import Project
 from tenure_release.system.files import copy_atomic, digest, scratch
 
 _Builder = HostBuilder | ContainerBuilder
@@ -25,12 +26,13 @@ def build_wheel(
     project: Project, target: Target, sdist: Path, out: Path, *, engine: Engine, cache: Cache
 ) -> Path:
     builder: _Builder
+    packaging = project.require_packaging()
     if engine.program and target.native:  # cibuildwheel refuses pure Python
         builder = ContainerBuilder(
-            project, target, engine.program, engine.image, engine.pull_seconds
+            packaging, target, engine.program, engine.image, engine.pull_seconds
         )
     else:
-        builder = HostBuilder(project, target)
+        builder = HostBuilder(packaging, target)
     source, python = digest(sdist), platform.python_version()
     inputs = ("wheel", source, target.name, builder.image_id, builder.versions, python)
     if wheel := cache.fetch(inputs, out):
@@ -58,7 +60,8 @@ def rebuild_wheel(
     progress("build", f"{target.name}: rebuilding from the sdist for {purpose}")
     with scratch() as work:
         root = unpack_sdist(sdist, work)
-        return copy_atomic(HostBuilder(project, target).build_untagged(root, work, variables), out)
+        builder = HostBuilder(project.require_packaging(), target)
+        return copy_atomic(builder.build_untagged(root, work, variables), out)
 
 
 def _build(project: Project, target: Target, builder: _Builder, sdist: Path, out: Path) -> Path:

@@ -19,11 +19,11 @@ from tenure_release.candidate.manifest import (
 )
 from tenure_release.candidate.pages import write_pages
 from tenure_release.candidate.requirements import require_evidence
-from tenure_release.evidence.artifacts import find_sdist, find_wheel
+from tenure_release.evidence.artifacts import find_sdist, find_wheels
 from tenure_release.evidence.records import write_record
 from tenure_release.evidence.results import Evidence, SourceEvidence, load_evidence, save_evidence
 from tenure_release.output.console import progress
-from tenure_release.settings.policy import load_policy
+from tenure_release.settings.policy import POLICY_FILE
 from tenure_release.settings.project import Project
 from tenure_release.system.files import copy_atomic, digest
 from tenure_release.system.git import changes_since_release
@@ -47,7 +47,7 @@ class Request:
 def assemble(project: Project, built: Path, request: Request) -> Path:
     """Return the candidate's folder. If this is killed after tagging, `staging` can finish."""
     candidate = request.parent / candidate_name(project.version, request.number)
-    policy = load_policy(project.policy)
+    policy = project.policy
     evidence = require_evidence(project, policy, built, "quick" if request.rehearsal else "release")
     source = load_evidence(find_sdist(project, built), SourceEvidence)
     manifest = Manifest(
@@ -92,7 +92,7 @@ def _fill(
     for record in evidence:
         save_evidence(folder, record)
     shutil.copyfile(request.roster, folder / ROSTER)
-    shutil.copyfile(project.policy, folder / POLICY)
+    shutil.copyfile(project.root / POLICY_FILE, folder / POLICY)
     commit = manifest.commit
     history = request.checkout or project.root
     write_pages(
@@ -115,11 +115,10 @@ def sha512_line(file: Path) -> str:
 
 
 def _distributions(project: Project, built: Path) -> tuple[Distribution, ...]:
-    found = []
+    found: list[Distribution] = []
     for target in project.released:
-        wheel = find_wheel(project, target, built)
         kind: Kind = "plugin" if target.extends else "variant" if target.native else "companion"
-        found.append(
+        found += (
             Distribution(
                 file=wheel.name,
                 name=target.distribution,
@@ -129,6 +128,7 @@ def _distributions(project: Project, built: Path) -> tuple[Distribution, ...]:
                 gpu=bool(target.gpu_architectures),
                 size=wheel.stat().st_size,
             )
+            for wheel in find_wheels(project, target, built)
         )
     sdist = find_sdist(project, built)
     size = sdist.stat().st_size

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from tenure_release.errors import BadInput
 
@@ -22,6 +22,10 @@ class Distribution:
     extends: str | None
     gpu: bool
     size: int
+    # Whether a second build gave the same bytes. Schema 1 claimed that of every wheel.
+    reproducible: bool = True
+    # The systems on which its tests passed. Schema 1 left that to the matrix's evidence.
+    tested_on: tuple[str, ...] | None = None
 
     @property
     def tested(self) -> bool:
@@ -40,6 +44,7 @@ class Rehearsal:
 
 @dataclass(frozen=True)
 class Manifest:
+    SCHEMA: ClassVar[int] = 2
     project: str
     version: str
     rc: int
@@ -49,6 +54,7 @@ class Manifest:
     rehearsal: Rehearsal | None
     distributions: tuple[Distribution, ...]
     files: dict[str, str]  # the SHA-256 of every file but the manifest and its signature
+    matrix: bool = True  # false if the tests were left out, so that there is no evidence of them
 
     @property
     def title(self) -> str:

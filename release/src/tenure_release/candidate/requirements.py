@@ -16,8 +16,9 @@ from tenure_release.evidence.results import (
 )
 from tenure_release.output.console import size_text
 from tenure_release.settings.matrix import load_matrix
+from tenure_release.settings.packaging import Target
 from tenure_release.settings.policy import Policy
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.project import Project
 from tenure_release.system.files import digest
 
 

@@ -8,7 +8,8 @@ from tenure_release.audit import audit
 from tenure_release.cli import options
 from tenure_release.errors import BadInput
 from tenure_release.output.console import show
-from tenure_release.settings.project import BUILD_SETTINGS, load_project
+from tenure_release.settings.packaging import BUILD_SETTINGS
+from tenure_release.settings.project import load_project
 
 
 def add_arguments(parser: ArgumentParser) -> None:

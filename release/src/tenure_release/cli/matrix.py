@@ -12,7 +12,8 @@ from tenure_release.matrix import Request, merge_matrix, run_matrix
 from tenure_release.matrix.plan import SEEDS, choose_cells, new_seed
 from tenure_release.output.console import show
 from tenure_release.settings.matrix import PROFILES, load_matrix
-from tenure_release.settings.project import BUILD_SETTINGS, load_project, select
+from tenure_release.settings.packaging import BUILD_SETTINGS
+from tenure_release.settings.project import load_project, select
 
 
 def add_arguments(parser: ArgumentParser) -> None:

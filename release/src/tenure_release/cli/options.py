@@ -63,7 +63,9 @@ def add_engine(parser: ArgumentParser) -> None:
 
 
 def chosen_engine(args: Namespace, project: Project) -> Engine:
-    return choose_engine(args.engine, project, image=args.image, pull_seconds=args.pull_timeout)
+    return choose_engine(
+        args.engine, project.packaging, image=args.image, pull_seconds=args.pull_timeout
+    )
 
 
 def add_rulings(parser: ArgumentParser) -> None:

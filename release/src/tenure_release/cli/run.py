@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     project = load_project(args.project)
-    variables = toolchain_for(project, project.target(args.variant)).variables
+    variables = toolchain_for(project.require_packaging(), project.target(args.variant)).variables
     variables |= process.network_settings()
     program = process.require(args.program, variables["PATH"])
     return subprocess.call([program, *args.arguments], env=variables)

@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 from tenure_release.build.sdist import make_sdist
 from tenure_release.cli import options
 from tenure_release.output.console import show
-from tenure_release.settings.project import load_project
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -13,5 +12,5 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    show(str(make_sdist(load_project(args.project), options.dist_folder(args))))
+    show(str(make_sdist(args.project, options.dist_folder(args))))
     return 0

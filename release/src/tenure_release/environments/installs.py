@@ -18,7 +18,8 @@ from tenure_release.environments.venvs import Environment, cached_downloads
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence.artifacts import third_party_requirements
 from tenure_release.settings.matrix import Matrix
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Target
+from tenure_release.settings.project import Project
 from tenure_release.settings.table import MAX_MIB
 from tenure_release.system import process
 from tenure_release.system.files import read_text
@@ -121,7 +122,8 @@ def build_simulator(project: Project, matrix: Matrix, variant: Target, folder: P
     process.run(
         ["python", project.root / str(matrix.simulator), folder],
         cwd=folder.parent,
-        env=toolchain_for(project, variant).variables | process.network_settings(),
+        env=toolchain_for(project.require_packaging(), variant).variables
+        | process.network_settings(),
         to=f"build the simulated driver for {variant.name}",
     )
     return folder

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tenure_release.environments.venvs import Environment, cached_environment
 from tenure_release.errors import BadInput
-from tenure_release.settings.project import Project, Target
+from tenure_release.settings.packaging import Packaging, Target
 from tenure_release.system.files import cache_folder
 from tenure_release.system.process import plain_environment
 
@@ -20,15 +20,17 @@ class Toolchain:
     versions: dict[str, str]
 
 
-def toolchain_for(project: Project, target: Target) -> Toolchain:
+def toolchain_for(packaging: Packaging, target: Target) -> Toolchain:
     environments: list[Environment] = []
     if target.native:
-        _check_machine(project)
-        environments.append(cached_environment("the toolchain", project.tools, project.pins))
+        _check_machine(packaging)
+        environments.append(cached_environment("the toolchain", packaging.tools, packaging.pins))
     needs = ("build", *target.build_requires)
-    environments.insert(0, cached_environment(f"{target.name}'s build tools", needs, project.pins))
+    environments.insert(
+        0, cached_environment(f"{target.name}'s build tools", needs, packaging.pins)
+    )
 
-    variables = plain_environment() | dict(project.environment)
+    variables = plain_environment() | dict(packaging.environment)
     folders = [str(each.bin) for each in environments]
     variables["PATH"] = os.pathsep.join([*folders, variables.get("PATH", os.defpath)])
     variables["XDG_CACHE_HOME"] = str(cache_folder() / "tools")  # for the compiler's own cache
@@ -36,11 +38,13 @@ def toolchain_for(project: Project, target: Target) -> Toolchain:
     return Toolchain(variables, dict(sorted(versions.items())))
 
 
-def _check_machine(project: Project) -> None:
+def _check_machine(packaging: Packaging) -> None:
     machine = sysconfig.get_platform()
-    if not machine.startswith("linux-") or not project.platform.endswith(machine[len("linux-") :]):
+    if not machine.startswith("linux-") or not packaging.platform.endswith(
+        machine[len("linux-") :]
+    ):
         raise BadInput(
-            f"cannot build {project.platform} wheels on {machine}",
+            f"cannot build {packaging.platform} wheels on {machine}",
             tip="Build on a Linux machine of that architecture.",
         )
     if sysconfig.get_config_var("Py_GIL_DISABLED"):

@@ -15,6 +15,8 @@ from tenure_release.system.files import digest
 
 Status = Literal["passed", "failed", "not run"]
 
+PREBUILT = "prebuilt"  # the engine of a wheel that was built elsewhere
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -128,11 +130,17 @@ def save_evidence(folder: Path, evidence: Evidence) -> None:
     write_record(_path(folder, evidence.sha256, type(evidence)), evidence)
 
 
-def load_evidence(file: Path, kind: type[_Kind]) -> _Kind:
-    """Return the evidence beside `file` for its current contents."""
+def find_evidence(file: Path, kind: type[_Kind]) -> _Kind | None:
+    """Return the evidence beside `file` for its current contents, if there is any."""
     sha256 = digest(file)
     path = _path(file.parent, sha256, kind)
-    if not path.is_file() or (evidence := read_record(path, kind)).sha256 != sha256:
+    if path.is_file() and (evidence := read_record(path, kind)).sha256 == sha256:
+        return evidence
+    return None
+
+
+def load_evidence(file: Path, kind: type[_Kind]) -> _Kind:
+    if not (evidence := find_evidence(file, kind)):
         command = "matrix" if kind is MatrixEvidence else "build"
         raise CheckFailed(
             f"there is no {kind.STAGE} evidence for these bytes of {file.name}",

@@ -42,7 +42,7 @@ class BuildUnderTest:
 @contextmanager
 def open_build(sdist: Path) -> Iterator[BuildUnderTest]:
     with scratch() as work:
-        project = load_project(unpack_sdist(sdist, work))
+        project = load_project(unpack_sdist(sdist, work), sdist)
         yield BuildUnderTest(sdist, project, load_matrix(project))
 
 

@@ -15,7 +15,6 @@ from tenure_release.publish import PublishRequest, publish
 from tenure_release.rehearsal import vote
 from tenure_release.rehearsal.index import loopback_index, require_pypiserver
 from tenure_release.rehearsal.install import install_and_run
-from tenure_release.settings.policy import load_policy
 from tenure_release.settings.project import Project
 from tenure_release.settings.roster import load_roster
 from tenure_release.system import process
@@ -29,7 +28,7 @@ _WAIVER = "a rehearsal needs no real GPU"
 def rehearse(project: Project, out: Path, engine: Engine) -> Path:
     """Replace `out`/rehearsal with a new candidate, its record and KEYS. Return the candidate."""
     require_pypiserver()
-    policy = load_policy(project.policy)
+    policy = project.policy
     check_policy(project, policy)
     parent = out.absolute() / "rehearsal"
     keys = parent / "KEYS"

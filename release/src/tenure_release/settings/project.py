@@ -1,58 +1,35 @@
-"""packaging/: the project's variants, and how they are built."""
+"""A project: its name and version, its policy, and the distributions that it releases."""
 
-import re
 from dataclasses import dataclass
+from email.parser import HeaderParser
 from pathlib import Path, PurePosixPath
 
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidSdistFilename, canonicalize_name, parse_sdist_filename
 from packaging.version import InvalidVersion, Version
 
 from tenure_release.errors import BadInput, suggest
-from tenure_release.settings.components import Component, read_components
-from tenure_release.settings.policy import load_policy
-from tenure_release.settings.table import Table, read_toml
+from tenure_release.settings.packaging import BUILD_SETTINGS, Packaging, Target, load_packaging
+from tenure_release.settings.policy import Policy, policy_of
+from tenure_release.settings.table import MAX_MIB, Table, read_toml
+from tenure_release.system.files import read_text
 
-BUILD_SETTINGS = PurePosixPath("packaging/build.toml")
-_POLICY = "release/policy.toml"
-
-
-@dataclass(frozen=True)
-class Target:
-    """What one wheel is built from: a variant, or a pure-Python companion."""
-
-    name: str
-    distribution: str
-    source: PurePosixPath
-    build_requires: tuple[str, ...]
-    native: bool
-    extends: str | None = None  # the variant that a plugin is installed with
-    gpu_architectures: tuple[int, ...] = ()
-    components: tuple[Component, ...] = ()
-    released: bool = True  # false for an experimental variant, unless the policy names it
+KEYS_FILE = PurePosixPath("release/KEYS")
 
 
 @dataclass(frozen=True)
 class Project:
-    root: Path
+    root: Path  # a checkout, or an unpacked sdist
     name: str
     version: str
-    platform: str
-    image: str | None
-    tools: tuple[str, ...]
-    environment: tuple[tuple[str, str], ...]
-    targets: tuple[Target, ...]
+    policy: Policy
+    packaging: Packaging | None  # None if its own backend and cibuildwheel settings build it
 
     @property
-    def pins(self) -> Path:
-        return self.root / "packaging/toolchain.txt"
-
-    @property
-    def policy(self) -> Path:
-        return self.root / _POLICY
-
-    @property
-    def roster(self) -> Path:
-        return self.root / "release/voters.toml"
+    def targets(self) -> tuple[Target, ...]:
+        """Without `packaging/` there is one variant, which has the project's name."""
+        if self.packaging:
+            return self.packaging.targets
+        return (Target(self.name, self.name, PurePosixPath(), (), native=True),)
 
     @property
     def variants(self) -> tuple[Target, ...]:
@@ -67,10 +44,13 @@ class Project:
     def released_variants(self) -> tuple[Target, ...]:
         return tuple(target for target in self.variants if target.released)
 
-    @property
-    def main(self) -> Target:
-        """The target at the top of the project, whose backend also makes the sdist."""
-        return next(target for target in self.targets if not target.source.parts)
+    def require_packaging(self) -> Packaging:
+        if not self.packaging:
+            raise BadInput(
+                f"{self.root} has no {BUILD_SETTINGS}, so it has no pinned toolchain",
+                tip="Run this in the project's top folder, or name that with --project.",
+            )
+        return self.packaging
 
     def target(self, name: str) -> Target:
         return select(self.targets, [name])[0]
@@ -93,107 +73,56 @@ def select(
     )
 
 
-def load_project(root: Path) -> Project:
-    if not (root / BUILD_SETTINGS).is_file():
+def load_project(root: Path, sdist: Path | None = None, policy: Policy | None = None) -> Project:
+    """Read the project whose source is in `root`.
+
+    Only its backend knows a dynamic name or version, so such a project needs the `sdist` that was
+    made from it. Pass `policy` if `root` is an unpacked sdist, which need not hold one.
+    """
+    policy = policy or policy_of(root)
+    packaging = load_packaging(root, policy)
+    if not (identity := sdist_identity(sdist) if sdist else declared_identity(root)):
+        require_source(root)
         raise BadInput(
-            f"{root} has no {BUILD_SETTINGS}",
+            f"{root / 'pyproject.toml'} does not state the project's name and version",
+            tip="They are then read from the sdist. Make it with: tenure-release sdist",
+        )
+    return Project(root, *identity, policy, packaging)
+
+
+def require_source(root: Path) -> None:
+    if not any((root / name).is_file() for name in ("pyproject.toml", "setup.py")):
+        raise BadInput(
+            f"{root} has neither pyproject.toml nor setup.py",
             tip="Run this in the project's top folder, or name that with --project.",
         )
-    build = Table.load(
-        root / BUILD_SETTINGS, {"platform", "image", "companions", "tools", "environment"}
-    )
-    platform = build.text("platform")
-    if not re.fullmatch(r"manylinux_\d+_\d+_\w+", platform):
-        raise build.error(f"platform must be a tag such as manylinux_2_28_x86_64, not {platform!r}")
-
-    variants = _variants(root)
-    bases = [variant.name for variant in variants if not variant.extends]
-    for variant in variants:
-        if variant.extends and variant.extends not in bases:
-            raise BadInput(
-                f"packaging/{variant.name}/variant.toml: it cannot extend {variant.extends!r}",
-                tip=suggest(variant.extends, bases),
-            )
-    if all(variant.source.parts for variant in variants):
-        raise BadInput('no packaging/*/variant.toml has source = "."', tip="Add the main variant.")
-    companions = [_companion(root, source) for source in build.paths("companions", root)]
-    distributions = [target.distribution for target in (*variants, *companions)]
-    if len(set(distributions)) < len(distributions):
-        raise BadInput(
-            f"two variants build the same distribution: {', '.join(distributions)}",
-            tip="Give each its own source in packaging/*/variant.toml.",
-        )
-
-    project = Project(
-        root=root,
-        name=_metadata(root, PurePosixPath())[0],
-        version=_version(root / "pyproject.toml"),
-        platform=platform,
-        image=build.text("image") if "image" in build else None,
-        tools=build.requirements("tools"),
-        environment=tuple(build.text_table("environment").items()),
-        targets=(*variants, *companions),
-    )
-    if not project.pins.is_file():
-        raise BadInput(f"{project.pins} is missing", tip="It pins the toolchain: restore it.")
-    return project
 
 
-def _variants(root: Path) -> list[Target]:
-    files = {file.parent.name: file for file in sorted(root.glob("packaging/*/variant.toml"))}
-    policy = root / _POLICY
-    in_policy = load_policy(policy).experimental_variants if policy.exists() else ()
-    for name in in_policy:
-        if name not in files:
-            raise BadInput(f"{policy} names the unknown variant {name!r}", tip=suggest(name, files))
-    return [_variant(root, file, name in in_policy) for name, file in files.items()]
-
-
-def _variant(root: Path, file: Path, in_policy: bool) -> Target:
-    settings = Table.load(
-        file, {"source", "extends", "gpu-architectures", "experimental", "component"}
-    )
-    experimental = "experimental" in settings and settings.flag("experimental")
-    if experimental and "extends" not in settings:
-        raise settings.error("only a plugin, which has `extends`, can be experimental")
-    source = settings.path("source", root)
-    distribution, requires = _metadata(root, source)
-    return Target(
-        file.parent.name,
-        distribution,
-        source,
-        requires,
-        native=True,
-        extends=settings.name("extends") if "extends" in settings else None,
-        gpu_architectures=settings.numbers("gpu-architectures", ()),
-        components=read_components(settings),
-        released=in_policy or not experimental,
-    )
-
-
-def _companion(root: Path, source: PurePosixPath) -> Target:
-    distribution, requires = _metadata(root, source)
-    return Target(distribution, distribution, source, requires, native=False)
-
-
-def _metadata(root: Path, source: PurePosixPath) -> tuple[str, tuple[str, ...]]:
-    file = root / source / "pyproject.toml"
-    name = _section(file, "project").text("name")
-    return canonicalize_name(name), _section(file, "build-system").requirements("requires")
-
-
-def _version(file: Path) -> str:
-    metadata = _section(file, "project")
+def sdist_identity(sdist: Path) -> tuple[str, str]:
+    """Return the normalized name and version in an sdist's file name."""
     try:
-        return str(Version(metadata.text("version")))
+        name, version = parse_sdist_filename(sdist.name)
+    except InvalidSdistFilename as error:
+        raise BadInput(f"{sdist} is not named as an sdist: {error}") from None
+    return name, str(version)
+
+
+def declared_identity(root: Path) -> tuple[str, str] | None:
+    """Return the normalized name and version, if they can be read without running a backend."""
+    if (root / "pyproject.toml").is_file():
+        document, location = read_toml(root / "pyproject.toml")
+        values = document.get("project")
+        if isinstance(values, dict) and "version" in values:
+            table = Table(values, location.table("project"), values)
+            return _normalized(table.text("name"), table.text("version"), table.where())
+    if (root / "PKG-INFO").is_file() and not (root / ".git").exists():
+        fields = HeaderParser().parsestr(read_text(root / "PKG-INFO", MAX_MIB, errors="replace"))
+        return _normalized(fields.get("Name", ""), fields.get("Version", ""), root / "PKG-INFO")
+    return None
+
+
+def _normalized(name: str, version: str, where: object) -> tuple[str, str]:
+    try:
+        return canonicalize_name(name), str(Version(version))
     except InvalidVersion:
-        raise metadata.error(f"{metadata.text('version')!r} is not a valid version") from None
-
-
-def _section(file: Path, name: str) -> Table:
-    """Read a table of pyproject.toml. Any key is accepted, since the build backend checks them."""
-    document, location = read_toml(file)
-    values = document.get(name)
-    if not isinstance(values, dict):
-        raise BadInput(f"{file} has no [{name}] table")
-    return Table(values, location.table(name), values)
+        raise BadInput(f"{where}: {version!r} is not a valid version") from None

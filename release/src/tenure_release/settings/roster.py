@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tenure_release.settings.table import Table
+
+ROSTER_FILE = PurePosixPath("release/voters.toml")
 
 _ADDRESS = re.compile(r"[^\s@<>,;]+@[^\s@<>,;]+")
 _LOGIN = re.compile(r"[a-z0-9][a-z0-9_-]{0,38}")

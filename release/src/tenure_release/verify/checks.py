@@ -18,7 +18,9 @@ from tenure_release.evidence.results import BuildEvidence, load_evidence, save_e
 from tenure_release.matrix import Request, run_matrix
 from tenure_release.output.console import counted, progress
 from tenure_release.settings.matrix import load_matrix
+from tenure_release.settings.policy import POLICY_FILE, load_policy
 from tenure_release.settings.project import Project, load_project
+from tenure_release.settings.roster import ROSTER_FILE
 from tenure_release.system.files import copy_atomic, digest, kept_on_failure, scratch
 from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import check_integrity, require
@@ -129,7 +131,8 @@ class _Checker:
     @functools.cached_property
     @as_finding()
     def _project(self) -> Project:
-        return load_project(unpack_sdist(self._sdist, self._work))
+        policy = load_policy(self._candidate / POLICY)
+        return load_project(unpack_sdist(self._sdist, self._work), self._sdist, policy)
 
     def _require_same_python(self) -> None:
         with as_finding():
@@ -143,7 +146,10 @@ class _Checker:
 
     @as_finding()
     def _rules(self) -> None:
-        sources = {ROSTER: self._project.roster, POLICY: self._project.policy}
+        sources = {
+            ROSTER: self._project.root / ROSTER_FILE,
+            POLICY: self._project.root / POLICY_FILE,
+        }
         require(
             f"{name} is not the one in the sdist"
             for name, source in sources.items()
@@ -158,7 +164,10 @@ class _Checker:
     def _rebuild(self) -> None:
         options = self._options
         engine = choose_engine(
-            options.engine, self._project, image=options.image, pull_seconds=options.pull_seconds
+            options.engine,
+            self._project.packaging,
+            image=options.image,
+            pull_seconds=options.pull_seconds,
         )
         try:
             self._rebuild_with(engine)

@@ -6,7 +6,7 @@ from tenure_release.settings.project import load_project
 
 def test_difference_is_given_by_member_and_place(tmp_path, fresh_demo):
     project = load_project(fresh_demo)
-    variables = toolchain_for(project, project.main).variables
+    variables = toolchain_for(project.packaging, project.packaging.main).variables
 
     def build(name, files):
         (tmp_path / name).mkdir()

@@ -19,7 +19,7 @@ def _no_twine(monkeypatch):
 @pytest.fixture
 def library(fresh_demo, tmp_path):
     project = load_project(fresh_demo)
-    variables = toolchain_for(project, project.main).variables
+    variables = toolchain_for(project.packaging, project.packaging.main).variables
     return functools.partial(wheels.compile_library, tmp_path, variables)
 
 

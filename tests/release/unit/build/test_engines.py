@@ -46,7 +46,7 @@ def programs(tmp_path, monkeypatch):
 )
 def test_default_is_the_host_where_no_engine_works(programs, project, capsys, statuses, reason):
     programs(**statuses)
-    assert choose_engine(None, project).program is None
+    assert choose_engine(None, project.packaging).program is None
     assert reason in capsys.readouterr().err
 
 
@@ -62,11 +62,11 @@ def test_default_downloads_nothing_to_find_that_there_is_no_image(
     containers, project, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("TENURE_RELEASE_CACHE", str(tmp_path / "cache"))
-    assert choose_engine(None, project).program is None
+    assert choose_engine(None, project.packaging).program is None
     assert not (tmp_path / "cache").exists()
 
     containers.give_image(platform="linux/arm64")  # of the kind, so its digest must be looked up
-    assert choose_engine(None, project).program is None
+    assert choose_engine(None, project.packaging).program is None
     assert one(tmp_path, "cache/**/*.whl").name.startswith("cibuildwheel-")
     assert not list(tmp_path.glob("cache/**/pyvenv.cfg"))
 
@@ -78,7 +78,7 @@ def test_default_is_the_host_if_the_images_digest_cannot_be_looked_up(
     monkeypatch.setenv("TENURE_RELEASE_CACHE", str(tmp_path / "cache"))
     for name, value in {"CONFIG_FILE": os.devnull, "NO_INDEX": "1", "FIND_LINKS": ""}.items():
         monkeypatch.setenv(f"PIP_{name}", value)
-    assert choose_engine(None, project).program is None
+    assert choose_engine(None, project.packaging).program is None
     assert "cannot download the list of images" in capsys.readouterr().err
 
 
@@ -86,16 +86,22 @@ def test_default_is_the_host_if_the_images_digest_cannot_be_looked_up(
 @pytest.mark.parametrize("program", ["podman", "docker"])
 def test_program_that_has_the_image_is_chosen(containers, project, option, program):
     containers.give_image(program)
-    assert choose_engine(option, project).program == program
+    assert choose_engine(option, project.packaging).program == program
     assert re.fullmatch(PINNED, containers.calls("image")[-1][3])
 
 
 def test_default_does_not_pull_an_image_that_has_since_gone(containers, project):
     containers.give_image()
-    engine = choose_engine(None, project)
+    engine = choose_engine(None, project.packaging)
     (containers.state / "podman.image").write_text("")
     with pytest.raises(BadInput, match="podman does not have"):
-        ContainerBuilder(project, project.main, engine.program, engine.image, engine.pull_seconds)
+        ContainerBuilder(
+            project.packaging,
+            project.packaging.main,
+            engine.program,
+            engine.image,
+            engine.pull_seconds,
+        )
     assert containers.calls("pull") == []
 
 
@@ -107,7 +113,7 @@ def test_callers_who_name_no_project_still_get_an_engine(containers):
 def test_option_comes_before_the_variable(containers, project, monkeypatch):
     containers.give_image("podman")
     monkeypatch.setenv("TENURE_RELEASE_ENGINE", "Docker")
-    chosen = (choose_engine(option, project).program for option in (None, "auto", "host"))
+    chosen = (choose_engine(option, project.packaging).program for option in (None, "auto", "host"))
     assert tuple(chosen) == ("docker", "podman", None)
     monkeypatch.setenv("TENURE_RELEASE_ENGINE", "hots")
     with pytest.raises(BadInput, match="TENURE_RELEASE_ENGINE cannot be 'hots'"):

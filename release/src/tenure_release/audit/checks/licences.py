@@ -10,7 +10,7 @@ from tenure_release.audit.inputs import Inputs
 from tenure_release.audit.problems import Problem
 from tenure_release.audit.wheel import Wheel
 from tenure_release.output.console import listed
-from tenure_release.settings.project import Target
+from tenure_release.settings.packaging import Target
 
 
 def check_licences(inputs: Inputs) -> Iterator[Problem]:

@@ -26,8 +26,9 @@ _DRIVER_LIBRARY = re.compile(r"lib(cuda|nvidia-ml)\.so\.1")
 
 def check_project_platform(inputs: Inputs) -> Iterator[Problem]:
     own = inputs.own
-    if own and own.target.native and own.project.platform not in inputs.wheel.platforms:
-        yield Problem("platform-tag", f"the project's wheels must be {own.project.platform}")
+    packaging = own.project.packaging if own and own.target.native else None
+    if packaging and packaging.platform not in inputs.wheel.platforms:
+        yield Problem("platform-tag", f"the project's wheels must be {packaging.platform}")
 
 
 def check_platform(inputs: Inputs) -> Iterator[Problem]:

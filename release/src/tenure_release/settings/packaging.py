@@ -1,0 +1,145 @@
+"""packaging/: the project's variants, and how they are built."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from packaging.utils import canonicalize_name
+
+from tenure_release.errors import BadInput, suggest
+from tenure_release.settings.components import Component, read_components
+from tenure_release.settings.policy import POLICY_FILE, Policy, policy_of
+from tenure_release.settings.table import Table, read_toml
+
+BUILD_SETTINGS = PurePosixPath("packaging/build.toml")
+
+
+@dataclass(frozen=True)
+class Target:
+    """What one distribution's wheels are built from: a variant, or a pure-Python companion."""
+
+    name: str
+    distribution: str
+    source: PurePosixPath
+    build_requires: tuple[str, ...]
+    native: bool
+    extends: str | None = None  # the variant that a plugin is installed with
+    gpu_architectures: tuple[int, ...] = ()
+    components: tuple[Component, ...] = ()
+    released: bool = True  # false for an experimental variant, unless the policy names it
+
+
+@dataclass(frozen=True)
+class Packaging:
+    """A build with a pinned toolchain, for a project that has `packaging/build.toml`."""
+
+    root: Path
+    platform: str
+    image: str | None
+    tools: tuple[str, ...]
+    environment: tuple[tuple[str, str], ...]
+    targets: tuple[Target, ...]
+
+    @property
+    def pins(self) -> Path:
+        return self.root / "packaging/toolchain.txt"
+
+    @property
+    def main(self) -> Target:
+        """The target at the top of the project, whose backend also makes the sdist."""
+        return next(target for target in self.targets if not target.source.parts)
+
+
+def load_packaging(root: Path, policy: Policy | None = None) -> Packaging | None:
+    """Return None for a project that has no such settings."""
+    if not (root / BUILD_SETTINGS).is_file():
+        return None
+    build = Table.load(
+        root / BUILD_SETTINGS, {"platform", "image", "companions", "tools", "environment"}
+    )
+    platform = build.text("platform")
+    if not re.fullmatch(r"manylinux_\d+_\d+_\w+", platform):
+        raise build.error(f"platform must be a tag such as manylinux_2_28_x86_64, not {platform!r}")
+
+    variants = _variants(root, policy or policy_of(root))
+    bases = [variant.name for variant in variants if not variant.extends]
+    for variant in variants:
+        if variant.extends and variant.extends not in bases:
+            raise BadInput(
+                f"packaging/{variant.name}/variant.toml: it cannot extend {variant.extends!r}",
+                tip=suggest(variant.extends, bases),
+            )
+    if all(variant.source.parts for variant in variants):
+        raise BadInput('no packaging/*/variant.toml has source = "."', tip="Add the main variant.")
+    companions = [_companion(root, source) for source in build.paths("companions", root)]
+    distributions = [target.distribution for target in (*variants, *companions)]
+    if len(set(distributions)) < len(distributions):
+        raise BadInput(
+            f"two variants build the same distribution: {', '.join(distributions)}",
+            tip="Give each its own source in packaging/*/variant.toml.",
+        )
+
+    packaging = Packaging(
+        root=root,
+        platform=platform,
+        image=build.text("image") if "image" in build else None,
+        tools=build.requirements("tools"),
+        environment=tuple(build.text_table("environment").items()),
+        targets=(*variants, *companions),
+    )
+    if not packaging.pins.is_file():
+        raise BadInput(f"{packaging.pins} is missing", tip="It pins the toolchain: restore it.")
+    return packaging
+
+
+def _variants(root: Path, policy: Policy) -> list[Target]:
+    files = {file.parent.name: file for file in sorted(root.glob("packaging/*/variant.toml"))}
+    in_policy = policy.experimental_variants
+    for name in in_policy:
+        if name not in files:
+            raise BadInput(
+                f"{root / POLICY_FILE} names the unknown variant {name!r}", tip=suggest(name, files)
+            )
+    return [_variant(root, file, name in in_policy) for name, file in files.items()]
+
+
+def _variant(root: Path, file: Path, in_policy: bool) -> Target:
+    settings = Table.load(
+        file, {"source", "extends", "gpu-architectures", "experimental", "component"}
+    )
+    experimental = "experimental" in settings and settings.flag("experimental")
+    if experimental and "extends" not in settings:
+        raise settings.error("only a plugin, which has `extends`, can be experimental")
+    source = settings.path("source", root)
+    distribution, requires = _metadata(root, source)
+    return Target(
+        file.parent.name,
+        distribution,
+        source,
+        requires,
+        native=True,
+        extends=settings.name("extends") if "extends" in settings else None,
+        gpu_architectures=settings.numbers("gpu-architectures", ()),
+        components=read_components(settings),
+        released=in_policy or not experimental,
+    )
+
+
+def _companion(root: Path, source: PurePosixPath) -> Target:
+    distribution, requires = _metadata(root, source)
+    return Target(distribution, distribution, source, requires, native=False)
+
+
+def _metadata(root: Path, source: PurePosixPath) -> tuple[str, tuple[str, ...]]:
+    file = root / source / "pyproject.toml"
+    name = _section(file, "project").text("name")
+    return canonicalize_name(name), _section(file, "build-system").requirements("requires")
+
+
+def _section(file: Path, name: str) -> Table:
+    """Read a table of pyproject.toml. Any key is accepted, since the build backend checks them."""
+    document, location = read_toml(file)
+    values = document.get(name)
+    if not isinstance(values, dict):
+        raise BadInput(f"{file} has no [{name}] table")
+    return Table(values, location.table(name), values)
