@@ -2,7 +2,7 @@
 
 import difflib
 import errno
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 _WRONG_PATH = (errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -57,6 +57,21 @@ def as_finding() -> Iterator[None]:
         raise CheckFailed(
             str(from_os_error(error) if isinstance(error, OSError) else error)
         ) from None
+
+
+def require_all(*checks: Callable[[], object]) -> None:
+    """Run every check, and report all the bad input that they find in one error."""
+    errors = []
+    for check in checks:
+        try:
+            check()
+        except BadInput as error:
+            errors.append(error)
+    if len(errors) == 1:
+        raise errors[0]
+    if errors:
+        items = (f"- {error}\n{error.tip}".rstrip().replace("\n", "\n  ") for error in errors)
+        raise BadInput("\n".join(["several things need mending", *items]))
 
 
 def from_os_error(error: OSError) -> BadInput:
