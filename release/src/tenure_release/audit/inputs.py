@@ -14,7 +14,6 @@ from tenure_release.archives.reading import sdist_members
 from tenure_release.audit.wheel import Wheel, read_wheel, require_wheel
 from tenure_release.errors import CheckFailed
 from tenure_release.settings.packaging import Target
-from tenure_release.settings.policy import Policy
 from tenure_release.settings.project import Project
 from tenure_release.system import process
 from tenure_release.system.files import scratch
@@ -26,7 +25,6 @@ class OwnSettings:
 
     project: Project
     target: Target
-    policy: Policy | None
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ def _own_settings(wheel: Wheel, project: Project | None) -> OwnSettings | None:
     target = next((each for each in targets if each.distribution == wheel.distribution), None)
     if not (project and target):
         return None
-    return OwnSettings(project, target, project.policy)
+    return OwnSettings(project, target)
 
 
 def _read(path: Path) -> tuple[Wheel, dict[str, Any]]:

@@ -2,8 +2,13 @@
 
 from typing import Literal, NamedTuple
 
-# "error-if-own" is an error in the project's own wheels, and a warning in anyone else's.
-Severity = Literal["error", "error-if-own", "warning"]
+Severity = Literal[
+    "error",
+    "error-if-own",  # an index would refuse it: an error in a project's own wheels, else a warning
+    "error-if-strict",  # untidy: an error in wheels that `packaging/` describes, else a warning
+    "warning",
+    "not checked",
+]
 
 
 class Problem(NamedTuple):

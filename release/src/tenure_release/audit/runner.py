@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Literal
 
 from tenure_release.audit.checks import CHECKS
 from tenure_release.audit.inputs import Inputs, gather_inputs
+from tenure_release.audit.problems import Severity
 from tenure_release.evidence.results import AuditEvidence, Finding
 from tenure_release.settings.project import Project
 from tenure_release.system.files import digest
@@ -23,5 +25,12 @@ def audit(
 def _findings(inputs: Inputs) -> Iterator[Finding]:
     for check in CHECKS:
         for name, message, severity in check(inputs):
-            is_error = severity == "error" or (severity == "error-if-own" and inputs.own)
-            yield Finding(inputs.wheel.path.name, name, "error" if is_error else "warning", message)
+            yield Finding(inputs.wheel.path.name, name, _resolved(severity, inputs), message)
+
+
+def _resolved(severity: Severity, inputs: Inputs) -> Literal["error", "warning", "not checked"]:
+    if severity == "error-if-own":
+        return "error" if inputs.own else "warning"
+    if severity == "error-if-strict":
+        return "error" if inputs.own and inputs.own.project.packaging else "warning"
+    return severity

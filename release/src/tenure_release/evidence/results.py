@@ -46,7 +46,7 @@ class BuildEvidence(Evidence):
 class Finding:
     wheel: str
     check: str
-    severity: Literal["error", "warning"]
+    severity: Literal["error", "warning", "not checked"]
     message: str
 
     def __str__(self) -> str:
@@ -63,8 +63,17 @@ class AuditEvidence(Evidence):
         return [str(finding) for finding in self.findings if finding.severity == "error"]
 
     @property
+    def unchecked(self) -> list[str]:
+        """What the audit could not check, and why. It is no verdict on the wheel."""
+        return [str(finding) for finding in self.findings if finding.severity == "not checked"]
+
+    @property
+    def status(self) -> Literal["passed", "failed", "not checked"]:
+        return "failed" if self.errors else "not checked" if self.unchecked else "passed"
+
+    @property
     def passed(self) -> bool:
-        return not self.errors
+        return self.status == "passed"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ _PYPI_LIMIT = 100 * 2**20  # unless a project has asked PyPI for more
 
 def check_size(inputs: Inputs) -> Iterator[Problem]:
     own, size = inputs.own, inputs.wheel.path.stat().st_size
-    limit = own.policy.max_file_bytes if own and own.policy else _PYPI_LIMIT
+    limit = own.project.policy.max_file_bytes if own else _PYPI_LIMIT
     if size > limit:
         whose = "the index's" if own else "PyPI's usual"
         message = f"it is {size_text(size)}, over {whose} limit of {size_text(limit)}"

@@ -14,11 +14,13 @@ from tenure_release.settings.packaging import Target
 
 
 def check_licences(inputs: Inputs) -> Iterator[Problem]:
-    if own := inputs.own:
-        return _check_components(
-            inputs.wheel, own.target, own.policy.licences if own.policy else None
-        )
-    return _check_mentions(inputs.wheel)
+    wheel, own = inputs.wheel, inputs.own
+    if own and own.project.packaging:
+        yield from _check_components(wheel, own.target)
+    else:
+        yield from _check_mentions(wheel)
+    if own and own.project.policy.licences is not None:
+        yield from _check_allowed(wheel, own.target, own.project.policy.licences)
 
 
 def _check_mentions(wheel: Wheel) -> Iterator[Problem]:
@@ -27,7 +29,7 @@ def _check_mentions(wheel: Wheel) -> Iterator[Problem]:
     vendored = (each for each in wheel.binaries if each.is_vendored)
     if unnamed := [each.file_name for each in vendored if _word_for(each) not in text]:
         yield Problem(
-            "licence", f"no licence file mentions the bundled {listed(unnamed)}", "error-if-own"
+            "licence", f"no licence file mentions the bundled {listed(unnamed)}", "error-if-strict"
         )
 
 
@@ -42,9 +44,7 @@ def _word_for(library: Binary) -> str:
     return word[: max(4, len(word) // 2 + 1)]
 
 
-def _check_components(
-    wheel: Wheel, target: Target, allowed: Collection[str] | None
-) -> Iterator[Problem]:
+def _check_components(wheel: Wheel, target: Target) -> Iterator[Problem]:
     bundled = [each for each in target.components if each.bundled]
     needed = {name for each in wheel.binaries for name in each.needed}
     for binary in wheel.binaries:
@@ -60,8 +60,10 @@ def _check_components(
             )
         if not wheel.texts.get(f"{wheel.info}licenses/{each.licence_file}", b"").strip():
             yield Problem("licence", f"it bundles {each.name} without licenses/{each.licence_file}")
-    if allowed is None:
-        return
+
+
+def _check_allowed(wheel: Wheel, target: Target, allowed: Collection[str]) -> Iterator[Problem]:
+    bundled = [each for each in target.components if each.bundled]
     own = wheel.headers("METADATA").get("License-Expression", "none")
     for name, licence in [
         (target.distribution, own),
@@ -89,7 +91,7 @@ def _is_allowed(expression: str, allowed: Collection[str]) -> bool:
 
 
 def check_sbom(inputs: Inputs) -> Iterator[Problem]:
-    if not inputs.own:
+    if not (inputs.own and inputs.own.project.packaging):
         return
     wheel, target = inputs.wheel, inputs.own.target
     name = f"sboms/{target.distribution}.cdx.json"

@@ -39,7 +39,7 @@ def check_record(inputs: Inputs) -> Iterator[Problem]:
     if wrong := [name for name in present if not _agrees(*rows[name], wheel.members[name])]:
         yield Problem("record", f"RECORD has the wrong hash or size for {listed(wrong)}")
     if unhashed := [name for name in present if not rows[name][0]]:
-        yield Problem("record", f"RECORD has no hash for {listed(unhashed)}", "error-if-own")
+        yield Problem("record", f"RECORD has no hash for {listed(unhashed)}", "error-if-strict")
 
 
 def _agrees(digest: str, size: str, member: Member) -> bool:
@@ -112,7 +112,7 @@ def _check_wheel_file(wheel: Wheel) -> Iterator[Problem]:
         tags = set()
     if tags != wheel.tags:
         yield Problem(
-            "metadata", "the tags in WHEEL are not those in the file's name", "error-if-own"
+            "metadata", "the tags in WHEEL are not those in the file's name", "error-if-strict"
         )
 
 

@@ -30,7 +30,7 @@ def check_binaries(inputs: Inputs) -> Iterator[Problem]:
         if binary.executable_stack:
             message = f"{name} asks for an executable stack, which newer glibc refuses in a library"
             yield Problem(
-                "executable-stack", message, "error-if-own" if binary.is_program else "error"
+                "executable-stack", message, "error-if-strict" if binary.is_program else "error"
             )
         if _DRIVER.match(binary.file_name) or _DRIVER.match(binary.soname):
             yield Problem("bundled-driver", f"{name} would hide the user's own CUDA driver")
@@ -44,7 +44,7 @@ def check_binaries(inputs: Inputs) -> Iterator[Problem]:
             message = (
                 f"{name} exports {listed(symbols)} with no prefix, where another BLAS may bind"
             )
-            yield Problem("blas-symbols", message, "error-if-own")
+            yield Problem("blas-symbols", message, "error-if-strict")
     yield from _one_problem_for(
         "rpath",
         "has a search path outside the wheel",
@@ -71,7 +71,7 @@ def check_loadable(inputs: Inputs) -> Iterator[Problem]:
     wheel = inputs.wheel
     for name, fault in wheel.damaged.items():
         severity: Severity = (
-            "error" if _LIBRARY.search(name) and not is_test_data(name) else "error-if-own"
+            "error" if _LIBRARY.search(name) and not is_test_data(name) else "error-if-strict"
         )
         yield Problem("unloadable", f"{name} is damaged: {fault}", severity)
     if not any(map(architecture_of, wheel.platforms)):
@@ -102,7 +102,7 @@ def _one_problem_for(
     if paths:
         first = min(paths)
         more = f" (and {len(paths) - 1} more files do)" if len(paths) > 1 else ""
-        yield Problem(check, f"{first} {fault}: {paths[first]}{more}", "error-if-own")
+        yield Problem(check, f"{first} {fault}: {paths[first]}{more}", "error-if-strict")
 
 
 def _plain_blas_symbols(binary: Binary) -> list[str]:

@@ -42,9 +42,7 @@ def check_platform(inputs: Inputs) -> Iterator[Problem]:
         if used := [each.name for each in native if not is_test_data(each.name)]:
             yield Problem("platform-tag", f"it is tagged for any platform but holds {used[0]}")
     elif not auditwheel:
-        yield Problem(
-            "platform-tag", f"{tags} was not checked: the audit knows Linux only", "warning"
-        )
+        yield Problem("platform-tag", f"the audit does not know the platform {tags}", "not checked")
     elif foreign := [
         each for each in wheel.binaries if each not in native and (each.is_extension or not native)
     ]:
@@ -89,7 +87,9 @@ def _check_report(wheel: Wheel, report: dict[str, Any]) -> Iterator[Problem]:
 def _missing(wheel: Wheel, library: str) -> Problem:
     message = f"it needs {library}, which is neither bundled nor allowed"
     if supplier := _supplier(wheel, library):
-        return Problem("missing-library", f"{message}; it may come from {supplier}", "error-if-own")
+        return Problem(
+            "missing-library", f"{message}; it may come from {supplier}", "error-if-strict"
+        )
     return Problem("missing-library", message)
 
 
