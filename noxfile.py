@@ -190,7 +190,7 @@ def coverage(session: nox.Session) -> None:
 @nox.session
 def voting(session: nox.Session) -> None:
     """Take a tiny project from candidate to index, with real gpg, twine, pip and servers."""
-    install_release(session, "devpi-server", "passlib", "pytest")
+    install_release(session, "devpi-server", "passlib", "pypi-attestations", "pytest", "pyyaml")
     session.run("pytest", "tests/release/voting", *session.posargs)
 
 

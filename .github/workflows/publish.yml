@@ -1,4 +1,5 @@
-# Uploads a candidate whose vote has passed. It builds nothing. docs/pipeline/workflows.md has the set-up.
+# Uploads a candidate whose vote has passed, with PEP 740 attestations. It builds nothing.
+# Any project can copy this file. docs/pipeline/workflows.md in Tenure's manual has the set-up.
 name: Publish
 
 on:
@@ -31,7 +32,7 @@ jobs:
     environment: release # it requires an approval, and the index trusts it
     permissions:
       contents: read
-      id-token: write # twine exchanges it for a short-lived upload token
+      id-token: write # exchanged for Sigstore's certificate, and for a short-lived upload token
     env:
       CANDIDATE: ${{ inputs.candidate }}
       SHA256: ${{ inputs.sha256 }}
@@ -39,7 +40,7 @@ jobs:
       RECORD: ${{ inputs.record }}
       WAIVERS: ${{ inputs.waivers }}
       UPLOAD_URL: ${{ vars.UPLOAD_URL }}
-      PYTHONPATH: release/src
+      PYTHONPATH: release/src # Tenure runs its own checkout; other projects can leave this out
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -48,18 +49,31 @@ jobs:
         with:
           python-version: "3.11"
       # Any code that runs in this job could upload, so it uses no nox and builds nothing.
-      - run: >-
+      - name: Install
+        run: >-
           python -m pip install --require-hashes --only-binary :all:
           --requirement .github/publish-requirements.txt
-      - run: >-
+      - name: Download and verify
+        run: >-
           python -P -m tenure_release verify "$CANDIDATE" --keys release/KEYS --expect "$SHA256" --quick
           --save dist/rc/voted
-      - if: inputs.record
+      - name: Add the rulings and reports
+        if: inputs.record
         run: cp -r -- "$RECORD" dist/rc/voted.record
-      - run: |
+      # An attestation goes into a public log for good, so a dry run must pass before any is made.
+      # The signer writes beside each file and a candidate never changes, so it signs copies.
+      - name: Attest and upload
+        run: |
           IFS=';' read -ra waivers <<< "$WAIVERS"
-          python -P -m tenure_release publish dist/rc/voted --thread "$THREAD" \
-            --repository-url "$UPLOAD_URL" "${waivers[@]/#/--waive=}"
+          publish() {
+            python -P -m tenure_release publish dist/rc/voted --thread "$THREAD" \
+              --repository-url "$UPLOAD_URL" "${waivers[@]/#/--waive=}" "$@"
+          }
+          publish --dry-run
+          mkdir dist/rc/attested
+          cp dist/rc/voted/*.whl dist/rc/voted/*.tar.gz dist/rc/attested
+          python -P -m pypi_attestations sign dist/rc/attested/*
+          publish --attestations dist/rc/attested
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:

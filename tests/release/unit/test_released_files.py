@@ -124,7 +124,7 @@ def test_signed_report_and_waiver_satisfy_publish(manifest):
     assert (report.voter, [each.passed for each in report.matrix]) == ("rehearsal-2", [True, True])
     waivers = gpu.read_waivers(RECORD, manifest, {})
     reasons = gpu.require_gpu_evidence(CANDIDATE, manifest, [report], waivers)
-    assert reasons == {"gpu": "waived: no GPU was at hand"}
+    assert reasons == {one(CANDIDATE, "*gpu*.whl").name: "waived: no GPU was at hand"}
 
 
 def test_settings_keep_their_meaning(tmp_path):

@@ -22,7 +22,7 @@ def test_pass_survives_the_rebuild_and_the_matrix_of_rc(demo, rc, index, tmp_pat
     gpu_check("import", forge(demo / "dist", tmp_path), "--dist", demo / "dist").assert_ok()
     assert "gpu-real: not run" in rc(demo, 1).assert_ok().stderr
     run = publish(demo / "dist/rc/1.0-rc1", index.url, "--dry-run").assert_ok()
-    assert "gpu: passed on a real GPU, in the candidate's evidence" in run.stdout
+    assert ".whl: passed on a real GPU, in the candidate's evidence" in run.stdout
 
 
 @pytest.mark.parametrize(

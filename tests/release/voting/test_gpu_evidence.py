@@ -54,7 +54,7 @@ def test_simulated_evidence_alone_is_refused_until_it_is_waived(candidate, index
     publish(candidate, index.url, "--waive", "gpus=why").assert_refused(2, "Did you mean 'gpu'?")
     assert not index.uploads
     run = publish(candidate, index.url, *WAIVE, "--dry-run").assert_ok()
-    assert "gpu: waived: no GPU was at hand" in run.stdout
+    assert ".whl: waived: no GPU was at hand" in run.stdout
 
 
 def test_voters_signed_pass_lets_the_wheel_through_and_is_kept(candidate, index, reports, signed):
@@ -66,7 +66,7 @@ def test_voters_signed_pass_lets_the_wheel_through_and_is_kept(candidate, index,
     assert index.held() == voted(candidate)
     assert not (record_folder(candidate) / "waivers.json").exists()
     run = publish(candidate, index.url, "--dry-run").assert_ok()
-    assert "gpu: passed on a real GPU, in rehearsal-2's signed report" in run.stdout
+    assert ".whl: passed on a real GPU, in rehearsal-2's signed report" in run.stdout
 
 
 def test_report_without_a_real_gpu_is_said_to_lack_one(candidate, index, reports, signed):

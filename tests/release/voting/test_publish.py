@@ -1,7 +1,6 @@
 """What publish refuses, and what it leaves on the index and in the record."""
 
 import contextlib
-import dataclasses
 import mailbox
 import os
 import shutil
@@ -13,12 +12,10 @@ import tenure_release.publish
 from support.release import edit, one, read_json, release
 from support.release.indexes import PASSWORD, devpi
 from support.release.voting import WAIVE, hold_vote, publish, voted
-from tenure_release.candidate.manifest import Manifest, record_folder
+from tenure_release.candidate.manifest import record_folder
 from tenure_release.environments.venvs import Environment
 from tenure_release.errors import BadInput
-from tenure_release.evidence.records import read_record
 from tenure_release.network.urls import checked_upload_url
-from tenure_release.publish.file_checks import file_problems
 from tenure_release.publish.index import find_index
 
 
@@ -134,25 +131,6 @@ def test_changed_candidate_uploads_nothing(candidate, index):
     run = publish(candidate, index.url, *WAIVE, thread=hold_vote(candidate, voters=1))
     run.assert_refused(1, "policy.toml has changed")
     assert not index.uploads
-
-
-@pytest.mark.parametrize(
-    ("name", "size", "cause"),
-    [
-        ("tenure_demo-1.0-py3-none-any.whl", 11, "over the limit"),
-        ("tenure_demo-1.0-py3-none-linux_x86_64.whl", 1, "bare linux tag"),
-        ("tenure_demo-1.0+cu13-py3-none-any.whl", 1, "local version"),
-        ("tenure_demo-1.0rc1-py3-none-any.whl", 1, "does not start with tenure_demo-1.0"),
-        ("Tenure.Demo-1.0-py3-none-any.whl", 1, "does not start with"),
-        ("tenure_demo.whl", 1, "not the name of a wheel"),
-    ],
-)
-def test_file_that_an_index_would_refuse_is_found(candidate, name, size, cause):
-    manifest = read_record(candidate / "manifest.json", Manifest)
-    wheel = dataclasses.replace(manifest.wheels[0], file=name)
-    (candidate / name).write_bytes(bytes(size))
-    (problem,) = file_problems(candidate, dataclasses.replace(manifest, distributions=(wheel,)), 10)
-    assert cause in problem
 
 
 def test_there_is_no_default_index(tmp_path):

@@ -18,6 +18,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the URL of the index's simple API; not needed for PyPI, pypiserver or devpi",
     )
     add("--dry-run", action="store_true", help="check everything, but upload and record nothing")
+    add(
+        "--attestations",
+        type=options.path,
+        metavar="FOLDER",
+        help="upload each file with its PEP 740 attestation, FOLDER/FILE.publish.attestation",
+    )
     options.add_rulings(parser)
     add(
         "--report",
@@ -63,6 +69,7 @@ def run(args: Namespace) -> int:
         waivers=dict(args.waive),
         patience=args.patience,
         dry_run=args.dry_run,
+        attestations=args.attestations,
     )
     show(publish(request).describe())
     return 0

@@ -17,24 +17,33 @@ def version_of(file: str) -> Version | None:
         return None
 
 
-def file_problems(candidate: Path, manifest: Manifest, max_bytes: int) -> Iterator[str]:
+def platforms(wheel: str) -> set[str]:
+    return {tag.platform for tag in parse_wheel_filename(wheel)[3]}
+
+
+def file_problems(
+    candidate: Path, manifest: Manifest, max_bytes: int, *, for_pypi: bool
+) -> Iterator[str]:
+    """Older build backends write names such as MarkupSafe-2.1.5.tar.gz. PyPI has stopped taking
+    those, but other indexes still do."""
     for each in manifest.distributions:
         if (size := (candidate / each.file).stat().st_size) > max_bytes:
             yield f"{each.file} is {size_text(size)}, over the limit of {size_text(max_bytes)}"
-        if problem := _misnamed(each, manifest.version):
+        if problem := _misnamed(each, manifest.version, for_pypi=for_pypi):
             yield f"{each.file} {problem}"
 
 
-def _misnamed(each: Distribution, expected: str) -> str:
+def _misnamed(each: Distribution, expected: str, *, for_pypi: bool) -> str:
     if (version := version_of(each.file)) is None:
         return "is not the name of a wheel or an sdist"
     if version.local:
         return "has a local version, which PyPI refuses"
-    stem = f"{canonicalize_name(each.name).replace('-', '_')}-{expected}"
-    if not (each.file == f"{stem}.tar.gz" or each.file.startswith(f"{stem}-")):
-        return f"does not start with {stem}"
-    if each.kind != "sdist" and any(
-        tag.platform.startswith("linux_") for tag in parse_wheel_filename(each.file)[3]
-    ):
+    if version != Version(expected):
+        return f"is not of version {expected}"
+    if each.kind != "sdist" and any(name.startswith("linux_") for name in platforms(each.file)):
         return "has a bare linux tag, which PyPI refuses"
+    name = canonicalize_name(each.name).replace("-", "_")
+    start = f"{name}-{version}.tar.gz" if each.kind == "sdist" else f"{name}-"
+    if for_pypi and not each.file.startswith(start):
+        return f"does not start with the normalized name {name}-{version}, as PyPI requires"
     return ""

@@ -72,7 +72,7 @@ def save_reports(record: Path, reports: Sequence[SignedReport]) -> None:
 
 def read_waivers(record: Path, manifest: Manifest, more: Mapping[str, str]) -> tuple[Waiver, ...]:
     """Return the waivers in the record, followed by the new ones in `more`."""
-    variants = [each.variant for each in manifest.distributions if each.gpu]
+    variants = {each.variant for each in manifest.distributions if each.gpu}
     for variant in more.keys() - variants:
         raise BadInput(f"{variant!r} is not a GPU variant", tip=suggest(variant, variants))
     path = record / _WAIVERS
@@ -90,9 +90,13 @@ def save_waivers(record: Path, waivers: tuple[Waiver, ...]) -> None:
 def require_gpu_evidence(
     candidate: Path, manifest: Manifest, reports: Sequence[SignedReport], waivers: Sequence[Waiver]
 ) -> dict[str, str]:
-    """Return the reason why each GPU variant may be published, or raise if one has none."""
-    reasons = {each.variant: f"waived: {each.reason}" for each in waivers}
+    """Return the reason why each GPU wheel may be published, or raise if one has none.
+
+    A pass counts only for the wheel that was tested. A waiver covers every wheel of its variant.
+    """
+    waived = {each.variant: f"waived: {each.reason}" for each in waivers}
     wheels = [each for each in manifest.distributions if each.gpu]
+    reasons = {each.file: waived[each.variant] for each in wheels if each.variant in waived}
     for wheel in wheels:
         for source, evidence in _results(candidate, manifest, wheel, reports):
             for cell in evidence.cells:
@@ -102,13 +106,14 @@ def require_gpu_evidence(
                         tip="That cannot be waived. Fix it, and make the next candidate.",
                     )
             if evidence.passed and evidence.passed_on("real"):
-                reasons[wheel.variant] = f"passed on a real GPU, in {source}"
-    if unproven := [each.variant for each in wheels if each.variant not in reasons]:
-        options = " ".join(f"--waive {variant}=REASON" for variant in unproven)
+                reasons[wheel.file] = f"passed on a real GPU, in {source}"
+    if unproven := [each for each in wheels if each.file not in reasons]:
+        options = " ".join(dict.fromkeys(f"--waive {each.variant}=REASON" for each in unproven))
+        names = " or ".join(f"{each.variant} ({each.file})" for each in unproven)
         voters = ", ".join(dict.fromkeys(each.voter for each in reports))
         detail = f": no report from {voters} holds a pass on one" if voters else ""
         raise CheckFailed(
-            f"no real GPU has tested {' or '.join(unproven)}{detail}",
+            f"no real GPU has tested {names}{detail}",
             tip=f"Give a voter's signed --report FILE, or record why not with: {options}",
         )
     return reasons
@@ -117,7 +122,8 @@ def require_gpu_evidence(
 def _results(
     candidate: Path, manifest: Manifest, wheel: Distribution, reports: Sequence[SignedReport]
 ) -> Iterator[tuple[str, MatrixEvidence]]:
-    yield "the candidate's evidence", load_evidence(candidate / wheel.file, MatrixEvidence)
+    if manifest.matrix:
+        yield "the candidate's evidence", load_evidence(candidate / wheel.file, MatrixEvidence)
     for report in reports:
         for evidence in report.matrix:
             if evidence.sha256 == manifest.files[wheel.file]:

@@ -24,6 +24,7 @@ _MAX_REDIRECTS = 5
 class Link:
     url: str
     sha256: str | None  # as the page states it
+    has_provenance: bool = False  # whether the index offers attestations for the file (PEP 740)
 
 
 @dataclass(frozen=True)
@@ -115,11 +116,11 @@ def _origin(url: str) -> tuple[str, str]:
 class _Anchors(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.targets: list[str] = []
+        self.found: list[dict[str, str | None]] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and (target := dict(attrs).get("href")):
-            self.targets.append(target)
+        if tag == "a" and dict(attrs).get("href"):
+            self.found.append(dict(attrs))
 
 
 def _hashes(links: dict[str, Link] | None) -> dict[str, str | None]:
@@ -130,9 +131,10 @@ def _links(response: requests.Response) -> tuple[dict[str, Link], bool]:
     anchors, links = _Anchors(), {}
     page = b"".join(web.chunks(response, _MAX_PAGE_BYTES, decode=True)).decode(errors="replace")
     anchors.feed(page)
-    for target in anchors.targets:
-        url, fragment = urldefrag(urljoin(response.url, target))
+    for anchor in anchors.found:
+        url, fragment = urldefrag(urljoin(response.url, anchor["href"]))
         kind, _, value = fragment.partition("=")
         name = unquote(urlsplit(url).path.rpartition("/")[2])
-        links[name] = Link(url, value.lower() if kind == "sha256" else None)
+        sha256 = value.lower() if kind == "sha256" else None
+        links[name] = Link(url, sha256, bool(anchor.get("data-provenance")))
     return links, web.has_known_length(response) or "</html>" in page.lower()

@@ -21,14 +21,12 @@ from tenure_release.network import web
 from tenure_release.network.retry import TransientError, retry
 from tenure_release.output.console import progress
 from tenure_release.publish import twine
-from tenure_release.publish.file_checks import version_of
+from tenure_release.publish.attestations import Attestation
+from tenure_release.publish.file_checks import platforms, version_of
 from tenure_release.publish.index import Index, Link
 
 _Value = TypeVar("_Value")
 
-# Plugins go first, since the main wheel's extras name them. The sdist goes last, since pip would
-# compile it if it found no wheel.
-_ORDER = ("plugin", "companion", "variant", "sdist")
 _CONFLICT_TIP = "An index never takes a file name twice. Release these changes as the next version."
 
 
@@ -46,12 +44,22 @@ class Plan:
     files: list[Distribution]  # in the order of upload
     missing: list[Distribution]
     new_projects: list[str]  # in the order in which the uploads create them
-    bases: list[Distribution]  # wheels that must be listed before anything else is sent
+    bases: list[Distribution]  # wheels that must be listed before any plugin is sent
 
 
 @dataclass(frozen=True)
 class _Receipts:
     receipts: tuple[Receipt, ...] = ()
+
+
+def _upload_order(each: Distribution) -> tuple[int, bool]:
+    """People install during the upload, so a file goes up before any that could replace it.
+
+    pip compiles the sdist if it finds no wheel, and takes a pure-Python wheel if it finds none for
+    the platform. Plugins go first, since the main wheel's extras name them.
+    """
+    rank = ("plugin", "companion", "variant", "sdist").index(each.kind)
+    return rank, each.kind != "sdist" and "any" in platforms(each.file)
 
 
 class Transfer:
@@ -61,26 +69,46 @@ class Transfer:
         self._candidate, self._manifest, self._index = candidate, manifest, index
         self._log, self._patience = record / "uploads.json", patience
         self._receipts = read_record(self._log, _Receipts).receipts if self._log.exists() else ()
+        self._hashes = {each.file: manifest.files[each.file] for each in manifest.distributions}
+        # A project's page lists every file of every release, so it is read again only when needed.
+        self._links: dict[str, Link] = {}
+        self._downloaded: set[str] = set()  # the files that the index has served correctly
+
+    @functools.cached_property
+    def _send(self) -> Callable[[Path, list[Attestation] | None], None]:
+        return twine.uploader(self._index.upload_url, rehearsal=bool(self._manifest.rehearsal))
 
     def plan(self) -> Plan:
         """Decide what to upload. Raise if the index has other files for this version."""
-        files = sorted(self._manifest.distributions, key=lambda each: _ORDER.index(each.kind))
+        files = sorted(self._manifest.distributions, key=_upload_order)
         pages = {
             name: self._retry(functools.partial(self._index.files, name), first_contact=not at)
             for at, name in enumerate(dict.fromkeys(each.name for each in files))
         }
         listed = {file: link for page in pages.values() for file, link in (page or {}).items()}
         self._retry(lambda: self._require_no_conflict(listed))
+        self._links.update(listed)
         # Until the project has a file, anyone could take the name that its plugins require.
-        bases = [each for each in files if each.kind == "variant" and not pages[each.name]]
+        extended = {each.extends for each in files}
+        first = {each.name: each for each in reversed(files) if each.variant in extended}
+        bases = [each for each in first.values() if not pages[each.name]]
         files.sort(key=lambda each: each not in bases)
         new = dict.fromkeys(each.name for each in files if pages[each.name] is None)
         return Plan(files, [each for each in files if each.file not in listed], list(new), bases)
 
-    def upload(self, each: Distribution, *, confirm: bool = False) -> None:
+    def carry_out(self, plan: Plan, attestations: Mapping[str, list[Attestation]]) -> list[Link]:
+        """Upload what is missing, then compare every file. Return the index's links to them."""
+        for each in plan.missing:
+            self._upload(each, attestations.get(each.file), confirm=each in plan.bases)
+        links = [self._compare(each) for each in plan.files]
+        self._refuse(self._not_voted(self._links))  # someone may have added a file meanwhile
+        return links
+
+    def _upload(
+        self, each: Distribution, attestations: list[Attestation] | None, *, confirm: bool
+    ) -> None:
         """With `confirm`, wait until it is listed: a proxy's login page also answers 200."""
-        send = twine.uploader(self._index.upload_url, rehearsal=bool(self._manifest.rehearsal))
-        tried = False
+        send, tried = self._send, False
         taken: twine.NameTaken | None = None
 
         def attempt() -> None:
@@ -91,7 +119,7 @@ class Transfer:
                 raise TransientError(f"{taken}; its page does not list that yet", tip=taken.tip)
             tried = True
             try:
-                send(self._candidate / each.file)
+                send(self._candidate / each.file, attestations)
             except twine.NameTaken as error:
                 taken = error
                 attempt()
@@ -106,39 +134,52 @@ class Transfer:
             self._retry(require_listed)
         self._save_receipt(each, "uploaded")
 
-    def compare(self, each: Distribution) -> None:
+    def _compare(self, each: Distribution) -> Link:
         """Download the file as pip would, and check that it is the candidate's."""
 
-        def served() -> str:
-            with contextlib.suppress(web.NotFound):
-                if link := (self._index.files(each.name) or {}).get(each.file):
-                    return self._sha256_of(each.file, link)
+        def served() -> tuple[Link, str]:
+            if each.file not in self._links:
+                self._read_page(each.name)
+            # The link is taken out, so that a retry reads the page again.
+            if link := self._links.pop(each.file, None):
+                with contextlib.suppress(web.NotFound):
+                    return link, self._sha256_of(each.file, link)
             raise TransientError(f"{self._index.url} does not serve {each.file} yet")
 
         try:
-            sha256 = self._retry(served)
+            link, sha256 = self._retry(served)
         except TransientError as fault:
             tip = (
                 f"{each.file} was uploaded, but not compared. Run this later, or check --index-url."
             )
             raise TransientError(str(fault), tip=tip) from None
-        if sha256 != self._manifest.files[each.file]:
+        if sha256 != self._hashes[each.file]:
             raise CheckFailed(
                 f"{self._index.url} serves other bytes as {each.file}, with the SHA-256 {sha256}",
                 tip="Users are not getting what was voted on. Yank it, and report the fault.",
             )
         self._save_receipt(each, "compared")
+        return link
+
+    def _read_page(self, project: str) -> dict[str, Link]:
+        listed = self._index.files(project) or {}
+        self._links.update(listed)
+        return listed
 
     def _has(self, each: Distribution) -> bool:
-        listed = self._index.files(each.name) or {}
+        listed = self._read_page(each.name)
         self._require_no_conflict(listed)
         return each.file in listed
 
     def _sha256_of(self, file: str, link: Link) -> str:
         """Hash a download. A proxy can truncate or replace one, so treat unexpected bytes as a
         network fault unless the index's page states their hash."""
+        if file in self._downloaded:
+            return self._hashes[file]
         sha256 = self._index.sha256_of(link)
-        if sha256 not in (self._manifest.files[file], link.sha256):
+        if sha256 == self._hashes[file]:
+            self._downloaded.add(file)
+        elif sha256 != link.sha256:
             raise TransientError(
                 f"a download from {self._index.url} gave other bytes as {file}, "
                 f"with the SHA-256 {sha256}",
@@ -147,20 +188,29 @@ class Transfer:
         return sha256
 
     def _require_no_conflict(self, listed: Mapping[str, Link]) -> None:
-        if conflicts := list(self._conflicts(listed)):
+        self._refuse([*self._with_other_bytes(listed), *self._not_voted(listed)])
+
+    def _refuse(self, conflicts: list[str]) -> None:
+        if conflicts:
             raise CheckFailed(
                 "\n".join([f"{self._index.url} is in conflict", *conflicts]), tip=_CONFLICT_TIP
             )
 
-    def _conflicts(self, listed: Mapping[str, Link]) -> Iterator[str]:
-        ours = {each.file for each in self._manifest.distributions}
-        for file, link in listed.items():
-            if file in ours:
+    def _with_other_bytes(self, listed: Mapping[str, Link]) -> Iterator[str]:
+        for file, expected in self._hashes.items():
+            if link := listed.get(file):
                 sha256 = link.sha256 or self._sha256_of(file, link)
-                if sha256 != self._manifest.files[file]:
+                if sha256 != expected:
                     yield f"{file} is there with other bytes, whose SHA-256 is {sha256}"
-            elif version_of(file) == Version(self._manifest.version):
-                yield f"{file} is there, and was not in the vote"
+
+    def _not_voted(self, listed: Mapping[str, Link]) -> list[str]:
+        version = Version(self._manifest.version)
+        others = (file for file in listed if file not in self._hashes)
+        return [
+            f"{file} is there, and was not in the vote"
+            for file in others
+            if version_of(file) == version
+        ]
 
     def _retry(
         self, work: Callable[[], _Value], url: str = "", *, first_contact: bool = False
@@ -169,7 +219,7 @@ class Transfer:
         return retry("publish", url, self._patience, work, first_contact=first_contact)
 
     def _save_receipt(self, each: Distribution, event: Literal["uploaded", "compared"]) -> None:
-        sha256, url = self._manifest.files[each.file], self._index.upload_url
+        sha256, url = self._hashes[each.file], self._index.upload_url
         self._receipts += (Receipt(each.file, sha256, url, datetime.now(UTC), event),)
         write_record(self._log, _Receipts(self._receipts))
         progress("publish", f"{event} {each.file}")

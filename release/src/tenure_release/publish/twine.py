@@ -4,6 +4,7 @@ twine is used as a library, because its command hides the index's response, has 
 repeats a failed upload without a pause.
 """
 
+import functools
 import os
 import re
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from tenure_release.errors import BadInput, CheckFailed, ReleaseError
 from tenure_release.network import web
 from tenure_release.network.retry import TransientError, count_progress
 from tenure_release.network.urls import is_loopback
+from tenure_release.publish.attestations import Attestation
 from tenure_release.publish.credentials import credentials_error
 
 _RERUN_TIP = "Run this again: it skips the files that have arrived."
@@ -26,8 +28,8 @@ class NameTaken(CheckFailed):
     """The index says that it already has a file of this name."""
 
 
-def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
-    """Return a function that makes one attempt to upload a file."""
+def uploader(url: str, *, rehearsal: bool) -> Callable[[Path, list[Attestation] | None], None]:
+    """Return a function that makes one attempt to upload a file, with any attestations."""
     # These are slow to import, and no other command needs them.
     import rich
     from twine import exceptions, package, settings
@@ -37,25 +39,30 @@ def uploader(url: str, *, rehearsal: bool) -> Callable[[Path], None]:
     if rehearsal:  # never send real credentials to a throwaway server
         name = password = "rehearsal"
 
-    def upload(file: Path) -> None:
+    @functools.cache  # they hold trusted publishing's token, which serves for many files
+    def shared_settings() -> settings.Settings:
+        chosen = settings.Settings(
+            repository_url=url,
+            username=name,
+            password=password,
+            cacert=os.environ.get("TWINE_CERT"),
+            config_file=os.devnull,
+            non_interactive=True,
+            disable_progress_bar=True,
+        )
+        chosen.check_repository_url()
+        return chosen
+
+    def upload(file: Path, attestations: list[Attestation] | None) -> None:
         problem = f"cannot upload {file.name} to {url}"
         with web.without_secrets() as sent, web.network_errors(problem, _RERUN_TIP):
             try:
-                chosen = settings.Settings(
-                    repository_url=url,
-                    username=name,
-                    password=password,
-                    cacert=os.environ.get("TWINE_CERT"),
-                    config_file=os.devnull,
-                    non_interactive=True,
-                    disable_progress_bar=True,
-                )
-                chosen.check_repository_url()
-                repository = chosen.create_repository()
+                repository = shared_settings().create_repository()
                 with repository.session as session:
                     session.trust_env = not is_loopback(url)  # no proxy can reach it
                     session.mount(url.partition(":")[0] + "://", _Adapter(sent))
                     content = package.PackageFile.from_filename(str(file), None)
+                    content.attestations = attestations
                     repository.upload(content)
             except requests.HTTPError as error:  # also from trusted publishing's own requests
                 if error.response is None:
