@@ -139,7 +139,8 @@ def _show_progress(child: "subprocess.Popen[bytes]", output: IO[bytes], seconds:
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.wait(0.2)
             ended = True
-        lines, newline, _ = os.pread(output.fileno(), 2**16, shown).rpartition(b"\n")
+        output.seek(shown)
+        lines, newline, _ = output.read(2**16).rpartition(b"\n")
         shown, now = shown + len(lines + newline), time.monotonic()
         new_lines = lines.decode(errors="replace").splitlines()
         if not new_lines and now - last_output >= _QUIET_SECONDS:

@@ -31,7 +31,8 @@ COMMANDS = {
     "run": "Run a program with a variant's pinned toolchain on PATH and $CC set.",
 }
 
-_STOP_SIGNALS = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_STOP_NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # no system has all four
+_STOP_SIGNALS = [each for each in signal.Signals if each.name in _STOP_NAMES]
 
 
 class _Parser(argparse.ArgumentParser):

@@ -5,7 +5,6 @@ import dataclasses
 import errno
 import os
 import shutil
-import signal
 import textwrap
 import threading
 import time
@@ -172,7 +171,7 @@ class CellRunner:
         require_disk_space()
         if os.strerror(errno.ENOSPC) in finished.output:
             require_disk_space(self._build.matrix.memory_mib * 2**20)
-        if finished.status == -signal.SIGKILL and not monitor.exceeded:
+        if finished.killed and not monitor.exceeded:
             raise BadInput(
                 f"{self.cell.name} was killed within its caps, at {monitor.peak_mib} MiB, "
                 "as happens when the machine runs out of memory",

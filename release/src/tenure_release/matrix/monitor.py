@@ -9,10 +9,13 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 from typing import IO
 
 import psutil
+
+from tenure_release.system.process import kill_group
 
 _INTERVAL = 0.2
 _MAX_POINTS = 240
@@ -37,12 +40,12 @@ class Monitor:
                     return
                 processes = _live_processes(processes, root)
                 self._record(time.monotonic() - start, _resident_mib(processes), output)
-            child.send_signal(signal.SIGABRT)  # faulthandler then prints every thread's stack
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.wait(2)
+            if sys.platform != "win32":
+                child.send_signal(signal.SIGABRT)  # faulthandler then prints every thread's stack
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    child.wait(2)
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)  # includes those started since the last sample
+            kill_group(child)  # includes those started since the last sample
             for each in processes - {root}:
                 with contextlib.suppress(psutil.Error):
                     each.kill()  # psutil makes sure that the id is still that process's
@@ -56,8 +59,8 @@ class Monitor:
     def _record(self, seconds: float, mib: int, output: IO[bytes]) -> None:
         self._points.append((round(seconds, 1), mib))
         if mib > self.peak_mib:
-            start = max(os.fstat(output.fileno()).st_size - 1000, 0)
-            self.peak_mib, self.peak_test = mib, last_test(os.pread(output.fileno(), 1000, start))
+            output.seek(max(output.seek(0, os.SEEK_END) - 1000, 0))
+            self.peak_mib, self.peak_test = mib, last_test(output.read(1000))
         if mib > self._memory_mib:
             self.exceeded = f"took {mib} MiB, over its cap of {self._memory_mib} MiB"
         elif seconds > self._seconds:

@@ -4,13 +4,14 @@ import base64
 import binascii
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.errors import BadInput, CheckFailed, MachineFault
 from tenure_release.output.console import progress
 from tenure_release.system import keys_file, process
 from tenure_release.system.files import scratch
@@ -55,14 +56,16 @@ class Keyring:
     def sign(self, file: Path, fingerprint: str) -> None:
         """Write `file`.asc."""
         options = ("--local-user", fingerprint, "--digest-algo", "SHA512", "--no-textmode")
-        output = ("--armor", "--no-comments", "--no-emit-version", "--output", f"{file}.asc")
+        signature = Path(f"{file}.asc")
+        output = ("--armor", "--no-comments", "--no-emit-version", "--output", signature)
         self._run(f"sign {file.name}", *options, *output, "--detach-sign", "--", file)
+        signature.write_bytes(signature.read_bytes().replace(b"\r\n", b"\n"))  # gpg's, on Windows
 
     def signer(self, file: Path) -> str:
         """Verify `file`.asc, and return the fingerprint of the key that made it."""
-        if not Path(f"{file}.asc").is_file():
+        if not (signature := Path(f"{file}.asc")).is_file():
             raise CheckFailed(f"{file.name}.asc is missing")
-        result = self._gpg("--no-autostart", "--status-fd=1", "--verify", "--", f"{file}.asc", file)
+        result = self._gpg("--no-autostart", "--status-fd=1", "--verify", "--", signature, file)
         statuses = [line.split()[1:] for line in result.stdout.splitlines()]
         for keyword, *_ in filter(None, statuses):
             if keyword in _BAD_STATUSES:
@@ -109,7 +112,7 @@ class Keyring:
         """Return the binary packets, or b"" if the armour is damaged."""
         if isinstance(export, bytes):
             return export
-        (work / "armour").write_text(export, encoding="ascii")
+        (work / "armour").write_bytes(export.encode("ascii"))
         result = self._gpg("--yes", "--output", work / "packets", "--dearmor", work / "armour")
         return (work / "packets").read_bytes() if result.ok else b""
 
@@ -144,9 +147,12 @@ class Keyring:
         return self._run("export the public key", "--armor", "--export", fingerprint)
 
     def _gpg(self, *arguments: str | Path) -> process.Result:
-        private = ("--homedir", self.home, "--no-options") if self.home else ()
-        command = ["gpg", *private, "--batch", *_OFFLINE, *arguments]
-        return process.attempt(command, terminal=self.home is None)
+        """Pass each file as a Path, since gpg may run in another folder."""
+        words = (each.absolute() if isinstance(each, Path) else each for each in arguments)
+        command = ["--batch", *_OFFLINE, *words]
+        if self.home is None:
+            return process.attempt(["gpg", *command], terminal=True)
+        return _in_home(self.home, "gpg", "--no-options", *command)
 
     def _run(self, action: str, *arguments: str | Path) -> str:
         result = self._gpg(*arguments)
@@ -165,14 +171,16 @@ class Keyring:
 def private_keyring() -> Iterator[Keyring]:
     """Yield an empty keyring. On exit it is removed, and its gpg-agent is stopped."""
     process.require("gpg")
-    # The agent's socket goes in here, and a socket's path holds about 100 bytes.
-    parent = "/tmp" if len(tempfile.gettempdir()) > 50 else None
+    # The agent's socket goes in here, and a Unix socket's path holds only about 100 bytes.
+    parent = Path(tempfile.gettempdir()).resolve()
+    if sys.platform != "win32" and len(bytes(parent)) > 60:
+        parent = Path("/tmp")
     home = Path(tempfile.mkdtemp(prefix="tenure-gpg-", dir=parent))
     try:
         yield Keyring(home)
     finally:
-        if shutil.which("gpgconf"):
-            process.attempt(["gpgconf", "--homedir", home, "--kill", "gpg-agent"])
+        with suppress(MachineFault):  # there is no gpgconf
+            _in_home(home, "gpgconf", "--kill", "gpg-agent")
         shutil.rmtree(home, ignore_errors=True)
 
 
@@ -185,6 +193,11 @@ def has_exact_armour(signature: Path) -> bool:
         return base64.b64encode(base64.b64decode(digits, validate=True)) == digits
     except binascii.Error:
         return False
+
+
+def _in_home(home: Path, program: str, *arguments: str | Path) -> process.Result:
+    """The home's path is relative, since Git for Windows' gpg misreads one with a drive letter."""
+    return process.attempt([program, "--homedir", home.name, *arguments], cwd=home.parent)
 
 
 def _primary_keys(rows: list[list[str]]) -> Iterator[tuple[list[str], list[str]]]:

@@ -22,7 +22,7 @@ from typing import IO, TypeVar
 
 from tenure_release.errors import CheckFailed, MachineFault, ReleaseError
 from tenure_release.output.console import size_text
-from tenure_release.system.files import cache_folder
+from tenure_release.system.files import cache_folder, scratch
 
 Command = Sequence[str | Path]
 Waiter = Callable[["subprocess.Popen[bytes]", IO[bytes]], None]
@@ -30,7 +30,14 @@ _Item = TypeVar("_Item")
 _Value = TypeVar("_Value")
 
 _PACKAGES = {"gpg": "gnupg", "gpgconf": "gnupg"}
-_INHERITED = ("PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH")
+_INSTALLER = {"darwin": "brew", "win32": "winget"}.get(sys.platform, "apt-get")
+_INHERITED = ["PATH", "HOME", "TMPDIR", "LANG", "LC_ALL", "LD_LIBRARY_PATH"]
+if sys.platform == "win32":
+    _INHERITED += ["SYSTEMROOT", "SYSTEMDRIVE", "WINDIR", "COMSPEC", "PATHEXT", "TEMP", "TMP"]
+    _INHERITED += ["USERNAME", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "PROCESSOR_ARCHITECTURE"]
+
+_SIGKILL = 9
+_WINDOWS_EXCEPTIONS = range(0xC000_0000, 0xD000_0000)  # the status of a process that crashed there
 
 # A project's scripts print this when the network fails. It is the only output that is taken on
 # trust: for a full disk or a lack of memory, a measurement must agree.
@@ -56,6 +63,11 @@ class Result:
         return self.status == 0
 
     @property
+    def killed(self) -> bool:
+        """Whether SIGKILL ended it, as happens when the machine runs out of memory."""
+        return self.status == -_SIGKILL
+
+    @property
     def output(self) -> str:
         return self.stdout + self.stderr
 
@@ -65,6 +77,8 @@ class Result:
             return "timed out"
         if self.status < 0:
             return f"crashed ({signal.strsignal(-self.status)})"
+        if self.status in _WINDOWS_EXCEPTIONS:
+            return f"crashed (exception 0x{self.status:X})"
         return f"exited with status {self.status}"
 
     @property
@@ -114,12 +128,18 @@ def network_settings() -> dict[str, str]:
 
 
 def require(program: str | Path, path: str | None = None) -> str:
-    found = shutil.which(program, path=path)
+    if sys.platform == "win32":
+        # There `which` tries the current folder first, and that may be the candidate's.
+        folders = filter(None, (path or os.environ.get("PATH", "")).split(os.pathsep))
+        files = (Path(folder, f"{str(program).removesuffix('.exe')}.exe") for folder in folders)
+        found = next(filter(None, map(shutil.which, map(str, files))), None)
+    else:
+        found = shutil.which(program, path=path)
     if not found:
         package = _PACKAGES.get(str(program), Path(program).name)
         raise MachineFault(
             f"{program} is not installed, or is not on PATH",
-            tip=f"Install the package that has it, such as with: apt-get install {package}",
+            tip=f"Install the package that has it, such as with: {_INSTALLER} install {package}",
         )
     return found
 
@@ -137,12 +157,16 @@ def attempt(
     """Run a program and return its result. A failure raises only if this machine caused it.
 
     With `terminal`, the program can ask for a passphrase. With `merged`, its standard error goes to
-    its standard output. `waiter` replaces `timeout`: it is called with the process and its output
-    file, and the process is killed when it returns.
+    its standard output. `waiter` replaces `timeout`: it is called with the process and a reader of
+    its output, and the process is killed when it returns.
     """
     program, kills = require(command[0], (env or os.environ).get("PATH")), _memory_kills()
     # Files, not pipes: a daemon that the program starts may hold them open.
-    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+    with (
+        scratch() as work,
+        (work / "stdout").open("wb") as stdout,
+        (work / "stderr").open("wb") as stderr,
+    ):
         child = subprocess.Popen(
             [program, *command[1:]],
             cwd=cwd,
@@ -155,7 +179,8 @@ def attempt(
         _children.add(child)
         try:
             if waiter and not _stopping.is_set():
-                waiter(child, stdout)
+                with (work / "stdout").open("rb", buffering=0) as reader:
+                    waiter(child, reader)
             status = None if _stopping.is_set() else child.wait(0 if waiter else timeout)
         except subprocess.TimeoutExpired:
             status = None
@@ -165,10 +190,9 @@ def attempt(
             _children.discard(child)
         if _stopping.is_set():
             raise InterruptedError("stopped, since other work failed")
-        stdout.seek(0)
-        stderr.seek(0)
-        outputs = [file.read().decode(errors="replace") for file in (stdout, stderr)]
-    result = Result(status, *outputs)
+        outputs = [(work / name).read_bytes() for name in ("stdout", "stderr")]
+    texts = (each.decode(errors="replace").replace(os.linesep, "\n") for each in outputs)
+    result = Result(status, *texts)
     # A waiter may have killed the program on purpose, so its caller must find the cause.
     if not (result.ok or waiter):
         _raise_if_machine_fault(_name(command), result, kills)
@@ -187,6 +211,22 @@ def run(
     result = attempt(command, cwd=cwd, env=env)
     result.require_ok(to, error)
     return result.stdout
+
+
+def kill_group(child: subprocess.Popen[bytes], number: int = _SIGKILL) -> None:
+    """Signal a program that `attempt` started, and the processes that the program started."""
+    if sys.platform == "win32":  # which has no groups, and can only end a process at once
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            for each in psutil.Process(child.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    each.kill()
+        child.kill()
+    else:
+        # It may lead no group, or have ended. macOS refuses to signal a group of zombies.
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, number)
 
 
 def clean_up(command: Command, env: Mapping[str, str]) -> None:
@@ -243,7 +283,7 @@ def _raise_if_machine_fault(name: str, failure: Result, kills_before: list[str])
     # On a completely full disk, the program's error message could not be written either.
     require_disk_space(_WORKING_BYTES if re.search(_NO_SPACE, failure.output) else _FULL_BYTES)
     child_was_killed = "killed" in failure.output.lower() and _memory_kills() != kills_before
-    if failure.status == -signal.SIGKILL or child_was_killed:
+    if failure.killed or child_was_killed:
         raise MachineFault(
             f"{name} was killed, as happens when the machine runs out of memory",
             tip="Free some memory, and run again.",
@@ -252,8 +292,9 @@ def _raise_if_machine_fault(name: str, failure: Result, kills_before: list[str])
 
 def _memory_kills() -> list[str]:
     """Return a value that changes whenever Linux kills a process for lack of memory."""
-    with contextlib.suppress(OSError):
-        return re.findall(r"oom_kill \d+", Path("/proc/vmstat").read_text())
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):
+            return re.findall(r"oom_kill \d+", Path("/proc/vmstat").read_text(encoding="ascii"))
     return []
 
 
@@ -264,14 +305,16 @@ def _name(command: Command) -> str:
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    count = os.cpu_count() or 1
+    if sys.platform == "linux":
+        count = len(os.sched_getaffinity(0))
+    return count
 
 
 def _kill(child: subprocess.Popen[bytes]) -> None:
     if child.poll() is None:
-        with contextlib.suppress(ProcessLookupError):  # it leads no group, or has just ended
-            # SIGTERM first: ninja keeps its jobs in other groups, and only it can end them.
-            os.killpg(child.pid, signal.SIGTERM)
-            time.sleep(0.3)
-            os.killpg(child.pid, signal.SIGKILL)
+        # SIGTERM first: ninja keeps its jobs in other groups, and only it can end them.
+        kill_group(child, signal.SIGTERM)
+        time.sleep(0.3)
+        kill_group(child)
         child.kill()
