@@ -128,7 +128,7 @@ def lint(session: nox.Session) -> None:
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
-    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src"})
+    session.run("lint-imports", "--no-cache", env={"PYTHONPATH": "src:src/leaks"})
     session.run("python", "ci/check_layout.py")
     native = [
         path.relative_to(ROOT)

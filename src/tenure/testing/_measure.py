@@ -4,12 +4,15 @@ from array import array
 from collections.abc import Callable
 
 from tenure.testing import _counters
-from tenure.testing._counters import GIB, Counter, Kind, Watches
+from tenure.testing._counters import Watches
+from tenure.testing._engine import TYPES, Counter, Kind, all_types, gc_disabled, resident_bytes
 from tenure.testing._growth import History, Schedule, zeros
 from tenure.testing._report import Finding, cycle_error, leak_error
 
 _MAX_GARBAGE = 64 * 2**20
+_MAX_RESIDENT_GROWTH = 2**30
 _MAX_ATTEMPTS = 10
+_MAX_TYPES = 10  # that an error names
 
 
 def measure_growth(
@@ -21,7 +24,7 @@ def measure_growth(
     counter fell. If one fell in every attempt, this returns that counter.
     """
     __tracebackhide__ = True
-    with _counters.gc_disabled():
+    with gc_disabled():
         for _ in range(_MAX_ATTEMPTS):
             attempt = _Measurement(fn, schedule, watches)
             attempt.run()
@@ -36,11 +39,13 @@ class _Measurement:
         self._lengths = array("q", schedule.batches())
         self._in_cycles = zeros(len(self._lengths))  # ledger bytes that the collector freed
         self._stride = array("q", [1])  # calls between collections
-        counters = [counter for counter, _ in _counters.read(fn, watches)]
+        self._types = all_types()
+        self._type_counts = self._types.counts()
+        counters = [counter for counter, _ in _counters.read(fn, self._types, watches)]
         self._histories = {each: History(schedule, each.kind.step) for each in counters}
         self._has_settled = dict.fromkeys(counters, False)
         self._was_stable = dict.fromkeys(counters, False)
-        self._resident_limit = _counters.resident_bytes() + GIB
+        self._resident_limit = resident_bytes() + _MAX_RESIDENT_GROWTH
 
     def run(self) -> None:
         __tracebackhide__ = True
@@ -66,7 +71,7 @@ class _Measurement:
         return None
 
     def _read(self, record: Callable[[History, int], None]) -> None:
-        for counter, value in _counters.read(self._fn, self._watches):
+        for counter, value in _counters.read(self._fn, self._types, self._watches):
             if counter in self._histories:
                 record(self._histories[counter], value)
 
@@ -87,10 +92,10 @@ class _Measurement:
         __tracebackhide__ = True
         freed = 0
         while times:
-            calls, start = min(times, self._stride[0]), _counters.resident_bytes()
+            calls, start = min(times, self._stride[0]), resident_bytes()
             for _ in range(calls):
                 self._fn()
-            if _counters.resident_bytes() - start < _MAX_GARBAGE:
+            if resident_bytes() - start < _MAX_GARBAGE:
                 self._stride[0] = min(max(self._stride[0], 2 * calls), self._schedule.calls)
             freed += _counters.collect_garbage()
             times -= calls
@@ -110,18 +115,21 @@ class _Measurement:
             self._was_stable[counter] |= history.is_stable
             self._has_settled[counter] |= history.is_stable or history.is_cycling
         leaking = {each: history for each, history in self._histories.items() if history.is_leaking}
-        over_limit = _counters.resident_bytes() > self._resident_limit
+        over_limit = resident_bytes() > self._resident_limit
         warm = any(history.is_warm for history in leaking.values())
         if warm or any(
             history.total >= each.kind.abort_at or (over_limit and each.kind is Kind.MAPPED)
             for each, history in leaking.items()
         ):
-            finding = Finding(
-                {each: history.per_call for each, history in leaking.items()},
-                calls=sum(self._lengths[: batch + 1]),
-                aborted=not warm,
-                warmup=schedule.warmup,
-            )
+            calls = sum(self._lengths[: batch + 1])
+            rates = {each: history.per_call for each, history in leaking.items()}
+            if TYPES in rates:
+                least = rates[TYPES] * calls / _MAX_TYPES
+                gains = self._types.gains(self._type_counts, self._types.counts(), least)
+                if gains:
+                    del rates[TYPES]
+                rates |= {each: gain / calls for each, gain in gains.items()}
+            finding = Finding(rates, calls=calls, aborted=not warm, warmup=schedule.warmup)
             raise leak_error(
                 self._fn, finding, trace_calls=min(length // 16 + 1, 2 * schedule.calls)
             )

@@ -1,15 +1,21 @@
 """Builds the error that describes a leak."""
 
-import collections
-import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from tenure._errors import TenureError
-from tenure.testing._allocation_sites import LARGEST_SMALL_OBJECT, NOTHING, Traced, trace
-from tenure.testing._counters import Counter, Kind
+from tenure._util.frames import LIBRARY_FOLDERS
+from tenure.testing._engine import (
+    LARGEST_SMALL_OBJECT,
+    NOTHING,
+    Counter,
+    Kind,
+    Traced,
+    format_rate,
+    most_common_file,
+    trace,
+)
 
 
 class LeakError(TenureError, AssertionError):
@@ -54,14 +60,14 @@ def leak_error(fn: Callable[[], object], finding: Finding, *, trace_calls: int) 
         leaks = {each: rate for each, rate in leaks.items() if each.kind is not Kind.MAPPED}
 
     handles = [each.label for each in (Kind.DESCRIPTORS, Kind.THREADS) if total(each)]
-    what = [*handles, f"{_number(size)} bytes per call"] if size else map(str, leaks)
+    what = [*handles, f"{format_rate(size)} bytes per call"] if size else map(str, leaks)
     text = [f"{_name(fn)} leaks {' and '.join(what)}."]
     text += [f"Growth per call, after {finding.calls:,} calls:"]
     text += _table({str(counter): rate for counter, rate in leaks.items()})
     if traced.lines:
         text += ["Bytes per call, by allocating line:", *_table(traced.lines)]
     if total(Kind.DESCRIPTORS):
-        text.append(f"The most common descriptor is for {_most_common_file()}.")
+        text.append(f"The most common descriptor is for {most_common_file()}.")
     if finding.aborted:
         text.append(
             "It grew too large to continue. If it is a pool or a cache, fill it beforehand."
@@ -80,7 +86,7 @@ def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) ->
     objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
     if objects or counted:
         for warmup in [0] if finding.aborted else [0, finding.warmup]:
-            traced = trace(fn, trace_calls, warmup=warmup)
+            traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=warmup)
             # A small object may have come from malloc too.
             plausible_count = traced.small_objects <= 1.2 * (objects + counted / Kind.MALLOC.step)
             max_bytes = counted + LARGEST_SMALL_OBJECT * objects
@@ -91,10 +97,10 @@ def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) ->
 
 def cycle_error(fn: Callable[[], object], size: float, trace_calls: int) -> LeakError:
     text = [
-        f"{_name(fn)} leaves {_number(size)} bytes per call of Tenure's arrays in cycles.",
+        f"{_name(fn)} leaves {format_rate(size)} bytes per call of Tenure's arrays in cycles.",
         "Only the garbage collector frees those, and it does not know how large they are.",
     ]
-    if lines := trace(fn, trace_calls, collect=False).lines:
+    if lines := trace(fn, trace_calls, LIBRARY_FOLDERS, collect=False).lines:
         text += ["Bytes per call, by allocating line:", *_table(lines)]
     return _error([*text, "Break the reference cycle, or make the arrays in a scope."], size)
 
@@ -113,18 +119,6 @@ def _name(fn: object) -> str:
     return f"{name} ({code.co_filename}:{code.co_firstlineno})" if code else name
 
 
-def _number(rate: float) -> str:
-    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
-
-
 def _table(rates: dict[str, float]) -> list[str]:
     width = max(map(len, rates))
-    return [f"  {label:<{width}}  {_number(rate):>6}" for label, rate in rates.items()]
-
-
-def _most_common_file() -> str:
-    files: collections.Counter[str] = collections.Counter()
-    for link in Path("/proc/self/fd").iterdir():
-        with contextlib.suppress(OSError):  # the listing's own descriptor is closed by now
-            files[str(link.readlink()).partition(":[")[0]] += 1
-    return files.most_common(1)[0][0]
+    return [f"  {label:<{width}}  {format_rate(rate):>6}" for label, rate in rates.items()]

@@ -9,7 +9,7 @@ from support.release.containers import Containers
 
 os.environ["TENURE_RELEASE_ENGINE"] = "host"
 
-TARGETS = ("cpu", "cu12", "cu13", "mkl", "tenure-release")
+TARGETS = ("cpu", "cu12", "cu13", "mkl", "tenure-release", "tenure-leaks")
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Finds the source lines whose memory grows. tracemalloc sees only Python's and NumPy's."""
 
+from __future__ import annotations
+
 import collections
 import contextlib
 import gc
@@ -9,8 +11,7 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tenure._util.frames import LIBRARY_FOLDERS
-from tenure.testing._counters import gc_disabled
+from .counters import gc_disabled
 
 _FRAMES = 32
 _MAX_LINES = 3
@@ -34,15 +35,25 @@ class Traced(NamedTuple):
 NOTHING = Traced({}, 0, 0, 0)
 
 
-def trace(fn: Callable[[], object], calls: int, *, warmup: int = 0, collect: bool = True) -> Traced:
-    """Return the growth per call. This calls `fn` another `warmup + 3 * calls` times."""
+def trace(
+    fn: Callable[[], object],
+    calls: int,
+    libraries: tuple[str, ...],
+    *,
+    warmup: int = 0,
+    collect: bool = True,
+) -> Traced:
+    """Return the growth per call. This calls `fn` another `warmup + 3 * calls` times.
+
+    What the code in the folders `libraries` allocates is put down to the line that called it.
+    """
 
     def held_after(times: int) -> _Totals:
         for _ in range(times):
             fn()
         if collect:
             gc.collect()
-        return _totals_by_line(tracemalloc.take_snapshot())
+        return _totals_by_line(tracemalloc.take_snapshot(), libraries)
 
     with _tracing(), gc_disabled():
         first, second, third = held_after(warmup + calls), held_after(calls), held_after(calls)
@@ -58,24 +69,24 @@ def trace(fn: Callable[[], object], calls: int, *, warmup: int = 0, collect: boo
     return Traced(lines, *(totals[field] / calls for field in Traced._fields[1:]))
 
 
-def _totals_by_line(snapshot: tracemalloc.Snapshot) -> _Totals:
+def _totals_by_line(snapshot: tracemalloc.Snapshot, libraries: tuple[str, ...]) -> _Totals:
     held: _Totals = collections.Counter()
     for each, count in collections.Counter(snapshot.traces).items():
-        if line := _user_line(each.traceback):
+        if line := _user_line(each.traceback, libraries):
             small = each.domain == 0 and each.size <= LARGEST_SMALL_OBJECT
             held[line, "small_objects"] += count * small
             held[line, "small_bytes" if small else "other_bytes"] += count * each.size
     return held
 
 
-def _user_line(traceback: tracemalloc.Traceback) -> str | None:
-    """Return the innermost line of `fn`'s stack that is outside Python, NumPy, CuPy and Tenure."""
+def _user_line(traceback: tracemalloc.Traceback, libraries: tuple[str, ...]) -> str | None:
+    """Return the innermost line of `fn`'s stack that is outside Python and the `libraries`."""
     for frame in reversed(traceback):
         file = frame.filename
         if file == __file__:
             break
         in_stdlib = file.startswith(_STDLIB) and "site-packages" not in file
-        if not in_stdlib and not file.startswith(LIBRARY_FOLDERS):
+        if not in_stdlib and not file.startswith(libraries):
             return f"{file}:{frame.lineno}"
     return None
 

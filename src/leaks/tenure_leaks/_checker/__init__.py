@@ -1,0 +1,111 @@
+"""The second pytest process, which repeats the tests that passed and sends back their verdicts."""
+
+from __future__ import annotations
+
+import gc
+import os
+from pathlib import Path
+
+import pytest
+
+from .._messages import NOT_CHECKED, OPT_OUT, Message, Orders, Result
+from .check import Examiner
+from .repeats import Repeater
+
+# The user's process has done what these options ask for, and nothing here may undo or redo it.
+_OPTIONS: dict[str, object] = {
+    "leaks": False,
+    "usepdb": False,
+    "trace": False,
+    "xmlpath": None,
+    "pastebin": None,
+    "cacheclear": False,
+    "log_file": os.devnull,
+    "log_cli_level": None,
+    "maxfail": 0,
+    "continue_on_collection_errors": True,
+    "numprocesses": 0,  # pytest-xdist
+    "dist": "no",
+    "tx": [],
+    "htmlpath": None,  # pytest-html
+    "report_log": None,  # pytest-reportlog
+    "json_report": False,  # pytest-json-report
+    "allure_report_dir": None,  # allure-pytest
+    "memray": False,  # pytest-memray
+    "benchmark_disable": True,  # pytest-benchmark
+}
+
+# Plugins store what these hooks tell them, which would look like a leak.
+_REPORTING_HOOKS = "pytest_runtest_logreport", "pytest_exception_interact"
+
+
+def become_checker(config: pytest.Config, folder: str) -> None:
+    orders = Orders.read(Path(folder))
+    for name, value in orders.restore.items():  # for the processes that the tests start
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
+    options = vars(config.option)
+    options.update({name: value for name, value in _OPTIONS.items() if name in options})
+    options["basetemp"] = str(Path(folder, "tmp"))
+    if options.get("hypothesis_seed", "") is None:
+        options["hypothesis_seed"] = "0"  # so that each repeat has the same examples
+    config.pluginmanager.register(_Checker(config, Path(folder), orders))
+
+
+class _Checker:
+    def __init__(self, config: pytest.Config, folder: Path, orders: Orders) -> None:
+        self._folder, self._orders = folder, orders
+        self._examiner = Examiner(config.getoption("leaks_seconds"), self._send_for_now)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        for name in _REPORTING_HOOKS:
+            hook = getattr(session.config.hook, name)
+            for each in hook.get_hookimpls():
+                hook._remove_plugin(each.plugin)
+        # Registered last, this comes before the plugins that run a test in their own way.
+        session.config.pluginmanager.register(_Protocol(self))
+        wanted = set(self._orders.tests)
+        items = [item for item in session.items if item.nodeid in wanted]
+        for test in sorted(wanted - {item.nodeid for item in items}):
+            reason = "a second run of pytest collected no test with this id"
+            Message(Result(test, NOT_CHECKED, reason), final=True).send(self._folder)
+        for item, following in zip(items, [*items[1:], None]):
+            if self._examiner.has_leaked_too_much or not self._parent_is_alive():
+                break
+            item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
+            if following and following.path != item.path:
+                gc.unfreeze()  # so that the module's fixtures can be collected
+        return True
+
+    def check(self, item: pytest.Item, following: pytest.Item | None) -> None:
+        repeater = Repeater(item)
+        if mark := item.get_closest_marker(OPT_OUT):
+            reasons = map(str, (*mark.args, *mark.kwargs.values()))
+            result = Result(item.nodeid, NOT_CHECKED, ": ".join([f"marked {OPT_OUT}", *reasons]))
+        else:
+            self._send_for_now(Result(item.nodeid, NOT_CHECKED))
+            result = self._examiner.examine(repeater)
+        Message(result, final=True).send(self._folder)
+        repeater.leave_for(following)
+
+    def _send_for_now(self, result: Result) -> None:
+        Message(result, final=False).send(self._folder)
+
+    def _parent_is_alive(self) -> bool:
+        return os.name != "posix" or os.getppid() == self._orders.parent
+
+
+class _Protocol:
+    def __init__(self, checker: _Checker) -> None:
+        self._checker = checker
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
+        self._checker.check(item, nextitem)
+        return True
+
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """Keep pytest-timeout from applying the limit of one run to all the repeats."""
+        return True

@@ -1,0 +1,34 @@
+"""Tells from a counter's readings, one after each run of a test, whether it leaks.
+
+A test repeats the same input, so its caches fill in the first runs and a leak grows in every run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+# A leak has to show in each of three stretches of this many runs, or more.
+_STRETCH = 4
+RUNS_FOR_A_LEAK = 3 * _STRETCH
+
+
+def has_settled(readings: Sequence[int]) -> bool:
+    """Whether it stood still for two runs, or goes up and down without rising."""
+    if len(readings) >= 3 and readings[-3] == readings[-2] == readings[-1]:
+        return True
+    recent = readings[-max(_STRETCH, len(readings) // 2) - 1 :]
+    steps = [after - before for before, after in zip(recent, recent[1:])]
+    # One large drop can hide a leak, and so can a steady fall.
+    wavers = sum(step <= 0 for step in steps) >= 2 and max(steps) >= 0
+    return len(steps) >= _STRETCH and wavers and recent[-1] <= recent[0]
+
+
+def leak_rate(readings: Sequence[int], step: int) -> float:
+    """Return the growth per run if it is steady, or else 0. It can grow by no less than `step`."""
+    if len(readings) <= RUNS_FOR_A_LEAK:
+        return 0
+    length = max(_STRETCH, len(readings) // 4)
+    recent = readings[-3 * length - 1 :]
+    growth = sorted(recent[at + length] - recent[at] for at in range(0, 3 * length, length))
+    has_risen = min(recent[-length:]) > max(recent[:length])
+    return growth[1] / length if growth[0] >= step and has_risen else 0

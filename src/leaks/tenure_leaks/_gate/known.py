@@ -1,0 +1,77 @@
+"""The file of `--leaks-known`: one test id on each line, and comments that begin with `#`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from .._messages import CLEAN, KNOWN, Result
+
+FORMAT = 1
+_HEADER = f"# Tests that pytest --leaks allows to leak. Format {FORMAT}."
+_ANY_HEADER = re.compile(r"# Tests that pytest --leaks allows to leak\. Format (\w+)\.")
+
+
+class KnownLeaks:
+    def __init__(self, path: Path | None, *, may_be_new: bool) -> None:
+        self.path = path
+        self._lines = _read(path) if path and (path.exists() or not may_be_new) else []
+        self._entries = dict.fromkeys(filter(None, map(_entry, self._lines)))
+
+    def __contains__(self, test: str) -> bool:
+        return any(entry in self._entries for entry in _entries_for(test))
+
+    def find_stale(self, results: Sequence[Result]) -> list[str]:
+        """Return the entries whose tests were all clean. One that did not run may still leak."""
+        clean: dict[str, bool] = {}
+        for result in results:
+            for entry in _entries_for(result.id):
+                clean[entry] = clean.get(entry, True) and result.verdict == CLEAN
+        return [entry for entry in self._entries if clean.get(entry)]
+
+    def updated(self, results: Sequence[Result]) -> str:
+        """Return the text with the new leaks and without the stale entries. Comments are kept."""
+        stale = set(self.find_stale(results))
+        lines = [line for line in self._lines if _entry(line) not in stale and line != _HEADER]
+        lines += sorted(r.id for r in results if r.verdict == KNOWN and r.id not in self)
+        return "\n".join([_HEADER, *lines, ""])
+
+
+def _entries_for(test: str) -> tuple[str, str]:
+    """An id without parameters stands for all of the test's parameters."""
+    file, separator, name = test.partition("::")
+    return test, file + separator + name.partition("[")[0]
+
+
+def _entry(line: str) -> str:
+    """Return the line's id, if it has one. Parameters, which end in `]`, may hold a `#` too."""
+    line = line.strip()
+    if line.startswith("#"):
+        return ""
+    found = re.fullmatch(r"([^#]*?\[.*\]|.*?)(\s+#.*)?", line)
+    return found[1] if found else line
+
+
+def _read(path: Path) -> list[str]:
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except FileNotFoundError:
+        tip = "To create it, add --leaks-accept."
+        raise pytest.UsageError(f"--leaks-known: {path} does not exist. {tip}") from None
+    except (OSError, UnicodeError) as error:
+        raise pytest.UsageError(f"--leaks-known: cannot read {path} as UTF-8: {error}") from None
+    for number, line in enumerate(lines, start=1):
+        if (header := _ANY_HEADER.match(line.strip())) and header[1] != str(FORMAT):
+            raise pytest.UsageError(
+                f"--leaks-known: {path} has format {header[1]}, and this version of tenure-leaks "
+                f"reads format {FORMAT}. Upgrade tenure-leaks."
+            )
+        if (entry := _entry(line)) and not re.match(r'[^"{\0]*::', entry):
+            raise pytest.UsageError(
+                f"--leaks-known: line {number} of {path} is not a test id, such as "
+                f"tests/test_io.py::test_read: {entry[:80]!r}"
+            )
+    return lines
