@@ -4,15 +4,17 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
+from gpu_check.pack import packed_wheels
 from gpu_check.result import CORRECTNESS, FILE, Result, Step
 from tenure_release.candidate.manifest import MANIFEST
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.records import read_record, write_record
 from tenure_release.evidence.results import CellResult, MatrixEvidence, Status
+from tenure_release.matrix.cells.verdict import judge
+from tenure_release.matrix.plan import Request
 from tenure_release.matrix.report import save_results
 from tenure_release.matrix.run import Case, Run
 from tenure_release.matrix.under_test import BuildUnderTest, open_build
-from tenure_release.matrix.verdict import judge
 from tenure_release.output.console import progress, show
 from tenure_release.system.files import digest
 from tenure_release.verify import VerifyOptions, verify
@@ -25,10 +27,10 @@ def import_results(sources: Sequence[Path], dist: Path, report: Path | None, key
     sdists = list(dist.glob("*.tar.gz"))
     if len(sdists) != 1:
         raise BadInput(f"{dist} must hold one sdist", tip="Name the folder that was packed: --dist")
-    with open_build(sdists[0]) as build:
+    with open_build(sdists[0], Request("release")) as build:
         result = _read_all(sources, build)
-        profile = build.matrix.profiles["release"]
-        blank = build.empty_evidence(result.subject.variant, profile)
+        profile, blanks = build.profile, build.empty_evidence(result.subject.variant)
+        blank = next(each for each in blanks if each.file in result.subject.wheels)
     show(result.describe() + "\n")
     cell, standing = _cell(result), tuple[CellResult, ...]()
     missing = tuple(name for name in blank.missing if name != cell.name)
@@ -89,7 +91,7 @@ def _read_all(sources: Sequence[Path], build: BuildUnderTest) -> Result:
 def _read(path: Path, build: BuildUnderTest) -> Result:
     result = read_record(path, Result)
     theirs = result.subject.wheels | result.subject.sdist
-    ours = (*build.wheels(result.subject.variant), build.sdist)
+    ours = (*packed_wheels(build, result.subject.variant), build.sdist)
     if other := [file.name for file in ours if theirs.get(file.name) != digest(file)]:
         raise CheckFailed(
             f"{path} is about other bytes of {', '.join(other)} than those in {ours[0].parent}",

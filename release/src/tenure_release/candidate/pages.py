@@ -50,7 +50,7 @@ pip installs from {_link("simple/index.html", "simple/")}.</p>
 {_items(map(text, warnings)) if warnings else ""}
 <h2>Memory matrix</h2>
 <p>{text(run.summary)} {_link(_MATRIX, "Each cell")} has its memory curve.</p>
-{grid(run.cells, _MATRIX)}
+{grid(run, _MATRIX)}
 <h2>Not tested</h2>
 {_items(map(text, untested(folder, manifest) or ["Every cell of the matrix ran."]))}
 {_changes(changes)}"""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError, suggest
-from tenure_release.evidence.artifacts import find_sdist, find_wheel
+from tenure_release.evidence.artifacts import find_sdist, find_wheels
 from tenure_release.evidence.results import (
     AuditEvidence,
     BuildEvidence,
@@ -14,100 +14,144 @@ from tenure_release.evidence.results import (
     SourceEvidence,
     load_evidence,
 )
+from tenure_release.matrix.plan import load_profile
+from tenure_release.matrix.run import Run
+from tenure_release.matrix.under_test import BuildUnderTest
 from tenure_release.output.console import size_text
-from tenure_release.settings.matrix import load_matrix
-from tenure_release.settings.packaging import Target
-from tenure_release.settings.policy import Policy
+from tenure_release.settings.matrix import MATRIX_FILE, has_matrix, load_matrix
+from tenure_release.settings.policy import POLICY_FILE, Policy
 from tenure_release.settings.project import Project
-from tenure_release.system.files import digest
 
 
 def check_policy(project: Project, policy: Policy) -> None:
+    if (known := policy.tests.known_leaks) and not (project.root / known).is_file():
+        raise BadInput(
+            f"{POLICY_FILE} names {known} as known-leaks, and there is no such file",
+            tip="Give its path from the project's top folder, and commit it.",
+        )
+    if not has_matrix(project):
+        return  # the cells are then named after wheels, which may not exist yet
     cells = [cell.name for cell in load_matrix(project).profiles["release"].cells]
     for name in policy.required_cells:
         if name not in cells:
             raise BadInput(
-                f"release/policy.toml requires the cell {name!r}, which ci/matrix.toml lacks "
+                f"{POLICY_FILE} requires the cell {name!r}, which {MATRIX_FILE} lacks "
                 "in its release profile",
                 tip=suggest(name, cells),
             )
 
 
 def has_matrix_result(project: Project, policy: Policy, built: Path) -> bool:
-    """Whether the matrix's release profile has already passed these files, or a cell has failed."""
-    wheels = {target: find_wheel(project, target, built) for target in project.released}
-    sdist, found = find_sdist(project, built), {}
+    """Whether the matrix's release profile has already passed these files, or a cell has failed.
+
+    Without ci/matrix.toml the answer is no: the tests and their settings can change while the files
+    stay the same, and the evidence may be from a machine that could install other wheels.
+    """
+    if not has_matrix(project):
+        return False
+    build, found = _build(project, built, "release"), {}
     for variant in project.released_variants:
         with contextlib.suppress(ReleaseError):
-            found[variant] = _matrix_evidence(project, variant, wheels, sdist)
-    if any(each.failed for each in found.values()):
+            found[variant.name] = _matrix_evidence(build, variant.name)
+    if any(each.failed for wheels in found.values() for each in wheels):
         return True
     return len(found) == len(project.released_variants) and not any(
-        _matrix_problems(project, policy, found, "release")
+        _matrix_problems(build, policy, found)
     )
 
 
-def require_evidence(project: Project, policy: Policy, built: Path, profile: str) -> list[Evidence]:
-    """Return the evidence for every file in `built`, or raise an error that lists every problem."""
+def require_evidence(
+    project: Project, policy: Policy, built: Path, profile: str | None
+) -> list[Evidence]:
+    """Return the evidence for every file in `built`, or raise an error that lists every problem.
+
+    With no `profile`, the matrix's evidence is neither required nor returned.
+    """
     sdist = find_sdist(project, built)
-    wheels = {target: find_wheel(project, target, built) for target in project.released}
+    wheels = [each for target in project.released for each in find_wheels(project, target, built)]
     evidence: list[Evidence] = [load_evidence(sdist, SourceEvidence)]
     problems = [
         f"{file.name} is {size_text(size)}, over the limit of {size_text(policy.max_file_bytes)}"
-        for file in (sdist, *wheels.values())
+        for file in (sdist, *wheels)
         if (size := file.stat().st_size) > policy.max_file_bytes
     ]
-    for wheel in wheels.values():
+    for wheel in wheels:
         audit = load_evidence(wheel, AuditEvidence)
         evidence += [load_evidence(wheel, BuildEvidence), audit]
         problems += audit.errors
-    tested = {
-        each: _matrix_evidence(project, each, wheels, sdist) for each in project.released_variants
-    }
-    matrix_problems = list(_matrix_problems(project, policy, tested, profile))
-    if problems or matrix_problems:
-        raise CheckFailed(
-            "\n".join(["these files cannot become a candidate", *problems, *matrix_problems]),
-            tip=f"Fix that, and then run: tenure-release matrix --profile {profile}"
-            if matrix_problems
-            else "",
-        )
-    return [*evidence, *tested.values()]
+    tip = ""
+    if profile:
+        build = _build(project, built, profile)
+        tested = {
+            each.name: _matrix_evidence(build, each.name) for each in project.released_variants
+        }
+        results = [each for variant in tested.values() for each in variant]
+        evidence += results
+        if found := list(_matrix_problems(build, policy, tested)):
+            problems += found
+            tip = _tip(results, profile)
+    elif policy.required_cells:
+        problems.append(f"{POLICY_FILE} has required-cells, so the matrix cannot be left out")
+    if problems:
+        raise CheckFailed("\n".join(["these files cannot become a candidate", *problems]), tip=tip)
+    return evidence
+
+
+def _build(project: Project, built: Path, profile: str) -> BuildUnderTest:
+    return BuildUnderTest(
+        find_sdist(project, built), project, load_profile(project, profile, built)
+    )
+
+
+def _matrix_evidence(build: BuildUnderTest, variant: str) -> list[MatrixEvidence]:
+    found = []
+    for wheel, empty in zip(build.wheels(variant), build.empty_evidence(variant), strict=True):
+        found.append(load_evidence(wheel, MatrixEvidence))
+        if found[-1].tested_hashes != empty.tested_hashes:
+            raise CheckFailed(
+                f"{wheel.name} was tested with other tests, or was installed with another wheel",
+                tip="Run: tenure-release matrix",
+            )
+    return found
 
 
 def _matrix_problems(
-    project: Project, policy: Policy, tested: dict[Target, MatrixEvidence], profile: str
+    build: BuildUnderTest, policy: Policy, tested: dict[str, list[MatrixEvidence]]
 ) -> Iterator[str]:
-    """Take the list of cells from the settings, since the evidence could leave some out."""
-    planned = load_matrix(project).profiles[profile].cells
-    for variant, matrix in tested.items():
-        if not matrix.passed:
-            yield f"{variant.name} did not pass the matrix"
-        if matrix.profile != profile and not matrix.failed:
-            yield f"{variant.name} was not tested with the {profile} profile"
-            continue
-        results = {cell.name: cell for cell in matrix.cells}
-        for name in (cell.name for cell in planned if cell.variant == variant.name):
-            if name not in results and not matrix.failed:
-                yield f"{name} was not run"
-        for cell in matrix.cells:
-            if cell.status == "failed" or (
-                cell.status != "passed" and cell.name in policy.required_cells
-            ):
-                repeat = (
-                    f"\nThe failure counts until this passes: {cell.repeat}" if cell.repeat else ""
-                )
-                yield f"{cell.name}: {cell.status}: {cell.detail}{repeat}"
+    """No cell may have failed. Each variant, and each required cell, needs a pass on one wheel."""
+    profile = build.profile.name
+    for variant, wheels in tested.items():
+        if not any(each.passed for each in wheels):
+            yield f"{variant} did not pass the matrix"
+            yield from Run("", "", profile, tuple(wheels), {}, ()).gaps()
+        # Take the list of cells from the settings, since the evidence could leave some out.
+        for matrix, planned in zip(wheels, build.empty_evidence(variant), strict=True):
+            names = {cell.name for cell in matrix.cells}
+            if matrix.failed:
+                yield from _failures(matrix)
+            elif matrix.profile != profile:
+                yield f"{matrix.file} was not tested with the {profile} profile"
+            else:
+                yield from (f"{name} was not run" for name in planned.missing if name not in names)
+    cells = [cell for wheels in tested.values() for each in wheels for cell in each.cells]
+    for name in policy.required_cells:
+        results = [cell for cell in cells if cell.name == name]
+        if all(cell.status == "not run" for cell in results):
+            why = results[0].detail if results else "no wheel has a result of that name"
+            yield f"{name}: not run: {why}"
 
 
-def _matrix_evidence(
-    project: Project, variant: Target, wheels: dict[Target, Path], sdist: Path
-) -> MatrixEvidence:
-    matrix = load_evidence(wheels[variant], MatrixEvidence)
-    installed = tuple(digest(wheels[each]) for each in project.installed_with(variant))
-    if (matrix.sdist_sha256, matrix.installed) != (digest(sdist), installed):
-        raise CheckFailed(
-            f"{matrix.file} was tested with other tests, or was installed with another wheel",
-            tip="Run: tenure-release matrix",
-        )
-    return matrix
+def _failures(matrix: MatrixEvidence) -> Iterator[str]:
+    for cell in matrix.cells:
+        if cell.status == "failed":
+            repeat = f"\nThe failure counts until this passes: {cell.repeat}" if cell.repeat else ""
+            yield f"{cell.name}: failed: {cell.detail}{repeat}"
+
+
+def _tip(results: list[MatrixEvidence], profile: str) -> str:
+    if any(cell.status != "not run" for each in results for cell in each.cells):
+        return f"Fix that, and then run: tenure-release matrix --profile {profile}"
+    return (
+        "No wheel was tested. Run tenure-release matrix on a machine that can test one, or pass "
+        "--no-matrix to make a candidate that says it is untested."
+    )

@@ -1,5 +1,6 @@
 """`tenure-release matrix`."""
 
+import dataclasses
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
@@ -7,13 +8,15 @@ from pathlib import Path
 from tenure_release.candidate.manifest import MANIFEST
 from tenure_release.cli import options
 from tenure_release.errors import BadInput
-from tenure_release.evidence.artifacts import find_sdist
+from tenure_release.evidence.artifacts import find_sdist, only_sdist
 from tenure_release.matrix import Request, merge_matrix, run_matrix
 from tenure_release.matrix.plan import SEEDS, choose_cells, new_seed
+from tenure_release.matrix.under_test import open_build
 from tenure_release.output.console import show
-from tenure_release.settings.matrix import PROFILES, load_matrix
+from tenure_release.settings.matrix import MATRIX_FILE, PROFILES, Cell, load_matrix
 from tenure_release.settings.packaging import BUILD_SETTINGS
-from tenure_release.settings.project import load_project, select
+from tenure_release.settings.policy import policy_of
+from tenure_release.settings.project import declared_identity, load_project, sdist_identity, select
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -49,14 +52,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     request = _request(args)
     if args.list:
-        project = load_project(args.project)
-        cells = choose_cells(project, load_matrix(project).profiles[request.profile], request)
-        show("\n".join(cell.name for cell in cells))
+        show("\n".join(cell.name for cell in _listed_cells(args, request)))
         return 0
     sdist = _sdist_to_test(args)
-    outcome = (
-        merge_matrix(sdist, args.merge, args.profile) if args.merge else run_matrix(sdist, request)
-    )
+    request = _with_checkout(request, args.project, sdist)
+    outcome = merge_matrix(sdist, args.merge, request) if args.merge else run_matrix(sdist, request)
     show(outcome.describe())
     outcome.require_pass()
     return 0
@@ -72,7 +72,7 @@ def _request(args: Namespace) -> Request:
             tip="For example: --profile soak --duration 2h",
         )
     return Request(
-        args.profile or "quick",
+        args.profile or ("" if args.merge else "quick"),
         tuple(args.variants),
         tuple(args.cell or ()),
         args.shard,
@@ -80,6 +80,27 @@ def _request(args: Namespace) -> Request:
         args.duration or 0,
         args.jobs,
     )
+
+
+def _listed_cells(args: Namespace, request: Request) -> list[Cell]:
+    """ci/matrix.toml names its cells before anything is built. Without it, the wheels do."""
+    if (args.project / MATRIX_FILE).is_file() and declared_identity(args.project):
+        project = load_project(args.project)
+        return choose_cells(project, load_matrix(project).profiles[request.profile], request)
+    sdist = _sdist_to_test(args)
+    with open_build(sdist, _with_checkout(request, args.project, sdist)) as build:
+        return choose_cells(build.project, build.profile, request)
+
+
+def _with_checkout(request: Request, root: Path, sdist: Path) -> Request:
+    """Use the project in `root`, unless it says that it is another project than the sdist's."""
+    name, _ = sdist_identity(sdist)
+    is_source = any((root / each).is_file() for each in ("pyproject.toml", "setup.py"))
+    if not is_source or (declared_identity(root) or [name])[0] != name:
+        return request
+    # A pinned build's sdist holds its policy, which decided what was built.
+    policy = None if (root / BUILD_SETTINGS).exists() else policy_of(root)
+    return dataclasses.replace(request, source=root, policy=policy)
 
 
 def _sdist_to_test(args: Namespace) -> Path:
@@ -90,9 +111,8 @@ def _sdist_to_test(args: Namespace) -> Path:
             f"{folder} is a candidate, which never changes",
             tip="Test it with: tenure-release verify",
         )
-    sdists = list(folder.glob("*.tar.gz"))
-    if len(sdists) == 1 and not (args.project / BUILD_SETTINGS).exists():
-        return sdists[0]
+    if not (args.project / BUILD_SETTINGS).exists():
+        return only_sdist(folder)
     project = load_project(args.project)
     select(project.variants, args.variants)  # rejects an unknown name
     return find_sdist(project, folder)

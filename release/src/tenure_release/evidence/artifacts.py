@@ -74,16 +74,6 @@ def find_wheels(project: Project, target: Target, folder: Path) -> list[Path]:
     return found
 
 
-def find_wheel(project: Project, target: Target, folder: Path) -> Path:
-    found = find_wheels(project, target, folder)
-    if len(found) > 1:
-        names = ", ".join(wheel.name for wheel in found)
-        raise BadInput(
-            f"{folder} has several wheels of {target.name}: {names}", tip="Remove all but one."
-        )
-    return found[0]
-
-
 def read_metadata(wheel: Path) -> Message:
     with open_wheel(wheel) as archive:
         name = fnmatch.filter(archive.namelist(), "*.dist-info/METADATA")[0]

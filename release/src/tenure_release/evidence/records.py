@@ -29,7 +29,9 @@ def write_record(path: Path, record: object) -> None:
 
 def read_record(path: Path, kind: type[_Record]) -> _Record:
     try:
-        fields = msgspec.json.decode(read_text(path, MAX_MIB), type=dict[str, Any])
+        fields = msgspec.json.decode(
+            read_text(path, getattr(kind, "MAX_MIB", MAX_MIB)), type=dict[str, Any]
+        )
         schema, newest = fields.pop("schema", None), _schema(kind)
         if schema not in range(1, newest + 1):
             raise BadInput(

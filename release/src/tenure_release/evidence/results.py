@@ -10,7 +10,7 @@ from typing import ClassVar, Literal, TypeVar
 
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence.records import read_record, write_record
-from tenure_release.settings.matrix import Device, ProfileName
+from tenure_release.settings.matrix import PLAIN, Device, ProfileName
 from tenure_release.system.files import digest
 
 Status = Literal["passed", "failed", "not run"]
@@ -77,6 +77,59 @@ class AuditEvidence(Evidence):
 
 
 @dataclass(frozen=True)
+class LeakVerdict:
+    """One test in the report of `pytest --leaks`."""
+
+    id: str
+    verdict: Literal["clean", "leak", "known", "not checked"]
+    reason: str = ""
+    where: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LeakCheck:
+    """What `pytest --leaks` found in one cell."""
+
+    obstacle: str = ""  # why it could not run at all
+    clean: int = 0
+    leaks: tuple[LeakVerdict, ...] = ()  # the new ones and the known ones
+    unchecked: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)  # the commonest, with how many tests
+    missing_counters: tuple[str, ...] = ()
+    stale: tuple[str, ...] = ()  # known leaks that no longer leak
+
+    @property
+    def new(self) -> list[LeakVerdict]:
+        return [each for each in self.leaks if each.verdict == "leak"]
+
+    @property
+    def status(self) -> Literal["clean", "leak", "known", "not checked"]:
+        if self.leaks:
+            return "leak" if self.new else "known"
+        return "clean" if self.clean else "not checked"
+
+    @property
+    def summary(self) -> str:
+        if self.status == "not checked":
+            return f"not checked: {self.obstacle or next(iter(self.reasons), 'no test ran')}"
+        counts = {
+            "with a new leak": len(self.new),
+            "with a known leak": len(self.leaks) - len(self.new),
+            "clean": self.clean,
+            "not checked": self.unchecked,
+        }
+        return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            *(f"{count} not checked: {reason}" for reason, count in self.reasons.items()),
+            *(f"not counted on this system: {each}" for each in self.missing_counters),
+            *(f"listed as a known leak, but clean: {each}" for each in self.stale),
+        ]
+
+
+@dataclass(frozen=True)
 class CellResult:
     name: str
     device: Device
@@ -99,12 +152,24 @@ class CellResult:
     memory: tuple[tuple[float, int], ...] = ()  # seconds, and resident MiB
     repeat: str = ""  # after a failure, the command that repeats it
 
+    machine: str = ""  # such as "CPython 3.12 on Linux x86_64"
+    command: str = ""
+    source: Literal["sdist", "checkout"] = "sdist"  # of the tests and their settings
+    variables: dict[str, str] = field(default_factory=dict)  # the CIBW_* that chose the tests
+    inputs_sha256: str = ""  # of all that chose the tests, apart from the sdist
+    skipped: int = 0
+    leaks: LeakCheck | None = None  # None if the cell was not meant to look for leaks
+
+    @property
+    def headline(self) -> str:
+        return self.detail.partition("\n")[0]
+
 
 @dataclass(frozen=True)
 class MatrixEvidence(Evidence):
     STAGE = "matrix"
-    sdist_sha256: str  # the tests came from it
-    installed: tuple[str, ...]  # SHA-256 of each of the project's wheels in the environment
+    sdist_sha256: str
+    installed: tuple[str, ...]  # SHA-256 of each base wheel that it can go with, and its own
     cells: tuple[CellResult, ...]  # the profile's, and unresolved failures from any profile
     profile: ProfileName | None = None
     missing: tuple[str, ...] = ()  # the profile's cells for this wheel that have no result yet
@@ -122,6 +187,18 @@ class MatrixEvidence(Evidence):
         """Whether a cell passed on the wheel itself, no cell failed, and none is missing."""
         ran = self.passed_on("real") or self.passed_on("simulated")
         return ran and not self.failed and not self.missing
+
+    @property
+    def tested_on(self) -> tuple[str, ...]:
+        """Where the wheel itself passed, such as "CPython 3.12 on Linux x86_64"."""
+        passed = [cell for cell in self.cells if cell.status == "passed" and not cell.rebuilt]
+        places = (
+            (cell.machine or f"Python {cell.python}".rstrip())
+            + ("" if cell.mode == PLAIN else f" in {cell.mode} mode")
+            + ("" if cell.device == "real" else ", with a simulated GPU")
+            for cell in [each for each in passed if each.mode == PLAIN] or passed
+        )
+        return () if self.failed else tuple(sorted(set(places)))
 
     def passed_on(self, device: Device) -> bool:
         cells = (cell for cell in self.cells if cell.device == device and not cell.rebuilt)

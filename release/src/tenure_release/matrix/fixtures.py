@@ -18,10 +18,11 @@ from filelock import FileLock
 
 from tenure_release.build import rebuild_wheel
 from tenure_release.environments.installs import build_simulator
-from tenure_release.errors import CheckFailed
-from tenure_release.matrix.pythons import find_python
+from tenure_release.errors import CheckFailed, MachineFault
+from tenure_release.matrix.pythons import Python, inspect_python, installed_pythons
 from tenure_release.matrix.under_test import BuildUnderTest
-from tenure_release.settings.matrix import Cell, Mode
+from tenure_release.settings.matrix import Cell, Matrix, Mode, has_matrix, load_matrix
+from tenure_release.settings.packaging import Target
 from tenure_release.system import process
 from tenure_release.system.files import cache_folder
 
@@ -44,25 +45,30 @@ class SharedFixtures:
         self._build, self._folder = build, folder
         self._made: dict[Hashable, Future[Any]] = {}
         self._lock = threading.Lock()
+        self.matrix = load_matrix(build.project) if has_matrix(build.project) else None
 
-    def python(self, version: str | None) -> Path | None:
-        return self._once(
-            version, lambda: find_python(version) if version else Path(sys.executable)
-        )
+    def own_python(self) -> Python:
+        if not (python := self._once("python", lambda: inspect_python(Path(sys.executable)))):
+            raise MachineFault(f"cannot run {sys.executable}")
+        return python
 
-    def simulator(self, variant: str) -> Path:
-        project, folder = self._build.project, self._folder / f"simulator-{variant}"
-        target = project.target(variant)
-        return self._once(
-            folder, lambda: build_simulator(project, self._build.matrix, target, folder)
-        )
+    def pythons(self) -> list[Python]:
+        return self._once("pythons", installed_pythons)
+
+    def python(self, version: str | None) -> Python | None:
+        """Return that CPython, such as 3.12 or 3.14t, or by default the one that runs this."""
+        if version in (None, self.own_python().version):
+            return self.own_python()
+        return next((each for each in self.pythons() if each.name == f"CPython {version}"), None)
+
+    def simulator(self, matrix: Matrix, variant: Target) -> Path:
+        project, folder = self._build.project, self._folder / f"simulator-{variant.name}"
+        return self._once(folder, lambda: build_simulator(project, matrix, variant, folder))
 
     def mode_setup(self, mode: Mode) -> ModeSetup:
         return self._once(("mode", mode.name), lambda: self._prepare(mode))
 
-    def wheels(self, cell: Cell) -> list[Path]:
-        if not cell.mode.rebuild:
-            return self._build.wheels(cell.variant)
+    def rebuilt_wheels(self, cell: Cell) -> list[Path]:
         project = self._build.project
         targets = project.installed_with(project.target(cell.variant))
         return [self._rebuilt(target.name, cell.mode) for target in targets]

@@ -32,7 +32,9 @@ def add_run(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
 
 
 def _repeats(later: CellResult, failure: CellResult) -> bool:
-    """Whether `later` replaces `failure`. It must have the same seed and be newer: any other pass
-    says nothing about that failure."""
-    same = (later.name, later.profile, later.seed) == (failure.name, failure.profile, failure.seed)
-    return same and later.status != "not run" and later.finished >= failure.finished
+    """Whether `later` replaces `failure`. It must be newer, and have the same seed: any other pass
+    says nothing about that failure, unless the tests or their settings have changed since."""
+    same = (later.profile, later.seed) == (failure.profile, failure.seed)
+    changed = failure.inputs_sha256 not in ("", later.inputs_sha256)
+    newer = later.name == failure.name and later.finished >= failure.finished
+    return newer and later.status != "not run" and (same or changed)

@@ -13,10 +13,10 @@ _VERDICT = "cell"
 def junit(run: Run) -> bytes:
     title = printable(f"{run.project} {run.version}: {run.profile}")
     root = ElementTree.Element("testsuites", name=title)
-    for cell in run.cells:
+    for label, cell in run.labelled().items():
         properties = {"device": cell.device, "mode": cell.mode, "seed": str(cell.seed)}
         properties |= {"python": cell.python, "rebuilt": str(cell.rebuilt).lower()}
-        _add_suite(root, cell.name, [*run.cases.get(cell.name, ()), _verdict(cell)], properties)
+        _add_suite(root, label, [*run.cases.get(label, ()), _verdict(cell)], properties)
     for name in run.missing:
         outcome: CaseOutcome = "error" if run.merged else "skipped"
         _add_suite(root, name, [Case("", _VERDICT, 0, outcome, "not in this run")], {})

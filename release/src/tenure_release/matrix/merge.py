@@ -1,43 +1,57 @@
 """Joins runs from several machines into the evidence for one profile."""
 
+import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.records import read_record
 from tenure_release.evidence.results import CellResult, MatrixEvidence
+from tenure_release.matrix.plan import Request
 from tenure_release.matrix.report import Outcome, save_results
-from tenure_release.matrix.run import FILE, Case, Run
+from tenure_release.matrix.run import FILE, Case, Run, labels
 from tenure_release.matrix.under_test import open_build, with_results
 
 # If a cell has several results, the one that is later in this list wins.
 _PRECEDENCE = ("not run", "passed", "failed")
 
 
-def merge_matrix(sdist: Path, sources: Sequence[Path], profile: str | None) -> Outcome:
-    """Merge report folders, or their run.json files. A cell that none of them has is missing."""
-    runs = {path: read_record(path, Run) for path in (_record_in(each) for each in sources)}
-    profile = profile or next(iter(runs.values())).profile
-    with open_build(sdist) as build:
-        project = build.project
-        for path, run in runs.items():
-            if run.profile != profile:
-                raise BadInput(f"{path} ran the {run.profile} profile, not {profile}")
-        chosen = build.matrix.profiles[profile]
-        empties = [build.empty_evidence(each.name, chosen) for each in project.released_variants]
+def merge_matrix(sdist: Path, sources: Sequence[Path], request: Request) -> Outcome:
+    """Merge report folders, or their run.json files. A cell that none of them has is missing.
 
-    results: dict[str, CellResult] = {}
-    cases: dict[str, tuple[Case, ...]] = {}
+    If `request` has an empty profile, the first run's is taken.
+    """
+    runs = {path: read_record(path, Run) for path in (_record_in(each) for each in sources)}
+    request = dataclasses.replace(
+        request, profile=request.profile or next(iter(runs.values())).profile
+    )
+    with open_build(sdist, request) as build:
+        project, profile = build.project, build.profile.name
+        empties = [
+            each for one in project.released_variants for each in build.empty_evidence(one.name)
+        ]
+
+    results: dict[str, dict[str, CellResult]] = {empty.file: {} for empty in empties}
+    cases: dict[tuple[str, str], tuple[Case, ...]] = {}
     for path, run in runs.items():
+        if run.profile != profile:
+            raise BadInput(f"{path} ran the {run.profile} profile, not {profile}")
         for evidence in run.evidence:
             _require_same_files(path, evidence, empties, sdist.parent)
-        for cell in run.cells:
-            known = results.get(cell.name)
+        for label, file, cell in labels(run.evidence):
+            known = results[file].get(cell.name)
             if not known or _PRECEDENCE.index(cell.status) > _PRECEDENCE.index(known.status):
-                results[cell.name], cases[cell.name] = cell, run.cases.get(cell.name, ())
-    merged = tuple(with_results(empty, results.values()) for empty in empties)
-    missing = tuple(name for each in merged for name in each.missing)
-    combined = Run(project.name, project.version, chosen.name, merged, cases, missing, merged=True)
+                results[file][cell.name], cases[file, cell.name] = cell, run.cases.get(label, ())
+    merged = tuple(with_results(empty, results[empty.file].values()) for empty in empties)
+    combined = Run(
+        project.name,
+        project.version,
+        profile,
+        merged,
+        {label: cases[file, cell.name] for label, file, cell in labels(merged)},
+        missing=tuple(dict.fromkeys(name for each in merged for name in each.missing)),
+        merged=True,
+    )
     return save_results(combined, {}, sdist.parent, f"{profile}-merged")
 
 
@@ -52,7 +66,8 @@ def _require_same_files(
 ) -> None:
     names = {cell.name for cell in evidence.cells}
     if not any(
-        each.tested_hashes == evidence.tested_hashes and names <= set(each.missing)
+        (each.file, each.tested_hashes) == (evidence.file, evidence.tested_hashes)
+        and names <= set(each.missing)
         for each in empties
     ):
         raise CheckFailed(

@@ -1,11 +1,18 @@
-"""Chooses a run's cells. Only the settings decide, so every machine gets the same shards."""
+"""Chooses a run's cells. Only the settings and the wheels' names decide, so every machine gets the
+same shards."""
 
 import fnmatch
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tenure_release.errors import BadInput, suggest
-from tenure_release.settings.matrix import Cell, Profile
+from tenure_release.evidence.artifacts import find_wheels
+from tenure_release.evidence.results import CellResult, MatrixEvidence
+from tenure_release.matrix.tags import fits_version, short_tag
+from tenure_release.settings.matrix import PLAIN, Cell, Mode, Profile, has_matrix, load_matrix
+from tenure_release.settings.policy import Policy
 from tenure_release.settings.project import Project, select
 
 SEEDS = 2**32
@@ -24,12 +31,59 @@ class Request:
     seed: int = field(default_factory=new_seed)
     seconds: float = 0  # how long to keep repeating the cells with new seeds
     jobs: int | None = None
+    source: Path | None = None  # a checkout, for the tests and settings that the sdist lacks
+    policy: Policy | None = None  # None for the sdist's
+    claimed: tuple[MatrixEvidence, ...] = ()  # a candidate's evidence, which a voter repeats
 
     @property
-    def name(self) -> str:
-        """The name of the report's folder. A partial run never replaces a full run's report."""
+    def suffix(self) -> str:
+        """The end of the report folder's name. A partial run never replaces a full run's report."""
         part = "-part" if self.variants or self.cells else ""
-        return self.profile + part + ("-shard-{}-of-{}".format(*self.shard) if self.shard else "")
+        return part + ("-shard-{}-of-{}".format(*self.shard) if self.shard else "")
+
+    def claimed_result(self, cell: Cell) -> CellResult | None:
+        results = (result for evidence in self.claimed for result in evidence.cells)
+        return next((each for each in results if each.name == cell.name), None)
+
+
+def load_profile(project: Project, name: str, built: Path) -> Profile:
+    """Without ci/matrix.toml, there is one cell for each wheel in `built`. The quick profile is
+    then the release profile, and its results count as such."""
+    if has_matrix(project):
+        return load_matrix(project).profiles[name]
+    cells: dict[str, Cell] = {}
+    for variant in project.released_variants:
+        for wheel in find_wheels(project, variant, built):
+            tag = short_tag(wheel.name)
+            label = f"{variant.name}-{tag}" if project.packaging else tag
+            if label in cells:
+                raise BadInput(
+                    f"{wheel.name} has the tag {tag}, and so has another wheel",
+                    tip="Remove one of them: pip could install either.",
+                )
+            cells[label] = Cell(label, "tests", variant.name, "real", Mode(PLAIN), wheel=wheel)
+    return Profile("soak" if name == "soak" else "release", tuple(cells.values()), ())
+
+
+def planned_cells(profile: Profile, variant: str, wheels: Sequence[Path]) -> dict[Path, list[Cell]]:
+    """Return the cells that could test each of the variant's wheels, on some machine.
+
+    A cell that fits no wheel goes with every wheel, and a wheel that fits no cell with every cell,
+    so that the evidence says why they were not run.
+    """
+    cells = [cell for cell in profile.all_cells if cell.variant == variant]
+    fitting = {
+        cell.name: [each for each in wheels if _fits(cell, each)] or wheels for cell in cells
+    }
+    return {
+        wheel: [cell for cell in cells if wheel in fitting[cell.name]] or cells for wheel in wheels
+    }
+
+
+def _fits(cell: Cell, wheel: Path) -> bool:
+    if cell.wheel:
+        return cell.wheel.name == wheel.name
+    return not cell.python or fits_version(wheel, cell.python)
 
 
 def choose_cells(project: Project, profile: Profile, request: Request) -> list[Cell]:

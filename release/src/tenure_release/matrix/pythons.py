@@ -1,40 +1,120 @@
-"""Finds an installed CPython by its version. None is downloaded."""
+"""Finds the Pythons on this machine, and the wheels that each can install. None is downloaded."""
 
+import json
 import os
+import platform
+import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from packaging import tags
+from packaging.specifiers import SpecifierSet
+
+from tenure_release.evidence.artifacts import read_metadata
+from tenure_release.matrix.tags import platform_of, supported_tags, system_name, wheel_tags
 from tenure_release.system import process
 
+_PROGRAM = re.compile(r"(python|pypy)(3(\.\d+t?)?)?(\.exe)?")
 _QUERY = """
-import sys, sysconfig
-usable = sys.implementation.name == "cpython" and not sysconfig.get_config_var("Py_GIL_DISABLED")
-print(usable, "%d.%d" % sys.version_info[:2], sys.executable)
+import json, platform, sys, sysconfig
+assert sys.version_info >= (3, 8) and sys.implementation.name in ("cpython", "pypy")
+variable, pypy = sysconfig.get_config_var, sys.implementation.name == "pypy"
+print(json.dumps({
+    "path": sys.executable,
+    "release": "%d.%d.%d" % sys.version_info[:3],
+    "free_threaded": bool(variable("Py_GIL_DISABLED")),
+    "pypy_abi": "_".join(variable("SOABI").split("-")[:2]) if pypy else "",
+    "processor": [platform.machine(), sys.maxsize],
+    "platform": sysconfig.get_platform(),
+}))
 """
 
 
-def find_python(version: str) -> Path | None:
-    """Run each possible interpreter to check it: a pyenv shim may have no Python behind it."""
-    if version == "{}.{}".format(*sys.version_info):
-        return Path(sys.executable)
-    for interpreter in _interpreters(version):
-        answer = process.attempt([interpreter, "-I", "-c", _QUERY], timeout=60)
-        if answer.ok and answer.stdout.startswith(expected := f"True {version} "):
-            return Path(answer.stdout.removeprefix(expected).removesuffix("\n"))
-    return None
+@dataclass(frozen=True)
+class Python:
+    path: Path
+    release: str  # such as 3.14.2
+    free_threaded: bool
+    pypy_abi: str  # empty for CPython
+    platforms: tuple[str, ...]
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(map(int, self.release.split(".")))
+
+    @property
+    def version(self) -> str:
+        """Such as 3.12 or 3.14t."""
+        return self.release.rpartition(".")[0] + "t" * self.free_threaded
+
+    @property
+    def name(self) -> str:
+        return f"{'PyPy' if self.pypy_abi else 'CPython'} {self.version}"
+
+    @property
+    def platform(self) -> str:
+        """Its best platform tag that names the C library too, as linux_x86_64 does not."""
+        return min(self.platforms, key=lambda each: each.startswith("linux_"))
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} on {system_name(self.platform)}"
+
+    def choose(self, wheels: Sequence[Path]) -> Path | None:
+        """Return the wheel that pip would install."""
+        allowed = [
+            (wheel, wheel_tags(wheel))
+            for wheel in wheels
+            if self.release in SpecifierSet(read_metadata(wheel).get("Requires-Python", ""))
+        ]
+        supported = supported_tags(self.version, self.platforms, self.pypy_abi)
+        return next((wheel for tag in supported for wheel, own in allowed if tag in own), None)
+
+    def wrong_system(self, wheel: Path) -> str:
+        """Return the reason if no version of this Python could install the wheel, or else ""."""
+        if any(tag.platform in (*self.platforms, "any") for tag in wheel_tags(wheel)):
+            return ""
+        needed, here = system_name(platform_of(wheel)), system_name(self.platform)
+        if needed == here:
+            return f"the wheel needs {platform_of(wheel)}, and the test machine is older"
+        return f"the wheel is for {needed}, and the test machine is {here}"
 
 
-def _interpreters(version: str) -> Iterator[Path]:
-    name = f"python{version}"
-    yield from (
-        Path(found) for each in os.get_exec_path() if (found := shutil.which(name, path=each))
+def inspect_python(program: Path) -> Python | None:
+    """Run the program to find out what it is. Return None unless it is a usable Python."""
+    answer = process.attempt([program, "-I", "-c", _QUERY], timeout=60)
+    if not answer.ok:
+        return None
+    facts = json.loads(answer.stdout.splitlines()[-1])
+    # One for another processor, such as a 32-bit Python on Windows, has its own platform tag.
+    native = facts["processor"] == [platform.machine(), sys.maxsize]
+    platforms = tags.platform_tags() if native else [re.sub(r"[-.]", "_", facts["platform"])]
+    return Python(
+        Path(facts["path"]),
+        facts["release"],
+        facts["free_threaded"],
+        facts["pypy_abi"],
+        tuple(platforms),
     )
-    for variable, default in (
-        ("PYENV_ROOT", ".pyenv"),
-        ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
-    ):
-        root = Path(os.environ.get(variable) or Path.home() / default)
-        found_there = (*root.glob(f"versions/*/bin/{name}"), *root.glob(f"*/bin/{name}"))
-        yield from (each for each in sorted(found_there, reverse=True) if os.access(each, os.X_OK))
+
+
+def installed_pythons() -> list[Python]:
+    """Return the Pythons on PATH, then pyenv's and uv's, then those of Windows's launcher."""
+    programs = {each.resolve(): each for each in _programs() if os.access(each, os.X_OK)}
+    return [python for each in programs.values() if (python := inspect_python(each))]
+
+
+def _programs() -> Iterator[Path]:
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    uv = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or Path.home() / ".local/share/uv/python")
+    # pyenv's shims are slow, and most of them have no Python behind them.
+    folders = [Path(each) for each in os.get_exec_path() if Path(each) != pyenv / "shims"]
+    folders += sorted([*pyenv.glob("versions/*/bin"), *uv.glob("*/bin")], reverse=True)
+    for folder in folders:
+        yield from (each for each in sorted(folder.glob("py*")) if _PROGRAM.fullmatch(each.name))
+    if sys.platform == "win32" and shutil.which("py"):
+        listing = process.attempt(["py", "--list-paths"], timeout=60).stdout
+        yield from map(Path, re.findall(r"[A-Za-z]:\\.*\.exe", listing))

@@ -15,7 +15,14 @@ from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import FILE, Run
 from tenure_release.output.console import duration_text, table
+from tenure_release.settings.policy import POLICY_FILE
 from tenure_release.system.files import write_atomic
+
+_NEW_LEAKS = "new-leaks.txt"
+
+
+class NothingTested(CheckFailed):
+    """No cell failed, but too few could run on this machine to make a pass."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +33,27 @@ class Outcome:
 
     def describe(self) -> str:
         header = ("cell", "device", "tested", "status", "time", "peak", "detail")
-        rows = [_row(cell) for cell in self.run.cells]
-        return f"{table(header, rows)}\n\n{self.run.summary}\nReports: {self.folder}/"
+        rows = [_row(label, cell) for label, cell in self.run.labelled().items()]
+        leaks = [
+            f"{label}: leaks: {cell.leaks.summary}"
+            for label, cell in self.run.labelled().items()
+            if cell.leaks
+        ]
+        ending = "\n".join([*leaks, self.run.summary, f"Reports: {self.folder}/"])
+        return f"{table(header, rows)}\n\n{ending}"
 
-    def require_pass(self) -> None:
-        """Raise unless the run passed. A partial run is judged only on its own cells."""
+    def require_no_failure(self) -> None:
+        """A partial run is judged only on its own cells."""
         run = self.run
-        if failed := [cell for cell in run.cells if cell.status == "failed"]:
-            raise CheckFailed("\n\n".join(["the matrix failed", *map(self._explain, failed)]))
+        failed = {label: cell for label, cell in run.labelled().items() if cell.status == "failed"}
+        if failed:
+            raise CheckFailed(
+                "\n\n".join(["the matrix failed", *map(self._explain, failed, failed.values())]),
+                tip=f"To accept these leaks, add the lines of {self.folder / _NEW_LEAKS} to a file "
+                f"in your repository, and name it as known-leaks under [tests] in {POLICY_FILE}."
+                if _new_leaks(run)
+                else "",
+            )
         if self.failures and not run.missing:
             earlier = (
                 f"{each.name}: {each.detail}\nTo repeat it: {each.repeat}" for each in self.failures
@@ -41,19 +61,28 @@ class Outcome:
             raise CheckFailed(
                 "\n\n".join(["an earlier failure of these bytes still stands", *earlier])
             )
+
+    def require_pass(self) -> None:
+        """Raise unless no cell failed, and each variant has a wheel that passed."""
+        self.require_no_failure()
+        run = self.run
         if run.merged and run.missing:
             raise CheckFailed(
                 f"the {run.profile} profile is incomplete: no run has {', '.join(run.missing)}",
                 tip="Merge every shard.",
             )
-        untested = [each.file for each in run.evidence if not (run.missing or each.passed)]
-        if untested or not run.count("passed"):
-            what = ", ".join(untested) or "anything"
-            raise CheckFailed(f"no cell that could run here tested {what}, and that is no pass")
+        names = {each.file.partition("-")[0] for each in run.evidence}
+        tested = {
+            each.file.partition("-")[0] for each in run.evidence if run.missing or each.passed
+        }
+        if names - tested or not run.count("passed"):
+            what = ", ".join(sorted(names - tested)) or "anything"
+            headline = f"no cell that could run here tested {what}, and that is no pass"
+            raise NothingTested("\n".join([headline, *run.gaps()]))
 
-    def _explain(self, cell: CellResult) -> str:
-        log = _log(self.folder, cell.name)
-        lines = [f"{cell.name}: {cell.detail}"]
+    def _explain(self, label: str, cell: CellResult) -> str:
+        log = _log(self.folder, label)
+        lines = [f"{label}: {cell.detail}"]
         lines += [f"Its whole output is in {log}"] if log.exists() else []
         return "\n".join([*lines, f"Its seed was {cell.seed}. To repeat it: {cell.repeat}"])
 
@@ -67,6 +96,9 @@ def save_results(run: Run, logs: dict[str, str], built: Path, name: str) -> Outc
     shutil.rmtree(folder / "logs", ignore_errors=True)
     for cell, text in logs.items():
         write_atomic(_log(folder, cell), text.encode())
+    (folder / _NEW_LEAKS).unlink(missing_ok=True)
+    if leaking := _new_leaks(run):
+        write_atomic(folder / _NEW_LEAKS, "".join(f"{each}\n" for each in leaking).encode())
     write_record(folder / FILE, run)
     write_atomic(folder / "junit.xml", junit(run))
     write_atomic(folder / "index.html", page(run).encode())
@@ -82,19 +114,23 @@ def _add_to_evidence(new: MatrixEvidence, built: Path) -> MatrixEvidence:
     return new
 
 
+def _new_leaks(run: Run) -> list[str]:
+    return sorted({test.id for cell in run.cells if cell.leaks for test in cell.leaks.new})
+
+
 def _log(folder: Path, cell: str) -> Path:
     return folder / "logs" / f"{cell}.log"
 
 
-def _row(cell: CellResult) -> tuple[str, ...]:
+def _row(label: str, cell: CellResult) -> tuple[str, ...]:
     ran = cell.status != "not run" and cell.seconds
     runs = f", {cell.runs} times" if cell.runs > 1 and cell.status == "passed" else ""
     return (
-        cell.name,
+        label,
         cell.device,
         "-" if cell.status == "not run" else "a rebuild" if cell.rebuilt else "the wheel",
         cell.status,
         duration_text(cell.seconds) if ran else "-",
         f"{cell.peak_mib} MiB" if ran and cell.peak_mib else "-",
-        cell.detail.partition("\n")[0] + runs,
+        cell.headline + runs,
     )

@@ -6,15 +6,13 @@ import shutil
 import time
 from pathlib import Path
 
-from packaging.tags import sys_tags
-from packaging.utils import parse_wheel_filename
-
 from tenure_release.errors import BadInput, CheckFailed
-from tenure_release.matrix.cell import Attempt, CellRunner
+from tenure_release.evidence.results import MatrixEvidence
+from tenure_release.matrix.cells.runner import Attempt, CellRunner
 from tenure_release.matrix.fixtures import SharedFixtures
 from tenure_release.matrix.plan import SEEDS, Request, choose_cells
 from tenure_release.matrix.report import Outcome, save_results
-from tenure_release.matrix.run import Run
+from tenure_release.matrix.run import Run, labels
 from tenure_release.matrix.under_test import BuildUnderTest, open_build, with_results
 from tenure_release.output.console import counted, duration_text, progress
 from tenure_release.settings.matrix import COMMAND
@@ -24,7 +22,7 @@ from tenure_release.system.process import in_parallel
 
 def run_matrix(sdist: Path, request: Request) -> Outcome:
     """Test the wheels beside `sdist`, and leave the evidence and the reports there."""
-    with open_build(sdist) as build, scratch() as work:
+    with open_build(sdist, request) as build, scratch() as work:
         runner = _MatrixRunner(build, request, work)
         try:
             runner.run()
@@ -41,36 +39,26 @@ def run_matrix(sdist: Path, request: Request) -> Outcome:
         return runner.save_results()
 
 
-def _require_installable(wheels: list[Path]) -> None:
-    """On another processor, C library or kind of Python, every cell would fail."""
-    for wheel in wheels:
-        if parse_wheel_filename(wheel.name)[3].isdisjoint(sys_tags()):
-            raise BadInput(
-                f"{wheel.name} is not for this machine and Python ({next(iter(sys_tags()))})",
-                tip="Test it on a machine that fits its tags.",
-            )
-
-
 class _MatrixRunner:
     def __init__(self, build: BuildUnderTest, request: Request, work: Path) -> None:
         self._build, self._request = build, request
-        self._profile = profile = build.matrix.profiles[request.profile]
-        cells = choose_cells(build.project, profile, request)
+        cells = choose_cells(build.project, build.profile, request)
         chosen = {cell.variant for cell in cells}
         self._variants = [each.name for each in build.project.variants if each.name in chosen]
-        self._empties = [build.empty_evidence(name, profile) for name in self._variants]
-        for name in self._variants:
-            _require_installable(build.wheels(name))
+        self._empties = self._empty_evidence()
         fixtures = SharedFixtures(build, work / "shared")
+        self._own_command = fixtures.matrix.command if fixtures.matrix else COMMAND
         self._cell_runners = [
-            CellRunner(cell, profile, build, fixtures, work / "cells" / cell.name) for cell in cells
+            CellRunner(cell, build, request, fixtures, work / "cells" / cell.name) for cell in cells
         ]
         self._deadline = time.monotonic() + request.seconds
         self.attempts: dict[str, Attempt] = {}  # each cell's latest
 
     def run(self) -> None:
         request, cells = self._request, counted(len(self._cell_runners), "cell")
-        progress("matrix", f"{cells} of the {request.profile} profile, seed {request.seed}")
+        progress(
+            "matrix", f"{cells} of the {self._build.profile.name} profile, seed {request.seed}"
+        )
         in_parallel(self._test, self._cell_runners, request.jobs)
         while request.seconds and any(
             in_parallel(self._test_again, self._cell_runners, request.jobs)
@@ -78,22 +66,36 @@ class _MatrixRunner:
             pass
 
     def save_results(self) -> Outcome:
-        build, profile, built = self._build, self._profile, self._build.sdist.parent
-        if self._empties != [build.empty_evidence(name, profile) for name in self._variants]:
+        build, profile, built = self._build, self._build.profile, self._build.sdist.parent
+        if self._empties != self._empty_evidence():
             raise CheckFailed(
                 f"the files in {built} changed while they were tested", tip="Run it again."
             )
-        results = [each.result for each in self.attempts.values()]
+        evidence = tuple(
+            with_results(
+                empty,
+                (each.passed_over.get(empty.file, each.result) for each in self.attempts.values()),
+            )
+            for empty in self._empties
+        )
+        attempts = {
+            label: attempt
+            for label, file, cell in labels(evidence)
+            if file not in (attempt := self.attempts[cell.name]).passed_over
+        }
         run = Run(
             build.project.name,
             build.project.version,
             profile.name,
-            evidence=tuple(with_results(empty, results) for empty in self._empties),
-            cases={name: each.cases for name, each in self.attempts.items()},
+            evidence=evidence,
+            cases={label: each.cases for label, each in attempts.items()},
             missing=tuple(cell.name for cell in profile.cells if cell.name not in self.attempts),
         )
-        logs = {name: each.log for name, each in self.attempts.items() if each.log}
-        return save_results(run, logs, built, self._request.name)
+        logs = {label: each.log for label, each in attempts.items() if each.log}
+        return save_results(run, logs, built, profile.name + self._request.suffix)
+
+    def _empty_evidence(self) -> list[MatrixEvidence]:
+        return [each for name in self._variants for each in self._build.empty_evidence(name)]
 
     def _test(self, runner: CellRunner, earlier: int = 0) -> None:
         name, seed = runner.cell.name, (self._request.seed + earlier) % SEEDS
@@ -105,7 +107,7 @@ class _MatrixRunner:
         self.attempts[name] = dataclasses.replace(attempt, result=result)
 
         took = f" in {duration_text(result.seconds)}" if result.status == "passed" else ""
-        progress("matrix", f"{name}: {result.status}: {result.detail.splitlines()[0]}{took}")
+        progress("matrix", f"{name}: {result.status}: {result.headline}{took}")
         if repeat:
             progress("matrix", f"{name}: to repeat it: {repeat}")
         if not self._request.seconds:
@@ -121,9 +123,9 @@ class _MatrixRunner:
         return True
 
     def _command(self, cell: str, seed: int) -> str:
-        profile, built = self._profile.name, self._build.sdist.parent
+        profile, built = self._build.profile.name, self._build.sdist.parent
         options = ["--profile", profile, "--cell", cell, "--seed", str(seed)]
         options += ["--duration", "0"] if profile == "soak" else []
         options += [] if built == Path.cwd() / "dist" else ["--dist", str(built)]
-        own = self._build.matrix.command  # such as ci/nox, which only a checkout has
+        own = self._own_command  # such as ci/nox, which only a checkout has
         return f"{own if shutil.which(own.partition(' ')[0]) else COMMAND} {shlex.join(options)}"

@@ -16,6 +16,7 @@ Device = Literal["real", "simulated"]
 ProfileName = Literal["quick", "release", "soak"]
 
 PROFILES: tuple[ProfileName, ...] = get_args(ProfileName)
+MATRIX_FILE = PurePosixPath("ci/matrix.toml")
 PLAIN = "plain"
 COMMAND = "tenure-release matrix"
 MAX_CELLS = 1000
@@ -51,10 +52,11 @@ class Cell:
     variant: str
     device: Device
     mode: Mode
-    python: str | None  # None for the one that runs the matrix
-    dependencies: str | None  # None for the pinned ones
-    pytest: tuple[str, ...]
-    requires: tuple[str, ...]
+    python: str | None = None  # None for the one that runs the matrix
+    dependencies: str | None = None  # None for the pinned ones
+    pytest: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    wheel: Path | None = None  # without ci/matrix.toml, each wheel has a cell of its own
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,13 @@ class Matrix:
     profiles: Mapping[str, Profile]
 
 
+def has_matrix(project: Project) -> bool:
+    return (project.root / MATRIX_FILE).is_file()
+
+
 def load_matrix(project: Project) -> Matrix:
     root = project.root
-    settings = Table.load(root / "ci/matrix.toml", _KEYS | _TABLES)
+    settings = Table.load(root / MATRIX_FILE, _KEYS | _TABLES)
     sets = settings.open_table("dependencies")
     dependencies = {name: sets.requirements(name) for name in sets.names()}
     modes = {PLAIN: Mode(PLAIN)} | dict(_modes(settings.open_table("mode"), root))
@@ -137,8 +143,10 @@ def _expand(
     if simulated and not (variant.gpu_architectures and has_simulator):
         raise entry.error("a simulated cell needs a GPU variant and the `simulator` setting")
     for version in entry.texts("python", ()):
-        if not re.fullmatch(r"3\.[1-9][0-9]?", version):
-            raise entry.error(f'python must hold versions such as "3.12", not {version!r}')
+        if not re.fullmatch(r"3\.[1-9][0-9]?t?", version):
+            raise entry.error(
+                f'python must hold versions such as "3.12" or "3.14t", not {version!r}'
+            )
 
     family = entry.name("name")
     for mode, python, chosen in itertools.product(

@@ -23,6 +23,20 @@ class VoteRules:
 
 
 @dataclass(frozen=True)
+class MatrixRules:
+    """The [tests] table. Only `leaks` and `known_leaks` apply to the cells of a ci/matrix.toml."""
+
+    # These three replace cibuildwheel's test-command, test-requires and test-skip.
+    command: str = ""
+    requires: tuple[str, ...] = ()
+    skip: tuple[str, ...] = ()
+    timeout: int = 3600
+    memory_mib: int = 8192
+    leaks: bool | None = None  # None to look for leaks unless the project has a ci/matrix.toml
+    known_leaks: PurePosixPath | None = None
+
+
+@dataclass(frozen=True)
 class Policy:
     required_cells: tuple[str, ...] = ()
     max_file_bytes: int = 100 * 2**20  # PyPI's default limit
@@ -31,6 +45,7 @@ class Policy:
     experimental_variants: tuple[str, ...] = ()  # those that candidates include
     keys_url: str | None = None  # where voters get KEYS
     generated: tuple[str, ...] = ()  # patterns for the sdist's files that git need not have
+    tests: MatrixRules = MatrixRules()
 
 
 def policy_of(root: Path) -> Policy:
@@ -46,6 +61,7 @@ def load_policy(path: Path) -> Policy:
         "experimental-variants",
         "keys-url",
         "generated",
+        "tests",
         "vote",
     }
     policy = Table.load(path, keys)
@@ -66,4 +82,22 @@ def load_policy(path: Path) -> Policy:
         experimental_variants=policy.texts("experimental-variants", ()),
         keys_url=keys_url,
         generated=policy.texts("generated", ()),
+        tests=_matrix_rules(policy),
+    )
+
+
+def _matrix_rules(policy: Table) -> MatrixRules:
+    keys = {"command", "requires", "skip", "timeout-seconds", "memory-mib", "leaks", "known-leaks"}
+    tests = policy.table("tests", keys, optional=True)
+    known = PurePosixPath(tests.nonblank_text("known-leaks")) if "known-leaks" in tests else None
+    if known and (known.is_absolute() or ".." in known.parts):
+        raise tests.error("known-leaks must be a path inside the project", key="known-leaks")
+    return MatrixRules(
+        command=tests.text("command", ""),
+        requires=tests.requirements("requires") if "requires" in tests else (),
+        skip=tests.texts("skip", ()),
+        timeout=tests.number("timeout-seconds", MatrixRules.timeout, minimum=1, maximum=7 * 86400),
+        memory_mib=tests.number("memory-mib", MatrixRules.memory_mib, minimum=1, maximum=2**24),
+        leaks=tests.flag("leaks") if "leaks" in tests else None,
+        known_leaks=known,
     )

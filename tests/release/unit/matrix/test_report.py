@@ -31,7 +31,7 @@ RUN = Run(
 def test_page_has_a_link_and_a_card_for_each_cell_and_needs_nothing_else():
     text = page(RUN)
     assert sorted(re.findall(r'href="([^"]*)"', text)) == ["#a", "#a-asan", "#b"]
-    assert re.findall(r'<section id="([^"]*)"', text) == ["a-asan", "a", "b"]
+    assert re.findall(r'<(?:section|li) id="([^"]*)"', text) == ["a-asan", "a", "b"]
     assert (text.count("<polyline"), "rebuilt from the sdist" in text) == (1, True)
     assert not re.search(r"<script|\x1b|src=|url\(", text)
 

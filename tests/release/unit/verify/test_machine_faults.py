@@ -101,7 +101,9 @@ def test_machine_that_cannot_install_the_wheels_gives_no_verdict(candidate, keys
     monkeypatch.setattr(packaging.tags, "platform_tags", lambda: ["macosx_14_0_arm64"])
     result = verify(candidate, keys, VerifyOptions(profile="quick"))
     assert result.report.failed == []
-    with pytest.raises(BadInput, match="is not for this machine and Python"):
+    with pytest.raises(
+        BadInput, match="the wheel is for Linux x86_64, and the test machine is macOS"
+    ):
         result.require_pass()
 
 

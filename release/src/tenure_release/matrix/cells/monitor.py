@@ -27,7 +27,7 @@ class Monitor:
         self._seconds, self._memory_mib = seconds, memory_mib
         self._points: list[tuple[float, int]] = []
         self.exceeded = ""  # describes the limit that the cell exceeded
-        self.peak_mib, self.peak_test = 0, ""
+        self.peak_mib, self.peak_test, self.seconds = 0, "", 0.0
 
     def __call__(self, child: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:
         """Wait until the child ends or exceeds a limit, then kill every process that it started."""
@@ -45,6 +45,7 @@ class Monitor:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     child.wait(2)
         finally:
+            self.seconds = time.monotonic() - start
             kill_group(child)  # includes those started since the last sample
             for each in processes - {root}:
                 with contextlib.suppress(psutil.Error):
