@@ -8,9 +8,7 @@ from __future__ import annotations
 
 from importlib.machinery import ModuleSpec, PathFinder
 
-TYPE_CHECKING = (
-    False  # every Python starts with this module, so it imports little
-)
+TYPE_CHECKING = False  # every Python starts with this module, so it imports little
 if TYPE_CHECKING:
     from typing import Any
 
