@@ -65,7 +65,7 @@ def copy_demo(root):
     shutil.copytree(ROOT / "tests/release/demo", root)
     for name in ("packaging/build.toml", "packaging/toolchain.txt", "ci/constraints.txt"):
         shutil.copyfile(ROOT / name, root / name)
-    edit(root / "packaging/build.toml", '["release"]', "[]")
+    edit(root / "packaging/build.toml", '["release", "src/leaks"]', "[]")
     return root
 
 
