@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from .._messages import NOT_CHECKED, OPT_OUT, Message, Orders, Result
-from .check import Examiner
 from .repeats import Repeater
+from .verdicts import Judge
 
 # The user's process has done what these options ask for, and nothing here may undo or redo it.
 _OPTIONS: dict[str, object] = {
@@ -55,7 +55,7 @@ def become_checker(config: pytest.Config, folder: str) -> None:
 class _Checker:
     def __init__(self, config: pytest.Config, folder: Path, orders: Orders) -> None:
         self._folder, self._orders = folder, orders
-        self._examiner = Examiner(config.getoption("leaks_seconds"), self._send_for_now)
+        self._judge = Judge(config.getoption("leaks_seconds"), self._send_for_now)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -71,7 +71,7 @@ class _Checker:
             reason = "a second run of pytest collected no test with this id"
             Message(Result(test, NOT_CHECKED, reason), final=True).send(self._folder)
         for item, following in zip(items, [*items[1:], None]):
-            if self._examiner.has_leaked_too_much or not self._parent_is_alive():
+            if self._judge.has_leaked_too_much or not self._parent_is_alive():
                 break
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             if following and following.path != item.path:
@@ -85,7 +85,7 @@ class _Checker:
             result = Result(item.nodeid, NOT_CHECKED, ": ".join([f"marked {OPT_OUT}", *reasons]))
         else:
             self._send_for_now(Result(item.nodeid, NOT_CHECKED))
-            result = self._examiner.examine(repeater)
+            result = self._judge.examine(repeater)
         Message(result, final=True).send(self._folder)
         repeater.leave_for(following)
 

@@ -33,7 +33,6 @@ class Repeater:
         self._lists = {name: list(each) for name, each in vars(item).items() if type(each) is list}
         self._doctest_globals = dict(item.dtest.globs) if hasattr(item, "dtest") else None
         self._finalizers: list[list[Callable[[], object]]] = []
-        self._has_run = False
 
     def run_first(self) -> dict[str, Any]:
         """Run the test, and return the objects that it used, by name."""
@@ -85,15 +84,14 @@ class Repeater:
             item._initrequest()
         if self._doctest_globals is not None:
             item.dtest.globs = dict(self._doctest_globals)
-        if self._has_run and isinstance(item, pytest.Function) and item.cls:
-            vars(item).pop("_instance", None)  # each run has its own `self`
-            item._obj = None
-        self._has_run = True
 
     def _forget(self) -> None:
         item = self._item
         if hasattr(item, "_request"):
             item._request, item.funcargs = False, None
+        if isinstance(item, pytest.Function) and item.cls:
+            vars(item).pop("_instance", None)  # each run has its own `self`
+            item._obj = None
         for name, values in self._lists.items():  # captured output, properties and added marks
             if type(current := getattr(item, name, None)) is list:
                 current[:] = values

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 # A leak has to show in each of three stretches of this many runs, or more.
 _STRETCH = 4
-RUNS_FOR_A_LEAK = 3 * _STRETCH
 
 
 def has_settled(readings: Sequence[int]) -> bool:
@@ -23,9 +22,15 @@ def has_settled(readings: Sequence[int]) -> bool:
     return len(steps) >= _STRETCH and wavers and recent[-1] <= recent[0]
 
 
+def exact_rate(readings: Sequence[int]) -> int:
+    """Return the growth per run if it was the same in the last three, or else 0."""
+    steps = {after - before for before, after in zip(readings[-4:], readings[-3:])}
+    return max(0, *steps) if len(readings) >= 4 and len(steps) == 1 else 0
+
+
 def leak_rate(readings: Sequence[int], step: int) -> float:
     """Return the growth per run if it is steady, or else 0. It can grow by no less than `step`."""
-    if len(readings) <= RUNS_FOR_A_LEAK:
+    if len(readings) <= 3 * _STRETCH:
         return 0
     length = max(_STRETCH, len(readings) // 4)
     recent = readings[-3 * length - 1 :]

@@ -1,0 +1,111 @@
+"""Repeats one test, and watches its counters."""
+
+from __future__ import annotations
+
+from collections.abc import Set as AbstractSet
+
+from .._engine import TYPES, Counter, resident_bytes
+from . import clock
+from .meter import Meter
+from .repeats import Repeater
+from .trends import exact_rate, has_settled, leak_rate
+
+MAX_BATCHES = 48
+_BATCH = 25  # runs
+_MAX_READINGS = 100
+_MAX_RESIDENT_GROWTH = 2**30
+
+Growth = dict[Counter, float]  # per run
+
+
+class Undecided(Exception):
+    """The repeats gave no verdict, for the reason given."""
+
+
+def is_excessive(totals: Growth) -> bool:
+    """Whether so much has leaked that the process might soon run out."""
+    return any(2 * total >= counter.kind.abort_at for counter, total in totals.items())
+
+
+class Trial:
+    def __init__(self, repeater: Repeater, seconds: float) -> None:
+        self.runs = 1
+        self._repeater, self._seconds = repeater, seconds
+        self._deadline = clock.now() + seconds
+        self.meter = Meter(repeater.run_first(), _MAX_READINGS + MAX_BATCHES + 1)
+        self._resident_limit = resident_bytes() + _MAX_RESIDENT_GROWTH
+
+    def run(self) -> None:
+        self.runs += 1
+        self._repeater.run()
+
+    def find_growth(self, leaky_types: AbstractSet[Counter]) -> Growth:
+        """Return the counters that grow steadily, or nothing once all have settled.
+
+        A few runs are enough for a test that adds references to one of the `leaky_types`.
+        """
+        # No object may be made or dropped between readings, so the answers are kept in place.
+        settled = dict.fromkeys(self.meter.counters, False)
+        for reading in range(_MAX_READINGS):
+            if reading:
+                self._check_limits()
+                self.run()
+            self.meter.read()
+            if reading >= 2 and (growth := self._judge(settled, leaky_types)) is not None:
+                return growth
+        unsettled = " and ".join(str(each) for each in settled if not settled[each])
+        raise Undecided(f"the count of {unsettled} neither settled nor grew steadily")
+
+    def stops_growing(self, growth: Growth, batches: int, seconds: float) -> bool:
+        """Run the test in batches, and return whether each counter fails to grow in two of them."""
+        deadline = clock.now() + seconds
+        self.meter.read()
+        for done in range(1, batches + 1):
+            if is_excessive({each: rate * (self.runs + _BATCH) for each, rate in growth.items()}):
+                return False
+            for _ in range(_BATCH):
+                if clock.now() > deadline:
+                    return False
+                self.run()
+            self.meter.read()
+            if all(self._count_pauses(each, done) >= 2 for each in growth):
+                return True
+        return False
+
+    def _count_pauses(self, counter: Counter, batches: int) -> int:
+        readings = self.meter.readings(counter)[-batches - 1 :]
+        return sum(after <= before for before, after in zip(readings, readings[1:]))
+
+    def _judge(
+        self, settled: dict[Counter, bool], leaky_types: AbstractSet[Counter]
+    ) -> Growth | None:
+        moving = {each: self.meter.readings(each) for each in settled if not settled[each]}
+        for counter in [each for each, readings in moving.items() if has_settled(readings)]:
+            settled[counter] = True
+            del moving[counter]
+        steady = _positive({each: leak_rate(moving[each], each.kind.step) for each in moving})
+        if steady or not moving:
+            return steady
+        exact = _positive({each: exact_rate(readings) for each, readings in moving.items()})
+        if (
+            leaky_types
+            and TYPES in exact
+            and leaky_types & self.meter.name_references(exact).keys()
+        ):
+            return exact
+        # A large leak is reported before it takes the machine's memory.
+        if exact and resident_bytes() > self._resident_limit:
+            return exact
+        return None
+
+    def _check_limits(self) -> None:
+        if clock.now() > self._deadline:
+            raise Undecided(
+                f"its repeats need more than the {self._seconds:g} s of --leaks-seconds"
+            )
+        if self.runs > 4 and resident_bytes() > self._resident_limit:
+            raise Undecided("its repeats took more than 1 GiB of memory")
+
+
+def _positive(growth: Growth) -> Growth:
+    return {counter: rate for counter, rate in growth.items() if rate > 0}

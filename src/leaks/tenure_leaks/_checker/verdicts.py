@@ -1,0 +1,83 @@
+"""Gives each test its verdict, and uses what earlier tests showed to do so in fewer runs."""
+
+from __future__ import annotations
+
+import gc
+import re
+from collections.abc import Callable
+
+from .._engine import TYPES, Counter, Kind, format_rate
+from .._messages import CLEAN, LEAK, NOT_CHECKED, Result
+from .._where import Locator
+from .repeats import CannotRepeat, Repeater
+from .trial import MAX_BATCHES, Growth, Trial, Undecided, is_excessive
+
+# A cache grows for long too, if each run has new keys. So the first test that leaks at a place is
+# run for many more batches, within this share of its time, to see whether the growth stops.
+_CACHE_SHARE = 0.1
+
+# A suite that leaks at more places than this fails anyway, so the later ones get fewer batches.
+_THOROUGH_PLACES, _FEWER_BATCHES = 8, 8
+
+_MAX_DESCRIBED = 4
+
+
+class Judge:
+    def __init__(self, seconds: float, send_for_now: Callable[[Result], None]) -> None:
+        self._seconds, self._send_for_now = seconds, send_for_now
+        self._locator = Locator()
+        self._places: list[str] = []  # whose growth did not stop
+        self._leaky_types: set[Counter] = set()
+        self._leaked: Growth = {}  # in all
+
+    @property
+    def has_leaked_too_much(self) -> bool:
+        return is_excessive(self._leaked)
+
+    def examine(self, repeater: Repeater) -> Result:
+        gc.collect()
+        gc.freeze()  # which makes each later collection quick
+        try:
+            trial = Trial(repeater, self._seconds)
+            growth = trial.find_growth(self._leaky_types)
+        except (CannotRepeat, Undecided) as error:
+            return Result(repeater.id, NOT_CHECKED, str(error))
+        return self._confirm(repeater.id, trial, growth) if growth else Result(repeater.id, CLEAN)
+
+    def _confirm(self, test: str, trial: Trial, growth: Growth) -> Result:
+        named = trial.meter.name_references(growth)
+        result = Result(test, LEAK, _describe(named))
+        self._send_for_now(result)
+        # A cache would need memory to hold its references in.
+        if all(each.kind is Kind.REFERENCES for each in growth) and TYPES in growth:
+            self._leaky_types.update(trial.meter.name_references({TYPES: growth[TYPES]}))
+        try:
+            place = self._locator.locate(trial.run, named)
+            result = result._replace(where=place.lines, place=place.key)
+            is_new = not (place.key and place.key in self._places)
+            if is_new and self._leaky_types.isdisjoint(named):
+                self._send_for_now(result)
+                batches = MAX_BATCHES if len(self._places) < _THOROUGH_PLACES else _FEWER_BATCHES
+                if trial.stops_growing(growth, batches, _CACHE_SHARE * self._seconds):
+                    return Result(test, CLEAN)
+                self._places.append(place.key)
+        except CannotRepeat:
+            pass  # the leak may well be the cause
+        for counter, rate in growth.items():
+            self._leaked[counter] = self._leaked.get(counter, 0) + rate * trial.runs
+        return result
+
+
+def _describe(growth: Growth) -> str:
+    # Mappings hold the other kinds of memory too, and grow in large steps.
+    others = sum(rate for each, rate in growth.items() if each.kind in (Kind.MALLOC, Kind.LEDGER))
+    parts = [
+        "1 " + re.sub(r"s\b", "", str(each), count=1)
+        if rate == 1
+        else f"{format_rate(rate)} {each}"
+        for each, rate in growth.items()
+        if each.kind is not Kind.MAPPED or rate > 2 * others
+    ]
+    if len(parts) > _MAX_DESCRIBED:
+        parts[_MAX_DESCRIBED:] = ["and more"]
+    return f"each run leaks {', '.join(parts)}"
