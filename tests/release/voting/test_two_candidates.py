@@ -45,8 +45,8 @@ def project(tmp_path_factory, signed_demo, manager):
 def pasted(tmp_path_factory, project):
     """A voter's folder, and what was printed, after every command in rc2's call."""
     folder = tmp_path_factory.mktemp("voter")
-    blocks = re.findall(r"(?s)```\n(.*?)```", (record_folder(project.rc2) / "vote.md").read_text())
-    script = "".join(each for each in blocks[2:] if "--detach-sign" not in each)
+    text = (record_folder(project.rc2) / "vote.md").read_text().partition("On Windows")[0]
+    script = "".join(re.findall(r"(?s)```\n(.*?)```", text)[2:])
     draft = (record_folder(project.rc2) / "vote.eml").read_bytes()
     mail = email.message_from_bytes(draft, policy=email.policy.default).get_content()
     assert all(f"\n  {line}\n" in mail for line in script.splitlines())

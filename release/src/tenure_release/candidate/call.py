@@ -1,22 +1,22 @@
 """Writes the call to vote. It states the manifest's hash, so people vote on exact files."""
 
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from urllib.parse import quote, urlsplit
 
-from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest
-from tenure_release.candidate.summary import build_python, untested, without_real_gpu_pass
-from tenure_release.evidence.artifacts import read_metadata
+from tenure_release.candidate.commands import Commands
+from tenure_release.candidate.manifest import MANIFEST, Manifest
+from tenure_release.candidate.shells import Posix, PowerShell
+from tenure_release.candidate.summary import untested, without_real_gpu_pass
+from tenure_release.output.console import counted
 from tenure_release.output.messages import Choices, Draft, Facts, Part, Verbatim
 from tenure_release.settings.policy import Policy
 from tenure_release.system.files import digest
 
 REHEARSAL_NOTICE = "This is a rehearsal. No one voted, and nothing is being released."
 
-_TOOL = "tenure-release"
+_MAX_GAPS = 12  # lines under "Not tested"
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,9 @@ class Call:
         yield Facts(
             {
                 "Candidate": manifest.base_url,
+                "Files": f"the sdist and {counted(len(manifest.wheels), 'wheel')}",
                 "Commit": manifest.commit or "unknown",
-                "Manifest SHA-256": self._sha256,
+                "Manifest SHA-256": digest(self.folder / MANIFEST),
                 "Signing key": self.fingerprint,
                 "KEYS": keys_url or "release/KEYS in the project's repository",
                 "Closes": f"{now + rules.duration:%Y-%m-%d %H:%M} UTC at the earliest",
@@ -51,69 +52,51 @@ class Call:
         )
         yield Choices(["+1 Release it", "+0 No opinion", "-1 Do not release it, because..."])
         yield "Not tested:"
-        yield Verbatim(untested(self.folder, manifest) or ["nothing: every cell of the matrix ran"])
-
-        yield "Start in an empty folder. Take KEYS from the repository, never from the candidate."
-        if keys_url:
-            yield Verbatim([_download("KEYS", keys_url)])
-        yield "To check it by hand:"
-        yield Verbatim(self._by_hand())
-        yield "To verify it in full, with a rebuild and the memory matrix on your own hardware:"
-        yield Verbatim(self._in_full())
-        if wanted := [each.variant for each in without_real_gpu_pass(self.folder, manifest)]:
+        yield Verbatim(self._not_tested())
+        yield from self._on_linux_and_macos()
+        yield from self._on_windows()
+        gpus = dict.fromkeys(each.variant for each in without_real_gpu_pass(self.folder, manifest))
+        if gpus:
             yield (
-                f"No real GPU has tested {' or '.join(wanted)}. Voters who have one: please sign "
+                f"No real GPU has tested {' or '.join(gpus)}. Voters who have one: please sign "
                 "the report, and attach it and its signature to your reply."
             )
             yield Verbatim(["gpg --armor --detach-sign report.json"])
-        yield "To try a variant, use a fresh environment, or pip would keep an earlier candidate:"
-        for each in manifest.distributions:
-            if each.tested:
-                yield Verbatim(self._install(each))
 
-    @property
-    def _sha256(self) -> str:
-        return digest(self.folder / MANIFEST)
+    def _not_tested(self) -> list[str]:
+        gaps = untested(self.folder, self.manifest) or ["nothing: every cell of the matrix ran"]
+        if len(gaps) > _MAX_GAPS:
+            shown = _MAX_GAPS - 1
+            page = f"{self.manifest.base_url}index.html"
+            gaps[shown:] = [f"and {len(gaps) - shown} more, which are listed in {page}"]
+        return gaps
 
-    def _url(self, name: str) -> str:
-        return self.manifest.base_url + quote(name)
+    def _on_linux_and_macos(self) -> Iterator[Part]:
+        manifest = self.manifest
+        commands = Commands(self.folder, manifest, self.policy, Posix())
+        tool = "Python 3.11 or later" if commands.tool else "tenure-release"
+        yield (
+            f"You need gpg and {tool}. Start in an empty folder. Take KEYS from the "
+            "repository, never from the candidate. On Linux or macOS, to check it by hand:"
+        )
+        yield Verbatim([*commands.get_keys(), *commands.check_by_hand()])
+        checks = ["audits the wheels"]
+        if rebuilt := sum(each.reproducible for each in manifest.wheels):
+            checks.append(f"rebuilds {'' if rebuilt == len(manifest.wheels) else 'some of '}them")
+        checks += ["tests them"] if manifest.matrix else []
+        more = f"{', '.join(checks[:-1])} and {checks[-1]}" if checks[1:] else checks[0]
+        yield f"To verify it in full, which also {more} as far as your machine can:"
+        yield Verbatim(commands.verify())
+        if manifest.commit and not self.policy.git_url:
+            yield "To compare the sdist with git too, clone the project and add --source CLONE."
+        if installs := list(commands.install_each_variant()):
+            yield "To try it, use a fresh environment, or pip would keep an earlier candidate:"
+            yield Verbatim(installs)
 
-    def _by_hand(self) -> Iterator[str]:
-        """Commands that check the manifest and the sdist, in a separate keyring."""
-        sdist = next(each.file for each in self.manifest.distributions if each.kind == "sdist")
-        for name in (MANIFEST, f"{MANIFEST}.asc", sdist, f"{sdist}.asc", f"{sdist}.sha512"):
-            yield _download(name, self._url(name))
-        gpg = "gpg --homedir keyring --no-autostart"
-        yield f"mkdir -m 700 keyring && {gpg} --import KEYS"
-        for name in (MANIFEST, sdist):
-            yield f"{gpg} --verify {shlex.join([f'{name}.asc', name])}"
-        yield f"echo '{self._sha256}  {MANIFEST}' | sha256sum --check"
-        yield f"sha512sum --check {shlex.quote(f'{sdist}.sha512')}"
-
-    def _in_full(self) -> Iterator[str]:
-        manifest, tool = self.manifest, _TOOL
-        if own := next((each.file for each in manifest.wheels if each.name == _TOOL), None):
-            pinned = f"{self._url(own)}#sha256={manifest.files[own]}"
-            yield f"python{build_python(self.folder, manifest)} -m venv --clear verifier"
-            yield f"verifier/bin/pip install {shlex.quote(pinned)}"
-            tool = f"verifier/bin/{_TOOL}"
-        options = f"--keys KEYS --expect {self._sha256} --report report.json"
-        yield f"{tool} verify {shlex.quote(manifest.base_url)} {options}"
-
-    def _install(self, variant: Distribution) -> Iterator[str]:
-        """Install in two steps, so that pip asks no other index for the candidate's own wheels."""
-        manifest, environment = self.manifest, f"try-{variant.variant}"
-        wheels, url = manifest.installed_with(variant), urlsplit(manifest.base_url)
-        pins = [f"{each.name}=={manifest.version}" for each in wheels]
-        index = ["--no-deps", "--index-url", f"{manifest.base_url}simple/"]
-        index += ["--trusted-host", url.netloc] if url.scheme == "http" else []
-        extras = read_metadata(self.folder / wheels[0].file).get_all("Provides-Extra", [])
-        with_extra = f"{wheels[0].name}[{variant.variant}]=={manifest.version}"
-        wanted = with_extra if variant.variant in extras else pins[-1]
-        yield f"python3 -m venv --clear {environment}"
-        yield f"{environment}/bin/pip install {shlex.join([*index, *pins])}"
-        yield f"{environment}/bin/pip install {shlex.quote(wanted)}"
-
-
-def _download(name: str, url: str) -> str:
-    return f"curl -fsSL -o {shlex.join([name, url])}"
+    def _on_windows(self) -> Iterator[Part]:
+        commands = Commands(self.folder, self.manifest, self.policy, PowerShell())
+        yield "On Windows, do the same in PowerShell. Each comparison of hashes must print True."
+        yield Verbatim([*commands.get_keys(), *commands.check_by_hand()])
+        yield Verbatim(commands.verify())
+        if installs := list(commands.install_each_variant()):
+            yield Verbatim(installs)

@@ -1,13 +1,18 @@
 """release/policy.toml: what a candidate must pass, and how its vote is decided."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path, PurePosixPath
 
+from tenure_release.errors import BadInput
 from tenure_release.network.urls import checked_base_url
 from tenure_release.settings.table import Table
 
 POLICY_FILE = PurePosixPath("release/policy.toml")
+
+# As pip takes it, with any @TAG or #subdirectory, but with no password before the host.
+_PIP_URL = re.compile(r"(git\+)?(https?|file)://[\w.:\[\]-]*/[!-~]+")
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Policy:
     keys_url: str | None = None  # where voters get KEYS
     generated: tuple[str, ...] = ()  # patterns for the sdist's files that git need not have
     tests: MatrixRules = MatrixRules()
+    git_url: str | None = None  # where voters clone the project
+    tool_url: str | None = None  # where voters get tenure-release, if not from their index
 
 
 def policy_of(root: Path) -> Policy:
@@ -60,14 +67,13 @@ def load_policy(path: Path) -> Policy:
         "licences",
         "experimental-variants",
         "keys-url",
+        "git-url",
+        "tool-url",
         "generated",
         "tests",
         "vote",
     }
     policy = Table.load(path, keys)
-    keys_url = policy.text("keys-url") if "keys-url" in policy else None
-    if keys_url is not None:
-        checked_base_url(keys_url, f"{policy.where('keys-url')}: keys-url")
     licences = tuple(policy.licence("licences", each) for each in policy.texts("licences", ()))
     vote = policy.table("vote", {"quorum", "hours"}, optional=True)
     default_mib = Policy.max_file_bytes // 2**20
@@ -80,9 +86,11 @@ def load_policy(path: Path) -> Policy:
         ),
         licences=licences if "licences" in policy else None,
         experimental_variants=policy.texts("experimental-variants", ()),
-        keys_url=keys_url,
+        keys_url=_url(policy, "keys-url"),
         generated=policy.texts("generated", ()),
         tests=_matrix_rules(policy),
+        git_url=_url(policy, "git-url"),
+        tool_url=_tool_url(policy),
     )
 
 
@@ -101,3 +109,20 @@ def _matrix_rules(policy: Table) -> MatrixRules:
         leaks=tests.flag("leaks") if "leaks" in tests else None,
         known_leaks=known,
     )
+
+
+def _url(policy: Table, key: str) -> str | None:
+    if key not in policy:
+        return None
+    checked_base_url(policy.text(key), f"{policy.where(key)}: {key}")
+    return policy.text(key)
+
+
+def _tool_url(policy: Table) -> str | None:
+    url = policy.text("tool-url") if "tool-url" in policy else None
+    if url is not None and not _PIP_URL.fullmatch(url):
+        raise BadInput(
+            f"{policy.where('tool-url')}: tool-url must be a URL for pip, with no password",
+            tip="Give the URL of a wheel, or git+https://HOST/PATH@TAG#subdirectory=release",
+        )
+    return url

@@ -50,7 +50,7 @@ def test_call_carries_the_hash_the_key_and_the_gaps(candidate, manager):
     assert f"Manifest SHA-256: {digest(candidate / 'manifest.json')}\n" in text
     assert f"Signing key: {manager[1]}\n" in text
     assert "KEYS: release/KEYS in the project's repository\n" in text
-    assert "--index-url https://example.org/rc/1.0-rc1/simple/ tenure-demo==1.0\n" in text
+    assert "-f https://example.org/rc/1.0-rc1/index.html tenure-demo==1.0\n" in text
     assert "Not tested:\n\n  gpu-real: no <driver> here\n" in text
     closes = datetime.fromisoformat(re.search("Closes: (.*) UTC", text)[1] + "Z")
     assert timedelta(hours=70) < closes - datetime.now(UTC) <= timedelta(hours=72)

@@ -169,7 +169,7 @@ DEBIAN_12_FIELDS = {
 
 def test_each_gh_command_asks_only_for_fields_that_debian_12_has():
     for folder, pattern in (("docs", "*.md"), ("release/src", "*.py")):
-        text = "".join(file.read_text() for file in (ROOT / folder).rglob(pattern))
+        text = "".join(file.read_text("utf-8") for file in (ROOT / folder).rglob(pattern))
         lists = re.findall(r"--json (\w+(?:,\w+)+)", text)
         assert lists
         assert set(",".join(lists).split(",")) <= DEBIAN_12_FIELDS
