@@ -26,6 +26,7 @@ def pack(folder, files, name="thing", tag=TAG, *, python="py3-none", metadata=""
     """A name that starts with / is in .dist-info. `after` is written once RECORD is made."""
     path, info = folder / f"{name}-1.0-{python}-{tag}.whl", f"{name}-1.0.dist-info"
     files = {
+        f"{name}/py.typed": "",
         "/METADATA": f"Metadata-Version: 2.4\nName: {name}\nVersion: 1.0\n{metadata}",
         "/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {python}-{tag}\n",
     } | files

@@ -53,8 +53,8 @@ def open_wheel(wheel: Path) -> Iterator[zipfile.ZipFile]:
         raise BadInput(f"{wheel} is truncated, or is not a wheel: {error}") from None
 
 
-def sdist_members(sdist: Path) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
-    """Yield each file in the sdist, with its content."""
+def sdist_members(sdist: Path, max_bytes: int = -1) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+    """Yield each file in the sdist, with its content, or with only its first `max_bytes`."""
     unpacked = 0
     try:
         with tarfile.open(sdist, "r:gz") as archive:
@@ -66,7 +66,7 @@ def sdist_members(sdist: Path) -> Iterator[tuple[tarfile.TarInfo, bytes]]:
                 content = archive.extractfile(member) if member.isfile() else None
                 if content is None:
                     raise BadInput(f"{sdist.name} holds a link or a device: {member.name!r}")
-                yield member, content.read()
+                yield member, content.read(max_bytes)
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise BadInput(f"{sdist} is truncated, or is not an sdist: {error}") from None
 

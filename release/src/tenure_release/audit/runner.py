@@ -23,9 +23,9 @@ def audit(
 
 
 def _findings(inputs: Inputs) -> Iterator[Finding]:
-    for check in CHECKS:
-        for name, message, severity in check(inputs):
-            yield Finding(inputs.wheel.path.name, name, _resolved(severity, inputs), message)
+    # A check may meet one problem on each of a wheel's platforms.
+    for name, message, severity in dict.fromkeys(each for run in CHECKS for each in run(inputs)):
+        yield Finding(inputs.wheel.path.name, name, _resolved(severity, inputs), message)
 
 
 def _resolved(severity: Severity, inputs: Inputs) -> Literal["error", "warning", "not checked"]:

@@ -21,13 +21,15 @@ MAX_BYTES = 2**30
 
 # Their versions can change what is built, or what the audit finds.
 _TOOLS = (
-    "abi3audit",
     "abi3info",
     "auditwheel",
     "capstone",
     "deflate",
+    "delvewheel",
     "license-expression",
+    "macholib",
     "packaging",
+    "pefile",
     "pyelftools",
     "readme-renderer",
     "twine",

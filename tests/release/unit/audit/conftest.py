@@ -4,16 +4,9 @@ import itertools
 import pytest
 
 from support.release import wheels
-from tenure_release.audit import inputs
 from tenure_release.environments.toolchain import toolchain_for
-from tenure_release.settings.project import load_project
-from tenure_release.system.process import Result
-
-
-@pytest.fixture(autouse=True)
-def _no_twine(monkeypatch):
-    """It takes a second for each wheel. Tests that run the command itself still have it."""
-    monkeypatch.setattr(inputs, "_run_twine", lambda path: Result(0, "", ""))
+from tenure_release.settings.policy import Policy
+from tenure_release.settings.project import Project, load_project
 
 
 @pytest.fixture
@@ -33,3 +26,9 @@ def wheel(tmp_path):
         return wheels.pack(folder, *arguments, **options)
 
     return pack
+
+
+@pytest.fixture
+def adopter(tmp_path):
+    """A project that has no `packaging/`, whose wheels are the ones that `wheel` makes."""
+    return Project(tmp_path, "thing", "1.0", Policy(), packaging=None)

@@ -18,7 +18,7 @@ def test_nothing_in_a_wheel_is_run(wheel, library, tmp_path):
         void PyInit_a(void) {{ PyModule_Create2(); }}"""
     code = f"open({str(mark)!r}, 'w')"
     files = {"a.abi3.so": library(source), "sitecustomize.py": code, "twine.py": code}
-    (tmp_path / "auditwheel.py").write_text(code)  # as if it had been unpacked here
+    (tmp_path / "twine.py").write_text(code)  # as if it had been unpacked here
     release("audit", wheel(files, python="cp311-abi3"), cwd=tmp_path).assert_ok()
     assert not mark.exists()
 

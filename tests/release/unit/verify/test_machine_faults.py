@@ -1,5 +1,6 @@
 """A fault of the reviewer's machine is "not checked" and exit 2, never a verdict on a candidate."""
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -9,6 +10,7 @@ import packaging.tags
 import pytest
 
 from support.release import add_cell, edit, read_json, release
+from tenure_release.audit import inputs
 from tenure_release.build.container import ContainerBuilder
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.records import read_record, write_record
@@ -76,19 +78,13 @@ def test_container_that_fails_where_the_host_does_not_is_blamed(
         result.require_pass()
 
 
-def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path):
-    (tmp_path / "full").mkdir()
-    (tmp_path / "full/sitecustomize.py").write_text(
-        "import os, shutil, sys\n"
-        "usage = shutil.disk_usage('.')._replace(free=2**24)\n"
-        "shutil.disk_usage = lambda folder: usage\n"
-        "if 'auditwheel' in sys.orig_argv:\n"
-        "    print('OSError: [Errno 28] No space left on device', file=sys.stderr, flush=True)\n"
-        "    os._exit(1)\n"
-    )
-    path = os.pathsep.join(filter(None, [str(tmp_path / "full"), os.environ.get("PYTHONPATH")]))
-    run = release("verify", candidate, "--keys", keys, "--quick", PYTHONPATH=path)
-    assert_not_checked(run, "the audit of 2 wheels", "the disk is too full")
+def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path, monkeypatch):
+    (tmp_path / "native").symlink_to("/dev/full")  # where the audit copies each native file
+    monkeypatch.setattr(inputs, "scratch", lambda: contextlib.nullcontext(tmp_path))
+    result = verify(candidate, keys, VerifyOptions())
+    assert result.report.failed == []
+    with pytest.raises(BadInput, match="No space left"):
+        result.require_pass()
 
 
 def test_machine_on_which_no_cell_can_run_gives_no_verdict(candidate, keys, monkeypatch):

@@ -1,10 +1,13 @@
-"""Checks on a wheel's size, and on the files that it installs."""
+"""Checks on a wheel's size and name, and on the files that it shares with other wheels."""
 
+import collections
 from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
 
 from tenure_release.audit.inputs import Inputs
 from tenure_release.audit.problems import Problem
-from tenure_release.audit.wheel import Wheel
+from tenure_release.audit.wheel import SITE_PACKAGES
 from tenure_release.output.console import listed, size_text
 
 _PYPI_LIMIT = 100 * 2**20  # unless a project has asked PyPI for more
@@ -19,20 +22,23 @@ def check_size(inputs: Inputs) -> Iterator[Problem]:
         yield Problem("size", message, "error-if-own")
 
 
+def check_file_names(inputs: Inputs) -> Iterator[Problem]:
+    """PyPI now takes only normalized names. Other indexes take any."""
+    files = {inputs.wheel.path.name: inputs.wheel.path.name.partition("-")[0]}
+    if inputs.sdist:
+        files[inputs.sdist.path.name] = inputs.sdist.path.name.rpartition("-")[0]
+    for file, name in files.items():
+        if name != (normal := canonicalize_name(name).replace("-", "_")):
+            message = f"PyPI refuses the name {file}; a newer backend would start it with {normal}"
+            yield Problem("metadata", message, "warning")
+
+
 def check_overlap(inputs: Inputs) -> Iterator[Problem]:
     """Two distributions must not install the same file: removing one would break the other."""
-    wheel = inputs.wheel
-    for other in inputs.all_wheels:
-        if other.distribution != wheel.distribution and (
-            shared := _installed_paths(wheel) & _installed_paths(other)
-        ):
-            yield Problem("file-overlap", f"{other.path.name} also installs {listed(shared)}")
-
-
-def _installed_paths(wheel: Wheel) -> set[str]:
-    """Return where its files are installed, which does not depend on its .data folder's name."""
-    data = wheel.info.removesuffix("dist-info/") + "data/"
-    moved = (
-        name.removeprefix(f"{data}purelib/").removeprefix(f"{data}platlib/") for name in wheel.names
-    )
-    return {name.replace(data, "<prefix>/", 1) for name in moved}
+    wheel, shared = inputs.wheel, collections.defaultdict(set)
+    for path in wheel.installed_paths:
+        for distribution, other in inputs.shared_paths.get(path, {}).items():
+            if distribution != wheel.distribution:
+                shared[other].add(path.removeprefix(SITE_PACKAGES).lstrip("/"))
+    for other, paths in shared.items():
+        yield Problem("file-overlap", f"{other} also installs {listed(paths)}")

@@ -5,12 +5,27 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from tenure_release.audit.binaries import Binary
 from tenure_release.audit.inputs import Inputs
 from tenure_release.audit.problems import Problem
 from tenure_release.audit.wheel import Wheel
 from tenure_release.output.console import listed
 from tenure_release.settings.packaging import Target
+
+_LICENCE_FILE = re.compile(
+    r"(?i)(licen[cs]e|copying|copyright|notice|third.?party)[^/]*$|/(licen[cs]es)/"
+)
+# Libraries whose names do not give away their project. Microsoft's runtime needs no notice.
+_PROJECTS = {
+    "atomic|gcc_s|gfortran|gomp|quadmath|stdc": "gcc",
+    "com_err|gssapi_krb5|k5crypto|krb5": "kerberos",
+    "crypto|ssl": "openssl",
+    "lber|ldap": "openldap",
+    "lzma": "xz",
+    "sharpyuv": "webp",
+    "sz$": "aec",
+    "zmq": "zeromq",
+}
+_NEEDS_NO_NOTICE = re.compile(r"(?i)(concrt|msvcp|vcomp|vcruntime)\d")
 
 
 def check_licences(inputs: Inputs) -> Iterator[Problem]:
@@ -25,23 +40,38 @@ def check_licences(inputs: Inputs) -> Iterator[Problem]:
 
 def _check_mentions(wheel: Wheel) -> Iterator[Problem]:
     """Without settings, we can only check that some licence file mentions each bundled library."""
-    text = b" ".join(wheel.licence_texts).decode(errors="replace").lower()
-    vendored = (each for each in wheel.binaries if each.is_vendored)
-    if unnamed := [each.file_name for each in vendored if _word_for(each) not in text]:
-        yield Problem(
-            "licence", f"no licence file mentions the bundled {listed(unnamed)}", "error-if-strict"
-        )
+    vendored = {each.file_name for each in wheel.binaries if each.is_vendored}
+    unnamed = {name: _mention_of(name) for name in vendored if not _NEEDS_NO_NOTICE.match(name)}
+    texts = _licence_texts(wheel)
+    while unnamed and (text := next(texts, None)) is not None:
+        unnamed = {name: mention for name, mention in unnamed.items() if not mention.search(text)}
+    if unnamed:
+        message = f"no licence file mentions the bundled {listed(unnamed)}"
+        yield Problem("licence", message, "error-if-strict")
 
 
-def _word_for(library: Binary) -> str:
-    """Return the word to look for in licence files, such as "openb" for libscipy_openblas64_.so.
+def _licence_texts(wheel: Wheel) -> Iterator[str]:
+    """Yield each licence file's name and text, one at a time. Old backends use METADATA."""
+    yield str(wheel.headers("METADATA").get("License", "")).lower()
+    native = {each.name for each in wheel.binaries}
+    for name in wheel.names:
+        if _LICENCE_FILE.search(name) and name not in native:
+            text = wheel.read(name).decode(errors="replace")
+            yield f"{name.removeprefix(wheel.info)} {text}".lower()
 
-    It is only the start of the name, since the licence for libwebpmux says just "webp".
+
+def _mention_of(file_name: str) -> re.Pattern[str]:
+    """Return what to look for in licence files: the library's name, or its project's.
+
+    The start of a name is enough: the licence of libwebpdemux may say only "libwebp", and that of
+    libscipy_openblas64_ says "OpenBLAS".
     """
-    stem = re.split(r"[.-]", library.file_name.lower())[0]
-    words: list[str] = re.findall(r"[a-z+]{3,}", stem.removeprefix("lib"))
-    word = words[-1] if words else stem
-    return word[: max(4, len(word) // 2 + 1)]
+    stem = re.split(r"[.-]", file_name.lower())[0].removeprefix("lib")
+    word = (re.findall(r"[a-z+]{3,}", stem) or [stem])[-1]
+    names = [word[: min(max(4, len(word) // 2 + 1), 6)], stem]
+    names += [project for libraries, project in _PROJECTS.items() if re.match(libraries, stem)]
+    parents = (rf"lib{re.escape(stem[:length])}\b" for length in range(3, min(len(stem), 40)))
+    return re.compile("|".join([*map(re.escape, names), *parents]))
 
 
 def _check_components(wheel: Wheel, target: Target) -> Iterator[Problem]:
@@ -58,7 +88,7 @@ def _check_components(wheel: Wheel, target: Target) -> Iterator[Problem]:
             yield Problem(
                 "licence", f"the settings put {each.name} in {listed(each.files)}, which it lacks"
             )
-        if not wheel.texts.get(f"{wheel.info}licenses/{each.licence_file}", b"").strip():
+        if not wheel.metadata_file(f"licenses/{each.licence_file}").strip():
             yield Problem("licence", f"it bundles {each.name} without licenses/{each.licence_file}")
 
 
@@ -96,7 +126,7 @@ def check_sbom(inputs: Inputs) -> Iterator[Problem]:
     wheel, target = inputs.wheel, inputs.own.target
     name = f"sboms/{target.distribution}.cdx.json"
     try:
-        components = json.loads(wheel.texts[wheel.info + name])["components"]
+        components = json.loads(wheel.metadata_file(name))["components"]
         found = {each["name"] for each in components if each["version"]}
     except (KeyError, RecursionError, TypeError, ValueError):
         yield Problem("sbom", f"{name} is missing, or is not a CycloneDX SBOM")

@@ -1,8 +1,10 @@
 """Checks on a wheel's metadata: RECORD, METADATA and WHEEL."""
 
 import collections
+import hashlib
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from packaging.metadata import InvalidMetadata, Metadata
 from packaging.tags import parse_tag
@@ -10,12 +12,14 @@ from packaging.utils import canonicalize_name, canonicalize_version
 
 from tenure_release.audit.inputs import Inputs
 from tenure_release.audit.problems import Problem
-from tenure_release.audit.wheel import Member, Wheel
+from tenure_release.audit.wheel import SCHEMES, Member, Wheel
 from tenure_release.output.console import listed
 
 # Installers refuse a wheel in which one of these is wrong.
 _ESSENTIAL_FIELDS = ("name", "version", "requires-dist")
-_SCHEMES = ("data", "headers", "platlib", "purelib", "scripts")
+
+# By the hash of METADATA. Rendering a description is slow, and a release's wheels share theirs.
+_twine_faults: dict[bytes, str] = {}
 
 
 def check_record(inputs: Inputs) -> Iterator[Problem]:
@@ -48,18 +52,7 @@ def _agrees(digest: str, size: str, member: Member) -> bool:
 
 def check_metadata(inputs: Inputs) -> Iterator[Problem]:
     wheel = inputs.wheel
-    try:
-        Metadata.from_email(wheel.texts[f"{wheel.info}METADATA"])
-    except ExceptionGroup as group:
-        for error in group.exceptions:
-            field = error.field.replace("_", "-") if isinstance(error, InvalidMetadata) else ""
-            # Installers and PyPI accept a field that is newer than Metadata-Version says.
-            if "introduced in" not in str(error):
-                message = f"METADATA: {str(error)[:300]}"
-                yield Problem(
-                    "metadata", message, "error" if field in _ESSENTIAL_FIELDS else "error-if-own"
-                )
-
+    yield from list(_check_fields(wheel)) or _check_with_twine(wheel)
     headers = wheel.headers("METADATA")
     own = wheel.distribution, canonicalize_version(wheel.version)
     claims = {
@@ -81,24 +74,32 @@ def check_metadata(inputs: Inputs) -> Iterator[Problem]:
     yield from _check_installable(wheel)
 
 
+def _check_fields(wheel: Wheel) -> Iterator[Problem]:
+    try:
+        Metadata.from_email(wheel.metadata_file("METADATA"))
+    except ExceptionGroup as group:
+        for error in group.exceptions:
+            field = error.field.replace("_", "-") if isinstance(error, InvalidMetadata) else ""
+            # Installers and PyPI accept a field that is newer than Metadata-Version says.
+            if "introduced in" not in str(error):
+                message = f"METADATA: {str(error)[:300]}"
+                yield Problem(
+                    "metadata", message, "error" if field in _ESSENTIAL_FIELDS else "error-if-own"
+                )
+
+
 def _check_installable(wheel: Wheel) -> Iterator[Problem]:
     try:
-        wheel.texts[f"{wheel.info}METADATA"].decode()
+        wheel.metadata_file("METADATA").decode()
     except UnicodeDecodeError:
         yield Problem("metadata", "METADATA is not UTF-8")
     paths = (name.split("/") for name in wheel.names)
     data = (parts for parts in paths if parts[0].endswith(".data") and len(parts) > 1)
-    if misplaced := ["/".join(parts) for parts in data if parts[1] not in _SCHEMES]:
+    if misplaced := ["/".join(parts) for parts in data if parts[1] not in SCHEMES]:
         yield Problem("metadata", f"installers have no place for {listed(misplaced)}")
-    section = ""
-    for line in wheel.texts.get(f"{wheel.info}entry_points.txt", b"").splitlines():
-        text = line.decode(errors="replace").strip()
-        if text.startswith("["):
-            section = text
-        elif section in ("[console_scripts]", "[gui_scripts]") and re.fullmatch(
-            r"[^#;].*=[^:]*", text
-        ):
-            yield Problem("metadata", f"the script `{text[:100]}` names no function")
+    for name, target in wheel.scripts:
+        if ":" not in target:
+            yield Problem("metadata", f"the script `{name[:50]} = {target[:50]}` names no function")
 
 
 def _check_wheel_file(wheel: Wheel) -> Iterator[Problem]:
@@ -116,8 +117,24 @@ def _check_wheel_file(wheel: Wheel) -> Iterator[Problem]:
         )
 
 
-def check_twine(inputs: Inputs) -> Iterator[Problem]:
-    """`twine check` says whether PyPI would accept the metadata and render the description."""
-    if not inputs.twine.ok:
-        reason = " ".join(inputs.twine.output.rpartition("ERROR")[2].split())[-300:]
+def _check_with_twine(wheel: Wheel) -> Iterator[Problem]:
+    """As `twine check` does, ask whether PyPI would take the metadata and show the description."""
+    key = hashlib.sha256(wheel.metadata_file("METADATA")).digest()
+    if key not in _twine_faults:
+        _twine_faults[key] = _twine_fault(wheel.path)
+    if fault := _twine_faults[key]:
+        reason = " ".join(fault.split())[:300]
         yield Problem("metadata", f"twine check fails: {reason}", "error-if-own")
+
+
+def _twine_fault(path: Path) -> str:
+    from twine.commands import check  # slow to import
+
+    errors = check._WarningStream()
+    try:
+        _, is_ok = check._check_file(str(path), errors)
+    except OSError:
+        raise
+    except Exception as error:  # noqa: BLE001 (twine and docutils raise many types of error)
+        return str(error) or type(error).__name__
+    return "" if is_ok else f"the description cannot be rendered: {errors}"

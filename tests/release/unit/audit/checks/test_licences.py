@@ -50,7 +50,7 @@ def test_projects_wheel_is_held_to_its_settings(own, library, demo):
         (own(), None),
         (own({"/licenses/Zed.txt": None}), "licence"),
         (own({"demo.libs/libother.so": library()}), "licence"),
-        (own({"demo.libs/libzed.so": None}), "licence"),
+        (own({"demo.libs/libzed.so": None, "a.so": library()}), "licence"),
         (own(licence="Apache-2.0 AND LGPL-2.1-only"), "licence"),
         (own({"/sboms/tenure-demo.cdx.json": None}), "sbom"),
         (own({"/sboms/tenure-demo.cdx.json": '{"components": []}'}), "sbom"),

@@ -35,7 +35,11 @@ def test_member_that_is_there_twice(wheel):
         ({"/WHEEL": "Wheel-Version: 1.0\nTag: py2-none-any\n"}, "warning", "tags in WHEEL"),
         ({"/METADATA": "Metadata-Version: 2.0\nName: thing\nVersion: 1\n"}, "warning", "'2.0'"),
         ({"thing-1.0.data/bogus/a.py": ""}, "error", "no place for thing-1.0.data/bogus/a.py"),
-        ({"/entry_points.txt": "[console_scripts]\na = b:c\nx = y\n"}, "error", "`x = y` names no"),
+        (
+            {"/entry_points.txt": "[console_scripts]\na = os:getcwd\nx = y\n"},
+            "error",
+            "`x = y` names no",
+        ),
         ({"other-1.dist-info/x": ""}, "error", "more than one .dist-info"),
     ],
 )

@@ -48,34 +48,6 @@ def test_blas_symbols_without_a_prefix(wheel, library):
     assert [name for name in files if name in found["warning blas-symbols"]] == ["all.so", "one.so"]
 
 
-def test_abi3(wheel, library):
-    def using(symbol):
-        return library(f"void {symbol}(void);\nvoid PyInit_a(void) {{ {symbol}(); }}")
-
-    files = {
-        "outside.abi3.so": using("PyCode_NewEmpty"),
-        "newer.abi3.so": using("PyDict_GetItemRef"),
-        "named.cpython-311-x86_64-linux-gnu.so": library(),
-        "valid.abi3.so": using("PyObject_GetBuffer"),
-    }
-    found, free = findings([wheel(files, python="cp311-abi3"), wheel(files, python="cp311-cp311")])
-    assert (list(found), free) == (["error abi3"], {})
-    assert [name for name in files if name not in found["error abi3"]] == ["valid.abi3.so"]
-
-
-def test_extension_that_cannot_be_loaded(wheel, library):
-    ours, next_pythons = (f"a.cpython-{each}-x86_64-linux-gnu.so" for each in (311, 312))
-    cases = [
-        ({ours: library(), next_pythons: library()}, []),
-        ({next_pythons: library()}, ["error unloadable"]),
-        ({ours: ""}, ["error unloadable"]),
-        ({"a.so": b"\x7fELF broken"}, ["error unloadable"]),
-        ({"thing/tests/a.so": b"\x7fELF broken"}, ["warning unloadable"]),
-    ]
-    found = findings([wheel(files, python="cp311-cp311") for files, _ in cases])
-    assert list(map(list, found)) == [expected for _, expected in cases]
-
-
 def test_build_path(wheel, library, tmp_path):
     source = "const char *where(void) { return __FILE__; }"
     mapped = library(source, f"-ffile-prefix-map={tmp_path}=.")

@@ -28,7 +28,7 @@ def test_needed_library_that_is_not_bundled(wheel, library, tmp_path):
     user = {"thing/a.so": library(source, "-L.", "-lneeded", "-Wl,-rpath,$ORIGIN")}
     assert_only(
         "error missing-library",
-        "it needs libneeded.so, which is neither bundled nor allowed",
+        "thing/a.so needs libneeded.so, which is neither bundled nor the system's",
         broken=wheel(user, metadata="Requires-Dist: pytest-needed; extra == 'test'\n"),
         valid=[wheel(user | {"thing/libneeded.so": needed})],
     )
