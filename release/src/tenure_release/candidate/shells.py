@@ -96,7 +96,7 @@ class PowerShell(Shell):
         return f"py -m venv --clear {words(folder)}"  # a rebuild needs Linux, so any Python will do
 
     def program(self, environment: str, name: str) -> str:
-        path = words(f"{environment}/Scripts/{name}").replace("/", "\\")
+        path = words(f"./{environment}/Scripts/{name}").replace("/", "\\")
         return f"& {path}" if path.startswith("'") else path
 
     def private_folder(self, name: str) -> str:

@@ -75,7 +75,7 @@ def test_plugin_is_installed_with_its_base_and_its_extra(tmp_path, call):
     text = call(base, wheel(tmp_path, "fast", kind="plugin", variant="gpu", extends="thing"))
     assert "index.html thing==1.0\n" in text
     assert "index.html thing==1.0 fast==1.0 &&\n    try-gpu/bin/pip install 'thing[gpu]==1" in text
-    assert "if ($?) { try-gpu\\Scripts\\pip install 'thing[gpu]==1.0' fast==1.0 }" in text
+    assert "if ($?) { .\\try-gpu\\Scripts\\pip install 'thing[gpu]==1.0' fast==1.0 }" in text
 
 
 def test_clone_is_at_the_candidates_commit(call):

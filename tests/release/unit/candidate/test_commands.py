@@ -74,6 +74,7 @@ def voter(tmp_path):
         manifest = manifest_of(tmp_path / "rc", url, *wheels)
         lines = Commands(tmp_path / "rc", manifest, Policy(), SHELL).install_each_variant()
         printed = paste(lines, tmp_path, **settings)
+        assert "Looking in links" in printed
         assert "tar.gz" not in printed
         (packages,) = {each.resolve() for each in tmp_path.glob("try-thing/**/site-packages")}
         return {each.stem: each.read_text().split("'")[1] for each in packages.glob("*.py")}
