@@ -24,7 +24,7 @@ class Orders(NamedTuple):
     """What a checker is to do."""
 
     tests: list[str]
-    parent: int
+    known: list[str]  # those of the tests that are allowed to leak
     restore: dict[str, str | None]  # the user's values of the variables that were set for it
 
     def write(self, folder: Path) -> None:

@@ -65,6 +65,10 @@ def pytest_cmdline_main(config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{OPT_OUT}(reason): `--leaks` does not repeat this test")
+    if config.getoption("leaks_accept") and not all(
+        map(config.getoption, ("leaks", "leaks_known"))
+    ):
+        raise pytest.UsageError("--leaks-accept needs --leaks, and --leaks-known FILE to update")
     if config.getoption("leaks") and not hasattr(config, "workerinput"):  # of pytest-xdist
         from ._gate import Gate
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from .verdicts import Judge
 # The user's process has done what these options ask for, and nothing here may undo or redo it.
 _OPTIONS: dict[str, object] = {
     "leaks": False,
+    "leaks_accept": False,
     "usepdb": False,
     "trace": False,
     "xmlpath": None,
@@ -54,8 +56,10 @@ def become_checker(config: pytest.Config, folder: str) -> None:
 
 class _Checker:
     def __init__(self, config: pytest.Config, folder: Path, orders: Orders) -> None:
-        self._folder, self._orders = folder, orders
-        self._judge = Judge(config.getoption("leaks_seconds"), self._send_for_now)
+        self._tests, self._folder, self._parent = set(orders.tests), folder, os.getppid()
+        self._judge = Judge(
+            config.getoption("leaks_seconds"), set(orders.known), self._send_for_now
+        )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -64,22 +68,20 @@ class _Checker:
             for each in hook.get_hookimpls():
                 hook._remove_plugin(each.plugin)
         # Registered last, this comes before the plugins that run a test in their own way.
-        session.config.pluginmanager.register(_Protocol(self))
-        wanted = set(self._orders.tests)
-        items = [item for item in session.items if item.nodeid in wanted]
-        for test in sorted(wanted - {item.nodeid for item in items}):
+        session.config.pluginmanager.register(_Protocol(self._check))
+        items = [item for item in session.items if item.nodeid in self._tests]
+        for test in sorted(self._tests - {item.nodeid for item in items}):
             reason = "a second run of pytest collected no test with this id"
             Message(Result(test, NOT_CHECKED, reason), final=True).send(self._folder)
         for item, following in zip(items, [*items[1:], None]):
-            if self._judge.has_leaked_too_much or not self._parent_is_alive():
+            if self._judge.has_leaked_too_much or os.getppid() != self._parent:
                 break
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             if following and following.path != item.path:
                 gc.unfreeze()  # so that the module's fixtures can be collected
         return True
 
-    def check(self, item: pytest.Item, following: pytest.Item | None) -> None:
-        repeater = Repeater(item)
+    def _check(self, item: pytest.Item, repeater: Repeater) -> None:
         if mark := item.get_closest_marker(OPT_OUT):
             reasons = map(str, (*mark.args, *mark.kwargs.values()))
             result = Result(item.nodeid, NOT_CHECKED, ": ".join([f"marked {OPT_OUT}", *reasons]))
@@ -87,23 +89,29 @@ class _Checker:
             self._send_for_now(Result(item.nodeid, NOT_CHECKED))
             result = self._judge.examine(repeater)
         Message(result, final=True).send(self._folder)
-        repeater.leave_for(following)
 
     def _send_for_now(self, result: Result) -> None:
         Message(result, final=False).send(self._folder)
 
-    def _parent_is_alive(self) -> bool:
-        return os.name != "posix" or os.getppid() == self._orders.parent
-
 
 class _Protocol:
-    def __init__(self, checker: _Checker) -> None:
-        self._checker = checker
+    """Checks each test in place of running it. Other plugins' wrappers still surround it."""
+
+    def __init__(self, check: Callable[[pytest.Item, Repeater], None]) -> None:
+        self._check = check
+        self._repeater: Repeater | None = None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool:
-        self._checker.check(item, nextitem)
+        self._repeater = Repeater(item)
+        self._check(item, self._repeater)
+        self._repeater.leave_for(nextitem)
         return True
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        """Only subtests are reported during a repeat."""
+        if report.failed and self._repeater:
+            self._repeater.failed_subtests.append(report)
 
     @pytest.hookimpl(tryfirst=True, optionalhook=True)
     def pytest_timeout_set_timer(self) -> bool:

@@ -1,6 +1,6 @@
 """Runs one test again and again, and drops what pytest keeps from each run.
 
-pytest has no public way to run a test twice, so every use of its internals is in this module.
+pytest has no public way to run a test twice, so this module uses its internals.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import inspect
 import shutil
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -18,6 +19,7 @@ from _pytest.outcomes import TEST_OUTCOME
 from _pytest.runner import call_and_report
 
 from .._engine import find_objects
+from . import hypothesis
 
 _MAX_REASON = 200
 
@@ -29,6 +31,7 @@ class CannotRepeat(Exception):
 class Repeater:
     def __init__(self, item: Any) -> None:
         self.id: str = item.nodeid
+        self.failed_subtests: list[pytest.TestReport] = []
         self._item = item
         self._lists = {name: list(each) for name, each in vars(item).items() if type(each) is list}
         self._doctest_globals = dict(item.dtest.globs) if hasattr(item, "dtest") else None
@@ -56,7 +59,7 @@ class Repeater:
     def _run(self, after_call: Callable[[], None]) -> None:
         item = self._item
         self._renew()
-        with warnings.catch_warnings(record=True):
+        with warnings.catch_warnings(record=True), hypothesis.one_run_of(item):
             reports = [call_and_report(item, "setup", log=False)]
             if reports[0].passed:
                 reports.append(call_and_report(item, "call", log=False))
@@ -66,17 +69,20 @@ class Repeater:
         if not self._finalizers:
             self._finalizers = self._find_finalizers()
         self._forget()
-        if folder and self._is_temporary(folder):
-            # The next run then gets the same path, so nothing that remembers paths will grow.
-            shutil.rmtree(folder, ignore_errors=True)
-        for report in reports:
+        if folder:
+            self._remove(folder)
+        for report in [*self.failed_subtests, *reports]:
             if not report.passed:
                 raise CannotRepeat(_describe(report))
 
-    def _is_temporary(self, folder: Any) -> bool:
-        """Whether pytest made the folder, and not a fixture that has taken the name `tmp_path`."""
-        base = self._item.config._tmp_path_factory.getbasetemp()
-        return bool(getattr(folder, "parent", None) == base)
+    def _remove(self, tmp_path: Any) -> None:
+        """Have the next run get the same path, so that nothing that remembers paths will grow."""
+        factory = self._item.config._tmp_path_factory
+        # A fixture of the user's may have taken the name, and a test may have stayed in there.
+        is_pytests = getattr(tmp_path, "parent", None) == factory.getbasetemp()
+        if is_pytests and not Path.cwd().is_relative_to(tmp_path):
+            shutil.rmtree(tmp_path, ignore_errors=True)
+            getattr(factory, "_next_number", {}).clear()
 
     def _renew(self) -> None:
         item = self._item

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Set as AbstractSet
 
 from .._engine import TYPES, Counter, resident_bytes
@@ -55,6 +56,21 @@ class Trial:
                 return growth
         unsettled = " and ".join(str(each) for each in settled if not settled[each])
         raise Undecided(f"the count of {unsettled} neither settled nor grew steadily")
+
+    def fills_a_container(self) -> bool:
+        """Whether the objects that exist now refer to more objects after some more runs."""
+        gc.unfreeze()
+        holders = gc.get_objects()
+        gc.freeze()
+        # The collector does not list a dict that holds only strings and numbers.
+        referents = gc.get_referents(*holders)
+        holders += [each for each in referents if type(each) is dict and not gc.is_tracked(each)]
+        del referents
+        before = len(gc.get_referents(*holders))
+        for _ in range(_BATCH):
+            self.run()
+        gc.collect()
+        return len(gc.get_referents(*holders)) - before >= _BATCH // 2
 
     def stops_growing(self, growth: Growth, batches: int, seconds: float) -> bool:
         """Run the test in batches, and return whether each counter fails to grow in two of them."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from .._engine import TYPES, Counter, Kind, format_rate
 from .._messages import CLEAN, LEAK, NOT_CHECKED, Result
@@ -16,15 +16,19 @@ from .trial import MAX_BATCHES, Growth, Trial, Undecided, is_excessive
 # run for many more batches, within this share of its time, to see whether the growth stops.
 _CACHE_SHARE = 0.1
 
-# A suite that leaks at more places than this fails anyway, so the later ones get fewer batches.
-_THOROUGH_PLACES, _FEWER_BATCHES = 8, 8
+# Past this many places the suite fails anyway. Growth that no Python container holds is seldom a
+# cache, so from then on it gets fewer batches.
+_THOROUGH_PLACES, _FEWER_BATCHES = 2, 8
 
 _MAX_DESCRIBED = 4
 
 
 class Judge:
-    def __init__(self, seconds: float, send_for_now: Callable[[Result], None]) -> None:
-        self._seconds, self._send_for_now = seconds, send_for_now
+    def __init__(
+        self, seconds: float, known: Container[str], send_for_now: Callable[[Result], None]
+    ) -> None:
+        """The `known` tests are allowed to leak, so they need no long proof."""
+        self._seconds, self._known, self._send_for_now = seconds, known, send_for_now
         self._locator = Locator()
         self._places: list[str] = []  # whose growth did not stop
         self._leaky_types: set[Counter] = set()
@@ -55,9 +59,10 @@ class Judge:
             place = self._locator.locate(trial.run, named)
             result = result._replace(where=place.lines, place=place.key)
             is_new = not (place.key and place.key in self._places)
-            if is_new and self._leaky_types.isdisjoint(named):
+            if is_new and test not in self._known and self._leaky_types.isdisjoint(named):
                 self._send_for_now(result)
-                batches = MAX_BATCHES if len(self._places) < _THOROUGH_PLACES else _FEWER_BATCHES
+                is_thorough = len(self._places) < _THOROUGH_PLACES or trial.fills_a_container()
+                batches = MAX_BATCHES if is_thorough else _FEWER_BATCHES
                 if trial.stops_growing(growth, batches, _CACHE_SHARE * self._seconds):
                     return Result(test, CLEAN)
                 self._places.append(place.key)

@@ -14,7 +14,7 @@ import pytest
 from .._messages import KNOWN, LEAK, NOT_CHECKED, Launch, Result
 from . import summary
 from .known import KnownLeaks
-from .supervisor import check_tests
+from .supervisor import Job, check_tests
 
 REPORT_SCHEMA = 1
 
@@ -24,12 +24,9 @@ class Gate:
         self._config, self._launch = config, launch
         self._report_path = _path(config, "leaks_report")
         self._accept: bool = config.getoption("leaks_accept")
-        known = _path(config, "leaks_known")
-        if self._accept and not known:
-            raise pytest.UsageError("--leaks-accept needs --leaks-known FILE, which it updates")
         if self._report_path and self._report_path.is_dir():
             raise pytest.UsageError(f"--leaks-report: {self._report_path} is a folder")
-        self._known = KnownLeaks(known, may_be_new=self._accept)
+        self._known = KnownLeaks(_path(config, "leaks_known"), may_be_new=self._accept)
         self._seconds: collections.defaultdict[str, float] = collections.defaultdict(float)
         self._called: set[str] = set()
         self._obstacles: dict[str, str] = {}  # why a test cannot be checked
@@ -81,7 +78,7 @@ class Gate:
             self._results[result.id] = result
             progress.show(result)
 
-        self._notes += check_tests(self._config, self._launch, tests, record)
+        self._notes += check_tests(Job(self._config, self._launch, self._known, record), tests)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         results = list(self._results.values())

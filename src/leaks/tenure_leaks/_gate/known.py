@@ -21,8 +21,8 @@ class KnownLeaks:
         self._lines = _read(path) if path and (path.exists() or not may_be_new) else []
         self._entries = dict.fromkeys(filter(None, map(_entry, self._lines)))
 
-    def __contains__(self, test: str) -> bool:
-        return any(entry in self._entries for entry in _entries_for(test))
+    def __contains__(self, test: object) -> bool:
+        return any(entry in self._entries for entry in _entries_for(str(test)))
 
     def find_stale(self, results: Sequence[Result]) -> list[str]:
         """Return the entries whose tests were all clean. One that did not run may still leak."""

@@ -11,10 +11,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from time import monotonic as _monotonic  # under names that freezegun does not replace
 from time import sleep as _sleep
+from typing import NamedTuple
 
 import pytest
 
@@ -33,20 +34,25 @@ sys.exit(pytest.main())
 """
 
 
-def check_tests(
-    config: pytest.Config, launch: Launch, tests: dict[str, float], record: Callable[[Result], None]
-) -> list[str]:
-    """Give `record` a result for each of the `tests`, which took that many seconds to pass.
+class Job(NamedTuple):
+    config: pytest.Config
+    launch: Launch
+    known: Container[str]
+    record: Callable[[Result], None]
+
+
+def check_tests(job: Job, tests: dict[str, float]) -> list[str]:
+    """Record a result for each of the `tests`, which took that many seconds to pass.
 
     Return what any checker printed that could not start.
     """
     notes: list[str] = []
     # pytest-xdist's workers are still there, but idle.
-    count = len(config.getoption("tx", None) or ()) or 1
+    count = len(job.config.getoption("tx", None) or ()) or 1
     with contextlib.ExitStack() as stack:
 
         def start(share: dict[str, float]) -> _Checker:
-            return stack.enter_context(contextlib.closing(_Checker(config, launch, share, record)))
+            return stack.enter_context(contextlib.closing(_Checker(job, share)))
 
         running = [start(share) for share in _share_out(tests, count)]
         while running:
@@ -57,7 +63,9 @@ def check_tests(
                     running.append(start(checker.left))
                 elif checker.left:
                     for test in checker.left:
-                        record(Result(test, NOT_CHECKED, "a second run of pytest did not start"))
+                        job.record(
+                            Result(test, NOT_CHECKED, "a second run of pytest did not start")
+                        )
                     notes = ["The second run of pytest ended with:", *checker.last_output()]
                 checker.close()
     return notes
@@ -77,13 +85,8 @@ def _share_out(tests: dict[str, float], count: int) -> Iterator[dict[str, float]
 class _Checker:
     """One checker process."""
 
-    def __init__(
-        self,
-        config: pytest.Config,
-        launch: Launch,
-        tests: dict[str, float],
-        record: Callable[[Result], None],
-    ) -> None:
+    def __init__(self, job: Job, tests: dict[str, float]) -> None:
+        config, launch, known, record = job
         self.left, self.has_started = dict(tests), False
         self._record, self._seconds = record, config.getoption("leaks_seconds")
         self._folder = Path(tempfile.mkdtemp(prefix="leaks-"))
@@ -92,7 +95,7 @@ class _Checker:
         self._deadline = _monotonic() + _START_SECONDS
         changes = _variables(launch.environment)
         restore = {name: launch.environment.get(name) for name in changes}
-        Orders(list(tests), os.getpid(), restore).write(self._folder)
+        Orders(list(tests), [each for each in tests if each in known], restore).write(self._folder)
         with (self._folder / "output").open("wb") as output:
             self._process = subprocess.Popen(
                 _command(config, launch),
