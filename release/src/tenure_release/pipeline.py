@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenure_release.audit import audit
-from tenure_release.build import Engine, build_wheel
+from tenure_release.build import Engine, build_wheels, deliver, make_sdist, require_own
 from tenure_release.build.cache import NO_CACHE, Cache
-from tenure_release.build.sdist import make_sdist
 from tenure_release.candidate import staging
 from tenure_release.candidate.assemble import Request, assemble
 from tenure_release.candidate.manifest import Manifest
@@ -21,37 +20,40 @@ from tenure_release.matrix import Request as MatrixRequest
 from tenure_release.matrix import run_matrix
 from tenure_release.network.urls import checked_base_url
 from tenure_release.output.console import progress
-from tenure_release.settings.packaging import Target
 from tenure_release.settings.policy import POLICY_FILE
-from tenure_release.settings.project import Project, load_project
+from tenure_release.settings.project import Project, load_project, select
 from tenure_release.settings.roster import ROSTER_FILE, load_roster
-from tenure_release.system.files import copy_atomic, digest, scratch
+from tenure_release.system.files import digest, scratch
 from tenure_release.system.git import clone_commit, read_checkout
 from tenure_release.system.gpg import Keyring, private_keyring
-from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import check_integrity
 
 
 def build_audited(
-    project: Project, targets: Sequence[Target], out: Path, *, engine: Engine, cache: Cache
+    root: Path, out: Path, *, engine: Engine, cache: Cache, variants: Sequence[str] = ()
 ) -> list[Path]:
     """Build the sdist and the wheels. Nothing reaches `out` until every audit has passed."""
     with scratch() as work:
-        sdist = make_sdist(project.root, work, cache)
-        wheels = in_parallel(
-            lambda target: build_wheel(project, target, sdist, work, engine=engine, cache=cache),
-            targets,
-        )
-        results = _audit(project, wheels, sdist, cache)
-        for result in results:
-            save_evidence(work, result)
-            progress("audit", f"{result.file}: {'passed' if result.passed else 'failed'}")
-        if not all(result.passed for result in results):
-            findings = [str(finding) for result in results for finding in result.findings]
-            raise CheckFailed("\n".join(["the audit failed", *findings]))
-        for record in (work / "evidence").iterdir():
-            copy_atomic(record, out / "evidence")
-        return [copy_atomic(file, out) for file in (*wheels, sdist)]
+        sdist = make_sdist(root, work, cache)
+        require_own(sdist, out)
+        project = load_project(root, sdist)
+        targets = select(project.targets, list(variants))
+        wheels = build_wheels(project, targets, sdist, work, engine=engine, cache=cache)
+        require_audit(project, wheels, sdist, cache)
+        return deliver(work, out)
+
+
+def require_audit(
+    project: Project, wheels: list[Path], sdist: Path, cache: Cache = NO_CACHE
+) -> None:
+    """Audit the wheels, save the evidence beside the sdist, and raise if a wheel has an error."""
+    results = _audit(project, wheels, sdist, cache)
+    for result in results:
+        save_evidence(sdist.parent, result)
+        progress("audit", f"{result.file}: {result.status}")
+    if any(result.errors for result in results):
+        findings = [str(finding) for result in results for finding in result.findings]
+        raise CheckFailed("\n".join(["the audit failed", *findings]))
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ def make_candidate(
     # Build from a fresh clone: the working tree can change meanwhile, or hide a change from git.
     with scratch() as work:
         project = load_project(clone_commit(working.root, commit, work / "checkout"))
-        build_audited(project, project.released, out, engine=engine, cache=NO_CACHE)
+        build_audited(project.root, out, engine=engine, cache=NO_CACHE)
         if has_matrix_result(project, project.policy, out):
             progress("matrix", f"skipped, since {out} already has the results for these files")
         else:

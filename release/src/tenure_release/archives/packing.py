@@ -6,12 +6,12 @@ pinned libdeflate, which `zipfile` cannot be given.
 
 import base64
 import csv
-import gzip
 import hashlib
 import io
 import re
 import struct
-from collections.abc import Mapping
+import tarfile
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import deflate
@@ -21,7 +21,8 @@ from tenure_release.errors import CheckFailed
 from tenure_release.system.files import write_atomic
 
 # Every build is dated noon on 1 January 2020, UTC.
-EPOCH_VARIABLE = {"SOURCE_DATE_EPOCH": "1577880000"}
+_EPOCH = 1577880000
+EPOCH_VARIABLE = {"SOURCE_DATE_EPOCH": str(_EPOCH)}
 _DOS_TIME, _DOS_DATE = 12 << 11, (2020 - 1980) << 9 | 1 << 5 | 1
 
 _RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
@@ -35,10 +36,19 @@ def record_hash(digest: bytes, algorithm: str = "sha256") -> str:
     return f"{algorithm}={base64.urlsafe_b64encode(digest).decode().rstrip('=')}"
 
 
-def repack_sdist(sdist: Path, out: Path) -> Path:
-    packed = deflate.gzip_compress(gzip.decompress(sdist.read_bytes()), _LEVEL)
-    write_atomic(out / sdist.name, bytes(packed))
-    return out / sdist.name
+def pack_sdist(
+    stem: str, files: Mapping[str, bytes], executables: Collection[str], out: Path
+) -> Path:
+    """Write `stem`.tar.gz, with the files in its top folder `stem`."""
+    tar = io.BytesIO()
+    with tarfile.open(fileobj=tar, mode="w", format=tarfile.PAX_FORMAT) as archive:
+        for name, content in sorted(files.items()):
+            member = tarfile.TarInfo(f"{stem}/{name}")
+            member.size, member.mtime = len(content), _EPOCH
+            member.mode = 0o755 if name in executables else 0o644
+            archive.addfile(member, io.BytesIO(content))
+    write_atomic(out / f"{stem}.tar.gz", bytes(deflate.gzip_compress(tar.getvalue(), _LEVEL)))
+    return out / f"{stem}.tar.gz"
 
 
 def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Path:

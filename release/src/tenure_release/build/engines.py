@@ -5,7 +5,6 @@ import shutil
 from dataclasses import dataclass
 
 from tenure_release.build.images import PULL_SECONDS, has_image, image_name, query
-from tenure_release.build.images import container_settings as container_settings
 from tenure_release.errors import BadInput, suggest
 from tenure_release.output.console import progress
 from tenure_release.settings.packaging import Packaging
@@ -15,11 +14,12 @@ _PROGRAMS = ("podman", "docker")
 
 ENGINES = ("auto", "cibuildwheel", *_PROGRAMS, "host")
 _VARIABLE, _IMAGE_VARIABLE = "TENURE_RELEASE_ENGINE", "TENURE_RELEASE_IMAGE"
+AS_CONFIGURED = "cibuildwheel"  # the project's own settings choose the program, if it needs one
 
 
 @dataclass(frozen=True)
 class Engine:
-    program: str | None = None  # podman or docker; None for the host engine
+    program: str | None = None  # podman, docker or AS_CONFIGURED; None for the host engine
     image: str | None = None  # overrides the project's image
     pull_seconds: float = PULL_SECONDS  # 0 if the image must be there already
 
@@ -33,8 +33,9 @@ def choose_engine(
 ) -> Engine:
     """Choose an engine, and tell the user which and why.
 
-    Only an engine that was asked for by name may pull an image. The default is a container if the
-    project's image is already here, and otherwise the host.
+    Only an engine that was asked for by name may pull an image. With `packaging`, the default is a
+    container if the project's image is already here, and otherwise the host. Without it the host
+    would build other wheels than the project asks for, so the default is always cibuildwheel.
     """
     wanted = option or os.environ.get(_VARIABLE, "").strip().lower() or "auto"
     if wanted not in ENGINES:
@@ -44,11 +45,16 @@ def choose_engine(
     if wanted == "host":
         progress("engine", f"host, {asked}" + (f", so {image} is not used" if image else ""))
         return Engine()
+    if packaging is None and wanted not in _PROGRAMS:
+        may_pull = wanted != "auto"
+        how = asked if may_pull else "and no image is pulled"
+        progress("engine", f"cibuildwheel with the project's own settings, {how}")
+        return Engine(AS_CONFIGURED, image, pull_seconds if may_pull else 0)
 
     programs = (wanted,) if wanted in _PROGRAMS else _PROGRAMS
-    faults = {program: _why_unusable(program) for program in programs}
+    faults = {program: why_unusable(program) for program in programs}
     working = [program for program, fault in faults.items() if not fault]
-    if working and wanted == "auto":
+    if working and packaging and wanted == "auto":
         return _without_a_pull(working, packaging, image)
     if working:
         name = image_name(packaging, image) if packaging else ""
@@ -61,16 +67,18 @@ def choose_engine(
     if wanted != "auto":
         raise BadInput(
             f"cibuildwheel needs {' or '.join(map(str.title, programs))}: {why}",
-            tip="Install or start it, or pass --engine host, which builds the same bytes.",
+            tip=f"Install or start it, or {host_tip(packaging)}",
         )
     progress("engine", f"host, since {why}")
     return Engine()
 
 
-def _without_a_pull(programs: list[str], packaging: Packaging | None, image: str | None) -> Engine:
-    if packaging is None:
-        progress("engine", "host, since there is no project whose image to look for")
-        return Engine()
+def host_tip(packaging: Packaging | None) -> str:
+    result = "the same bytes" if packaging else "one wheel with this machine's compiler"
+    return f"pass --engine host, which builds {result}."
+
+
+def _without_a_pull(programs: list[str], packaging: Packaging, image: str | None) -> Engine:
     name = image_name(packaging, image)
     try:
         program = next((each for each in programs if has_image(each, packaging, name)), None)
@@ -85,7 +93,7 @@ def _without_a_pull(programs: list[str], packaging: Packaging | None, image: str
     return Engine()
 
 
-def _why_unusable(program: str) -> str:
+def why_unusable(program: str) -> str:
     """Return "" if `program` works. `version` needs its service too, unlike `--version`."""
     if not shutil.which(program):
         return f"{program} is not installed"

@@ -25,7 +25,7 @@ _QUIET_SECONDS = 10  # the longest that a pull goes without a line of progress
 _PINS = "cibuildwheel/resources/pinned_docker_images.cfg"
 _NAME = re.compile(r"\w[\w.:/@+-]*", re.ASCII)
 _ALIAS = re.compile(r"manylinux(\d+|_\d+_\d+)")  # cibuildwheel's name for an image that it pins
-_OCI_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
+_OCI_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm/v7"}
 
 _pulling = threading.Lock()  # variants are built side by side, and share one pull
 
@@ -35,9 +35,14 @@ class Image:
     name: str
     platform: str  # such as linux/amd64
 
+    def __post_init__(self) -> None:
+        _require_name(self.name)
+
     def id_in(self, program: str) -> str | None:
         """Return the image's id, or None if `program` lacks it or has it for another platform."""
-        fields = "{{.Os}}/{{.Architecture}} {{.Id}}"
+        # cibuildwheel asks the same question, and pulls unless it gets this answer.
+        variant = "/{{.Variant}}" if self.platform.count("/") > 1 else ""
+        fields = "{{.Os}}/{{.Architecture}}" + variant + " {{.Id}}"
         result = query(program, "image", "inspect", self.name, "--format", fields)
         platform, _, identifier = result.stdout.strip().partition(" ")
         return identifier if result.ok and platform == self.platform else None
@@ -54,6 +59,15 @@ class Image:
                 tip="Name another with --image, or pass --engine host, which needs none.",
             )
         return identifier
+
+    def require_runs(self, program: str) -> None:
+        """If a 32-bit image does not start, cibuildwheel pulls another. So try it first."""
+        options = ("--rm", "--pull=never", "--network=none", f"--platform={self.platform}")
+        if not (result := query(program, "run", *options, self.name, "true")).ok:
+            raise BadInput(
+                f"{program} cannot run {self.name} for {self.platform}\n{result.excerpt()}",
+                tip="Another architecture needs QEMU. Set CIBW_ARCHS=native to leave those out.",
+            )
 
     def _pull(self, program: str, seconds: float) -> None:
         progress("pull", f"{self.name} with {program}, for at most {duration_text(seconds)}")
@@ -78,7 +92,10 @@ class Image:
 def image_name(packaging: Packaging, chosen: str | None) -> str:
     """Return the user's choice, or the project's, or the alias of the image for its platform."""
     policy = packaging.platform.removesuffix(f"_{architecture_of(packaging.platform)}")
-    name = chosen or packaging.image or policy
+    return _require_name(chosen or packaging.image or policy)
+
+
+def _require_name(name: str) -> str:
     if not _NAME.fullmatch(name):
         raise BadInput(
             f"{name!r} is not the name of an image", tip="Give a name that docker run accepts."

@@ -1,51 +1,76 @@
-"""Builds one wheel with either engine, then adds its SBOM, repacks it and saves the evidence."""
+"""Builds wheels from the sdist with either engine, and saves the evidence of each."""
 
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tenure_release.archives.packing import repack_wheel
 from tenure_release.archives.reading import unpack_sdist
-from tenure_release.build.cache import Cache
-from tenure_release.build.container import ContainerBuilder
+from tenure_release.build.cache import NO_CACHE, Cache
+from tenure_release.build.container import ContainerBuilder, OwnSettingsBuilder
 from tenure_release.build.engines import Engine
-from tenure_release.build.host import HostBuilder
+from tenure_release.build.host import Built, HostBuilder, run_backend
 from tenure_release.build.sbom import sbom_files
+from tenure_release.environments.toolchain import toolchain_for
 from tenure_release.errors import CheckFailed
-from tenure_release.evidence.artifacts import file_stem
+from tenure_release.evidence.artifacts import wheel_identity
 from tenure_release.evidence.results import BuildEvidence, save_evidence
 from tenure_release.output.console import progress
 from tenure_release.settings.packaging import Target
 from tenure_release.settings.project import Project
 from tenure_release.system.files import copy_atomic, digest, scratch
+from tenure_release.system.process import in_parallel
 
-_Builder = HostBuilder | ContainerBuilder
+Builder = HostBuilder | ContainerBuilder | OwnSettingsBuilder
 
 
-def build_wheel(
-    project: Project, target: Target, sdist: Path, out: Path, *, engine: Engine, cache: Cache
-) -> Path:
-    builder: _Builder
-    packaging = project.require_packaging()
-    if engine.program and target.native:  # cibuildwheel refuses pure Python
-        builder = ContainerBuilder(
-            packaging, target, engine.program, engine.image, engine.pull_seconds
+def build_wheels(
+    project: Project,
+    targets: Sequence[Target],
+    sdist: Path,
+    out: Path,
+    *,
+    engine: Engine,
+    cache: Cache = NO_CACHE,
+) -> list[Path]:
+    """Build the targets side by side, into the scratch folder `out`."""
+
+    def build(target: Target) -> list[Path]:
+        return build_target(
+            project, target, builder_for(project, target, engine), sdist, out, cache
         )
-    else:
-        builder = HostBuilder(packaging, target)
+
+    return [wheel for wheels in in_parallel(build, targets) for wheel in wheels]
+
+
+def builder_for(project: Project, target: Target, engine: Engine) -> Builder:
+    if not (engine.program and target.native):  # cibuildwheel refuses pure Python
+        return HostBuilder(project.packaging, target)
+    if project.packaging:
+        return ContainerBuilder(project.packaging, target, engine)
+    return OwnSettingsBuilder(project, engine)
+
+
+def build_target(
+    project: Project, target: Target, builder: Builder, sdist: Path, out: Path, cache: Cache
+) -> list[Path]:
     source, python = digest(sdist), platform.python_version()
     inputs = ("wheel", source, target.name, builder.image_id, builder.versions, python)
+    # Only a pinned build has no other inputs than these. It makes one wheel.
+    cache = cache if project.packaging else NO_CACHE
     if wheel := cache.fetch(inputs, out):
         progress("build", f"{target.name}: {wheel.name}, from the cache")
+        built = [Built(wheel, python, builder.image)]
     else:
         progress("build", f"{target.name}: building with the {builder.engine} engine")
-        wheel = cache.keep(inputs, _build(project, target, builder, sdist, out))
-        progress("build", f"{target.name}: {wheel.name}")
-    evidence = BuildEvidence(
-        wheel.name, digest(wheel), source, builder.engine, python, builder.versions, builder.image
-    )
-    save_evidence(out, evidence)
-    return wheel
+        built = _build(project, target, builder, sdist, out)
+        for each in built:
+            progress("build", f"{target.name}: {cache.keep(inputs, each.wheel).name}")
+    for each in built:
+        how = (builder.engine, each.python, builder.versions, each.image)
+        save_evidence(out, BuildEvidence(each.wheel.name, digest(each.wheel), source, *how))
+    return [each.wheel for each in built]
 
 
 def rebuild_wheel(
@@ -58,20 +83,34 @@ def rebuild_wheel(
 ) -> Path:
     """Build with other `variables`, for tests on this machine: no manylinux tag and no evidence."""
     progress("build", f"{target.name}: rebuilding from the sdist for {purpose}")
+    toolchain = toolchain_for(project.require_packaging(), target)
+    toolchain = replace(toolchain, variables={**toolchain.variables, **variables})
     with scratch() as work:
-        root = unpack_sdist(sdist, work)
-        builder = HostBuilder(project.require_packaging(), target)
-        return copy_atomic(builder.build_untagged(root, work, variables), out)
+        source = unpack_sdist(sdist, work) / target.source
+        wheel = run_backend(toolchain, source, "wheel", work, to=f"build {target.name}")
+        return copy_atomic(wheel, out)
 
 
-def _build(project: Project, target: Target, builder: _Builder, sdist: Path, out: Path) -> Path:
-    stem = file_stem(project, target.distribution)
-    sbom = sbom_files(project, target, builder.versions)
+def _build(
+    project: Project, target: Target, builder: Builder, sdist: Path, out: Path
+) -> list[Built]:
+    """A pinned build's wheel gets an SBOM and is repacked. Any other is kept as it was made."""
+    sbom = sbom_files(project, target, builder.versions) if project.packaging else None
+    finished = []
     with scratch() as work:
-        wheel = builder.build(unpack_sdist(sdist, work), work)
-        if not wheel.name.startswith(f"{stem}-"):
-            raise CheckFailed(
-                f"{target.name} built {wheel.name}, and the project's version is {project.version}",
-                tip=f"Take the version in {target.source}/pyproject.toml from the top one.",
+        # The random name shows in a container too, so a rebuild can tell if the path is in a wheel.
+        for each in builder.build(unpack_sdist(sdist, work / work.name), work):
+            if wheel_identity(each.wheel) != (target.distribution, project.version):
+                raise CheckFailed(
+                    f"{target.name} built {each.wheel.name}, and the project's version is "
+                    f"{project.version}",
+                    tip=f"{target.source}/pyproject.toml must give the sdist's version, and must "
+                    "not need git to find it.",
+                )
+            wheel = (
+                repack_wheel(each.wheel, out, metadata=sbom)
+                if sbom
+                else copy_atomic(each.wheel, out)
             )
-        return repack_wheel(wheel, out, metadata=sbom)
+            finished.append(replace(each, wheel=wheel))
+    return finished

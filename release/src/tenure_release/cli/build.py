@@ -4,9 +4,11 @@ from argparse import ArgumentParser, Namespace
 
 from tenure_release.build.cache import Cache
 from tenure_release.cli import options
+from tenure_release.errors import BadInput
 from tenure_release.output.console import show, size_text, table
 from tenure_release.pipeline import build_audited
-from tenure_release.settings.project import load_project, select
+from tenure_release.settings.packaging import Packaging, load_packaging
+from tenure_release.settings.project import require_source, select
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,11 +22,22 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    project = load_project(args.project)
-    choices = tuple(each for each in project.targets if each.gpu_architectures or not args.gpu)
-    targets = select(choices, args.variants, "GPU variant" if args.gpu else "variant")
+    require_source(args.project)
+    packaging = load_packaging(args.project)
+    variants = _variants(args, packaging)
     out, cache = options.dist_folder(args), Cache(enabled=not args.no_cache)
-    engine = options.chosen_engine(args, project)
-    files = build_audited(project, targets, out, engine=engine, cache=cache)
+    engine = options.chosen_engine(args, packaging)
+    files = build_audited(args.project, out, engine=engine, cache=cache, variants=variants)
     show(table(("file", "size"), [(str(file), size_text(file.stat().st_size)) for file in files]))
     return 0
+
+
+def _variants(args: Namespace, packaging: Packaging | None) -> list[str]:
+    """Check the names before any long work. Without packaging/, only the sdist knows the name."""
+    if not (packaging or args.gpu):
+        return list(args.variants)
+    targets = packaging.targets if packaging else ()
+    choices = tuple(each for each in targets if each.gpu_architectures or not args.gpu)
+    if not (chosen := select(choices, args.variants, "GPU variant" if args.gpu else "variant")):
+        raise BadInput("the project releases no GPU variant", tip="Leave out --gpu.")
+    return [target.name for target in chosen]

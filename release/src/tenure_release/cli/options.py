@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tenure_release.build import ENGINES, PULL_SECONDS, Engine, choose_engine
 from tenure_release.errors import BadInput
-from tenure_release.settings.project import Project
+from tenure_release.settings.packaging import Packaging
 from tenure_release.system.files import require_writable
 
 THREAD_HELP = "the vote's messages: an mbox, a folder of .eml files, or JSON from gh issue view"
@@ -46,7 +46,7 @@ def add_engine(parser: ArgumentParser) -> None:
         "--engine",
         choices=ENGINES,
         help="where to build. cibuildwheel, podman and docker use a container, and pull its image "
-        "if needed; auto uses a container only if its image is already here "
+        "if needed; auto never pulls; host uses no container "
         "(default: $TENURE_RELEASE_ENGINE, or auto)",
     )
     parser.add_argument(
@@ -62,10 +62,8 @@ def add_engine(parser: ArgumentParser) -> None:
     )
 
 
-def chosen_engine(args: Namespace, project: Project) -> Engine:
-    return choose_engine(
-        args.engine, project.packaging, image=args.image, pull_seconds=args.pull_timeout
-    )
+def chosen_engine(args: Namespace, packaging: Packaging | None) -> Engine:
+    return choose_engine(args.engine, packaging, image=args.image, pull_seconds=args.pull_timeout)
 
 
 def add_rulings(parser: ArgumentParser) -> None:

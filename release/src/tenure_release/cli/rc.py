@@ -35,7 +35,7 @@ def run(args: Namespace) -> int:
         number=args.number,
         base_url=args.base_url,
         key=args.key,
-        engine=options.chosen_engine(args, project),
+        engine=options.chosen_engine(args, project.packaging),
     )
     show_summary(candidate)
     show(f"\n1. Host {candidate} at {args.base_url}")

@@ -16,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     project = load_project(args.project)
-    candidate = rehearse(project, options.dist_folder(args), options.chosen_engine(args, project))
+    candidate = rehearse(
+        project, options.dist_folder(args), options.chosen_engine(args, project.packaging)
+    )
     show("")
     show_summary(candidate)
     return 0

@@ -2,9 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from tenure_release.build.sdist import make_sdist
+from tenure_release.build import deliver, make_sdist
 from tenure_release.cli import options
 from tenure_release.output.console import show
+from tenure_release.system.files import scratch
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,5 +13,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    show(str(make_sdist(args.project, options.dist_folder(args))))
+    out = options.dist_folder(args)
+    with scratch() as work:
+        make_sdist(args.project, work)
+        show(str(deliver(work, out)[0]))
     return 0

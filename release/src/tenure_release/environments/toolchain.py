@@ -1,6 +1,11 @@
-"""The host engine's toolchain: pinned packages from PyPI, and nothing of the system's."""
+"""The tools that make the sdist, and that build wheels on the host.
+
+With `packaging/`, they are pinned packages from PyPI and nothing of the system's. Without it, the
+project's backend is installed for each build, and uses the system's compiler.
+"""
 
 import os
+import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +16,8 @@ from tenure_release.settings.packaging import Packaging, Target
 from tenure_release.system.files import cache_folder
 from tenure_release.system.process import plain_environment
 
+DEFAULT_PINS = Path(__file__).with_name("toolchain.txt")  # for a project without packaging/
+
 
 @dataclass(frozen=True)
 class Toolchain:
@@ -18,6 +25,15 @@ class Toolchain:
 
     variables: dict[str, str]
     versions: dict[str, str]
+    build_options: tuple[str, ...]  # for python -m build
+
+
+def system_toolchain(*, repair: bool = False) -> Toolchain:
+    """Return pypa/build with the caller's variables, and with auditwheel if `repair` needs it."""
+    tools = ["build", *(["auditwheel", "patchelf"] if repair and sys.platform == "linux" else [])]
+    environment = cached_environment("the build tools", tools, DEFAULT_PINS)
+    path = os.pathsep.join([str(environment.bin), os.environ.get("PATH", os.defpath)])
+    return Toolchain(os.environ | {"PATH": path}, environment.versions(), ())
 
 
 def toolchain_for(packaging: Packaging, target: Target) -> Toolchain:
@@ -35,7 +51,7 @@ def toolchain_for(packaging: Packaging, target: Target) -> Toolchain:
     variables["PATH"] = os.pathsep.join([*folders, variables.get("PATH", os.defpath)])
     variables["XDG_CACHE_HOME"] = str(cache_folder() / "tools")  # for the compiler's own cache
     versions = {name: version for each in environments for name, version in each.versions().items()}
-    return Toolchain(variables, dict(sorted(versions.items())))
+    return Toolchain(variables, dict(sorted(versions.items())), ("--no-isolation",))
 
 
 def _check_machine(packaging: Packaging) -> None:

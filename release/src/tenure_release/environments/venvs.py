@@ -22,6 +22,7 @@ from tenure_release.system import process
 from tenure_release.system.files import cache_folder, require_writable
 
 _PYTHON = Path(sys.executable)
+_WINDOWS = os.name == "nt"
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 
 # Before Python 3.12, two threads that make the first call can see half-filled settings.
@@ -36,7 +37,7 @@ class Environment:
     def create(cls, path: Path, python: Path = _PYTHON) -> "Environment":
         """Create an empty environment. It needs no pip, since our own pip installs into it."""
         if python == _PYTHON:
-            venv.create(path, symlinks=True)
+            venv.create(path, symlinks=not _WINDOWS)
         else:
             process.run(
                 [python, "-I", "-m", "venv", "--without-pip", path],
@@ -47,11 +48,11 @@ class Environment:
 
     @property
     def bin(self) -> Path:
-        return self.path / "bin"
+        return self.path / ("Scripts" if _WINDOWS else "bin")
 
     @property
     def python(self) -> Path:
-        return self.bin / "python"
+        return self.bin / ("python.exe" if _WINDOWS else "python")
 
     @property
     def python_version(self) -> str:
@@ -59,7 +60,8 @@ class Environment:
         return found[1] if found else ""
 
     def versions(self) -> dict[str, str]:
-        folders = [str(folder) for folder in self.path.glob("lib/python*/site-packages")]
+        pattern = "Lib/site-packages" if _WINDOWS else "lib/python*/site-packages"
+        folders = [str(folder) for folder in self.path.glob(pattern)]
         return {canonicalize_name(each.name): each.version for each in distributions(path=folders)}
 
     def install(self, *arguments: str | Path, to: str) -> None:
@@ -73,7 +75,7 @@ class Environment:
         )
 
 
-def cached_environment(name: str, requirements: Iterable[str], pins: Path) -> Environment:
+def cached_environment(name: str, requirements: Iterable[str], pins: Path | None) -> Environment:
     def fill(folder: Path, wanted: list[str]) -> None:
         python = Environment.create(folder).python
         _fetch(name, ["--python", python, "install", "--no-user"], wanted, pins)
@@ -84,7 +86,7 @@ def cached_environment(name: str, requirements: Iterable[str], pins: Path) -> En
 def cached_downloads(
     name: str,
     requirements: Iterable[str],
-    pins: Path,
+    pins: Path | None,
     python: Path = _PYTHON,
     *,
     platforms: Sequence[str] = (),
@@ -108,7 +110,7 @@ def cached_downloads(
 def _cached(
     name: str,
     requirements: Iterable[str],
-    pins: Path,
+    pins: Path | None,
     fill: Callable[[Path, list[str]], None],
     python: Path,
     kind: tuple[str, ...] = (),
@@ -116,7 +118,8 @@ def _cached(
     wanted = sorted(set(requirements))
     parent = cache_folder() / "packages"
     # An environment holds absolute paths, to its Python and to itself.
-    identity: tuple[object, ...] = (wanted, pins.read_bytes(), sys.version, sys.base_prefix, parent)
+    pinned = pins.read_bytes() if pins else b""
+    identity: tuple[object, ...] = (wanted, pinned, sys.version, sys.base_prefix, parent)
     identity += kind if python == _PYTHON else (*kind, python.resolve())
     folder = parent / hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
     require_writable(parent, "Choose another folder for the cache with TENURE_RELEASE_CACHE.")
@@ -130,8 +133,9 @@ def _cached(
     return folder
 
 
-def _fetch(name: str, action: list[str | Path], wanted: list[str], pins: Path) -> None:
-    result = process.attempt([*_PIP, *action, "--only-binary=:all:", "-c", pins, "--", *wanted])
+def _fetch(name: str, action: list[str | Path], wanted: list[str], pins: Path | None) -> None:
+    options = ["--only-binary=:all:", *(["-c", str(pins)] if pins else [])]
+    result = process.attempt([*_PIP, *action, *options, "--", *wanted])
     if not result.ok:
         raise BadInput(
             f"cannot download {name}\n{result.excerpt(r'^ERROR|total=0')}",

@@ -37,7 +37,7 @@ def rehearse(project: Project, out: Path, engine: Engine) -> Path:
     with scratch() as work, loopback_index(work / "index") as index:
         with private_keyring() as keyring, kept_on_failure() as built:
             fingerprint = keyring.generate(_IDENTITY)
-            build_audited(project, project.released, built, engine=engine, cache=Cache())
+            build_audited(project.root, built, engine=engine, cache=Cache())
             pass_matrix(project, built, "quick")
 
             if parent.exists():

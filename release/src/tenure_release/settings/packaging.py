@@ -39,10 +39,7 @@ class Packaging:
     tools: tuple[str, ...]
     environment: tuple[tuple[str, str], ...]
     targets: tuple[Target, ...]
-
-    @property
-    def pins(self) -> Path:
-        return self.root / "packaging/toolchain.txt"
+    pins: Path  # pip constraints
 
     @property
     def main(self) -> Target:
@@ -86,6 +83,7 @@ def load_packaging(root: Path, policy: Policy | None = None) -> Packaging | None
         tools=build.requirements("tools"),
         environment=tuple(build.text_table("environment").items()),
         targets=(*variants, *companions),
+        pins=root / "packaging/toolchain.txt",
     )
     if not packaging.pins.is_file():
         raise BadInput(f"{packaging.pins} is missing", tip="It pins the toolchain: restore it.")

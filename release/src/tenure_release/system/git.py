@@ -1,47 +1,130 @@
-"""Reads the project's git checkout and history, and makes tags."""
+"""Reads the project's git checkout and history, clones it, and makes tags.
+
+Nothing here uses the network: a clone's submodules come from the checkout's own.
+"""
 
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from email.utils import parseaddr
 from pathlib import Path
 
 from packaging.version import Version
 
+from tenure_release.errors import BadInput
 from tenure_release.system import process
 
 _RELEASE_TAG = re.compile(r"v?[0-9]{1,9}(?:\.[0-9]{1,9})+(?:\.post[0-9]{1,9})?")
+_CANDIDATE_MARK = "Manifest SHA-256:"  # in the message of a candidate's tag
+_SUBMODULE_MODE = "160000"
+# With these, a clone's files have the bytes that were committed.
+_EXACT = ("core.autocrlf=false", "core.eol=lf", f"core.hooksPath={os.devnull}")
 
 
 @dataclass(frozen=True)
 class Checkout:
     commit: str
     changes: tuple[str, ...]  # changed or untracked paths
-    files: tuple[str, ...]  # tracked, or untracked and not ignored
 
 
 def read_checkout(root: Path) -> Checkout | None:
     """Return None for a folder that is not the top of a checkout, such as an unpacked sdist."""
     if not (root / ".git").exists():
         return None
-
-    def git(*arguments: str) -> list[str]:
-        output = process.run(["git", *arguments], cwd=root, to="read the git checkout")
-        return output.split("\0")[:-1]
-
-    (commit,) = git("log", "-1", "-z", "--no-show-signature", "--format=%H")
-    status = git("status", "-z", "--porcelain", "--no-renames", "--untracked-files=normal")
-    files = git("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-    return Checkout(commit, tuple(entry[3:] for entry in status), tuple(files))
+    return Checkout(_head(root), tuple(_status(root, untracked="normal")))
 
 
 def clone_commit(root: Path, commit: str, folder: Path) -> Path:
-    """Check out `commit` in `folder`, where changes to the working tree cannot affect it."""
-    exact = ("--config", "core.autocrlf=false", "--config", f"core.hooksPath={os.devnull}")
-    action = f"check out {commit}"
-    process.run(["git", "clone", "--shared", "--no-checkout", *exact, root, folder], to=action)
-    process.run(["git", "checkout", "--detach", commit], cwd=folder, to=action)
+    """Check out `commit` and its submodules in `folder`, out of reach of the working tree."""
+    _clone(root, commit, folder)
+    for path, recorded in submodules(folder).items():
+        clone_commit(_require_submodule(root, path), recorded, folder / path)
     return folder
+
+
+def clone_working_tree(root: Path, folder: Path) -> Path:
+    """Clone the last commit, and repeat the uncommitted changes there. Ignored files stay behind.
+
+    Git decides what is source, not a build backend, since only git reads every ignore list.
+    """
+    _clone(root, _head(root), folder)
+    changes = _status(root, untracked="all")
+    for name in changes:
+        if _is_file_or_link(folder / name):
+            (folder / name).unlink()
+    present = [name for name in changes if changes[name] != "D " and _is_file_or_link(root / name)]
+    for name in present:
+        shutil.rmtree(folder / name, ignore_errors=True)  # a file may have replaced a folder
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(root / name, folder / name, follow_symlinks=False)
+    if added := [name for name in present if "A" in changes[name]]:
+        _git(folder, "--literal-pathspecs", "add", "--force", "--", *added)
+    for path in submodules(root):
+        clone_working_tree(_require_submodule(root, path), folder / path)
+    return folder
+
+
+def submodules(root: Path) -> dict[str, str]:
+    """Return the path and commit of each submodule that `git submodule update` checks out."""
+    if not (root / ".gitmodules").is_file():
+        return {}
+    entries = _git(root, "config", "-z", "--list", "--file", ".gitmodules")
+    settings = dict(entry.partition("\n")[::2] for entry in entries)
+    wanted = {
+        path
+        for key, path in settings.items()
+        if key.endswith(".path") and settings.get(key.removesuffix("path") + "update") != "none"
+    }
+    found = {}
+    for entry in _git(root, "ls-files", "-z", "--stage"):
+        details, _, path = entry.partition("\t")
+        if details.startswith(_SUBMODULE_MODE) and path in wanted:
+            found[path] = details.split()[1]
+    return found
+
+
+def _require_submodule(root: Path, path: str) -> Path:
+    if not (root / path / ".git").exists():
+        raise BadInput(
+            f"the submodule {root / path} is not checked out",
+            tip="Run: git submodule update --init --recursive",
+        )
+    return root / path
+
+
+def _clone(root: Path, commit: str, folder: Path) -> None:
+    settings = [f"--config={each}" for each in _EXACT]
+    action = f"check out {commit} from {root}"
+    clone: process.Command = ["git", "clone", "--shared", "--no-checkout", *settings, root, folder]
+    process.run(clone, to=action, error=BadInput)
+    process.run(["git", "checkout", "--detach", commit], cwd=folder, to=action, error=BadInput)
+    if (folder / ".gitmodules").is_file():
+        _git(folder, "config", "submodule.active", ".")  # or git would not look inside them
+    # A backend that reads the version from tags would take v1.2-rc1 to mean 1.2rc1.
+    for name in tags(folder):
+        if re.search(r"-rc[0-9]+$", name) and _CANDIDATE_MARK in tag_message(folder, name):
+            _git(folder, "tag", "--delete", "--", name)
+
+
+def _head(root: Path) -> str:
+    return _git(root, "log", "-1", "-z", "--no-show-signature", "--format=%H")[0]
+
+
+def _status(root: Path, untracked: str) -> dict[str, str]:
+    """Return git's two letters for each path that is changed or untracked."""
+    options = ("-z", "--porcelain", "--no-renames", f"--untracked-files={untracked}")
+    return {entry[3:]: entry[:2] for entry in _git(root, "status", *options)}
+
+
+def _git(root: Path, *arguments: str) -> list[str]:
+    """Return the entries that git prints when it is given -z."""
+    output = process.run(["git", *arguments], cwd=root, to="read the git checkout", error=BadInput)
+    return output.split("\0")[:-1]
+
+
+def _is_file_or_link(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
 
 
 def tags(root: Path) -> list[str]:

@@ -2,15 +2,13 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tenure_release.archives.differences import differences
 from tenure_release.archives.reading import unpack_sdist
 from tenure_release.audit import audit
-from tenure_release.build import PULL_SECONDS, Engine, build_wheel, choose_engine
-from tenure_release.build.cache import NO_CACHE
+from tenure_release.build import PULL_SECONDS, choose_engine, rebuild_differences
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Manifest, require_candidate
 from tenure_release.candidate.summary import build_python
 from tenure_release.errors import BadInput, CheckFailed, ReleaseError, as_finding, from_os_error
@@ -22,7 +20,6 @@ from tenure_release.settings.policy import POLICY_FILE, load_policy
 from tenure_release.settings.project import Project, load_project
 from tenure_release.settings.roster import ROSTER_FILE
 from tenure_release.system.files import copy_atomic, digest, kept_on_failure, scratch
-from tenure_release.system.process import in_parallel
 from tenure_release.verify.integrity import check_integrity, require
 from tenure_release.verify.report import Report
 
@@ -169,29 +166,9 @@ class _Checker:
             image=options.image,
             pull_seconds=options.pull_seconds,
         )
-        try:
-            self._rebuild_with(engine)
-        except CheckFailed as error:
-            if not engine.program:
-                raise
-            # The voter chose the container, so blame the candidate only if the host fails too.
-            progress("verify", "the container's rebuild failed; trying on the host to find out why")
-            self._rebuild_with(Engine())
-            raise BadInput(
-                f"the rebuild fails on {engine.program}, though not on the host\n{error}",
-                tip=f"{error.tip}\nThe fault is the container's: pass --engine host.".strip(),
-            ) from None
-
-    def _rebuild_with(self, engine: Engine) -> None:
-        project = self._project
         with kept_on_failure() as out:
-            in_parallel(
-                lambda target: build_wheel(
-                    project, target, self._sdist, out, engine=engine, cache=NO_CACHE
-                ),
-                project.released,
-            )
-            require(line for wheel in self._wheels for line in _compare(wheel, out / wheel.name))
+            found = rebuild_differences(self._project, self._sdist, self._wheels, out, engine)
+            require(line for lines in found.values() for line in lines)
 
     def _matrix(self) -> None:
         """Test copies: the candidate must not change, and its own results must not count here."""
@@ -218,11 +195,3 @@ class _Checker:
         for cell in (cell for each in report.matrix for cell in each.cells):
             headline = cell.detail.partition("\n")[0]
             lists[cell.status].append(f"cell {cell.name} ({cell.device} device): {headline}")
-
-
-def _compare(wheel: Path, ours: Path) -> Iterator[str]:
-    if not ours.exists():
-        yield f"{wheel.name} is not among the wheels that its sdist builds"
-    elif found := differences(wheel, ours):
-        yield f"{wheel.name} is not what its sdist builds. Between it and {ours}:"
-        yield from (f"  {each}" for each in found)

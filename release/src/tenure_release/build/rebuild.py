@@ -1,0 +1,123 @@
+"""Says which wheels a voter can expect to rebuild to the same bytes, and rebuilds them."""
+
+import sysconfig
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tenure_release.archives.differences import differences
+from tenure_release.archives.reading import open_wheel
+from tenure_release.build.cache import NO_CACHE
+from tenure_release.build.engines import Engine
+from tenure_release.build.wheels import build_target, builder_for
+from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.evidence.artifacts import wheel_identity
+from tenure_release.evidence.results import PREBUILT, BuildEvidence, find_evidence
+from tenure_release.output.console import progress
+from tenure_release.settings.packaging import Target
+from tenure_release.settings.project import Project
+from tenure_release.system.files import cache_folder, scratch
+from tenure_release.system.process import in_parallel
+
+
+def can_rebuild(project: Project, evidence: BuildEvidence) -> bool:
+    """Whether a voter could get the wheel's inputs again, on another machine and on a later day.
+
+    That takes a toolchain from `packaging/` that includes the compiler, and zig is the one C
+    compiler on PyPI. Any other build takes its backend's latest version, and whatever compiler and
+    libraries it finds. Only `rebuild_differences` can show that the bytes are the same.
+    """
+    if not project.packaging or evidence.engine == PREBUILT:
+        return False
+    compiler = dict(project.packaging.environment).get("CC", "")
+    return evidence.file.endswith("-any.whl") or (
+        "ziglang" in evidence.toolchain and "zig" in compiler
+    )
+
+
+def rebuild_differences(
+    project: Project, sdist: Path, wheels: Sequence[Path], out: Path, engine: Engine
+) -> dict[str, list[str]]:
+    """Rebuild the wheels in `out`, and say how each differs. No lines means the same bytes.
+
+    A rebuild that fails is a difference too, unless this machine is at fault: that raises BadInput.
+    """
+    found = _differences(project, sdist, wheels, out, engine)
+    if not engine.program or not any(found.values()):
+        return found
+    # The user chose the container, so blame a wheel only if it differs on the host too.
+    progress("build", "the container's rebuild differs; trying on the host to find out why")
+    suspects = [wheel for wheel in wheels if found[wheel.name]]
+    on_host = _differences(project, sdist, suspects, out, Engine())
+    if any(on_host.values()):
+        return found | on_host
+    lines = (line for each in found.values() for line in each)
+    raise BadInput(
+        "\n".join([f"the rebuild fails on {engine.program}, though not on the host", *lines]),
+        tip="The fault is the container's: pass --engine host.",
+    )
+
+
+def _differences(
+    project: Project, sdist: Path, wheels: Sequence[Path], out: Path, engine: Engine
+) -> dict[str, list[str]]:
+    def rebuild(target: Target) -> dict[str, list[str]]:
+        own = [wheel for wheel in wheels if wheel_identity(wheel)[0] == target.distribution]
+        try:
+            if own:
+                _rebuild(project, target, sdist, find_evidence(own[0], BuildEvidence), out, engine)
+        except CheckFailed as error:
+            lines = f"{error}\n{error.tip}".strip().splitlines()
+            return {wheel.name: [f"{wheel.name} does not rebuild:", *lines] for wheel in own}
+        return {}
+
+    failures = {
+        name: lines
+        for each in in_parallel(rebuild, project.targets)
+        for name, lines in each.items()
+    }
+    return {
+        wheel.name: failures.get(wheel.name) or list(_compare(wheel, out / wheel.name))
+        for wheel in wheels
+    }
+
+
+def _rebuild(
+    project: Project,
+    target: Target,
+    sdist: Path,
+    evidence: BuildEvidence | None,
+    out: Path,
+    engine: Engine,
+) -> None:
+    """Use the tools that the evidence records, even if an unpinned one has a newer version now."""
+    recorded = evidence.toolchain.items() if evidence else ()
+    builder = builder_for(project, target, engine)
+    moved = any(builder.versions.get(name, version) != version for name, version in recorded)
+    with scratch() as work:
+        if project.packaging and moved:
+            (pins := work / "pins.txt").write_text("".join(f"{n}=={v}\n" for n, v in recorded))
+            project = replace(project, packaging=replace(project.packaging, pins=pins))
+            builder = builder_for(project, target, engine)
+        build_target(project, target, builder, sdist, out, NO_CACHE)
+
+
+def _compare(wheel: Path, ours: Path) -> Iterator[str]:
+    if not ours.exists():
+        yield f"{wheel.name} is not among the wheels that its sdist builds"
+    elif found := differences(wheel, ours):
+        yield f"{wheel.name} is not what its sdist builds. Between it and {ours}:"
+        yield from (f"  {each}" for each in found)
+    else:
+        yield from _local_paths(ours)
+
+
+def _local_paths(wheel: Path) -> Iterator[str]:
+    """Two builds on one machine share these folders, so comparing them would not show this."""
+    folders = str(cache_folder()), sysconfig.get_path("include")
+    with open_wheel(wheel) as archive:
+        for member in archive.namelist():
+            content = archive.read(member)
+            for folder in folders:
+                if folder.encode() in content:
+                    yield f"{wheel.name}: {member} names {folder}, which differs between machines"
