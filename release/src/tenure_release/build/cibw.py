@@ -109,8 +109,8 @@ def _on(engine: Engine, step: Step) -> Step:
 
 
 def _only(step: Step, id_file: Path) -> dict[str, str]:
-    """Return the variables that confine cibuildwheel to this step, and to the image that is here."""
-    variables = {"CIBW_BUILD": " ".join(step.identifiers), "CIBW_INHERIT": ""}
+    """Return the variables that confine cibuildwheel to this step, and forbid it to pull."""
+    variables = {"CIBW_BUILD": " ".join(step.identifiers)}
     if container := step.container:
         arguments = (*container.create_args, "--pull=never", f"--cidfile={id_file}")  # last wins
         variables["CIBW_CONTAINER_ENGINE_LINUX"] = (

@@ -1,6 +1,7 @@
 """The cibuildwheel engine. It runs with the project's own settings, or with ones that it derives
 from `packaging/`."""
 
+import importlib.metadata
 import os
 import platform
 import shlex
@@ -16,7 +17,6 @@ from tenure_release.build.cibw import Cibuildwheel
 from tenure_release.build.engines import AS_CONFIGURED, Engine
 from tenure_release.build.host import Built, repair_command
 from tenure_release.build.images import container_settings, find_image, image_name
-from tenure_release.environments.toolchain import DEFAULT_PINS
 from tenure_release.environments.venvs import cached_downloads, cached_environment
 from tenure_release.settings.packaging import Packaging, Target
 from tenure_release.settings.project import Project
@@ -33,10 +33,7 @@ class OwnSettingsBuilder:
 
     def __init__(self, project: Project, engine: Engine) -> None:
         self._project, self._engine = project, engine
-        # Projects may ask for uv, which on Linux comes with the image.
-        needs = ["cibuildwheel" if sys.platform == "linux" else "cibuildwheel[uv]"]
-        self._cibuildwheel = cached_environment("cibuildwheel", needs, DEFAULT_PINS)
-        self.versions = {"cibuildwheel": self._cibuildwheel.versions()["cibuildwheel"]}
+        self.versions = {"cibuildwheel": importlib.metadata.version("cibuildwheel")}
 
     def build(self, root: Path, work: Path) -> list[Built]:
         # Few backends put these files in the sdist.
@@ -48,7 +45,7 @@ class OwnSettingsBuilder:
         if image := self._engine.image:
             machine = {"AMD64": "x86_64", "arm64": "aarch64"}.get(platform.machine())
             variables |= _image_variables(machine or platform.machine(), image)
-        run = Cibuildwheel(self._cibuildwheel.python, root, root, config, variables)
+        run = Cibuildwheel(Path(sys.executable), root, root, config, variables)
         return run.build(self._project.name, self._engine, work / "built")
 
 

@@ -12,12 +12,14 @@ from tenure_release.build.engines import Engine
 from tenure_release.build.wheels import build_target, builder_for
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.artifacts import wheel_identity
-from tenure_release.evidence.results import PREBUILT, BuildEvidence, find_evidence
+from tenure_release.evidence.results import PREBUILT, BuildEvidence, load_evidence
 from tenure_release.output.console import progress
 from tenure_release.settings.packaging import Target
 from tenure_release.settings.project import Project
 from tenure_release.system.files import cache_folder, scratch
 from tenure_release.system.process import in_parallel
+
+_NO_COMPILERS = (("CXX", "false"), ("FC", "false"))  # unless the project sets them
 
 
 def can_rebuild(project: Project, evidence: BuildEvidence) -> bool:
@@ -61,44 +63,38 @@ def rebuild_differences(
 def _differences(
     project: Project, sdist: Path, wheels: Sequence[Path], out: Path, engine: Engine
 ) -> dict[str, list[str]]:
-    def rebuild(target: Target) -> dict[str, list[str]]:
+    failures = {}
+
+    def rebuild(target: Target) -> None:
         own = [wheel for wheel in wheels if wheel_identity(wheel)[0] == target.distribution]
         try:
             if own:
-                _rebuild(project, target, sdist, find_evidence(own[0], BuildEvidence), out, engine)
+                _rebuild(project, target, sdist, load_evidence(own[0], BuildEvidence), out, engine)
         except CheckFailed as error:
             lines = f"{error}\n{error.tip}".strip().splitlines()
-            return {wheel.name: [f"{wheel.name} does not rebuild:", *lines] for wheel in own}
-        return {}
+            failures.update({wheel: [f"{wheel.name} does not rebuild:", *lines] for wheel in own})
 
-    failures = {
-        name: lines
-        for each in in_parallel(rebuild, project.targets)
-        for name, lines in each.items()
-    }
+    in_parallel(rebuild, project.targets)
     return {
-        wheel.name: failures.get(wheel.name) or list(_compare(wheel, out / wheel.name))
+        wheel.name: failures.get(wheel) or list(_compare(wheel, out / wheel.name))
         for wheel in wheels
     }
 
 
 def _rebuild(
-    project: Project,
-    target: Target,
-    sdist: Path,
-    evidence: BuildEvidence | None,
-    out: Path,
-    engine: Engine,
+    project: Project, target: Target, sdist: Path, built: BuildEvidence, out: Path, engine: Engine
 ) -> None:
-    """Use the tools that the evidence records, even if an unpinned one has a newer version now."""
-    recorded = evidence.toolchain.items() if evidence else ()
+    """Build with only what a voter will have: the recorded tools, and not the system's."""
     builder = builder_for(project, target, engine)
-    moved = any(builder.versions.get(name, version) != version for name, version in recorded)
+    recorded = built.toolchain.items()
     with scratch() as work:
-        if project.packaging and moved:
-            (pins := work / "pins.txt").write_text("".join(f"{n}=={v}\n" for n, v in recorded))
-            project = replace(project, packaging=replace(project.packaging, pins=pins))
-            builder = builder_for(project, target, engine)
+        if (packaging := project.packaging) and can_rebuild(project, built):
+            packaging = replace(packaging, environment=(*_NO_COMPILERS, *packaging.environment))
+            # toolchain.txt may leave a package unpinned, and that may have a newer version by now.
+            if any(builder.versions.get(name, version) != version for name, version in recorded):
+                packaging = replace(packaging, pins=work / "pins.txt")
+                packaging.pins.write_text("\n".join(map("==".join, recorded)))
+            builder = builder_for(replace(project, packaging=packaging), target, engine)
         build_target(project, target, builder, sdist, out, NO_CACHE)
 
 
@@ -114,7 +110,7 @@ def _compare(wheel: Path, ours: Path) -> Iterator[str]:
 
 def _local_paths(wheel: Path) -> Iterator[str]:
     """Two builds on one machine share these folders, so comparing them would not show this."""
-    folders = str(cache_folder()), sysconfig.get_path("include")
+    folders = str(cache_folder()), sysconfig.get_config_var("INCLUDEPY")
     with open_wheel(wheel) as archive:
         for member in archive.namelist():
             content = archive.read(member)
