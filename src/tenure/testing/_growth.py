@@ -12,8 +12,11 @@ from dataclasses import dataclass
 # Growth counts as noise if it is this many times rarer than once in `calls` calls.
 _NOISE_FACTOR = 10
 
-# A leak grows twice as much as in the previous batch. The margin allows for growth in jumps.
-_MIN_GROWTH_RATIO = 1.4
+# A leak grows as fast as in the previous batch. The margin allows for growth in jumps.
+_MIN_RATE_RATIO = 0.7
+
+# A leak that has grown at each of this many readings after the warm-up needs no more of its batch.
+_CONVINCING_RISES = 3
 
 # If a counter neither settles nor leaks, batches go on until they are this many times as long as
 # the warm-up. That allows three more batches after the one that should have been decisive.
@@ -58,10 +61,11 @@ class History:
     def __init__(self, schedule: Schedule, step: int) -> None:
         """`step` is the smallest amount by which the counter can grow."""
         self._schedule, self._step = schedule, step
-        self._lengths = array("q", schedule.batches())
-        self._deltas, self._low, self._high = (zeros(len(self._lengths)) for _ in range(3))
-        self._rises = zeros(len(self._lengths))  # readings that exceeded the previous one
-        self._falls = zeros(len(self._lengths))
+        batches = sum(1 for _ in schedule.batches())
+        self._lengths = zeros(batches)  # the calls made so far
+        self._deltas, self._low, self._high = zeros(batches), zeros(batches), zeros(batches)
+        self._rises = zeros(batches)  # readings that exceeded the previous one
+        self._falls = zeros(batches)
         self._last = zeros(1)
         self._batch = -1
 
@@ -80,6 +84,14 @@ class History:
         self._low[batch] = min(self._low[batch], value)
         self._high[batch] = max(self._high[batch], value)
         self._last[0] = value
+
+    def count_calls(self, calls: int) -> None:
+        self._lengths[self._batch] += calls
+
+    def has_kept_leaking(self, readings: int) -> bool:
+        """Whether the `readings` of this batch so far are enough to show a leak."""
+        rose_at_each = self._rises[self._batch] == readings >= _CONVINCING_RISES
+        return rose_at_each and self.is_warm and self.is_leaking
 
     @property
     def total(self) -> int:
@@ -146,7 +158,8 @@ class History:
     def _grew_steadily(self, at: int) -> bool:
         before, delta = self._deltas[at - 1], self._deltas[at]
         grew = self._is_significant(before, at - 1) and self._is_significant(delta, at)
-        return grew and delta >= _MIN_GROWTH_RATIO * before
+        expected = before * self._lengths[at] / self._lengths[at - 1]
+        return grew and delta >= _MIN_RATE_RATIO * expected
 
     def _is_significant(self, delta: int, at: int) -> bool:
         return delta * _NOISE_FACTOR * self._schedule.calls >= self._step * self._lengths[at]

@@ -29,10 +29,10 @@ def assert_no_leaks(
 ) -> None:
     """Call a function many times, and fail if anything grows without bound.
 
-    The check watches Tenure's ledger, malloc, Python objects, references to the objects that `fn`
-    uses, mappings, file descriptors, threads and GPU memory. With the defaults, it calls code that
-    does not leak about 400 times, and code that leaks about 26,000 times. Any error from `fn`
-    propagates.
+    The check watches Tenure's ledger, malloc, Python objects, references to types and to the
+    objects and constants that `fn` uses, mappings, file descriptors, threads and GPU memory. With
+    the defaults, it calls code that does not leak about 400 times, and code that leaks about 17,000
+    times. Any error from `fn` propagates.
 
     Parameters
     ----------

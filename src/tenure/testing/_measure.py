@@ -7,7 +7,7 @@ from tenure.testing import _counters
 from tenure.testing._counters import Watches
 from tenure.testing._engine import TYPES, Counter, Kind, all_types, gc_disabled, resident_bytes
 from tenure.testing._growth import History, Schedule, zeros
-from tenure.testing._report import Finding, cycle_error, leak_error
+from tenure.testing._report import Finding, LeakError, cycle_error, leak_error
 
 _MAX_GARBAGE = 64 * 2**20
 _MAX_RESIDENT_GROWTH = 2**30
@@ -38,13 +38,14 @@ class _Measurement:
         self._fn, self._schedule, self._watches = fn, schedule, watches
         self._lengths = array("q", schedule.batches())
         self._in_cycles = zeros(len(self._lengths))  # ledger bytes that the collector freed
+        self._calls = zeros(1)
         self._stride = array("q", [1])  # calls between collections
         self._types = all_types()
-        self._type_counts = self._types.counts()
         counters = [counter for counter, _ in _counters.read(fn, self._types, watches)]
         self._histories = {each: History(schedule, each.kind.step) for each in counters}
         self._has_settled = dict.fromkeys(counters, False)
         self._was_stable = dict.fromkeys(counters, False)
+        self._type_counts = self._types.counts()
         self._resident_limit = resident_bytes() + _MAX_RESIDENT_GROWTH
 
     def run(self) -> None:
@@ -80,8 +81,18 @@ class _Measurement:
         for history in self._histories.values():
             history.next_batch()
         for at in range(self._schedule.count_parts(self._lengths[batch])):
-            self._in_cycles[batch] += self._call(self._schedule.part(self._lengths[batch], at))
+            self._run_part(batch, at)
             self._read(History.record)
+            if any(history.has_kept_leaking(at + 1) for history in self._histories.values()):
+                raise self._leak_error(batch)
+
+    def _run_part(self, batch: int, at: int) -> None:
+        __tracebackhide__ = True
+        calls = self._schedule.part(self._lengths[batch], at)
+        self._in_cycles[batch] += self._call(calls)
+        self._calls[0] += calls
+        for history in self._histories.values():
+            history.count_calls(calls)
 
     def _call(self, times: int) -> int:
         """Call the function, collecting garbage as needed. Return the ledger bytes collected.
@@ -116,20 +127,23 @@ class _Measurement:
             self._has_settled[counter] |= history.is_stable or history.is_cycling
         leaking = {each: history for each, history in self._histories.items() if history.is_leaking}
         over_limit = resident_bytes() > self._resident_limit
-        warm = any(history.is_warm for history in leaking.values())
-        if warm or any(
-            history.total >= each.kind.abort_at or (over_limit and each.kind is Kind.MAPPED)
+        if any(
+            history.is_warm
+            or history.total >= each.kind.abort_at
+            or (over_limit and each.kind is Kind.MAPPED)
             for each, history in leaking.items()
         ):
-            calls = sum(self._lengths[: batch + 1])
-            rates = {each: history.per_call for each, history in leaking.items()}
-            if TYPES in rates:
-                least = rates[TYPES] * calls / _MAX_TYPES
-                gains = self._types.gains(self._type_counts, self._types.counts(), least)
-                if gains:
-                    del rates[TYPES]
+            raise self._leak_error(batch)
+
+    def _leak_error(self, batch: int) -> LeakError:
+        leaking = {each: history for each, history in self._histories.items() if history.is_leaking}
+        rates, calls = {each: history.per_call for each, history in leaking.items()}, self._calls[0]
+        if TYPES in rates:
+            least = rates[TYPES] * calls / _MAX_TYPES
+            if gains := self._types.gains(self._type_counts, self._types.counts(), least):
+                del rates[TYPES]
                 rates |= {each: gain / calls for each, gain in gains.items()}
-            finding = Finding(rates, calls=calls, aborted=not warm, warmup=schedule.warmup)
-            raise leak_error(
-                self._fn, finding, trace_calls=min(length // 16 + 1, 2 * schedule.calls)
-            )
+        warm = any(history.is_warm for history in leaking.values())
+        finding = Finding(rates, calls=calls, aborted=not warm, warmup=self._schedule.warmup)
+        trace_calls = min(self._lengths[batch] // 16 + 1, 2 * self._schedule.calls)
+        return leak_error(self._fn, finding, trace_calls=trace_calls)

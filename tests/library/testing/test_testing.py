@@ -191,6 +191,30 @@ def test_leaked_reference_is_named():
     assert ("references to weights" in str(error), error.bytes_per_call) == (True, 0)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("the type ctypes.c_int", lambda: type(ctypes.c_int())),
+        ("the constant 'a literal'", lambda: "a literal"),
+        ("errno.errorcode", lambda: errno.errorcode),
+    ],
+)
+def test_leaked_reference_to_a_type_or_a_constant_is_named(name, value):
+    error = leak_of(lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(value())))
+    assert f"leaks references to {name}." in str(error)
+
+
+def test_steady_leak_is_reported_soon_after_the_warm_up():
+    malloc = ctypes.CDLL(None).malloc
+    assert "after 16,786 calls" in str(leak_of(lambda: malloc(8), warmup=12_000))
+
+
+@pytest.mark.slow
+def test_cache_that_fills_for_the_whole_warm_up_is_no_leak():
+    cached, turns = functools.lru_cache(12_000)(lambda key: [key]), itertools.count()
+    assert_no_leaks(lambda: cached(next(turns)))
+
+
 def test_large_leak_is_stopped_early():
     kept = []
     error = leak_of(lambda: kept.append(tn.empty(2**23)), warmup=5000)
