@@ -31,6 +31,15 @@ EVERY_PLACE = ("--place=cpu", *ON_A_GPU)
 # The matrix runs tests/memory, and the tests marked `thorough`.
 TESTS = ("tests/library", "tests/release/unit", "tests/mutation", "tests/ci", "--quick")
 ACTIONLINT = "actionlint=1.7.12"
+# The tests that pass on macOS and Windows too.
+PORTABLE = ("tests/release/voter", "tests/release/unit/system/test_process.py")
+WHEELS_ONLY = ("--only-binary=:all:", "--constraint", PINS)
+VOTERS_PLATFORMS = (
+    "windows",
+    "aarch64-apple-darwin",
+    "x86_64-apple-darwin",
+    "aarch64-manylinux_2_28",
+)
 
 
 def group(name: str) -> tuple[str, ...]:
@@ -78,6 +87,14 @@ def empty_folder(session: nox.Session, name: str = "work") -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     return folder
+
+
+def conda_create(session: nox.Session, prefix: Path, *arguments: str) -> None:
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if not conda:
+        session.error(f"there is no micromamba to fetch {arguments[-1]} with")
+    options = ("--yes", "--quiet", "--override-channels", "--channel=conda-forge")
+    session.run(conda, "create", *options, "--prefix", prefix, *arguments, external=True)
 
 
 def compile_everything(session: nox.Session, *more: str) -> Path:
@@ -142,17 +159,62 @@ def lint(session: nox.Session) -> None:
 
 
 @nox.session
+def portability(session: nox.Session) -> None:
+    """Check that tenure-release needs no call and no wheel that a voter's system lacks."""
+    install_release(session, *group("lint"), "uv")
+    for system in ("win32", "darwin"):
+        cache = Path(session.create_tmp(), system)
+        session.run("mypy", "--platform", system, "--cache-dir", cache, "release/src")
+    resolve = ("uv", "pip", "compile", "--quiet", *WHEELS_ONLY, "release/pyproject.toml")
+    for platform in VOTERS_PLATFORMS:
+        for python in ("3.11", "3.14"):
+            target = ("--python-platform", platform, "--python-version", python)
+            session.run(*resolve, *target, silent=True)
+
+
+@nox.session
+def voter(session: nox.Session) -> None:
+    """Run verify, tally, audit and the call's commands on this system, whichever it is."""
+    install(session, "--editable", "release", "pytest")
+    more = ("tests/release/unit/candidate/test_commands.py", "tests/release/unit/tally")
+    session.run("pytest", *PORTABLE, *more, *session.posargs)
+
+
+@nox.session
+def wine(session: nox.Session) -> None:
+    """Run tally and audit with a Windows Python under Wine, and verify too with `-- GPG.EXE`."""
+    install(session, "uv")
+    work = Path(session.create_tmp()).resolve()
+    python = work / "python"
+    if not (python / "python.exe").exists():
+        conda_create(session, python, "--platform=win-64", "python=3.11")
+    target = ("--python-platform=windows", "--python-version=3.11")
+    into = ("--quiet", "--target", python / "Lib/site-packages", *target, *WHEELS_ONLY)
+    session.run("uv", "pip", "install", *into, "-r", "release/pyproject.toml", "pytest")
+    folders = [python / "Library/bin", *(Path(each).resolve().parent for each in session.posargs)]
+    session.env.update(
+        WINEPREFIX=str(work / "prefix"),
+        WINEPATH=";".join(f"Z:{folder}" for folder in folders),
+        WINEDLLOVERRIDES="mscoree=;mshtml=;ucrtbase=n,b",
+        WINEDEBUG="-all",
+        LC_ALL="C.UTF-8",
+        PYTHONPATH=f"Z:{ROOT}/release/src",
+    )
+    chosen = () if session.posargs else ("-k", "not verify")
+    if chosen:
+        session.warn("NOT RUN: the tests of verify, which need a gpg.exe")
+    pytest = ("wine", python / "python.exe", "-m", "pytest", *PORTABLE, *chosen)
+    print(session.run(*pytest, external=True, silent=True))  # Python there needs a pipe to write to
+
+
+@nox.session
 def workflows(session: nox.Session) -> None:
     """Check .github/ with zizmor, and with actionlint from PATH or conda-forge."""
     install(session, "zizmor")
     session.run("zizmor", "--offline", ".github")
     own = Path(session.create_tmp(), "actionlint").resolve()
     if not shutil.which("actionlint") and not (own / "bin/actionlint").exists():
-        conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
-        if not conda:
-            session.error("actionlint is not on PATH, and there is no micromamba to fetch it with")
-        options = ("--yes", "--quiet", "--override-channels", "--channel=conda-forge")
-        session.run(conda, "create", *options, "--prefix", own, ACTIONLINT, external=True)
+        conda_create(session, own, ACTIONLINT)
     session.run(shutil.which("actionlint") or own / "bin/actionlint", external=True)
 
 

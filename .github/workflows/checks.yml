@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, workflows, docs, tests, voting, ecosystem, rehearse, install_from_git]
+        session: [lint, portability, workflows, docs, tests, voting, ecosystem, rehearse, install_from_git]
     env:
       SESSION: ${{ matrix.session }}
     steps:
@@ -31,3 +31,23 @@ jobs:
         with:
           python-version: "3.11"
       - run: ci/nox -s "$SESSION"
+
+  # Voters run verify, tally and audit on their own machines. ci/nox needs a POSIX shell.
+  voter:
+    name: voter on ${{ matrix.runner }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        runner: [macos-15, windows-2025, ubuntu-24.04-arm]
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: "3.13"
+      - run: gpg --version
+      - run: python -m pip install --constraint ci/constraints.txt nox
+      - run: python -m nox -s voter
