@@ -67,7 +67,7 @@ def test_no_stored_value_is_lost_in_reading(pattern, kind, tmp_path):
     assert files
     for file in files:
         write_record(tmp_path / "again.json", read_record(file, kind))
-        assert holds(read_json(tmp_path / "again.json"), read_json(file)), file
+        assert holds(read_json(tmp_path / "again.json") | {"schema": 1}, read_json(file)), file
 
 
 @pytest.mark.slow
@@ -80,6 +80,8 @@ def test_candidate_verifies():
 def test_manifest_and_evidence_keep_their_meaning(manifest):
     assert (manifest.title, manifest.dirty) == ("tenure-demo 1.0 rc1", False)
     assert {each.variant: each.gpu for each in manifest.wheels} == {"cpu": False, "gpu": True}
+    assert manifest.matrix
+    assert all(each.reproducible for each in manifest.wheels)
     sdist, wheel = one(CANDIDATE, "*.tar.gz"), one(CANDIDATE, "*gpu*.whl")
     assert load_evidence(sdist, SourceEvidence).commit == manifest.commit
     build = load_evidence(wheel, BuildEvidence)
@@ -133,7 +135,7 @@ def test_settings_keep_their_meaning(tmp_path):
     project = load_project(root)
     assert (project.name, project.version) == ("tenure-demo", "1.0")
     assert project.packaging.platform == "manylinux_2_28_x86_64"
-    assert dict(project.environment)["CFLAGS"] == "-idirafter /usr/include"
+    assert dict(project.packaging.environment)["CFLAGS"] == "-idirafter /usr/include"
     assert {each.name: each.extends for each in project.variants} == {"cpu": None, "gpu": "cpu"}
     matrix = load_matrix(project)
     assert (matrix.requires, matrix.timeout) == (("pytest",), 120)

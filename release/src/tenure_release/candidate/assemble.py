@@ -21,10 +21,17 @@ from tenure_release.candidate.pages import write_pages
 from tenure_release.candidate.requirements import require_evidence
 from tenure_release.evidence.artifacts import find_sdist, find_wheels
 from tenure_release.evidence.records import write_record
-from tenure_release.evidence.results import Evidence, SourceEvidence, load_evidence, save_evidence
+from tenure_release.evidence.results import (
+    Evidence,
+    MatrixEvidence,
+    SourceEvidence,
+    load_evidence,
+    save_evidence,
+)
 from tenure_release.output.console import progress
 from tenure_release.settings.policy import POLICY_FILE
 from tenure_release.settings.project import Project
+from tenure_release.settings.templates import template
 from tenure_release.system.files import copy_atomic, digest
 from tenure_release.system.git import changes_since_release
 from tenure_release.system.gpg import Keyring
@@ -42,13 +49,14 @@ class Request:
     roster: Path
     checkout: Path | None = None  # the repository to tag, if any
     rehearsal: Rehearsal | None = None
+    profile: str | None = "release"  # the matrix profile that must have passed; None for no tests
+    reproducible: frozenset[str] = frozenset()  # the wheels that were shown to rebuild
 
 
 def assemble(project: Project, built: Path, request: Request) -> Path:
     """Return the candidate's folder. If this is killed after tagging, `staging` can finish."""
     candidate = request.parent / candidate_name(project.version, request.number)
-    policy = project.policy
-    evidence = require_evidence(project, policy, built, "quick" if request.rehearsal else "release")
+    evidence = require_evidence(project, project.policy, built, request.profile)
     source = load_evidence(find_sdist(project, built), SourceEvidence)
     manifest = Manifest(
         project.name,
@@ -58,8 +66,9 @@ def assemble(project: Project, built: Path, request: Request) -> Path:
         source.dirty,
         request.base_url,
         request.rehearsal,
-        _distributions(project, built),
+        _distributions(project, built, request, evidence),
         files={},
+        matrix=request.profile is not None,
     )
     with staging.lock(request.parent) if request.checkout else nullcontext():
         folder = staging.start(candidate)
@@ -87,12 +96,14 @@ def _fill(
     """Write and sign the candidate's files. Return the manifest with their hashes filled in."""
     for each in manifest.distributions:
         file = copy_atomic(built / each.file, folder)
-        (folder / f"{each.file}.sha512").write_text(sha512_line(file))
+        (folder / f"{each.file}.sha512").write_bytes(sha512_line(file).encode())
         request.keyring.sign(file, request.fingerprint)
     for record in evidence:
         save_evidence(folder, record)
     shutil.copyfile(request.roster, folder / ROSTER)
-    shutil.copyfile(project.root / POLICY_FILE, folder / POLICY)
+    # State the defaults too, so that a later version's defaults cannot change this vote.
+    policy = project.root / POLICY_FILE
+    (folder / POLICY).write_bytes(policy.read_bytes() if policy.exists() else template(POLICY_FILE))
     commit = manifest.commit
     history = request.checkout or project.root
     write_pages(
@@ -114,7 +125,10 @@ def sha512_line(file: Path) -> str:
     return f"{digest(file, 'sha512')}  {file.name}\n"
 
 
-def _distributions(project: Project, built: Path) -> tuple[Distribution, ...]:
+def _distributions(
+    project: Project, built: Path, request: Request, evidence: list[Evidence]
+) -> tuple[Distribution, ...]:
+    tested_on = {each.file: each.tested_on for each in evidence if isinstance(each, MatrixEvidence)}
     found: list[Distribution] = []
     for target in project.released:
         kind: Kind = "plugin" if target.extends else "variant" if target.native else "companion"
@@ -127,9 +141,21 @@ def _distributions(project: Project, built: Path) -> tuple[Distribution, ...]:
                 extends=target.extends,
                 gpu=bool(target.gpu_architectures),
                 size=wheel.stat().st_size,
+                reproducible=wheel.name in request.reproducible,
+                tested_on=tested_on.get(wheel.name, ()),
             )
             for wheel in find_wheels(project, target, built)
         )
     sdist = find_sdist(project, built)
-    size = sdist.stat().st_size
-    return (*found, Distribution(sdist.name, project.name, "sdist", "sdist", None, False, size))
+    source = Distribution(
+        file=sdist.name,
+        name=project.name,
+        kind="sdist",
+        variant="sdist",
+        extends=None,
+        gpu=False,
+        size=sdist.stat().st_size,
+        reproducible=False,
+        tested_on=(),
+    )
+    return (*found, source)

@@ -13,15 +13,17 @@ def tag_name(version: str, number: int | None = None) -> str:
     return f"v{version if number is None else candidate_name(version, number)}"
 
 
-def require_new_number(checkout: Path, parent: Path, version: str, number: int) -> None:
-    """Raise unless `number` is above that of every tag, and of every candidate in `parent`."""
-    known = tags(checkout)
-    if tag_name(version) in known:
+def require_unreleased(checkout: Path, version: str) -> None:
+    if tag_name(version) in tags(checkout):
         raise BadInput(
             f"{version} is released: there is a tag {tag_name(version)}",
             tip="Set the next version in pyproject.toml.",
         )
-    existing = {name: f"the tag {name}" for name in known}
+
+
+def require_new_number(checkout: Path, parent: Path, version: str, number: int) -> None:
+    """Raise unless `number` is above that of every tag, and of every candidate in `parent`."""
+    existing = {name: f"the tag {name}" for name in tags(checkout)}
     existing |= {path.name: str(path) for path in parent.glob("*")}
     pattern = re.compile(rf"v?{re.escape(version)}-rc([0-9]{{1,9}})(?:\.record)?")
     used = {

@@ -17,13 +17,14 @@ from tenure_release.output.console import printable
 
 # The summaries are here so that a run has to import only the command that it uses.
 COMMANDS = {
+    "init": "Write the settings that a project lacks, and say what to fill in.",
     "sdist": "Make the sdist.",
     "build": "Make the sdist, build wheels from it, and audit them.",
     "audit": "Check wheels for problems that would break them for their users.",
     "diff": "Show where two builds of a wheel or an sdist differ.",
     "plan": "Print the builds and test shards as NAME=JSON, for a CI service to make jobs from.",
     "matrix": "Run the leak and stress tests on each built wheel, in a fresh environment.",
-    "rc": "Build, test, sign and tag a release candidate.",
+    "rc": "Test, sign and tag a release candidate, of files that it builds or that you give it.",
     "verify": "Check a candidate's signatures and hashes, then audit, rebuild and test it.",
     "tally": "Count a vote. The exit status is 0 only if the vote has passed.",
     "publish": "Verify a candidate and count its vote again, then upload it and check the upload.",

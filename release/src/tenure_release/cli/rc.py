@@ -9,8 +9,7 @@ from tenure_release.candidate.summary import HEADER, summary_rows
 from tenure_release.cli import options
 from tenure_release.evidence.records import read_record
 from tenure_release.output.console import show, table
-from tenure_release.pipeline import make_candidate
-from tenure_release.settings.project import load_project
+from tenure_release.pipeline import CandidateOptions, make_candidate
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,24 +24,34 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--base-url", required=True, help="the URL at which you will host the candidate's folder")
     add("--key", help="the gpg key to sign with (default: your key in release/KEYS)")
+    add(
+        "--from",
+        dest="prebuilt",
+        type=options.path,
+        metavar="FOLDER",
+        help="take the sdist and the wheels from this folder, instead of building them",
+    )
+    add("--no-matrix", action="store_true", help="run no tests; the candidate will say so")
 
 
 def run(args: Namespace) -> int:
-    project = load_project(args.project)
-    candidate = make_candidate(
-        project,
-        options.dist_folder(args),
-        number=args.number,
-        base_url=args.base_url,
-        key=args.key,
-        engine=options.chosen_engine(args, project.packaging),
+    chosen = CandidateOptions(
+        args.number,
+        args.base_url,
+        args.key,
+        lambda packaging: options.chosen_engine(args, packaging),
+        args.prebuilt,
+        matrix=not args.no_matrix,
     )
-    show_summary(candidate)
+    candidate = make_candidate(args.project, options.dist_folder(args), chosen)
+    manifest = show_summary(candidate)
     show(f"\n1. Host {candidate} at {args.base_url}")
-    show(f"2. Push the tag {tag_name(project.version, args.number)}")
+    show(f"2. Push the tag {tag_name(manifest.version, manifest.rc)}")
     show(f"3. Send {record_folder(candidate) / 'vote.eml'}, or open an issue with vote.md")
     return 0
 
 
-def show_summary(candidate: Path) -> None:
-    show(table(HEADER, summary_rows(candidate, read_record(candidate / MANIFEST, Manifest))))
+def show_summary(candidate: Path) -> Manifest:
+    manifest = read_record(candidate / MANIFEST, Manifest)
+    show(table(HEADER, summary_rows(candidate, manifest)))
+    return manifest

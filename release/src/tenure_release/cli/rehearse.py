@@ -6,7 +6,8 @@ from tenure_release.cli import options
 from tenure_release.cli.rc import show_summary
 from tenure_release.output.console import show
 from tenure_release.rehearsal import rehearse
-from tenure_release.settings.project import load_project
+from tenure_release.settings.packaging import load_packaging
+from tenure_release.settings.project import require_source
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -15,10 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    project = load_project(args.project)
-    candidate = rehearse(
-        project, options.dist_folder(args), options.chosen_engine(args, project.packaging)
-    )
+    require_source(args.project)
+    engine = options.chosen_engine(args, load_packaging(args.project))
+    candidate = rehearse(args.project, options.dist_folder(args), engine)
     show("")
     show_summary(candidate)
     return 0

@@ -74,6 +74,10 @@ def find_wheels(project: Project, target: Target, folder: Path) -> list[Path]:
     return found
 
 
+def released_wheels(project: Project, folder: Path) -> list[Path]:
+    return [wheel for each in project.released for wheel in find_wheels(project, each, folder)]
+
+
 def read_metadata(wheel: Path) -> Message:
     with open_wheel(wheel) as archive:
         name = fnmatch.filter(archive.namelist(), "*.dist-info/METADATA")[0]

@@ -18,12 +18,18 @@ from tenure_release.system.files import digest
 
 def test_manifest_names_the_commit_and_every_file(built, candidate):
     manifest = read_json(candidate / "manifest.json")
-    assert (manifest["schema"], manifest["rc"], manifest["rehearsal"]) == (1, 1, None)
+    assert (manifest["schema"], manifest["rc"], manifest["rehearsal"]) == (2, 1, None)
     assert manifest["commit"] == git(built, "rev-parse", "HEAD").strip()
     files = {str(path.relative_to(candidate)) for path in candidate.rglob("*") if path.is_file()}
     assert files - manifest["files"].keys() == {"manifest.json", "manifest.json.asc"}
     for name in ("voters.toml", "policy.toml"):
         assert manifest["files"][name] == digest(built / "release" / name)
+
+
+def test_manifest_says_what_was_shown_of_each_wheel(candidate):
+    *wheels, sdist = read_json(candidate / "manifest.json")["distributions"]
+    assert [each["reproducible"] for each in (*wheels, sdist)] == [True, True, False]
+    assert all("on Linux" in each["tested_on"][0] for each in wheels)
 
 
 def test_files_can_be_checked_by_hand(candidate, manager):

@@ -14,7 +14,8 @@ from tenure_release.verify import VerifyOptions, verify
 # The command, which signals itself just before or after a step. The wheels are built already.
 DOOMED = """
 import os, pathlib, sys
-from tenure_release import cli, pipeline
+from tenure_release import cli
+from tenure_release.pipeline import candidates
 from tenure_release.system import process
 
 step, when, number, *arguments = sys.argv[1:]
@@ -34,7 +35,8 @@ def doomed(*given, **options):
     return result
 
 setattr(owner, name, doomed)
-pipeline.build_audited = lambda *given, **options: None
+for slow in "build_wheels", "require_audit", "deliver", "find_reproducible":
+    setattr(candidates, slow, lambda *given, **options: ())
 sys.exit(cli.main(arguments))
 """
 RC = ("rc", "--base-url", "https://example.org/", "--number")
