@@ -4,6 +4,7 @@ import difflib
 import errno
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _WRONG_PATH = (errno.ENOENT, errno.EEXIST, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 
@@ -59,19 +60,24 @@ def as_finding() -> Iterator[None]:
         ) from None
 
 
-def require_all(*checks: Callable[[], object]) -> None:
-    """Run every check, and report all the bad input that they find in one error."""
-    errors = []
+class _SeveralErrors(BadInput):
+    def __init__(self, errors: list[BadInput]) -> None:
+        items = (f"- {error}\n{error.tip}".rstrip().replace("\n", "\n  ") for error in errors)
+        super().__init__("\n".join(["several things need mending", *dict.fromkeys(items)]))
+        self.errors = errors
+
+
+def require_all(*checks: Callable[[], object]) -> list[Any]:
+    """Run every check and return their results, or report all the bad input in one error."""
+    results, errors = [], []
     for check in checks:
         try:
-            check()
+            results.append(check())
         except BadInput as error:
-            errors.append(error)
-    if len(errors) == 1:
-        raise errors[0]
+            errors += error.errors if isinstance(error, _SeveralErrors) else [error]
     if errors:
-        items = (f"- {error}\n{error.tip}".rstrip().replace("\n", "\n  ") for error in errors)
-        raise BadInput("\n".join(["several things need mending", *items]))
+        raise errors[0] if len(errors) == 1 else _SeveralErrors(errors)
+    return results
 
 
 def from_os_error(error: OSError) -> BadInput:

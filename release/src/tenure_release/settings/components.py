@@ -2,9 +2,11 @@
 
 import fnmatch
 from dataclasses import dataclass
+from functools import partial
 
 from packaging.utils import canonicalize_name
 
+from tenure_release.errors import require_all
 from tenure_release.settings.table import Table
 
 _KEYS = {"name", "description", "package", "version", "licence", "licence-file", "files"}
@@ -29,7 +31,8 @@ class Component:
 
 
 def read_components(settings: Table) -> tuple[Component, ...]:
-    components = tuple(map(_component, settings.tables("component", _KEYS)))
+    entries = settings.tables("component", _KEYS)
+    components = tuple(require_all(*(partial(_component, each) for each in entries)))
     if len({each.name for each in components}) < len(components):
         raise settings.error("two components have the same name")
     return components
@@ -37,12 +40,13 @@ def read_components(settings: Table) -> tuple[Component, ...]:
 
 def _component(entry: Table) -> Component:
     files = entry.texts("files", ())
-    return Component(
-        entry.text("name"),
-        entry.text("description"),
-        canonicalize_name(entry.name("package")),
-        entry.text("version") if "version" in entry else None,
-        entry.licence("licence", entry.text("licence")),
-        entry.text("licence-file") if files or "licence-file" in entry else None,
-        files,
+    fields = require_all(
+        lambda: entry.text("name"),
+        lambda: entry.text("description"),
+        lambda: canonicalize_name(entry.name("package")),
+        lambda: entry.text("version") if "version" in entry else None,
+        lambda: entry.licence("licence", entry.text("licence")),
+        lambda: entry.text("licence-file") if files or "licence-file" in entry else None,
+        lambda: files,
     )
+    return Component(*fields)

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from tenure_release.errors import BadInput, suggest
+from tenure_release.errors import BadInput, require_all, suggest
 from tenure_release.settings.components import Component, read_components
 from tenure_release.settings.policy import POLICY_FILE, Policy, policy_of
 from tenure_release.settings.table import Table, read_toml
@@ -48,17 +50,62 @@ class Packaging:
 
 
 def load_packaging(root: Path, policy: Policy | None = None) -> Packaging | None:
-    """Return None for a project that has no such settings."""
+    """Return None for a project that has no such settings. One error names all that are wrong."""
     if not (root / BUILD_SETTINGS).is_file():
         return None
-    build = Table.load(
-        root / BUILD_SETTINGS, {"platform", "image", "companions", "tools", "environment"}
+    (platform, image, tools, environment, companions), variants, pins = require_all(
+        lambda: _build_settings(root),
+        lambda: _variants(root, policy or policy_of(root)),
+        lambda: _pins(root),
     )
+    targets = (*variants, *companions)
+    distributions = [target.distribution for target in targets]
+    if len(set(distributions)) < len(distributions):
+        raise BadInput(
+            f"two variants build the same distribution: {', '.join(distributions)}",
+            tip="Give each its own source in packaging/*/variant.toml.",
+        )
+    return Packaging(root, platform, image, tools, environment, targets, pins)
+
+
+def _build_settings(root: Path) -> list[Any]:
+    keys = {"platform", "image", "companions", "tools", "environment"}
+    build = Table.load(root / BUILD_SETTINGS, keys)
+    return require_all(
+        lambda: _platform(build),
+        lambda: build.text("image") if "image" in build else None,
+        lambda: build.requirements("tools"),
+        lambda: tuple(build.text_table("environment").items()),
+        lambda: [_plain_target(root, source) for source in build.paths("companions", root)],
+    )
+
+
+def _platform(build: Table) -> str:
     platform = build.text("platform")
     if not re.fullmatch(r"manylinux_\d+_\d+_\w+", platform):
         raise build.error(f"platform must be a tag such as manylinux_2_28_x86_64, not {platform!r}")
+    return platform
 
-    variants = _variants(root, policy or policy_of(root))
+
+def _pins(root: Path) -> Path:
+    if not (pins := root / "packaging/toolchain.txt").is_file():
+        raise BadInput(
+            f"{pins} is missing", tip="List the version of each tool there, as pip's constraints."
+        )
+    return pins
+
+
+def _variants(root: Path, policy: Policy) -> list[Target]:
+    files = {file.parent.name: file for file in sorted(root.glob("packaging/*/variant.toml"))}
+    in_policy = policy.experimental_variants
+    variants: list[Target] = require_all(
+        *(partial(_variant, root, file, name in in_policy) for name, file in files.items())
+    )
+    for name in in_policy:
+        if name not in files:
+            raise BadInput(
+                f"{root / POLICY_FILE} names the unknown variant {name!r}", tip=suggest(name, files)
+            )
     bases = [variant.name for variant in variants if not variant.extends]
     for variant in variants:
         if variant.extends and variant.extends not in bases:
@@ -68,70 +115,41 @@ def load_packaging(root: Path, policy: Policy | None = None) -> Packaging | None
             )
     if all(variant.source.parts for variant in variants):
         raise BadInput('no packaging/*/variant.toml has source = "."', tip="Add the main variant.")
-    companions = [_companion(root, source) for source in build.paths("companions", root)]
-    distributions = [target.distribution for target in (*variants, *companions)]
-    if len(set(distributions)) < len(distributions):
-        raise BadInput(
-            f"two variants build the same distribution: {', '.join(distributions)}",
-            tip="Give each its own source in packaging/*/variant.toml.",
-        )
-
-    packaging = Packaging(
-        root=root,
-        platform=platform,
-        image=build.text("image") if "image" in build else None,
-        tools=build.requirements("tools"),
-        environment=tuple(build.text_table("environment").items()),
-        targets=(*variants, *companions),
-        pins=root / "packaging/toolchain.txt",
-    )
-    if not packaging.pins.is_file():
-        raise BadInput(f"{packaging.pins} is missing", tip="It pins the toolchain: restore it.")
-    return packaging
-
-
-def _variants(root: Path, policy: Policy) -> list[Target]:
-    files = {file.parent.name: file for file in sorted(root.glob("packaging/*/variant.toml"))}
-    in_policy = policy.experimental_variants
-    for name in in_policy:
-        if name not in files:
-            raise BadInput(
-                f"{root / POLICY_FILE} names the unknown variant {name!r}", tip=suggest(name, files)
-            )
-    return [_variant(root, file, name in in_policy) for name, file in files.items()]
+    return variants
 
 
 def _variant(root: Path, file: Path, in_policy: bool) -> Target:
     settings = Table.load(
         file, {"source", "extends", "gpu-architectures", "experimental", "component"}
     )
-    experimental = "experimental" in settings and settings.flag("experimental")
-    if experimental and "extends" not in settings:
+    built, extends, architectures, components, experimental = require_all(
+        lambda: _plain_target(root, settings.path("source", root)),
+        lambda: settings.name("extends") if "extends" in settings else None,
+        lambda: settings.numbers("gpu-architectures", ()),
+        lambda: read_components(settings),
+        lambda: "experimental" in settings and settings.flag("experimental"),
+    )
+    if experimental and not extends:
         raise settings.error("only a plugin, which has `extends`, can be experimental")
-    source = settings.path("source", root)
-    distribution, requires = _metadata(root, source)
     return Target(
         file.parent.name,
-        distribution,
-        source,
-        requires,
+        built.distribution,
+        built.source,
+        built.build_requires,
         native=True,
-        extends=settings.name("extends") if "extends" in settings else None,
-        gpu_architectures=settings.numbers("gpu-architectures", ()),
-        components=read_components(settings),
+        extends=extends,
+        gpu_architectures=architectures,
+        components=components,
         released=in_policy or not experimental,
     )
 
 
-def _companion(root: Path, source: PurePosixPath) -> Target:
-    distribution, requires = _metadata(root, source)
-    return Target(distribution, distribution, source, requires, native=False)
-
-
-def _metadata(root: Path, source: PurePosixPath) -> tuple[str, tuple[str, ...]]:
+def _plain_target(root: Path, source: PurePosixPath) -> Target:
+    """Return what `source`'s pyproject.toml says, which is all there is to a companion."""
     file = root / source / "pyproject.toml"
-    name = _section(file, "project").text("name")
-    return canonicalize_name(name), _section(file, "build-system").requirements("requires")
+    name = canonicalize_name(_section(file, "project").text("name"))
+    requires = _section(file, "build-system").requirements("requires")
+    return Target(name, name, source, requires, native=False)
 
 
 def _section(file: Path, name: str) -> Table:

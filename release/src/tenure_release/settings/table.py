@@ -3,13 +3,14 @@
 import re
 import tomllib
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 from packaging.requirements import InvalidRequirement, Requirement
 
-from tenure_release.errors import BadInput, suggest
+from tenure_release.errors import BadInput, require_all, suggest
 from tenure_release.settings.locations import Location
 from tenure_release.system.files import read_text
 
@@ -34,9 +35,10 @@ class Table:
     def __init__(self, values: dict[str, Any], location: Location, keys: Collection[str]) -> None:
         self._values = values
         self._location = location
-        for key in values:
-            if key not in keys:
-                raise self.error(f"unknown setting {key!r}", tip=suggest(key, keys), key=key)
+        require_all(*(partial(self._refuse, key, keys) for key in values if key not in keys))
+
+    def _refuse(self, key: str, keys: Collection[str]) -> NoReturn:
+        raise self.error(f"unknown setting {key!r}", tip=suggest(key, keys), key=key)
 
     @classmethod
     def load(cls, path: Path, keys: Collection[str]) -> Self:

@@ -124,3 +124,14 @@ def test_experimental_variant_is_left_out_unless_it_is_named(demo):
     assert chosen("matrix", "--list", "gpu") == ["gpu-simulated", "gpu-real"]
     edit(demo / "release/policy.toml", "[vote]", 'experimental-variants = ["gpu"]\n[vote]')
     assert chosen("plan")[0] == 'targets=["cpu", "gpu"]'
+
+
+def test_all_wrong_settings_are_named_at_once(demo):
+    (demo / "packaging/toolchain.txt").unlink()
+    (demo / "packaging/build.toml").write_text('platform = "linux"\n')
+    (demo / "packaging/cpu/variant.toml").write_text('[[component]]\nname = "zlib"\n')
+    (demo / "packaging/gpu/variant.toml").write_text("sorce = 1\nextend = 2\n")
+    missing = (f"{key} is missing" for key in ("toolchain.txt", "tools", "source", "licence"))
+    run = release("build", cwd=demo)
+    run.assert_refused(2, *missing, "platform must be", "'sorce'", "'extend'")
+    assert run.stderr.count("several things") == 1
