@@ -1,0 +1,74 @@
+"""A rebuild is claimed only where a voter, on another machine and day, gets the same bytes."""
+
+import zipfile
+from dataclasses import replace
+
+import pytest
+
+from support.release import edit, one, release
+from support.release.adopter import make_adopter
+from tenure_release.build import Engine, build_wheels, can_rebuild, make_sdist, rebuild_differences
+from tenure_release.build import rebuild as rebuilding
+from tenure_release.errors import CheckFailed
+from tenure_release.evidence.results import PREBUILT, BuildEvidence, load_evidence, save_evidence
+from tenure_release.settings.project import load_project
+
+
+def trial(root, tmp_path):
+    """Build the demo's main variant, and return how a rebuild differs."""
+    project, sdist = load_project(root), make_sdist(root, tmp_path)
+    wheels = build_wheels(project, [project.packaging.main], sdist, tmp_path, engine=Engine())
+    (lines,) = rebuild_differences(project, sdist, wheels, tmp_path / "again", Engine()).values()
+    return "\n".join(lines)
+
+
+@pytest.mark.slow
+def test_wheel_of_the_systems_compiler_is_built_on_the_host_and_never_claimed(tmp_path):
+    root = make_adopter(tmp_path / "kiln")
+    release("build", "--engine=host", cwd=root, CFLAGS="-g").assert_ok()
+    wheel, sdist = one(root, "dist/acme_kiln-1.2-cp3*manylinux*.whl"), one(root, "dist/*.tar.gz")
+    with zipfile.ZipFile(wheel) as archive:
+        (module,) = (archive.read(each) for each in archive.namelist() if each.endswith(".so"))
+    assert b"/tenure-" in module  # the temporary folder, in its debug section
+    assert not can_rebuild(load_project(root, sdist), load_evidence(wheel, BuildEvidence))
+
+
+def test_only_a_wheel_of_the_pinned_compiler_can_be_claimed(built):
+    evidence = load_evidence(one(built, "dist/tenure_demo-*.whl"), BuildEvidence)
+    assert can_rebuild(load_project(built), evidence)
+    assert not can_rebuild(load_project(built), replace(evidence, engine=PREBUILT))
+    edit(built / "packaging/build.toml", 'CC = "python-zig cc', 'CC = "gcc')
+    assert not can_rebuild(load_project(built), evidence)
+
+
+@pytest.mark.parametrize(
+    ("cmake", "expected"),
+    [
+        ('file(WRITE ${CMAKE_BINARY_DIR}/note "${CMAKE_SOURCE_DIR}")', "is not what its sdist"),
+        ('file(WRITE ${CMAKE_BINARY_DIR}/note "$ENV{XDG_CACHE_HOME}")', "differs between machines"),
+    ],
+)
+def test_path_of_this_machine_in_a_wheel_is_a_difference(demo, tmp_path, cmake, expected):
+    with (demo / "CMakeLists.txt").open("a") as file:
+        file.write(f"{cmake}\ninstall(FILES ${{CMAKE_BINARY_DIR}}/note DESTINATION demo)\n")
+    found = trial(demo, tmp_path)
+    assert expected in found
+    assert "demo/note" in found
+
+
+def test_rebuild_gets_the_recorded_tools_and_no_compiler_of_the_systems(
+    built, tmp_path, monkeypatch
+):
+    def fail(project, target, builder, *rest):
+        seen.append((builder.versions["pyproject-hooks"], builder._toolchain.variables["CXX"]))
+        raise CheckFailed("cannot compile")
+
+    seen, wheel = [], one(built, "dist/tenure_demo-*.whl")
+    evidence = load_evidence(wheel, BuildEvidence)
+    older = evidence.toolchain | {"pyproject-hooks": "1.1.0"}  # which toolchain.txt does not pin
+    save_evidence(wheel.parent, replace(evidence, toolchain=older))
+    monkeypatch.setattr(rebuilding, "build_target", fail)
+    sdist = one(built, "dist/*.tar.gz")
+    found = rebuild_differences(load_project(built), sdist, [wheel], tmp_path, Engine())
+    assert found == {wheel.name: [f"{wheel.name} does not rebuild:", "cannot compile"]}
+    assert seen == [("1.1.0", "false")]
