@@ -258,9 +258,19 @@ def voting(session: nox.Session) -> None:
 
 @nox.session
 def wheels(session: nox.Session) -> None:
-    """Check that both engines give the same bytes, and that pip and uv install every variant."""
+    """Check that builds are reproducible, and that pip and uv install every variant."""
     install_release(session, "cyclonedx-python-lib[json-validation]", "pytest", "uv")
     session.run("pytest", "tests/release/wheels", *session.posargs)
+
+
+@nox.session
+def container(session: nox.Session) -> None:
+    """Build every variant, and MarkupSafe, with cibuildwheel on Docker, in an image made here."""
+    for program in "docker", "micromamba":
+        if not shutil.which(program):
+            session.error(f"{program} is not on PATH")
+    install_release(session, "pytest")
+    session.run("pytest", "tests/release/container", *session.posargs)
 
 
 @nox.session

@@ -1,7 +1,7 @@
 import pytest
 
-from support.release.containers import Containers
 from support.release.demo import built, candidate, demo, fresh_demo, keys, manager, signed_demo  # noqa: F401
+from support.release.engines import StubEngines
 from support.release.mails import count_at
 
 
@@ -13,7 +13,7 @@ def pytest_itemcollected(item):
 
 @pytest.fixture
 def containers(tmp_path, monkeypatch):
-    return Containers(tmp_path / "containers", monkeypatch)
+    return StubEngines(tmp_path / "containers", monkeypatch)
 
 
 @pytest.fixture

@@ -5,16 +5,10 @@ import os
 import pytest
 
 from support.release import commit, copy_checkout, release
-from support.release.containers import Containers
 
 os.environ["TENURE_RELEASE_ENGINE"] = "host"
 
 TARGETS = ("cpu", "cu12", "cu13", "mkl", "tenure-release", "tenure-leaks")
-
-
-@pytest.fixture
-def containers(tmp_path, monkeypatch):
-    return Containers(tmp_path / "containers", monkeypatch)
 
 
 @pytest.fixture(scope="session")

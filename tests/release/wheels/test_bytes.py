@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import subprocess
 import zipfile
 
@@ -10,9 +9,8 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from support.release import COMMAND, commit, copy_checkout, one, read_json, release
+from support.release import COMMAND, commit, copy_checkout, one
 from tenure_release.archives.differences import differences
-from tenure_release.system.files import digest
 
 LATER = "+800d"
 
@@ -40,24 +38,6 @@ def test_another_folder_date_and_umask(dist, targets, tmp_path):
         )
     subprocess.run([*COMMAND, "build", *targets, "--no-cache"], cwd=root, umask=0o077, check=True)
     assert_same(list(root.glob("dist/*.whl")), dist, len(targets))
-
-
-def test_cibuildwheel_on_the_stand_in_for_podman(dist, targets, tmp_path, containers):
-    containers.give_image()
-    out, native = tmp_path / "dist", targets[:-1]
-    run = release("build", *targets, "--no-cache", "--dist", out, cwd=dist.parent).assert_ok()
-    assert "cibuildwheel on podman, which has the image" in run.stderr
-    assert_same(list(out.glob("*.whl")), dist, len(targets))
-
-    evidence = read_json(out / f"evidence/{digest(one(out, 'tenure-*.whl'))}.build.json")
-    assert evidence["engine"] == "cibuildwheel"
-    assert re.search(r"/manylinux_2_28_x86_64@sha256:[0-9a-f]{64}$", evidence["image"])
-    creations = containers.calls("create")
-    assert len(creations) == len(native)
-    for call in creations:
-        assert {"--network=none", "--pull=never", evidence["image"]} <= set(call)
-        assert not [each for each in call if each.startswith("--volume")]
-    assert not list(containers.state.glob("cibuildwheel-*"))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from pathlib import Path
 
 PYTHONS = ("3.11", "3.12")
 SHELL = ("bash", "coreutils", "gzip", "sed", "tar", "which")
-TOOLS = ("auditwheel", "gcc=14", "gxx=14", "patchelf", "sysroot_linux-64=2.28", "uv")
+TOOLS = ("auditwheel", "binutils", "gcc=14", "gxx=14", "patchelf", "sysroot_linux-64=2.28", "uv")
 
 
 def install(root, prefix, *packages):
@@ -29,6 +29,7 @@ def assemble(root, pythons):
     install(root, "opt/tools", *SHELL, *TOOLS)
 
     tools = root / "opt/tools"
+    (tools / "bin/sh").symlink_to("bash")
     shutil.copytree(tools / "x86_64-conda-linux-gnu/sysroot/lib64", root / "lib64", symlinks=True)
     for library in "libstdc++.so.6", "libgcc_s.so.1":
         (root / "lib64" / library).unlink(missing_ok=True)
@@ -44,7 +45,7 @@ def require_image(python=PYTHONS[0]):
     pythons = sorted({*PYTHONS, python})
     recipe = hashlib.sha256(Path(__file__).read_bytes() + repr(pythons).encode()).hexdigest()
     name = f"localhost/tenure-test-image:{recipe[:12]}"
-    if subprocess.call(["docker", "image", "inspect", "--format= ", name], stdout=2):
+    if not subprocess.check_output(["docker", "images", "--quiet", name]):
         with tempfile.TemporaryDirectory() as folder:
             root, archive = Path(folder, "root"), Path(folder, "root.tar")
             assemble(root, pythons)

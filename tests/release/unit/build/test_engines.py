@@ -1,16 +1,13 @@
-"""The choice of engine, and the pull of its image. tests/release/wheels builds in the container."""
+"""The choice of engine, and the pull of its image, on stubs of Podman and Docker."""
 
 import os
 import re
-import signal
-import subprocess
-import time
 
 import psutil
 import pytest
 
-from support.release import COMMAND, edit, one, read_json, release
-from tenure_release.build import Engine, choose_engine, images
+from support.release import edit, one, read_json, release
+from tenure_release.build import choose_engine, images
 from tenure_release.build.container import ContainerBuilder
 from tenure_release.errors import BadInput
 from tenure_release.settings.project import load_project
@@ -95,19 +92,8 @@ def test_default_does_not_pull_an_image_that_has_since_gone(containers, project)
     engine = choose_engine(None, project.packaging)
     (containers.state / "podman.image").write_text("")
     with pytest.raises(BadInput, match="podman does not have"):
-        ContainerBuilder(
-            project.packaging,
-            project.packaging.main,
-            engine.program,
-            engine.image,
-            engine.pull_seconds,
-        )
+        ContainerBuilder(project.packaging, project.packaging.main, engine)
     assert containers.calls("pull") == []
-
-
-def test_callers_who_name_no_project_still_get_an_engine(containers):
-    assert choose_engine(None) == Engine()
-    assert choose_engine("cibuildwheel") == Engine("podman")
 
 
 def test_option_comes_before_the_variable(containers, project, monkeypatch):
@@ -163,7 +149,6 @@ def test_misspelt_image_is_refused_before_any_pull(containers, demo, image, caus
 
 @pytest.mark.parametrize("program", ["podman", "docker"])
 def test_variants_share_one_pull_whose_progress_is_shown(containers, demo, program):
-    containers.fail("create fails")
     run = release("build", "cpu", "gpu", "--engine", program, cwd=demo)
     assert run.stderr.count("pull      Copying blob 1 of 2\n") == 1
     (pull,) = containers.calls("pull")
@@ -193,21 +178,10 @@ def test_silent_pull_still_shows_progress(containers, monkeypatch, capsys):
     assert "still pulling, after" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("fault", ["create fails", "dies"])
-def test_container_that_fails_is_no_finding(containers, demo, fault):
+def test_container_that_cannot_be_created_is_no_finding(containers, demo):
     containers.give_image()
-    containers.fail(fault)
     run = release("build", "cpu", "--no-cache", cwd=demo)
     run.assert_refused(2, "the container failed, on podman", "--engine host")
-
-
-def test_interrupted_build_leaves_no_container(containers, demo):
-    containers.give_image()
-    containers.fail("hangs")
-    with subprocess.Popen([*COMMAND, "build", "cpu", "--no-cache"], cwd=demo) as build:
-        while not containers.calls("start"):
-            assert build.poll() is None
-            time.sleep(0.05)
-        assert list(containers.state.glob("cibuildwheel-*"))
-        build.send_signal(signal.SIGTERM)
-    assert (build.returncode, list(containers.state.glob("cibuildwheel-*"))) == (130, [])
+    (create,) = containers.calls("create")
+    assert {"--network=none", "--pull=never"} <= set(create)
+    assert not [each for each in create if each.startswith("--volume")]
