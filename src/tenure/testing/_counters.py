@@ -12,7 +12,9 @@ from tenure.testing._engine import (
     TYPES,
     Counter,
     Kind,
+    Reader,
     References,
+    all_types,
     containers,
     empty_python_caches,
     find_objects,
@@ -82,6 +84,14 @@ def read(fn: object, types: References, watches: Watches) -> Iterator[tuple[Coun
     yield from ((Counter(Kind.ITEMS, name), len(each)) for name, each in containers(used).items())
     for name, watch in watches.items():
         yield Counter(Kind.WATCHED, name), watch()
+
+
+def find_reader(fn: object, counter: Counter) -> Reader | None:
+    """Return a quick way to read that one counter, if there is any."""
+    used = find_objects(fn)
+    groups = References(used.values(), used), all_types()
+    of_objects = (group.find_reader(counter) for group in groups)
+    return _PROCESS.get(counter) or next(filter(None, of_objects), None)
 
 
 def warn_if_malloc_is_replaced() -> None:

@@ -1,21 +1,24 @@
 """Builds the error that describes a leak."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from tenure._errors import TenureError
 from tenure._util.frames import LIBRARY_FOLDERS
+from tenure.testing._counters import find_reader
 from tenure.testing._engine import (
     LARGEST_SMALL_OBJECT,
     NOTHING,
     Counter,
     Kind,
     Traced,
+    find_clues,
     format_rate,
-    most_common_file,
     trace,
 )
+from tenure.testing._growth import Schedule
 
 
 class LeakError(TenureError, AssertionError):
@@ -40,7 +43,7 @@ class Finding:
     leaks: dict[Counter, float]  # per call
     calls: int
     aborted: bool  # the growth was too large to finish the warm-up safely
-    warmup: int
+    schedule: Schedule
 
     def total(self, *kinds: Kind) -> float:
         return sum(rate for counter, rate in self.leaks.items() if counter.kind in kinds)
@@ -64,10 +67,7 @@ def leak_error(fn: Callable[[], object], finding: Finding, *, trace_calls: int) 
     text = [f"{_name(fn)} leaks {' and '.join(what)}."]
     text += [f"Growth per call, after {finding.calls:,} calls:"]
     text += _table({str(counter): rate for counter, rate in leaks.items()})
-    if traced.lines:
-        text += ["Bytes per call, by allocating line:", *_table(traced.lines)]
-    if total(Kind.DESCRIPTORS):
-        text.append(f"The most common descriptor is for {most_common_file()}.")
+    text += _find_where(fn, finding, traced)
     if finding.aborted:
         text.append(
             "It grew too large to continue. If it is a pool or a cache, fill it beforehand."
@@ -75,6 +75,20 @@ def leak_error(fn: Callable[[], object], finding: Finding, *, trace_calls: int) 
     else:
         text.append("If this is a cache that is still filling, raise `warmup`.")
     return _error(text, size)
+
+
+def _find_where(fn: Callable[[], object], finding: Finding, traced: Traced) -> list[str]:
+    # A rare leak needs several calls to show.
+    rarest = min(rate / counter.kind.step for counter, rate in finding.leaks.items())
+    calls = min(math.ceil(1 / rarest), finding.schedule.calls)
+
+    def run() -> None:
+        for _ in range(calls):
+            fn()
+
+    leaking = {counter: rate * calls for counter, rate in finding.leaks.items()}
+    readers = functools.partial(find_reader, fn)
+    return find_clues(run, leaking, traced, LIBRARY_FOLDERS, readers).describe()
 
 
 def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) -> Traced:
@@ -85,7 +99,7 @@ def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) ->
     """
     objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
     if objects or counted:
-        for warmup in [0] if finding.aborted else [0, finding.warmup]:
+        for warmup in [0] if finding.aborted else [0, finding.schedule.warmup]:
             traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=warmup)
             # A small object may have come from malloc too.
             plausible_count = traced.small_objects <= 1.2 * (objects + counted / Kind.MALLOC.step)
@@ -100,8 +114,8 @@ def cycle_error(fn: Callable[[], object], size: float, trace_calls: int) -> Leak
         f"{_name(fn)} leaves {format_rate(size)} bytes per call of Tenure's arrays in cycles.",
         "Only the garbage collector frees those, and it does not know how large they are.",
     ]
-    if lines := trace(fn, trace_calls, LIBRARY_FOLDERS, collect=False).lines:
-        text += ["Bytes per call, by allocating line:", *_table(lines)]
+    lines = trace(fn, trace_calls, LIBRARY_FOLDERS, collect=False).lines
+    text += [f"Allocated at {line}" for line in lines]
     return _error([*text, "Break the reference cycle, or make the arrays in a scope."], size)
 
 

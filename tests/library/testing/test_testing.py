@@ -37,19 +37,27 @@ def test_failure_gives_bytes_per_call_and_the_line(make):
     assert isinstance(error, AssertionError)
     assert 8000 <= error.bytes_per_call < 8600
     assert f"leaks {error.bytes_per_call:,.0f} bytes per call" in str(error)
-    assert f"\n  {here(-4 if make in (np.ones, tn.ones) else -7)} " in str(error)
+    assert f"Allocated at {here(-4 if make in (np.ones, tn.ones) else -7)}\n" in str(error)
 
 
-def test_leak_in_c_has_its_size_and_no_guessed_line():
+def test_failure_names_the_type_of_an_object_that_nothing_refers_to():
+    error = leak_of(lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object("a".ljust(20))))
+    assert "Leaked objects: str\n" in str(error)
+
+
+def test_leak_in_c_has_its_size_and_its_line():
     malloc = ctypes.CDLL(None).malloc
     error = leak_of(lambda: malloc(1000))
-    assert (1000 <= error.bytes_per_call < 1040, "line" in str(error)) == (True, False)
+    assert 1000 <= error.bytes_per_call < 1040
+    assert f" at {here(-2)}\n" in str(error)
 
 
 @pytest.mark.thorough
 def test_cache_is_not_blamed_for_a_leak_behind_it():
     error = leak_of(LEAKS["malloc of 8 bytes, behind a cache"](), warmup=5000)
-    assert (error.bytes_per_call < 40, "line" in str(error)) == (True, False)
+    assert error.bytes_per_call < 40
+    assert "Leaked objects" not in str(error)
+    assert str(error).count("planted.py:") == 2  # the function, and the line that calls malloc
 
 
 def test_leak_is_not_hidden_by_a_store_that_empties():

@@ -71,6 +71,11 @@ class Meter:
                 named |= rates or {total: growth[total]}
         return named
 
+    def find_reader(self, counter: Counter) -> Callable[[], int] | None:
+        """Return the reader of a counter, which may be one that `name_references` returned."""
+        of_objects = (group.find_reader(counter) for group in self._groups.values())
+        return self._readers.get(counter) or next(filter(None, of_objects), None)
+
 
 @functools.lru_cache(maxsize=1)
 def _types(_modules: int) -> References:

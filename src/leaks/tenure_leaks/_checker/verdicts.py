@@ -56,7 +56,7 @@ class Judge:
         if all(each.kind is Kind.REFERENCES for each in growth) and TYPES in growth:
             self._leaky_types.update(trial.meter.name_references({TYPES: growth[TYPES]}))
         try:
-            place = self._locator.locate(trial.run, named)
+            place = self._locator.locate(trial.run, named, trial.meter.find_reader)
             result = result._replace(where=place.lines, place=place.key)
             is_new = not (place.key and place.key in self._places)
             if is_new and test not in self._known and self._leaky_types.isdisjoint(named):

@@ -5,34 +5,39 @@ from __future__ import annotations
 import collections
 import contextlib
 import gc
+import os
 import sys
 import sysconfig
 import tracemalloc
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, Union
 
-from .counters import gc_disabled
+from .counters import empty_python_caches, gc_disabled
 
 _FRAMES = 32
 _MAX_LINES = 3
 _STDLIB = sysconfig.get_path("stdlib"), "<frozen "
+_ENGINE = f"{Path(__file__).parent}{os.sep}"
 
 # Python gets larger objects from malloc. With PYTHONMALLOC=malloc, it gets all of them there.
 LARGEST_SMALL_OBJECT = 512 if sys.getallocatedblocks() else 0
 
-_Totals = collections.Counter[tuple[str, str]]  # keyed by source line and field of Traced
+# Keyed by source line, and by a field of Traced or else a size, whose blocks are then counted.
+_Totals = collections.Counter[tuple[str, Union[str, int]]]
 
 
 class Traced(NamedTuple):
     """Growth per call."""
 
-    lines: dict[str, float]  # bytes
+    lines: list[str]  # the one with the most bytes first
     small_objects: float
     small_bytes: float
     other_bytes: float
+    sizes: list[int]  # of the blocks that may hold objects, the commonest first
 
 
-NOTHING = Traced({}, 0, 0, 0)
+NOTHING = Traced([], 0, 0, 0, [])
 
 
 def trace(
@@ -49,46 +54,59 @@ def trace(
     """
 
     def held_after(times: int) -> _Totals:
+        if collect:  # a leaked tuple could otherwise reuse one of the snapshot's, which is untraced
+            gc.collect()
         for _ in range(times):
             fn()
         if collect:
             gc.collect()
+        empty_python_caches()
         return _totals_by_line(tracemalloc.take_snapshot(), libraries)
 
     with _tracing(), gc_disabled():
         first, second, third = held_after(warmup + calls), held_after(calls), held_after(calls)
     growth = (second - first) & (third - second)  # the smaller of the two deltas
 
-    totals: collections.Counter[str] = collections.Counter()
+    totals: collections.Counter[str | int] = collections.Counter()
     by_line: collections.Counter[str] = collections.Counter()
     for (line, field), amount in growth.items():
         totals[field] += amount
-        by_line[line] += 0 if field == "small_objects" else amount
+        by_line[line] += amount if field in ("small_bytes", "other_bytes") else 0
     largest = by_line.most_common(_MAX_LINES)
-    lines = {line: size / calls for line, size in largest if size and size >= largest[0][1] / 20}
-    return Traced(lines, *(totals[field] / calls for field in Traced._fields[1:]))
+    return Traced(
+        [line for line, size in largest if size and size >= largest[0][1] / 20],
+        totals["small_objects"] / calls,
+        totals["small_bytes"] / calls,
+        totals["other_bytes"] / calls,
+        [field for field, _ in totals.most_common() if isinstance(field, int)],
+    )
 
 
 def _totals_by_line(snapshot: tracemalloc.Snapshot, libraries: tuple[str, ...]) -> _Totals:
     held: _Totals = collections.Counter()
     for each, count in collections.Counter(snapshot.traces).items():
-        if line := _user_line(each.traceback, libraries):
+        stack = ((frame.filename, frame.lineno) for frame in reversed(each.traceback))
+        if line := user_line(stack, libraries):
             small = each.domain == 0 and each.size <= LARGEST_SMALL_OBJECT
             held[line, "small_objects"] += count * small
             held[line, "small_bytes" if small else "other_bytes"] += count * each.size
+            held[line, each.size] += count * (each.domain == 0)
     return held
 
 
-def _user_line(traceback: tracemalloc.Traceback, libraries: tuple[str, ...]) -> str | None:
-    """Return the innermost line of `fn`'s stack that is outside Python and the `libraries`."""
-    for frame in reversed(traceback):
-        file = frame.filename
-        if file == __file__:
+def user_line(stack: Iterable[tuple[str, int]], libraries: tuple[str, ...]) -> str | None:
+    """Return the first of the user's lines in a stack, which starts with its innermost frame."""
+    for file, number in stack:
+        if file.startswith(_ENGINE):  # beyond this are the lines that started the check
             break
-        in_stdlib = file.startswith(_STDLIB) and "site-packages" not in file
-        if not in_stdlib and not file.startswith(libraries):
-            return f"{file}:{frame.lineno}"
+        if is_users(file, libraries):
+            return f"{file}:{number}"
     return None
+
+
+def is_users(file: str, libraries: tuple[str, ...]) -> bool:
+    in_stdlib = file.startswith(_STDLIB) and "site-packages" not in file
+    return not in_stdlib and not file.startswith((_ENGINE, *libraries))
 
 
 @contextlib.contextmanager

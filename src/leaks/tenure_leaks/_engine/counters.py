@@ -23,7 +23,8 @@ _open, _read, _close, _listdir = os.open, os.read, os.close, os.listdir
 
 # A sanitizer keeps mapping memory for its own records, so only large steps count under one.
 _SANITIZER_COUNT = "__sanitizer_get_current_allocated_bytes"
-_MAPPING_STEP = 2 * 2**20 if hasattr(_LIBC, _SANITIZER_COUNT) else mmap.PAGESIZE
+SANITIZED = hasattr(_LIBC, _SANITIZER_COUNT)
+_MAPPING_STEP = 2 * 2**20 if SANITIZED else mmap.PAGESIZE
 
 
 class Kind(enum.Enum):

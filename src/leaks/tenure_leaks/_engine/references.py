@@ -13,13 +13,14 @@ import itertools
 import sys
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from .counters import Counter, Kind
 
 TYPES = Counter(Kind.REFERENCES, "types")
+A_TYPE = "the type "  # begins the subject of the counter for one type
 
 _DEPTH = 3
 _MAX_ITEMS = 8  # the most items of one container that are followed
@@ -59,27 +60,42 @@ class References:
             if now - then >= at_least
         }
 
+    def find_reader(self, counter: Counter) -> Callable[[], int] | None:
+        """Return a reader of one object's count, given a counter that `gains` returned."""
+        for at, each in enumerate(self._objects):
+            if counter == Counter(Kind.REFERENCES, self._name(at)):
+                return functools.partial(sys.getrefcount, each)
+        return None
+
     def _name(self, at: int) -> str:
         if self._names:
             return self._names[at]
-        return "the type " + type.__repr__(self._objects[at])[len("<class '") : -len("'>")]
+        return A_TYPE + type_name(self._objects[at])
+
+
+def type_name(kind: type) -> str:
+    return type.__repr__(kind)[len("<class '") : -len("'>")]
 
 
 def all_types() -> References:
     """Return every mortal type. New ones are looked for only after an import, which is slow too."""
-    alive = (reference() for reference in _find_types(len(sys.modules)))
+    alive = (reference() for reference in _mortal_types(len(sys.modules)))
     return References([each for each in alive if each is not None])
 
 
 @functools.lru_cache(maxsize=1)
-def _find_types(_modules: int) -> list[weakref.ref[type]]:
+def _mortal_types(_modules: int) -> list[weakref.ref[type]]:
+    return [weakref.ref(each) for each in find_types() if sys.getrefcount(each) < _IMMORTAL]
+
+
+def find_types() -> list[type]:
     found: dict[int, type] = {}
     pending: list[type] = [object]
     while pending:
         if id(each := pending.pop()) not in found:
             found[id(each)] = each
             pending += type.__subclasses__(each)
-    return [weakref.ref(each) for each in found.values() if sys.getrefcount(each) < _IMMORTAL]
+    return list(found.values())
 
 
 def containers(objects: Mapping[str, Any]) -> dict[str, Any]:
