@@ -24,7 +24,11 @@ from tenure_release.system.files import decode_text
 from tenure_release.verify.commit import Commit
 
 _MAX_BYTES = 32 * 2**20
-_UNREADABLE = (ValueError, SyntaxError, RecursionError, MemoryError, configparser.Error)
+_UNREADABLE = (
+    *(ValueError, SyntaxError, configparser.Error),
+    *(TypeError, AttributeError),  # a value of another type than the format has there
+    *(RecursionError, MemoryError),  # nested too deep
+)
 
 # The settings in which setuptools-scm, hatch-vcs and versioneer are told where to put the version.
 _VERSION_FILE = re.compile(
@@ -85,6 +89,8 @@ class BackendFiles:
             return self._metadata
         if str(path) == "setup.cfg" or (path.name in _REWRITTEN and self._commit.find(str(path))):
             return functools.partial(self._settings, path)
+        if path.name == "Cargo.lock" and self._commit.find(str(path)):
+            return functools.partial(self._locked_crates, path)
         return _version_file if path in self._version_files else None
 
     def _in_git(self, name: str) -> bytes:
@@ -168,6 +174,16 @@ class BackendFiles:
             value = theirs.get(key)
             if value != ours.get(key) and not (key in free and _is_plain(value)):
                 yield f"differs from the commit in the setting {'.'.join(key)}"
+
+    def _locked_crates(self, path: PurePosixPath, content: bytes) -> Iterator[str]:
+        """maturin drops the crates that only the rest of a workspace needs."""
+        keys = ("name", "version", "source", "checksum")
+        theirs, ours = (
+            {tuple(str(crate.get(key)) for key in keys) for crate in _toml(each).get("package", [])}
+            for each in (content, self._in_git(str(path)))
+        )
+        for name, version, *_ in sorted(theirs - ours):
+            yield f"locks {name} {version} otherwise than the commit does"
 
 
 def _without_marker(needed: Requirement) -> object:

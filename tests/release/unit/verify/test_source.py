@@ -166,7 +166,13 @@ def test_settings_that_a_backend_rewrites_are_compared_by_value(tmp_path, findin
         "Cargo.toml": '[workspace]\nmembers = ["py"]\n',
         "pyproject.toml": PYPROJECT.replace('dynamic = ["version"]', 'version = "1.0"'),
     }
-    assert findings(repository(tmp_path / "clone", files), files | rewritten) == []
+    crate = "[[package]]\nname = '{}'\nversion = '1'\nchecksum = '{}'\n".format
+    files["Cargo.lock"] = crate("pyo3", "aa") + crate("fuzzer", "bb")
+    clone = repository(tmp_path / "clone", files)
+    assert findings(clone, files | rewritten | {"Cargo.lock": crate("pyo3", "aa")}) == []
+    assert findings(clone, files | {"Cargo.lock": crate("pyo3", "bb")}) == [
+        "Cargo.lock locks pyo3 1 otherwise than the commit does"
+    ]
 
 
 @pytest.mark.parametrize(
