@@ -71,7 +71,7 @@ def test_commands_in_the_call_check_verify_and_install(pasted):
     checked, not_checked = printed.split("\nNot checked:")
     assert "- that the sdist rebuilds every wheel to the same bytes" in checked
     assert "- cell gpu-simulated (simulated device)" in checked
-    assert "- cell gpu-real (real device): no <driver> here" in not_checked
+    assert "- cell gpu-real: no <driver> here" in not_checked
     assert (folder / "report.json").exists()
     assert Environment(folder / "try-gpu").versions()["tenure-demo-gpu"] == "1.0"
     assert "tenure-demo-gpu" not in Environment(folder / "try-cpu").versions()

@@ -25,9 +25,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="the manifest's hash, as the call to vote gives it",
     )
     add(
+        "--source",
+        type=options.path,
+        metavar="CLONE",
+        help="also compare the sdist, the roster and the policy with the commit in this git clone",
+    )
+    add(
         "--quick",
         action="store_true",
-        help="only check signatures and hashes, and audit; run none of the candidate's code",
+        help="leave out the rebuild and the tests, and so run none of the candidate's code",
     )
     add("--no-rebuild", action="store_true", help="run the tests, but do not rebuild the wheels")
     add("--report", type=options.path, metavar="FILE", help="write a report for you to sign")
@@ -54,7 +60,7 @@ def run(args: Namespace) -> int:
         options.require_new_file(args.report, "--report", candidate=args.save or folder)
     rebuild, profile = not (args.quick or args.no_rebuild), None if args.quick else args.profile
     checks = VerifyOptions(
-        args.expect, rebuild, profile, args.engine, args.image, args.pull_timeout
+        args.expect, rebuild, profile, args.engine, args.image, args.pull_timeout, args.source
     )
     with atomic_path(args.save) if args.save else scratch() as work:
         if hosted:

@@ -216,17 +216,18 @@ def save_evidence(folder: Path, evidence: Evidence) -> None:
     write_record(_path(folder, evidence.sha256, type(evidence)), evidence)
 
 
-def find_evidence(file: Path, kind: type[_Kind]) -> _Kind | None:
-    """Return the evidence beside `file` for its current contents, if there is any."""
-    sha256 = digest(file)
+def find_evidence(file: Path, kind: type[_Kind], sha256: str = "") -> _Kind | None:
+    """Return the evidence beside `file` for its current contents, if there is any. A caller that
+    has just hashed the file may pass `sha256`."""
+    sha256 = sha256 or digest(file)
     path = _path(file.parent, sha256, kind)
     if path.is_file() and (evidence := read_record(path, kind)).sha256 == sha256:
         return evidence
     return None
 
 
-def load_evidence(file: Path, kind: type[_Kind]) -> _Kind:
-    if not (evidence := find_evidence(file, kind)):
+def load_evidence(file: Path, kind: type[_Kind], sha256: str = "") -> _Kind:
+    if not (evidence := find_evidence(file, kind, sha256)):
         command = "matrix" if kind is MatrixEvidence else "build"
         raise CheckFailed(
             f"there is no {kind.STAGE} evidence for these bytes of {file.name}",

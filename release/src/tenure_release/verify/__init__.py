@@ -1,4 +1,4 @@
-"""Checks a candidate for a voter: signatures, hashes, the audit, a rebuild and the matrix."""
+"""Checks a candidate for a voter: signatures, source, the audit, a rebuild and the tests."""
 
 from tenure_release.verify.checks import Verification, VerifyOptions, verify
 from tenure_release.verify.download import download_candidate

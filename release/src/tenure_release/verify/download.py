@@ -39,7 +39,13 @@ def download_candidate(url: str, keys: Path, expect: str | None, folder: Path) -
     A file that the server lacks is skipped, so that `verify` reports it as missing. For a file:
     URL, this copies nothing and returns the folder that the URL names.
     """
-    url = checked_base_url(url, "the candidate's URL")
+    if url.startswith("svn"):
+        raise BadInput(
+            "a candidate cannot be downloaded by svn's own protocol",
+            tip="Give its https address, or check it out with svn and give that folder.",
+        )
+    # A browser shows the address of the candidate's page.
+    url = checked_base_url(url.removesuffix("/index.html"), "the candidate's URL")
     if (parts := urlsplit(url)).scheme == "file":
         return Path(url2pathname(parts.path))
     with private_keyring() as keyring:

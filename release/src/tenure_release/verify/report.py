@@ -7,10 +7,18 @@ from datetime import UTC, datetime
 from tenure_release.evidence.results import MatrixEvidence
 from tenure_release.output.console import one_line
 
+_MAX_NAMES = 20
+
 
 def _machine() -> str:
     parts = (platform.system(), platform.machine(), " ".join(platform.libc_ver()).strip())
     return ", ".join([*filter(None, parts), f"Python {platform.python_version()}"])
+
+
+def _some(names: list[str]) -> str:
+    """The JSON report has them all."""
+    more = len(names) - _MAX_NAMES
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 @dataclass
@@ -25,6 +33,10 @@ class Report:
     machine: str = field(default_factory=_machine)
     time: datetime = field(default_factory=lambda: datetime.now(UTC))
     incomplete: bool = False  # a check that was asked for could not be made
+    # With --source, the sdist's files that are not the commit's and are no finding, by the reason.
+    allowed: dict[str, list[str]] = field(default_factory=dict)
+    # Tests that failed here, on wheels for which the candidate claims no pass.
+    failed_unclaimed: list[str] = field(default_factory=list)
 
     @property
     def verdict(self) -> str:
@@ -32,6 +44,8 @@ class Report:
             return "does NOT verify"
         if self.incomplete:
             return "was not checked in full, so this is no verdict on it"
+        if self.failed_unclaimed:
+            return "verifies, but tests failed here on a wheel that it had left untested"
         return "verifies"
 
     def describe(self) -> str:
@@ -43,7 +57,15 @@ class Report:
             f"Signing key: {self.signer}",
             f"Machine: {self.machine}",
         ]
-        lists = {"Failed": self.failed, "Checked": self.checked, "Not checked": self.not_checked}
+        lists = {
+            "Failed": self.failed,
+            "Failed, where the candidate claims no pass": self.failed_unclaimed,
+            "Checked": self.checked,
+            "Files of the sdist that differ from git, and were let through": [
+                f"{reason}: {_some(names)}" for reason, names in self.allowed.items()
+            ],
+            "Not checked": self.not_checked,
+        }
         for label, items in lists.items():
             lines += ["", f"{label}:", *(f"- {item}" for item in items)] if items else []
         return "\n".join(map(one_line, lines))

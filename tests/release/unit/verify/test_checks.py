@@ -4,7 +4,6 @@ import codecs
 import functools
 import http.server
 import io
-import json
 import re
 import subprocess
 import tarfile
@@ -14,9 +13,9 @@ import zipfile
 
 import pytest
 
-from support.release import edit, one, read_json, release
+from support.release import edit, one, release
+from support.release.signing import edit_distribution, sign, sign_again
 from tenure_release.archives.packing import repack_wheel
-from tenure_release.candidate.assemble import sha512_line
 from tenure_release.errors import CheckFailed
 from tenure_release.system.files import digest
 from tenure_release.system.gpg import private_keyring
@@ -27,20 +26,6 @@ def quick(candidate, keys):
     return verify(candidate, keys, VerifyOptions()).require_pass()
 
 
-def sign(file, keyring, fingerprint):
-    file.with_name(f"{file.name}.asc").unlink()
-    keyring.sign(file, fingerprint)
-
-
-def sign_again(candidate, manager):
-    """What a release manager could do to a candidate by hand."""
-    manifest = read_json(candidate / "manifest.json")
-    present = (name for name in manifest["files"] if (candidate / name).exists())
-    manifest["files"] = {name: digest(candidate / name) for name in present}
-    (candidate / "manifest.json").write_text(json.dumps(manifest))
-    sign(candidate / "manifest.json", *manager)
-
-
 def test_quick_check_needs_no_checkout_and_leaves_the_reviewers_keyring(candidate, keys, tmp_path):
     home = tmp_path / "home"
     home.mkdir()
@@ -49,7 +34,7 @@ def test_quick_check_needs_no_checkout_and_leaves_the_reviewers_keyring(candidat
     checked, not_checked = run.assert_ok().stdout.split("Not checked:")
     assert "the one in the call" in checked
     assert "rebuilds every wheel" in not_checked
-    assert "the memory matrix" in not_checked
+    assert "the tests on this machine" in not_checked
     assert not list(home.iterdir())
 
 
@@ -58,7 +43,8 @@ def test_hosted_candidate_is_downloaded_and_checked(candidate, keys, tmp_path):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/{candidate.name}"
-        runs = [release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "good")]
+        page = f"{url}/index.html"
+        runs = [release("verify", page, "--keys", keys, "--quick", "--save", tmp_path / "good")]
         (candidate / "index.html").write_text("changed")
         runs.append(release("verify", url, "--keys", keys, "--quick", "--save", tmp_path / "bad"))
         (candidate / "index.html").unlink()
@@ -72,12 +58,18 @@ def test_hosted_candidate_is_downloaded_and_checked(candidate, keys, tmp_path):
     runs[3].assert_refused(2, f"there is no {url}-typo/manifest.json")
 
 
-def test_rebuild_under_another_python_is_refused_before_it_starts(candidate, keys, manager):
-    evidence = candidate / f"evidence/{digest(one(candidate, '*demo-*.whl'))}.build.json"
-    edit(evidence, '"python": "3.', '"python": "3.9.')
+def test_wheel_is_rebuilt_only_if_it_is_claimed_and_the_python_is_the_same(
+    candidate, keys, manager
+):
+    base, plugin = one(candidate, "*demo-*.whl"), one(candidate, "*gpu*.whl")
+    edit(candidate / f"evidence/{digest(base)}.build.json", '"python": "3.', '"python": "3.9.')
+    edit_distribution(candidate, plugin.name, reproducible=False)
     sign_again(candidate, manager)
-    run = release("verify", candidate, "--keys", keys)
-    run.assert_refused(2, "needs Python 3.9", "--no-rebuild")
+    result = verify(candidate, keys, VerifyOptions(rebuild=True))
+    text = result.report.describe()
+    assert (result.failure, "same bytes" in text.partition("Not checked:")[0]) == (None, False)
+    assert f"a rebuild of {base.name}: that needs Python 3.9" in text
+    assert f"a rebuild of {plugin.name}: the candidate does not claim" in text
 
 
 def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manager):
@@ -85,8 +77,6 @@ def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manag
     with zipfile.ZipFile(wheel, "a") as archive:
         archive.writestr("demo_gpu/added.py", "")
     repack_wheel(wheel, candidate, metadata={})  # with a true RECORD, so that the audit passes
-    wheel.with_name(f"{wheel.name}.sha512").write_text(sha512_line(wheel))
-    sign(wheel, *manager)
     sign_again(candidate, manager)
     run = release("verify", candidate, "--keys", keys)
     run.assert_refused(
@@ -94,7 +84,7 @@ def test_signed_wheel_that_the_sdist_does_not_build_fails(candidate, keys, manag
     )
     assert "does NOT verify" in run.stdout
     assert "Failed:\n- that the sdist rebuilds" in run.stdout
-    assert "the memory matrix" in run.stdout.partition("Not checked:")[2]
+    assert "the tests on this machine" in run.stdout.partition("Not checked:")[2]
 
 
 def repacked(without="", name=None, kind=tarfile.REGTYPE):
@@ -109,7 +99,6 @@ def repacked(without="", name=None, kind=tarfile.REGTYPE):
                 member = tarfile.TarInfo(name)
                 member.type = kind
                 new.addfile(member)
-        return sdist
 
     return change
 
@@ -117,7 +106,6 @@ def repacked(without="", name=None, kind=tarfile.REGTYPE):
 def truncated(candidate):
     wheel = one(candidate, "tenure_demo-*.whl")
     wheel.write_bytes(wheel.read_bytes()[:1500])
-    return wheel
 
 
 @pytest.mark.parametrize(
@@ -127,14 +115,12 @@ def truncated(candidate):
         (repacked(name="../outside"), "outside its own folder"),
         (repacked(name="tenure_demo-1.0/link", kind=tarfile.SYMTYPE), "holds a link"),
         (repacked(name="tenure_demo-1.0/release"), "Is a directory"),
-        (repacked(without="release/voters.toml"), "voters.toml"),
-        (repacked(without="ci/matrix.toml"), "matrix.toml"),
+        (repacked("release/voters.toml", "tenure_demo-1.0/release/voters.toml/a"), "voters.toml"),
+        (repacked("ci/matrix.toml", "tenure_demo-1.0/ci/matrix.toml"), "matrix.toml"),
     ],
 )
 def test_signed_file_that_cannot_be_read_is_a_finding(candidate, keys, manager, change, cause):
-    file = change(candidate)
-    file.with_name(f"{file.name}.sha512").write_text(sha512_line(file))
-    sign(file, *manager)
+    change(candidate)
     sign_again(candidate, manager)
     result = verify(candidate, keys, VerifyOptions(profile="quick"))
     assert (len(result.report.failed), result.report.incomplete) == (1, False)

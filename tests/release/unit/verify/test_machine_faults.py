@@ -1,4 +1,4 @@
-"""A fault of the reviewer's machine is "not checked" and exit 2, never a verdict on a candidate."""
+"""What the reviewer's machine cannot check is "not checked", and never a verdict on a candidate."""
 
 import contextlib
 import itertools
@@ -20,7 +20,7 @@ from tenure_release.system import process
 from tenure_release.verify import Report, VerifyOptions, verify
 
 REBUILD = "that the sdist rebuilds every wheel to the same bytes"
-MATRIX = "the memory matrix's quick profile on this machine"
+MATRIX = "the tests on this machine"
 NO_INDEX = {"PIP_CONFIG_FILE": os.devnull, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": ""}
 
 
@@ -55,7 +55,8 @@ def test_failed_pull_leaves_the_rebuild_unchecked_and_the_rest_checked(
     run = release("verify", candidate, *options)
     assert_not_checked(run, REBUILD, "cannot pull")
     report = read_json(tmp_path / "report.json")
-    assert (report["failed"], report["incomplete"], MATRIX in report["checked"]) == ([], True, True)
+    assert (report["failed"], report["incomplete"]) == ([], True)
+    assert f"{MATRIX}, in the quick profile" in report["checked"]
 
 
 def test_failed_download_of_the_toolchain_is_not_checked(candidate, keys, tmp_path):
@@ -87,20 +88,26 @@ def test_disk_that_fills_in_the_audit_is_not_checked(candidate, keys, tmp_path, 
         result.require_pass()
 
 
-def test_machine_on_which_no_cell_can_run_gives_no_verdict(candidate, keys, monkeypatch):
+def test_machine_on_which_no_cell_can_run_lists_the_tests(candidate, keys, monkeypatch):
     monkeypatch.setattr(SharedFixtures, "mode_setup", lambda *_: ModeSetup(missing="no such tool"))
     result = verify(candidate, keys, VerifyOptions(profile="quick"))
-    assert (type(result.failure), result.report.failed) == (BadInput, [])
+    checked, not_checked = result.report.describe().split("Not checked:")
+    assert (result.failure, MATRIX in checked) == (None, False)
+    assert "no such tool" in not_checked
 
 
-def test_machine_that_cannot_install_the_wheels_gives_no_verdict(candidate, keys, monkeypatch):
-    monkeypatch.setattr(packaging.tags, "platform_tags", lambda: ["macosx_14_0_arm64"])
-    result = verify(candidate, keys, VerifyOptions(profile="quick"))
-    assert result.report.failed == []
-    with pytest.raises(
-        BadInput, match="the wheel is for Linux x86_64, and the test machine is macOS"
-    ):
-        result.require_pass()
+@pytest.mark.parametrize(
+    "platform", ["macosx_14_0_arm64", "win_amd64", "manylinux_2_28_aarch64", "musllinux_1_2_x86_64"]
+)
+def test_another_kind_of_machine_checks_what_it_can(candidate, keys, monkeypatch, platform):
+    monkeypatch.setattr(packaging.tags, "platform_tags", lambda: [platform])
+    result = verify(candidate, keys, VerifyOptions(rebuild=True, profile="quick"))
+    checked, not_checked = result.report.describe().split("Not checked:")
+    assert (result.failure, result.report.verdict) == (None, "verifies")
+    assert "the audit of 2 wheels" in checked
+    assert (REBUILD in checked, MATRIX in checked) == (False, False)
+    assert "that needs the kind of machine that built the candidate" in not_checked
+    assert "none of them can run here" in not_checked
 
 
 def test_report_from_before_incomplete_checks_still_opens(tmp_path):
