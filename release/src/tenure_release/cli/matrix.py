@@ -100,7 +100,8 @@ def _with_checkout(request: Request, root: Path, sdist: Path) -> Request:
         return request
     # A pinned build's sdist holds its policy, which decided what was built.
     policy = None if (root / BUILD_SETTINGS).exists() else policy_of(root)
-    return dataclasses.replace(request, source=root, policy=policy)
+    again = () if root == Path.cwd() else ("--project", str(root))
+    return dataclasses.replace(request, source=root, policy=policy, options=again)
 
 
 def _sdist_to_test(args: Namespace) -> Path:

@@ -5,7 +5,7 @@ import math
 from argparse import ArgumentParser, Namespace
 
 from tenure_release.cli import options
-from tenure_release.settings.matrix import PROFILES, load_matrix
+from tenure_release.settings.matrix import PROFILES, has_matrix, load_matrix
 from tenure_release.settings.project import load_project
 
 _CELLS_PER_SHARD = 6
@@ -23,8 +23,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     project = load_project(args.project)
-    cells = load_matrix(project).profiles[args.profile].cells
-    shards = math.ceil(len(cells) / _CELLS_PER_SHARD)
+    # Without ci/matrix.toml the wheels decide the cells, and nothing is built yet.
+    cells = load_matrix(project).profiles[args.profile].cells if has_matrix(project) else ()
+    shards = math.ceil(len(cells) / _CELLS_PER_SHARD) or 1
     lists = {
         "targets": [target.name for target in project.released],
         "shards": [f"{number}/{shards}" for number in range(1, shards + 1)],

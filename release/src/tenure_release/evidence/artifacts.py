@@ -80,8 +80,11 @@ def released_wheels(project: Project, folder: Path) -> list[Path]:
 
 def read_metadata(wheel: Path) -> Message:
     with open_wheel(wheel) as archive:
-        name = fnmatch.filter(archive.namelist(), "*.dist-info/METADATA")[0]
-        return BytesHeaderParser().parsebytes(archive.read(name))
+        # A vendored package may have a .dist-info of its own, deeper in the wheel.
+        for name in fnmatch.filter(archive.namelist(), "*.dist-info/METADATA"):
+            if name.count("/") == 1:
+                return BytesHeaderParser().parsebytes(archive.read(name))
+    raise BadInput(f"{wheel.name} has no METADATA")
 
 
 def third_party_requirements(project: Project, wheels: Sequence[Path]) -> list[str]:

@@ -23,7 +23,7 @@ class _Link(NamedTuple):
 
 
 def page(run: Run) -> str:
-    title = f"{run.project} {run.version}: {run.title}, {run.profile}"
+    title = f"{run.project} {run.version}: test matrix, {run.profile}"
     verdict = "failed" if run.count("failed") or (run.merged and run.missing) else ""
     order = ("failed", "passed", "not run")
     cells = sorted(run.labelled().items(), key=lambda item: order.index(item[1].status))

@@ -2,6 +2,7 @@
 same shards."""
 
 import fnmatch
+import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ class Request:
     source: Path | None = None  # a checkout, for the tests and settings that the sdist lacks
     policy: Policy | None = None  # None for the sdist's
     claimed: tuple[MatrixEvidence, ...] = ()  # a candidate's evidence, which a voter repeats
+    options: tuple[str, ...] = ()  # more for the command that repeats a failure
 
     @property
     def suffix(self) -> str:
@@ -41,9 +43,21 @@ class Request:
         part = "-part" if self.variants or self.cells else ""
         return part + ("-shard-{}-of-{}".format(*self.shard) if self.shard else "")
 
-    def claimed_result(self, cell: Cell) -> CellResult | None:
-        results = (result for evidence in self.claimed for result in evidence.cells)
-        return next((each for each in results if each.name == cell.name), None)
+    def cibw_variables(self, cell: str | None = None) -> dict[str, str]:
+        """Return the CIBW_* variables for one cell, or for all together. A voter gets those in the
+        evidence, whatever their own shell has."""
+        if not self.claimed:
+            return {name: text for name, text in os.environ.items() if name.startswith("CIBW_")}
+        results = (each for each in self._claimed_cells() if cell in (None, each.name))
+        return {name: text for each in results for name, text in each.variables.items()}
+
+    def lacks_checkout(self, cell: str) -> bool:
+        """Whether the evidence says that the cell's tests need a checkout, and there is none."""
+        sources = (each.source for each in self._claimed_cells() if each.name == cell)
+        return not self.source and "checkout" in sources
+
+    def _claimed_cells(self) -> list[CellResult]:
+        return [result for evidence in self.claimed for result in evidence.cells]
 
 
 def load_profile(project: Project, name: str, built: Path) -> Profile:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from packaging import tags
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tenure_release.evidence.artifacts import read_metadata
 from tenure_release.matrix.tags import platform_of, supported_tags, system_name, wheel_tags
@@ -65,13 +65,16 @@ class Python:
 
     def choose(self, wheels: Sequence[Path]) -> Path | None:
         """Return the wheel that pip would install."""
-        allowed = [
-            (wheel, wheel_tags(wheel))
-            for wheel in wheels
-            if self.release in SpecifierSet(read_metadata(wheel).get("Requires-Python", ""))
-        ]
+        offered = {wheel: wheel_tags(wheel) for wheel in wheels}
         supported = supported_tags(self.version, self.platforms, self.pypy_abi)
-        return next((wheel for tag in supported for wheel, own in allowed if tag in own), None)
+        fitting = (wheel for tag in supported for wheel, own in offered.items() if tag in own)
+        return next(filter(self._is_allowed, fitting), None)
+
+    def _is_allowed(self, wheel: Path) -> bool:
+        try:
+            return self.release in SpecifierSet(read_metadata(wheel).get("Requires-Python", ""))
+        except InvalidSpecifier:
+            return True  # as pip has it
 
     def wrong_system(self, wheel: Path) -> str:
         """Return the reason if no version of this Python could install the wheel, or else ""."""

@@ -41,10 +41,6 @@ class Run:
     def cells(self) -> list[CellResult]:
         return [cell for each in self.evidence for cell in each.cells]
 
-    @property
-    def title(self) -> str:
-        return "test matrix"
-
     def labelled(self) -> dict[str, CellResult]:
         return {label: cell for label, _, cell in labels(self.evidence)}
 

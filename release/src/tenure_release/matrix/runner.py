@@ -127,5 +127,6 @@ class _MatrixRunner:
         options = ["--profile", profile, "--cell", cell, "--seed", str(seed)]
         options += ["--duration", "0"] if profile == "soak" else []
         options += [] if built == Path.cwd() / "dist" else ["--dist", str(built)]
+        options += self._request.options
         own = self._own_command  # such as ci/nox, which only a checkout has
         return f"{own if shutil.which(own.partition(' ')[0]) else COMMAND} {shlex.join(options)}"

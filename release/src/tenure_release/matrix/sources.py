@@ -1,9 +1,8 @@
 """Finds a project's tests, and takes them from its checkout if its sdist lacks them."""
 
-import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from tenure_release.errors import BadInput
@@ -38,7 +37,9 @@ def _has_tests(path: Path) -> bool:
     return any(_TEST_FILE.fullmatch(each.name) for each in (path, *path.rglob("*.py")))
 
 
-def complete_from_checkout(project: Project, checkout: Path) -> tuple[str, ...]:
+def complete_from_checkout(
+    project: Project, checkout: Path, variables: Mapping[str, str]
+) -> tuple[str, ...]:
     """If the unpacked sdist lacks a file of the tests or of their settings, add every file that
     git tracks and the sdist lacks, and return their names. No file of the sdist is replaced."""
     if has_matrix(project) or not (checkout / ".git").exists():
@@ -50,7 +51,7 @@ def complete_from_checkout(project: Project, checkout: Path) -> tuple[str, ...]:
         for name in tracked.split("\0")
         if (checkout / name).is_file() and not (project.root / name).exists()
     ]
-    wanted = set(_wanted_paths(project, checkout))
+    wanted = set(_wanted_paths(project, checkout, variables))
     needed = [
         str(path)
         for path in map(PurePosixPath, absent)
@@ -65,9 +66,11 @@ def complete_from_checkout(project: Project, checkout: Path) -> tuple[str, ...]:
     return tuple(absent)
 
 
-def _wanted_paths(project: Project, checkout: Path) -> Iterator[PurePosixPath]:
+def _wanted_paths(
+    project: Project, checkout: Path, variables: Mapping[str, str]
+) -> Iterator[PurePosixPath]:
     """Any word in the test settings may be a path, as in `pytest {project}/checks`."""
-    settings = settings_text(checkout, project.policy.tests, os.environ)
+    settings = settings_text(checkout, project.policy.tests, variables)
     words = re.findall(r"[\w.][\w./-]*", re.sub(r"\{(project|package)\}", " ", settings))
     words = [each for each in words if each.replace("-", "_") != project.name.replace("-", "_")]
     names = (str(MATRIX_FILE), *CONFIG_FILES, "pytest.ini", "conftest.py", *find_tests(checkout))

@@ -64,7 +64,9 @@ class BuildUnderTest:
 def open_build(sdist: Path, request: Request) -> Iterator[BuildUnderTest]:
     with scratch() as work:
         project = load_project(unpack_sdist(sdist, work), sdist, request.policy)
-        borrowed = complete_from_checkout(project, request.source) if request.source else ()
+        borrowed: tuple[str, ...] = ()
+        if request.source:
+            borrowed = complete_from_checkout(project, request.source, request.cibw_variables())
         named = project.policy.tests.known_leaks
         places = [root / named for root in (request.source, project.root) if root and named]
         profile = load_profile(project, request.profile, sdist.parent)

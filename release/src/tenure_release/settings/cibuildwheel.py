@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from cibuildwheel.environment import EnvironmentParseError, ParsedEnvironment, parse_environment
 from cibuildwheel.errors import FatalError
@@ -31,7 +31,8 @@ CONFIG_FILES = CONFIG_FILE_NAMES
 
 _OPTIONS = re.compile(r"test-(command|requires|extras|groups|sources|skip)|before-test")
 _ENVIRONMENTS = re.compile(r"(test-)?environment|environment-pass")
-_NESTING = ("linux", "macos", "windows", "overrides", "select", "inherit")
+_STRUCTURE = ("select", "inherit")
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -114,21 +115,28 @@ def _read(file: Path) -> dict[str, Any]:
     """Keep only the settings for tests. The wheels may come from another version of cibuildwheel,
     with build settings that this one refuses."""
 
-    def kept(table: object) -> dict[str, Any]:
-        if not isinstance(table, dict):
-            raise BadInput(f"{file.name}: cibuildwheel expects a table, not {table!r}")
-        return {
-            key: nested(value) if key in _NESTING else value
-            for key, value in table.items()
-            if key in _NESTING or _OPTIONS.fullmatch(key) or _ENVIRONMENTS.fullmatch(key)
-        }
+    def expect(value: object, kind: type[_Value], key: str) -> _Value:
+        if not isinstance(value, kind):
+            raise BadInput(f"{file.name}: cibuildwheel's setting {key} cannot be {value!r}")
+        return value
 
-    def nested(value: object) -> object:
-        if isinstance(value, list):
-            return list(map(nested, value))
-        return kept(value) if isinstance(value, dict) else value
+    def kept(table: object, name: str) -> dict[str, Any]:
+        result: dict[str, Any] = {}
+        for key, value in expect(table, dict, name).items():
+            if key in ("linux", "macos", "windows") or (key == "inherit" and type(value) is dict):
+                result[key] = kept(value, key)
+            elif key == "overrides":
+                result[key] = [kept(each, key) for each in expect(value, list, key)]
+            elif _ENVIRONMENTS.fullmatch(key) and isinstance(value, dict):
+                result[key] = value
+            elif _OPTIONS.fullmatch(key) or _ENVIRONMENTS.fullmatch(key) or key in _STRUCTURE:
+                for each in value if isinstance(value, list) else [value]:
+                    expect(each, str, key)
+                result[key] = value
+        return result
 
-    return kept(read_toml(file)[0].get("tool", {}).get("cibuildwheel", {}))
+    tools = expect(read_toml(file)[0].get("tool", {}), dict, "tool")
+    return kept(tools.get("cibuildwheel", {}), "tool.cibuildwheel")
 
 
 def _config_file(root: Path) -> Path | None:

@@ -1,16 +1,26 @@
 """The matrix never calls anything but a pass a pass."""
 
 import contextlib
+import dataclasses
 import json
 import re
 import shlex
+import shutil
 import sys
 
 import psutil
 import pytest
 
 from support.release import add_cell, edit, one, read_json, release
-from tenure_release.evidence.results import MatrixEvidence, load_evidence
+from support.release.wheels import add_member
+from tenure_release.candidate.requirements import has_matrix_result
+from tenure_release.evidence.results import (
+    BuildEvidence,
+    MatrixEvidence,
+    load_evidence,
+    save_evidence,
+)
+from tenure_release.settings.project import load_project
 from tenure_release.system.files import digest
 
 
@@ -240,3 +250,33 @@ def test_wheel_of_an_older_source_is_not_tested(built):
 def test_missing_file_says_what_to_build(built, pattern):
     one(built / "dist", pattern).unlink()
     release("matrix", cwd=built).assert_refused(2, "tenure-release build")
+
+
+def add_wheel(root, tag):
+    """Give the cpu variant one more wheel, which is a copy of its own under other tags."""
+    wheel = one(root, "dist/tenure_demo-*-py3-none-*x86_64.whl")
+    copy = add_member(shutil.copy(wheel, wheel.with_name(f"tenure_demo-1.0-{tag}.whl")), tag, "")
+    build = load_evidence(wheel, BuildEvidence)
+    save_evidence(wheel.parent, dataclasses.replace(build, file=copy.name, sha256=digest(copy)))
+
+
+def test_cell_tests_the_one_wheel_that_its_python_installs(built):
+    add_wheel(built, "py3-none-manylinux_2_28_aarch64")
+    add_wheel(built, "cp399-cp399t-manylinux_2_28_x86_64")
+    run = release("matrix", "--profile=release", cwd=built).assert_ok()
+    assert "2 passed, 0 failed, 3 not run" in run.stdout
+    assert cells(built, "dist/tenure_demo-*-py3-none-*x86_64.whl")["cpu"][1] == "passed"
+    assert "is for Linux aarch64" in cells(built, "dist/*aarch64.whl")["cpu"][2]
+    assert "cannot install the wheel" in cells(built, "dist/*cp399t*.whl")["cpu"][2]
+    assert (built / "dist/matrix/release/logs/cpu@py3-none-manylinux_2_28_x86_64.log").exists()
+    release("matrix", "--merge", "dist/matrix/release", cwd=built).assert_ok()
+    project = load_project(built)
+    assert has_matrix_result(project, project.policy, built / "dist")
+
+
+def test_one_setting_gives_the_plain_cells_a_leak_check(demo):
+    with (demo / "release/policy.toml").open("a") as policy:
+        policy.write("[tests]\nleaks = true\n")
+    add_cell(demo, "leaky", "import os\ndef test_it(): os.dup(1)")
+    matrix(demo, "--cell=leaky").assert_refused(1, "a new leak in 1 test")
+    assert [each.id for each in results(demo)["leaky"].leaks.new] == ["checks/leaky.py::test_it"]

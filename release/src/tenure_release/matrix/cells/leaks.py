@@ -4,6 +4,8 @@ The wheel of tenure-release carries the plugin's source, and a cell gets a copy.
 the pipeline's own version however that was installed, and no index is asked for it.
 """
 
+import dataclasses
+import re
 import shutil
 from collections import Counter
 from collections.abc import Sequence
@@ -47,6 +49,7 @@ class Gate:
         # Other modes, such as a sanitizer's, keep memory of their own that would look like a leak.
         self._wanted = cell.mode.name == PLAIN and (bool(cell.wheel) if wanted is None else wanted)
         self._obstacle = _obstacle(build, python, environment) if self._wanted else ""
+        self._folder = environment.path.parent
         self.arguments: list[str] = []
         self.variables: dict[str, str] = {}
         if self._wanted and not self._obstacle:
@@ -72,12 +75,18 @@ class Gate:
         reasons = Counter(test.reason for test in tests if test.verdict == "not checked")
         return LeakCheck(
             clean=sum(test.verdict == "clean" for test in tests),
-            leaks=tuple(test for test in tests if test.verdict in ("leak", "known")),
+            leaks=tuple(self._shorten(test) for test in tests if test.verdict in ("leak", "known")),
             unchecked=reasons.total(),
             reasons=dict(reasons.most_common(_MAX_REASONS)),
             missing_counters=reports[0].missing_counters,
             stale=tuple(entry for report in reports for entry in report.stale),
         )
+
+    def _shorten(self, test: LeakVerdict) -> LeakVerdict:
+        """Drop the cell's temporary folders from paths, so that all cells name a place alike."""
+        folder = "|".join(re.escape(str(each)) for each in (self._folder.resolve(), self._folder))
+        prefix = re.compile(rf"(?:{folder})[/\\](?:project|run|environment\S*?site-packages)[/\\]")
+        return dataclasses.replace(test, where=tuple(prefix.sub("", each) for each in test.where))
 
 
 def _obstacle(build: BuildUnderTest, python: Python, environment: Environment) -> str:
@@ -91,8 +100,9 @@ def _obstacle(build: BuildUnderTest, python: Python, environment: Environment) -
 
 
 def describe(check: LeakCheck) -> str:
-    """Say which tests have new leaks, and where the first ones are."""
+    """Say how many tests have a new leak, and name a test for each of the first places."""
     lines = [f"a new leak in {counted(len(check.new), 'test')}"]
-    for test in check.new[:_MAX_LEAKS_SHOWN]:
+    places = {test.where: test for test in reversed(check.new)}
+    for test in list(reversed(places.values()))[:_MAX_LEAKS_SHOWN]:
         lines += [f"  | {test.id}: {test.reason}", *(f"  |   {each}" for each in test.where)]
     return "\n".join(lines)

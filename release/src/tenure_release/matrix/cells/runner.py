@@ -30,7 +30,7 @@ _CRASH_LINES = (
     r"^(SUMMARY: |Fatal Python error|Current thread|\S+: runtime error|\w+: an? |(ERROR|FAIL): )"
 )
 _MAX_FAILURES_SHOWN = 3
-_KILLED_IN_A_SHELL = 128 + 9
+_KILLED_IN_A_SHELL = 128 + 9  # a shell's status when SIGKILL ends its command
 
 
 @dataclass(frozen=True)
@@ -57,16 +57,14 @@ class CellRunner:
         self._build, self._fixtures, self._folder = build, fixtures, folder
         self._matrix = fixtures.matrix
         self._limits = self._matrix or build.project.policy.tests
-        self._claimed = request.claimed_result(cell)
-        self._has_checkout = request.source is not None
-        # A voter repeats what the evidence says, whatever variables their own shell has.
-        self._variables = self._claimed.variables if self._claimed else dict(os.environ)
+        self._variables = {} if self._matrix else request.cibw_variables(cell.name)
+        self._lacks_checkout = request.lacks_checkout(cell.name)
         self._passed_over: dict[str, str] = {}
         self._installed: tuple[Suite, Python] | None = None
 
     def run(self, seed: int) -> Attempt:
         cell = self.cell
-        variables = {} if self._matrix else public_variables(self._variables)
+        variables = public_variables(self._variables)
         empty = CellResult(
             cell.name,
             cell.device,
@@ -103,7 +101,7 @@ class CellRunner:
         cell, build, fixtures = self.cell, self._build, self._fixtures
         python = wheel_python(cell.wheel, fixtures) if cell.wheel else cell_python(cell, fixtures)
         wheels = self._choose_wheels(python)
-        if self._claimed and self._claimed.source == "checkout" and not self._has_checkout:
+        if self._lacks_checkout:
             raise CannotRun("the sdist lacks the tests, and no checkout was given")
         if self._matrix:
             suite = DeclaredSuite(cell, self._matrix, build, fixtures, python, wheels, self._folder)
@@ -154,9 +152,9 @@ class CellRunner:
             program = "pytest" if self._matrix else "the test command"
             ending = f"{program} {monitor.exceeded or finished.exit_text}"
             detail = f"{'; '.join(filter(None, [ending, detail]))}\n{_details(finished, cases)}"
-        if leak_check and leak_check.status == "leak":
-            failures = any(case.outcome in ("failure", "error") for case in cases or ())
-            status, detail = "failed", detail if failures else leaks.describe(leak_check)
+        if leak_check and leak_check.new:
+            only_leaks = judge(True, finished.stdout, cases, skips=not self._matrix)[0] == "passed"
+            status, detail = "failed", leaks.describe(leak_check) if only_leaks else detail
         elif status == "passed":
             suite.require_tested()
         result = dataclasses.replace(
@@ -191,9 +189,9 @@ class CellRunner:
 
 
 def _details(finished: Result, cases: tuple[Case, ...] | None) -> str:
-    others = [case for case in cases or () if case.outcome != "passed"]
-    bad = [case for case in others if case.outcome != "skipped"] or others * finished.ok
-    if bad:
+    # If pytest itself was content, the cell failed for a skip.
+    outcomes = ("failure", "error", "skipped") if finished.ok else ("failure", "error")
+    if bad := [case for case in cases or () if case.outcome in outcomes]:
         shown = (f"{case.module}.{case.name}\n{case.message}" for case in bad[:_MAX_FAILURES_SHOWN])
         return textwrap.indent("\n".join(shown), "  | ")
     test = last_test(finished.stdout.encode()) if cases is None else ""
