@@ -23,7 +23,10 @@ _TEST = re.compile(rb"^(\S+\.py::.*?) ?(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|$)",
 
 
 class Monitor:
-    def __init__(self, seconds: int, memory_mib: int) -> None:
+    def __init__(self, seconds: int, memory_mib: int, *, stretch: int = 1) -> None:
+        """A child that keeps printing may take `stretch` times the `seconds`."""
+        self._longest = seconds * stretch
+        self._printed, self._printed_at = 0, 0.0
         self._seconds, self._memory_mib = seconds, memory_mib
         self._points: list[tuple[float, int]] = []
         self.exceeded = ""  # describes the limit that the cell exceeded
@@ -59,13 +62,17 @@ class Monitor:
 
     def _record(self, seconds: float, mib: int, output: IO[bytes]) -> None:
         self._points.append((round(seconds, 1), mib))
+        if (size := output.seek(0, os.SEEK_END)) > self._printed:
+            self._printed, self._printed_at = size, seconds
         if mib > self.peak_mib:
-            output.seek(max(output.seek(0, os.SEEK_END) - 1000, 0))
+            output.seek(max(size - 1000, 0))
             self.peak_mib, self.peak_test = mib, last_test(output.read(1000))
         if mib > self._memory_mib:
             self.exceeded = f"took {mib} MiB, over its cap of {self._memory_mib} MiB"
-        elif seconds > self._seconds:
-            self.exceeded = f"timed out after {self._seconds} s"
+        elif seconds > self._longest:
+            self.exceeded = f"timed out after {self._longest} s"
+        elif seconds - self._printed_at > self._seconds:
+            self.exceeded = f"timed out after {self._seconds} s with no output"
 
 
 def last_test(output: bytes) -> str:

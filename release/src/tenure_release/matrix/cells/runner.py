@@ -30,6 +30,7 @@ _CRASH_LINES = (
     r"^(SUMMARY: |Fatal Python error|Current thread|\S+: runtime error|\w+: an? |(ERROR|FAIL): )"
 )
 _MAX_FAILURES_SHOWN = 3
+_LEAK_CHECK_STRETCH = 10  # the time limit is meant for the tests, and the check repeats them
 _KILLED_IN_A_SHELL = 128 + 9  # a shell's status when SIGKILL ends its command
 
 
@@ -132,7 +133,8 @@ class CellRunner:
         shutil.rmtree(reports, ignore_errors=True)
         reports.mkdir()
         gate = leaks.Gate(self.cell, self._build, python, suite.environment)
-        monitor = Monitor(self._limits.timeout, self._limits.memory_mib)
+        stretch = _LEAK_CHECK_STRETCH if gate.arguments else 1
+        monitor = Monitor(self._limits.timeout, self._limits.memory_mib, stretch=stretch)
         finished = suite.run(
             reports,
             ("-v", "--junit-xml={reports}/junit.xml", *gate.arguments),
