@@ -29,7 +29,14 @@ ON_THE_HOST = ("--engine", "host")  # which is quicker, for the same bytes
 ON_A_GPU = ("--place=cuda:0", "--place=pinned")
 EVERY_PLACE = ("--place=cpu", *ON_A_GPU)
 # The matrix runs tests/memory, and the tests marked `thorough`.
-TESTS = ("tests/library", "tests/release/unit", "tests/mutation", "tests/ci", "--quick")
+TESTS = (
+    "tests/library",
+    "tests/leaks",
+    "tests/release/unit",
+    "tests/mutation",
+    "tests/ci",
+    "--quick",
+)
 ACTIONLINT = "actionlint=1.7.12"
 # The tests that pass on macOS and Windows too.
 PORTABLE = ("tests/release/voter", "tests/release/unit/system/test_process.py")
@@ -125,7 +132,7 @@ def install_on_the_simulator(session: nox.Session, *tools: str) -> None:
     cupy = ('cupy-cuda13x; python_version < "3.15"', 'cupy-cuda12x; python_version >= "3.15"')
     gpu_tools = ("cuda-bindings", *cupy, "nvidia-cuda-cuobjdump")
     install_release(session, "numpy", *group("test"), *gpu_tools, *tools)
-    built = compile_everything(session)
+    built = compile_everything(session, "tenure-leaks")
     install_wheels(session, built)
     folders = filter(None, [str(built / "simulator"), os.environ.get("LD_LIBRARY_PATH")])
     session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
@@ -271,6 +278,13 @@ def container(session: nox.Session) -> None:
             session.error(f"{program} is not on PATH")
     install_release(session, "pytest")
     session.run("pytest", "tests/release/container", *session.posargs)
+
+
+@nox.session
+def leaks_installs(session: nox.Session) -> None:
+    """Install tenure-leaks alone, with the oldest pytest and NumPy 1, and beside other plugins."""
+    install(session, "pytest")
+    session.run("pytest", "tests/leaks_installs", *session.posargs)
 
 
 @nox.session

@@ -11,7 +11,12 @@ from pathlib import Path
 import pytest
 
 HAS_THE_PIPELINE = bool(importlib.util.find_spec("tenure_release"))
-DEFAULT_SUITES = ["library", "ci", *(["release/unit", "mutation"] if HAS_THE_PIPELINE else [])]
+DEFAULT_SUITES = [
+    "library",
+    "leaks",
+    "ci",
+    *(["release/unit", "mutation"] if HAS_THE_PIPELINE else []),
+]
 
 
 def pytest_addoption(parser):

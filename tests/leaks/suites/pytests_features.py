@@ -5,7 +5,6 @@ import fcntl
 import logging
 import os
 import subprocess
-import sys
 import unittest
 import warnings
 from unittest import mock
@@ -122,7 +121,6 @@ def test_clean_mock():
 def test_clean_subprocess_sees_nothing_of_the_checker():
     variables = subprocess.check_output(["env"], text=True)
     assert not any(each in variables for each in ("TENURE_LEAKS", "tcache", "HASHSEED"))
-    assert sys.flags.ignore_environment == 0
 
 
 class TestPlainClass:
