@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from tenure_leaks._engine import Counter, Kind, process_counters
 from tenure_leaks._where import Locator
 

@@ -12,13 +12,13 @@ from support.leak_gate import expected_verdicts, run_leaks, run_suite
 ROOT = Path(__file__).parents[2]
 PLUGINS = (
     "anyio==4.16.0",
-    "hypothesis==6.177.3",
-    "pytest-asyncio",
-    "pytest-cov",
-    "pytest-mock",
-    "pytest-rerunfailures",
-    "pytest-timeout",
-    "pytest-xdist",
+    "hypothesis==6.179.0",
+    "pytest-asyncio==1.5.0",
+    "pytest-cov==7.1.0",
+    "pytest-mock==3.17.0",
+    "pytest-rerunfailures==16.7",
+    "pytest-timeout==2.4.0",
+    "pytest-xdist==3.9.0",
 )
 
 

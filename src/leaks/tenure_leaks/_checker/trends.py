@@ -17,15 +17,20 @@ def has_settled(readings: Sequence[int]) -> bool:
         return True
     recent = readings[-max(_STRETCH, len(readings) // 2) - 1 :]
     steps = [after - before for before, after in zip(recent, recent[1:])]
+    if len(steps) < _STRETCH:
+        return False
     # One large drop can hide a leak, and so can a steady fall.
-    wavers = sum(step <= 0 for step in steps) >= 2 and max(steps) >= 0
-    return len(steps) >= _STRETCH and wavers and recent[-1] <= recent[0]
+    comes_back = any(first >= 0 >= second for first, second in zip(steps, steps[1:]))
+    earlier, later = recent[: len(recent) // 2], recent[len(recent) // 2 :]
+    is_level = min(later) <= min(earlier) and max(later) <= max(earlier)
+    return comes_back and is_level and sum(step <= 0 for step in steps) >= 2
 
 
-def exact_rate(readings: Sequence[int]) -> int:
-    """Return the growth per run if it was the same in the last three, or else 0."""
-    steps = {after - before for before, after in zip(readings[-4:], readings[-3:])}
-    return max(0, *steps) if len(readings) >= 4 and len(steps) == 1 else 0
+def early_rate(readings: Sequence[int], step: int) -> int:
+    """Return the growth per run if it was about the same in the last three, or else 0."""
+    steps = sorted(after - before for before, after in zip(readings[-4:-1], readings[-3:]))
+    is_even = len(readings) >= 4 and steps[0] >= max(step, 0.9 * steps[-1])
+    return steps[1] if is_even else 0
 
 
 def leak_rate(readings: Sequence[int], step: int) -> float:

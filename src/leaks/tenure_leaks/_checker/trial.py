@@ -9,18 +9,22 @@ from .._engine import TYPES, Counter, resident_bytes
 from . import clock
 from .meter import Meter
 from .repeats import Repeater
-from .trends import exact_rate, has_settled, leak_rate
+from .trends import early_rate, has_settled, leak_rate
 
 MAX_BATCHES = 48
 _BATCH = 25  # runs
 _MAX_READINGS = 100
-_MAX_RESIDENT_GROWTH = 2**30
+_GIB = 2**30
 
 Growth = dict[Counter, float]  # per run
 
 
 class Undecided(Exception):
     """The repeats gave no verdict, for the reason given."""
+
+
+class TooLarge(Undecided):
+    """The repeats have taken so much memory that the process has to be replaced."""
 
 
 def is_excessive(totals: Growth) -> bool:
@@ -34,9 +38,11 @@ class Trial:
         self._repeater, self._seconds = repeater, seconds
         self._deadline = clock.now() + seconds
         self.meter = Meter(repeater.run_first(), _MAX_READINGS + MAX_BATCHES + 1)
-        self._resident_limit = resident_bytes() + _MAX_RESIDENT_GROWTH
+        self._resident = resident_bytes()
 
     def run(self) -> None:
+        if resident_bytes() > self._resident + 2 * _GIB:
+            raise TooLarge("its repeats took more than 2 GiB of memory")
         self.runs += 1
         self._repeater.run()
 
@@ -49,7 +55,7 @@ class Trial:
         settled = dict.fromkeys(self.meter.counters, False)
         for reading in range(_MAX_READINGS):
             if reading:
-                self._check_limits()
+                self._check_time()
                 self.run()
             self.meter.read()
             if reading >= 2 and (growth := self._judge(settled, leaky_types)) is not None:
@@ -102,25 +108,26 @@ class Trial:
         steady = _positive({each: leak_rate(moving[each], each.kind.step) for each in moving})
         if steady or not moving:
             return steady
-        exact = _positive({each: exact_rate(readings) for each, readings in moving.items()})
+        early = _positive(
+            {each: early_rate(readings, each.kind.step) for each, readings in moving.items()}
+        )
         if (
             leaky_types
-            and TYPES in exact
-            and leaky_types & self.meter.name_references(exact).keys()
+            and TYPES in early
+            and leaky_types & self.meter.name_references(early).keys()
         ):
-            return exact
+            return early
         # A large leak is reported before it takes the machine's memory.
-        if exact and resident_bytes() > self._resident_limit:
-            return exact
-        return None
+        totals = {each: rate * self.runs for each, rate in early.items()}
+        return early if is_excessive(totals) else None
 
-    def _check_limits(self) -> None:
+    def _check_time(self) -> None:
         if clock.now() > self._deadline:
-            raise Undecided(
-                f"its repeats need more than the {self._seconds:g} s of --leaks-seconds"
-            )
-        if self.runs > 4 and resident_bytes() > self._resident_limit:
-            raise Undecided("its repeats took more than 1 GiB of memory")
+            reason = f"its repeats need more than the {self._seconds:g} s of --leaks-seconds"
+            for counter in self.meter.counters:
+                if early_rate(self.meter.readings(counter), counter.kind.step):
+                    raise Undecided(f"{reason}, and the count of {counter} was still growing")
+            raise Undecided(reason)
 
 
 def _positive(growth: Growth) -> Growth:

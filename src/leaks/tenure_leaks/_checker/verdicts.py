@@ -10,7 +10,7 @@ from .._engine import TYPES, Counter, Kind, format_rate
 from .._messages import CLEAN, LEAK, NOT_CHECKED, Result
 from .._where import Locator
 from .repeats import CannotRepeat, Repeater
-from .trial import MAX_BATCHES, Growth, Trial, Undecided, is_excessive
+from .trial import MAX_BATCHES, Growth, TooLarge, Trial, Undecided, is_excessive
 
 # A cache grows for long too, if each run has new keys. So the first test that leaks at a place is
 # run for many more batches, within this share of its time, to see whether the growth stops.
@@ -33,10 +33,7 @@ class Judge:
         self._places: list[str] = []  # whose growth did not stop
         self._leaky_types: set[Counter] = set()
         self._leaked: Growth = {}  # in all
-
-    @property
-    def has_leaked_too_much(self) -> bool:
-        return is_excessive(self._leaked)
+        self.has_leaked_too_much = False
 
     def examine(self, repeater: Repeater) -> Result:
         gc.collect()
@@ -45,6 +42,7 @@ class Judge:
             trial = Trial(repeater, self._seconds)
             growth = trial.find_growth(self._leaky_types)
         except (CannotRepeat, Undecided) as error:
+            self.has_leaked_too_much = isinstance(error, TooLarge)
             return Result(repeater.id, NOT_CHECKED, str(error))
         return self._confirm(repeater.id, trial, growth) if growth else Result(repeater.id, CLEAN)
 
@@ -66,10 +64,11 @@ class Judge:
                 if trial.stops_growing(growth, batches, _CACHE_SHARE * self._seconds):
                     return Result(test, CLEAN)
                 self._places.append(place.key)
-        except CannotRepeat:
+        except (CannotRepeat, TooLarge):
             pass  # the leak may well be the cause
         for counter, rate in growth.items():
             self._leaked[counter] = self._leaked.get(counter, 0) + rate * trial.runs
+        self.has_leaked_too_much = is_excessive(self._leaked)
         return result
 
 

@@ -19,7 +19,7 @@ class KnownLeaks:
     def __init__(self, path: Path | None, *, may_be_new: bool) -> None:
         self.path = path
         self._lines = _read(path) if path and (path.exists() or not may_be_new) else []
-        self._entries = dict.fromkeys(filter(None, map(_entry, self._lines)))
+        self._entries = dict.fromkeys(each for line in self._lines for each in _ids_in(line))
 
     def __contains__(self, test: object) -> bool:
         return any(entry in self._entries for entry in _entries_for(str(test)))
@@ -35,7 +35,9 @@ class KnownLeaks:
     def updated(self, results: Sequence[Result]) -> str:
         """Return the text with the new leaks and without the stale entries. Comments are kept."""
         stale = set(self.find_stale(results))
-        lines = [line for line in self._lines if _entry(line) not in stale and line != _HEADER]
+        lines = [
+            each for each in self._lines if stale.isdisjoint(_ids_in(each)) and each != _HEADER
+        ]
         lines += sorted(r.id for r in results if r.verdict == KNOWN and r.id not in self)
         return "\n".join([_HEADER, *lines, ""])
 
@@ -46,13 +48,12 @@ def _entries_for(test: str) -> tuple[str, str]:
     return test, file + separator + name.partition("[")[0]
 
 
-def _entry(line: str) -> str:
-    """Return the line's id, if it has one. Parameters, which end in `]`, may hold a `#` too."""
+def _ids_in(line: str) -> list[str]:
+    """Return the ids that a line may mean, since a `#` can begin a comment or be in a parameter."""
     line = line.strip()
-    if line.startswith("#"):
-        return ""
-    found = re.fullmatch(r"([^#]*?\[.*\]|.*?)(\s+#.*)?", line)
-    return found[1] if found else line
+    if not line or line.startswith("#"):
+        return []
+    return [*(line[: each.start()].rstrip() for each in re.finditer(r"\s#", line)), line]
 
 
 def _read(path: Path) -> list[str]:
@@ -69,9 +70,9 @@ def _read(path: Path) -> list[str]:
                 f"--leaks-known: {path} has format {header[1]}, and this version of tenure-leaks "
                 f"reads format {FORMAT}. Upgrade tenure-leaks."
             )
-        if (entry := _entry(line)) and not re.match(r'[^"{\0]*::', entry):
+        if _ids_in(line) and not re.match(r'[^"{\0]*::', line):
             raise pytest.UsageError(
                 f"--leaks-known: line {number} of {path} is not a test id, such as "
-                f"tests/test_io.py::test_read: {entry[:80]!r}"
+                f"tests/test_io.py::test_read: {line[:80]!r}"
             )
     return lines
