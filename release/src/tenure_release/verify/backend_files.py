@@ -8,6 +8,7 @@ file may say only what the commit says.
 import ast
 import configparser
 import functools
+import itertools
 import json
 import posixpath
 import re
@@ -24,6 +25,7 @@ from tenure_release.system.files import decode_text
 from tenure_release.verify.commit import Commit
 
 _MAX_BYTES = 32 * 2**20
+_MAX_OBJECTIONS = 10  # to one file
 _UNREADABLE = (
     *(ValueError, SyntaxError, configparser.Error),
     *(TypeError, AttributeError),  # a value of another type than the format has there
@@ -68,7 +70,7 @@ class BackendFiles:
         if len(content := read(_MAX_BYTES + 1)) > _MAX_BYTES:
             return [f"is larger than {_MAX_BYTES // 2**20} MiB"]
         try:
-            return list(dict.fromkeys(check(content)))
+            return list(dict.fromkeys(itertools.islice(check(content), _MAX_OBJECTIONS)))
         except _UNREADABLE as error:
             return [f"cannot be read: {str(error).splitlines()[0] if str(error) else 'too deep'}"]
 

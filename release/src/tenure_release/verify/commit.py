@@ -27,8 +27,10 @@ _MAX_LINKS = 40  # on the way to one file, as in Linux
 def _git(
     folder: Path, *arguments: str, stdin: bytes = b"", variables: dict[str, str] | None = None
 ) -> subprocess.CompletedProcess[bytes]:
-    """Unlike `process.run`, this keeps the output as bytes."""
-    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    """Run git with the user's settings, or with only `variables`. Unlike `process.run`, this keeps
+    the output as bytes."""
+    dropped = "GIT_" if variables else "GIT_(?!CONFIG)"  # such as GIT_DIR, which a hook has
+    env = {name: value for name, value in os.environ.items() if not re.match(dropped, name)}
     command = [process.require("git"), "-C", str(folder), *arguments]
     return subprocess.run(
         command, input=stdin, env=env | (variables or {}), capture_output=True, check=False
@@ -132,7 +134,8 @@ def conversions(blobs: Iterable[Blob]) -> dict[Blob, Conversions]:
     for blob, each in found.items():
         by_repository[blob.repository][blob.path] = each
     for repository, files in by_repository.items():
-        repository.run("read-tree", repository.commit)
+        # No file is written under its own name, so a name that Windows reserves does no harm.
+        repository.run("-c", "core.protectNTFS=false", "read-tree", repository.commit)
         for autocrlf in "input", "true":
             command = ("-c", f"core.autocrlf={autocrlf}", "checkout-index", "--temp")
             for row in repository.rows(*command, "-z", "--stdin", paths=files):
