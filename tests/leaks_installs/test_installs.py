@@ -22,22 +22,22 @@ PLUGINS = (
 )
 
 
-def pip(*arguments):
-    command = [sys.executable, "-m", "pip", "--disable-pip-version-check", *arguments]
+def pip(python, *arguments):
+    command = [python, "-m", "pip", "--disable-pip-version-check", *arguments]
     return subprocess.check_output(command, text=True)
 
 
 def environment(folder, *packages):
     python = os.environ.get("LEAKS_PYTHON", sys.executable)
-    subprocess.run([python, "-m", "venv", "--without-pip", folder], check=True)
-    pip("--python", folder / "bin/python", "install", "--quiet", *packages)
+    subprocess.run([python, "-m", "venv", folder], check=True)
+    pip(folder / "bin/python", "install", "--quiet", *packages)
     return folder / "bin/python"
 
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    pip("wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ROOT / "src/leaks")
+    pip(sys.executable, "wheel", "--quiet", "--no-deps", "--wheel-dir", folder, ROOT / "src/leaks")
     return next(folder.glob("*.whl"))
 
 
@@ -48,8 +48,7 @@ def assert_verdicts(suite, folder, python, *options):
 
 def test_last_commit_installs_from_git_and_needs_only_pytest(tmp_path):
     python = environment(tmp_path / "venv", f"git+{ROOT.as_uri()}#subdirectory=src/leaks")
-    installed = pip("--python", python, "list", "--not-required", "--format=freeze").split()
-    assert [each.partition("==")[0] for each in installed] == ["tenure-leaks"]
+    assert "\nRequires: pytest\n" in pip(python, "show", "tenure-leaks")
     assert_verdicts("planted", tmp_path, python)
 
 

@@ -71,6 +71,7 @@ def write(terminal: Any, results: Sequence[Result], stale: list[str], notes: lis
         line(f"LEAK in {_count(len(tests), 'test')}: {tests[0].place or tests[0].id}", red=True)
         for each in tests[0].where:
             line(f"  {each}")
+        line("  Tests:")
         list_some([f"{each.id}: {each.reason}" for each in tests])
         line("")
     reasons = _group(results, NOT_CHECKED, lambda result: result.reason)
