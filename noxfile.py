@@ -197,7 +197,8 @@ def wine(session: nox.Session) -> None:
         conda_create(session, python, "--platform=win-64", "python=3.11")
     target = ("--python-platform=windows", "--python-version=3.11")
     into = ("--quiet", "--target", python / "Lib/site-packages", *target, *WHEELS_ONLY)
-    session.run("uv", "pip", "install", *into, "-r", "release/pyproject.toml", "pytest")
+    old = "nh3==0.2.15"  # later ones need a DLL that Debian 12's Wine lacks
+    session.run("uv", "pip", "install", *into, "-r", "release/pyproject.toml", "pytest", old)
     folders = [python / "Library/bin", *(Path(each).resolve().parent for each in session.posargs)]
     session.env.update(
         WINEPREFIX=str(work / "prefix"),
@@ -205,6 +206,7 @@ def wine(session: nox.Session) -> None:
         WINEDLLOVERRIDES="mscoree=;mshtml=;ucrtbase=n,b",
         WINEDEBUG="-all",
         LC_ALL="C.UTF-8",
+        PYTHONIOENCODING="ascii:backslashreplace",  # nox cannot read Windows' own encoding
         PYTHONPATH=f"Z:{ROOT}/release/src",
     )
     chosen = () if session.posargs else ("-k", "not verify")

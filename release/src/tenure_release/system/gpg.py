@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+import os
 import re
 import shutil
 import sys
@@ -21,6 +22,8 @@ _ARMOUR = re.compile(
     rb"(?:=[\w+/]{4}\n)?-----END PGP SIGNATURE-----\n"
 )
 _OFFLINE = ("--disable-dirmngr", "--no-auto-key-retrieve", "--no-auto-key-locate")
+
+_BROKEN = "Check that gpg --version works, or install a newer GnuPG."
 
 # gpg exits 0 for an expired or revoked key, so only its status lines can be trusted.
 _BAD_STATUSES = {
@@ -148,11 +151,14 @@ class Keyring:
 
     def _gpg(self, *arguments: str | Path) -> process.Result:
         """Pass each file as a Path, since gpg may run in another folder."""
-        words = (each.absolute() if isinstance(each, Path) else each for each in arguments)
-        command = ["--batch", *_OFFLINE, *words]
+        command = ["--batch", *_OFFLINE, *arguments]
         if self.home is None:
-            return process.attempt(["gpg", *command], terminal=True)
-        return _in_home(self.home, "gpg", "--no-options", *command)
+            result = process.attempt(["gpg", *command], terminal=True)
+        else:
+            result = _in_home(self.home, "gpg", "--no-options", *command)
+        if result.status not in (0, 1, 2):  # which is no verdict on a key or a signature
+            raise MachineFault(f"gpg {result.exit_text}\n{result.excerpt()}", tip=_BROKEN)
+        return result
 
     def _run(self, action: str, *arguments: str | Path) -> str:
         result = self._gpg(*arguments)
@@ -196,8 +202,18 @@ def has_exact_armour(signature: Path) -> bool:
 
 
 def _in_home(home: Path, program: str, *arguments: str | Path) -> process.Result:
-    """The home's path is relative, since Git for Windows' gpg misreads one with a drive letter."""
-    return process.attempt([program, "--homedir", home.name, *arguments], cwd=home.parent)
+    """Run in the folder above `home`, with paths that are relative to it.
+
+    Git for Windows' gpg misreads a home with a drive letter. And on Windows most whole paths have
+    the user's name in them, which crashed GnuPG 2.2 under Wine if it was not ASCII.
+    """
+
+    def relative(file: Path) -> Path | str:
+        whole = file.parent.resolve() / file.name
+        return os.path.relpath(whole, home.parent) if whole.drive == home.drive else whole
+
+    words = (relative(each) if isinstance(each, Path) else each for each in arguments)
+    return process.attempt([program, "--homedir", home.name, *words], cwd=home.parent)
 
 
 def _primary_keys(rows: list[list[str]]) -> Iterator[tuple[list[str], list[str]]]:
