@@ -39,7 +39,7 @@ class OwnSettingsBuilder:
         # Few backends put these files in the sdist.
         files = (self._project.root / name for name in _CONFIG_FILES)
         config = next((str(file) for file in files if file.is_file()), "")
-        variables = _NO_AUDIT | dict(os.environ) | EPOCH_VARIABLE
+        variables = _NO_AUDIT | dict(os.environ)
         if self._engine.program != AS_CONFIGURED:  # a container was asked for, on any system
             variables["CIBW_PLATFORM"] = "linux"
         if image := self._engine.image:

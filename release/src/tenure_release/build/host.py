@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tenure_release.archives.packing import EPOCH_VARIABLE
 from tenure_release.environments.toolchain import Toolchain, system_toolchain, toolchain_for
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.settings.packaging import Packaging, Target
@@ -67,6 +66,6 @@ class HostBuilder:
 
 def _run(toolchain: Toolchain, command: list[str], work: Path, to: str) -> None:
     # The backend's own scratch goes in `work` too, so that an interrupted build leaves none.
-    variables = toolchain.variables | EPOCH_VARIABLE | {"TMPDIR": str(work)}
+    variables = toolchain.variables | {"TMPDIR": str(work)}
     result = process.attempt(command, cwd=work, env=variables)
     result.require_ok(to, BadInput if NO_REQUIREMENT.search(result.output) else CheckFailed)

@@ -98,8 +98,7 @@ def _build(
     sbom = sbom_files(project, target, builder.versions) if project.packaging else None
     finished = []
     with scratch() as work:
-        # The random name shows in a container too, so a rebuild can tell if the path is in a wheel.
-        for each in builder.build(unpack_sdist(sdist, work / work.name), work):
+        for each in builder.build(unpack_sdist(sdist, work), work):
             if wheel_identity(each.wheel) != (target.distribution, project.version):
                 raise CheckFailed(
                     f"{target.name} built {each.wheel.name}, and the project's version is "

@@ -10,6 +10,7 @@ import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
+from tenure_release.archives.packing import EPOCH_VARIABLE
 from tenure_release.environments.venvs import Environment, cached_environment
 from tenure_release.errors import BadInput
 from tenure_release.settings.packaging import Packaging, Target
@@ -30,7 +31,9 @@ class Toolchain:
 
 def system_toolchain(*, repair: bool = False) -> Toolchain:
     """Return pypa/build with the caller's variables, and with auditwheel if `repair` needs it."""
-    tools = ["build", *(["auditwheel", "patchelf"] if repair and sys.platform == "linux" else [])]
+    tools = ["build", "pip"]  # without pip here, build would install one for each build
+    if repair and sys.platform == "linux":
+        tools += ["auditwheel", "patchelf"]
     environment = cached_environment("the build tools", tools, DEFAULT_PINS)
     path = os.pathsep.join([str(environment.bin), os.environ.get("PATH", os.defpath)])
     return Toolchain(os.environ | {"PATH": path}, environment.versions(), ())
@@ -46,7 +49,7 @@ def toolchain_for(packaging: Packaging, target: Target) -> Toolchain:
         0, cached_environment(f"{target.name}'s build tools", needs, packaging.pins)
     )
 
-    variables = plain_environment() | dict(packaging.environment)
+    variables = plain_environment() | dict(packaging.environment) | EPOCH_VARIABLE
     folders = [str(each.bin) for each in environments]
     variables["PATH"] = os.pathsep.join([*folders, variables.get("PATH", os.defpath)])
     variables["XDG_CACHE_HOME"] = str(cache_folder() / "tools")  # for the compiler's own cache

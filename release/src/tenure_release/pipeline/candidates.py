@@ -1,6 +1,5 @@
 """From a commit to a signed candidate, of files that are built here or were built elsewhere."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +73,6 @@ def make_candidate(root: Path, out: Path, options: CandidateOptions) -> Path:
             require_unreleased(root, project.version)
         require_new_number(root, out / "rc", project.version, options.number)
         _check_test_policy(project, options.matrix)
-        engine = functools.cache(lambda: options.engine(project.packaging))
 
         if house:
             sdist = import_wheelhouse(house, project, commit, out)
@@ -83,7 +81,8 @@ def make_candidate(root: Path, out: Path, options: CandidateOptions) -> Path:
         else:
             require_own(sdist, out)
             _require_same_source(project, sdist, commit)
-            wheels = build_wheels(project, project.released, sdist, sdist.parent, engine=engine())
+            engine = options.engine(project.packaging)
+            wheels = build_wheels(project, project.released, sdist, sdist.parent, engine=engine)
             require_audit(project, wheels, sdist)
             deliver(sdist.parent, out)
         built = sdist.parent if house else out
@@ -98,15 +97,16 @@ def make_candidate(root: Path, out: Path, options: CandidateOptions) -> Path:
             clone / ROSTER_FILE,
             checkout=root,
             profile="release" if options.matrix else None,
-            reproducible=find_reproducible(project, built, engine),
+            reproducible=find_reproducible(project, built),
         )
         return assemble(project, built, request)
 
 
-def find_reproducible(
-    project: Project, built: Path, engine: Callable[[], Engine]
-) -> frozenset[str]:
-    """Build the wheels again as a voter would, and return the names of those that are the same."""
+def find_reproducible(project: Project, built: Path) -> frozenset[str]:
+    """Build the wheels again, and return the names of those that are the same.
+
+    This uses the host, as most voters will, even if the first build used a container.
+    """
     wheels = [
         wheel
         for wheel in released_wheels(project, built)
@@ -117,7 +117,7 @@ def find_reproducible(
     progress("rebuild", "building the wheels again, to see whether their bytes are the same")
     sdist = find_sdist(project, built)
     with scratch() as work:
-        differences = rebuild_differences(project, sdist, wheels, work, engine())
+        differences = rebuild_differences(project, sdist, wheels, work, Engine())
     for name, lines in differences.items():
         if lines:
             progress("rebuild", "\n".join([f"no rebuild of {name} will be claimed:", *lines]))

@@ -25,21 +25,35 @@ def build_audited(
         project = load_project(root, sdist)
         targets = select(project.targets, list(variants))
         wheels = build_wheels(project, targets, sdist, work, engine=engine, cache=cache)
-        require_audit(project, wheels, sdist, cache)
+        require_audit(project, wheels, sdist, cache, for_release=False)
         return deliver(work, out)
 
 
 def require_audit(
-    project: Project, wheels: list[Path], sdist: Path, cache: Cache = NO_CACHE
+    project: Project,
+    wheels: list[Path],
+    sdist: Path,
+    cache: Cache = NO_CACHE,
+    *,
+    for_release: bool = True,
 ) -> None:
-    """Audit the wheels, save the evidence beside the sdist, and raise if a wheel has an error."""
+    """Audit the wheels, save the evidence beside the sdist, and raise if a wheel has an error.
+
+    Between two tags, a version from git is a local one such as 1.3.dev2+gabc. Such wheels can be
+    built and tested, so that error stops only a release.
+    """
     results = _audit(project, wheels, sdist, cache)
     for result in results:
         save_evidence(sdist.parent, result)
         progress("audit", f"{result.file}: {result.status}")
-    if any(result.errors for result in results):
+    errors = [error for result in results for error in result.errors]
+    if any(for_release or "refuses the local version" not in error for error in errors):
         findings = [str(finding) for result in results for finding in result.findings]
         raise CheckFailed("\n".join(["the audit failed", *findings]))
+    if errors:
+        progress(
+            "audit", f"the only error is the local version {project.version}, which PyPI refuses"
+        )
 
 
 @dataclass(frozen=True)

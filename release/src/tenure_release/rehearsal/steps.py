@@ -61,7 +61,7 @@ def rehearse(root: Path, out: Path, engine: Engine) -> Path:
                 roster,
                 rehearsal=index,
                 profile="quick",
-                reproducible=find_reproducible(project, built, lambda: engine),
+                reproducible=find_reproducible(project, built),
             )
             candidate = assemble(project, built, request)
         manifest = read_record(candidate / MANIFEST, Manifest)

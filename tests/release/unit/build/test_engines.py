@@ -106,10 +106,10 @@ def test_option_comes_before_the_variable(containers, project, monkeypatch):
         choose_engine(None)
 
 
-def test_engine_that_is_asked_for_is_never_replaced(programs):
+def test_engine_that_is_asked_for_is_never_replaced(programs, project):
     programs(docker=1)
     with pytest.raises(BadInput, match=r"needs Podman or Docker: .* docker does not work"):
-        choose_engine("cibuildwheel")
+        choose_engine("cibuildwheel", project.packaging)
     programs(podman=0)
     with pytest.raises(BadInput, match="needs Docker: docker does not work"):
         choose_engine("docker")

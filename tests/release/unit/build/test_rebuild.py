@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.release import edit, one, release
+from support.release import edit, git, one, release
 from support.release.adopter import make_adopter
 from tenure_release.build import Engine, build_wheels, can_rebuild, make_sdist, rebuild_differences
 from tenure_release.build import rebuild as rebuilding
@@ -25,8 +25,10 @@ def trial(root, tmp_path):
 @pytest.mark.slow
 def test_wheel_of_the_systems_compiler_is_built_on_the_host_and_never_claimed(tmp_path):
     root = make_adopter(tmp_path / "kiln")
-    release("build", "--engine=host", cwd=root, CFLAGS="-g").assert_ok()
-    wheel, sdist = one(root, "dist/acme_kiln-1.2-cp3*manylinux*.whl"), one(root, "dist/*.tar.gz")
+    git(root, "commit", "-q", "--allow-empty", "-m", "A commit between two releases")
+    run = release("build", "--engine=host", cwd=root, CFLAGS="-g").assert_ok()
+    assert "the only error is the local version 1.3.dev1+g" in run.stderr
+    wheel, sdist = one(root, "dist/acme_kiln-*-cp3*manylinux*.whl"), one(root, "dist/*.tar.gz")
     with zipfile.ZipFile(wheel) as archive:
         (module,) = (archive.read(each) for each in archive.namelist() if each.endswith(".so"))
     assert b"/tenure-" in module  # the temporary folder, in its debug section
