@@ -30,7 +30,7 @@ def steps(first, then):
         ([500, -16], [0], 4),
         ([9] * 8, [0], 10),
         ([], [16, -16], 4),
-        ([], [5, 5, -10], 6),
+        ([], [5, 5, -10], 9),
     ],
 )
 def test_counter_that_stops_or_wavers_settles_soon(first, then, runs):
@@ -47,6 +47,7 @@ def test_counter_that_stops_or_wavers_settles_soon(first, then, runs):
         ([-100] * 20, [3], 3),
         ([10**6], [3], 3),
         ([], [0, 6], 3),
+        ([-576], [0, 6], 3),
         ([], [19, -13], 3),
     ],
 )

@@ -70,6 +70,8 @@ def pytest_configure(config: pytest.Config) -> None:
     ):
         raise pytest.UsageError("--leaks-accept needs --leaks, and --leaks-known FILE to update")
     if config.getoption("leaks") and not hasattr(config, "workerinput"):  # of pytest-xdist
+        if sys.implementation.name != "cpython":
+            raise pytest.UsageError(f"--leaks needs CPython, not {sys.implementation.name}")
         from ._gate import Gate
 
         launch = config.stash.get(_LAUNCH, Launch(dict(os.environ), list(sys.path)))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
-from time import monotonic as _monotonic  # under a name that freezegun does not replace
 
 
 def now() -> float:
@@ -12,4 +12,4 @@ def now() -> float:
         waited = int(Path("/proc/thread-self/schedstat").read_bytes().split()[1]) / 1e9
     except OSError:
         waited = 0
-    return _monotonic() - waited
+    return time.monotonic() - waited

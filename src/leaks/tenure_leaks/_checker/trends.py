@@ -21,7 +21,7 @@ def has_settled(readings: Sequence[int]) -> bool:
         return False
     # One large drop can hide a leak, and so can a steady fall.
     comes_back = any(first >= 0 >= second for first, second in zip(steps, steps[1:]))
-    earlier, later = recent[: len(recent) // 2], recent[len(recent) // 2 :]
+    earlier, later = recent[1 : len(steps) // 2 + 1], recent[len(steps) // 2 + 1 :]
     is_level = min(later) <= min(earlier) and max(later) <= max(earlier)
     return comes_back and is_level and sum(step <= 0 for step in steps) >= 2
 

@@ -11,10 +11,9 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
-from time import monotonic as _monotonic  # under names that freezegun does not replace
-from time import sleep as _sleep
 from typing import NamedTuple
 
 import pytest
@@ -56,7 +55,7 @@ def check_tests(job: Job, tests: dict[str, float]) -> list[str]:
 
         running = [start(share) for share in _share_out(tests, count)]
         while running:
-            _sleep(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS)
             for checker in [each for each in running if each.has_ended()]:
                 running.remove(checker)
                 if checker.left and checker.has_started:
@@ -92,7 +91,7 @@ class _Checker:
         self._folder = Path(tempfile.mkdtemp(prefix="leaks-"))
         self._inbox = Inbox(self._folder)
         self._current: Result | None = None
-        self._deadline = _monotonic() + _START_SECONDS
+        self._deadline = time.monotonic() + _START_SECONDS
         changes = _variables(launch.environment)
         restore = {name: launch.environment.get(name) for name in changes}
         Orders(list(tests), [each for each in tests if each in known], restore).write(self._folder)
@@ -110,7 +109,7 @@ class _Checker:
         """Pass on the new results. Stop the process if it is stuck."""
         status = self._process.poll()
         self._receive()
-        if status is None and _monotonic() < self._deadline:
+        if status is None and time.monotonic() < self._deadline:
             return False
         self._stop()
         if result := self._current:
@@ -132,11 +131,11 @@ class _Checker:
             self.has_started = True
             if final:
                 self._finish(result)
-                self._deadline = _monotonic() + _START_SECONDS
+                self._deadline = time.monotonic() + _START_SECONDS
             else:
                 # The checker keeps to the limit itself, but only between runs and by its own clock.
                 patience = 3 * self._seconds + 10 * self.left.get(result.id, 0) + _GRACE_SECONDS
-                self._current, self._deadline = result, _monotonic() + patience
+                self._current, self._deadline = result, time.monotonic() + patience
 
     def _finish(self, result: Result) -> None:
         self._current = None
