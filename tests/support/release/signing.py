@@ -12,9 +12,9 @@ def sign(file, keyring, fingerprint):
     keyring.sign(file, fingerprint)
 
 
-def edit_distribution(candidate, name, **fields):
+def edit_distribution(candidate, file, **fields):
     manifest = read_json(candidate / "manifest.json")
-    next(each for each in manifest["distributions"] if each["file"] == name).update(fields)
+    next(each for each in manifest["distributions"] if each["file"] == file).update(fields)
     (candidate / "manifest.json").write_text(json.dumps(manifest))
 
 

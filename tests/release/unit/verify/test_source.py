@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from support.release import commit, git
+from support.release.wheelhouse import write_files
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.settings.policy import Policy
 from tenure_release.verify.commit import Commit
@@ -45,11 +46,7 @@ WRITTEN = {
 
 
 def repository(root, files, *options):
-    root.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(text.encode())
-    git(root, "init", "-q", *options)
+    git(write_files(root, files), "init", "-q", *options)
     commit(root)
     return root
 
