@@ -137,7 +137,7 @@ def leaks(run: Run) -> str:
     tests = {(test.verdict, test.id): test for each in checks.values() for test in each.leaks}
     places = defaultdict(list)
     for test in sorted(tests.values(), key=lambda test: test.verdict != "leak"):
-        places[test.verdict, test.where].append(test)
+        places[test.verdict, test.where or test.id].append(test)
     findings = "\n".join(map(_leak, places.values()))
     return f"""\
 <h2>Leaks</h2>
@@ -154,7 +154,8 @@ def _leak(tests: list[LeakVerdict]) -> str:
     kind = '<span class="failed">New</span>' if new else '<span class="known">Known</span>'
     lines = "\n".join([*(f"{test.id}: {test.reason}" for test in tests), "", *first.where])
     return (
-        f"<details{' open' if new else ''}><summary>{kind}: {text(first.id)}{others}</summary>"
+        f'<details class="leak"{" open" if new else ""}>'
+        f"<summary>{kind}: {text(first.id)}{others}</summary>"
         f"<pre>{text(lines.strip())}</pre></details>"
     )
 

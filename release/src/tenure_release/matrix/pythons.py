@@ -88,10 +88,15 @@ class Python:
 
 def inspect_python(program: Path) -> Python | None:
     """Run the program to find out what it is. Return None unless it is a usable Python."""
-    answer = process.attempt([program, "-I", "-c", _QUERY], timeout=60)
-    if not answer.ok:
+    if not shutil.which(program):
         return None
-    facts = json.loads(answer.stdout.splitlines()[-1])
+    try:
+        answer = process.attempt([program, "-I", "-c", _QUERY], timeout=60)
+        facts = json.loads(answer.stdout.rstrip().rpartition("\n")[2])
+    except InterruptedError:
+        raise
+    except (OSError, ValueError):  # it is for another processor, is too old, or is no Python
+        return None
     # One for another processor, such as a 32-bit Python on Windows, has its own platform tag.
     native = facts["processor"] == [platform.machine(), sys.maxsize]
     platforms = tags.platform_tags() if native else [re.sub(r"[-.]", "_", facts["platform"])]
@@ -106,7 +111,7 @@ def inspect_python(program: Path) -> Python | None:
 
 def installed_pythons() -> list[Python]:
     """Return the Pythons on PATH, then pyenv's and uv's, then those of Windows's launcher."""
-    programs = {each.resolve(): each for each in _programs() if os.access(each, os.X_OK)}
+    programs = {each.resolve(): each for each in _programs()}
     return [python for each in programs.values() if (python := inspect_python(each))]
 
 

@@ -19,7 +19,10 @@ from tenure_release.system.process import kill_group
 
 _INTERVAL = 0.2
 _MAX_POINTS = 240
-_TEST = re.compile(rb"^(\S+\.py::.*?) ?(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|$)", re.MULTILINE)
+_TEST = re.compile(
+    rb"^(\S+\.py::.*?) ?(?:PASSED|FAILED|ERROR|SKIPPED|XFAIL|CLEAN|LEAK|KNOWN|NOT CHECKED|\r?$)",
+    re.MULTILINE,
+)
 
 
 class Monitor:
