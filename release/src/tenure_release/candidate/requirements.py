@@ -44,10 +44,10 @@ def check_policy(project: Project, policy: Policy) -> None:
 def has_matrix_result(project: Project, policy: Policy, built: Path) -> bool:
     """Whether the matrix's release profile has already passed these files, or a cell has failed.
 
-    Without ci/matrix.toml the answer is no: the tests and their settings can change while the files
-    stay the same, and the evidence may be from a machine that could install other wheels.
+    That needs a project with `packaging/` and ci/matrix.toml. Another project's test settings can
+    change while its files stay the same, and its evidence may be from another kind of machine.
     """
-    if not has_matrix(project):
+    if not (project.packaging and has_matrix(project)):
         return False
     build, found = _build(project, built, "release"), {}
     for variant in project.released_variants:

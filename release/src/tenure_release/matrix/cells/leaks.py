@@ -29,6 +29,7 @@ _IN_WHEEL = Path(__file__).parent / "inside" / _PACKAGE
 _IN_CHECKOUT = Path(__file__, "../../../../../../src/leaks", _PACKAGE).resolve()  # if editable
 _MAX_LEAKS_SHOWN = 3
 _MAX_REASONS = 20
+_MEMRAY_ADVICE = "run `pip install memray`", "add memray to the tests' requirements"  # in a cell
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ class Gate:
         """Drop the cell's temporary folders from paths, so that all cells name a place alike."""
         folder = "|".join(re.escape(str(each)) for each in (self._folder.resolve(), self._folder))
         prefix = re.compile(rf"(?:{folder})[/\\](?:project|run|environment\S*?site-packages)[/\\]")
-        return dataclasses.replace(test, where=tuple(prefix.sub("", each) for each in test.where))
+        lines = (prefix.sub("", each).replace(*_MEMRAY_ADVICE) for each in test.where)
+        return dataclasses.replace(test, where=tuple(lines))
 
 
 def _obstacle(build: BuildUnderTest, python: Python, environment: Environment) -> str:

@@ -114,12 +114,7 @@ class CellRunner:
         cell, build = self.cell, self._build
         offered = [cell.wheel] if cell.wheel else build.wheels(cell.variant)
         wheel = python.choose(offered)
-        verb = "installs another wheel" if wheel else "cannot install the wheel"
-        self._passed_over = {
-            each.name: python.wrong_system(each) or f"the cell's {python.name} {verb}"
-            for each in offered
-            if each != wheel
-        }
+        self._passed_over = {each.name: _why_not(python, each) for each in offered if each != wheel}
         if not wheel:
             raise CannotRun(next(iter(self._passed_over.values())))
         if not (extends := build.project.target(cell.variant).extends):
@@ -188,6 +183,11 @@ class CellRunner:
                 "as happens when the machine runs out of memory",
                 tip="Free some memory, and run again.",
             )
+
+
+def _why_not(python: Python, wheel: Path) -> str:
+    verb = "prefers another wheel" if python.choose([wheel]) else "cannot install the wheel"
+    return python.wrong_system(wheel) or f"the cell's {python.name} {verb}"
 
 
 def _details(finished: Result, cases: tuple[Case, ...] | None) -> str:
