@@ -95,7 +95,11 @@ class Cibuildwheel:
                 )
             except BaseException:
                 # Podman or Docker owns the container, so it would outlive cibuildwheel.
-                if step.container and id_file.exists() and (found := id_file.read_text().strip()):
+                if (
+                    step.container
+                    and id_file.exists()
+                    and (found := id_file.read_text("utf-8").strip())
+                ):
                     remove = [step.container.program, "rm", "--force", found]
                     process.clean_up(remove, container_settings())
                 raise

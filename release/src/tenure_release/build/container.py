@@ -83,7 +83,7 @@ class ContainerBuilder:
         for wheel in self._wheels:
             shutil.copyfile(wheel, work / _WHEELHOUSE / wheel.name)
         config = work / _CONFIG_FILES[0]
-        config.write_text("[tool.cibuildwheel]\n")  # so that a project's own is not read
+        config.write_bytes(b"[tool.cibuildwheel]\n")  # so that a project's own is not read
         variables = container_settings() | self._settings()
         package = root / self._target.source
         run = Cibuildwheel(self._cibuildwheel.python, work, package, str(config), variables)

@@ -93,7 +93,7 @@ def _rebuild(
             # toolchain.txt may leave a package unpinned, and that may have a newer version by now.
             if any(builder.versions.get(name, version) != version for name, version in recorded):
                 packaging = replace(packaging, pins=work / "pins.txt")
-                packaging.pins.write_text("\n".join(map("==".join, recorded)))
+                packaging.pins.write_text("\n".join(map("==".join, recorded)), "utf-8")
             builder = builder_for(replace(project, packaging=packaging), target, engine)
         build_target(project, target, builder, sdist, out, NO_CACHE)
 

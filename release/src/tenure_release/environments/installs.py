@@ -147,6 +147,6 @@ def _wrap_python(launcher: Sequence[str], python: Path) -> Path:
         return python
     script = python.with_name("python-launched")
     command = shlex.join([*launcher, str(python)])
-    script.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {command} "$@"\n')
+    script.write_text(f'#!/bin/sh\nPYTHONEXECUTABLE="$0" exec {command} "$@"\n', "utf-8")
     script.chmod(0o755)
     return script

@@ -56,7 +56,9 @@ class Environment:
 
     @property
     def python_version(self) -> str:
-        found = re.search(r"^version = (.*)", (self.path / "pyvenv.cfg").read_text(), re.MULTILINE)
+        found = re.search(
+            r"^version = (.*)", (self.path / "pyvenv.cfg").read_text("utf-8"), re.MULTILINE
+        )
         return found[1] if found else ""
 
     def versions(self) -> dict[str, str]:

@@ -17,7 +17,7 @@ from tenure_release.evidence.artifacts import read_metadata
 from tenure_release.matrix.tags import platform_of, supported_tags, system_name, wheel_tags
 from tenure_release.system import process
 
-_PROGRAM = re.compile(r"(python|pypy)(3(\.\d+t?)?)?(\.exe)?")
+_PROGRAM = re.compile(r"(python|pypy)(3(\.\d+t?)?)?" + (r"\.exe" if os.name == "nt" else ""))
 _QUERY = """
 import json, platform, sys, sysconfig
 assert sys.version_info >= (3, 8) and sys.implementation.name in ("cpython", "pypy")

@@ -30,7 +30,7 @@ def loopback_index(folder: Path) -> Iterator[Rehearsal]:
     with socket.create_server((_HOST, 0)) as placeholder:
         port = placeholder.getsockname()[1]
     index = Rehearsal(f"http://{_HOST}:{port}/", secrets.token_hex(16))
-    (folder / "welcome.html").write_text(index.token)
+    (folder / "welcome.html").write_text(index.token, "utf-8")
     command: list[str | Path] = [
         *(sys.executable, "-m", "pypiserver", "run", "--interface", _HOST, "--port", str(port)),
         *("--disable-fallback", "--authenticate", ".", "--passwords", "."),
@@ -41,7 +41,7 @@ def loopback_index(folder: Path) -> Iterator[Rehearsal]:
         deadline = time.monotonic() + _START_SECONDS
         while not page_contains(index.index, index.token):
             if server.poll() is not None or time.monotonic() > deadline:
-                last = "".join(log.read_text(errors="replace").splitlines()[-1:])
+                last = "".join(log.read_text("utf-8", errors="replace").splitlines()[-1:])
                 raise BadInput(
                     f"pypiserver did not start at {index.index}: {last}",
                     tip="Check that programs may listen on loopback, and run again.",

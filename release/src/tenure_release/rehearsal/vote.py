@@ -23,7 +23,7 @@ def write_roster(path: Path, rules: VoteRules) -> None:
         f'addresses = ["voter-{n}@{_DOMAIN}"]\nbinding = true\n'
         for n in range(1, rules.quorum + 1)
     )
-    path.write_text("\n".join([f"# {REHEARSAL_NOTICE}\nschema = 1\n", *entries]))
+    path.write_text("\n".join([f"# {REHEARSAL_NOTICE}\nschema = 1\n", *entries]), "utf-8")
 
 
 def write_thread(path: Path, draft: Path, voters: Sequence[Voter], rules: VoteRules) -> None:
