@@ -32,7 +32,7 @@ from tenure_release.system.files import digest, kept_on_failure, scratch, write_
 from tenure_release.system.git import clone_commit
 from tenure_release.verify.claims import Claims
 from tenure_release.verify.commit import Commit
-from tenure_release.verify.integrity import check_integrity, require
+from tenure_release.verify.integrity import abridged, check_integrity, require
 from tenure_release.verify.rebuilding import obstacles
 from tenure_release.verify.report import Report
 from tenure_release.verify.source import compare_source
@@ -119,7 +119,7 @@ class _Checker:
                 checked = check(claim)
             except CheckFailed as error:
                 failure = error
-                report.failed.append(claim)
+                report.failed.insert(0, claim)  # above any details that the check has added
             except (BadInput, OSError) as error:
                 cause = from_os_error(error) if isinstance(error, OSError) else error
                 fault, report.incomplete = fault or cause, True
@@ -189,6 +189,7 @@ class _Checker:
         # The commit's policy says what may differ. The candidate's is the release manager's word.
         found = compare_source(self._claims.sdist, self._commit, policy_of(self._commits_rules))
         self._report.allowed = dict(found.allowed)
+        self._report.failed += abridged(found.findings)
         require(found.findings)
         if found.unconfirmed:
             self._leave_out(
@@ -230,9 +231,8 @@ class _Checker:
         with kept_on_failure() as out:
             found = rebuild_differences(project, sdist, wheels, out, engine)
             require(line for lines in found.values() for line in lines)
-        return (
-            claim.replace("every wheel", listed(each.name for each in wheels)) if groups else claim
-        )
+        rebuilt = listed(each.name for each in wheels)
+        return f"that the sdist rebuilds {rebuilt} to the same bytes" if groups else claim
 
     def _tests(self, claim: str) -> str:
         profile = self._options.profile or "quick"

@@ -22,10 +22,13 @@ _BOOKKEEPING = re.compile(
 )
 
 
+def abridged(problems: list[str]) -> list[str]:
+    more = len(problems) - _MAX_LISTED
+    return problems if more <= 0 else [*problems[:_MAX_LISTED], f"and {more} more"]
+
+
 def require(problems: Iterable[str], tip: str = "") -> None:
-    if found := list(problems):
-        if len(found) > _MAX_LISTED:
-            found[_MAX_LISTED:] = [f"and {len(found) - _MAX_LISTED} more"]
+    if found := abridged(list(problems)):
         raise CheckFailed("\n".join(["the candidate does not verify", *found]), tip=tip)
 
 

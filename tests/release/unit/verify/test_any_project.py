@@ -95,6 +95,7 @@ def test_files_that_only_the_sdist_has_fail_and_are_named(kiln, manager):
     run = release("verify", kiln.candidate, "--keys", kiln.keys, "--source", kiln.root)
     run.assert_refused(1, "build-to-host.m4 is not in the commit", "check.py differs")
     assert "Failed:\n- that the sdist's files are those of commit" in run.stdout
+    assert "\n- check.py differs from the commit\n" in run.stdout
 
 
 def test_only_the_commits_policy_can_call_a_file_generated(kiln, manager):
