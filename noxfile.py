@@ -290,6 +290,13 @@ def leaks_installs(session: nox.Session) -> None:
 
 
 @nox.session
+def popular_wheels(session: nox.Session) -> None:
+    """Audit 25 popular wheels for Linux, macOS and Windows, as they are and with planted faults."""
+    install_release(session, "pytest")
+    session.run("pytest", "tests/release/popular_wheels", *session.posargs)
+
+
+@nox.session
 def waits(session: nox.Session) -> None:
     """Take each stream wait out of the source in turn, and check that a test fails."""
     install_on_the_simulator(session)

@@ -11,7 +11,6 @@ import pytest
 
 from support.release import ROOT, one, release
 from tenure_release.archives.packing import repack_wheel
-from tenure_release.audit import audit
 from tenure_release.environments.venvs import cached_downloads
 
 PINS = ROOT / "ci/constraints.txt"
@@ -126,10 +125,3 @@ def test_extra_resolves_to_the_plugin_cupy_and_nvidias_libraries(fresh, major):
 def test_mkl_passes_the_linear_algebra_tests(dist):
     run = release("matrix", "mkl", cwd=dist.parent).assert_ok()
     assert "1 passed, 0 failed, 0 not run" in run.stdout
-
-
-def test_other_projects_sound_wheels_have_no_errors():
-    folder = cached_downloads("wheels to audit", ["cryptography", "pillow", "scipy"], PINS)
-    results = audit(sorted(folder.glob("*.whl")))
-    assert len(results) >= 4
-    assert [error for result in results for error in result.errors] == []

@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Iterator
 from email.message import Message
 from email.parser import HeaderParser
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -75,10 +75,15 @@ class Listing:
             return f"{SCHEMES[scheme]}/{rest}"
         return f"{SITE_PACKAGES}/{name}"
 
-    @property
+    @functools.cached_property
     def installed_paths(self) -> list[str]:
         """Where its files go, apart from its metadata."""
         return [self.installed_path(name) for name in self.names if not name.startswith(self.info)]
+
+    @functools.cached_property
+    def installed_folders(self) -> set[str]:
+        folders = {PurePosixPath(path).parent for path in self.installed_paths}
+        return {str(each) for folder in folders for each in (folder, *folder.parents)}
 
 
 class Wheel(Listing):
@@ -149,7 +154,7 @@ class Wheel(Listing):
         """The name of each command that installers make for it, and what the command calls."""
         section = ""
         for line in self.metadata_file("entry_points.txt").decode(errors="replace").splitlines():
-            name, equals, target = map(str.strip, line.partition("="))
+            name, equals, target = map(str.strip, line[:1000].partition("="))
             if name.startswith("["):
                 section = name
             elif section in _SCRIPT_SECTIONS and equals and not name.startswith(("#", ";")):

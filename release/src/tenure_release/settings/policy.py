@@ -53,6 +53,7 @@ class Policy:
     tests: MatrixRules = MatrixRules()
     git_url: str | None = None  # where voters clone the project
     tool_url: str | None = None  # where voters get tenure-release, if not from their index
+    external_libraries: tuple[str, ...] = ()  # patterns for those that users install themselves
 
 
 def policy_of(root: Path) -> Policy:
@@ -70,6 +71,7 @@ def load_policy(path: Path) -> Policy:
         "git-url",
         "tool-url",
         "generated",
+        "external-libraries",
         "tests",
         "vote",
     }
@@ -88,6 +90,7 @@ def load_policy(path: Path) -> Policy:
         experimental_variants=policy.texts("experimental-variants", ()),
         keys_url=_url(policy, "keys-url"),
         generated=policy.texts("generated", ()),
+        external_libraries=policy.texts("external-libraries", ()),
         tests=_matrix_rules(policy),
         git_url=_url(policy, "git-url"),
         tool_url=_tool_url(policy),

@@ -3,6 +3,7 @@
 import collections
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from tenure_release.audit.inputs import Inputs
 from tenure_release.audit.loading import Load, library_name, search_folders
@@ -18,7 +19,9 @@ _CHECK = "missing-library"
 _SUPPLIERS = {
     r"lib(cuda|nvidia-ml)\.so\.1|nv(cuda|ml)\.dll": "NVIDIA's driver",
     r"(opencl|vulkan-1)\.dll": "a graphics driver",
-    r"(concrt|msvcp|vcomp|vcruntime)140\w*\.dll": "Microsoft's Visual C++ Redistributable",
+    r"(concrt|mfcm?|msvcp|vcomp|vcruntime)140(u|_\d|_[a-z_]+[^d])?\.dll": (
+        "Microsoft's Visual C++ Redistributable"
+    ),
 }
 
 _PYTHON_SYMBOL = re.compile(r"_?(Py|HPy|GraalPy)")
@@ -44,24 +47,31 @@ def check_libraries(inputs: Inputs) -> Iterator[Problem]:
         for load in inputs.loads
         for each in load.binaries[1:]
     }
-    faults: dict[tuple[str, Severity], list[str]] = collections.defaultdict(list)
+    external = inputs.own.project.policy.external_libraries if inputs.own else ()
+    # Each library that is surely missing gets a finding. The others get one for each reason.
+    faults: dict[tuple[Severity, str], list[tuple[str, str]]] = collections.defaultdict(list)
+    group: tuple[Severity, str]
     for load in inputs.loads:
         dependency = _dependency(wheel, load)
         for user, library in load.missing:
             name = library_name(library)
-            severity: Severity = "error-if-strict"
             usual = (who for pattern, who in _SUPPLIERS.items() if re.fullmatch(pattern, name))
-            if (load.platform, name) in loaded:
+            if any(fnmatchcase(name, pattern.lower()) for pattern in external):
+                why = "which the policy leaves to users to install"
+                group = "warning", why
+            elif (load.platform, name) in loaded:
                 if not (load.binaries[0].is_extension or load.binaries[0].is_program):
                     continue  # it is a plugin, and its host has loaded the library
                 why = "which it finds only if another module has loaded it"
+                group = "error-if-strict", why
             elif supplier := next(usual, None if name in bundled else dependency):
                 why = f"which is neither bundled nor the system's; it may come from {supplier}"
+                group = "error-if-strict", why
             else:
-                why, severity = _why_not_found(load, bundled.get(name), wheel), "error"
-            faults[f"needs {library}, {why}", severity].append(user.name)
-    for (fault, level), users in faults.items():
-        yield from per_file(_CHECK, ((user, fault) for user in users), level)
+                why, group = _why_not_found(load, bundled.get(name), wheel), ("error", library)
+            faults[group].append((user.name, f"needs {library}, {why}"))
+    for (severity, _), files in faults.items():
+        yield from per_file(_CHECK, files, severity)
 
 
 def _why_not_found(load: Load, copy: Binary | None, wheel: Wheel) -> str:
@@ -74,24 +84,24 @@ def _why_not_found(load: Load, copy: Binary | None, wheel: Wheel) -> str:
 
 def _dependency(wheel: Wheel, load: Load) -> str | None:
     """Guess which dependency has the missing libraries. Some working wheels load theirs so."""
-    for user, library in load.missing:
+    for user, library in load.missing if wheel.dependencies else ():
         stem = re.split(r"[._-]", library_name(library).removeprefix("lib"))[0]
         for name in wheel.dependencies:
             if {stem, stem.rstrip("0123456789")} & set(name.split("-")):
                 return name
             if name == "cuda-toolkit" and stem.startswith(("cu", "nv")):
                 return name
-        if wheel.dependencies and _searches_other_packages(wheel, user):
-            return "a dependency, by its search path"
+        # A companion, as PyQt6-Qt6 is to PyQt6, may install files inside the wheel's own package.
+        has_companion = any(
+            each.startswith(f"{wheel.distribution}-") for each in wheel.dependencies
+        )
+        for folder in search_folders(wheel, user):
+            top = folder.removeprefix(f"{SITE_PACKAGES}/").split("/")[0]
+            others = folder if has_companion else f"{SITE_PACKAGES}/{top}"
+            is_installed = folder.startswith(f"{SITE_PACKAGES}/")
+            if is_installed and not top.endswith(".libs") and others not in wheel.installed_folders:
+                return "a dependency, by its search path"
     return None
-
-
-def _searches_other_packages(wheel: Wheel, binary: Binary) -> bool:
-    folders = search_folders(wheel, binary)
-    inside = (each for each in folders if each.startswith(f"{SITE_PACKAGES}/"))
-    tops = {each.removeprefix(f"{SITE_PACKAGES}/").split("/")[0] for each in inside}
-    tops = {top for top in tops if not top.endswith(".libs")}
-    return bool(tops and tops - {name.split("/")[0] for name in wheel.names})
 
 
 def check_symbols(inputs: Inputs) -> Iterator[Problem]:
@@ -104,9 +114,11 @@ def check_symbols(inputs: Inputs) -> Iterator[Problem]:
         # A plugin can use the symbols of its host, which may be any file in the wheel.
         scope = load.binaries if first.is_extension or first.is_program else wheel.binaries
         for binary in load.binaries:
-            symbols = (each for each in binary.unbound if not _PYTHON_SYMBOL.match(each))
-            symbols = (each for each in symbols if not any(other.defines(each) for other in scope))
-            if unresolved := [each for each in symbols if not _system_has(each, binary, load)]:
+            symbols = binary.unbound
+            for other in scope:
+                symbols = symbols - other.exports - other.variables
+            foreign = (each for each in symbols if not _PYTHON_SYMBOL.match(each))
+            if unresolved := [each for each in foreign if not _system_has(each, binary, load)]:
                 fault = f"uses {listed(unresolved)}, which none of the libraries that it needs has"
                 faults.append((binary.name, fault))
     if wheel.loads_globally:

@@ -17,6 +17,7 @@ _LICENCE_FILE = re.compile(
 # Libraries whose names do not give away their project. Microsoft's runtime needs no notice.
 _PROJECTS = {
     "atomic|gcc_s|gfortran|gomp|quadmath|stdc": "gcc",
+    "av(codec|device|filter|format|util)|sw(resample|scale)": "ffmpeg",
     "com_err|gssapi_krb5|k5crypto|krb5": "kerberos",
     "crypto|ssl": "openssl",
     "lber|ldap": "openldap",

@@ -83,7 +83,9 @@ def check_oldest_system(inputs: Inputs) -> Iterator[Problem]:
 
 def _check_macos(platform: Platform, binaries: list[Binary]) -> Iterator[Problem]:
     serious, slight = list[tuple[str, str]](), list[tuple[str, str]]()
-    promise = "{} promises {}.{}".format(platform.tag, *platform.version)
+    promise = "{} promises {}.{} on {}".format(
+        platform.tag, *platform.version, platform.architecture
+    )
     for binary in binaries:
         major, minor = binary.oldest_system
         # From macOS 11 on, a tag cannot name a minor version.

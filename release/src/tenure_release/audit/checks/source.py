@@ -78,10 +78,10 @@ def check_same_modules(inputs: Inputs) -> Iterator[Problem]:
         file_name = PurePosixPath(name).name
         if not name.endswith(".py") or _REWRITTEN.fullmatch(file_name):
             continue
+        if fingerprint(wheel.read(name)) in sdist.modules.get(file_name, {}).values():
+            continue
         originals = _originals(sdist, path)
         if any(fnmatchcase(each, pattern) for each in (path, *originals) for pattern in generated):
-            continue
-        if fingerprint(wheel.read(name)) in sdist.modules.get(file_name, {}).values():
             continue
         if originals:
             changed.append((name, f"differs from the sdist's {min(originals, key=len)}"))

@@ -20,8 +20,8 @@ class Binary:
     needed: tuple[str, ...]  # the libraries without which it does not load
     soname: str = ""
     search_path: tuple[str, ...] = ()
-    imports: frozenset[str] = frozenset()  # on Windows, only those from Python's DLL
-    unbound: frozenset[str] = frozenset()  # required imports that the linker found in no library
+    imports: frozenset[str] = frozenset()  # not weak ones; on Windows, only those from Python
+    unbound: frozenset[str] = frozenset()  # the imports that the linker found in no library
     exports: frozenset[str] = frozenset()  # functions
     variables: frozenset[str] = frozenset()  # its other exports
 

@@ -118,10 +118,12 @@ def _symbols(elf: Elf, names: bytes) -> tuple[frozenset[str], ...]:
     symbols = elf.rows(".dynsym", "IBxH16x" if elf.is_64_bit else "I8xBxH")
     versions = itertools.chain(elf.rows(".gnu.version", "H"), itertools.repeat((_GLOBAL,)))
     for (start, info, section), (version,) in zip(symbols, versions, strict=False):
-        if binding := info >> 4:  # it is not local
-            group = imports if not section else functions if info & 15 in _FUNCTIONS else variables
-            group.add(name := string_at(names, start))
-            if not section and binding == _GLOBAL and version <= _GLOBAL:
+        binding, kind = divmod(info, 16)
+        if section and binding:  # it is not local
+            (functions if kind in _FUNCTIONS else variables).add(string_at(names, start))
+        elif not section and binding == _GLOBAL:
+            imports.add(name := string_at(names, start))
+            if version <= _GLOBAL:
                 unbound.add(name)
     return tuple(map(frozenset, groups))
 

@@ -51,7 +51,7 @@ class _Flush(NamedTuple):
     writes: str
 
 
-_X86_BIT = r"or .*, 0x(80[04]0|40)$|or [a-d]h, 0x80$"
+_X86_BIT = r"(or|mov) .*, 0x80[04]0$|or .*, 0x40$|or [a-d]h, 0x80$"
 _FLUSHES = {
     "x86_64": _Flush((capstone.CS_ARCH_X86, capstone.CS_MODE_64), _X86_BIT, "ldmxcsr"),
     "i686": _Flush((capstone.CS_ARCH_X86, capstone.CS_MODE_32), _X86_BIT, "ldmxcsr"),

@@ -13,6 +13,8 @@ from tenure_release.audit.native.binary import MACOS, Binary, string_at
 _LOADABLE = (mach_o.MH_EXECUTE, mach_o.MH_DYLIB, mach_o.MH_BUNDLE)
 # A weak library may be absent, so it is not among these.
 _NEEDS = (mach_o.LC_LOAD_DYLIB, mach_o.LC_REEXPORT_DYLIB, mach_o.LC_LOAD_UPWARD_DYLIB)
+# An import's library, if `-undefined dynamic_lookup` left it to be found in whatever is loaded.
+_NO_LIBRARY = (mach_o.DYNAMIC_LOOKUP_ORDINAL, mach_o.SELF_LIBRARY_ORDINAL)
 _PLATFORM_MACOS = 1
 _MAX_COMMAND_BYTES = 2**12
 
@@ -74,6 +76,7 @@ def _describe(file: BinaryIO, part: Any, name: str) -> Binary:
 def _symbols(file: BinaryIO, part: Any) -> tuple[frozenset[str], ...]:
     """Return the imports, the unbound ones among them, and the exports, as C names them."""
     imports, unbound, exports = groups = [set[str]() for _ in range(3)]
+    names_libraries = part.header.flags & mach_o.MH_TWOLEVEL
     if table := part.getSymbolTableCommand():
         is_64_bit = part.mach_header is mach_o.mach_header_64
         entry = struct.Struct(part.endian + ("IBxH8x" if is_64_bit else "IBxH4x"))
@@ -84,12 +87,12 @@ def _symbols(file: BinaryIO, part: Any) -> tuple[frozenset[str], ...]:
             if kind & mach_o.N_STAB or not kind & mach_o.N_EXT:
                 continue
             name = string_at(names, start).removeprefix("_")
-            is_import = kind & mach_o.N_TYPE == mach_o.N_UNDF
-            (imports if is_import else exports).add(name)
-            # `-undefined dynamic_lookup` leaves these to be found in whatever is loaded by then.
-            is_looked_up = details >> 8 == mach_o.DYNAMIC_LOOKUP_ORDINAL
-            if is_import and is_looked_up and not details & mach_o.N_WEAK_REF:
-                unbound.add(name)
+            if kind & mach_o.N_TYPE != mach_o.N_UNDF:
+                exports.add(name)
+            elif not details & mach_o.N_WEAK_REF:
+                imports.add(name)
+                if names_libraries and details >> 8 in _NO_LIBRARY:
+                    unbound.add(name)
     return tuple(map(frozenset, groups))
 
 

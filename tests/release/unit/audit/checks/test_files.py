@@ -20,3 +20,7 @@ def test_size_is_a_warning_without_settings(wheel, monkeypatch):
     monkeypatch.setattr(file_checks, "_PYPI_LIMIT", 2**20)
     large, small = (wheel({"data": os.urandom(size)}, tag="any") for size in (2**20, 2**19))
     assert_only("warning size", "over PyPI's usual limit", broken=large, valid=[small])
+
+
+def test_name_that_is_not_normalized(wheel):
+    assert_only("warning metadata", "start it with thing", broken=wheel({}, "Thing", "any"))

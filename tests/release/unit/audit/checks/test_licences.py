@@ -1,11 +1,12 @@
 """A wheel needs the licences of what it bundles. The project's own must match its settings."""
 
 import os
+import tracemalloc
 
 import pytest
 
 from support.release import edit
-from support.release.wheels import PLAIN, assert_only, findings
+from support.release.wheels import PLAIN, assert_findings, assert_only, findings
 from tenure_release.settings.project import load_project
 
 BUNDLED = """
@@ -20,10 +21,40 @@ files = ["demo.libs/libzed*"]
 """
 
 
-def test_bundled_library_that_no_licence_mentions(wheel, library):
-    files = {"thing.libs/libwebpmux-0a1b2c3d.so.3": library(), "/licenses/LICENSE": "Ours."}
-    valid = wheel(files | {"/licenses/LICENSE": "Ours.\n\nLIBWEBP\nTheirs."})
-    assert_only("warning licence", "libwebpmux", broken=wheel(files), valid=[valid])
+@pytest.mark.parametrize(
+    ("bundled", "licence"),
+    [
+        ("thing.libs/libwebpmux-0a1b2c3d.so.3", {"/licenses/LICENSE": "Ours.\n\nLIBWEBP\nTheirs."}),
+        ("thing.libs/libwebpdemux-0a1b2c3d.so.2", {"/LICENSE": "It bundles libwebp, under BSD."}),
+        ("thing.libs/libsodium-0a1b2c3d.so.26", {"/licenses/LICENSE.libsodium.txt": "ISC."}),
+        ("thing.libs/libbrotlicommon.so.1", {"thing/THIRD_PARTY.txt": "Brotli"}),
+        ("thing/.dylibs/libavcodec.so", {"/licenses/LICENSE": "FFmpeg"}),
+    ],
+)
+def test_bundled_library_that_no_licence_mentions(wheel, library, bundled, licence):
+    files = {bundled: library(), "/licenses/LICENSE": "Ours."}
+    assert_findings([wheel(files | licence)], [wheel(files), "warning licence: no licence file"])
+
+
+def test_files_that_may_be_licences_are_not_all_kept_in_memory(wheel, library):
+    texts = {f"third_party/{each}/LICENSE": bytes(2**20) for each in range(32)}
+    large = wheel(texts | {"thing.libs/libzed.so": library()})
+    findings([large])  # so that imports are not counted
+    tracemalloc.start()
+    assert list(*findings([large])) == ["warning licence"]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10 * 2**20
+
+
+def test_adopters_wheel_is_held_to_the_indexs_rules_but_not_to_tenures(wheel, library, adopter):
+    untidy = {"thing.libs/libzed.so": library(PLAIN, "-Wl,-rpath,/opt/x")}
+    unshown = "Description-Content-Type: text/x-rst\n\n`open\n"
+    assert_findings(
+        [wheel(untidy), "warning rpath: /opt/x", "warning licence: libzed.so"],
+        [wheel({}, tag="any", metadata=unshown), "error metadata: cannot be rendered"],
+        project=adopter,
+    )
 
 
 @pytest.fixture

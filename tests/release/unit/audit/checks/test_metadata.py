@@ -2,7 +2,6 @@
 
 import pytest
 
-from support.release import release
 from support.release.wheels import add_member, assert_only
 
 
@@ -54,7 +53,6 @@ def test_requirement_that_cannot_be_read(wheel):
     assert_only("error metadata", "'a=>1' is invalid", broken=broken, valid=[valid])
 
 
-@pytest.mark.slow
-def test_description_that_the_index_cannot_show(wheel, tmp_path):
+def test_description_that_the_index_cannot_show(wheel):
     broken = wheel({}, tag="any", metadata="Description-Content-Type: text/x-rst\n\n`open\n")
-    assert "[metadata]: twine check fails" in release("audit", broken, cwd=tmp_path).stdout
+    assert_only("warning metadata", "twine check fails", broken=broken)
