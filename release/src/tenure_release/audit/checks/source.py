@@ -78,14 +78,14 @@ def check_same_modules(inputs: Inputs) -> Iterator[Problem]:
         file_name = PurePosixPath(name).name
         if not name.endswith(".py") or _REWRITTEN.fullmatch(file_name):
             continue
-        if fingerprint(wheel.read(name)) in sdist.modules.get(file_name, {}).values():
+        if (code := fingerprint(wheel.read(name))) in sdist.modules.get(file_name, {}).values():
             continue
         originals = _originals(sdist, path)
         if any(fnmatchcase(each, pattern) for each in (path, *originals) for pattern in generated):
             continue
         if originals:
             changed.append((name, f"differs from the sdist's {min(originals, key=len)}"))
-        else:
+        elif code != fingerprint(b""):  # delvewheel may add an __init__.py for its own lines
             absent.append(name)
     for check, message, severity in per_file("sdist", changed):
         tip = "If the build rewrites it, add it to `generated` in release/policy.toml"

@@ -32,9 +32,9 @@ def sdist(tmp_path):
 
 
 def test_sdist_that_cannot_build_its_wheel(wheel, library, sdist):
-    built = wheel({"a.so": library(), "b.py": ""})
-    assert findings([built], sdist=sdist({"src/a.c": "", "src/b.py": ""})) == [{}]
-    assert_only("error sdist", "cannot build a.so", broken=built, sdist=sdist({"b.py": ""}))
+    built = wheel({"a.so": library(), "b.py": "1"})
+    assert findings([built], sdist=sdist({"src/a.c": "", "src/b.py": "1"})) == [{}]
+    assert_only("error sdist", "cannot build a.so", broken=built, sdist=sdist({"b.py": "1"}))
     (found,) = findings([built], sdist=sdist({"a.c": "", "setup.py": None}))
     assert ("pyproject" in found["error sdist"], "b.py" in found["warning sdist"]) == (True, True)
 
@@ -46,6 +46,7 @@ def test_module_that_is_not_the_sdists(wheel, sdist, adopter):
         {"thing/__init__.py": "a = 1\r\n"},
         {"thing/__init__.py": f'"""""" {PATCH}\na = 1\n'},
         {"thing/__init__.py": f"a = 1\n\n\n{PATCH}"},
+        {"thing-stubs/__init__.py": f'"""""" {PATCH}'},
         {"thing/_version.py": "version = '1.0'"},
     ]
     assert_only(
