@@ -266,6 +266,15 @@ def voting(session: nox.Session) -> None:
 
 
 @nox.session
+def adoption(session: nox.Session) -> None:
+    """Follow "Release your own project" with the real files of MarkupSafe and ujson."""
+    if not shutil.which("svn"):
+        session.error("this session needs svn. On Debian and Ubuntu: apt-get install subversion")
+    install_release(session, "pytest")
+    session.run("pytest", "tests/release/adoption", *session.posargs)
+
+
+@nox.session
 def wheels(session: nox.Session) -> None:
     """Check that builds are reproducible, and that pip and uv install every variant."""
     install_release(session, "cyclonedx-python-lib[json-validation]", "pytest", "uv")

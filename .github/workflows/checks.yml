@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [lint, portability, workflows, docs, tests, voting, ecosystem, rehearse, install_from_git]
+        session: [lint, portability, workflows, docs, tests, voting, adoption, ecosystem, rehearse, install_from_git]
     env:
       SESSION: ${{ matrix.session }}
     steps:
@@ -30,6 +30,8 @@ jobs:
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: "3.11"
+      - if: matrix.session == 'adoption'
+        run: sudo apt-get update && sudo apt-get install --yes subversion
       - run: ci/nox -s "$SESSION"
 
   # Voters run verify, tally and audit on their own machines. ci/nox needs a POSIX shell.

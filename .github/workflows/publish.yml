@@ -45,6 +45,8 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
+          fetch-depth: 0 # the vote is counted only if the roster is that of the candidate's commit
+          submodules: recursive
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
           python-version: "3.11"
@@ -66,7 +68,7 @@ jobs:
         run: |
           IFS=';' read -ra waivers <<< "$WAIVERS"
           publish() {
-            python -P -m tenure_release publish dist/rc/voted --thread "$THREAD" \
+            python -P -m tenure_release publish dist/rc/voted --source . --thread "$THREAD" \
               --repository-url "$UPLOAD_URL" "${waivers[@]/#/--waive=}" "$@"
           }
           publish --dry-run

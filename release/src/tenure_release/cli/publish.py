@@ -19,6 +19,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--dry-run", action="store_true", help="check everything, but upload and record nothing")
     add(
+        "--source",
+        type=options.path,
+        metavar="CLONE",
+        help="compare the sdist, the roster and the policy with their commit in this clone",
+    )
+    add(
         "--attestations",
         type=options.path,
         metavar="FOLDER",
@@ -70,6 +76,7 @@ def run(args: Namespace) -> int:
         patience=args.patience,
         dry_run=args.dry_run,
         attestations=args.attestations,
+        source=args.source,
     )
     show(publish(request).describe())
     return 0

@@ -46,6 +46,7 @@ class PublishRequest:
     patience: float = PATIENCE_SECONDS
     dry_run: bool = False
     attestations: Path | None = None  # the folder that holds them
+    source: Path | None = None  # a clone of the project's repository
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ def publish(request: PublishRequest) -> Publication:
             symlinks=True,
             ignore=shutil.ignore_patterns(".svn"),  # it holds a second copy of every file
         )
-        manifest = verify(candidate, request.keys, VerifyOptions()).require_pass()
+        checks = VerifyOptions(source=request.source)
+        manifest = verify(candidate, request.keys, checks).require_pass()
         _check_files(candidate, manifest, request.upload_url)
         folder = request.attestations
         attestations = read_attestations(folder, manifest) if folder else {}
