@@ -212,7 +212,7 @@ def wine(session: nox.Session) -> None:
     chosen = () if session.posargs else ("-k", "not verify")
     if chosen:
         session.warn("NOT RUN: the tests of verify, which need a gpg.exe")
-    pytest = ("wine", python / "python.exe", "-m", "pytest", *PORTABLE, *chosen)
+    pytest = ("wine", str(python / "python.exe"), "-m", "pytest", *PORTABLE, *chosen)
     print(session.run(*pytest, external=True, silent=True))  # Python there needs a pipe to write to
 
 

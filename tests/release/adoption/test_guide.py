@@ -104,6 +104,7 @@ def test_changed_and_added_files_are_named_by_rc_and_by_verify(
     assert not list(root.glob("dist/rc/*"))
 
     # A dishonest release manager would go round that check, and sign the files by hand.
+    planted = (root / "wheelhouse").rename(tmp_path / "planted") / planted.name
     options = ("--from", published, "--number=1", "--base-url=https://example.org/", "--no-matrix")
     release("rc", *options, cwd=root, GNUPGHOME=manager[0].home).assert_ok()
     candidate = one(root, "dist/rc/*-rc1")

@@ -36,10 +36,11 @@ def test_candidate_verifies_in_a_checkout_when_staged_and_when_promoted(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("only", "fault"), [("--no-ignore", "manifest.json"), ("--no-auto-props", ".whl is missing")]
+    ("only", "status", "fault"),
+    [("--no-ignore", 2, "svn import --no-auto-props"), ("--no-auto-props", 1, ".whl is missing")],
 )
-def test_import_needs_both_of_the_guides_options(tmp_path, svn, only, fault):
+def test_import_needs_both_of_the_guides_options(tmp_path, svn, only, status, fault):
     command = ["svn", "import", "--quiet", only, "-m", "Stage", "dist/rc/1.0-rc1", f"{svn}/rc1"]
     subprocess.check_call(command, cwd=tmp_path)
     staged = checkout(f"{svn}/rc1", tmp_path / "staged")
-    release("verify", staged, "--keys", KEYS, "--quick").assert_refused(1, fault)
+    release("verify", staged, "--keys", KEYS, "--quick").assert_refused(status, fault)

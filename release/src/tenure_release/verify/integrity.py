@@ -110,7 +110,8 @@ def _hashes_with_other_line_ends(file: Path) -> list[str]:
 def _converted(file: Path) -> BadInput:
     return BadInput(
         f"your checkout has converted the line ends of {file}, so it cannot be checked",
-        tip="Give the candidate's URL instead, or clone with: git clone -c core.autocrlf=false",
+        tip="Give the candidate's URL instead, or clone with: git clone -c core.autocrlf=false\n"
+        "On svn, the release manager should stage it again with: svn import --no-auto-props",
     )
 
 
