@@ -29,11 +29,11 @@ _USED = Counter(Kind.REFERENCES, "the objects that the test uses")
 class Meter:
     def __init__(self, used: dict[str, Any], capacity: int) -> None:
         """Take over the objects that the test `used`, and make room for `capacity` readings."""
+        self._read_ledger, of_process = _find_ledger(), process_counters()
         _keep_those_that_last(used)
-        self._read_ledger = _find_ledger()
         self._groups = {TYPES: _types(len(sys.modules)), _USED: References(used.values(), used)}
         self._readers: dict[Counter, Callable[[], int]] = {
-            **process_counters(),
+            **of_process,
             **{counter: group.total for counter, group in self._groups.items()},
             **{Counter(Kind.ITEMS, name): each.__len__ for name, each in containers(used).items()},
         }

@@ -120,7 +120,7 @@ def _struct(names: str, field: type) -> type:
     return type("Info", (ctypes.Structure,), {"_fields_": [(n, field) for n in names.split()]})
 
 
-def _c_function(name: str, returns: type) -> Callable[[], Any] | None:
+def _c_function(name: str, returns: type) -> Callable[..., Any] | None:
     function: Any = getattr(_LIBC, name, None)
     if function:
         function.restype = returns
@@ -129,8 +129,13 @@ def _c_function(name: str, returns: type) -> Callable[[], Any] | None:
 
 def sees_malloc(read: Callable[[], int]) -> bool:
     """Whether `read` counts what malloc gives out. It does not if another malloc is preloaded."""
-    before, probe = read(), bytearray(2**16)
-    return read() != before and bool(probe)
+    malloc, free = (_c_function(name, ctypes.c_void_p) for name in ("malloc", "free"))
+    if not (malloc and free):
+        return False
+    before, probe = read(), ctypes.c_void_p(malloc(ctypes.c_size_t(2**16)))
+    grew = read() - before >= 2**15
+    free(probe)
+    return grew
 
 
 def empty_python_caches() -> None:

@@ -29,7 +29,8 @@ _MAX_LITERALS = 1000
 _MAX_NAME = 40
 
 # An extension that was built for an older Python can increment an immortal object, harmlessly.
-_IMMORTAL = 2**29 if sys.version_info >= (3, 12) else sys.maxsize
+# Free-threaded Python adds a still larger number to the counts of types, which are not immortal.
+_IMMORTAL = range(2**29, 2**40) if sys.version_info >= (3, 12) else range(0)
 
 _CONTAINERS = (list, dict, set, bytearray, collections.deque)
 
@@ -44,7 +45,7 @@ class References:
         self._objects, self._names = list(objects), list(names)
 
     def total(self) -> int:
-        return sum(map(sys.getrefcount, self._objects))
+        return sum(map(sys.getrefcount, self._objects)) % 2**59  # so that it fits in 64 bits
 
     def counts(self) -> Sequence[int]:
         # A kept array would be one more reference to its type, and a memoryview is not.
@@ -85,7 +86,8 @@ def all_types() -> References:
 
 @functools.lru_cache(maxsize=1)
 def _mortal_types(_modules: int) -> list[weakref.ref[type]]:
-    return [weakref.ref(each) for each in find_types() if sys.getrefcount(each) < _IMMORTAL]
+    others = (each for each in find_types() if each is not Counter)  # measuring makes counters
+    return [weakref.ref(each) for each in others if sys.getrefcount(each) not in _IMMORTAL]
 
 
 def find_types() -> list[type]:
@@ -135,7 +137,9 @@ def _is_worth_counting(value: Any) -> bool:
         return False
     # NumPy 2 treats its dtypes as immortal, and so does not count their references exactly.
     dtype = () if _numpy_1() else getattr(sys.modules.get("numpy"), "dtype", ())
-    return not issubclass(kind, (ModuleType, type, dtype)) and sys.getrefcount(value) < _IMMORTAL
+    return (
+        not issubclass(kind, (ModuleType, type, dtype)) and sys.getrefcount(value) not in _IMMORTAL
+    )
 
 
 def _numpy_1() -> Any:
