@@ -88,7 +88,7 @@ class Python:
 
 def inspect_python(program: Path) -> Python | None:
     """Run the program to find out what it is. Return None unless it is a usable Python."""
-    if not shutil.which(program):
+    if not shutil.which(str(program)):
         return None
     try:
         answer = process.attempt([program, "-I", "-c", _QUERY], timeout=60)
