@@ -3,7 +3,6 @@ from `packaging/`."""
 
 import importlib.metadata
 import os
-import platform
 import shlex
 import shutil
 import sys
@@ -16,7 +15,12 @@ from tenure_release.archives.packing import EPOCH_VARIABLE
 from tenure_release.build.cibw import Cibuildwheel
 from tenure_release.build.engines import AS_CONFIGURED, Engine
 from tenure_release.build.host import Built, repair_command
-from tenure_release.build.images import container_settings, find_image, image_name
+from tenure_release.build.images import (
+    container_settings,
+    find_image,
+    image_name,
+    native_architecture,
+)
 from tenure_release.environments.venvs import cached_downloads, cached_environment
 from tenure_release.settings.packaging import Packaging, Target
 from tenure_release.settings.project import Project
@@ -43,8 +47,7 @@ class OwnSettingsBuilder:
         if self._engine.program != AS_CONFIGURED:  # a container was asked for, on any system
             variables["CIBW_PLATFORM"] = "linux"
         if image := self._engine.image:
-            machine = {"AMD64": "x86_64", "arm64": "aarch64"}.get(platform.machine())
-            variables |= _image_variables(machine or platform.machine(), image)
+            variables |= _image_variables(native_architecture(), image)
         run = Cibuildwheel(Path(sys.executable), root, root, config, variables)
         return run.build(self._project.name, self._engine, work / "built")
 

@@ -9,6 +9,7 @@ import threading
 import time
 import zipfile
 from dataclasses import dataclass
+from platform import machine
 from typing import IO
 
 from tenure_release.archives.manylinux import architecture_of
@@ -61,7 +62,10 @@ class Image:
         return identifier
 
     def require_runs(self, program: str) -> None:
-        """If a 32-bit image does not start, cibuildwheel pulls another. So try it first."""
+        """Try an image of another architecture, before any long build. This also keeps
+        cibuildwheel from pulling, as it does when a 32-bit image does not start."""
+        if self.platform == _oci_platform(native_architecture()):
+            return
         options = ("--rm", "--pull=never", "--network=none", f"--platform={self.platform}")
         if not (result := query(program, "run", *options, self.name, "true")).ok:
             raise BadInput(
@@ -113,7 +117,16 @@ def find_image(packaging: Packaging, name: str) -> Image:
                 tip=f"{suggest(name, pinned)} --image also takes any image's full name.",
             )
         name = pinned[name]
-    return Image(name, f"linux/{_OCI_ARCHITECTURES.get(architecture, architecture)}")
+    return Image(name, _oci_platform(architecture))
+
+
+def native_architecture() -> str:
+    """Return this machine's architecture, by the name that Linux gives it."""
+    return {"AMD64": "x86_64", "ARM64": "aarch64"}.get(machine().upper(), machine())
+
+
+def _oci_platform(architecture: str) -> str:
+    return f"linux/{_OCI_ARCHITECTURES.get(architecture, architecture)}"
 
 
 def has_image(program: str, packaging: Packaging, name: str) -> bool:
