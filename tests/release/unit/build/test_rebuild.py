@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from tenure_release.build import rebuild as rebuilding
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence.results import PREBUILT, BuildEvidence, load_evidence, save_evidence
 from tenure_release.settings.project import load_project
+from tenure_release.system.files import digest
 
 
 def trial(root, tmp_path):
@@ -58,19 +60,23 @@ def test_path_of_this_machine_in_a_wheel_is_a_difference(demo, tmp_path, cmake, 
     assert "demo/note" in found
 
 
-def test_rebuild_gets_the_recorded_tools_and_no_compiler_of_the_systems(
-    built, tmp_path, monkeypatch
+def test_rebuild_asks_for_the_recorded_tools_and_no_compiler_of_the_systems(
+    demo, tmp_path, monkeypatch
 ):
-    def fail(project, target, builder, *rest):
-        seen.append((builder.versions["pyproject-hooks"], builder._toolchain.variables["CXX"]))
+    def builder_for(project, target, engine):
+        packaging = project.packaging
+        asked.append((packaging.pins.read_text(), dict(packaging.environment).get("CXX")))
+        return SimpleNamespace(versions={"ziglang": "1", "unpinned": "3"})
+
+    def build_target(*arguments):
         raise CheckFailed("cannot compile")
 
-    seen, wheel = [], one(built, "dist/tenure_demo-*.whl")
-    evidence = load_evidence(wheel, BuildEvidence)
-    older = evidence.toolchain | {"pyproject-hooks": "1.1.0"}  # which toolchain.txt does not pin
-    save_evidence(wheel.parent, replace(evidence, toolchain=older))
-    monkeypatch.setattr(rebuilding, "build_target", fail)
-    sdist = one(built, "dist/*.tar.gz")
-    found = rebuild_differences(load_project(built), sdist, [wheel], tmp_path, Engine())
+    asked, wheel = [], tmp_path / "tenure_demo-1.0-py3-none-manylinux_2_28_x86_64.whl"
+    wheel.touch()
+    recorded = {"ziglang": "1", "unpinned": "2"}
+    save_evidence(tmp_path, BuildEvidence(wheel.name, digest(wheel), "", "host", "", recorded))
+    monkeypatch.setattr(rebuilding, "builder_for", builder_for)
+    monkeypatch.setattr(rebuilding, "build_target", build_target)
+    found = rebuild_differences(load_project(demo), tmp_path, [wheel], tmp_path, Engine())
     assert found == {wheel.name: [f"{wheel.name} does not rebuild:", "cannot compile"]}
-    assert seen == [("1.1.0", "false")]
+    assert asked[-1] == ("ziglang==1\nunpinned==2", "false")
