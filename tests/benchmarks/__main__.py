@@ -23,8 +23,9 @@ PARTS = {
     "vectors": "vectors",
     "tracing": "tracing",
     "leaks": "leak_finders",
-    "builds": "builds",
-    "votes": "votes",
+    "builds": "pipeline.builds",
+    "votes": "pipeline.votes",
+    "wheels": "pipeline.many_wheels",
     "gpu": "gpu",
 }
 

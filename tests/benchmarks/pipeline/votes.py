@@ -5,8 +5,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-from benchmarks.builds import timed
 from benchmarks.harness.report import Target, at_most
+from benchmarks.pipeline.builds import timed
 from support.release import COMMAND, ROOT
 from support.release.mails import RC1, call, mail
 
