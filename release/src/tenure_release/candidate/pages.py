@@ -1,13 +1,12 @@
 """Writes a candidate's static pages: index.html and matrix.html for people, and simple/ for pip."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 from tenure_release.candidate.manifest import MANIFEST, POLICY, ROSTER, Distribution, Manifest
 from tenure_release.candidate.summary import audits, matrix_run, untested
-from tenure_release.evidence.results import AuditEvidence
+from tenure_release.evidence.results import AuditEvidence, wheels_by_finding
 from tenure_release.matrix.page import grid, leaks, page
 from tenure_release.matrix.run import Run
 from tenure_release.output.console import counted, listed, size_text
@@ -73,10 +72,7 @@ def _tests(run: Run) -> str:
 
 
 def _audit(results: list[AuditEvidence]) -> str:
-    """Wheels of one project tend to share their findings, so each finding is shown once."""
-    wheels = defaultdict(list)
-    for each in (finding for result in results for finding in result.findings):
-        wheels[f"{each.severity} [{each.check}]: {each.message}"].append(each.wheel)
+    wheels = wheels_by_finding(results)
     warnings = sum(each.severity == "warning" for result in results for each in result.findings)
     passed = sum(result.passed for result in results)
     rest = f" {len(results) - passed} could not be checked in full." * (passed < len(results))

@@ -4,6 +4,8 @@ SHA256 is the hash of the file that was examined, so evidence never applies to a
 The dataclasses' fields are the keys of the stored JSON: do not rename them.
 """
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Literal, TypeVar
@@ -74,6 +76,14 @@ class AuditEvidence(Evidence):
     @property
     def passed(self) -> bool:
         return self.status == "passed"
+
+
+def wheels_by_finding(results: Iterable[AuditEvidence]) -> dict[str, list[str]]:
+    """Wheels of one project tend to share their findings, so that each is best shown once."""
+    wheels = defaultdict(list)
+    for each in (finding for result in results for finding in result.findings):
+        wheels[f"{each.severity} [{each.check}]: {each.message}"].append(each.wheel)
+    return wheels
 
 
 @dataclass(frozen=True)

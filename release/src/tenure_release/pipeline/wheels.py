@@ -9,8 +9,8 @@ from tenure_release.build import Engine, build_wheels, deliver, make_sdist, requ
 from tenure_release.build.cache import NO_CACHE, Cache
 from tenure_release.errors import CheckFailed
 from tenure_release.evidence.records import read_record, write_record
-from tenure_release.evidence.results import AuditEvidence, save_evidence
-from tenure_release.output.console import progress
+from tenure_release.evidence.results import AuditEvidence, save_evidence, wheels_by_finding
+from tenure_release.output.console import listed, progress
 from tenure_release.settings.project import Project, load_project, select
 from tenure_release.system.files import digest, scratch
 
@@ -50,6 +50,8 @@ def require_audit(
     if any(for_release or "refuses the local version" not in error for error in errors):
         findings = [str(finding) for result in results for finding in result.findings]
         raise CheckFailed("\n".join(["the audit failed", *findings]))
+    for finding, names in wheels_by_finding(results).items():
+        progress("audit", f"{listed(names)}: {finding}")
     if errors:
         progress(
             "audit", f"the only error is the local version {project.version}, which PyPI refuses"

@@ -75,7 +75,7 @@ def contents(folder):
 def test_candidate_holds_the_given_files_and_claims_only_what_was_shown(project, house, rc):
     before = contents(house)
     git(project, "tag", "v1.0")  # as a build that a tag started would have
-    rc("--no-matrix").assert_ok()
+    assert "warning [" in rc("--no-matrix").assert_ok().stderr  # the sdist's name has a capital
     assert contents(house) == before
 
     candidate = project / "dist/rc/1.0-rc1"
