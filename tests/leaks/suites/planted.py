@@ -12,6 +12,7 @@ import types
 import pytest
 
 libc = ctypes.CDLL(None)
+libc.malloc.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 settings = types.ModuleType("settings")
 settings.EMPTY = object()
@@ -23,6 +24,7 @@ cached = functools.lru_cache(128)(lambda key: [key])
 other_cached = functools.lru_cache(128)(lambda key: [key])
 recent = collections.deque(maxlen=200)
 store = [bytearray(1000) for _ in range(6)]
+ring = (ctypes.c_void_p * 300)()
 table = {}
 
 
@@ -54,6 +56,12 @@ def fresh():
 def careless():
     yield
     libc.malloc(100)
+
+
+def test_clean_ring_in_c():
+    at = next(turns) % len(ring)
+    libc.free(ctypes.c_void_p(ring[at]))
+    ring[at] = libc.malloc(100)
 
 
 def test_leak_of_malloc():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -77,8 +76,6 @@ class _Checker:
             if self._judge.has_leaked_too_much or os.getppid() != self._parent:
                 break
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-            if following and following.path != item.path:
-                gc.unfreeze()  # so that the module's fixtures can be collected
         return True
 
     def _check(self, item: pytest.Item, repeater: Repeater) -> None:

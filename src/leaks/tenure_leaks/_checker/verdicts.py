@@ -6,7 +6,7 @@ import gc
 import re
 from collections.abc import Callable, Container
 
-from .._engine import TYPES, Counter, Kind, format_rate
+from .._engine import TYPES, Counter, Kind, format_rate, resident_bytes
 from .._messages import CLEAN, LEAK, NOT_CHECKED, Result
 from .._where import Locator
 from .repeats import CannotRepeat, Repeater
@@ -16,9 +16,11 @@ from .trial import MAX_BATCHES, Growth, TooLarge, Trial, Undecided, is_excessive
 # run for many more batches, within this share of its time, to see whether the growth stops.
 _CACHE_SHARE = 0.1
 
-# Past this many places the suite fails anyway. Growth that no Python container holds is seldom a
-# cache, so from then on it gets fewer batches.
-_THOROUGH_PLACES, _FEWER_BATCHES = 2, 8
+# Growth that is unlikely to be a cache gets fewer batches. See `_could_be_a_cache`.
+_FEWER_BATCHES, _THOROUGH_PLACES = 6, 2
+
+# The collector skips what earlier tests left, until the process has grown by this much.
+_MAX_OLD_GARBAGE = 128 * 2**20
 
 _MAX_DESCRIBED = 4
 
@@ -33,11 +35,11 @@ class Judge:
         self._places: list[str] = []  # whose growth did not stop
         self._leaky_types: set[Counter] = set()
         self._leaked: Growth = {}  # in all
+        self._resident = resident_bytes()
         self.has_leaked_too_much = False
 
     def examine(self, repeater: Repeater) -> Result:
-        gc.collect()
-        gc.freeze()  # which makes each later collection quick
+        self._freeze_older_objects()
         try:
             trial = Trial(repeater, self._seconds)
             growth = trial.find_growth(self._leaky_types)
@@ -45,6 +47,15 @@ class Judge:
             self.has_leaked_too_much = isinstance(error, TooLarge)
             return Result(repeater.id, NOT_CHECKED, str(error))
         return self._confirm(repeater.id, trial, growth) if growth else Result(repeater.id, CLEAN)
+
+    def _freeze_older_objects(self) -> None:
+        """Make the collections during a test quick."""
+        if is_due := resident_bytes() > self._resident + _MAX_OLD_GARBAGE:
+            gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        if is_due:
+            self._resident = resident_bytes()
 
     def _confirm(self, test: str, trial: Trial, growth: Growth) -> Result:
         named = trial.meter.name_references(growth)
@@ -59,8 +70,7 @@ class Judge:
             is_new = not (place.key and place.key in self._places)
             if is_new and test not in self._known and self._leaky_types.isdisjoint(named):
                 self._send_for_now(result)
-                is_thorough = len(self._places) < _THOROUGH_PLACES or trial.fills_a_container()
-                batches = MAX_BATCHES if is_thorough else _FEWER_BATCHES
+                batches = MAX_BATCHES if self._could_be_a_cache(trial, growth) else _FEWER_BATCHES
                 if trial.stops_growing(growth, batches, _CACHE_SHARE * self._seconds):
                     return Result(test, CLEAN)
                 self._places.append(place.key)
@@ -70,6 +80,15 @@ class Judge:
             self._leaked[counter] = self._leaked.get(counter, 0) + rate * trial.runs
         self.has_leaked_too_much = is_excessive(self._leaked)
         return result
+
+    def _could_be_a_cache(self, trial: Trial, growth: Growth) -> bool:
+        """Python objects are cached in containers that the collector can see into.
+
+        Nothing shows what C code keeps for itself. That gets the benefit of the doubt until the
+        suite has so many leaks that it fails anyway.
+        """
+        is_native = all(each.kind not in (Kind.OBJECTS, Kind.REFERENCES) for each in growth)
+        return (is_native and len(self._places) < _THOROUGH_PLACES) or trial.fills_a_container()
 
 
 def _describe(growth: Growth) -> str:
