@@ -65,8 +65,8 @@ class Claims:
             yield "was tested with the tests of another sdist"
         if tests and tests.failed:
             yield "failed its tests, by the candidate's own evidence"
-        elif wheel.tested_on and not (tests and tests.tested_on):
-            yield f"is said to pass its tests on {wheel.tested_on[0]}, and no evidence shows that"
+        elif unshown := set(wheel.tested_on or ()).difference(tests.tested_on if tests else ()):
+            yield f"is said to pass its tests on {min(unshown)}, and no evidence shows that"
 
     def other_rules(self, root: Path) -> Iterator[str]:
         """Name the candidate's roster and policy where the source in `root` has others. They are

@@ -165,6 +165,13 @@ def test_claim_without_evidence_fails(kiln, manager, claim, cause):
         kiln.check().require_pass()
 
 
+def test_pass_on_one_system_is_no_evidence_for_another(kiln, manager):
+    edit_distribution(kiln.candidate, WHEEL, tested_on=["CPython 3.9 on Windows arm64"])
+    sign_again(kiln.candidate, manager)
+    with pytest.raises(CheckFailed, match="on Windows arm64, and no evidence shows that"):
+        kiln.check().require_pass()
+
+
 def test_only_a_candidate_without_the_matrix_may_lack_its_evidence(kiln, manager):
     for file in kiln.candidate.glob("evidence/*.matrix.json"):
         file.unlink()
