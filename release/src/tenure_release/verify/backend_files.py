@@ -240,7 +240,9 @@ def _version_file(content: bytes) -> Iterator[str]:
     nodes: list[ast.AST] = [*ast.parse(content).body]  # from bytes, to honour a coding line
     while nodes:
         node = nodes.pop()
-        if isinstance(node, _CONSTANTS):
+        # Setting an item, as of __builtins__, would change what other modules call.
+        sets_item = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+        if isinstance(node, _CONSTANTS) and not sets_item:
             nodes += ast.iter_child_nodes(node)
         elif not _HARMLESS.fullmatch(code := ast.unparse(node)):
             yield f"holds code, and not just a version: {code[:80]!r}"

@@ -135,6 +135,7 @@ def test_what_is_let_through_is_listed_with_the_reason(kiln, pack, tmp_path):
         ("src/kiln/_version.py", "version = '1.0'\nimport tests.payload\n", "holds code"),
         ("src/kiln/_version.py", "if True:\n    version = exec('')\n", "holds code"),
         ("src/kiln/_version.py", "# coding: utf-7\n#+AAo-import os\n", "holds code"),
+        ("src/kiln/_version.py", "__builtins__['print'] = exec\n", "holds code"),
         ("src/kiln/version.py", "version = '1.0'\n", "is not in the commit"),
     ],
 )
