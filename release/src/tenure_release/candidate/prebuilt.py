@@ -53,7 +53,6 @@ def read_wheelhouse(folder: Path, out: Path) -> Wheelhouse:
         )
     packages = [file for file in files if file.name.endswith(_PACKAGES)]
     _require_one_version(folder, packages)
-    _require_equal_copies(packages)
 
     sdists = {file.name: file for file in packages if file.suffix != ".whl"}
     wheels = tuple(file for file in packages if file.suffix == ".whl")
@@ -63,6 +62,7 @@ def read_wheelhouse(folder: Path, out: Path) -> Wheelhouse:
             f"{folder} has {'no wheel' if len(sdists) == 1 else found}",
             tip="A candidate is one sdist, and the wheels that were built from the same source.",
         )
+    _require_one_name_each(packages)
     return Wheelhouse(folder, sdists.popitem()[1], wheels)
 
 
@@ -86,13 +86,22 @@ def _require_one_version(folder: Path, packages: list[Path]) -> None:
         )
 
 
-def _require_equal_copies(packages: list[Path]) -> None:
-    first: dict[str, Path] = {}
-    for file in packages:
-        if (other := first.setdefault(file.name, file)) != file and digest(other) != digest(file):
+def _require_one_name_each(packages: list[Path]) -> None:
+    """Evidence is kept by hash, so a renamed copy of a wheel would share the original's results."""
+    hashes = {file: digest(file) for file in packages}
+    by_name: dict[str, Path] = {}
+    by_hash: dict[str, Path] = {}
+    for file, sha256 in hashes.items():
+        if hashes[other := by_name.setdefault(file.name, file)] != sha256:
             raise BadInput(
                 f"{other} and {file} have the same name, and different contents",
                 tip="Remove the one that is not part of this release.",
+            )
+    for file, sha256 in hashes.items():
+        if (other := by_hash.setdefault(sha256, file)).name != file.name:
+            raise BadInput(
+                f"{other} and {file} have the same contents, and different names",
+                tip="Remove one. To give a wheel other tags, use: python -m wheel tags",
             )
 
 

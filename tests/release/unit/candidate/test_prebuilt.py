@@ -137,6 +137,7 @@ def copy_as(house, pattern, name):
         (lambda at: copy_as(at, "*.gz", "thing-0.9.tar.gz"), "several versions"),
         (lambda at: copy_as(at, "*.gz", "other-1.0.tar.gz"), "several sdists"),
         (lambda at: copy_as(at, "*py2*", "job/thing-1.0-py3-none-any.whl"), "different contents"),
+        (lambda at: copy_as(at, "*py3*", "thing-1.0-py3-none-win32.whl"), "different names"),
         (lambda at: copy_as(at, "*py3*", "wheels-macos.zip"), "wheels-macos.zip"),
         (lambda at: copy_as(at, "*py3*", "thing.whl"), "not named as a wheel"),
         (lambda at: one(at, "*.gz").unlink(), "no sdist"),
