@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 import os
+import re
 import shutil
 import textwrap
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ _CRASH_LINES = (
 _MAX_FAILURES_SHOWN = 3
 _LEAK_CHECK_STRETCH = 10  # the time limit is meant for the tests, and the check repeats them
 _KILLED_IN_A_SHELL = 128 + 9  # a shell's status when SIGKILL ends its command
+_NOT_FOUND = re.compile(r"^\S*sh: (?:(?:line )?\d+: )?(.+): (?:command )?not found$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class CellRunner:
         self._limits = self._matrix or build.project.policy.tests
         self._variables = {} if self._matrix else request.cibw_variables(cell.name)
         self._lacks_checkout = request.lacks_checkout(cell.name)
+        self._is_voter = bool(request.claimed)
         self._passed_over: dict[str, str] = {}
         self._installed: tuple[Suite, Python] | None = None
 
@@ -177,6 +180,16 @@ class CellRunner:
         require_disk_space()
         if os.strerror(errno.ENOSPC) in finished.output:
             require_disk_space(self._limits.memory_mib * 2**20)
+        # For the release manager, an absent program is more likely a gap in test-requires.
+        if (
+            self._is_voter
+            and finished.status == 127
+            and (name := _NOT_FOUND.search(finished.output))
+        ):
+            raise BadInput(
+                f"the tests of {self.cell.name} run {name[1]}, which this machine lacks",
+                tip="Install it, and run again.",
+            )
         if (finished.killed or finished.status == _KILLED_IN_A_SHELL) and not monitor.exceeded:
             raise BadInput(
                 f"{self.cell.name} was killed within its caps, at {monitor.peak_mib} MiB, "

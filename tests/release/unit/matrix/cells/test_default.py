@@ -7,6 +7,7 @@ import pytest
 from support.release import ROOT, commit, edit, one, release
 from support.release.wheelhouse import PACKAGE, SOURCE, wheelhouse, write_files
 from tenure_release.candidate.requirements import has_matrix_result
+from tenure_release.errors import BadInput
 from tenure_release.evidence.results import MatrixEvidence, load_evidence
 from tenure_release.matrix import NothingTested, Request, run_matrix
 from tenure_release.settings.project import load_project
@@ -118,6 +119,17 @@ def test_voter_repeats_the_variables_in_the_evidence_and_not_their_own(tmp_path,
     monkeypatch.setenv("CIBW_TEST_COMMAND", "false")
     (cell,) = run_matrix(sdist, Request("quick", claimed=first.evidence)).run.cells
     assert (cell.status, cell.command) == ("passed", IMPORT)
+
+
+def test_program_that_only_a_voter_lacks_is_no_verdict(tmp_path):
+    (tool := tmp_path / "checker").write_text(f"#!/bin/sh\n{IMPORT}\n")
+    tool.chmod(0o755)
+    sdist = wheelhouse(tmp_path / "dist", settings(f"test-command = '{tool}'"))
+    claimed = run_matrix(sdist, Request("quick")).run.evidence
+    tool.unlink()
+    with pytest.raises(BadInput, match="checker, which this machine lacks"):
+        run_matrix(sdist, Request("quick", claimed=claimed))
+    assert result(sdist.parent).status == "passed"
 
 
 @pytest.mark.parametrize(
