@@ -21,11 +21,16 @@ from tenure_release.candidate.prebuilt import import_wheelhouse, read_wheelhouse
 from tenure_release.candidate.requirements import check_policy, has_matrix_result
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.artifacts import find_sdist, released_wheels
-from tenure_release.evidence.results import BuildEvidence, load_evidence
+from tenure_release.evidence.results import (
+    BuildEvidence,
+    MatrixEvidence,
+    find_evidence,
+    load_evidence,
+)
 from tenure_release.matrix import Request as MatrixRequest
 from tenure_release.matrix import run_matrix
 from tenure_release.network.urls import checked_base_url
-from tenure_release.output.console import progress
+from tenure_release.output.console import listed, progress
 from tenure_release.pipeline.wheels import require_audit
 from tenure_release.settings.packaging import Packaging
 from tenure_release.settings.policy import POLICY_FILE
@@ -88,6 +93,8 @@ def make_candidate(root: Path, out: Path, options: CandidateOptions) -> Path:
         built = sdist.parent if house else out
         if options.matrix:
             _test(project, built)
+        else:
+            _warn_of_failures(project, built)
         request = Request(
             out / "rc",
             options.number,
@@ -151,6 +158,16 @@ def _test(project: Project, built: Path) -> None:
     request = MatrixRequest("release", source=project.root, policy=project.policy)
     # A wheel that cannot run here may have passed elsewhere, so `assemble` judges what is enough.
     run_matrix(find_sdist(project, built), request).require_no_failure()
+
+
+def _warn_of_failures(project: Project, built: Path) -> None:
+    found = (find_evidence(wheel, MatrixEvidence) for wheel in released_wheels(project, built))
+    if failed := [each.file for each in found if each and each.failed]:
+        progress(
+            "matrix",
+            f"warning: {listed(failed)} failed the tests in an earlier run. The candidate will "
+            "say only that the tests were left out, so tell the voters",
+        )
 
 
 def _finish_stopped_runs(root: Path, parent: Path) -> list[tuple[Path, Manifest]]:

@@ -11,6 +11,7 @@ from support.release import commit, edit, git, one, read_json, release
 from support.release.wheels import pack
 from tenure_release.candidate.prebuilt import read_wheelhouse
 from tenure_release.errors import BadInput
+from tenure_release.evidence.results import CellResult, MatrixEvidence, save_evidence
 from tenure_release.rehearsal.vote import write_roster
 from tenure_release.settings.policy import Policy, VoteRules, load_policy
 from tenure_release.system.files import digest
@@ -102,6 +103,14 @@ def test_sdist_that_is_not_the_commit_is_refused(project, house, rc, name):
     pack_sdist(house, SOURCE | {name: "something else\n"})
     rc("--no-matrix").assert_refused(1, name, "is not the source of commit")
     assert not git(project, "tag")
+
+
+@pytest.mark.slow
+def test_leaving_out_the_matrix_recalls_an_earlier_failure(house, rc):
+    wheel = one(house, "*py3*")
+    cell = CellResult("py3-none-any", "real", "failed", "1 of 2 tests failed")
+    save_evidence(house, MatrixEvidence(wheel.name, digest(wheel), "", (), (cell,)))
+    assert f"{wheel.name} failed the tests" in rc("--no-matrix").assert_ok().stderr
 
 
 @pytest.mark.slow
