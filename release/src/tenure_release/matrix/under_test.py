@@ -1,6 +1,7 @@
 """What the matrix tests: an sdist's wheels, with the tests and the settings that go with them."""
 
 import dataclasses
+import functools
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -54,10 +55,13 @@ class BuildUnderTest:
 
     def inputs_sha256(self, variables: dict[str, str]) -> str:
         """Return a hash of what decides the tests, apart from the sdist."""
-        files = [self.project.root / name for name in self.borrowed]
-        files += [self.known_leaks] if self.known_leaks else []
-        inputs = self.project.policy.tests, sorted(variables.items()), list(map(digest, files))
+        inputs = self.project.policy.tests, sorted(variables.items()), self._input_hashes
         return hashlib.sha256(repr(inputs).encode()).hexdigest()
+
+    @functools.cached_property
+    def _input_hashes(self) -> list[str]:
+        files = [self.project.root / name for name in self.borrowed]
+        return [digest(each) for each in (*files, self.known_leaks) if each]
 
 
 @contextmanager
