@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
-from packaging.utils import parse_wheel_filename
 
 from tenure_release.build.engines import AS_CONFIGURED, Engine, why_unusable
 from tenure_release.build.host import NO_REQUIREMENT, Built
 from tenure_release.build.images import Image, container_settings
 from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.evidence.artifacts import wheel_tags
 from tenure_release.output.console import listed, progress
 from tenure_release.system import process
 from tenure_release.system.files import scratch
@@ -172,5 +172,5 @@ def _require_success(result: process.Result, step: Step, action: str) -> None:
 
 def _python_of(wheel: Path) -> str:
     """Return the version in the wheel's Python tag, such as 3.12 for cp312."""
-    tag = min(each.interpreter for each in parse_wheel_filename(wheel.name)[3])
+    tag = min(each.interpreter for each in wheel_tags(wheel.name))
     return re.sub(r"^[a-z]+(\d)(?=\d)", r"\1.", tag).lstrip("py")

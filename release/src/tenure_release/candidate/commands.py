@@ -7,12 +7,12 @@ from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from tenure_release.candidate.manifest import MANIFEST, Distribution, Manifest
 from tenure_release.candidate.shells import Shell, words
 from tenure_release.candidate.summary import build_python
-from tenure_release.evidence.artifacts import read_metadata
+from tenure_release.evidence.artifacts import read_metadata, wheel_platforms
 from tenure_release.settings.policy import Policy
 from tenure_release.system.files import digest
 
@@ -71,8 +71,7 @@ class Commands:
         variants = {
             each.variant: each
             for each in self.manifest.wheels
-            if each.tested
-            and any(self.shell.installs(tag.platform) for tag in parse_wheel_filename(each.file)[3])
+            if each.tested and any(map(self.shell.installs, wheel_platforms(each.file)))
         }
         for variant in variants.values():
             yield from self._install(variant)

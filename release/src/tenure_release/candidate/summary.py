@@ -60,7 +60,7 @@ def build_python(candidate: Path, manifest: Manifest) -> str:
     """The Python version that built the reproducible wheels, such as 3.11. A rebuild needs the same
     version, since Python's headers are the only input to a build that is not pinned."""
     wheel = next(each for each in manifest.wheels if each.reproducible)
-    return ".".join(load_evidence(candidate / wheel.file, BuildEvidence).python.split(".")[:2])
+    return load_evidence(candidate / wheel.file, BuildEvidence).python_minor
 
 
 def _audit(candidate: Path, each: Distribution) -> str:

@@ -16,7 +16,13 @@ from tenure_release.output.console import show
 from tenure_release.settings.matrix import MATRIX_FILE, PROFILES, Cell, load_matrix
 from tenure_release.settings.packaging import BUILD_SETTINGS
 from tenure_release.settings.policy import policy_of
-from tenure_release.settings.project import declared_identity, load_project, sdist_identity, select
+from tenure_release.settings.project import (
+    declared_identity,
+    is_source,
+    load_project,
+    sdist_identity,
+    select,
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -95,8 +101,7 @@ def _listed_cells(args: Namespace, request: Request) -> list[Cell]:
 def _with_checkout(request: Request, root: Path, sdist: Path) -> Request:
     """Use the project in `root`, unless it says that it is another project than the sdist's."""
     name, _ = sdist_identity(sdist)
-    is_source = any((root / each).is_file() for each in ("pyproject.toml", "setup.py"))
-    if not is_source or (declared_identity(root) or [name])[0] != name:
+    if not is_source(root) or (declared_identity(root) or [name])[0] != name:
         return request
     # A pinned build's sdist holds its policy, which decided what was built.
     policy = None if (root / BUILD_SETTINGS).exists() else policy_of(root)

@@ -8,6 +8,7 @@ from email.parser import BytesHeaderParser
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.tags import Tag
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from tenure_release.archives.reading import open_wheel
@@ -49,6 +50,14 @@ def wheel_identity(wheel: Path) -> tuple[str, str]:
     except InvalidWheelFilename as error:
         raise BadInput(f"{wheel} is not named as a wheel: {error}") from None
     return name, str(version)
+
+
+def wheel_tags(file: str) -> frozenset[Tag]:
+    return parse_wheel_filename(file)[3]
+
+
+def wheel_platforms(file: str) -> set[str]:
+    return {tag.platform for tag in wheel_tags(file)}
 
 
 def find_wheels(project: Project, target: Target, folder: Path) -> list[Path]:

@@ -43,6 +43,11 @@ class BuildEvidence(Evidence):
     toolchain: dict[str, str]
     image: str | None = None  # the container image, if there was one
 
+    @property
+    def python_minor(self) -> str:
+        """Such as 3.11."""
+        return ".".join(self.python.split(".")[:2])
+
 
 @dataclass(frozen=True)
 class Finding:

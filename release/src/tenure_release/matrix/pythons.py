@@ -13,8 +13,8 @@ from pathlib import Path
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from tenure_release.evidence.artifacts import read_metadata
-from tenure_release.matrix.tags import platform_of, supported_tags, system_name, wheel_tags
+from tenure_release.evidence.artifacts import read_metadata, wheel_platforms, wheel_tags
+from tenure_release.matrix.tags import platform_of, supported_tags, system_name
 from tenure_release.system import process
 
 _PROGRAM = re.compile(r"(python|pypy)(3(\.\d+t?)?)?" + (r"\.exe" if os.name == "nt" else ""))
@@ -65,7 +65,7 @@ class Python:
 
     def choose(self, wheels: Sequence[Path]) -> Path | None:
         """Return the wheel that pip would install."""
-        offered = {wheel: wheel_tags(wheel) for wheel in wheels}
+        offered = {wheel: wheel_tags(wheel.name) for wheel in wheels}
         supported = supported_tags(self.version, self.platforms, self.pypy_abi)
         fitting = (wheel for tag in supported for wheel, own in offered.items() if tag in own)
         return next(filter(self._is_allowed, fitting), None)
@@ -78,7 +78,7 @@ class Python:
 
     def wrong_system(self, wheel: Path) -> str:
         """Return the reason if no version of this Python could install the wheel, or else ""."""
-        if any(tag.platform in (*self.platforms, "any") for tag in wheel_tags(wheel)):
+        if wheel_platforms(wheel.name) & {*self.platforms, "any"}:
             return ""
         needed, here = system_name(platform_of(wheel)), system_name(self.platform)
         if needed == here:

@@ -5,12 +5,11 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from tenure_release.errors import BadInput
 from tenure_release.output.console import listed, progress
 from tenure_release.settings.cibuildwheel import CONFIG_FILES, settings_text
 from tenure_release.settings.matrix import MATRIX_FILE, has_matrix
 from tenure_release.settings.project import Project
-from tenure_release.system import process
+from tenure_release.system.git import tracked_files
 
 TEST_NAMES = ("tests", "test", "testing")  # for a folder, an extra or a dependency group
 PYTEST_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
@@ -44,11 +43,9 @@ def complete_from_checkout(
     git tracks and the sdist lacks, and return their names. No file of the sdist is replaced."""
     if has_matrix(project) or not (checkout / ".git").exists():
         return ()
-    command = ["git", "ls-files", "-z", "--recurse-submodules"]
-    tracked = process.run(command, cwd=checkout, to="read the git checkout", error=BadInput)
     absent = [
         name
-        for name in tracked.split("\0")
+        for name in tracked_files(checkout)
         if (checkout / name).is_file() and not (project.root / name).exists()
     ]
     wanted = set(_wanted_paths(project, checkout, variables))

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from packaging import tags
-from packaging.utils import parse_wheel_filename
+
+from tenure_release.evidence.artifacts import wheel_tags
 
 _PLATFORM = re.compile(r"(manylinux|musllinux|linux|macosx|win)(?:\d+|_\d+_\d+)?_?(.*)")
 _SYSTEMS = {"musllinux": "musl Linux", "macosx": "macOS", "win": "Windows"}
-
-
-def wheel_tags(wheel: Path) -> frozenset[tags.Tag]:
-    return parse_wheel_filename(wheel.name)[3]
 
 
 def short_tag(file: str) -> str:
@@ -51,4 +48,4 @@ def supported_tags(version: str, platforms: Iterable[str], pypy_abi: str = "") -
 
 def fits_version(wheel: Path, version: str) -> bool:
     """Whether that CPython can install the wheel, on a system that the wheel is for."""
-    return not wheel_tags(wheel).isdisjoint(supported_tags(version, [platform_of(wheel)]))
+    return not wheel_tags(wheel.name).isdisjoint(supported_tags(version, [platform_of(wheel)]))

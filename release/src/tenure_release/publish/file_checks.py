@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import Version
 
 from tenure_release.candidate.manifest import Distribution, Manifest
+from tenure_release.evidence.artifacts import wheel_platforms
 from tenure_release.output.console import size_text
 
 
@@ -15,10 +16,6 @@ def version_of(file: str) -> Version | None:
         return (parse_wheel_filename if file.endswith(".whl") else parse_sdist_filename)(file)[1]
     except ValueError:
         return None
-
-
-def platforms(wheel: str) -> set[str]:
-    return {tag.platform for tag in parse_wheel_filename(wheel)[3]}
 
 
 def file_problems(
@@ -40,7 +37,7 @@ def _misnamed(each: Distribution, expected: str, *, for_pypi: bool) -> str:
         return "has a local version, which PyPI refuses"
     if version != Version(expected):
         return f"is not of version {expected}"
-    if each.kind != "sdist" and any(name.startswith("linux_") for name in platforms(each.file)):
+    if each.kind != "sdist" and any(p.startswith("linux_") for p in wheel_platforms(each.file)):
         return "has a bare linux tag, which PyPI refuses"
     name = canonicalize_name(each.name).replace("-", "_")
     start = f"{name}-{version}.tar.gz" if each.kind == "sdist" else f"{name}-"

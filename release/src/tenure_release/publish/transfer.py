@@ -16,13 +16,14 @@ from packaging.version import Version
 
 from tenure_release.candidate.manifest import Distribution, Manifest
 from tenure_release.errors import CheckFailed
+from tenure_release.evidence.artifacts import wheel_platforms
 from tenure_release.evidence.records import read_record, write_record
 from tenure_release.network import web
 from tenure_release.network.retry import TransientError, retry
 from tenure_release.output.console import progress
 from tenure_release.publish import twine
 from tenure_release.publish.attestations import Attestation
-from tenure_release.publish.file_checks import platforms, version_of
+from tenure_release.publish.file_checks import version_of
 from tenure_release.publish.index import Index, Link
 
 _Value = TypeVar("_Value")
@@ -59,7 +60,7 @@ def _upload_order(each: Distribution) -> tuple[int, bool]:
     the platform. Plugins go first, since the main wheel's extras name them.
     """
     rank = ("plugin", "companion", "variant", "sdist").index(each.kind)
-    return rank, each.kind != "sdist" and "any" in platforms(each.file)
+    return rank, each.kind != "sdist" and "any" in wheel_platforms(each.file)
 
 
 class Transfer:

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from packaging.tags import sys_tags
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from tenure_release.candidate.manifest import Distribution, Manifest
 from tenure_release.environments.installs import Installation, build_simulator
 from tenure_release.environments.venvs import Environment, cached_downloads
 from tenure_release.errors import CheckFailed
-from tenure_release.evidence.artifacts import third_party_requirements
+from tenure_release.evidence.artifacts import third_party_requirements, wheel_tags
 from tenure_release.output.console import progress
 from tenure_release.settings.matrix import has_matrix, load_matrix
 from tenure_release.settings.project import Project
@@ -18,7 +18,7 @@ from tenure_release.system.files import scratch
 
 
 def fits_this_python(wheel: Distribution) -> bool:
-    return not parse_wheel_filename(wheel.file)[3].isdisjoint(sys_tags())
+    return not wheel_tags(wheel.file).isdisjoint(sys_tags())
 
 
 def install_and_run(

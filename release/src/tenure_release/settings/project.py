@@ -90,8 +90,12 @@ def load_project(root: Path, sdist: Path | None = None, policy: Policy | None = 
     return Project(root, *identity, policy, packaging)
 
 
+def is_source(root: Path) -> bool:
+    return any((root / name).is_file() for name in ("pyproject.toml", "setup.py"))
+
+
 def require_source(root: Path) -> None:
-    if not any((root / name).is_file() for name in ("pyproject.toml", "setup.py")):
+    if not is_source(root):
         raise BadInput(
             f"{root} has neither pyproject.toml nor setup.py",
             tip="Run this in the project's top folder, or name that with --project.",

@@ -65,6 +65,10 @@ def clone_working_tree(root: Path, folder: Path) -> Path:
     return folder
 
 
+def tracked_files(root: Path) -> list[str]:
+    return _git(root, "ls-files", "-z", "--recurse-submodules")
+
+
 def submodules(root: Path) -> dict[str, str]:
     """Return the path and commit of each submodule that `git submodule update` checks out."""
     if not (root / ".gitmodules").is_file():
