@@ -405,7 +405,7 @@ def plan(session: nox.Session) -> None:
 
 @nox.session
 def matrix(session: nox.Session) -> None:
-    """Run the memory matrix on the wheels in dist/: `-- --profile quick`, `release` or `soak`."""
+    """Run the test matrix on the wheels in dist/: `-- --profile quick`, `release` or `soak`."""
     stage(session, "matrix")
 
 
