@@ -37,7 +37,9 @@ def check_loadable(inputs: Inputs) -> Iterator[Problem]:
             "unloadable", damage, "error" if _LIBRARY.search(name) else "error-if-strict"
         )
     binaries = _in_use(inputs)
-    faults = ((each.name, _why_unloadable(each)) for each in binaries)
+    # Android and iOS share their file formats with Linux and macOS, but not these rules.
+    known = inputs.platforms or "any" in inputs.wheel.platforms
+    faults = ((each.name, _why_unloadable(each)) for each in binaries if known)
     yield from per_file("unloadable", ((name, fault) for name, fault in faults if fault))
     for binary in binaries:
         if binary.executable_stack and binary.libc != "musl":

@@ -102,6 +102,11 @@ def test_arm_library_must_load_with_large_pages(wheel, library):
     assert_findings([linked_for(65536)], [linked_for(4096), "error unloadable: pages are 64 KiB"])
 
 
+def test_android_library_is_not_held_to_the_page_size_of_linux(wheel, library):
+    files = {"a.so": library(BARE, "-Wl,-z,max-page-size=16384", target=LINUX_ARM)}
+    assert_findings([wheel(files, tag="android_24_arm64_v8a"), "not checked platform-tag: android"])
+
+
 def test_unsigned_library_for_an_arm_mac(wheel, library):
     signature, other = struct.pack("<II", 0x1D, 16), struct.pack("<II", 0x1E, 16)
     files = {"a.dylib": library(BARE, target=MAC_ARM).replace(signature, other)}
