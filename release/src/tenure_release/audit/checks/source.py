@@ -28,6 +28,12 @@ _FIELDS: dict[str, Any] = {
 }
 # Files that builds commonly write anew, with the version, or with how to load bundled libraries.
 _REWRITTEN = re.compile(r"(?i)\w*version\w*\.py|__about__\.py|_distributor_init\.py")
+_MATURIN_INIT = """\
+from .{0} import *
+__doc__ = {0}.__doc__
+if hasattr({0}, "__all__"):
+    __all__ = {0}.__all__
+"""
 
 
 def check_source(inputs: Inputs) -> Iterator[Problem]:
@@ -85,7 +91,7 @@ def check_same_modules(inputs: Inputs) -> Iterator[Problem]:
             continue
         if originals:
             changed.append((name, f"differs from the sdist's {min(originals, key=len)}"))
-        elif code != fingerprint(b""):  # delvewheel may add an __init__.py for its own lines
+        elif code not in _added_by_tools(PurePosixPath(path)):
             absent.append(name)
     for check, message, severity in per_file("sdist", changed):
         tip = "If the build rewrites it, add it to `generated` in release/policy.toml"
@@ -93,6 +99,11 @@ def check_same_modules(inputs: Inputs) -> Iterator[Problem]:
     if absent:
         message = f"the sdist lacks {listed(absent)}, which the build may generate"
         yield Problem("sdist", message, "warning")
+
+
+def _added_by_tools(path: PurePosixPath) -> tuple[bytes, ...]:
+    """delvewheel may add an __init__.py for its own lines, and maturin one around its module."""
+    return fingerprint(b""), fingerprint(_MATURIN_INIT.format(path.parent.name).encode())
 
 
 def _originals(sdist: Sdist, path: str) -> list[str]:

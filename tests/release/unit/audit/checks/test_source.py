@@ -78,3 +78,15 @@ def test_metadata_must_be_the_sdists(wheel, sdist, info, message):
         assert_only("error sdist", message, broken=built, sdist=sdist({"PKG-INFO": info}))
     else:
         assert findings([built], sdist=sdist({"PKG-INFO": info})) == [{}]
+
+
+def test_init_that_maturin_writes_is_no_warning_unless_it_does_more(wheel, sdist):
+    init = "from .thing import *\n\n__doc__ = thing.__doc__\n"
+    init += 'if hasattr(thing, "__all__"):\n    __all__ = thing.__all__'
+    assert_only(
+        "warning sdist",
+        "the sdist lacks thing/__init__.py",
+        broken=wheel({"thing/__init__.py": f"{init}\nimport more"}, tag="any"),
+        valid=[wheel({"thing/__init__.py": init}, tag="any")],
+        sdist=sdist({}),
+    )
