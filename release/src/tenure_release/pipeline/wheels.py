@@ -46,12 +46,14 @@ def require_audit(
     for result in results:
         save_evidence(sdist.parent, result)
         progress("audit", f"{result.file}: {result.status}")
-    errors = [error for result in results for error in result.errors]
-    if any(for_release or "refuses the local version" not in error for error in errors):
-        findings = [str(finding) for result in results for finding in result.findings]
-        raise CheckFailed("\n".join(["the audit failed", *findings]))
+    errors = []
     for finding, names in wheels_by_finding(results).items():
-        progress("audit", f"{listed(names)}: {finding}")
+        if finding.startswith("error"):
+            errors.append(f"{', '.join(names)}: {finding}")
+        else:
+            progress("audit", f"{listed(names)}: {finding}")
+    if any(for_release or "refuses the local version" not in error for error in errors):
+        raise CheckFailed("\n".join(["the audit failed", *errors]))
     if errors:
         progress(
             "audit", f"the only error is the local version {project.version}, which PyPI refuses"

@@ -116,7 +116,9 @@ def test_leaving_out_the_matrix_recalls_an_earlier_failure(house, rc):
 @pytest.mark.slow
 def test_wheel_from_other_source_is_refused(house, rc):
     pack(house, {"thing/__init__.py": "ANSWER = 41\n"}, tag="any")
-    rc("--no-matrix").assert_refused(1, "thing/__init__.py")
+    run = rc("--no-matrix")
+    run.assert_refused(1, "thing/__init__.py")
+    assert "warning [" not in run.stderr.partition("the audit failed")[2]
 
 
 @pytest.mark.slow
