@@ -21,6 +21,7 @@ from .._engine import (
     empty_python_caches,
     process_counters,
 )
+from .threads import wait_for_exiting_threads
 
 # Reference counts are read as sums, which is quick. Their objects are named only after a leak.
 _USED = Counter(Kind.REFERENCES, "the objects that the test uses")
@@ -45,6 +46,7 @@ class Meter:
         self._first_counts = {counter: group.counts() for counter, group in self._groups.items()}
 
     def read(self) -> None:
+        wait_for_exiting_threads()
         gc.collect()
         for counter, value in self._read_ledger():
             if counter in self._readings:
