@@ -121,3 +121,15 @@ def test_large_leak_is_found_in_few_runs(tmp_path):
     )
     assert run_leaks(tmp_path).verdicts == {"test_leak": "leak"}
     assert len((tmp_path / "runs").read_text()) < 13  # as many as a small one needs
+
+
+def test_tracemallocs_own_leak_is_not_blamed_on_the_test(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "from tracemalloc import start, stop\n"
+        "kept = []\n"
+        "def test_traced(): start(); bytearray(100); stop()\n"
+        "def test_leaking(): test_traced(); kept.append(object())\n"
+    )
+    verdicts = run_leaks(tmp_path).verdicts
+    assert verdicts["test_traced"] != "leak"
+    assert verdicts["test_leaking"] == "leak"

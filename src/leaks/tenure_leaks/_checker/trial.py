@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Set as AbstractSet
 
 from .._engine import TYPES, Counter, resident_bytes
@@ -77,6 +78,21 @@ class Trial:
             self.run()
         gc.collect()
         return len(gc.get_referents(*holders)) - before >= _BATCH // 2
+
+    def calls(self, builtin: object) -> bool:
+        """Whether one more run of the test calls this function, which is written in C."""
+        seen, previous = [], sys.getprofile()
+
+        def watch(_frame: object, event: str, function: object) -> None:
+            if event == "c_call" and function is builtin:
+                seen.append(function)
+
+        sys.setprofile(watch)
+        try:
+            self.run()
+        finally:
+            sys.setprofile(previous)
+        return bool(seen)
 
     def stops_growing(self, growth: Growth, batches: int, seconds: float) -> bool:
         """Run the test in batches, and return whether each counter fails to grow in two of them."""

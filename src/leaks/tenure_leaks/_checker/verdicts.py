@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import gc
 import re
+import sys
+import tracemalloc
 from collections.abc import Callable, Container
 
 from .._engine import TYPES, Counter, Kind, format_rate, resident_bytes
@@ -43,6 +45,7 @@ class Judge:
         try:
             trial = Trial(repeater, self._seconds)
             growth = trial.find_growth(self._leaky_types)
+            _rule_out_tracemalloc(trial, growth)
         except (CannotRepeat, Undecided) as error:
             self.has_leaked_too_much = isinstance(error, TooLarge)
             return Result(repeater.id, NOT_CHECKED, str(error))
@@ -89,6 +92,13 @@ class Judge:
         """
         is_native = all(each.kind not in (Kind.OBJECTS, Kind.REFERENCES) for each in growth)
         return (is_native and len(self._places) < _THOROUGH_PLACES) or trial.fills_a_container()
+
+
+def _rule_out_tracemalloc(trial: Trial, growth: Growth) -> None:
+    """A project's own tests for leaks often start and stop tracemalloc."""
+    only_malloc = growth and all(each.kind in (Kind.MALLOC, Kind.MAPPED) for each in growth)
+    if only_malloc and sys.version_info < (3, 13) and trial.calls(tracemalloc.stop):
+        raise Undecided("it stops tracemalloc, which itself can leak before Python 3.13")
 
 
 def _describe(growth: Growth) -> str:
