@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tenure_release.matrix.history import add_run
 from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import FILE, Run
+from tenure_release.matrix.tags import short_tag
 from tenure_release.output.console import duration_text, table
 from tenure_release.settings.policy import POLICY_FILE
 from tenure_release.system.files import write_atomic
@@ -49,10 +51,7 @@ class Outcome:
         if failed:
             raise CheckFailed(
                 "\n\n".join(["the matrix failed", *map(self._explain, failed, failed.values())]),
-                tip=f"To accept these leaks, add the lines of {self.folder / _NEW_LEAKS} to a file "
-                f"in your repository, and name it as known-leaks under [tests] in {POLICY_FILE}."
-                if _new_leaks(run)
-                else "",
+                tip=self._tip(failed.values()),
             )
         if self.failures and not run.missing:
             earlier = (
@@ -79,6 +78,21 @@ class Outcome:
             what = ", ".join(sorted(names - tested)) or "anything"
             headline = f"no cell that could run here tested {what}, and that is no pass"
             raise NothingTested("\n".join([headline, *run.gaps()]))
+
+    def _tip(self, failed: Iterable[CellResult]) -> str:
+        where = f"under [tests] in {POLICY_FILE}"
+        if _new_leaks(self.run):
+            return (
+                f"To accept these leaks, add the lines of {self.folder / _NEW_LEAKS} to a file "
+                f"in your repository, and name it as known-leaks {where}."
+            )
+        wheels = {short_tag(each.file) for each in self.run.evidence}
+        return "\n".join(
+            f"{cell.name} ran: {cell.command}\nIf that is not how to test this wheel, set "
+            f'`command`, or skip = ["{cell.name}"], {where}.'
+            for cell in failed
+            if cell.command and cell.name in wheels  # a cell of ci/matrix.toml has its own name
+        )
 
     def _explain(self, label: str, cell: CellResult) -> str:
         log = _log(self.folder, label)

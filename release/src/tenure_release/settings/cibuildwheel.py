@@ -70,10 +70,14 @@ def settings_text(root: Path, rules: MatrixRules, environment: Mapping[str, str]
 
 
 def wheel_tests(
-    root: Path, identifier: str, rules: MatrixRules, environment: Mapping[str, str]
+    root: Path, identifier: str, rules: MatrixRules, environment: Mapping[str, str], cell: str = ""
 ) -> WheelTests:
     """`environment` holds the CIBW_* variables. They override the policy's `rules`, and both
-    override the project's file."""
+    override the project's file.
+
+    A pure wheel has the identifier of a native one, so the wheel can also be skipped by the exact
+    name of its `cell`.
+    """
     file, variables = _config_file(root), _variables(rules) | dict(environment)
     try:
         reader = _Reader(file, platform=_platform(identifier), env=variables)
@@ -86,7 +90,7 @@ def wheel_tests(
                 for name in ("environment", "test-environment")
             )
             return WheelTests(
-                skipped=selector_matches(skip, identifier),
+                skipped=selector_matches(skip, identifier) or cell in skip.split(),
                 command=command if named else None,
                 before=reader.get("before-test", option_format=ListFormat(sep=" && ")),
                 requires=_words(reader, "test-requires"),

@@ -105,7 +105,7 @@ def _matrix_rules(policy: Table) -> MatrixRules:
         raise tests.error("known-leaks must be a path inside the project", key="known-leaks")
     return MatrixRules(
         command=tests.text("command", ""),
-        requires=tests.requirements("requires") if "requires" in tests else (),
+        requires=_pip_arguments(tests, "requires"),
         skip=tests.texts("skip", ()),
         timeout=tests.number("timeout-seconds", MatrixRules.timeout, minimum=1, maximum=7 * 86400),
         memory_mib=tests.number("memory-mib", MatrixRules.memory_mib, minimum=1, maximum=2**24),
@@ -114,9 +114,24 @@ def _matrix_rules(policy: Table) -> MatrixRules:
     )
 
 
+def _pip_arguments(table: Table, key: str) -> tuple[str, ...]:
+    """Each entry is a requirement, or `-r FILE`."""
+    arguments: list[str] = []
+    for text in table.texts(key, ()):
+        words = text.split(maxsplit=1)
+        arguments += words if words[:-1] == ["-r"] else [table.requirement(key, text)]
+    return tuple(arguments)
+
+
 def _url(policy: Table, key: str) -> str | None:
     if key not in policy:
         return None
+    if "@" in policy.text(key):  # as in git's addresses for SSH
+        raise policy.error(
+            f"{key} cannot hold a user name or a password",
+            tip="Give an https address that every voter can read.",
+            key=key,
+        )
     checked_base_url(policy.text(key), f"{policy.where(key)}: {key}")
     return policy.text(key)
 

@@ -113,14 +113,15 @@ class Table:
         return self._list(key, str, "a list of quoted texts", default)
 
     def requirements(self, key: str) -> tuple[str, ...]:
-        for text in self.texts(key):
-            try:
-                Requirement(text)
-            except InvalidRequirement:
-                raise self.error(
-                    f"{key} holds {text!r}, not a valid requirement", key=key
-                ) from None
-        return self.texts(key)
+        return tuple(self.requirement(key, text) for text in self.texts(key))
+
+    def requirement(self, key: str, text: str) -> str:
+        """Return `text`, which came from `key`, if it is a requirement."""
+        try:
+            Requirement(text)
+        except InvalidRequirement:
+            raise self.error(f"{key} holds {text!r}, not a valid requirement", key=key) from None
+        return text
 
     def licence(self, key: str, text: str) -> str:
         """Return `text`, which came from `key`, as a normalized SPDX expression."""

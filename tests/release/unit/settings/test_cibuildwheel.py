@@ -69,6 +69,26 @@ def test_variables_override_the_policy_which_overrides_the_file(read):
     assert read(rules=rules, CIBW_TEST_COMMAND_LINUX="variable").command == "variable"
 
 
+def test_pure_wheel_can_be_skipped_without_the_native_wheel_for_its_python(tmp_path):
+    rules = MatrixRules(skip=("py3-none-any",))
+    cells = "py3-none-any", "cp312-cp312-manylinux2014_x86_64"
+    skipped = [wheel_tests(tmp_path, LINUX, rules, {}, cell).skipped for cell in cells]
+    assert skipped == [True, False]
+
+
+def test_policy_may_take_the_tests_requirements_from_a_file(tmp_path, read):
+    (tmp_path / "policy.toml").write_text('[tests]\nrequires = ["-r  my tests.txt", "a >= 1"]\n')
+    rules = load_policy(tmp_path / "policy.toml").tests
+    assert read(rules=rules).requires == ("-r", "my tests.txt", "a >= 1")
+
+
+def test_address_for_ssh_is_refused_with_what_to_give_instead(tmp_path):
+    (tmp_path / "policy.toml").write_text('git-url = "git@example.org:a/b.git"\n')
+    with pytest.raises(BadInput, match="line 1: git-url cannot hold a user name") as refusal:
+        load_policy(tmp_path / "policy.toml")
+    assert "https" in refusal.value.tip
+
+
 def test_variables_that_may_hold_secrets_stay_out_of_the_evidence():
     names = "CIBW_TEST_COMMAND_MACOS", "CIBW_ENVIRONMENT", "CIBW_TEST_ENVIRONMENT", "TEST_COMMAND"
     assert list(public_variables(dict.fromkeys(names, "x"))) == ["CIBW_TEST_COMMAND_MACOS"]

@@ -71,7 +71,8 @@ class DefaultSuite:
         self._wheel, self._folder, self._root = wheels[-1], folder, folder / "project"
         self._timeout = project.policy.tests.timeout
         identifier = build_identifier(self._wheel, python)
-        tests = wheel_tests(project.root, identifier, project.policy.tests, cibw_variables)
+        cell = short_tag(self._wheel.name)
+        tests = wheel_tests(project.root, identifier, project.policy.tests, cibw_variables, cell)
         if tests.skipped:
             raise CannotRun("the project's settings skip this wheel's tests")
         if tests.command == "":

@@ -207,7 +207,10 @@ def _details(finished: Result, cases: tuple[Case, ...] | None) -> str:
     # If pytest itself was content, the cell failed for a skip.
     outcomes = ("failure", "error", "skipped") if finished.ok else ("failure", "error")
     if bad := [case for case in cases or () if case.outcome in outcomes]:
-        shown = (f"{case.module}.{case.name}\n{case.message}" for case in bad[:_MAX_FAILURES_SHOWN])
+        shown = (
+            f"{case.module}.{case.name}\n{case.message}".lstrip(".")  # it may have no module
+            for case in bad[:_MAX_FAILURES_SHOWN]
+        )
         return textwrap.indent("\n".join(shown), "  | ")
     test = last_test(finished.stdout.encode()) if cases is None else ""
     return (f"It was in {test}\n" if test else "") + finished.excerpt(_CRASH_LINES)

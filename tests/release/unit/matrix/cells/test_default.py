@@ -141,6 +141,7 @@ def test_program_that_only_a_voter_lacks_is_no_verdict(tmp_path):
         ([f"test-command = '{IMPORT} && pip uninstall -y thing'"], "not run", "replaced the wheel"),
         (["test-command = 'true'", "before-test = 'exit 3'"], "not run", "before-test exited"),
         ([f"test-command = '{IMPORT} && echo broken && exit 3'"], "failed", "status 3\n  | broken"),
+        (["test-command = 'false'"], "failed", "ran: false\nIf that is not how to test this wheel"),
     ],
 )
 def test_only_a_test_of_the_wheel_is_a_pass(tmp_path, lines, status, detail):
