@@ -45,7 +45,7 @@ def untested(candidate: Path, manifest: Manifest) -> list[str]:
     if run and run.profile == "quick":
         gaps.insert(0, "the matrix's release profile: only the quick one ran")
     if unchecked := [each.file for each in audits(candidate, manifest) if each.unchecked]:
-        gaps.append(f"{listed(unchecked)}: the audit could not check everything")
+        gaps.insert(0, f"{listed(unchecked)}: the audit could not check everything")
     return gaps
 
 

@@ -45,9 +45,12 @@ class Run:
         return {label: cell for label, _, cell in labels(self.evidence)}
 
     def gaps(self) -> list[str]:
-        """Say which cells did not run, and which were not checked for leaks, grouped by reason."""
+        """Say which cells were not checked for leaks, and then which did not run, by reason.
+
+        There can be dozens of the second kind, and the call to vote shows only the first lines.
+        """
         groups = defaultdict(list)
-        for label, cell in self.labelled().items():
+        for label, cell in sorted(self.labelled().items(), key=lambda x: x[1].status == "not run"):
             if cell.status == "not run":
                 groups[cell.headline].append(label)
             elif cell.leaks and cell.leaks.status == "not checked":

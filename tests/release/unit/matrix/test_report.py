@@ -1,10 +1,11 @@
 """The page and the JUnit file, from a run with every kind of cell."""
 
+import dataclasses
 import re
 from xml.etree import ElementTree
 
 from support.release import read_json
-from tenure_release.evidence.results import CellResult, MatrixEvidence
+from tenure_release.evidence.results import CellResult, LeakCheck, MatrixEvidence
 from tenure_release.matrix.junit import junit
 from tenure_release.matrix.page import page
 from tenure_release.matrix.run import Case, Run
@@ -51,3 +52,9 @@ def test_run_leaves_its_reports(built):
     assert len(list(ElementTree.parse(folder / "junit.xml").iter("testsuite"))) == 3
     assert "2 passed, 0 failed, 1 not run" in (folder / "index.html").read_text()
     assert "3 passed" in (folder / "logs/cpu.log").read_text()
+
+
+def test_unchecked_leaks_are_listed_before_the_many_cells_that_did_not_run():
+    unchecked = dataclasses.replace(CELLS[0], leaks=LeakCheck("no pytest"))
+    evidence = dataclasses.replace(RUN.evidence[0], cells=(CELLS[2], unchecked))
+    assert [gap[0] for gap in dataclasses.replace(RUN, evidence=(evidence,)).gaps()] == ["a", "b"]
