@@ -50,12 +50,22 @@ def universal(*parts):
     return header.ljust(2**14, b"\0") + body
 
 
-def pack(folder, files, name="thing", tag=TAG, *, python="py3-none", metadata="", after=None):
+def pack(
+    folder,
+    files,
+    name="thing",
+    tag=TAG,
+    *,
+    python="py3-none",
+    metadata="",
+    after=None,
+    version="1.0",
+):
     """A name that starts with / is in .dist-info. `after` is written once RECORD is made."""
-    path, info = folder / f"{name}-1.0-{python}-{tag}.whl", f"{name}-1.0.dist-info"
+    path, info = folder / f"{name}-{version}-{python}-{tag}.whl", f"{name}-{version}.dist-info"
     files = {
         f"{name}/py.typed": "",
-        "/METADATA": f"Metadata-Version: 2.4\nName: {name}\nVersion: 1.0\n{metadata}",
+        "/METADATA": f"Metadata-Version: 2.4\nName: {name}\nVersion: {version}\n{metadata}",
         "/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {python}-{tag}\n",
     } | files
     files = {member: content for member, content in files.items() if content is not None}

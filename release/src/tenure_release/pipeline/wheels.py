@@ -14,9 +14,20 @@ from tenure_release.output.console import listed, progress
 from tenure_release.settings.project import Project, load_project, select
 from tenure_release.system.files import digest, scratch
 
+_TAG_FIRST = (
+    "If the version comes from git, build a commit that has the release's tag and no uncommitted "
+    "changes. For a rehearsal, a tag that you never push will do."
+)
+
 
 def build_audited(
-    root: Path, out: Path, *, engine: Engine, cache: Cache, variants: Sequence[str] = ()
+    root: Path,
+    out: Path,
+    *,
+    engine: Engine,
+    cache: Cache,
+    variants: Sequence[str] = (),
+    for_release: bool = False,
 ) -> list[Path]:
     """Build the sdist and the wheels. Nothing reaches `out` until every audit has passed."""
     with scratch() as work:
@@ -25,7 +36,7 @@ def build_audited(
         project = load_project(root, sdist)
         targets = select(project.targets, list(variants))
         wheels = build_wheels(project, targets, sdist, work, engine=engine, cache=cache)
-        require_audit(project, wheels, sdist, cache, for_release=False)
+        require_audit(project, wheels, sdist, cache, for_release=for_release)
         return deliver(work, out)
 
 
@@ -52,8 +63,9 @@ def require_audit(
             errors.append(f"{', '.join(names)}: {finding}")
         else:
             progress("audit", f"{listed(names)}: {finding}")
-    if any(for_release or "refuses the local version" not in error for error in errors):
-        raise CheckFailed("\n".join(["the audit failed", *errors]))
+    local = [error for error in errors if "refuses the local version" in error]
+    if errors and (for_release or errors != local):
+        raise CheckFailed("\n".join(["the audit failed", *errors]), tip=_TAG_FIRST if local else "")
     if errors:
         progress(
             "audit", f"the only error is the local version {project.version}, which PyPI refuses"

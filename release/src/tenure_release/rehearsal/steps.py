@@ -42,7 +42,7 @@ def rehearse(root: Path, out: Path, engine: Engine) -> Path:
     with scratch() as work, loopback_index(work / "index") as index:
         with private_keyring() as keyring, kept_on_failure() as built:
             fingerprint = keyring.generate(_IDENTITY)
-            build_audited(root, built, engine=engine, cache=Cache())
+            build_audited(root, built, engine=engine, cache=Cache(), for_release=True)
             project = load_project(root, sdist := only_sdist(built))
             run_matrix(sdist, MatrixRequest("quick", source=root, policy=policy)).require_pass()
 

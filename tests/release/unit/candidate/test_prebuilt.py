@@ -10,10 +10,12 @@ import pytest
 from support.release import commit, edit, git, one, read_json, release
 from support.release.wheels import pack
 from tenure_release.candidate.prebuilt import read_wheelhouse
-from tenure_release.errors import BadInput
+from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.results import CellResult, MatrixEvidence, save_evidence
+from tenure_release.pipeline.wheels import require_audit
 from tenure_release.rehearsal.vote import write_roster
 from tenure_release.settings.policy import Policy, VoteRules, load_policy
+from tenure_release.settings.project import load_project
 from tenure_release.system.files import digest
 
 SOURCE = {
@@ -24,11 +26,11 @@ CODE = {"thing/__init__.py": SOURCE["thing/__init__.py"]}
 PYTHONS = ("py3-none", "py2-none")
 
 
-def pack_sdist(folder, files=SOURCE):
-    info = {"PKG-INFO": "Metadata-Version: 2.1\nName: Thing\nVersion: 1.0\n"}
-    with tarfile.open(folder / "Thing-1.0.tar.gz", "w:gz") as archive:
+def pack_sdist(folder, files=SOURCE, version="1.0"):
+    info = {"PKG-INFO": f"Metadata-Version: 2.1\nName: Thing\nVersion: {version}\n"}
+    with tarfile.open(folder / f"Thing-{version}.tar.gz", "w:gz") as archive:
         for name, text in (files | info).items():
-            member = tarfile.TarInfo(f"Thing-1.0/{name}")
+            member = tarfile.TarInfo(f"Thing-{version}/{name}")
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))
 
@@ -119,6 +121,16 @@ def test_wheel_from_other_source_is_refused(house, rc):
     run = rc("--no-matrix")
     run.assert_refused(1, "thing/__init__.py")
     assert "warning [" not in run.stderr.partition("the audit failed")[2]
+
+
+def test_version_between_two_tags_stops_only_a_release_and_says_to_tag(source, house):
+    pack_sdist(house, version="1.0+g1")
+    wheel, sdist = pack(house, CODE, version="1.0+g1", tag="any"), one(house, "*g1.tar.gz")
+    project = load_project(source, sdist)
+    require_audit(project, [wheel], sdist, for_release=False)
+    with pytest.raises(CheckFailed, match="local version") as refusal:
+        require_audit(project, [wheel], sdist)
+    assert "the release's tag" in refusal.value.tip
 
 
 @pytest.mark.slow
