@@ -270,7 +270,7 @@ def adoption(session: nox.Session) -> None:
     """Follow "Release your own project" with the real files of MarkupSafe and ujson."""
     if not shutil.which("svn"):
         session.error("this session needs svn. On Debian and Ubuntu: apt-get install subversion")
-    install_release(session, "pytest")
+    install_release(session, "passlib", "pytest")
     session.run("pytest", "tests/release/adoption", *session.posargs)
 
 
