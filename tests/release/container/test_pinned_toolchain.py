@@ -19,7 +19,13 @@ def docker(*arguments):
 
 @pytest.fixture
 def demo(tmp_path):
+    """It uses the image's GCC, since zig is slow to install and to start in a new container."""
     root = copy_demo(tmp_path / "demo")
+    edit(root / "packaging/build.toml", ', "ziglang"]', "]")
+    edit(root / "packaging/build.toml", 'CC = "python-zig', 'CC = "gcc" # "')
+    with (root / "CMakeLists.txt").open("a") as cmake:  # conda-forge's GCC adds a search path
+        remove = "patchelf --remove-rpath libanswer.so"
+        cmake.write(f"add_custom_command(TARGET answer POST_BUILD COMMAND {remove})\n")
     edit(root / "answer.c", "long answer", f"/* {os.urandom(8).hex()} */ long answer")  # uncached
     commit(root)
     return root
@@ -72,7 +78,7 @@ def test_cache_tells_two_images_of_one_name_apart(image, broken_image, demo):
 def test_compile_error_in_the_container_is_a_finding(in_docker, demo):
     edit(demo / "answer.c", "return 2", "return two")
     run = release("build", "cpu", *in_docker, cwd=demo)
-    run.assert_refused(1, "with cibuildwheel", "identifier 'two'")
+    run.assert_refused(1, "with cibuildwheel", "undeclared")
 
 
 @pytest.mark.parametrize(("victim", "status"), [("command", 130), ("container", 2)])

@@ -21,9 +21,8 @@ _PRINT_STEPS = Path(__file__).with_name("print_steps.py")
 
 # The project is at fault if one of its commands failed without being killed (137), or if it made
 # the wrong files. Any other error of cibuildwheel's is the fault of this machine or the container.
-_COMMAND_FAILED = re.compile(
-    r"Command (?!\['(docker|podman|which|/bin/true)'|tar -c ).* failed with code (?!137)"
-)
+_COMMAND_FAILED = re.compile(r"Command (.*) failed with code (?!137)", re.DOTALL)
+_PROJECT_COMMANDS = ("['sh', '-c'", "['python', '-m'", "['uv'", "['pip'")  # in a container
 _WRONG_FILES = (5, 6, 8, 9, 10)  # exit statuses
 _NO_ENGINE_TIP = "Or pass --engine host, which builds one wheel with this machine's compiler."
 
@@ -158,7 +157,9 @@ def _require_success(result: process.Result, step: Step, action: str) -> None:
             f"cannot {action}: it could not install a requirement\n{excerpt}",
             tip=f"A container does not see your pip settings: pass them in CIBW_ENVIRONMENT. {log}",
         )
-    if result.status in _WRONG_FILES or _COMMAND_FAILED.search(last):
+    failed = _COMMAND_FAILED.search(last.rpartition("cibuildwheel: ")[2])
+    own_command = failed and (not step.container or failed[1].startswith(_PROJECT_COMMANDS))
+    if own_command or result.status in _WRONG_FILES:
         process.require_disk_space()
         in_tests = result.output.rfind("Testing wheel...") > result.output.rfind("Building ")
         tip = "The tests ran from the sdist. CIBW_TEST_SKIP='*' leaves them out. " * in_tests
