@@ -4,6 +4,8 @@ import dataclasses
 
 from tenure_release.evidence.results import CellResult, MatrixEvidence
 
+SKIPPED = "the project's settings skip this wheel's tests"  # a reason for "not run"
+
 _THOROUGHNESS = (None, "quick", "soak", "release")
 
 
@@ -37,4 +39,6 @@ def _repeats(later: CellResult, failure: CellResult) -> bool:
     same = (later.profile, later.seed) == (failure.profile, failure.seed)
     changed = failure.inputs_sha256 not in ("", later.inputs_sha256)
     newer = later.name == failure.name and later.finished >= failure.finished
-    return newer and later.status != "not run" and (same or changed)
+    if later.status == "not run":  # any other reason lies with the machine
+        return newer and changed and later.detail == SKIPPED
+    return newer and (same or changed)

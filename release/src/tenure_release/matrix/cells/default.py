@@ -23,6 +23,7 @@ from tenure_release.evidence.artifacts import read_metadata
 from tenure_release.matrix.cells import imports
 from tenure_release.matrix.cells.suite import CannotRun, site_packages
 from tenure_release.matrix.fixtures import SharedFixtures
+from tenure_release.matrix.history import SKIPPED
 from tenure_release.matrix.pythons import Python
 from tenure_release.matrix.sources import PYTEST_FILES, TEST_NAMES, find_tests
 from tenure_release.matrix.tags import platform_of, short_tag, split_platform
@@ -74,7 +75,7 @@ class DefaultSuite:
         cell = short_tag(self._wheel.name)
         tests = wheel_tests(project.root, identifier, project.policy.tests, cibw_variables, cell)
         if tests.skipped:
-            raise CannotRun("the project's settings skip this wheel's tests")
+            raise CannotRun(SKIPPED)
         if tests.command == "":
             raise CannotRun("the project's settings give this wheel no test command")
         self._cwd = folder / "run" if tests.command else self._root
