@@ -128,7 +128,8 @@ def _cached(
     parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_suffix(".lock")):
         if not (folder / "complete").exists():
-            progress("fetch", f"{name}: {', '.join(each.split(';')[0] for each in wanted)}")
+            if wanted:
+                progress("fetch", f"{name}: {', '.join(each.split(';')[0] for each in wanted)}")
             shutil.rmtree(folder, ignore_errors=True)
             fill(folder, wanted)
             (folder / "complete").touch()

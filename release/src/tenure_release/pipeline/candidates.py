@@ -145,8 +145,8 @@ def _require_same_source(project: Project, sdist: Path, commit: str) -> None:
     if differences := source_differences(sdist, project.root, commit, project.policy):
         raise CheckFailed(
             "\n".join([f"{sdist.name} is not the source of commit {commit[:12]}", *differences]),
-            tip="Check out the commit that it was built from. If your build writes such a file, "
-            f"name it under `generated` in {POLICY_FILE}.",
+            tip="Build this commit, or check out the one that the sdist was built from. "
+            f"If your build writes such a file, name it under `generated` in {POLICY_FILE}.",
         )
     progress("source", f"{sdist.name} matches commit {commit[:12]}")
 
