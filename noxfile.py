@@ -341,6 +341,13 @@ def numpy_suite(session: nox.Session) -> None:
     session.run("pytest", *suites, *options, "--numprocesses=auto", *session.posargs, env=env)
 
 
+@nox.session(python="3.11")  # which the oldest of those releases have wheels for
+def published_leaks(session: nox.Session) -> None:
+    """Check that `pytest --leaks` finds and places the leaks that other projects have published."""
+    install(session, "memray", "psutil", "pytest")
+    session.run("pytest", "tests/published", *session.posargs)
+
+
 @nox.session
 def bench(session: nox.Session) -> None:
     """Measure the speed and memory targets side by side: all, or `-- PART`."""

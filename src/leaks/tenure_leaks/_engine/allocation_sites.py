@@ -15,7 +15,7 @@ from typing import NamedTuple, Union
 
 from .counters import empty_python_caches, gc_disabled
 
-_FRAMES = 32
+_FRAMES = 12
 _MAX_LINES = 3
 _STDLIB = sysconfig.get_path("stdlib"), "<frozen "
 _ENGINE = f"{Path(__file__).parent}{os.sep}"

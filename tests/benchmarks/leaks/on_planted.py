@@ -5,21 +5,17 @@ seconds that it took, with its warm-up and its report but without imports.
 """
 
 import collections
-import contextlib
 import functools
 import gc
 import importlib.util
-import os
 import statistics
-import sys
-import tempfile
 import time
 import tracemalloc
-import unittest
-from pathlib import Path
 
 from benchmarks.harness.measure import in_fresh_process
 from benchmarks.harness.report import Target, print_table
+from benchmarks.leaks import rivals
+from benchmarks.leaks.rivals import LIMIT, repeat, timed
 from benchmarks.planted import LEAKS, NOT_LEAKS, SCARCE
 from tenure.testing import LeakError, assert_no_leaks
 
@@ -27,47 +23,14 @@ from tenure.testing import LeakError, assert_no_leaks
 # fills every cache, and the smallest leak comes to more than the limit.
 WARMUP, CALLS = 10_000, 10_000
 SCARCE_WARMUP, SCARCE_CALLS = 100, 300
-LIMIT = 4096
-
-_MEMRAY_TEST = """
-import gc, pytest
-from benchmarks.leak_finders import make, repeat
-
-@pytest.fixture
-def fn():
-    fn = make({row!r})
-    repeat(fn, {warmup})
-    return fn
-
-@pytest.mark.limit_leaks("{limit} B")
-def test_row(fn):
-    repeat(fn, {calls})
-    gc.collect()
-"""
 
 
 def make(row):
     return (LEAKS | NOT_LEAKS)[row]()
 
 
-def repeat(fn, times):
-    for _ in range(times):
-        fn()
-
-
 def loops(row):
     return (SCARCE_WARMUP, SCARCE_CALLS) if row in SCARCE else (WARMUP, CALLS)
-
-
-def timed(check, alarm):
-    finding, start = "clean", time.perf_counter()
-    try:
-        check()
-    except alarm:
-        finding = "leak"
-    except unittest.SkipTest:
-        finding = "skipped"
-    return finding, time.perf_counter() - start
 
 
 def with_tenure(row):
@@ -76,47 +39,11 @@ def with_tenure(row):
 
 
 def with_psleak(row):
-    """Its defaults, in the environment that its README asks for. It counts references only to the
-    arguments that it is given, and only from Python 3.12. It reports cyclic garbage by design."""
-    import psleak
-
-    fn, case = make(row), psleak.MemoryLeakTestCase()
-    call = (fn.func, *fn.args) if isinstance(fn, functools.partial) else (fn,)
-    with contextlib.redirect_stdout(sys.stderr):
-        return timed(lambda: case.execute(*call), psleak.Error)
-
-
-class _Outcome:
-    """A pytest plugin. pytest-memray judges after the body, so pytest's own durations omit that."""
-
-    result = "error", None
-
-    def pytest_runtest_logstart(self):
-        self.start = time.perf_counter()
-
-    def pytest_runtest_logreport(self, report):
-        if report.when == "call" or not report.passed:
-            alarm = any("memray" in title for title, _ in report.sections)
-            findings = {"passed": "clean", "skipped": "skipped", "failed": "error"}
-            finding = "leak" if alarm else findings[report.outcome]
-            self.result = finding, time.perf_counter() - self.start
-            if finding == "error":
-                print(report.longrepr, file=sys.__stderr__)
+    return rivals.with_psleak(make(row))
 
 
 def with_memray(row):
-    """`limit_leaks` around a loop, as its manual advises, with LIMIT for each call stack. It tracks
-    only the test's body, so a fixture does the warm-up. No `filter_fn` excuses a known cache."""
-    import pytest
-
-    (warmup, calls), outcome = loops(row), _Outcome()
-    options = ["--disable-plugin-autoload", "-p", "pytest_memray.plugin", "-p", "no:terminal"]
-    options += [f"--config-file={os.devnull}", "-p", "no:cacheprovider"]  # nox's TMPDIR is in ours
-    with tempfile.TemporaryDirectory() as folder:
-        test = Path(folder, "test_row.py")
-        test.write_text(_MEMRAY_TEST.format(row=row, warmup=warmup, calls=calls, limit=LIMIT))
-        pytest.main([str(test), "--memray", "--hide-memray-summary", *options], [outcome])
-    return outcome.result
+    return rivals.with_memray(make(row), *loops(row))
 
 
 def with_tracemalloc(row):
@@ -143,7 +70,7 @@ def with_tracemalloc(row):
 OURS = "assert_no_leaks"
 TOOLS = {  # each with its module, its check and its environment
     OURS: ("tenure", with_tenure, {}),
-    "psleak": ("psleak", with_psleak, {"PYTHONMALLOC": "malloc", "PYTHONUNBUFFERED": "1"}),
+    "psleak": ("psleak", with_psleak, rivals.PSLEAK_VARIABLES),
     "pytest-memray": ("pytest_memray", with_memray, {}),
     "tracemalloc": ("tracemalloc", with_tracemalloc, {}),
 }

@@ -1,0 +1,1 @@
+"""Leaks that other projects have published, and the releases that have them."""

@@ -1,0 +1,1 @@
+"""One test for each published leak, as a user of that package would write it."""
