@@ -84,13 +84,14 @@ def trace(
 
 def _totals_by_line(snapshot: tracemalloc.Snapshot, libraries: tuple[str, ...]) -> _Totals:
     held: _Totals = collections.Counter()
-    for each, count in collections.Counter(snapshot.traces).items():
-        stack = ((frame.filename, frame.lineno) for frame in reversed(each.traceback))
+    # The public wrappers around these tuples would take most of the time of a trace.
+    traces = vars(snapshot.traces)["_traces"]
+    for (domain, size, stack, _), count in collections.Counter(traces).items():
         if line := user_line(stack, libraries):
-            small = each.domain == 0 and each.size <= LARGEST_SMALL_OBJECT
+            small = domain == 0 and size <= LARGEST_SMALL_OBJECT
             held[line, "small_objects"] += count * small
-            held[line, "small_bytes" if small else "other_bytes"] += count * each.size
-            held[line, each.size] += count * (each.domain == 0)
+            held[line, "small_bytes" if small else "other_bytes"] += count * size
+            held[line, size] += count * (domain == 0)
     return held
 
 
