@@ -1,6 +1,6 @@
 """A pytest plugin that confirms leaks by other means than tenure-leaks, which it never imports.
 
-It calls a test's body hundreds of times with the same fixtures, under PYTHONMALLOC=malloc. It reads
+It calls a test's body 30 to 300 times with the same fixtures, under PYTHONMALLOC=malloc. It reads
 the size of the C heap from psutil, and the reference count of every object that the collector can
 reach. `--witness FILE` gets a dict: for each test that passed, what grew at every call.
 """
@@ -9,6 +9,7 @@ import gc
 import json
 import os
 import sys
+import time
 import unittest
 import warnings
 from array import array
@@ -18,8 +19,9 @@ from types import CodeType, FunctionType
 import psutil
 import pytest
 
-CALLS = 100
-MAX_SECONDS = 0.03  # of processor time. A slower test is left out
+# The calls in a batch. A test that is too slow for the fewest is left out.
+MIN_CALLS, MAX_CALLS, BATCH_SECONDS = 10, 100, 0.02
+MAX_SECONDS = 0.1
 SMALLEST_ALLOCATION = 16
 
 _grown = {}
@@ -40,6 +42,11 @@ def _watch(found):
                 _watch(each.co_consts if type(each) is CodeType else each)
 
 
+def _processor_time():
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def _heap_size():
     gc.collect()
     sys._clear_type_cache()  # it keeps the names of attributes
@@ -47,10 +54,10 @@ def _heap_size():
     return heap.heap_used + heap.mmap_used
 
 
-def _run_batch(item, objects):
+def _run_batch(item, calls, objects):
     """Return how much the heap grew, and the counts of references afterwards."""
     before = _heap_size()
-    for _ in range(CALLS):
+    for _ in range(calls):
         if isinstance(item.instance, unittest.TestCase):
             type(item.instance)(item.name).debug()
         else:
@@ -60,10 +67,11 @@ def _run_batch(item, objects):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    start = sum(os.times()[:4])
+    start = _processor_time()
     result = yield
-    if sum(os.times()[:4]) - start > MAX_SECONDS:
+    if (seconds := _processor_time() - start) > MAX_SECONDS:
         return result
+    calls = min(max(int(BATCH_SECONDS / seconds), MIN_CALLS), MAX_CALLS)
     gc.collect()
     new = gc.get_objects()  # the older ones are frozen
     _watch([*new, *gc.get_referents(*new)])
@@ -73,14 +81,14 @@ def pytest_runtest_call(item):
     gc.freeze()
     with warnings.catch_warnings():
         warnings.showwarning = lambda *_: None  # pytest would keep each
-        sizes, counts = zip(*(_run_batch(item, objects) for _ in range(3)), strict=True)
+        sizes, counts = zip(*(_run_batch(item, calls, objects) for _ in range(3)), strict=True)
     grown = [
         f"references to {each!r:.60}"
         for each, first, second, third in zip(objects, *counts, strict=True)
-        if third - second >= CALLS and second - first >= CALLS
+        if third - second >= calls and second - first >= calls
     ]
-    if (size := min(sizes[1:])) >= SMALLEST_ALLOCATION * CALLS:
-        grown.append(f"{size // CALLS} bytes")
+    if (size := min(sizes[1:])) >= SMALLEST_ALLOCATION * calls:
+        grown.append(f"{size // calls} bytes")
     _grown[item.nodeid] = grown
     return result
 
