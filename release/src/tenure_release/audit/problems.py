@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from tenure_release.audit.wheel import is_test_data
 
+LOCAL_VERSION = "PyPI refuses the local version"  # the one error that a plain build lets through
+
 Severity = Literal[
     "error",
     "error-if-own",  # an index would refuse it: an error in a project's own wheels, else a warning

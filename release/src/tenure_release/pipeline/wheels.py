@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tenure_release.audit import audit
+from tenure_release.audit.problems import LOCAL_VERSION
 from tenure_release.build import Engine, build_wheels, deliver, make_sdist, require_own
 from tenure_release.build.cache import NO_CACHE, Cache
 from tenure_release.errors import CheckFailed
@@ -63,7 +64,7 @@ def require_audit(
             errors.append(f"{', '.join(names)}: {finding}")
         else:
             progress("audit", f"{listed(names)}: {finding}")
-    local = [error for error in errors if "refuses the local version" in error]
+    local = [error for error in errors if LOCAL_VERSION in error]
     if errors and (for_release or errors != local):
         raise CheckFailed("\n".join(["the audit failed", *errors]), tip=_TAG_FIRST if local else "")
     if errors:

@@ -11,7 +11,7 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name, canonicalize_version
 
 from tenure_release.audit.inputs import Inputs
-from tenure_release.audit.problems import Problem
+from tenure_release.audit.problems import LOCAL_VERSION, Problem
 from tenure_release.audit.wheel import SCHEMES, Member, Wheel
 from tenure_release.output.console import listed
 
@@ -67,7 +67,7 @@ def check_metadata(inputs: Inputs) -> Iterator[Problem]:
     if len(infos := [name for name in folders if name.endswith(".dist-info")]) > 1:
         yield Problem("metadata", f"it has more than one .dist-info folder: {listed(infos)}")
     if wheel.version.local:
-        yield Problem("metadata", f"PyPI refuses the local version {wheel.version}", "error-if-own")
+        yield Problem("metadata", f"{LOCAL_VERSION} {wheel.version}", "error-if-own")
     if not re.fullmatch(r"[12]\.\d+", headers.get("Metadata-Version", "").strip()):
         yield Problem("metadata", "METADATA has no Metadata-Version that installers know")
     yield from _check_wheel_file(wheel)
