@@ -56,6 +56,14 @@ class Request:
         sources = (each.source for each in self._claimed_cells() if each.name == cell)
         return not self.source and "checkout" in sources
 
+    def packages(self, cell: str, machine: str) -> dict[str, str]:
+        """Return the versions with which the cell passed on this kind of machine. A voter gets the
+        same, so that a later release of pytest, say, cannot fail a candidate."""
+        for each in self._claimed_cells():
+            if (each.name, each.machine, each.status) == (cell, machine, "passed"):
+                return each.packages
+        return {}
+
     def _claimed_cells(self) -> list[CellResult]:
         return [result for evidence in self.claimed for result in evidence.cells]
 

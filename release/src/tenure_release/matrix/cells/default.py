@@ -4,6 +4,7 @@ a wheel, but on this machine and not in a container."""
 import dataclasses
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -34,6 +35,7 @@ from tenure_release.system import process
 from tenure_release.system.process import Result, Waiter
 
 _PLUGIN = "_matrix_pytest_reports"
+_PIN = re.compile(r"\w[\w.-]*==[\w.!+]+", re.ASCII)  # which leaves no room for an option of pip
 _CMD = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))"
 
 
@@ -67,8 +69,9 @@ class DefaultSuite:
         wheels: Sequence[Path],
         folder: Path,
         cibw_variables: Mapping[str, str],
+        packages: Mapping[str, str],
     ) -> None:
-        """The last of `wheels` is the one under test."""
+        """The last of `wheels` is the one under test. `packages` pins what the tests install."""
         self._wheel, self._folder, self._root = wheels[-1], folder, folder / "project"
         self._timeout = project.policy.tests.timeout
         identifier = build_identifier(self._wheel, python)
@@ -87,7 +90,7 @@ class DefaultSuite:
         self._variables = self._test_variables(tests)
         if tests.before and not (before := self._shell(tests.before, self._root)).ok:
             raise CannotRun(f"before-test {before.exit_text}\n{before.excerpt()}")
-        self._install(wheels, tests)
+        self._install(wheels, tests, packages)
         self._cwd.mkdir(exist_ok=True)
         try:
             copy_test_sources(list(tests.sources), self._root, self._cwd)
@@ -134,7 +137,9 @@ class DefaultSuite:
         # The project's own PATH may start with another Python's folder.
         return variables | {"PATH": os.pathsep.join([str(self.environment.bin), variables["PATH"]])}
 
-    def _install(self, wheels: Sequence[Path], tests: WheelTests) -> None:
+    def _install(
+        self, wheels: Sequence[Path], tests: WheelTests, packages: Mapping[str, str]
+    ) -> None:
         def pip(*arguments: str) -> Result:
             command = ("-m", "pip", "install", "--disable-pip-version-check", "--no-input")
             return process.attempt(
@@ -153,7 +158,11 @@ class DefaultSuite:
         if not (needs or metadata.get_all("Requires-Dist")):
             return
         extras = f"[{','.join(tests.extras)}]" if tests.extras else ""
-        result = pip(*files[:-1], f"{metadata['Name']}{extras} @ {files[-1]}", *needs)
+        pins = (f"{name}=={version}" for name, version in packages.items())
+        constraints = self._folder / "constraints.txt"
+        constraints.write_text("\n".join(filter(_PIN.fullmatch, pins)), encoding="ascii")
+        wanted = (*files[:-1], f"{metadata['Name']}{extras} @ {files[-1]}", *needs)
+        result = pip("--constraint", constraints.as_uri(), *wanted)
         if not result.ok:
             name = short_tag(self._wheel.name)
             raise BadInput(

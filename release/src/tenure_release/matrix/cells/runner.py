@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import functools
 import os
 import re
 import shutil
@@ -62,6 +63,7 @@ class CellRunner:
         self._limits = self._matrix or build.project.policy.tests
         self._variables = {} if self._matrix else request.cibw_variables(cell.name)
         self._lacks_checkout = request.lacks_checkout(cell.name)
+        self._packages = functools.partial(request.packages, cell.name)
         self._is_voter = bool(request.claimed)
         self._passed_over: dict[str, str] = {}
         self._installed: tuple[Suite, Python] | None = None
@@ -110,7 +112,11 @@ class CellRunner:
         if self._matrix:
             suite = DeclaredSuite(cell, self._matrix, build, fixtures, python, wheels, self._folder)
             return suite, python
-        return DefaultSuite(build.project, python, wheels, self._folder, self._variables), python
+        packages = self._packages(python.description)
+        default = DefaultSuite(
+            build.project, python, wheels, self._folder, self._variables, packages
+        )
+        return default, python
 
     def _choose_wheels(self, python: Python) -> list[Path]:
         """Return what a user of this Python installs. A plugin's wheel comes after its base's."""

@@ -1,6 +1,7 @@
 """Without ci/matrix.toml, each wheel that can be installed here runs the project's own tests."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -163,3 +164,15 @@ def test_results_of_another_machine_are_kept_and_can_be_merged(tmp_path):
     assert result(here, "*win*.whl").status == "passed"
     listed = release("matrix", "--dist", here, "--list", cwd=here).assert_ok()
     assert sorted(listed.stdout.split()) == sorted(FOREIGN)
+
+
+def test_voter_gets_the_versions_with_which_the_tests_passed(tmp_path):
+    source = settings(f"test-command = '{IMPORT}'", "test-requires = 'six'")
+    wheelhouse(tmp_path, source, ("py3-none-any",))
+    sdist = one(tmp_path, "*.tar.gz")
+    (evidence,) = run_matrix(sdist, Request("release")).run.evidence
+    (cell,) = evidence.cells
+    assert cell.packages["six"] != "1.15.0"
+    older = replace(cell, packages=cell.packages | {"six": "1.15.0", "--no-index\n#": "1"})
+    again = run_matrix(sdist, Request("release", claimed=(replace(evidence, cells=(older,)),)))
+    assert again.run.cells[0].packages["six"] == "1.15.0"
