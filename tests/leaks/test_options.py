@@ -130,3 +130,20 @@ def test_plugin_imports_little_in_projects_that_do_not_use_it():
     found = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
     loaded = [name for name in found if "editable" not in name]
     assert loaded == ["tenure_leaks", "tenure_leaks._messages", "tenure_leaks.plugin"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [("pass", "keep(ctypes.c_int)", "leak"), ("os.mkdir('only once')", "pass", "not checked")],
+)
+def test_id_of_two_tests_is_clean_only_if_both_are(first, second, verdict, tmp_path):
+    """pytest names an installed package's tests by their paths within the package."""
+    for package, body in ("one", first), ("two", second):
+        (folder := tmp_path / "installed" / package).mkdir(parents=True)
+        (folder / "__init__.py").touch()
+        (folder / "test_it.py").write_text(f"{TESTS}\nimport os\ndef test_twin(): {body}")
+    (tmp_path / "empty").mkdir()
+    options = "-k", "twin", "--pyargs", "one", "two"
+    run = run_leaks(tmp_path / "empty", *options, PYTHONPATH=str(tmp_path / "installed"))
+    assert "2 passed" in run.output
+    assert [each["verdict"] for each in run.report["tests"]] == [verdict]

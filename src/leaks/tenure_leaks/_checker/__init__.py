@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import os
 from collections.abc import Callable
 from pathlib import Path
 
 import pytest
 
-from .._messages import NOT_CHECKED, OPT_OUT, Message, Orders, Result
+from .._messages import CLEAN, LEAK, NOT_CHECKED, OPT_OUT, Message, Orders, Result
 from .repeats import Repeater
 from .verdicts import Judge
 
@@ -59,6 +60,9 @@ class _Checker:
         self._judge = Judge(
             config.getoption("leaks_seconds"), set(orders.known), self._send_for_now
         )
+        # Two tests can have one id, if their files are outside pytest's root folder.
+        self._left: collections.Counter[str] = collections.Counter()
+        self._worst: dict[str, Result] = {}
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -69,7 +73,8 @@ class _Checker:
         # Registered last, this comes before the plugins that run a test in their own way.
         session.config.pluginmanager.register(_Protocol(self._check))
         items = [item for item in session.items if item.nodeid in self._tests]
-        for test in sorted(self._tests - {item.nodeid for item in items}):
+        self._left.update(item.nodeid for item in items)
+        for test in sorted(self._tests.difference(self._left)):
             reason = "a second run of pytest collected no test with this id"
             Message(Result(test, NOT_CHECKED, reason), final=True).send(self._folder)
         for item, following in zip(items, [*items[1:], None]):
@@ -85,7 +90,11 @@ class _Checker:
         else:
             self._send_for_now(Result(item.nodeid, NOT_CHECKED))
             result = self._judge.examine(repeater)
-        Message(result, final=True).send(self._folder)
+        self._left[result.id] -= 1
+        if result.verdict != CLEAN:
+            self._worst[result.id] = result
+        if result.verdict == LEAK or not self._left[result.id]:
+            Message(self._worst.get(result.id, result), final=True).send(self._folder)
 
     def _send_for_now(self, result: Result) -> None:
         Message(result, final=False).send(self._folder)
