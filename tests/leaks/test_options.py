@@ -147,3 +147,17 @@ def test_id_of_two_tests_is_clean_only_if_both_are(first, second, verdict, tmp_p
     run = run_leaks(tmp_path / "empty", *options, PYTHONPATH=str(tmp_path / "installed"))
     assert "2 passed" in run.output
     assert [each["verdict"] for each in run.report["tests"]] == [verdict]
+
+
+@pytest.mark.parametrize(
+    ("selection", "is_kept"),
+    [("-k=not 1", True), ("test_it.py::test_it[0]", True), ("test_it.py", False)],
+)
+def test_entry_for_all_parameters_is_removed_only_if_all_ran(selection, is_kept, tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n@pytest.mark.parametrize('n', [0, 1])\ndef test_it(n): pass"
+    )
+    (known := tmp_path / "known.txt").write_text("test_it.py::test_it\n")
+    run = run_leaks(tmp_path, "--leaks-known=known.txt", "--leaks-accept", selection)
+    assert run.verdicts == {"test_it": "clean"}
+    assert ("test_it.py::test_it" in known.read_text()) == is_kept

@@ -41,6 +41,7 @@ class Result(NamedTuple):
     reason: str = ""
     where: Sequence[str] = ()
     place: str = ""  # tests that leak at the same place are one finding
+    cases: int = 1  # how many sets of parameters its function has, whether they ran or not
 
 
 class Message(NamedTuple):

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -63,6 +64,14 @@ class _Checker:
         # Two tests can have one id, if their files are outside pytest's root folder.
         self._left: collections.Counter[str] = collections.Counter()
         self._worst: dict[str, Result] = {}
+        self._cases: dict[str, int] = {}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_pycollect_makeitem(self) -> Generator[None, Any, None]:
+        """Count each function's sets of parameters, before any is deselected."""
+        outcome = yield
+        if outcome.excinfo is None and isinstance(items := outcome.get_result(), list):
+            self._cases.update({item.nodeid: len(items) for item in items})
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -90,6 +99,7 @@ class _Checker:
         else:
             self._send_for_now(Result(item.nodeid, NOT_CHECKED))
             result = self._judge.examine(repeater)
+        result = result._replace(cases=self._cases.get(result.id, 1))
         self._left[result.id] -= 1
         if result.verdict != CLEAN:
             self._worst[result.id] = result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -22,15 +23,18 @@ class KnownLeaks:
         self._entries = dict.fromkeys(each for line in self._lines for each in _ids_in(line))
 
     def __contains__(self, test: object) -> bool:
-        return any(entry in self._entries for entry in _entries_for(str(test)))
+        return test in self._entries or _without_parameters(str(test)) in self._entries
 
     def find_stale(self, results: Sequence[Result]) -> list[str]:
         """Return the entries whose tests were all clean. One that did not run may still leak."""
-        clean: dict[str, bool] = {}
+        functions = collections.defaultdict(list)
         for result in results:
-            for entry in _entries_for(result.id):
-                clean[entry] = clean.get(entry, True) and result.verdict == CLEAN
-        return [entry for entry in self._entries if clean.get(entry)]
+            functions[_without_parameters(result.id)].append(result)
+        clean = {result.id for result in results if result.verdict == CLEAN}
+        for function, ran in functions.items():
+            if all(each.verdict == CLEAN and each.cases <= len(ran) for each in ran):
+                clean.add(function)
+        return [entry for entry in self._entries if entry in clean]
 
     def updated(self, results: Sequence[Result]) -> str:
         """Return the text with the new leaks and without the stale entries. Comments are kept."""
@@ -42,10 +46,10 @@ class KnownLeaks:
         return "\n".join([_HEADER, *lines, ""])
 
 
-def _entries_for(test: str) -> tuple[str, str]:
-    """An id without parameters stands for all of the test's parameters."""
+def _without_parameters(test: str) -> str:
+    """Return the entry that stands for all of the test's parameters."""
     file, separator, name = test.partition("::")
-    return test, file + separator + name.partition("[")[0]
+    return file + separator + name.partition("[")[0]
 
 
 def _ids_in(line: str) -> list[str]:
