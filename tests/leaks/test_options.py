@@ -101,7 +101,10 @@ def test_users_files_and_conftests_changes_are_made_once(project):
         "    logging.error('logged')\n"
         "    (tmp_path / 'kept').touch()\n"
     )
-    run = run_leaks(project, f"--log-file={project}/log", f"--basetemp={project}/base", project)
+    files = f"--log-file={project}/log", f"--basetemp={project}/base", f"--debug={project}/debug"
+    run = run_leaks(project, *files, "--", project)
+    assert (project / "debug").read_text().count("finish pytest_runtest_logreport") == 3
+    assert "tenure_leaks._checker" not in (project / "debug").read_text()
     assert run.verdicts == {"test_it": "clean"}
     assert (project / "log").read_text().count("logged") == 1
     assert (project / "base/test_it0/kept").exists()

@@ -25,6 +25,9 @@ _GRACE_SECONDS = 5  # to tear down the fixtures after an interrupt
 _START_SECONDS = 600  # to start and collect, or to finish
 _OUTPUT_LINES = 15
 
+# These options write the user's files before any hook of the checker could turn them off.
+_EARLY_OPTIONS = {"cov_source": "--no-cov", "debug": "--debug="}
+
 _MAIN = """
 import json, sys
 sys.path[:] = json.loads(sys.argv.pop(1))
@@ -160,11 +163,11 @@ class _Checker:
 
 def _command(config: pytest.Config, launch: Launch) -> list[str]:
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-    # pytest-cov starts before any hook of ours could stop it.
-    no_coverage = ["--no-cov"] if config.getoption("cov_source", None) else []
+    arguments = list(map(str, config.invocation_params.args))
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    arguments[end:end] = [off for on, off in _EARLY_OPTIONS.items() if config.getoption(on, None)]
     path = json.dumps(list(map(str, launch.path)))
-    arguments = map(str, config.invocation_params.args)
-    return [sys.executable, *flags, "-c", _MAIN, path, *no_coverage, *arguments]
+    return [sys.executable, *flags, "-c", _MAIN, path, *arguments]
 
 
 def _variables(environment: dict[str, str]) -> dict[str, str]:
