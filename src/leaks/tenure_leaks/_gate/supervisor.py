@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
@@ -51,7 +52,7 @@ def check_tests(job: Job, tests: dict[str, float]) -> list[str]:
     notes: list[str] = []
     # pytest-xdist's workers are still there, but idle.
     count = len(job.config.getoption("tx", None) or ()) or 1
-    with contextlib.ExitStack() as stack:
+    with _unwinding_before_termination(), contextlib.ExitStack() as stack:
 
         def start(share: dict[str, float]) -> _Checker:
             return stack.enter_context(contextlib.closing(_Checker(job, share)))
@@ -73,6 +74,29 @@ def check_tests(job: Job, tests: dict[str, float]) -> list[str]:
     return notes
 
 
+@contextlib.contextmanager
+def _unwinding_before_termination() -> Iterator[None]:
+    """Let a signal that would end this process at once, as when CI cancels a job, wait for us."""
+    received: list[int] = []
+
+    def unwind(number: int, _frame: object) -> None:
+        received.append(number)
+        raise SystemExit
+
+    can_handle = os.name == "posix" and threading.current_thread() is threading.main_thread()
+    fatal = (signal.SIGTERM, signal.SIGHUP) if can_handle else ()
+    handled = [each for each in fatal if signal.getsignal(each) == signal.SIG_DFL]
+    for each in handled:
+        signal.signal(each, unwind)
+    try:
+        yield
+    finally:
+        for each in handled:
+            signal.signal(each, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
+
+
 def _share_out(tests: dict[str, float], count: int) -> Iterator[dict[str, float]]:
     """Divide the tests into about equal shares. A file's tests stay together, and in order."""
     files: dict[str, dict[str, float]] = collections.defaultdict(dict)
@@ -85,7 +109,11 @@ def _share_out(tests: dict[str, float], count: int) -> Iterator[dict[str, float]
 
 
 class _Checker:
-    """One checker process."""
+    """One checker process.
+
+    It leads a process group, so that what its fixtures start ends with it even if it crashes, and
+    so that Ctrl-C reaches it only once, from here. A second one would interrupt the teardown.
+    """
 
     def __init__(self, job: Job, tests: dict[str, float]) -> None:
         config, launch, known, record = job
@@ -94,6 +122,7 @@ class _Checker:
         self._folder = Path(tempfile.mkdtemp(prefix="leaks-"))
         self._inbox = Inbox(self._folder)
         self._current: Result | None = None
+        self._is_stopped = False
         self._deadline = time.monotonic() + _START_SECONDS
         changes = _variables(launch.environment)
         restore = {name: launch.environment.get(name) for name in changes}
@@ -106,6 +135,7 @@ class _Checker:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
+                start_new_session=True,
             )
 
     def has_ended(self) -> bool:
@@ -126,8 +156,10 @@ class _Checker:
         return [f"  {line}" for line in text.strip().splitlines()[-_OUTPUT_LINES:]]
 
     def close(self) -> None:
-        self._stop()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        try:
+            self._stop()
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _receive(self) -> None:
         for result, final in self._inbox.receive():
@@ -153,12 +185,20 @@ class _Checker:
         return f"it ended the process when repeated, with status {status}"
 
     def _stop(self) -> None:
-        if self._process.poll() is None and os.name == "posix":
-            self._process.send_signal(signal.SIGINT)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(_GRACE_SECONDS)
-        self._process.kill()
-        self._process.wait()
+        if self._is_stopped:  # the group's id may be another's by now
+            return
+        self._is_stopped = True
+        try:
+            if self._process.poll() is None and os.name == "posix":
+                self._process.send_signal(signal.SIGINT)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    self._process.wait(_GRACE_SECONDS)
+        finally:
+            if os.name == "posix":
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.kill()
+            self._process.wait()
 
 
 def _command(config: pytest.Config, launch: Launch) -> list[str]:
