@@ -32,7 +32,7 @@ class Suite(NamedTuple):
 _MULTIDICT = Suite(
     "multidict",
     "6.7.0",
-    "7.3.0",
+    "6.9.1",
     tools=("objgraph==3.6.2", "pytest-codspeed==4.0.0", "pytest-cov==7.0.0"),
 )
 SUITES = [

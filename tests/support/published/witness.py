@@ -72,6 +72,8 @@ def pytest_runtest_call(item):
     if (seconds := _processor_time() - start) > MAX_SECONDS:
         return result
     calls = min(max(int(BATCH_SECONDS / seconds), MIN_CALLS), MAX_CALLS)
+    if "benchmark" in item.funcargs:  # pytest-codspeed's fixture refuses a second use
+        item.funcargs["benchmark"] = lambda function: function()
     gc.collect()
     new = gc.get_objects()  # the older ones are frozen
     _watch([*new, *gc.get_referents(*new)])
