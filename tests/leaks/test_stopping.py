@@ -41,6 +41,7 @@ def test_it(server):
 )
 def test_nothing_is_left_behind(action, status, teardowns, tmp_path):
     (tmp_path / "test_it.py").write_text(TESTS.format(action=action))
+    (tmp_path / "pytest.ini").touch()
     (temporary := tmp_path / "temporary").mkdir()
     os.mkfifo(tmp_path / "alive")
     alive = os.open(tmp_path / "alive", os.O_RDONLY | os.O_NONBLOCK)

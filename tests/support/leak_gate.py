@@ -34,6 +34,8 @@ def run_leaks(folder, *options, python=None, **variables):
     """Without `python`, use this environment's, with no other plugin."""
     report = folder / "report.json"
     report.unlink(missing_ok=True)
+    # Or pytest would take the settings of a folder above: nox's temporary folder is in Tenure's.
+    (folder / "pytest.ini").touch()
     alone = {} if python else {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     plugin = [] if python else ["-p", "tenure_leaks.plugin"]
     command = [python or sys.executable, "-m", "pytest", *plugin, "--leaks", "--strict-markers"]
