@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from support.release import read_json, release
+from support.release import add_cell, edit, read_json, release
 from support.release.voting import WAIVE, publish
 from tenure_release.network.urls import page_contains
 
@@ -11,15 +11,20 @@ from tenure_release.network.urls import page_contains
 def rehearsed(tmp_path_factory, fresh_demo):
     root = shutil.copytree(fresh_demo, tmp_path_factory.mktemp("rehearsal") / "a demo")
     (root / "dist/rehearsal/0.9-rc1").mkdir(parents=True)
+    # A cell that a release requires, and that a rehearsal's quick profile leaves out.
+    add_cell(root, "thorough", "")
+    with (root / "ci/matrix.toml").open("a") as settings:
+        settings.write('[profile.quick]\ncells = ["cpu", "gpu-*"]\n')
+    edit(root / "release/policy.toml", '["cpu"', '["thorough", "cpu"')
     return root, release("rehearse", cwd=root).assert_ok()
 
 
 def test_rehearsal_says_what_was_simulated_and_ends_with_the_table(rehearsed):
     root, run = rehearsed
     header, _, cpu, gpu, _ = run.stdout.strip().splitlines()
-    assert header.split() == ["variant", "file", "size", "tag", "audit", "matrix"]
-    assert cpu.split()[-3:] == ["manylinux_2_28_x86_64", "passed", "passed"]
-    assert gpu.endswith("passed (simulated GPU), not run (real GPU)")
+    assert header.split() == ["file", "size", "audit", "tests", "rebuild"]
+    assert cpu.split()[-4:] == ["passed", "passed", "same", "bytes"]
+    assert gpu.endswith("passed (simulated GPU), not run (real GPU)  same bytes")
     assert "REHEARSAL vote" in run.stderr
     assert "ran on the stand-in (simulated driver" in run.stderr
     left = sorted(path.name for path in (root / "dist/rehearsal").iterdir())

@@ -136,7 +136,8 @@ def _matrix_problems(
     cells = [cell for wheels in tested.values() for each in wheels for cell in each.cells]
     for name in policy.required_cells:
         results = [cell for cell in cells if cell.name == name]
-        if all(cell.status == "not run" for cell in results):
+        # The names are those of the release profile. A rehearsal's quick one has only some of them.
+        if (results or profile == "release") and all(each.status == "not run" for each in results):
             why = results[0].detail if results else "no wheel has a result of that name"
             yield f"{name}: not run: {why}"
 
