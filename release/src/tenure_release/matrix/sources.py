@@ -15,6 +15,7 @@ TEST_NAMES = ("tests", "test", "testing")  # for a folder, an extra or a depende
 PYTEST_FILES = ("pytest.toml", "pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 PACKAGE_FOLDERS = (".", "src", "lib", "python")
 
+_PYTEST_TABLE = re.compile(rb"\[\s*(tool\s*[.:]\s*)?pytest\b")
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py")
 
 
@@ -72,3 +73,15 @@ def _wanted_paths(
     words = [each for each in words if each.replace("-", "_") != project.name.replace("-", "_")]
     names = (str(MATRIX_FILE), *CONFIG_FILES, "pytest.ini", "conftest.py", *find_tests(checkout))
     return (path for path in map(PurePosixPath, (*names, *words)) if path.parts)
+
+
+def confine_pytest(folder: Path) -> None:
+    """Give the folder empty pytest settings if it has none.
+
+    pytest would otherwise look in the folders above it, and the tests' ids would change too. Those
+    folders may be another project's, as when nox puts the temporary folder in a checkout.
+    """
+    names = (*PYTEST_FILES, ".pytest.toml", ".pytest.ini")
+    files = [folder / name for name in names if (folder / name).is_file()]
+    if not any("pytest" in file.name or _PYTEST_TABLE.search(file.read_bytes()) for file in files):
+        (folder / "pytest.ini").touch()

@@ -11,6 +11,7 @@ from tenure_release.errors import CheckFailed
 from tenure_release.matrix.cells.suite import CannotRun
 from tenure_release.matrix.fixtures import SharedFixtures
 from tenure_release.matrix.pythons import Python, inspect_python
+from tenure_release.matrix.sources import confine_pytest
 from tenure_release.matrix.under_test import BuildUnderTest
 from tenure_release.settings.matrix import Cell, Matrix
 from tenure_release.system.process import Result, Waiter
@@ -73,6 +74,7 @@ class DeclaredSuite:
             simulator=fixtures.simulator(matrix, variant) if cell.device == "simulated" else None,
             versions=matrix.dependencies[cell.dependencies] if cell.dependencies else (),
         )
+        confine_pytest(folder / "run")
         self.environment = installation.environment
         tested = fixtures.rebuilt_wheels(cell) if cell.mode.rebuild else wheels
         installation.add("the wheels' dependencies", (), tested)

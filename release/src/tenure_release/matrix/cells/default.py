@@ -26,7 +26,7 @@ from tenure_release.matrix.cells.suite import CannotRun, site_packages
 from tenure_release.matrix.fixtures import SharedFixtures
 from tenure_release.matrix.history import SKIPPED
 from tenure_release.matrix.pythons import Python
-from tenure_release.matrix.sources import PYTEST_FILES, TEST_NAMES, find_tests
+from tenure_release.matrix.sources import PYTEST_FILES, TEST_NAMES, confine_pytest, find_tests
 from tenure_release.matrix.tags import platform_of, short_tag, split_platform
 from tenure_release.settings.cibuildwheel import WheelTests, wheel_tests
 from tenure_release.settings.project import Project
@@ -96,6 +96,8 @@ class DefaultSuite:
             copy_test_sources(list(tests.sources), self._root, self._cwd)
         except FatalError as error:
             raise CannotRun(f"the sdist lacks a file of test-sources: {error}") from None
+        confine_pytest(self._root)
+        confine_pytest(self._cwd)
         imports.copy_module("pytest_reports", self.environment, _PLUGIN)
         self._witness = imports.pin_to_wheel(self._wheel, self.environment, self._root)
 

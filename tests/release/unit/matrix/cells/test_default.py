@@ -85,8 +85,10 @@ LEAKY = PACKAGE["thing/__init__.py"] + (
 LEAK_TESTS = "import thing\ndef test_sound(): assert thing.ORIGIN\ndef test_leaky(): thing.leak()"
 
 
-def test_new_leak_fails_its_cell_until_the_project_lists_it_as_known(tmp_path):
+def test_new_leak_fails_its_cell_until_the_project_lists_it_as_known(tmp_path, monkeypatch):
     """The project has no settings at all, and its sdist has no tests."""
+    other = write_files(tmp_path / "other", {"pytest.ini": "[pytest]\naddopts = --not-for-this"})
+    monkeypatch.setenv("TMPDIR", str(other))  # so the cells are inside another project
     dist = tmp_path / "dist"
     sdist = wheelhouse(dist, {}, package={"thing/__init__.py": LEAKY})
     checkout = write_files(tmp_path / "git", SOURCE | {"tests/test_it.py": LEAK_TESTS})
