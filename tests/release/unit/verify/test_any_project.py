@@ -4,6 +4,8 @@ import codecs
 import io
 import shutil
 import tarfile
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +18,7 @@ from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.rehearsal.vote import write_roster
 from tenure_release.settings.policy import VoteRules
 from tenure_release.verify import VerifyOptions, verify
+from tenure_release.verify.integrity import check_integrity
 
 pytestmark = pytest.mark.slow
 
@@ -200,6 +203,7 @@ def test_line_ends_that_a_checkout_converted_are_no_finding(kiln, name):
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     with pytest.raises(BadInput, match="converted the line ends"):
         kiln.check()
-    shutil.rmtree(kiln.root / ".git")
-    with pytest.raises(CheckFailed, match=name):
-        kiln.check()
+    with tempfile.TemporaryDirectory(dir="/tmp") as outside:  # nox's own is inside a checkout
+        copy = shutil.copytree(kiln.candidate, Path(outside, "copy"))
+        with pytest.raises(CheckFailed, match=name):
+            check_integrity(copy, kiln.root / "release/KEYS", None)
