@@ -69,9 +69,11 @@ def test_simulated_run_gives_evidence_that_publish_refuses(tmp_path):
         cells = (dataclasses.replace(cell, device=device),)
         whole = dataclasses.replace(evidence, cells=cells, missing=())
         wheel = Distribution(evidence.file, "", "plugin", variant, "cpu", True, 0)
-        manifest = SimpleNamespace(distributions=[wheel], files={wheel.file: evidence.sha256})
+        manifest = SimpleNamespace(
+            distributions=[wheel], files={wheel.file: evidence.sha256}, matrix=True
+        )
         return require_gpu_evidence(DIST, manifest, [SignedReport("voter", out, (whole,))], [])
 
     with pytest.raises(CheckFailed, match=f"no real GPU has tested {variant}"):
         clear(cell.device)
-    assert variant in clear("real")
+    assert evidence.file in clear("real")
