@@ -1,11 +1,11 @@
 find_package(Threads REQUIRED)
 find_in_distribution(numpy_header numpy arrayobject.h)
 
-# Includes point down this list of folders, and only os/ uses the system: see ci/check_layout.py.
-add_extension(_core tenure
-  python/account_type.c python/caller.c python/cupy_hook.c python/exit_type.c python/file_type.c
-  python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
-  python/pressure.c python/tracer_type.c python/types.c
+# Includes point down these lists of folders, and only os/ uses the system: see ci/check_layout.py.
+
+# The allocator uses no Python, and is a library of its own so that it can be loaded before Python
+# starts. A process then has one heap and one ledger, whichever way its memory is requested.
+add_library(tenure_core SHARED
   allocator/allocator.c allocator/file_source.c allocator/fork.c allocator/guard.c
   allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/sites.c
   allocator/snapshot.c allocator/tracer.c allocator/workspace.c
@@ -13,8 +13,20 @@ add_extension(_core tenure
   os/disk.c os/file_thread.c os/host_source.c os/lock.c os/malloc_meter.c os/malloc_trim.c
   os/pages.c os/user_file.c
   common/faults.c)
+set_target_properties(tenure_core PROPERTIES C_VISIBILITY_PRESET default)
+# Its calls to itself are direct, and can be inlined.
+target_compile_options(tenure_core PRIVATE -fno-semantic-interposition)
+target_link_options(tenure_core PRIVATE LINKER:-Bsymbolic)
+target_link_libraries(tenure_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+install(TARGETS tenure_core DESTINATION tenure)
+
+add_extension(_core tenure
+  python/account_type.c python/caller.c python/cupy_hook.c python/exit_type.c python/file_type.c
+  python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
+  python/pressure.c python/tracer_type.c python/types.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
-target_link_libraries(_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE tenure_core)
+set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
 target_compile_definitions(_core PRIVATE
   TN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"
   TN_COMPILER="${CMAKE_C_COMPILER_ID} ${CMAKE_C_COMPILER_VERSION}")

@@ -16,7 +16,7 @@
 #define TN_QUARANTINE_SIZE ((size_t)64 << 20)
 
 /* Set once, before the first pool is made. */
-extern TN_HIDDEN bool tn_guarded;
+extern bool tn_guarded;
 
 /* Reads TENURE_GUARD, and returns false if it is neither 0 nor 1. By default, guard mode is on only
  * in a build with ASan. */

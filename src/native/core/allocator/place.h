@@ -6,7 +6,7 @@
 #include "allocator/pool.h"
 
 /* Set once, at import. The second is the place of all file-backed memory. */
-extern TN_HIDDEN tn_place *tn_host_place, *tn_file_place;
+extern tn_place *tn_host_place, *tn_file_place;
 
 /* Returns a place that lasts as long as the process, or NULL without memory. The caller gets one
  * reference to its root account. If `source` is NULL, the place has no default pool, and shares the

@@ -69,7 +69,7 @@ typedef struct {
 } tn_allocation;
 
 /* Every pool that exists. */
-extern TN_HIDDEN tn_pool *tn_pools;
+extern tn_pool *tn_pools;
 
 /* Returns a pool with one owner, or NULL without memory. */
 TN_MUST_CHECK tn_pool *tn_pool_create(tn_place *place, tn_source *source);

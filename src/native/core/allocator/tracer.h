@@ -56,7 +56,7 @@ typedef struct tn_tracer {
     tn_interval intervals[TN_INTERVALS];
 } tn_tracer;
 
-extern TN_HIDDEN atomic_bool tn_any_tracer;
+extern atomic_bool tn_any_tracer;
 
 /* Needs no lock. */
 static inline bool tn_tracing(void)

@@ -8,9 +8,6 @@
 
 #define TN_MUST_CHECK __attribute__((warn_unused_result))
 
-/* Lets the compiler address a variable of another file directly, and not through the GOT. */
-#define TN_HIDDEN __attribute__((visibility("hidden")))
-
 /* `unit` is a power of two. */
 static inline size_t tn_round_up(size_t size, size_t unit)
 {

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 /* The number of the first point that fails, counted from 1. 0 if injection is off. */
-extern TN_HIDDEN atomic_size_t tn_first_fault;
+extern atomic_size_t tn_first_fault;
 
 /* Makes point number `first` fail, counted from now, and if `lasting` every later point too. 0
  * turns injection off. Returns how many points were passed since the last call. */

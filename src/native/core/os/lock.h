@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-extern TN_HIDDEN atomic_bool tn_locked;
+extern atomic_bool tn_locked;
 
 void tn_wait_for_lock(void);
 
