@@ -95,7 +95,7 @@ static const tn_device *oldest(void)
 static int pinned_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {
     (void)source, (void)to_grow;
-    if (size / TN_PAGE >= tn_physical_pages()) {
+    if (size / tn_page_size() >= tn_physical_pages()) {
         return CUDA_ERROR_OUT_OF_MEMORY; /* drivers fail this slowly, and with various codes */
     }
     void *address = NULL;

@@ -181,7 +181,8 @@ static int file_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t 
     int code = EBADF;
     for (int tries = 3; tries-- && code == EBADF;) { /* another thread may close it meanwhile */
         code = open_current(self);
-        code = code ? code : add_mapping(self->current, tn_round_up(size, TN_PAGE), to_grow, base);
+        code = code ? code
+                    : add_mapping(self->current, tn_round_up(size, tn_page_size()), to_grow, base);
     }
     tn_mutex_unlock(&tn_files_mutex);
     return code;
@@ -191,7 +192,7 @@ static int file_extend(tn_source *source, uintptr_t base, size_t size, size_t ne
 {
     (void)size;
     tn_file_source *self = (tn_file_source *)source;
-    new_size = tn_round_up(new_size, TN_PAGE);
+    new_size = tn_round_up(new_size, tn_page_size());
     tn_mutex_lock(&tn_files_mutex);
     int code = open_current(self);
     tn_mapping *mapping = mapping_at(base);
@@ -262,7 +263,7 @@ int tn_file_source_create(const char *folder, const char *path, tn_source **sour
     strcpy(self->folder, folder);
     self->source = (tn_source){
         .alignment = tn_host_source.alignment,
-        .granule = TN_PAGE,
+        .granule = tn_page_size(),
         .cache_limit = MAX_CACHE,
         .on_host = true,
         .is_file = true,

@@ -297,7 +297,7 @@ static bool in_a_slab(const tn_pool *pool, size_t size)
 /* Large blocks get their own regions, since a shared one can waste a block's size at its end. */
 static int heap_for(const tn_pool *pool, size_t padded)
 {
-    size_t shares_up_to = pool->source->granule == TN_PAGE ? TN_HUGE_PAGE / 8 : TN_HUGE_PAGE;
+    size_t shares_up_to = pool->source->granule < TN_HUGE_PAGE ? TN_HUGE_PAGE / 8 : TN_HUGE_PAGE;
     return pool->is_workspace || padded > shares_up_to ? TN_LARGE : TN_SMALL;
 }
 

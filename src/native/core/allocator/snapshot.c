@@ -59,11 +59,11 @@ static int copy_mapping(const tn_pool *pool, const tn_mapping *mapping, tn_disk_
     for (const tn_block *block = region ? &region->first : NULL; block && !code;
          block = block->above) {
         if (block->state == TN_ALLOCATED) {
-            uintptr_t start = block->address & ~(TN_PAGE - 1);
+            uintptr_t start = block->address & ~(tn_page_size() - 1);
             while (block->above && block->above->state == TN_ALLOCATED) {
                 block = block->above;
             }
-            size_t size = tn_round_up(block->address + block->size, TN_PAGE) - start;
+            size_t size = tn_round_up(block->address + block->size, tn_page_size()) - start;
             code =
                 tn_disk_write(copy, mapping->range->address + (start - mapping->base), size, start);
         }

@@ -87,7 +87,8 @@ int tn_disk_create(tn_disk_file *file, const char *folder, const char *path)
     file->descriptor.device = status.st_dev;
     file->descriptor.inode = status.st_ino;
     file->descriptor.number = adopt(descriptor);
-    if ((file->pin = mmap(NULL, TN_PAGE, PROT_NONE, MAP_SHARED, checked(file), 0)) == MAP_FAILED) {
+    if ((file->pin = mmap(NULL, tn_page_size(), PROT_NONE, MAP_SHARED, checked(file), 0)) ==
+        MAP_FAILED) {
         int code = errno;
         tn_disk_close(file);
         if (path) {
@@ -125,7 +126,7 @@ void tn_disk_close(tn_disk_file *file)
 {
     (void)close(checked(file));
     if (file->pin != MAP_FAILED) {
-        (void)munmap(file->pin, TN_PAGE);
+        (void)munmap(file->pin, tn_page_size());
     }
     file->descriptor.number = -1;
     file->pin = MAP_FAILED;
@@ -205,11 +206,12 @@ static bool punching_works(void)
 {
     static atomic_bool seen_to_work;
     if (!seen_to_work) {
-        char *page = mmap(NULL, TN_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        char *page =
+            mmap(NULL, tn_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         if (page != MAP_FAILED) {
             *page = 1;
-            seen_to_work = madvise(page, TN_PAGE, MADV_REMOVE) == 0 && *page == 0;
-            (void)munmap(page, TN_PAGE);
+            seen_to_work = madvise(page, tn_page_size(), MADV_REMOVE) == 0 && *page == 0;
+            (void)munmap(page, tn_page_size());
         }
     }
     return seen_to_work;
@@ -249,10 +251,11 @@ bool tn_disk_is_unchanged(const tn_disk_file *file)
 /* tmpfs fails this test, because once a page has been read, writing it causes no page fault. */
 bool tn_disk_reports_writes(tn_disk_file *file)
 {
-    if (tn_disk_reserve(file, 0, TN_PAGE)) {
+    if (tn_disk_reserve(file, 0, tn_page_size())) {
         return false;
     }
-    volatile char *page = mmap(NULL, TN_PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, checked(file), 0);
+    volatile char *page =
+        mmap(NULL, tn_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED, checked(file), 0);
     if (page == MAP_FAILED) {
         return false;
     }
@@ -260,6 +263,6 @@ bool tn_disk_reports_writes(tn_disk_file *file)
     bool watching = tn_disk_watch(file) && tn_disk_is_unchanged(file);
     *page = first;
     bool reported = watching && !tn_disk_is_unchanged(file);
-    (void)munmap((void *)page, TN_PAGE);
+    (void)munmap((void *)page, tn_page_size());
     return reported;
 }

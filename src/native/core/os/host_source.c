@@ -74,8 +74,8 @@ static int host_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t 
 static int host_extend(tn_source *source, uintptr_t base, size_t size, size_t new_size)
 {
     (void)source;
-    uintptr_t end = base + tn_round_up(size, TN_PAGE);
-    size_t more = base + tn_round_up(new_size, TN_PAGE) - end;
+    uintptr_t end = base + tn_round_up(size, tn_page_size());
+    size_t more = base + tn_round_up(new_size, tn_page_size()) - end;
     int code = more ? tn_reserve_addresses_at(end, more) : 0;
     return code || !more ? code : make_writable(base, end, more);
 }
@@ -112,7 +112,6 @@ static void host_purge(tn_source *source, uintptr_t address, size_t size)
 
 tn_source tn_host_source = {
     .alignment = 64,
-    .granule = TN_PAGE,
     .cache_limit = MAX_CACHE,
     .on_host = true,
     .acquire = host_acquire,
@@ -121,3 +120,8 @@ tn_source tn_host_source = {
     .purge = host_purge,
     .abandon = host_abandon,
 };
+
+__attribute__((constructor)) static void read_page_size(void)
+{
+    tn_host_source.granule = tn_page_size();
+}

@@ -1,5 +1,6 @@
 #include "os/lock.h"
 
+#include "os/platform.h"
 #include "os/process.h"
 
 /* This many spins take longer than an allocation holds the lock. */
@@ -12,7 +13,7 @@ void tn_wait_for_lock(void)
     for (int spins = SPINS; !tn_try_lock();) {
         if (spins) {
             spins--;
-            __builtin_ia32_pause();
+            tn_spin_pause();
         } else {
             /* Yielding would not do, because the holder may have a lower priority. */
             tn_sleep_ns(20000);

@@ -68,7 +68,7 @@ static void *map_inaccessible(uintptr_t hint, size_t size)
  * RLIMIT_AS. */
 int tn_reserve_addresses(size_t size, bool to_grow, uintptr_t *base)
 {
-    size = tn_round_up(size, TN_PAGE);
+    size = tn_round_up(size, tn_page_size());
     if (!to_grow) { /* Neighbours merge, which helps to stay under 65,530 mappings. */
         void *pages = map_inaccessible(0, size);
         if (pages == MAP_FAILED) {
@@ -81,7 +81,7 @@ int tn_reserve_addresses(size_t size, bool to_grow, uintptr_t *base)
         (void)munmap(pages, size);
     }
     for (size_t spare = to_grow ? SPACE_TO_GROW : 0;; spare /= 16) {
-        size_t span = size + tn_round_up(spare, TN_PAGE) + TN_HUGE_PAGE;
+        size_t span = size + tn_round_up(spare, tn_page_size()) + TN_HUGE_PAGE;
         uintptr_t start = (uintptr_t)map_inaccessible(0, span);
         if ((void *)start != MAP_FAILED) {
             *base = (start + TN_HUGE_PAGE) & ~(TN_HUGE_PAGE - 1);
@@ -112,7 +112,8 @@ int tn_reserve_addresses_at(uintptr_t base, size_t size)
 
 bool tn_whole_pages(uintptr_t *address, size_t *size)
 {
-    uintptr_t first = tn_round_up(*address, TN_PAGE), last = (*address + *size) & ~(TN_PAGE - 1);
+    uintptr_t first = tn_round_up(*address, tn_page_size()),
+              last = (*address + *size) & ~(tn_page_size() - 1);
     *address = first;
     *size = last - first;
     return first < last;
