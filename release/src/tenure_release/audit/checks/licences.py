@@ -78,8 +78,10 @@ def _mention_of(file_name: str) -> re.Pattern[str]:
 def _check_components(wheel: Wheel, target: Target) -> Iterator[Problem]:
     bundled = [each for each in target.components if each.bundled]
     needed = {name for each in wheel.binaries for name in each.needed}
+    own = re.compile(rf"lib{wheel.distribution.replace('-', '[-_]')}[-_.]")
     for binary in wheel.binaries:
-        foreign = binary.is_vendored or binary.file_name in needed
+        linked = binary.file_name in needed and not own.match(binary.file_name)
+        foreign = binary.is_vendored or linked
         if foreign and not any(each.is_in(binary.name) for each in bundled):
             yield Problem(
                 "licence", f"it bundles {binary.name}, and no [[component]] gives its licence"
