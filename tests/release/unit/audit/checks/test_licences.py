@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from support.release import edit
-from support.release.wheels import PLAIN, assert_findings, assert_only, findings
+from support.release.wheels import PLAIN, assert_findings, assert_only, calling, findings
 from tenure_release.settings.project import load_project
 
 BUNDLED = """
@@ -91,6 +91,17 @@ def test_projects_wheel_is_held_to_its_settings(own, library, demo):
     ]
     found = findings([wheel for wheel, _ in cases], load_project(demo))
     assert list(map(list, found)) == [[f"error {check}"] if check else [] for _, check in cases]
+
+
+def test_library_named_after_the_project_is_its_own(own, library, demo):
+    def linking_to(name):
+        file = f"lib{name}.so"
+        linked = library(PLAIN, f"-Wl,-soname,{file}", name=file)
+        extension = library(calling("get"), file, "-Wl,-rpath,$ORIGIN")
+        return own({f"demo/{file}": linked, "demo/a.so": extension})
+
+    found = findings([linking_to("tenure_demo_core"), linking_to("other")], load_project(demo))
+    assert list(map(list, found)) == [[], ["error licence"]]
 
 
 def test_licence_that_the_policy_forbids(own, demo):
