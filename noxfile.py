@@ -34,6 +34,7 @@ TESTS = (
     "tests/leaks",
     "tests/release/unit",
     "tests/mutation",
+    "tests/pages",
     "tests/ci",
     "--quick",
 )

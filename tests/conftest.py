@@ -15,7 +15,7 @@ DEFAULT_SUITES = [
     "library",
     "leaks",
     "ci",
-    *(["release/unit", "mutation"] if HAS_THE_PIPELINE else []),
+    *(["release/unit", "mutation", "pages"] if HAS_THE_PIPELINE else []),
 ]
 
 
