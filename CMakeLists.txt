@@ -3,8 +3,9 @@
 cmake_minimum_required(VERSION 3.26)
 
 cmake_host_system_information(RESULT machine QUERY OS_PLATFORM)
-if(NOT CMAKE_HOST_LINUX OR NOT machine STREQUAL "x86_64")
-  message(FATAL_ERROR "Tenure needs x86-64 Linux, and this is ${machine} ${CMAKE_HOST_SYSTEM_NAME}.")
+if(NOT CMAKE_HOST_LINUX OR NOT machine MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR
+    "Tenure needs Linux on x86-64 or aarch64, and this is ${machine} ${CMAKE_HOST_SYSTEM_NAME}.")
 endif()
 
 project(tenure LANGUAGES C)
@@ -13,10 +14,17 @@ set(TENURE_CUDA_MAJOR "" CACHE STRING "Build the plugin for this CUDA major, not
 option(TENURE_MKL "Build the MKL plugin, not the library" OFF)
 option(TENURE_WERROR "Treat warnings as errors, as the pinned compiler can afford to" OFF)
 
-if(NOT SKBUILD_SABI_COMPONENT)
-  message(FATAL_ERROR "Tenure needs CPython 3.11 or later with the GIL, and is built with pip.")
+# One build serves every Python with the GIL. A free-threaded Python has no stable ABI to offer.
+if(SKBUILD_SABI_COMPONENT)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  set(abi USE_SABI 3.11)
+elseif(SKBUILD_SOABI MATCHES "^cpython-3(1[4-9]|[2-9][0-9])t")
+  find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module)
+  set(Python_SOABI ${SKBUILD_SOABI}) # which differs in a cross-build
+else()
+  message(FATAL_ERROR
+    "Tenure needs CPython 3.11 or later, or free-threaded 3.14 or later, and is built with pip.")
 endif()
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
@@ -31,7 +39,7 @@ add_compile_options("-ffile-prefix-map=${CMAKE_SOURCE_DIR}=." "-ffile-prefix-map
 add_link_options($<$<CONFIG:Release>:-s> LINKER:-z,noexecstack)
 
 function(add_extension name package)
-  Python_add_library(${name} MODULE WITH_SOABI USE_SABI 3.11 ${ARGN})
+  Python_add_library(${name} MODULE WITH_SOABI ${abi} ${ARGN})
   install(TARGETS ${name} DESTINATION ${package})
 endfunction()
 
