@@ -2,24 +2,12 @@
 
 import contextlib
 import mmap
-import os
 import resource
-from pathlib import Path
 
+from _tenure_run.mounts import read
 from tenure import _core
 
-# The files that hold a limit, by the controllers field of /proc/self/cgroup (empty in cgroup v2).
-_CGROUP_LIMITS = {"": ("memory.max", "memory.high"), "memory": ("memory.limit_in_bytes",)}
-
-
-def _read(path: Path) -> str:
-    """The file's text, or an empty string if it cannot be read."""
-    with contextlib.suppress(OSError):
-        return os.fsdecode(path.read_bytes()).strip()
-    return ""
-
-
-_NO_OVERCOMMIT = _read(Path("/proc/sys/vm/overcommit_memory")) == "2"
+_NO_OVERCOMMIT = read("/proc/sys/vm/overcommit_memory") == "2"
 
 
 def is_limited() -> bool:
@@ -27,19 +15,6 @@ def is_limited() -> bool:
     data = resource.getrlimit(resource.RLIMIT_DATA)[0]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     return _NO_OVERCOMMIT or not data == address_space == resource.RLIM_INFINITY
-
-
-def ram(root: Path = Path("/")) -> int:
-    """The machine's memory, or the lowest limit of this process's cgroup and those above it."""
-    limits = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE]
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, name = line.split(":", 2)
-        group = Path(name.lstrip("/"))
-        for file in _CGROUP_LIMITS.get(controllers, ()):
-            for folder in group, *group.parents:  # a container sees its own group as the root
-                limit = _read(root / "sys/fs/cgroup" / controllers / folder / file)
-                limits += [int(limit)] if limit.isdecimal() else []
-    return min(limits)
 
 
 def stack_size() -> int:

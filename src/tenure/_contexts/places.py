@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from _tenure_run import cgroups
 from tenure import _core
-from tenure._backends import memory_limits
 from tenure._backends.cuda import (
     PINNED,
     CudaPlace,
@@ -20,7 +20,7 @@ CPU = "cpu"
 FILE = "file"
 _GPU = re.compile(r"cuda:(0|[1-9][0-9]{0,5})")
 
-_core.set_ram(memory_limits.ram())
+_core.set_ram(cgroups.ram())
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tenure as tn
+from _tenure_run import cgroups
 from support.library import MiB, measures_resident_memory, run_python
-from tenure._backends import memory_limits
 
 pytestmark = pytest.mark.unguarded
 
@@ -135,7 +135,7 @@ def test_memory_that_is_freed_once_goes_back_without_trim(count, size):
 
 def test_loop_of_large_arrays_gets_a_larger_cache():
     tn.trim()
-    size = min(100 * MiB, memory_limits.ram() // 40)
+    size = min(100 * MiB, cgroups.ram() // 40)
     for _ in range(4):
         tn.empty(size, "u1")
     assert tn.stats().cached >= size
@@ -175,26 +175,6 @@ def test_array_that_grows_never_needs_memory_for_two():
         print(_core.host.check(), tn.stats().live // MiB)
     """)
     assert output == "2 1 1 cpu\nNone 100\n"
-
-
-@pytest.mark.parametrize(
-    ("membership", "files", "expected"),
-    [
-        (
-            "0::/a/b",
-            {"a/b/memory.max": "max", "a/memory.max": "2000", "a/memory.high": "max"},
-            2000,
-        ),
-        ("0::/", {"memory.max": "3000", "memory.high": "2500"}, 2500),
-        ("4:memory:/docker/id\n3:cpu,cpuacct:/x", {"memory/memory.limit_in_bytes": "4000"}, 4000),
-    ],
-)
-def test_ram_is_the_lowest_limit_of_the_cgroups(membership, files, expected, tmp_path):
-    texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (texts | {"proc/self/cgroup": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    assert memory_limits.ram(tmp_path) == expected
 
 
 def test_cache_is_a_small_share_of_a_containers_memory():
