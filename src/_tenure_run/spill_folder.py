@@ -9,19 +9,7 @@ from _tenure_run.mounts import mounts
 IN_RAM = ("tmpfs", "ramfs", "devtmpfs", "rootfs", "hugetlbfs")
 
 # Each page costs a trip to another process, or to another machine.
-SLOW = (
-    "fuse",
-    "fuseblk",
-    "virtiofs",
-    "9p",
-    "nfs",
-    "nfs4",
-    "cifs",
-    "smb3",
-    "ceph",
-    "lustre",
-    "gpfs",
-)
+SLOW = ("fuse", "fuseblk", "virtiofs", "9p", "nfs", "nfs4", "cifs", "ceph", "lustre", "gpfs")
 
 # Folders with this much free space are equally good.
 AMPLE_SPACE = 16 << 30

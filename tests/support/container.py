@@ -6,10 +6,10 @@ in it read-only, at their own paths.
 
 import functools
 import io
-import os
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 
 IMAGE = "localhost/tenure-empty-image:1"
 SYSTEM = ("/bin", "/etc", "/lib", "/lib64", "/usr")
@@ -32,10 +32,8 @@ def require_image():
 
 def _visible(paths):
     """The folders that exist among `paths`, without those that are inside another."""
-    folders = {os.path.abspath(each) for each in paths if os.path.isdir(each)}
-    return [
-        each for each in sorted(folders) if not each.startswith(tuple(f"{f}/" for f in folders))
-    ]
+    folders = {Path(each).absolute() for each in paths if Path(each).is_dir()}
+    return sorted(each for each in folders if folders.isdisjoint(each.parents))
 
 
 def run(command, *, memory="600m", cwd, scratch=None, env=None, mounts=(), options=(), timeout=300):
@@ -44,11 +42,11 @@ def run(command, *, memory="600m", cwd, scratch=None, env=None, mounts=(), optio
     `cwd` and `mounts` are visible read-only. `scratch` is a folder to mount, writable, as /var/tmp.
     `options` go to `docker create`.
     """
-    checkout = os.path.join(os.path.dirname(__file__), "../..")  # for an editable install
+    checkout = Path(__file__).parents[2]  # for an editable install
     python = (sys.prefix, sys.base_prefix, *filter(None, sys.path), checkout)
     volumes = [f"{each}:{each}:ro" for each in _visible([*SYSTEM, *python, cwd, *mounts])]
     volumes += [f"{scratch}:/var/tmp"] if scratch else []
-    variables = {"PATH": f"{os.path.dirname(sys.executable)}:/usr/bin:/bin", **(env or {})}
+    variables = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **(env or {})}
     create = [
         *("docker", "create", "--pull=never", "--network=none", f"--workdir={cwd}"),
         *(f"--memory={memory}", f"--memory-swap={memory}", *options),

@@ -1,6 +1,6 @@
 """Memory spills to a folder on a disk, unless the user names another."""
 
-import os
+from pathlib import Path
 
 import pytest
 
@@ -18,11 +18,11 @@ def disk(tmp_path, monkeypatch):
 
 
 def test_default_is_the_first_usable_folder_that_is_not_in_ram(disk, monkeypatch):
-    os.mkdir(later := f"{disk}/later")
-    candidates = ["", IN_RAM, f"{disk}/absent", "/proc", __file__, disk, later]
+    (later := Path(disk, "later")).mkdir()
+    candidates = ["", IN_RAM, f"{disk}/absent", "/proc", __file__, disk, str(later)]
     monkeypatch.setattr(spill_folder, "_candidates", lambda: candidates)
     monkeypatch.setattr(spill_folder, "AMPLE_SPACE", 1)
-    assert (spill_folder.choose(None), os.listdir(disk)) == ((disk, None), ["later"])
+    assert (spill_folder.choose(None), [*Path(disk).iterdir()]) == ((disk, None), [later])
 
 
 def test_without_a_disk_there_is_no_folder_and_a_warning(monkeypatch):
@@ -33,7 +33,7 @@ def test_without_a_disk_there_is_no_folder_and_a_warning(monkeypatch):
 
 def test_requested_tmpfs_is_used_with_a_warning():
     folder, warning = spill_folder.choose(IN_RAM)
-    assert (folder, "is on a tmpfs" in warning) == (os.path.realpath(IN_RAM), True)
+    assert (folder, "is on a tmpfs" in warning) == (str(Path(IN_RAM).resolve()), True)
 
 
 def test_requested_folder_becomes_absolute_since_the_program_may_leave_it(disk, monkeypatch):
@@ -43,5 +43,5 @@ def test_requested_folder_becomes_absolute_since_the_program_may_leave_it(disk, 
 
 @pytest.mark.parametrize(("path", "cause"), [("absent", "No such file"), (__file__, "Not a dir")])
 def test_requested_folder_that_cannot_be_used_is_an_error(path, cause):
-    with pytest.raises(OSError, match=f"cannot spill to .*{os.path.basename(path)}: {cause}"):
+    with pytest.raises(OSError, match=f"cannot spill to .*{Path(path).name}: {cause}"):
         spill_folder.choose(path)
