@@ -9,6 +9,7 @@ add_library(tenure_core SHARED
   allocator/allocator.c allocator/file_source.c allocator/fork.c allocator/guard.c
   allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/sites.c
   allocator/snapshot.c allocator/tracer.c allocator/workspace.c
+  lines/files.c lines/frames.c lines/interpreter.c lines/running.c lines/os/peek.c
   heap/heap.c heap/index.c heap/slab.c
   os/disk.c os/file_thread.c os/host_source.c os/lock.c os/malloc_meter.c os/malloc_trim.c
   os/pages.c os/user_file.c
