@@ -5,7 +5,8 @@ find_in_distribution(numpy_header numpy arrayobject.h)
 
 # The allocator uses no Python, and is a library of its own so that it can be loaded before Python
 # starts. A process then has one heap and one ledger, whichever way its memory is requested.
-add_library(tenure_core SHARED
+add_library(allocator OBJECT
+  preload/backend.c
   allocator/allocator.c allocator/file_source.c allocator/fork.c allocator/guard.c
   allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/sites.c
   allocator/snapshot.c allocator/tracer.c allocator/workspace.c
@@ -14,11 +15,19 @@ add_library(tenure_core SHARED
   os/disk.c os/file_thread.c os/host_source.c os/lock.c os/malloc_meter.c os/malloc_trim.c
   os/pages.c os/user_file.c
   common/faults.c)
-set_target_properties(tenure_core PROPERTIES C_VISIBILITY_PRESET default)
+set_target_properties(allocator PROPERTIES C_VISIBILITY_PRESET default POSITION_INDEPENDENT_CODE ON)
 # Its calls to itself are direct, and can be inlined.
-target_compile_options(tenure_core PRIVATE -fno-semantic-interposition)
-target_link_options(tenure_core PRIVATE LINKER:-Bsymbolic)
-target_link_libraries(tenure_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(allocator PRIVATE -fno-semantic-interposition)
+target_link_options(allocator INTERFACE LINKER:-Bsymbolic)
+target_link_libraries(allocator PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+# The installed library has no SONAME: src/native/malloc/os/start.c says why. A linker would then
+# record the library's path in the build folder, so _core is linked to a twin that has one.
+add_library(tenure_core MODULE)
+add_library(twin SHARED)
+set_target_properties(twin PROPERTIES OUTPUT_NAME tenure_core LIBRARY_OUTPUT_DIRECTORY twin)
+target_link_libraries(tenure_core PRIVATE allocator)
+target_link_libraries(twin PRIVATE allocator)
 install(TARGETS tenure_core DESTINATION tenure)
 
 add_extension(_core tenure
@@ -26,7 +35,7 @@ add_extension(_core tenure
   python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
   python/pressure.c python/tracer_type.c python/types.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
-target_link_libraries(_core PRIVATE tenure_core)
+target_link_libraries(_core PRIVATE twin Threads::Threads)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
 target_compile_definitions(_core PRIVATE
   TN_VERSION="${SKBUILD_PROJECT_VERSION_FULL}"

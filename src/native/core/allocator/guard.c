@@ -17,12 +17,16 @@
 
 bool tn_guarded;
 
-bool tn_guard_configure(void)
+void tn_guard_configure(void)
 {
     const char *setting = getenv("TENURE_GUARD");
-    bool given = setting && *setting;
-    tn_guarded = given ? strcmp(setting, "1") == 0 : TN_UNDER_ASAN;
-    return !given || tn_guarded || strcmp(setting, "0") == 0;
+    tn_guarded = setting && *setting ? strcmp(setting, "1") == 0 : TN_UNDER_ASAN;
+}
+
+const char *tn_guard_bad_setting(void)
+{
+    const char *setting = getenv("TENURE_GUARD");
+    return setting && *setting && strcmp(setting, "0") && strcmp(setting, "1") ? setting : NULL;
 }
 
 void tn_guard_hide(uintptr_t address, size_t size)

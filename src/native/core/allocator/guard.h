@@ -18,9 +18,11 @@
 /* Set once, before the first pool is made. */
 extern bool tn_guarded;
 
-/* Reads TENURE_GUARD, and returns false if it is neither 0 nor 1. By default, guard mode is on only
- * in a build with ASan. */
-TN_MUST_CHECK bool tn_guard_configure(void);
+/* Reads TENURE_GUARD. By default, guard mode is on only in a build with ASan. */
+void tn_guard_configure(void);
+
+/* Returns TENURE_GUARD if it is neither 0 nor 1, and otherwise NULL. */
+const char *tn_guard_bad_setting(void);
 
 /* The block's entry must be filled in. If `zeroed`, the caller will zero the data, so it is not
  * poisoned. */

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 tn_place *tn_host_place, *tn_file_place;
+tn_account *tn_malloc_account;
 
 tn_place *tn_place_create(tn_source *source)
 {
@@ -37,6 +38,18 @@ tn_place *tn_place_create(tn_source *source)
     }
     tn_unlock();
     return root ? place : NULL;
+}
+
+bool tn_open_host_places(void)
+{
+    if (!tn_host_place) {
+        tn_guard_configure();
+        tn_host_place = tn_place_create(&tn_host_source);
+    }
+    if (tn_host_place && !tn_file_place) {
+        tn_file_place = tn_place_create(NULL);
+    }
+    return tn_file_place != NULL;
 }
 
 int tn_place_diagnose(const tn_place *place, int code)

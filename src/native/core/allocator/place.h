@@ -5,8 +5,15 @@
 
 #include "allocator/pool.h"
 
-/* Set once, at import. The second is the place of all file-backed memory. */
+/* The second is the place of all file-backed memory. */
 extern tn_place *tn_host_place, *tn_file_place;
+
+/* The child of the host's root that holds malloc's large blocks, or NULL without the preload. */
+extern tn_account *tn_malloc_account;
+
+/* Creates those two places unless they exist, and so fixes whether guard mode is on. The preloaded
+ * malloc or the import calls it first. Returns false without memory. */
+TN_MUST_CHECK bool tn_open_host_places(void);
 
 /* Returns a place that lasts as long as the process, or NULL without memory. The caller gets one
  * reference to its root account. If `source` is NULL, the place has no default pool, and shares the

@@ -1,5 +1,7 @@
 #include "common/faults.h"
 
+tn_system_allocator tn_libc = {malloc, calloc, realloc, NULL};
+
 atomic_size_t tn_first_fault;
 static atomic_size_t passed;
 static atomic_bool lasts;

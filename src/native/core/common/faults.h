@@ -4,7 +4,7 @@
 #ifndef TN_FAULTS_H
 #define TN_FAULTS_H
 
-#include "common/base.h"
+#include "common/preload.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -28,16 +28,20 @@ static inline bool tn_should_inject_fault(void)
     return tn_injecting_faults() && tn_pass_fault_point();
 }
 
+/* A preloaded malloc sends large requests to the core, which may be holding its lock. These
+ * functions never do. What they return is freed with `free`. */
+extern tn_system_allocator tn_libc;
+
 /* The core allocates its own metadata with these, so that each call is a fault point. */
 
 static inline void *tn_malloc(size_t size)
 {
-    return tn_should_inject_fault() ? NULL : malloc(size);
+    return tn_should_inject_fault() ? NULL : tn_libc.malloc(size);
 }
 
 static inline void *tn_calloc(size_t count, size_t width)
 {
-    return tn_should_inject_fault() ? NULL : calloc(count, width);
+    return tn_should_inject_fault() ? NULL : tn_libc.calloc(count, width);
 }
 
 #endif

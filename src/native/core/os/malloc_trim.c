@@ -1,5 +1,6 @@
 #include "os/malloc_trim.h"
 
+#include "common/faults.h"
 #include "os/process.h"
 
 #include <malloc.h>
@@ -13,7 +14,7 @@
 void tn_trim_malloc(void)
 {
 #ifdef __GLIBC__
-    (void)malloc_trim(0);
+    (void)(tn_libc.trim ? tn_libc.trim : malloc_trim)(0); /* a preloaded one empties our cache */
 #endif
 }
 

@@ -20,8 +20,6 @@
 #include "python/pressure.h"
 #include "python/tracer_type.h"
 
-#include <stdlib.h>
-
 /* Takes the result of tn_place_create. */
 static PyObject *root_of(const tn_place *place)
 {
@@ -119,9 +117,9 @@ static PyModuleDef definition = {
     .m_methods = functions,
 };
 
-static bool add_place(PyObject *module, const char *name, tn_source *source, tn_place **place)
+static bool add_place(PyObject *module, const char *name, const tn_place *place)
 {
-    PyObject *root = root_of(*place = tn_place_create(source));
+    PyObject *root = root_of(place);
     int status = PyModule_AddObjectRef(module, name, root);
     Py_XDECREF(root);
     return status == 0;
@@ -136,9 +134,13 @@ static bool (*const parts[])(PyObject *module) = {
 
 static bool fill_module(PyObject *module)
 {
-    if (!tn_guard_configure()) {
-        PyErr_Format(PyExc_ImportError, "TENURE_GUARD must be 0 or 1, not '%s'",
-                     getenv("TENURE_GUARD"));
+    const char *bad_setting = tn_guard_bad_setting();
+    if (bad_setting) {
+        PyErr_Format(PyExc_ImportError, "TENURE_GUARD must be 0 or 1, not '%s'", bad_setting);
+        return false;
+    }
+    if (!tn_open_host_places()) {
+        PyErr_NoMemory();
         return false;
     }
     for (size_t each = 0; each < sizeof parts / sizeof *parts; each++) {
@@ -146,8 +148,7 @@ static bool fill_module(PyObject *module)
             return false;
         }
     }
-    if (!add_place(module, "host", &tn_host_source, &tn_host_place) ||
-        !add_place(module, "files", NULL, &tn_file_place)) {
+    if (!add_place(module, "host", tn_host_place) || !add_place(module, "files", tn_file_place)) {
         return false;
     }
     if (tn_guarded) {

@@ -1,0 +1,52 @@
+/* Serves the large requests that libtenure_malloc.so takes from malloc and its family. */
+#include "allocator/allocator.h"
+#include "allocator/place.h"
+#include "allocator/tracer.h"
+#include "common/faults.h"
+#include "common/preload.h"
+#include "lines/running.h"
+#include "os/lock.h"
+
+static bool start(const tn_system_allocator *next)
+{
+    if (next) {
+        tn_libc = *next;
+    }
+    if (!tn_open_host_places()) {
+        return false;
+    }
+    tn_lock();
+    tn_malloc_account = tn_ledger_open(tn_host_place, tn_host_place->root, SIZE_MAX);
+    tn_unlock();
+    return tn_malloc_account != NULL;
+}
+
+static void *allocate(size_t size, bool zeroed)
+{
+    tn_failure failure;
+    tn_request request = {.account = tn_malloc_account, .size = size, .zeroed = zeroed};
+    request.site = tn_tracing() ? tn_running_site() : 0;
+    return (void *)tn_allocate(&request, &failure);
+}
+
+static void *reallocate(void *data, size_t size)
+{
+    tn_failure failure;
+    tn_request request = {.account = tn_malloc_account, .size = size};
+    return (void *)tn_reallocate(&request, (uintptr_t)data, &failure);
+}
+
+static void release(void *data)
+{
+    tn_free(tn_host_place, (uintptr_t)data);
+}
+
+static void trim(void)
+{
+    tn_lock();
+    tn_flush_frees();
+    tn_trim_place(tn_host_place);
+    tn_unlock();
+}
+
+const tn_malloc_backend tn_preload_backend = {start, allocate, reallocate, release, trim};
