@@ -91,10 +91,9 @@ DEFECTS = {
         r"FAILED \S+::test_view_keeps_its_values_after_scope_exit",
     ),
     "a missing lock": Defect(
-        f"{CORE}/allocator/allocator.c",
-        "    tn_lock();\n    uintptr_t address = tn_recent_reuse(&recent, account, size);\n"
-        "    tn_unlock();\n",
-        "    uintptr_t address = tn_recent_reuse(&recent, account, size);\n",
+        f"{CORE}/allocator/recent.c",
+        "    bin *own = try_own_bin();\n",
+        "    bin *own = own_bin();\n",
         "cpu-tsan",
         r"(?s)ThreadSanitizer: data race.*tn_allocate_recent",
         "release",

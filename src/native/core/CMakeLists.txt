@@ -8,7 +8,8 @@ find_in_distribution(numpy_header numpy arrayobject.h)
 add_library(allocator OBJECT
   preload/backend.c
   allocator/allocator.c allocator/file_source.c allocator/fork.c allocator/guard.c
-  allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/sites.c
+  allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/recent.c
+  allocator/sites.c
   allocator/snapshot.c allocator/tracer.c allocator/workspace.c
   lines/files.c lines/frames.c lines/interpreter.c lines/running.c lines/os/peek.c
   heap/heap.c heap/index.c heap/slab.c

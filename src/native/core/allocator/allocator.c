@@ -21,8 +21,6 @@
  * belongs to no place. */
 static tn_account moving = {.references = 1};
 
-static tn_recent recent;
-
 /* Callers of the static functions hold the lock. */
 
 static inline tn_allocation find(const tn_place *place, uintptr_t address)
@@ -79,32 +77,43 @@ static size_t release(const tn_place *place, uintptr_t address)
     const tn_pool *pool = allocation.block->pool;
     size_t size =
         pool->source == &tn_host_source && !pool->is_workspace ? allocation.entry->size : 0;
+    tn_recent_forget(address);
     credit(&allocation);
     tn_pool_free(&allocation);
     return size;
 }
 
+/* Carries out one deferred free, which `pop` finds. Returns false if there is none. Unlocks. */
+static inline bool flush_one(uintptr_t (*pop)(const tn_place **place))
+{
+    const tn_place *place;
+    uintptr_t address = pop(&place);
+    if (address) {
+        release(place, address);
+    }
+    return address != 0;
+}
+
 void tn_flush_frees(void)
 {
-    while (recent.freed) {
-        tn_recent_slot deferred = tn_recent_pop(&recent);
-        release(deferred.place, deferred.address);
+    while (flush_one(tn_recent_gather)) {
     }
 }
 
-/* Runs before each request. Unlocks. */
+/* It forgets again after each free, since other threads can allocate while that unlocks. */
+void tn_reset_recent(void)
+{
+    do {
+        tn_recent_forget_all();
+    } while (flush_one(tn_recent_gather));
+}
+
+/* Runs before each request. */
 static inline void begin_request(void)
 {
-    tn_flush_frees();
     if (tn_tracing()) {
         tn_trace_tick();
     }
-}
-
-void tn_reset_recent(void)
-{
-    tn_flush_frees();
-    recent.known = 0;
 }
 
 /* Changes the account and the size of a live allocation. The old size and the new one are never
@@ -137,6 +146,17 @@ static tn_pool *nearest_spill(const tn_account *account)
         account = account->parent;
     }
     return account ? account->spill : NULL;
+}
+
+/* Makes the ledger exact enough to decide a request. Once threads have spread out, it leaves them
+ * the deferred frees that can change nothing: below every peak, a request is below every limit too.
+ * In a workspace, they would change where the array goes. Unlocks. */
+static inline void settle(const tn_request *request)
+{
+    while ((!tn_recent_is_spread() || nearest_workspace(request->account) ||
+            tn_ledger_raises_peak(request->account, request->size)) &&
+           flush_one(tn_recent_pop)) {
+    }
 }
 
 /* What is known about a request after its attempts so far. */
@@ -217,6 +237,7 @@ static inline bool serve(const tn_request *request, const tn_allocation *replace
                          tn_allocation *allocation, size_t *dirty, tn_failure *failure)
 {
     for (attempts so_far = {.growing = replaces && request->size > replaces->entry->size};;) {
+        settle(request);
         tn_account *account = tn_ledger_active(request->account);
         tn_pool *pool =
             choose_pool(account, request, replaces ? replaces->entry : NULL, so_far, failure);
@@ -226,7 +247,7 @@ static inline bool serve(const tn_request *request, const tn_allocation *replace
         bool admitted = request->size <= TN_MAX_SIZE && tn_workspace_admits(pool, request->size);
         int code = admitted ? tn_pool_alloc(pool, request->size, allocation, dirty) : TN_NO_FIT;
         if (code) {
-            if (!recover(pool, request, code, &so_far, failure)) {
+            if (!flush_one(tn_recent_pop) && !recover(pool, request, code, &so_far, failure)) {
                 return false;
             }
             continue;
@@ -248,13 +269,16 @@ static inline bool serve(const tn_request *request, const tn_allocation *replace
 }
 
 /* Whether the fast path may reuse this allocation. It must be host memory from the account's usual
- * pool, and must need neither a recorded line nor a canary. */
+ * pool, and must need no canary. A large array is worth keeping from the pool only to spare threads
+ * the lock. */
 static bool is_reusable(const tn_request *request, const tn_pool *pool)
 {
     const tn_pool *usual = nearest_workspace(tn_ledger_active(request->account));
-    return request->size < request->account->site_threshold && pool->source == &tn_host_source &&
-           pool == (usual ? usual : pool->place->pool) && !pool->place->gap &&
-           !tn_injecting_faults() && !tn_tracing();
+    bool small = request->size < tn_site_threshold(request->account);
+    return (small ||
+            (!usual && request->size < PURGE_TO_ZERO_THRESHOLD && tn_recent_is_spread())) &&
+           pool->source == &tn_host_source && pool == (usual ? usual : pool->place->pool) &&
+           !pool->place->gap && !tn_injecting_faults() && !tn_tracing();
 }
 
 static bool inject_failure(const tn_request *request, tn_failure *failure)
@@ -264,14 +288,6 @@ static bool inject_failure(const tn_request *request, tn_failure *failure)
         *failure = (tn_failure){request->size, TN_INJECTED, 0, request->account->place, 0, true};
     }
     return injected;
-}
-
-uintptr_t tn_allocate_recent(tn_account *account, size_t size)
-{
-    tn_lock();
-    uintptr_t address = tn_recent_reuse(&recent, account, size);
-    tn_unlock();
-    return address;
 }
 
 uintptr_t tn_allocate(const tn_request *request, tn_failure *failure)
@@ -284,8 +300,8 @@ uintptr_t tn_allocate(const tn_request *request, tn_failure *failure)
     tn_lock();
     begin_request();
     bool served = serve(request, NULL, &allocation, &dirty, failure);
-    if (served && is_reusable(request, allocation.block->pool)) {
-        tn_recent_add(&recent, allocation.address, request->account, request->size);
+    if (served && request->may_recur && is_reusable(request, allocation.block->pool)) {
+        tn_recent_add(&allocation, request->account);
     }
     tn_unlock();
     if (!served) {
@@ -325,8 +341,10 @@ static bool grow_block(const tn_allocation *old, size_t size)
            tn_heap_grow_block(block, padded);
 }
 
+/* Unlocks. */
 static bool may_recharge(const tn_request *request, const tn_allocation *old)
 {
+    settle(request);
     tn_account *account = charged_account(tn_ledger_active(request->account), old->block->pool);
     return request->size <= TN_MAX_SIZE && !tn_ledger_exceeded(account, request->size, old->entry);
 }
@@ -359,12 +377,11 @@ static uintptr_t grow_by_remapping(const tn_request *request, const tn_allocatio
 {
     tn_block *block = old->block;
     tn_pool *pool = block->pool;
-    tn_account *account = tn_ledger_active(request->account);
-    if (nearest_workspace(account) || !may_recharge(request, old) ||
+    if (!may_recharge(request, old) || nearest_workspace(request->account) ||
         !tn_pool_remap(block, request->size)) {
         return 0;
     }
-    recharge(old, account, request->size);
+    recharge(old, tn_ledger_active(request->account), request->size);
     fit_cache(request, pool);
     return block->address;
 }
@@ -376,7 +393,7 @@ uintptr_t tn_reallocate(const tn_request *request, uintptr_t address, tn_failure
     }
     tn_lock();
     begin_request();
-    tn_recent_forget(&recent, address);
+    tn_recent_forget(address);
     tn_allocation old = find(request->account->place, address), new;
     uintptr_t resized =
         resize_in_place(request, &old, false) ? address : grow_by_remapping(request, &old);
@@ -400,12 +417,15 @@ uintptr_t tn_reallocate(const tn_request *request, uintptr_t address, tn_failure
 
 void tn_free(const tn_place *place, uintptr_t address)
 {
-    size_t size = 0;
-    tn_lock();
-    if (!tn_recent_defer_free(&recent, place, address)) {
-        begin_request();
-        size = release(place, address);
+    tn_deferral deferral = tn_recent_defer_free(place, address);
+    if (deferral == TN_DEFERRED) {
+        return;
     }
+    tn_lock();
+    while ((deferral == TN_MUST_FLUSH || !tn_recent_is_spread()) && flush_one(tn_recent_pop)) {
+    }
+    begin_request();
+    size_t size = release(place, address);
     tn_unlock();
     if (size >= TN_MALLOC_MMAP_THRESHOLD) {
         tn_trim_malloc_after(size);

@@ -10,6 +10,7 @@ typedef struct {
     size_t size;
     uint16_t site;
     bool zeroed;      /* only for memory that the host can write */
+    bool may_recur;   /* the caller tries tn_allocate_recent first: see recent.h */
     tn_pool *pool;    /* in place of the default pool, or NULL */
     tn_pool **served; /* if not NULL, receives the pool that served the request */
 } tn_request;
@@ -31,10 +32,6 @@ typedef struct {
 TN_MUST_CHECK uintptr_t tn_allocate(const tn_request *request, tn_failure *failure);
 TN_MUST_CHECK uintptr_t tn_reallocate(const tn_request *request, uintptr_t address,
                                       tn_failure *failure);
-
-/* The fast path: reuses an allocation of the same size that was just freed (see recent.h). Returns
- * 0 if there is none. */
-TN_MUST_CHECK uintptr_t tn_allocate_recent(tn_account *account, size_t size);
 
 /* `place` is the place that served the request; for memory in a file, the host's works too. Aborts
  * on an unknown address, because going on after a double free would corrupt live arrays. */

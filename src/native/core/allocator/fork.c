@@ -1,6 +1,7 @@
-/* Holds both locks across a fork, so that the child finds nothing half-changed. */
+/* Holds all the locks across a fork, so that the child finds nothing half-changed. */
 #include "allocator/file_source.h"
 #include "allocator/pool.h"
+#include "allocator/recent.h"
 #include "allocator/snapshot.h"
 #include "os/lock.h"
 #include "os/process.h"
@@ -17,6 +18,7 @@ static void before(void)
 {
     tn_mutex_lock(&tn_files_mutex);
     tn_lock();
+    tn_recent_before_fork();
     tn_snapshots_before_fork();
 }
 
@@ -24,12 +26,14 @@ static void in_parent(void)
 {
     int code = errno; /* of a fork that failed */
     tn_snapshots_in_parent();
+    tn_recent_after_fork(false);
     unlock_all();
     errno = code;
 }
 
 static void in_child(void)
 {
+    tn_recent_after_fork(true);
     tn_pools_in_child();
     tn_snapshots_in_child();
     unlock_all();

@@ -6,6 +6,8 @@
 
 #include "heap/entry.h"
 
+#include <stdatomic.h>
+
 struct tn_account {
     struct tn_place *place;
     tn_account *parent;
@@ -14,8 +16,8 @@ struct tn_account {
     size_t limit;      /* SIZE_MAX for none */
     size_t live, peak; /* requested bytes, those of its children included */
     size_t blocks;
-    size_t site_threshold; /* an allocation of this size or more records its line */
-    bool closed;           /* its context has ended, and its requests go to its parent */
+    atomic_size_t site_threshold;
+    bool closed; /* its context has ended, and its requests go to its parent */
 
     /* Either may be NULL, and both are once it is closed. */
     struct tn_pool *workspace, *spill;
@@ -37,6 +39,12 @@ void tn_ledger_redirect(tn_account *account, tn_account *parent);
 TN_MUST_CHECK bool tn_ledger_within(const tn_account *account, const tn_account *outer);
 
 /* The rest are on the path of every allocation. */
+
+/* An allocation of this size or more records its line. Any thread may ask, at any time. */
+static inline size_t tn_site_threshold(const tn_account *account)
+{
+    return atomic_load_explicit(&account->site_threshold, memory_order_relaxed);
+}
 
 static inline tn_account *tn_ledger_active(tn_account *account)
 {
@@ -60,6 +68,15 @@ static inline tn_account *tn_ledger_exceeded(tn_account *account, size_t size,
         }
     }
     return account;
+}
+
+/* Whether `size` more bytes would raise the peak of the account, or of an ancestor. */
+static inline bool tn_ledger_raises_peak(const tn_account *account, size_t size)
+{
+    while (account && (account->closed || size <= account->peak - account->live)) {
+        account = account->parent;
+    }
+    return account != NULL;
 }
 
 /* Returns the bytes that still fit in an account and in all its ancestors. */

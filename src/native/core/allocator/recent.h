@@ -1,84 +1,50 @@
-/* The fast path, for a loop that frees a small array and requests the same size again. The free of
- * a recent small allocation is deferred, and the next equal request reuses that allocation, ledger
- * entry included. Any code that reads or charges the ledger carries out the deferred frees first,
- * so the deferral cannot be observed.
+/* The fast path, for a loop that frees an array and requests the same size again. The free is
+ * deferred, and the next equal request reuses the allocation, ledger entry included. Neither step
+ * takes the allocator's lock, or writes to memory that another thread uses.
  *
- * Callers hold the allocator's lock. */
+ * A deferred free stays charged, so the ledger can only overstate what is live. The allocator
+ * carries out the deferred frees before it raises a peak, refuses a request, grows a pool or gives
+ * out a figure. So budgets, peaks and statistics are exact.
+ *
+ * Deferred frees wait in bins. All threads share the first bin until two of them meet there, which
+ * the GIL makes rare. They then spread out over the others. No thread owns a bin, so there is
+ * nothing to do when a thread starts or ends. */
 #ifndef TN_RECENT_H
 #define TN_RECENT_H
 
-#include "allocator/ledger.h"
+#include "allocator/pool.h"
 
-#define TN_RECENT_BITS 6
+/* These need no lock, and never wait. */
 
-typedef struct {
-    uintptr_t address;
-    uint64_t requester; /* the id of the account that made the request */
-    size_t size;
-    const struct tn_place *place;
-} tn_recent_slot;
+/* Whether threads have spread out since the last tn_recent_gather. */
+bool tn_recent_is_spread(void);
 
-/* All zeros is an empty table. */
-typedef struct {
-    uint64_t known, freed; /* a bit for each live slot, and for each deferred free */
-    tn_recent_slot slots[1 << TN_RECENT_BITS];
-} tn_recent;
+/* Unless the result is TN_DEFERRED, the caller must free the address. After TN_MUST_FLUSH it must
+ * carry out the deferred frees first: the bin is full, or the address is being freed twice. */
+typedef enum { TN_DEFERRED, TN_NOT_DEFERRED, TN_MUST_FLUSH } tn_deferral;
+TN_MUST_CHECK tn_deferral tn_recent_defer_free(const tn_place *place, uintptr_t address);
 
-static inline unsigned tn_recent_index(uintptr_t address)
-{
-    return (unsigned)(address * UINT64_C(0x9E3779B97F4A7C15) >> (64 - TN_RECENT_BITS));
-}
+/* Reuses a deferred free that has this account and size. Returns 0 if there is none. */
+TN_MUST_CHECK uintptr_t tn_allocate_recent(tn_account *account, size_t size, uint16_t site);
 
-/* Records a live allocation. It may replace another live one, but never a deferred free. */
-static inline void tn_recent_add(tn_recent *table, uintptr_t address, const tn_account *requester,
-                                 size_t size)
-{
-    unsigned index = tn_recent_index(address);
-    if (!(table->freed >> index & 1)) {
-        table->slots[index] = (tn_recent_slot){address, requester->id, size, requester->place};
-        table->known |= (uint64_t)1 << index;
-    }
-}
+/* The caller of the rest holds the allocator's lock. */
 
-/* Forgets a live allocation, or whichever one is in its slot. */
-static inline void tn_recent_forget(tn_recent *table, uintptr_t address)
-{
-    table->known &= ~((uint64_t)1 << tn_recent_index(address));
-}
+/* Allows the free of a live allocation to be deferred, or forbids it again. */
+void tn_recent_add(const tn_allocation *allocation, const tn_account *requester);
+void tn_recent_forget(uintptr_t address);
+void tn_recent_forget_all(void);
 
-/* Defers a free. Returns false if the caller must free the address now. That includes a double
- * free, so that the allocator catches it. */
-static inline bool tn_recent_defer_free(tn_recent *table, const struct tn_place *place,
-                                        uintptr_t address)
-{
-    unsigned index = tn_recent_index(address);
-    const tn_recent_slot *slot = &table->slots[index];
-    bool known = table->known >> index & 1 && slot->address == address && slot->place == place;
-    table->known ^= (uint64_t)known << index;
-    table->freed |= (uint64_t)known << index;
-    return known;
-}
+/* Removes one deferred free, for the caller to carry out. If there is none, it returns 0, and the
+ * ledger was exact at some moment of this call. A later free counts as coming after the caller's
+ * work, so the caller can rely on the ledger until it unlocks. */
+TN_MUST_CHECK uintptr_t tn_recent_pop(const tn_place **place);
 
-/* Returns 0 if no deferred free has this account and size. */
-static inline uintptr_t tn_recent_reuse(tn_recent *table, const tn_account *requester, size_t size)
-{
-    for (uint64_t left = table->freed; left; left &= left - 1) {
-        const tn_recent_slot *slot = &table->slots[__builtin_ctzll(left)];
-        if (slot->size == size && slot->requester == requester->id) {
-            table->freed ^= left & -left;
-            table->known |= left & -left;
-            return slot->address;
-        }
-    }
-    return 0;
-}
+/* The same, but once it has returned 0, no entry changes either until the caller unlocks. It also
+ * brings all threads back to the first bin. */
+TN_MUST_CHECK uintptr_t tn_recent_gather(const tn_place **place);
 
-/* Removes one deferred free, for the caller to carry out. There must be one. */
-static inline tn_recent_slot tn_recent_pop(tn_recent *table)
-{
-    tn_recent_slot popped = table->slots[__builtin_ctzll(table->freed)];
-    table->freed &= table->freed - 1;
-    return popped;
-}
+/* A fork holds every open bin, so that the child finds none half-changed. */
+void tn_recent_before_fork(void);
+void tn_recent_after_fork(bool in_child);
 
 #endif

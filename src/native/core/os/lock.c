@@ -6,11 +6,13 @@
 /* This many spins take longer than an allocation holds the lock. */
 #define SPINS 200
 
-atomic_bool tn_locked;
+_Alignas(TN_CACHE_LINE) tn_spin_lock tn_allocator_lock;
 
-void tn_wait_for_lock(void)
+/* Reads until the lock looks free, because each attempt takes the holder's cache line away. */
+void tn_spin_wait(tn_spin_lock *lock)
 {
-    for (int spins = SPINS; !tn_try_lock();) {
+    for (int spins = SPINS;
+         atomic_load_explicit(lock, memory_order_relaxed) || tn_spin_try(lock, 1);) {
         if (spins) {
             spins--;
             tn_spin_pause();

@@ -1,8 +1,9 @@
-/* The allocator's lock guards every pool, index and account. Most callers hold the GIL anyway, and
- * with a single lock, a fork cannot find any structure half-changed. No Python runs under it.
+/* The allocator's lock guards every pool, index and account. With a single lock, a fork cannot find
+ * any structure half-changed. Threads that repeat their requests avoid it: see allocator/recent.h.
  *
- * It is a spin lock, because a mutex alone would cost as much as the malloc that Tenure
- * replaces. */
+ * It is a spin lock, because a mutex alone would cost as much as the malloc that Tenure replaces.
+ * No Python runs under a spin lock, and no reference is dropped: a free-threaded interpreter could
+ * stop the holder there, and then wait for ever to stop the thread that spins. */
 #ifndef TN_LOCK_H
 #define TN_LOCK_H
 
@@ -11,25 +12,46 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-extern atomic_bool tn_locked;
+/* Data that different threads write is kept this far apart, so that it shares no cache line. */
+#define TN_CACHE_LINE 64
 
-void tn_wait_for_lock(void);
+/* 0 while it is free. */
+typedef atomic_int tn_spin_lock;
 
-static inline bool tn_try_lock(void)
+void tn_spin_wait(tn_spin_lock *lock);
+
+/* Returns 0 if it took the lock, and otherwise the `mark` that the holder gave. */
+static inline int tn_spin_try(tn_spin_lock *lock, int mark)
 {
-    return !atomic_exchange_explicit(&tn_locked, true, memory_order_acquire);
+    int found = 0;
+    atomic_compare_exchange_strong_explicit(lock, &found, mark, memory_order_acquire,
+                                            memory_order_relaxed);
+    return found;
 }
+
+/* Takes the lock with the mark 1. */
+static inline void tn_spin_acquire(tn_spin_lock *lock)
+{
+    if (__builtin_expect(tn_spin_try(lock, 1), 0)) {
+        tn_spin_wait(lock);
+    }
+}
+
+static inline void tn_spin_release(tn_spin_lock *lock)
+{
+    atomic_store_explicit(lock, 0, memory_order_release);
+}
+
+extern tn_spin_lock tn_allocator_lock;
 
 static inline void tn_lock(void)
 {
-    if (__builtin_expect(!tn_try_lock(), 0)) {
-        tn_wait_for_lock();
-    }
+    tn_spin_acquire(&tn_allocator_lock);
 }
 
 static inline void tn_unlock(void)
 {
-    atomic_store_explicit(&tn_locked, false, memory_order_release);
+    tn_spin_release(&tn_allocator_lock);
 }
 
 /* An ordinary mutex, for code that holds it across system calls. */

@@ -156,8 +156,12 @@ static uintptr_t allocate_without_gil(const tn_request *request, tn_failure *fai
 tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned stream)
 {
     tn_pool *served;
-    tn_request request = {.account = account, .size = size, .pool = pool, .served = &served};
-    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, request);
+    tn_request request = {.account = account,
+                          .size = size,
+                          .site = tn_site_for(account, size),
+                          .pool = pool,
+                          .served = &served};
+    uintptr_t address = tn_allocate_or_collect(allocate_without_gil, &request);
     if (!address) {
         return (tn_buffer *)PyErr_NoMemory();
     }

@@ -1,5 +1,6 @@
 #include "python/numpy_hook.h"
 
+#include "allocator/recent.h"
 #include "os/lock.h"
 #include "python/pressure.h"
 
@@ -11,23 +12,27 @@
 
 #define HANDLER_CAPSULE "mem_handler"
 
+static inline void *allocate(tn_account *account, size_t size, bool zeroed)
+{
+    uint16_t site = tn_site_for(account, size);
+    void *reused = (void *)tn_allocate_recent(account, size, site);
+    if (reused) {
+        return zeroed ? memset(reused, 0, size) : reused;
+    }
+    tn_request request = {
+        .account = account, .size = size, .site = site, .zeroed = zeroed, .may_recur = true};
+    return (void *)tn_allocate_or_collect(tn_allocate, &request);
+}
+
 static void *hook_malloc(void *account, size_t size)
 {
-    uintptr_t reused = tn_allocate_recent(account, size);
-    tn_request request = {.account = account, .size = size};
-    return (void *)(reused ? reused : tn_allocate_or_collect(tn_allocate, request));
+    return allocate(account, size, false);
 }
 
 static void *hook_calloc(void *account, size_t count, size_t width)
 {
     size_t size;
-    if (__builtin_mul_overflow(count, width, &size)) {
-        return NULL;
-    }
-    uintptr_t reused = tn_allocate_recent(account, size);
-    tn_request request = {.account = account, .size = size, .zeroed = true};
-    return reused ? memset((void *)reused, 0, size)
-                  : (void *)tn_allocate_or_collect(tn_allocate, request);
+    return __builtin_mul_overflow(count, width, &size) ? NULL : allocate(account, size, true);
 }
 
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */

@@ -61,6 +61,7 @@ void tn_record_failure(const tn_failure *failure, uint16_t site)
     tn_failure diagnosed = *failure;
     diagnosed.code = tn_place_diagnose(failure->place, failure->code);
     tn_lock();
+    tn_flush_frees();
     newest = thread_newest = (record){++tn_failures, site, diagnosed, tn_find_holders(failure)};
     tn_unlock();
 }

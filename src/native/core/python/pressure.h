@@ -25,14 +25,18 @@ void tn_record_failure(const tn_failure *failure, uint16_t site);
 /* The number of allocation failures so far, in all threads. */
 extern atomic_size_t tn_failures;
 
-/* Fills in the request's site and allocates. On failure, collects garbage and tries again. */
-static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, tn_request request)
+/* Returns the site to record for a request. */
+static inline uint16_t tn_site_for(const tn_account *account, size_t size)
 {
-    request.site =
-        request.size >= request.account->site_threshold || tn_tracing() ? tn_site_if_possible() : 0;
+    return size >= tn_site_threshold(account) || tn_tracing() ? tn_site_if_possible() : 0;
+}
+
+/* Allocates. On failure, collects garbage and tries again. */
+static inline uintptr_t tn_allocate_or_collect(tn_allocator *allocate, const tn_request *request)
+{
     tn_failure failure;
-    uintptr_t address = allocate(&request, &failure);
-    return address ? address : tn_collect_and_retry(allocate, &request, &failure);
+    uintptr_t address = allocate(request, &failure);
+    return address ? address : tn_collect_and_retry(allocate, request, &failure);
 }
 
 TN_MUST_CHECK bool tn_register_pressure(PyObject *module);
