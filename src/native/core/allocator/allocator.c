@@ -1,5 +1,6 @@
 #include "allocator/allocator.h"
 
+#include "allocator/file_source.h"
 #include "allocator/guard.h"
 #include "allocator/inspect.h"
 #include "allocator/recent.h"
@@ -245,7 +246,8 @@ static inline bool serve(const tn_request *request, const tn_allocation *replace
             return false;
         }
         bool admitted = request->size <= TN_MAX_SIZE && tn_workspace_admits(pool, request->size);
-        int code = admitted ? tn_pool_alloc(pool, request->size, allocation, dirty) : TN_NO_FIT;
+        int code = admitted ? tn_pool_alloc(pool, request->size, so_far.growing, allocation, dirty)
+                            : TN_NO_FIT;
         if (code) {
             if (!flush_one(tn_recent_pop) && !recover(pool, request, code, &so_far, failure)) {
                 return false;
@@ -316,6 +318,8 @@ uintptr_t tn_allocate(const tn_request *request, tn_failure *failure)
         /* A workspace exists to keep its pages, so it is never purged. */
         if (dirty >= PURGE_TO_ZERO_THRESHOLD && pool->source->purge && !pool->is_workspace) {
             pool->source->purge(pool->source, allocation.address, dirty);
+        } else if (dirty >= PURGE_TO_ZERO_THRESHOLD && pool->source->is_file) {
+            tn_file_zero(allocation.address, dirty);
         } else {
             memset((void *)allocation.address, 0, dirty);
         }

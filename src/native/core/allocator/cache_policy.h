@@ -5,7 +5,7 @@
 
 #include "os/host_source.h"
 
-/* The cache that the host's pool starts with. glibc would keep no more than this. */
+/* The cache that the host's pool, or a file's, starts with. glibc would keep no more than this. */
 #define TN_INITIAL_CACHE ((size_t)64 << 20)
 
 /* The host's live and cached bytes may exceed its peak by this, plus an eighth of the peak. */
@@ -21,12 +21,12 @@ typedef struct {
     size_t wanted_again; /* evicted, and then needed again */
 } tn_cache_history;
 
-/* The host's pool starts with a small cache. The limit rises when the program needs memory again
- * that the pool has evicted, as a loop does. */
+/* Those pools start with a small cache. The limit rises when the program needs memory again that
+ * the pool has evicted, as a loop does. */
 static inline size_t tn_cache_limit(const tn_cache_history *history, const tn_source *source)
 {
     size_t limit = source->cache_limit, earned = TN_INITIAL_CACHE + history->wanted_again / 2;
-    return source == &tn_host_source && earned < limit ? earned : limit;
+    return (source == &tn_host_source || source->is_file) && earned < limit ? earned : limit;
 }
 
 /* Records that `size` bytes of an allocation did not come from the cache. */

@@ -10,8 +10,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Freed space that a file keeps for reuse. */
-#define MAX_CACHE ((size_t)256 << 20)
+/* The freed space that a pool may keep for reuse. The kernel does not know that its contents are
+ * dead, and once RAM is short, it would write them out and read them back. */
+#define MAX_CACHE ((size_t)4 << 30)
+#define CACHE_SHARE 8
+
+/* A fork copies each file that has changed since the last one. So spilled data is spread over
+ * several files, and data that the program only reads is copied once. */
+#define FILE_SIZE ((size_t)128 << 20)
+#define FILE_SHARE 4
+#define MAX_FILES 24
 
 tn_mutex tn_files_mutex = TN_MUTEX_INITIALIZER;
 static void *mappings_by_address; /* a tree */
@@ -33,6 +41,7 @@ static void unmap(tn_mapping *mapping)
 {
     tn_tree_remove(&mappings_by_address, mapping, compare);
     LIST_REMOVE(&mapping->file->mappings, mapping);
+    mapping->file->mapped -= mapping->size;
     tn_unmap(mapping->base, mapping->size);
     free(mapping);
 }
@@ -104,6 +113,21 @@ static int open_current(tn_file_source *source)
     return create_file(source, NULL);
 }
 
+/* Starts another file if `size` more bytes would make the current one too large a part of the
+ * whole. If that fails, the current one goes on growing. */
+static void rotate(tn_file_source *source, size_t size)
+{
+    size_t files = 0, total = 0, mapped = source->current->mapped;
+    for (const tn_file *file = source->files; file; file = file->next) {
+        files++;
+        total += file->mapped;
+    }
+    if (mapped && files < MAX_FILES && mapped + size > FILE_SIZE &&
+        mapped + size > total / FILE_SHARE) {
+        (void)!create_file(source, NULL);
+    }
+}
+
 /* Maps a range of the file at reserved addresses, or unmaps them on failure. */
 static int back_with_file(tn_file *file, uintptr_t base, size_t size, size_t offset)
 {
@@ -137,6 +161,10 @@ static int add_mapping(tn_file *file, size_t size, bool to_grow, uintptr_t *base
         *new = (tn_mapping){.base = *base, .size = size, .range = range, .file = file};
         if (tn_tree_add(&mappings_by_address, new, compare)) {
             LIST_PUSH(&file->mappings, new);
+            file->mapped += size;
+            if ((new->huge = !to_grow && (size | range->address) % TN_HUGE_PAGE == 0)) {
+                tn_advise_huge_pages(*base, size, true);
+            }
             return 0;
         }
         tn_unmap(*base, size);
@@ -158,6 +186,7 @@ static int extend_mapping(tn_mapping *mapping, size_t size)
         tn_heap_grow_block(mapping->range, size) ? tn_reserve_addresses_at(end, more) : EEXIST;
     if (!code && !(code = back_with_file(mapping->file, end, more, offset))) {
         mapping->size = size;
+        mapping->file->mapped += more;
     }
     tn_heap_shrink_block(mapping->range, mapping->size);
     return code;
@@ -181,6 +210,9 @@ static int file_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t 
     int code = EBADF;
     for (int tries = 3; tries-- && code == EBADF;) { /* another thread may close it meanwhile */
         code = open_current(self);
+        if (!code && !to_grow) {
+            rotate(self, size);
+        }
         code = code ? code
                     : add_mapping(self->current, tn_round_up(size, tn_page_size()), to_grow, base);
     }
@@ -228,7 +260,12 @@ static void file_abandon(tn_source *source, uintptr_t address, size_t size)
     (void)source;
     if (tn_whole_pages(&address, &size)) {
         tn_mutex_lock(&tn_files_mutex);
-        discard(mapping_at(address)->file, address, size);
+        tn_mapping *mapping = mapping_at(address);
+        if (mapping->huge && (address | size) % TN_HUGE_PAGE) {
+            mapping->huge = false;
+            tn_advise_huge_pages(mapping->base, mapping->size, false);
+        }
+        discard(mapping->file, address, size);
         tn_mutex_unlock(&tn_files_mutex);
     }
 }
@@ -264,7 +301,7 @@ int tn_file_source_create(const char *folder, const char *path, tn_source **sour
     self->source = (tn_source){
         .alignment = tn_host_source.alignment,
         .granule = tn_page_size(),
-        .cache_limit = MAX_CACHE,
+        .cache_limit = tn_min(MAX_CACHE, tn_host_ram() / CACHE_SHARE),
         .on_host = true,
         .is_file = true,
         .persistent = path != NULL,
@@ -296,4 +333,15 @@ bool tn_file_locate(uintptr_t address, char name[PATH_MAX], size_t *offset)
     }
     tn_mutex_unlock(&tn_files_mutex);
     return mapping != NULL;
+}
+
+void tn_file_zero(uintptr_t address, size_t size)
+{
+    static const char zeros[4096];
+    for (size_t step; size; address += step, size -= step) {
+        step = tn_min(size, sizeof zeros - address % sizeof zeros);
+        if (memcmp((void *)address, zeros, step) != 0) {
+            memset((void *)address, 0, step);
+        }
+    }
 }

@@ -1,5 +1,8 @@
 /* Sources that map files. Disk space is reserved before it is mapped, so that a full disk is an
- * error code (an errno value) and never a SIGBUS. */
+ * error code (an errno value) and never a SIGBUS.
+ *
+ * Except in a workspace, regions are whole huge pages, both in memory and in the file. A kernel
+ * that has large folios then takes one page fault for each, and not 512. */
 #ifndef TN_FILE_SOURCE_H
 #define TN_FILE_SOURCE_H
 
@@ -16,6 +19,10 @@ TN_MUST_CHECK int tn_file_source_create(const char *folder, const char *path, tn
  * none. */
 TN_MUST_CHECK bool tn_file_locate(uintptr_t address, char name[PATH_MAX], size_t *offset);
 
+/* Zeroes memory in a file. It leaves alone the pages that are zero already, so that they need not
+ * be written to the disk. */
+void tn_file_zero(uintptr_t address, size_t size);
+
 /* The rest is for snapshot.c, and needs this mutex. Never take it while holding the allocator's
  * lock. */
 extern tn_mutex tn_files_mutex;
@@ -25,6 +32,7 @@ typedef struct tn_mapping {
     uintptr_t base;
     size_t size;     /* whole pages */
     tn_block *range; /* its address is the offset in the file */
+    bool huge;       /* a write may touch a whole huge page, so all of each has disk space */
     struct tn_file *file;
     struct tn_mapping *prev, *next;
 } tn_mapping;
@@ -34,6 +42,7 @@ typedef struct tn_file {
     tn_disk_file *snapshot; /* its contents at the last fork, or NULL */
     bool snapshot_is_watched;
     tn_mapping *mappings;
+    size_t mapped;     /* the size of them all */
     tn_heap ranges;    /* of offsets; gaps are reused, so a loop does not grow the file */
     bool named;        /* the user gave it a path */
     bool private;      /* since a fork, writes to its mappings stay in this process's memory */

@@ -11,6 +11,9 @@
  * it would cost a system call. */
 #define CLOSED_CACHE ((size_t)256 << 10)
 
+/* A file's regions are whole huge pages, so blocks of up to a quarter of this size share them. */
+#define SHARED_FILE_REGION ((size_t)32 << 20)
+
 tn_pool *tn_pools;
 
 tn_pool *tn_pool_create(tn_place *place, tn_source *source)
@@ -294,11 +297,23 @@ static bool in_a_slab(const tn_pool *pool, size_t size)
     return size <= TN_LARGEST_SLOT && pool->has_slabs;
 }
 
+static size_t granule_of(const tn_pool *pool)
+{
+    return pool->source->is_file ? TN_HUGE_PAGE : pool->source->granule;
+}
+
 /* Large blocks get their own regions, since a shared one can waste a block's size at its end. */
 static int heap_for(const tn_pool *pool, size_t padded)
 {
-    size_t shares_up_to = pool->source->granule < TN_HUGE_PAGE ? TN_HUGE_PAGE / 8 : TN_HUGE_PAGE;
+    size_t shares_up_to = pool->source->is_file                  ? SHARED_FILE_REGION / 4
+                          : pool->source->granule < TN_HUGE_PAGE ? TN_HUGE_PAGE / 8
+                                                                 : TN_HUGE_PAGE;
     return pool->is_workspace || padded > shares_up_to ? TN_LARGE : TN_SMALL;
+}
+
+static size_t largest_shared_region(const tn_pool *pool)
+{
+    return pool->source->is_file ? SHARED_FILE_REGION : TN_HUGE_PAGE;
 }
 
 /* How much longer than a large block its region may be. */
@@ -311,17 +326,21 @@ static size_t slack_for(const tn_pool *pool, size_t size)
  * growing an array in small steps would take quadratic time. */
 static size_t size_with_spare(const tn_pool *pool, size_t size)
 {
-    return tn_round_up(size + slack_for(pool, size) / 2, pool->source->granule);
+    return tn_round_up(size + slack_for(pool, size) / 2, granule_of(pool));
 }
 
 int tn_pool_grow(tn_pool *pool, size_t size, bool to_grow)
 {
-    size_t padded = tn_pool_padded(pool, size), granule = pool->source->granule;
+    size_t padded = tn_pool_padded(pool, size);
     int heap = in_a_slab(pool, size) ? TN_SLABS : heap_for(pool, padded), code = TN_NO_FIT;
-    size_t minimum = heap == TN_LARGE ? tn_round_up(padded, granule) : TN_HUGE_PAGE;
+    size_t minimum = tn_round_up(padded, heap == TN_LARGE ? granule_of(pool) : TN_HUGE_PAGE);
+    /* Shared regions double in size, so that a pool that holds little also reserves little. */
+    size_t wanted = heap != TN_LARGE ? tn_min(pool->heaps[heap].size, largest_shared_region(pool))
+                    : to_grow        ? size_with_spare(pool, padded)
+                                     : minimum;
     pool->holds++;
-    if (to_grow && heap == TN_LARGE) {
-        code = tn_pool_add_region(pool, heap, size_with_spare(pool, padded));
+    if (wanted > minimum) {
+        code = tn_pool_add_region(pool, heap, wanted);
     }
     code = code ? tn_pool_add_region(pool, heap, minimum) : 0;
     tn_pool_drop_hold(pool);
@@ -350,7 +369,7 @@ static tn_block *alloc_block(tn_pool *pool, int heap, size_t size, size_t *dirty
 {
     size_t largest_region = pool->is_workspace ? TN_MAX_SIZE
                             : heap == TN_LARGE ? size + slack_for(pool, size)
-                                               : TN_HUGE_PAGE;
+                                               : largest_shared_region(pool);
     tn_block *block = tn_heap_alloc(&pool->heaps[heap], size, largest_region, dirty);
     if (block) {
         size_t fresh = block->size - *dirty;
@@ -376,7 +395,8 @@ static int open_slab(tn_pool *pool, size_t size)
     return block ? 0 : TN_NO_FIT;
 }
 
-int tn_pool_alloc(tn_pool *pool, size_t size, tn_allocation *allocation, size_t *dirty)
+int tn_pool_alloc(tn_pool *pool, size_t size, bool to_grow, tn_allocation *allocation,
+                  size_t *dirty)
 {
     if (in_a_slab(pool, size)) {
         tn_slab **open = tn_slabs_for(&pool->slabs, size);
@@ -389,7 +409,12 @@ int tn_pool_alloc(tn_pool *pool, size_t size, tn_allocation *allocation, size_t 
         return code;
     }
     size_t padded = tn_pool_padded(pool, size);
-    tn_block *block = alloc_block(pool, heap_for(pool, padded), padded, dirty);
+    int heap = heap_for(pool, padded);
+    /* In a shared region, another block may take the space above this one. */
+    bool needs_spare = to_grow && heap == TN_SMALL && pool->source->is_file && !pool->place->gap;
+    tn_block *block =
+        needs_spare ? alloc_block(pool, heap, tn_pool_padded(pool, size + size / 2), dirty) : NULL;
+    block = block ? block : alloc_block(pool, heap, padded, dirty);
     if (!block) {
         return TN_NO_FIT;
     }

@@ -38,8 +38,9 @@ typedef struct {
 } tn_workspace;
 
 /* A region can be released only when all of it is free, so a small block must never sit in a large
- * region. Small blocks share regions of one huge page. A large block gets a region of at most twice
- * its own size. A workspace keeps its memory anyway, so it uses only the large heap. */
+ * region. Small blocks share regions of one huge page, or of several in a file. A large block gets
+ * a region of at most twice its own size. A workspace keeps its memory anyway, so it uses only the
+ * large heap. */
 enum { TN_LARGE, TN_SMALL, TN_SLABS, TN_HEAPS };
 
 struct tn_pool {
@@ -95,9 +96,9 @@ static inline size_t tn_pool_cached(const tn_pool *pool)
 }
 
 /* Allocates `size` bytes without calling the source. Sets `dirty` to the number of bytes at the
- * start that may not be zero. The caller must fill in the entry. Returns 0, TN_NO_FIT or
- * TN_NO_METADATA. */
-TN_MUST_CHECK int tn_pool_alloc(tn_pool *pool, size_t size, tn_allocation *allocation,
+ * start that may not be zero. `to_grow` is as in tn_pool_grow. The caller must fill in the entry.
+ * Returns 0, TN_NO_FIT or TN_NO_METADATA. */
+TN_MUST_CHECK int tn_pool_alloc(tn_pool *pool, size_t size, bool to_grow, tn_allocation *allocation,
                                 size_t *dirty);
 
 /* Frees an allocation that has been credited on the ledger. Unlocks. */

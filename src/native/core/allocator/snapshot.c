@@ -28,11 +28,7 @@ static void for_each_file(void (*visit)(tn_pool *pool, tn_file *file))
 
 static size_t shared_size(const tn_file *file)
 {
-    size_t size = 0;
-    for (const tn_mapping *each = file->mappings; each && !file->private; each = each->next) {
-        size += each->size;
-    }
-    return size;
+    return file->private ? 0 : file->mapped;
 }
 
 static void add_to_total(tn_pool *pool, tn_file *file)
@@ -47,6 +43,9 @@ static bool remap(const tn_file *file, const tn_disk_file *disk, bool shared)
     bool all = true;
     for (const tn_mapping *each = file->mappings; each; each = each->next) {
         all &= tn_disk_map(disk, each->range->address, each->size, each->base, shared) == 0;
+        if (each->huge) {
+            tn_advise_huge_pages(each->base, each->size, true);
+        }
     }
     return all;
 }
@@ -155,6 +154,9 @@ static void detach(tn_pool *pool, tn_file *file)
     /* If copy-on-write would exceed its limits, the child has the copy to itself, and writes to
      * that. */
     bool owns_copy = file->snapshot && !can_copy_on_write;
+    for (tn_mapping *each = file->mappings; each && owns_copy; each = each->next) {
+        each->huge = false; /* the copy has holes */
+    }
     if (!file->private && !remap(file, file->snapshot ? file->snapshot : &file->disk, owns_copy)) {
         for (const tn_mapping *each = file->mappings; each; each = each->next) {
             tn_make_read_only(each->base, each->size); /* the last resort */

@@ -31,10 +31,15 @@ void tn_host_set_ram(size_t size)
     follow_limits();
 }
 
+size_t tn_host_ram(void)
+{
+    return ram;
+}
+
 static void prefer_huge_pages(uintptr_t base, size_t size)
 {
     if (size >= HUGE_PAGE_THRESHOLD) {
-        (void)madvise((void *)base, size, MADV_HUGEPAGE); /* a hint: the kernel may lack them */
+        tn_advise_huge_pages(base, size, true);
     }
 }
 

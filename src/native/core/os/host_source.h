@@ -10,6 +10,7 @@ extern tn_source tn_host_source;
 
 /* Sets how much RAM the machine and the cgroup allow this process. The cache may use a share. */
 void tn_host_set_ram(size_t size);
+size_t tn_host_ram(void);
 
 /* Extends a region of this source, perhaps at another address. Returns that address, or 0. It
  * copies nothing and does not block, so the caller may hold the allocator's lock. */

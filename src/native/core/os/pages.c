@@ -134,6 +134,11 @@ void tn_make_read_only(uintptr_t address, size_t size)
     (void)mprotect((void *)address, size, PROT_READ);
 }
 
+void tn_advise_huge_pages(uintptr_t address, size_t size, bool wanted)
+{
+    (void)madvise((void *)address, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
 static bool can_map(size_t size, int access)
 {
     void *probe = mmap(NULL, size, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
