@@ -9,7 +9,7 @@
 #define OLDEST_WITH_DEBUG_OFFSETS 13
 
 /* A row for each minor version. From 3.13 on, Python publishes the offsets in _Py_DebugOffsets, and
- * the row gives their indexes there. tests/memory/lines/test_layouts.py prints a new version's. */
+ * the row gives their indexes there. The first two rows hold the offsets themselves. */
 static const uint8_t layouts[][FIELDS] = {
     /* interpreters, threads, frames, code objects, thread-local bytecode */
     {40, 0, 16, 8, 16, 160, 56, 48, 32, 56, 69, 112, 136, 72, 184, 0, 0}, /* 3.11 */

@@ -8,13 +8,19 @@
 /* No field that is read lies further than this into its structure. */
 #define TN_MAX_STRUCTURE 320
 
-/* Offsets of fields, in the order of the tables in interpreter.c. */
+/* Offsets of fields, in the order of the rows in interpreter.c. The comments give their names in
+ * CPython's _Py_DebugOffsets. */
 typedef struct {
+    /* interpreters_head, next, threads_head */
     uint32_t first_interpreter, next_interpreter, first_thread;
+    /* next, interp, native_thread_id, current_frame */
     uint32_t next_thread, thread_interpreter, thread_id, thread_frame;
+    /* previous, executable, instr_ptr, owner */
     uint32_t frame_previous, frame_code, frame_instruction, frame_owner;
+    /* filename, linetable, firstlineno, co_code_adaptive */
     uint32_t code_file, code_lines, code_first_line, code_bytecode;
-    uint32_t frame_copy_index, code_copies; /* of thread-local bytecode; 0 with the GIL */
+    /* tlbc_index and co_tlbc, which are 0 with the GIL */
+    uint32_t frame_copy_index, code_copies;
 } tn_offsets;
 
 typedef struct {

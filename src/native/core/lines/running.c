@@ -212,11 +212,13 @@ static uintptr_t growing_thread(const tn_reader *reader)
     uintptr_t found = 0;
     tn_thread thread = {0};
     for (int count = 0; count < MAX_THREADS && tn_next_thread(reader, &thread); count++) {
+        size_t slot = (unsigned)thread.id % MAX_THREADS;
         if (count == 0 && thread.id == reader->process && !thread.next) {
+            seen[slot].id = 0;
             return thread.state; /* it is the only one */
         }
+        /* At first sight, the main thread's count is mostly from long ago. */
         uint64_t faults = tn_thread_faults(reader->process, thread.id);
-        size_t slot = (unsigned)thread.id % MAX_THREADS;
         uint64_t before = seen[slot].id == thread.id     ? seen[slot].faults
                           : thread.id == reader->process ? faults
                                                          : 0;
