@@ -14,6 +14,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from _tenure_run.cells import name_line
 from tenure._array.leases import Leases
 from tenure._array.operators import Operators
 from tenure._backends.cuda.cupy import is_cupy_array
@@ -357,7 +358,7 @@ class Array(Handle, Operators):
     def __repr__(self) -> str:
         data = self._data
         if data is None:
-            return f"<Array made at {self._made}, freed at {self._freed}>"
+            return f"<Array made at {name_line(self._made)}, freed at {name_line(self._freed)}>"
         if not (storage := storage_of(data)).host_accessible:
             return f"<Array of shape {data.shape} and dtype {data.dtype} on {storage.name}>"
         return f"A{repr(on_host(data))[1:]}"
@@ -396,8 +397,9 @@ class Array(Handle, Operators):
     def _live(self) -> Data:
         data = self._data
         if data is None:
+            made, freed = name_line(self._made), name_line(self._freed)
             raise DisposedError(
-                f"this Array was made at {self._made} and freed at {self._freed}.\n"
+                f"this Array was made at {made} and freed at {freed}.\n"
                 "To use an Array after its scope ends, call keep() on it inside."
             )
         return data

@@ -1,5 +1,6 @@
 """Budgets: contexts that limit the bytes allocated inside them."""
 
+from _tenure_run.cells import name_line
 from tenure import _core
 from tenure._backends.cuda import PINNED, CudaPlace, Gpu, open_pinned
 from tenure._contexts.failures import SPILL_OPTION, owners_by_id
@@ -59,7 +60,7 @@ class BudgetSettings:
 
     def _describe(self) -> str:
         what = "spill folder" if self._size is None else f"budget of {format_size(self._size)}"
-        return f"the {what} ({self._line})"
+        return f"the {what} ({name_line(self._line)})"
 
 
 class Budget(MemoryContext):

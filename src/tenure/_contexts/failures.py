@@ -7,6 +7,7 @@ import os
 from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
+from _tenure_run.cells import quote_line
 from tenure import _core
 from tenure._backends.cuda import CudaPlace, Gpu
 from tenure._contexts.places import CPU
@@ -118,7 +119,7 @@ def _alternative_to_raising(owner: Owner | None, place: CudaPlace | None) -> str
 def _holders(failure: AllocationFailure) -> list[tuple[int, str]]:
     rest = failure.live - sum(size for size, _ in failure.holders)
     others = [(rest, "other lines, and small arrays")] if failure.holders and rest else []
-    return failure.holders + others
+    return [(size, quote_line(site)) for size, site in failure.holders] + others
 
 
 def _table(rows: list[tuple[int, str]]) -> str:

@@ -4,6 +4,7 @@ import gc
 from dataclasses import dataclass
 from typing import Protocol
 
+from _tenure_run.cells import name_line
 from tenure._contexts.stack import MemoryContext
 from tenure._core import HandleList
 from tenure._errors import EscapeError
@@ -26,7 +27,8 @@ class Escape:
     """Its size in bytes."""
 
     def __str__(self) -> str:
-        return f"{format_size(self.nbytes)}, made at {self.made} and exported at {self.exported}"
+        made, exported = name_line(self.made), name_line(self.exported)
+        return f"{format_size(self.nbytes)}, made at {made} and exported at {exported}"
 
 
 class Revocable(Protocol):
@@ -64,7 +66,8 @@ class Scope(MemoryContext):
         more = [f"  and {count - _MAX_LISTED} more"] if count > _MAX_LISTED else []
         exports = "1 export" if count == 1 else f"{count} exports"
         advice = "Drop each before the scope ends, export a copy, or call keep() on its Array."
-        return "\n".join([f"{exports} outlived the scope at {self._line}:", *rows, *more, advice])
+        heading = f"{exports} outlived the scope at {name_line(self._line)}:"
+        return "\n".join([heading, *rows, *more, advice])
 
 
 def revoke_all(handle_list: HandleList | None) -> list[Revocable]:

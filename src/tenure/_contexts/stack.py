@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import ClassVar, ParamSpec, Self, TypeVar
 
+from _tenure_run.cells import name_line
 from tenure import _core
 from tenure._backends.cuda import CudaPlace
 from tenure._backends.cuda.cupy import hooks
@@ -65,7 +66,7 @@ class MemoryContext(_core.UninterruptibleExit):
     def __enter__(self) -> Self:
         if self._entered:
             raise TenureError(
-                f"the {self._kind} at {self._line} was entered before: create a new one"
+                f"the {self._kind} at {name_line(self._line)} was entered before: create a new one"
             )
         self._entered = True
         hooks.attach()
@@ -108,8 +109,8 @@ class MemoryContext(_core.UninterruptibleExit):
         exit_error = self._end(error)
         if innermost is not self:
             return TenureError(
-                f"the {self._kind} at {self._line} was left out of order, or in another thread "
-                "or task.\nA context must not span a generator's yield."
+                f"the {self._kind} at {name_line(self._line)} was left out of order, or in "
+                "another thread or task.\nA context must not span a generator's yield."
             )
         return exit_error if error is None else note_or_replace(error, since=self._failures_before)
 

@@ -5,6 +5,7 @@ from collections import deque
 from pathlib import Path
 from typing import Literal, Self, get_args
 
+from _tenure_run.cells import name_line
 from tenure import _core
 from tenure._backends.cuda import CudaPlace
 from tenure._contexts.failures import AllocationFailure, Cause, failure_error, owners_by_id
@@ -234,7 +235,8 @@ class Workspace(_core.UninterruptibleExit):
 
     def _describe(self) -> str:
         size = self._pool.size
-        return f"the workspace{'' if size is None else f' of {format_size(size)}'} ({self._line})"
+        of_size = "" if size is None else f" of {format_size(size)}"
+        return f"the workspace{of_size} ({name_line(self._line)})"
 
 
 def _checked_cycles(cycles: int) -> int:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from _tenure_run.cells import name_line
 from tenure._errors import TenureError
 from tenure._util.frames import LIBRARY_FOLDERS
 from tenure.testing._counters import find_reader
@@ -88,7 +89,8 @@ def _find_where(fn: Callable[[], object], finding: Finding, traced: Traced) -> l
 
     leaking = {counter: rate * calls for counter, rate in finding.leaks.items()}
     readers = functools.partial(find_reader, fn)
-    return find_clues(run, leaking, traced, LIBRARY_FOLDERS, readers).describe()
+    clues = find_clues(run, leaking, traced, LIBRARY_FOLDERS, readers)
+    return clues._replace(lines=[name_line(line) for line in clues.lines]).describe()
 
 
 def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) -> Traced:
@@ -115,7 +117,7 @@ def cycle_error(fn: Callable[[], object], size: float, trace_calls: int) -> Leak
         "Only the garbage collector frees those, and it does not know how large they are.",
     ]
     lines = trace(fn, trace_calls, LIBRARY_FOLDERS, collect=False).lines
-    text += [f"Allocated at {line}" for line in lines]
+    text += [f"Allocated at {name_line(line)}" for line in lines]
     return _error([*text, "Break the reference cycle, or make the arrays in a scope."], size)
 
 

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 
+from _tenure_run.cells import name_line
 from tenure._backends.cuda import CudaStream
 
 _GAP = 256  # the core leaves at least this many bytes on each side
@@ -38,7 +39,7 @@ def check(stream: CudaStream, address: int, size: int, line: str) -> None:
     stream.download(found.ctypes.data, reports, _REPORTS, found)
     for offset, (fault, (start, _)) in zip(found.tolist(), sides.items(), strict=True):
         if offset.to_bytes(8) != _CANARY * 8:
-            array = f"an array of {size} bytes, made at {line},"
+            array = f"an array of {size} bytes, made at {name_line(line)},"
             print(
                 f"tenure: {array} was written {fault}, at byte {start + offset}",
                 file=sys.stderr,
