@@ -355,7 +355,8 @@ def bench(session: nox.Session) -> None:
     variant = variant_for_this_driver()
     cupy = [f"cupy-cuda{variant.removeprefix('cu')}x[ctk]"] if variant else []
     rivals = ("dask[array]", "gensim", "psleak", "pytest", "pytest-memray")
-    install_library(session, "psutil", *rivals, *cupy, plugins=[variant or "cu13"])
+    jobs = ("pandas", "pillow", "polars", "pyarrow", "scikit-learn", "torch", "transformers")
+    install_library(session, "psutil", *rivals, *jobs, *cupy, plugins=[variant or "cu13"])
     session.chdir("tests")
     session.run("python", "-m", "benchmarks", *session.posargs)
 

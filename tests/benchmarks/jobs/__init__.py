@@ -1,0 +1,1 @@
+"""Ordinary programs, unchanged, under `tenure run --memory` and `--report`."""

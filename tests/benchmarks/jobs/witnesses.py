@@ -1,0 +1,56 @@
+"""Measurements of a job that share no code with `tenure run`."""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import memray
+import psutil
+
+
+def _anonymous(process):
+    """Each page counts once in a sum of these, however many forked processes share it."""
+    rollup = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+    return 1024 * sum(map(int, re.findall(r"^(?:Pss_Anon|SwapPss): +(\d+)", rollup, re.MULTILINE)))
+
+
+def output_and_peak(command):
+    """Return what a command prints, and the most anonymous memory of its whole process tree."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        root, peak = psutil.Popen(command, stdout=output, stderr=errors), 0
+        while root.poll() is None:
+            total = 0
+            for process in root, *root.children(recursive=True):
+                with contextlib.suppress(OSError):  # it has ended
+                    total += _anonymous(process)
+            peak = max(peak, total)
+            time.sleep(0.002)
+        output.seek(0)
+        errors.seek(0)
+        if root.returncode:
+            raise RuntimeError(f"{command} ended with {root.returncode}:\n{errors.read()}")
+        return output.read(), peak
+
+
+def memray_lines(name):
+    """Return the bytes that each line of a job's own file holds when its process is at its peak."""
+    script, held = name.split()[0], Counter()
+    with tempfile.TemporaryDirectory() as folder:
+        options = ("--quiet", "--follow-fork", "--output", Path(folder, "capture"))
+        command = [sys.executable, "-m", "memray", "run", *options, *name.split()]
+        # In Arrow's own pool, memray would see only the address space that the pool reserves.
+        env = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+        subprocess.run(command, env=env, capture_output=True, check=True)
+        for capture in Path(folder).iterdir():
+            for record in memray.FileReader(capture).get_high_watermark_allocation_records():
+                stack = record.stack_trace()
+                own = (line for _, file, line in stack if Path(file).name == script)
+                held[next(own, None)] += record.size
+    del held[None]
+    return held
