@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 import tenure as tn
+from _tenure_run.options import parser
 from support import public
 from support.commands import usage_lines
-from tenure._cli.commands import _parser
 
 
 def marks(config):
@@ -23,7 +23,7 @@ def packaging():
 
 def test_names_and_signatures_are_the_pinned_ones(pytestconfig):
     """tests/ecosystem/test_dask.py checks the lines of `tenure.dask`, which needs Dask."""
-    found = [*public.lines(), *marks(pytestconfig), *usage_lines(_parser()), *packaging()]
+    found = [*public.lines(), *marks(pytestconfig), *usage_lines(parser()), *packaging()]
     pinned = [line for line in public.PINNED if not line.startswith("tenure.dask.")]
     assert sorted(found) == pinned
 

@@ -1,4 +1,4 @@
-"""Parses the command line, and runs `tenure run` or `tenure info`."""
+"""Runs `tenure info`, and the part of `tenure run` that is in the program's own process."""
 
 import argparse
 import atexit
@@ -7,7 +7,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from tenure import _core
+from _tenure_run.options import parse
+from _tenure_run.program import interpreter
 from tenure._backends.config import show_config
 from tenure._cli.launch import Program
 from tenure._contexts import BudgetSettings, install_budget
@@ -18,35 +19,6 @@ from tenure._util.sizes import parse_size
 
 # Memory that is set aside, so that the report can be written after the program has run out.
 _RESERVE = 8 * 2**20
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="tenure", description="Memory-managed arrays under NumPy.", allow_abbrev=False
-    )
-    parser.add_argument("--version", action="version", version=f"tenure {_core.VERSION}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser(
-        "info", help="print the build, the back ends, and the GPUs or why none can be used"
-    )
-    run = commands.add_parser(
-        "run",
-        help="run an unchanged Python program with Tenure as NumPy's allocator",
-        description="Run an unchanged Python program with Tenure as NumPy's allocator. "
-        "The program's output and exit status are passed through.",
-        usage="tenure run [OPTIONS] (SCRIPT | -m MODULE) [ARG ...]",
-        allow_abbrev=False,
-    )
-    run.add_argument("--budget", metavar="SIZE", help="limit its arrays to SIZE, such as 2GiB")
-    run.add_argument("--spill", metavar="DIR", help="put arrays that do not fit in a file in DIR")
-    run.add_argument(
-        "--report", metavar="FILE", help="at exit, write a memory report to FILE (.html or .json)"
-    )
-    run.add_argument("-m", dest="is_module", action="store_true", help="run a module, not a script")
-    run.add_argument(
-        "program", nargs=argparse.REMAINDER, help="the script or module, and its own arguments"
-    )
-    return parser
 
 
 class _Report:
@@ -73,7 +45,7 @@ class _Report:
 
 
 def _run(options: argparse.Namespace) -> int:
-    command_line = options.program[options.program[:1] == ["--"] :]
+    command_line = options.program
     try:
         program = Program(command_line, is_module=options.is_module)
         size = None if options.budget is None else parse_size(options.budget)
@@ -95,8 +67,20 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
+def launch() -> int:
+    """What the supervisor starts for --budget and --report."""
+    return _run(parse(None))
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    options = parse(arguments)
+    if options.supervised:
+        # This process has NumPy and its threads, so a fresh one supervises.
+        given = sys.argv[1:] if arguments is None else list(arguments)
+        command = interpreter.calling("_tenure_run.cli", "main", given)
+        if arguments is None:
+            os.execv(command[0], command)
+        return os.spawnv(os.P_WAIT, command[0], command)
     if options.command == "run":
         return _run(options)
     show_config()

@@ -205,7 +205,7 @@ static bool recover(tn_pool *pool, const tn_request *request, int code, attempts
         return workspace.overflow == TN_USE_POOL;
     }
     failure->code = code;
-    if (code && !so_far->trimmed) {
+    if (code && code != TN_OVER_LIMIT && !so_far->trimmed) { /* the limit trims if that helps */
         tn_trim_place(failure->place);
         so_far->trimmed = true;
     } else if (code && failure->place == request->account->place) {

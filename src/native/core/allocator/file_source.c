@@ -291,11 +291,11 @@ static void file_destroy(tn_source *source)
     free(self);
 }
 
-int tn_file_source_create(const char *folder, const char *path, tn_source **source)
+tn_source *tn_file_source_create_lazily(const char *folder)
 {
     tn_file_source *self = tn_calloc(1, sizeof *self + strlen(folder) + 1);
     if (!self) {
-        return ENOMEM;
+        return NULL;
     }
     strcpy(self->folder, folder);
     self->source = (tn_source){
@@ -304,7 +304,6 @@ int tn_file_source_create(const char *folder, const char *path, tn_source **sour
         .cache_limit = tn_min(MAX_CACHE, tn_host_ram() / CACHE_SHARE),
         .on_host = true,
         .is_file = true,
-        .persistent = path != NULL,
         .acquire = file_acquire,
         .release = file_release,
         .extend = file_extend,
@@ -312,6 +311,16 @@ int tn_file_source_create(const char *folder, const char *path, tn_source **sour
         .trim = file_trim,
         .destroy = file_destroy,
     };
+    return &self->source;
+}
+
+int tn_file_source_create(const char *folder, const char *path, tn_source **source)
+{
+    tn_file_source *self = (tn_file_source *)tn_file_source_create_lazily(folder);
+    if (!self) {
+        return ENOMEM;
+    }
+    self->source.persistent = path != NULL;
     tn_mutex_lock(&tn_files_mutex);
     int code = create_file(self, path);
     tn_mutex_unlock(&tn_files_mutex);

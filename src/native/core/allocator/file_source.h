@@ -15,6 +15,10 @@
  * there and is kept. Otherwise it has no name, so it vanishes however the process ends. */
 TN_MUST_CHECK int tn_file_source_create(const char *folder, const char *path, tn_source **source);
 
+/* As above without `path`, but no file is created until one is needed. Returns NULL without memory.
+ * It takes no lock. */
+TN_MUST_CHECK tn_source *tn_file_source_create_lazily(const char *folder);
+
 /* Finds the file that is mapped at an address, and the offset in it. Returns false if there is
  * none. */
 TN_MUST_CHECK bool tn_file_locate(uintptr_t address, char name[PATH_MAX], size_t *offset);

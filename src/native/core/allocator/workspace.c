@@ -120,7 +120,8 @@ int tn_workspace_set_size(tn_pool *pool, size_t size)
     }
     pool->workspace.size = tn_round_up(size, pool->source->alignment);
     pool->workspace.sized = true;
-    return size ? grow_exclusively(pool, add_space, pool->workspace.size) : 0;
+    int code = size ? grow_exclusively(pool, add_space, pool->workspace.size) : 0;
+    return code == TN_OVER_LIMIT ? 0 : code; /* its requests spill until there is room for it */
 }
 
 void tn_workspace_learn(tn_pool *pool)

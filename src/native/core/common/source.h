@@ -13,7 +13,7 @@
 #define TN_SOURCE_CAPSULE "tenure.source.2"
 
 /* The core's own error codes. A source's codes are positive. */
-enum { TN_NO_FIT = -1, TN_NO_METADATA = -2, TN_TOO_MANY_MAPPINGS = -3 };
+enum { TN_NO_FIT = -1, TN_NO_METADATA = -2, TN_TOO_MANY_MAPPINGS = -3, TN_OVER_LIMIT = -4 };
 
 typedef struct tn_source tn_source;
 

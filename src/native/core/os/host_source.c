@@ -57,7 +57,7 @@ static int make_writable(uintptr_t base, uintptr_t address, size_t size)
     return 0;
 }
 
-uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size)
+static uintptr_t host_remap(uintptr_t base, size_t size, size_t new_size)
 {
     void *pages = mremap((void *)base, size, new_size, MREMAP_MAYMOVE);
     if (pages == MAP_FAILED) {
@@ -66,6 +66,8 @@ uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size)
     prefer_huge_pages((uintptr_t)pages, new_size);
     return (uintptr_t)pages;
 }
+
+uintptr_t (*tn_host_remap)(uintptr_t base, size_t size, size_t new_size) = host_remap;
 
 static int host_acquire(tn_source *source, size_t size, bool to_grow, uintptr_t *base)
 {

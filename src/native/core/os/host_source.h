@@ -13,7 +13,8 @@ void tn_host_set_ram(size_t size);
 size_t tn_host_ram(void);
 
 /* Extends a region of this source, perhaps at another address. Returns that address, or 0. It
- * copies nothing and does not block, so the caller may hold the allocator's lock. */
-TN_MUST_CHECK uintptr_t tn_host_remap(uintptr_t base, size_t size, size_t new_size);
+ * copies nothing and does not block, so the caller may hold the allocator's lock. It is a pointer
+ * so that run/limit.c can wrap it, like the source's functions. */
+extern uintptr_t (*tn_host_remap)(uintptr_t base, size_t size, size_t new_size);
 
 #endif

@@ -162,6 +162,21 @@ static size_t status_bytes(const char *status, const char *field)
     return line && sscanf(line + strlen(field), "%zu", &kib) == 1 ? kib * 1024 : 0;
 }
 
+size_t tn_count_resident(uintptr_t address, size_t size)
+{
+    unsigned char present[2048];
+    size_t page = tn_page_size(), count = 0;
+    for (size_t left = (size + page - 1) / page, pages; left; left -= pages) {
+        pages = tn_min(left, sizeof present);
+        bool known = mincore((void *)address, pages * page, present) == 0;
+        for (size_t each = 0; known && each < pages; each++) {
+            count += present[each] & 1;
+        }
+        address += pages * page;
+    }
+    return count * page;
+}
+
 bool tn_read_resident(tn_resident *resident)
 {
     char status[4096] = "";

@@ -35,6 +35,9 @@ void tn_advise_huge_pages(uintptr_t address, size_t size, bool wanted);
 /* Whether `size` bytes of shared mappings can become copy-on-write within the process's limits. */
 TN_MUST_CHECK bool tn_copy_on_write_fits(size_t size);
 
+/* Returns the bytes of a range that are in RAM. It starts at a page. */
+size_t tn_count_resident(uintptr_t address, size_t size);
+
 /* The bytes of this process that are in RAM. */
 typedef struct {
     size_t total, in_files, peak;

@@ -6,6 +6,7 @@
 #include "common/preload.h"
 #include "lines/running.h"
 #include "os/lock.h"
+#include "run/limit.h"
 
 static bool start(const tn_system_allocator *next)
 {
@@ -15,6 +16,7 @@ static bool start(const tn_system_allocator *next)
     if (!tn_open_host_places()) {
         return false;
     }
+    tn_join_limit();
     tn_lock();
     tn_malloc_account = tn_ledger_open(tn_host_place, tn_host_place->root, SIZE_MAX);
     tn_unlock();

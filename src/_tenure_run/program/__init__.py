@@ -1,0 +1,1 @@
+"""Starts the program, and stands in for it towards the shell."""

@@ -1,0 +1,69 @@
+"""The supervisor's side of the table that the tree's processes share: see core/run/table.h."""
+
+import fcntl
+import mmap
+import os
+
+VARIABLE = "TENURE_LIMIT"
+UNLIMITED = 2**64 - 1
+
+_VERSION, _SLOTS = 1, 4096
+
+# Positions, in words of 8 bytes.
+_ROOM, _SLOTS_USED, _SPILL_ERROR, _FOLDER = 1, 2, 3, 4
+_FIRST_SLOT, _SLOT_WORDS = _FOLDER + 4096 // 8, 4
+
+
+class Share:
+    """What one process has published, in bytes."""
+
+    __slots__ = ("held", "spilled", "unmovable")
+
+    def __init__(self, held: int, spilled: int, unmovable: int) -> None:
+        self.held, self.spilled, self.unmovable = held, spilled, unmovable
+
+
+class Table:
+    """It has no name in any file system, so nothing is left behind however the run ends."""
+
+    def __init__(self, folder: str, room: int) -> None:
+        size = 8 * (_FIRST_SLOT + _SLOTS * _SLOT_WORDS)
+        self._file = os.memfd_create("tenure-limit")
+        os.ftruncate(self._file, size)
+        os.pwrite(self._file, os.fsencode(folder), 8 * _FOLDER)
+        self._words = memoryview(mmap.mmap(self._file, size)).cast("Q")
+        self._words[0] = _VERSION
+        self.set_room(room)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """Names this table after those of any `tenure run` around this one."""
+        name = f"{os.fstat(self._file).st_ino}:/proc/{os.getpid()}/fd/{self._file}"
+        return {VARIABLE: f"{os.environ.get(VARIABLE, '')} {name}".strip()}
+
+    @property
+    def spill_error(self) -> int:
+        return self._words[_SPILL_ERROR]
+
+    def set_room(self, room: int) -> None:
+        self._words[_ROOM] = room
+
+    def shares(self) -> dict[int, Share]:
+        """The share of each process, by its id. The slots of those that have ended are cleared."""
+        shares = {}
+        for index in range(self._words[_SLOTS_USED]):
+            start = _FIRST_SLOT + index * _SLOT_WORDS
+            slot = self._words[start : start + _SLOT_WORDS]
+            if slot[0] and not self._clear_if_abandoned(index, slot):
+                shares[slot[0]] = Share(*slot[1:])
+        return shares
+
+    def _clear_if_abandoned(self, index: int, slot: memoryview) -> bool:
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, index)
+        except OSError:
+            return False
+        for word in range(_SLOT_WORDS):
+            slot[word] = 0
+        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, index)
+        return True
