@@ -16,7 +16,8 @@ CORE = NATIVE / "core"
 # From the top. A file may include headers of its own layer and of those after it.
 LAYERS = ("python", "preload", "lines", "run", "allocator", "heap", "os", "common")
 
-# The other extensions are separate libraries, so they can use only these layers' inline code.
+# The other extensions are separate libraries, so they can use only the inline code of these
+# layers, and of python/os/.
 SHARED_LAYERS = ("os", "common")
 
 SOURCE_FOLDERS = ("src", "release/src", "ci", "tests")
@@ -59,7 +60,7 @@ def check_own_include(root: Path, path: Path, name: str) -> Iterator[str]:
     if own:
         if included not in LAYERS[LAYERS.index(own) :] or not (root / header).exists():
             yield f'"{name}" is not in {own}/ or in a layer below it'
-    elif included and included not in SHARED_LAYERS:
+    elif included and included not in SHARED_LAYERS and not is_in_os(header):
         yield f'"{name}" is private to the core'
 
 

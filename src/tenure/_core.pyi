@@ -4,6 +4,7 @@ from typing import Any, Final, TypeVar, final
 from numpy.typing import NDArray
 
 _Handle = TypeVar("_Handle", bound=Handle)
+_Value = TypeVar("_Value")
 
 VERSION: Final[str]
 COMPILER: Final[str]
@@ -87,12 +88,15 @@ class Handle:
     """The base of what a scope can revoke."""
 
     _data: Any
-    _leases: Any  # None at first, as is the next
-    _cancel_warning: Any
+    _cancel_warning: Any  # None at first
     @property
     def _made(self) -> str: ...
     @property
-    def _handle_list(self) -> HandleList | None: ...
+    def _is_scoped(self) -> bool: ...
+    @property
+    def _leases(self) -> Any: ...
+    def _set_leases_once(self, leases: _Value, /) -> _Value:
+        """Set `_leases` unless another thread has, and return its value."""
     def _move_out(self) -> None:
         """Move to the nearest open list outside its current one."""
     def _leave(self) -> None:
@@ -189,6 +193,10 @@ def file_at(address: int, /) -> tuple[bytes, int] | None:
 def open_file(path: str, flags: int, /) -> object:
     """A `tenure._util.user_files.File`. It opens only regular files: others raise OSError."""
 
+def make_immortal(value: _Value, /) -> _Value:
+    """On a free-threaded Python, stop counting the references to a new object that lasts as long as
+    the process, so that threads do not take turns at its count. Return the object."""
+
 def trim_malloc() -> None:
     """Have the C library return its own free pages to the system."""
 
@@ -228,6 +236,9 @@ def set_library_files(library: tuple[str, ...], installed: tuple[str, ...], /) -
 
 def calling_line() -> str:
     """The line of the user's code that led here, as "file:line"."""
+
+def collect_garbage() -> None:
+    """Like `gc.collect`, but on a free-threaded Python it waits for another thread's collection."""
 
 def failure_count() -> int:
     """How many allocations have failed, in all threads."""

@@ -2,6 +2,8 @@
  * plugin. Shapes and layouts are checked here, so that no mistake above can write out of bounds. */
 #include "routines.h"
 
+#include "python/os/gil.h"
+
 #include <string.h>
 
 typedef struct {
@@ -222,5 +224,5 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__blas(void)
 {
-    return tn_bind_vendor() ? PyModule_Create(&definition) : NULL;
+    return tn_bind_vendor() ? tn_create_module(&definition) : NULL;
 }

@@ -19,7 +19,7 @@ typedef struct tn_device {
     CUfunction kernels[TN_KERNELS];
     atomic_size_t held; /* bytes that the source has handed out */
     struct tn_device *older;
-    struct _object *deferred_frees, *release_deferred; /* for regions.c, under the GIL */
+    struct _object *_Atomic deferred_frees, *release_deferred; /* for regions.c */
 
     /* These are created on first use. Callers let only one thread at a time use them. */
     struct cublasContext *blas;

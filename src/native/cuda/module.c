@@ -1,6 +1,8 @@
 /* A plugin's _native module: starting the driver, and opening devices. */
 #include "binding.h"
 
+#include "python/os/gil.h"
+
 static PyObject *driver_error, *library_error;
 
 PyObject *tn_outcome(CUresult result)
@@ -198,7 +200,7 @@ static bool fill_module(PyObject *module)
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    PyObject *module = PyModule_Create(&definition);
+    PyObject *module = tn_create_module(&definition);
     if (module && !fill_module(module)) {
         Py_CLEAR(module);
     }

@@ -33,7 +33,7 @@ static bool may_use(const tn_device *device, const tn_source *source)
  * early. */
 static void defer_free(region retired)
 {
-    static size_t serial;
+    static atomic_size_t serial;
     region *copy = malloc(sizeof *copy);
     PyObject *key = copy ? PyLong_FromSize_t(serial++) : NULL;
     PyObject *capsule = key ? PyCapsule_New(copy, REGION_CAPSULE, NULL) : NULL;
@@ -91,8 +91,8 @@ static PyObject *defer_region_frees(PyObject *Py_UNUSED(module), PyObject *args)
     if (!PyArg_ParseTuple(args, "O&O!O", tn_as_device, &device, &PyDict_Type, &held, &callback)) {
         return NULL;
     }
-    device->deferred_frees = Py_NewRef(held);
     device->release_deferred = Py_NewRef(callback);
+    device->deferred_frees = Py_NewRef(held); /* last, since other threads test it */
     Py_RETURN_NONE;
 }
 

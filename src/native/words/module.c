@@ -3,6 +3,8 @@
 
 #include "words.h"
 
+#include "python/os/gil.h"
+
 static void release(Py_buffer *views, int count)
 {
     while (count > 0) {
@@ -101,7 +103,7 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__words(void)
 {
-    PyObject *module = tn_start_parser() ? PyModule_Create(&definition) : PyErr_NoMemory();
+    PyObject *module = tn_start_parser() ? tn_create_module(&definition) : PyErr_NoMemory();
     if (module && PyModule_AddIntConstant(module, "LONGEST_WORD", TN_LONGEST_WORD) != 0) {
         Py_CLEAR(module);
     }

@@ -76,7 +76,6 @@ class Array(Handle, Operators):
 
     _data: Data | None  # None once revoked. The native core reads it too
     _freed: str
-    _leases: Leases | None
     _cancel_warning: Callable[[], object] | None  # cancels the warning of install(warn=True)
 
     def __init__(self, *args: object, **kwargs: object) -> None:
@@ -387,9 +386,7 @@ class Array(Handle, Operators):
         return function, operands, options, finish
 
     def _get_leases(self) -> Leases:
-        if self._leases is None:
-            self._leases = Leases()
-        return self._leases
+        return self._leases or self._set_leases_once(Leases())
 
     def _lease(self, data: Data) -> object:
         return self._get_leases().grant(data, self)

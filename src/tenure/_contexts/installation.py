@@ -15,6 +15,8 @@ _lock = threading.RLock()
 _installation: contextlib.ExitStack | None = None  # closing it undoes `install`
 _replaced_handler: object = None
 
+patches.start_threads_outside_contexts()
+
 
 def install(
     *, budget: Size | None = None, spill: PathLike | None = None, warn: bool = False

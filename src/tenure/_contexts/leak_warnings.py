@@ -35,7 +35,7 @@ def watch(array: Handle) -> Callable[[], object] | None:
 
     Returns a function that cancels the warning, or None if there will be none.
     """
-    if _warned_lines is None or array._handle_list or array._made in _warned_lines:
+    if _warned_lines is None or array._is_scoped or array._made in _warned_lines:
         return None
     context = current_context.get()
     while context:

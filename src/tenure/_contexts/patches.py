@@ -1,6 +1,10 @@
-"""The functions of Python, NumPy and IPython that `install` wraps, and `uninstall` restores."""
+"""The functions of Python, NumPy and IPython that Tenure wraps.
+
+`install` wraps most of them, and `uninstall` restores those.
+"""
 
 import contextlib
+import contextvars
 import functools
 import importlib
 import sys
@@ -10,7 +14,24 @@ from types import TracebackType
 from typing import Any
 
 from tenure._contexts.failure_notes import add_failure_note
-from tenure._contexts.stack import process_state, set_installed_handler
+from tenure._contexts.stack import leave_all_contexts, process_state, set_installed_handler
+
+
+def start_threads_outside_contexts() -> None:
+    """Keep new threads from inheriting the open contexts, on a Python that would let them.
+
+    A pool's worker would otherwise stay inside whichever scope was open when the pool needed it.
+    """
+    start = threading.Thread.start
+
+    @functools.wraps(start)
+    def start_outside(thread: threading.Thread) -> None:
+        inherited = contextvars.copy_context()
+        inherited.run(leave_all_contexts)
+        inherited.run(start, thread)
+
+    if getattr(sys.flags, "thread_inherit_context", False):
+        threading.Thread.start = start_outside  # type: ignore[method-assign, assignment]
 
 
 def manage_new_threads(undo: contextlib.ExitStack) -> None:

@@ -1,12 +1,11 @@
 """Scopes: contexts that revoke the Arrays created inside them."""
 
-import gc
 from dataclasses import dataclass
 from typing import Protocol
 
 from _tenure_run.cells import name_line
 from tenure._contexts.stack import MemoryContext
-from tenure._core import HandleList
+from tenure._core import HandleList, collect_garbage
 from tenure._errors import EscapeError
 from tenure._util import events
 from tenure._util.frames import calling_line
@@ -55,7 +54,7 @@ class Scope(MemoryContext):
         # Revoke them all before looking for exports: one Array may hold an export of another.
         members = revoke_all(self._handle_list)
         if self._strict and error is None and any(member._exports() for member in members):
-            gc.collect()  # an export that only garbage holds has not escaped
+            collect_garbage()  # an export that only garbage holds has not escaped
         self.escaped = [escape for member in members for escape in member._exports()]
         record_escapes(members)
         return EscapeError(self._escape_message()) if self._strict and self.escaped else None

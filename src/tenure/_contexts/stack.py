@@ -29,14 +29,14 @@ class _ProcessState:
     def __init__(self) -> None:
         self.account = _core.host.open()
         self.account.close()  # a closed account forwards requests, and `install` redirects them
-        self.handler = self.account.numpy_handler()
+        self.handler = _core.make_immortal(self.account.numpy_handler())
         # A second handler for the same account. Its identity shows that `install` set it.
-        self.installed_handler = self.account.numpy_handler()
+        self.installed_handler = _core.make_immortal(self.account.numpy_handler())
         self.installed = False
 
 
 process_state = _ProcessState()
-_ROOT_HANDLER = _core.host.numpy_handler()
+_ROOT_HANDLER = _core.make_immortal(_core.host.numpy_handler())
 
 
 class MemoryContext(_core.UninterruptibleExit):
@@ -198,6 +198,14 @@ def set_installed_handler() -> object:
         return None
     previous = _core.set_numpy_handler(process_state.installed_handler)
     return None if previous is process_state.installed_handler else previous
+
+
+def leave_all_contexts() -> None:
+    """Put a copied `contextvars` context outside every memory context, and outside `install`."""
+    if context := current_context.get():
+        _core.set_numpy_handler(context._original_handler, _set_current, None)
+    if _core.get_numpy_handler() in (process_state.handler, process_state.installed_handler):
+        _core.set_numpy_handler(None)
 
 
 class _Unmanaged(MemoryContext):

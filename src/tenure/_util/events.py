@@ -1,5 +1,7 @@
 """Events that Python code reports to traces. The core itself sees only allocations."""
 
+import os
+import threading
 from collections import Counter
 from collections.abc import Hashable
 from typing import Any
@@ -15,14 +17,20 @@ class EventCounter:
     Once it has `_MAX_KEYS` keys, it counts a new kind of event under the key `without_lines`.
     """
 
+    _lock = threading.RLock()
+
     def __init__(self) -> None:
         self.counts: Counter[Any] = Counter()
         self.sizes: Counter[Any] = Counter()
 
     def add(self, key: Hashable, without_lines: Hashable, size: int) -> None:
-        key = key if key in self.counts or len(self.counts) < _MAX_KEYS else without_lines
-        self.counts[key] += 1
-        self.sizes[key] += size
+        with self._lock:
+            key = key if key in self.counts or len(self.counts) < _MAX_KEYS else without_lines
+            self.counts[key] += 1
+            self.sizes[key] += size
+
+
+os.register_at_fork(after_in_child=lambda: setattr(EventCounter, "_lock", threading.RLock()))
 
 
 class Listener:
@@ -36,10 +44,10 @@ listeners: list[Listener] = []
 
 
 def record_escape(made: str, exported: str, size: int) -> None:
-    for listener in listeners:
+    for listener in listeners.copy():
         listener.escapes.add((made, exported), ("", ""), size)
 
 
 def record_transfer(source: str, target: str, size: int) -> None:
-    for listener in listeners if source != target else ():
+    for listener in listeners.copy() if source != target else ():
         listener.transfers.add((calling_line(), source, target), ("", source, target), size)

@@ -53,8 +53,8 @@ struct tn_pool {
     size_t holds; /* threads that need the pool to survive while they unlock */
     bool closed;  /* it serves no more requests, and releases what is freed */
     bool is_workspace, has_slabs;
-    bool grew;            /* it has used uncached memory since the allocator last checked */
-    unsigned pool_stream; /* Buffer.pool_stream (see _core.pyi) plus one, or 0. The GIL guards it */
+    bool grew;               /* it has used uncached memory since the allocator last checked */
+    atomic_uint pool_stream; /* Buffer.pool_stream (see _core.pyi) plus one, or 0 */
     tn_workspace workspace;
     tn_queue quarantine; /* freed blocks that guard mode keeps out of use */
     tn_pool *prev, *next;

@@ -170,7 +170,9 @@ tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsign
         tn_free(served->place, address);
         return NULL;
     }
-    served->pool_stream = served->pool_stream ? served->pool_stream : stream + 1;
+    if (!served->pool_stream) { /* the first stream to use a pool keeps it */
+        atomic_compare_exchange_strong(&served->pool_stream, &(unsigned){0}, stream + 1);
+    }
     buffer->place = served->place;
     buffer->address = address;
     buffer->pool_stream = served == request.pool ? -1 : (long)served->pool_stream - 1;

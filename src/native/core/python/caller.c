@@ -2,12 +2,14 @@
 
 #include "allocator/sites.h"
 #include "allocator/tracer.h"
+#include "python/os/gil.h"
 
 #include <stdbool.h>
 
 /* Finding an instruction's line reads the function's whole line table, so the results are cached.
  * The cache holds a reference to the code object, so that no other object can take its address. */
 #define CACHE_BITS 9
+#define CACHE_CAPSULE "tenure.positions"
 
 typedef struct {
     PyObject *code;
@@ -17,7 +19,10 @@ typedef struct {
     bool in_library, installed;
 } position;
 
-static position cache[1 << CACHE_BITS];
+/* With the GIL, threads share one cache. Without it each has its own, which its state owns. */
+static position shared_cache[TN_HAS_GIL ? 1 << CACHE_BITS : 1];
+static _Thread_local position *thread_cache;
+
 static PyObject *library_files, *installed_files, *sites_by_line, *f_lasti, *f_back;
 
 static PyObject *set_library_files(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -53,7 +58,38 @@ static bool describe(PyFrameObject *frame, position *at)
     return at->line != NULL;
 }
 
-static position *slot_of(const PyObject *code, long instruction)
+static void free_cache(PyObject *capsule)
+{
+    position *cache = PyCapsule_GetPointer(capsule, CACHE_CAPSULE);
+    if (thread_cache == cache) { /* after a fork, one thread clears the states of the others */
+        thread_cache = NULL;
+    }
+    for (int each = 0; each < 1 << CACHE_BITS; each++) {
+        Py_XDECREF(cache[each].line);
+        Py_XDECREF(cache[each].code);
+    }
+    PyMem_Free(cache);
+}
+
+/* Returns NULL with an exception set. */
+static position *own_cache(void)
+{
+    if (TN_HAS_GIL || thread_cache) {
+        return TN_HAS_GIL ? shared_cache : thread_cache;
+    }
+    PyObject *state = PyThreadState_GetDict();
+    position *cache = state ? PyMem_Calloc(1 << CACHE_BITS, sizeof *cache) : NULL;
+    PyObject *capsule = cache ? PyCapsule_New(cache, CACHE_CAPSULE, free_cache) : NULL;
+    if (!capsule) {
+        PyMem_Free(cache);
+        return (position *)PyErr_NoMemory();
+    }
+    thread_cache = PyDict_SetItemString(state, CACHE_CAPSULE, capsule) == 0 ? cache : NULL;
+    Py_DECREF(capsule);
+    return thread_cache;
+}
+
+static position *slot_of(position *cache, const PyObject *code, long instruction)
 {
     uint64_t key = (uintptr_t)code + (uint64_t)instruction;
     return &cache[key * UINT64_C(0x9E3779B97F4A7C15) >> (64 - CACHE_BITS)];
@@ -62,14 +98,15 @@ static position *slot_of(const PyObject *code, long instruction)
 /* The result is valid until the next call. Returns NULL with an exception set. */
 static position *position_of(PyFrameObject *frame)
 {
-    PyObject *number = PyObject_GetAttr((PyObject *)frame, f_lasti);
+    position *cache = own_cache();
+    PyObject *number = cache ? PyObject_GetAttr((PyObject *)frame, f_lasti) : NULL;
     if (!number) {
         return NULL;
     }
     position new = {.code = (PyObject *)PyFrame_GetCode(frame),
                     .instruction = PyLong_AsLong(number)};
     Py_DECREF(number);
-    position *slot = slot_of(new.code, new.instruction);
+    position *slot = slot_of(cache, new.code, new.instruction);
     /* This loops because dropping the old code object can run a callback that calls this
      * function. */
     while (slot->code != new.code || slot->instruction != new.instruction) {
@@ -152,15 +189,13 @@ uint16_t tn_calling_site(void)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    int collecting = PyGC_Disable();
+    bool paused = tn_pause_collector();
     position *at = calling_position(false);
     if (at && !at->site) {
         at->site = site_of(at->line);
     }
     uint16_t site = !at ? 0 : at->installed && tn_tracing() ? site_with_user_line(at) : at->site;
-    if (collecting) {
-        PyGC_Enable();
-    }
+    tn_resume_collector(paused);
     PyErr_Restore(type, value, traceback);
     return site;
 }

@@ -39,7 +39,8 @@ static PyObject *get(PyObject *object, PyObject *attribute)
     return PyErr_Occurred() ? NULL : PyObject_GetAttr(object, attribute);
 }
 
-/* Returns a borrowed reference from a module's dictionary, which is faster than getattr. */
+/* Returns a borrowed reference from a module's dictionary, which is faster than getattr. No thread
+ * replaces CuPy's own classes and functions. */
 static PyObject *member(PyObject *names, PyObject *key)
 {
     PyObject *found = PyErr_Occurred() ? NULL : PyDict_GetItemWithError(names, key);
@@ -155,13 +156,7 @@ static PyObject *make_cupy_hook(PyObject *Py_UNUSED(module), PyObject *parts)
     if (PyTuple_Size(parts) != PARTS || !PyDict_Check(PART(GPUS))) {
         return PyErr_Format(PyExc_TypeError, "these are not the parts of CuPy's hook");
     }
-#define INTERN(text)                                                                               \
-    if (!name.text && !(name.text = PyUnicode_InternFromString(#text))) {                          \
-        return NULL;                                                                               \
-    }
-    NAMES(INTERN);
-    zero = zero ? zero : PyLong_FromLong(0);
-    return zero ? PyCFunction_New(&definition, parts) : NULL;
+    return PyCFunction_New(&definition, parts);
 }
 
 static PyMethodDef functions[] = {
@@ -171,5 +166,10 @@ static PyMethodDef functions[] = {
 
 bool tn_register_cupy_hook(PyObject *module)
 {
-    return PyModule_AddFunctions(module, functions) == 0;
+#define INTERN(text)                                                                               \
+    if (!(name.text = PyUnicode_InternFromString(#text))) {                                        \
+        return false;                                                                              \
+    }
+    NAMES(INTERN);
+    return (zero = PyLong_FromLong(0)) && PyModule_AddFunctions(module, functions) == 0;
 }

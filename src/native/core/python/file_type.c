@@ -3,6 +3,7 @@
 #include "common/faults.h"
 #include "os/pages.h"
 #include "os/user_file.h"
+#include "python/os/gil.h"
 #include "python/types.h"
 
 #include <errno.h>
@@ -29,7 +30,11 @@ static long perform(PyObject *self, tn_file_call *call)
 {
     tn_user_file *file = &((file_object *)self)->file;
     if (tn_user_file_is_inherited(file)) {
-        return tn_user_file_call_in_child(file, call);
+        static tn_spin_lock lock; /* the file's own mutex may have been held at the fork */
+        tn_lock_unless_gil(&lock);
+        long result = tn_user_file_call_in_child(file, call);
+        tn_unlock_unless_gil(&lock);
+        return result;
     }
     PyThreadState *state = PyEval_SaveThread();
     long result = tn_user_file_call(file, call);
@@ -220,25 +225,11 @@ static PyType_Slot mapping_slots[] = {
     {0},
 };
 
-/* The types are created on first use, because most programs never open a file. */
-static bool add_types(PyObject *module)
-{
-    if (!file_type) {
-        file_type = tn_add_type(module, "tenure._core.File", sizeof(file_object), file_slots);
-    }
-    if (file_type && !mapping_type) {
-        mapping_type =
-            tn_add_type(module, "tenure._core.Mapping", sizeof(mapping_object), mapping_slots);
-    }
-    return mapping_type != NULL;
-}
-
-static PyObject *open_file(PyObject *module, PyObject *arguments)
+static PyObject *open_file(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     tn_file_call call = {.action = tn_do_open};
     PyObject *path;
-    if (!add_types(module) ||
-        !PyArg_ParseTuple(arguments, "O&i", PyUnicode_FSConverter, &path, &call.flags)) {
+    if (!PyArg_ParseTuple(arguments, "O&i", PyUnicode_FSConverter, &path, &call.flags)) {
         return NULL;
     }
     file_object *file = (file_object *)PyType_GenericAlloc(file_type, 0);
@@ -263,5 +254,9 @@ static PyMethodDef functions[] = {
 
 bool tn_register_files(PyObject *module)
 {
-    return PyModule_AddFunctions(module, functions) == 0;
+    return (file_type =
+                tn_add_type(module, "tenure._core.File", sizeof(file_object), file_slots)) &&
+           (mapping_type = tn_add_type(module, "tenure._core.Mapping", sizeof(mapping_object),
+                                       mapping_slots)) &&
+           PyModule_AddFunctions(module, functions) == 0;
 }

@@ -1,17 +1,24 @@
-/* The GIL guards these types. A set of weak references could do the job of a HandleList, but adding
- * to it would cost as much as a whole operation on a small array. */
+/* A set of weak references could do the job of a HandleList, but adding to it would cost as much as
+ * a whole operation on a small array.
+ *
+ * A handle only ever moves outwards. So without the GIL, one lock guards an outermost list, all the
+ * lists inside it, and the links of their handles. Threads with scopes of their own share none. */
 #include "python/handle_type.h"
 
 #include "common/list.h"
 #include "python/caller.h"
+#include "python/os/gil.h"
 #include "python/types.h"
 
 #include <structmember.h>
+
+#define LOCK_BITS 8
 
 typedef struct Handle Handle;
 
 typedef struct HandleList {
     PyObject_HEAD
+    tn_spin_lock *lock;
     struct HandleList *outer;
     Handle *members; /* not references: each handle removes itself when it dies */
     bool closed, barrier;
@@ -19,13 +26,32 @@ typedef struct HandleList {
 
 struct Handle {
     PyObject_HEAD
-    PyObject *data, *made, *leases, *cancel_warning;
+    PyObject *data, *made, *cancel_warning;
+    PyObject *_Atomic leases; /* set once */
+    tn_spin_lock *lock;       /* NULL if it was created outside every list */
     HandleList *list;
     Handle *prev, *next;
 };
 
 static PyTypeObject *list_type, *handle_type;
 
+static PyMemberDef handle_fields[] = {
+    {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
+    {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
+    {"_cancel_warning", T_OBJECT, offsetof(Handle, cancel_warning), 0, NULL},
+    {0},
+};
+
+/* The locks are static, because a handle can outlive its lists. */
+static tn_spin_lock *lock_for(const HandleList *outermost)
+{
+    static struct {
+        _Alignas(TN_CACHE_LINE) tn_spin_lock lock;
+    } locks[1 << LOCK_BITS];
+    return &locks[(uintptr_t)outermost * UINT64_C(0x9E3779B97F4A7C15) >> (64 - LOCK_BITS)].lock;
+}
+
+/* Caller holds the lock. */
 static HandleList *first_open(HandleList *list)
 {
     while (list && list->closed) {
@@ -34,10 +60,15 @@ static HandleList *first_open(HandleList *list)
     return list;
 }
 
-/* Moves a handle to the first open list from `list` outwards, or to no list. */
-static void move(Handle *handle, HandleList *list)
+/* Moves a handle to the first open list from `list` outwards, or to no list. With `outwards`, it
+ * starts from the list around its own instead. */
+static void move(Handle *handle, HandleList *list, bool outwards)
 {
-    HandleList *old = handle->list, *open = first_open(list);
+    if (!handle->lock) {
+        return;
+    }
+    tn_lock_unless_gil(handle->lock);
+    HandleList *old = handle->list, *open = first_open(outwards && old ? old->outer : list);
     if (old) {
         LIST_REMOVE(&old->members, handle);
     }
@@ -45,6 +76,7 @@ static void move(Handle *handle, HandleList *list)
     if (handle->list) {
         LIST_PUSH(&open->members, handle);
     }
+    tn_unlock_unless_gil(handle->lock);
     Py_XDECREF((PyObject *)old);
 }
 
@@ -67,6 +99,7 @@ static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *argumen
                            ? (HandleList *)PyType_GenericAlloc(list_type, 0)
                            : NULL;
     if (self) {
+        self->lock = outer ? outer->lock : lock_for(self);
         self->barrier = barrier;
         self->outer = (HandleList *)Py_XNewRef((PyObject *)outer);
     }
@@ -75,50 +108,80 @@ static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *argumen
 
 static PyObject *list_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    for (HandleList *each = (HandleList *)self; each; each = each->outer) {
+    for (HandleList *each = (HandleList *)Py_NewRef(self), *next; each; each = next) {
+        tn_lock_unless_gil(each->lock);
         PyObject *old = (PyObject *)each->outer;
         each->outer = (HandleList *)Py_XNewRef((PyObject *)first_open(each->outer));
+        next = (HandleList *)Py_XNewRef((PyObject *)each->outer);
+        tn_unlock_unless_gil(each->lock);
         Py_XDECREF(old);
+        Py_DECREF((PyObject *)each);
     }
     Py_RETURN_NONE;
 }
 
-/* This loops because deeply nested lists would overflow the stack if each one freed the next. */
+/* Deeply nested lists would overflow the stack if each one freed the next. So a list that dies
+ * inside the loop leaves its outer list to that loop. */
 static void list_dealloc(PyObject *self)
 {
-    HandleList *outer = ((HandleList *)self)->outer;
+    static _Thread_local HandleList *dropping, *next;
+    bool nested = dropping == (HandleList *)self;
+    next = ((HandleList *)self)->outer;
     tn_free_object(self);
-    while (outer) {
-        HandleList *next = NULL;
-        if (Py_REFCNT((PyObject *)outer) == 1) {
-            next = outer->outer;
-            outer->outer = NULL;
-        }
-        Py_DECREF((PyObject *)outer);
-        outer = next;
+    while (!nested && (dropping = next)) {
+        next = NULL;
+        Py_DECREF((PyObject *)dropping);
     }
 }
 
-static PyObject *list_close(PyObject *self, PyObject *Py_UNUSED(unused))
+static PyObject *list_close(PyObject *object, PyObject *Py_UNUSED(unused))
 {
-    ((HandleList *)self)->closed = true;
+    HandleList *self = (HandleList *)object;
+    tn_lock_unless_gil(self->lock);
+    self->closed = true;
+    tn_unlock_unless_gil(self->lock);
     Py_RETURN_NONE;
 }
 
-/* Appending runs no Python, so the members cannot change during the loop. */
-static PyObject *list_members(PyObject *self, PyObject *Py_UNUSED(unused))
+/* Collects the members in plain memory first, since no Python may run under the lock. */
+static PyObject *list_members(PyObject *object, PyObject *Py_UNUSED(unused))
 {
-    PyObject *members = PyList_New(0);
-    for (Handle *each = ((HandleList *)self)->members; members && each; each = each->next) {
-        bool dying = Py_REFCNT((PyObject *)each) == 0;
-        if (!dying && PyList_Append(members, (PyObject *)each) != 0) {
-            Py_CLEAR(members);
+    HandleList *self = (HandleList *)object;
+    PyObject **found = NULL;
+    size_t capacity = 0, count;
+    for (;;) {
+        count = 0;
+        tn_lock_unless_gil(self->lock);
+        for (Handle *each = self->members; each; each = each->next) {
+            count++;
+        }
+        if (count <= capacity) {
             break;
         }
+        tn_unlock_unless_gil(self->lock);
+        PyMem_Free(found);
+        capacity = count + count / 8; /* other threads may add some meanwhile */
+        if (!(found = PyMem_Malloc(capacity * sizeof *found))) {
+            return PyErr_NoMemory();
+        }
     }
-    if (members && PyList_Reverse(members) != 0) {
-        Py_CLEAR(members);
+    count = 0;
+    for (Handle *each = self->members; each; each = each->next) {
+        if (tn_try_incref((PyObject *)each)) {
+            found[count++] = (PyObject *)each;
+        }
     }
+    tn_unlock_unless_gil(self->lock);
+
+    PyObject *members = PyList_New((Py_ssize_t)count);
+    for (size_t each = 0; each < count; each++) {
+        if (members) {
+            PyList_SetItem(members, (Py_ssize_t)each, found[count - 1 - each]);
+        } else {
+            Py_DECREF(found[each]);
+        }
+    }
+    PyMem_Free(found);
     return members;
 }
 
@@ -138,26 +201,61 @@ PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments,
     }
     self->data = Py_NewRef(arguments[1]);
     self->made = made;
-    move(self, list);
+    self->lock = list ? list->lock : NULL;
+    tn_allow_try_incref((PyObject *)self);
+    move(self, list, false);
     return (PyObject *)self;
 }
 
+/* Only Python's own getter is safe against another thread that revokes the handle. */
 PyObject *tn_data_of(PyObject *object)
 {
-    return PyObject_TypeCheck(object, handle_type) ? ((Handle *)object)->data : NULL;
+    if (!PyObject_TypeCheck(object, handle_type)) {
+        return NULL;
+    }
+    PyObject *data = PyMember_GetOne((const char *)object, &handle_fields[0]);
+    if (!data) {
+        PyErr_Clear();
+    }
+    return data;
 }
 
 static PyObject *handle_move_out(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    Handle *handle = (Handle *)self;
-    move(handle, handle->list ? handle->list->outer : NULL);
+    move((Handle *)self, NULL, true);
     Py_RETURN_NONE;
 }
 
 static PyObject *handle_leave(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    move((Handle *)self, NULL);
+    move((Handle *)self, NULL, false);
     Py_RETURN_NONE;
+}
+
+static PyObject *handle_is_scoped(PyObject *object, void *Py_UNUSED(closure))
+{
+    Handle *self = (Handle *)object;
+    bool scoped = false;
+    if (self->lock) {
+        tn_lock_unless_gil(self->lock);
+        scoped = self->list != NULL;
+        tn_unlock_unless_gil(self->lock);
+    }
+    return PyBool_FromLong(scoped);
+}
+
+static PyObject *handle_leases(PyObject *self, void *Py_UNUSED(closure))
+{
+    PyObject *leases = ((Handle *)self)->leases;
+    return Py_NewRef(leases ? leases : Py_None);
+}
+
+static PyObject *handle_set_leases_once(PyObject *self, PyObject *leases)
+{
+    if (atomic_compare_exchange_strong(&((Handle *)self)->leases, &(PyObject *){NULL}, leases)) {
+        Py_INCREF(leases);
+    }
+    return handle_leases(self, NULL);
 }
 
 /* The garbage collector does not traverse these fields, since none of them leads back to the
@@ -166,10 +264,10 @@ static void handle_dealloc(PyObject *self)
 {
     Handle *handle = (Handle *)self;
     PyTypeObject *type = Py_TYPE(self);
-    move(handle, NULL);
+    move(handle, NULL, false);
     Py_XDECREF(handle->data);
     Py_XDECREF(handle->made);
-    Py_XDECREF(handle->leases);
+    Py_XDECREF((PyObject *)handle->leases);
     Py_XDECREF(handle->cancel_warning);
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);
@@ -185,15 +283,13 @@ static PyMethodDef list_methods[] = {
 static PyMethodDef handle_methods[] = {
     {"_move_out", handle_move_out, METH_NOARGS, NULL},
     {"_leave", handle_leave, METH_NOARGS, NULL},
+    {"_set_leases_once", handle_set_leases_once, METH_O, NULL},
     {0},
 };
 
-static PyMemberDef handle_fields[] = {
-    {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
-    {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
-    {"_leases", T_OBJECT, offsetof(Handle, leases), 0, NULL},
-    {"_cancel_warning", T_OBJECT, offsetof(Handle, cancel_warning), 0, NULL},
-    {"_handle_list", T_OBJECT, offsetof(Handle, list), READONLY, NULL},
+static PyGetSetDef handle_properties[] = {
+    {.name = "_is_scoped", .get = handle_is_scoped},
+    {.name = "_leases", .get = handle_leases},
     {0},
 };
 
@@ -207,6 +303,7 @@ static PyType_Slot handle_slots[] = {
     {Py_tp_dealloc, handle_dealloc},
     {Py_tp_methods, handle_methods},
     {Py_tp_members, handle_fields},
+    {Py_tp_getset, handle_properties},
     {0},
 };
 

@@ -9,7 +9,7 @@
 /* See new_handle in _core.pyi. */
 PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 
-/* Returns a borrowed reference to a Handle's data, or NULL for any other object. */
+/* Returns a new reference to a Handle's data, or NULL for any other object. Sets no exception. */
 PyObject *tn_data_of(PyObject *object);
 
 TN_MUST_CHECK bool tn_register_handles(PyObject *module);

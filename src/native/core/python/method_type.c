@@ -18,7 +18,7 @@ typedef struct {
 static PyTypeObject *method_type;
 static PyObject *current_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
     *handle_list;
-static bool always_wrap;
+static atomic_bool always_wrap;
 
 static PyObject *set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
@@ -88,8 +88,11 @@ static PyObject *plain(PyObject *operand)
     PyObject *data = tn_data_of(operand);
     bool simple =
         PyFloat_CheckExact(operand) || PyLong_CheckExact(operand) || PySlice_Check(operand);
-    data = data ? data : operand;
-    return simple || tn_is_plain_array(data) ? Py_NewRef(data) : NULL;
+    data = data ? data : Py_NewRef(operand);
+    if (!simple && !tn_is_plain_array(data)) {
+        Py_CLEAR(data);
+    }
+    return data;
 }
 
 /* The fast path. Returns false if the call must go through `plan`. */

@@ -16,6 +16,7 @@
 #include "python/handle_type.h"
 #include "python/method_type.h"
 #include "python/numpy_hook.h"
+#include "python/os/gil.h"
 #include "python/pool_type.h"
 #include "python/pressure.h"
 #include "python/tracer_type.h"
@@ -62,6 +63,12 @@ static PyObject *set_ram(PyObject *Py_UNUSED(module), PyObject *argument)
     Py_RETURN_NONE;
 }
 
+static PyObject *make_immortal(PyObject *Py_UNUSED(module), PyObject *object)
+{
+    tn_make_immortal(object);
+    return Py_NewRef(object);
+}
+
 static PyObject *malloc_in_use(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     return PyLong_FromLongLong(tn_malloc_in_use());
@@ -104,6 +111,7 @@ static PyMethodDef functions[] = {
     {"file_at", file_at, METH_O, NULL},
     {"trim_malloc", trim_malloc, METH_NOARGS, NULL},
     {"set_ram", set_ram, METH_O, NULL},
+    {"make_immortal", make_immortal, METH_O, NULL},
     {"malloc_in_use", malloc_in_use, METH_NOARGS, NULL},
     {"inject_faults", inject_faults, METH_VARARGS, NULL},
     {"should_inject_fault", should_inject_fault, METH_NOARGS, NULL},
@@ -163,7 +171,7 @@ static bool fill_module(PyObject *module)
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-    PyObject *module = tn_import_numpy() == 0 ? PyModule_Create(&definition) : NULL;
+    PyObject *module = tn_import_numpy() == 0 ? tn_create_module(&definition) : NULL;
     if (module && !fill_module(module)) {
         Py_CLEAR(module);
     }

@@ -2,6 +2,7 @@
 
 #include "allocator/recent.h"
 #include "os/lock.h"
+#include "python/os/gil.h"
 #include "python/pressure.h"
 
 #include <string.h>
@@ -106,13 +107,11 @@ PyObject *tn_set_numpy_handler(PyObject *Py_UNUSED(module), PyObject *const *arg
     if (!handler || (handler != Py_None && !PyCapsule_IsValid(handler, HANDLER_CAPSULE))) {
         return PyErr_Format(PyExc_TypeError, "expected a NumPy memory handler, or None");
     }
-    int collecting = PyGC_Disable();
+    bool paused = tn_pause_collector();
     PyObject *token = count == 3 ? PyObject_CallFunctionObjArgs(arguments[1], arguments[2], NULL)
                                  : Py_NewRef(Py_None);
     PyObject *previous = token ? PyDataMem_SetHandler(handler == Py_None ? NULL : handler) : NULL;
-    if (collecting) {
-        PyGC_Enable();
-    }
+    tn_resume_collector(paused);
     Py_XDECREF(token);
     return previous;
 }
@@ -120,13 +119,11 @@ PyObject *tn_set_numpy_handler(PyObject *Py_UNUSED(module), PyObject *const *arg
 static PyObject *set_variable(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyObject *set, *value;
-    int collecting = PyGC_Disable();
+    bool paused = tn_pause_collector();
     PyObject *token = PyArg_ParseTuple(arguments, "OO", &set, &value)
                           ? PyObject_CallFunctionObjArgs(set, value, NULL)
                           : NULL;
-    if (collecting) {
-        PyGC_Enable();
-    }
+    tn_resume_collector(paused);
     Py_XDECREF(token);
     return token ? Py_NewRef(Py_None) : NULL;
 }

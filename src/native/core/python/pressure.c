@@ -4,7 +4,14 @@
 #include "allocator/place.h"
 #include "allocator/sites.h"
 #include "os/lock.h"
+#include "os/process.h"
 #include "python/caller.h"
+#include "python/os/gil.h"
+
+/* The wait for another collection is limited to a second, because that collection may be running a
+ * finalizer that waits for this thread. */
+#define WAIT_NS 1000000
+#define MAX_WAITS 1000
 
 typedef struct {
     size_t number; /* from 1 */
@@ -16,6 +23,7 @@ typedef struct {
 static _Thread_local record thread_newest;
 static record newest; /* of any thread; under the lock */
 atomic_size_t tn_failures;
+static PyObject *gc_collect;
 
 uint16_t tn_site_if_possible(void)
 {
@@ -25,20 +33,44 @@ uint16_t tn_site_if_possible(void)
     return site;
 }
 
-/* Finalizers run here, with none of Tenure's locks held. A finalizer that allocates cannot recurse,
- * because Python ignores a collection that starts during another. */
-static bool collect_garbage(void)
+/* Python skips a collection that is requested during another. A free-threaded one often has another
+ * running, which may have missed this thread's garbage. So this waits for its turn. It knows that
+ * it had one when the collector finds something: a cycle that it made for the purpose. */
+static PyObject *collect_garbage(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    static _Thread_local bool collecting; /* a finalizer has called this function */
+    for (int waits = 0; !collecting; waits++) {
+        PyObject *cycle = TN_HAS_GIL ? NULL : PyList_New(0);
+        bool baited = cycle && PyList_Append(cycle, cycle) == 0;
+        Py_XDECREF(cycle);
+        PyErr_Clear();
+        collecting = true;
+        PyObject *found = PyObject_CallNoArgs(gc_collect);
+        collecting = false;
+        if (!found) {
+            return NULL;
+        }
+        bool skipped = baited && PyLong_AsLong(found) == 0;
+        Py_DECREF(found);
+        if (!skipped || waits == MAX_WAITS) {
+            break;
+        }
+        PyThreadState *thread = PyEval_SaveThread();
+        tn_sleep_ns(WAIT_NS);
+        PyEval_RestoreThread(thread);
+    }
+    Py_RETURN_NONE;
+}
+
+/* Finalizers run here, with none of Tenure's locks held. */
+static bool collect_if_possible(void)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
     bool held = gil == PyGILState_LOCKED; /* a caller without the GIL expects no Python to run */
     if (held) {
         PyObject *type, *value, *traceback;
         PyErr_Fetch(&type, &value, &traceback);
-        int was_enabled = PyGC_Enable(); /* PyGC_Collect does nothing otherwise */
-        PyGC_Collect();
-        if (!was_enabled) {
-            PyGC_Disable();
-        }
+        Py_XDECREF(collect_garbage(NULL, NULL));
         PyErr_Restore(type, value, traceback);
     }
     PyGILState_Release(gil);
@@ -48,7 +80,8 @@ static bool collect_garbage(void)
 uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *request,
                                tn_failure *failure)
 {
-    uintptr_t address = !failure->permanent && collect_garbage() ? allocate(request, failure) : 0;
+    uintptr_t address =
+        !failure->permanent && collect_if_possible() ? allocate(request, failure) : 0;
     if (!address) {
         tn_record_failure(failure, tn_site_if_possible());
     }
@@ -92,6 +125,7 @@ static PyObject *last_failure(PyObject *Py_UNUSED(module), PyObject *of_any_thre
 }
 
 static PyMethodDef functions[] = {
+    {"collect_garbage", collect_garbage, METH_NOARGS, NULL},
     {"failure_count", failure_count, METH_NOARGS, NULL},
     {"last_failure", last_failure, METH_O, NULL},
     {0},
@@ -99,5 +133,8 @@ static PyMethodDef functions[] = {
 
 bool tn_register_pressure(PyObject *module)
 {
-    return PyModule_AddFunctions(module, functions) == 0;
+    PyObject *gc = PyImport_ImportModule("gc");
+    gc_collect = gc ? PyObject_GetAttrString(gc, "collect") : NULL;
+    Py_XDECREF(gc);
+    return gc_collect && PyModule_AddFunctions(module, functions) == 0;
 }

@@ -163,7 +163,7 @@ class Hooks:
     """Given `cupy` and the device allocator, returns a faster one that falls back on it."""
 
     def __init__(self) -> None:
-        self._watching = False
+        self._unwatched = [True]  # only one thread can pop it
         self._cuda: Any = None
         self._installed: Allocator | None = None
 
@@ -171,8 +171,11 @@ class Hooks:
         if self._cuda:
             if self._cuda.get_allocator() is not self._installed:
                 self._install(sys.modules["cupy"])
-        elif not self._watching:
-            self._watching = True
+        elif self._unwatched:
+            try:
+                self._unwatched.pop()
+            except IndexError:
+                return
             if hasattr(cupy := sys.modules.get("cupy"), "get_default_pinned_memory_pool"):
                 self._install(cupy)
             else:

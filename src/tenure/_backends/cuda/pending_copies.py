@@ -35,7 +35,7 @@ def release_completed(*, wait: bool) -> None:
     hooks.release_pinned()
     for gpu in list(opened_gpus.values()):
         gpu.release_deferred()
-    copies = list(_pending)  # a snapshot, since other threads change the deque
+    copies = _pending.copy()  # a snapshot, since other threads change the deque
     staged, count = sum(copy.staged for copy in copies), len(copies)
     for copy in copies:
         with contextlib.suppress(DeviceLost):  # the copy died with the device

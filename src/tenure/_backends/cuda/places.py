@@ -157,7 +157,8 @@ class Gpu:
     def check_failure_code(self, code: int, place: str) -> None:
         """Raise the driver's error if an allocation failed for any cause but a lack of memory."""
         if code > 0 and code != OUT_OF_MEMORY:
-            self._lost |= isinstance(self._cuda.error("", code), DeviceLost)
+            if isinstance(self._cuda.error("", code), DeviceLost):
+                self._lost = True
             raise self._cuda.error(f"allocate on {place}", code)
 
     def _held_by_this_process(self) -> int | None:

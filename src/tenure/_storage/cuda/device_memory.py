@@ -29,7 +29,7 @@ class DeviceMemory:
         self._writer = stream
         self._up_to_date = {stream}  # the streams that have waited for the last write
         self._recent_users = {stream}  # the streams that the next write must wait for
-        self._consumers: frozenset[CudaStream] = frozenset()  # CuPy may use these at any time
+        self._consumers: set[CudaStream] = set()  # CuPy may use these at any time
         self._exported = False
         self.gpu, self.address, self.size = stream.gpu, address, size
 
@@ -96,7 +96,8 @@ class DeviceMemory:
         if stream:
             for other in self._recent_users | self._consumers:
                 stream.wait_for(other)
-            self._consumers |= {stream} if lasting else set()
+            if lasting:
+                self._consumers.add(stream)
 
     def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
         if is_finalizing():  # modules may be gone, and nothing will reuse the memory
