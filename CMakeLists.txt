@@ -26,6 +26,15 @@ else()
     "Tenure needs CPython 3.11 or later, or free-threaded 3.14 or later, and is built with pip.")
 endif()
 
+# A cross-build uses this machine's Python headers, which compile to the same code for both
+# architectures. Debian's pyconfig.h only includes another, by the name of the compiler's target.
+cmake_path(GET Python_INCLUDE_DIR FILENAME python)
+set(pyconfig "/usr/include/${machine}-linux-gnu/${python}/pyconfig.h")
+if("$ENV{_PYTHON_HOST_PLATFORM}" MATCHES "^linux-(.+)" AND EXISTS "${pyconfig}")
+  configure_file("${pyconfig}" multiarch/${CMAKE_MATCH_1}-linux-gnu/${python}/pyconfig.h COPYONLY)
+  include_directories(SYSTEM "${CMAKE_BINARY_DIR}/multiarch")
+endif()
+
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -43,12 +52,15 @@ function(add_extension name package)
   install(TARGETS ${name} DESTINATION ${package})
 endfunction()
 
-# Finds a file of an installed build requirement without importing it.
+# Finds a file of an installed build requirement without importing it. A cross-build is given a
+# folder with the other platform's packages.
 function(find_in_distribution variable distribution filename)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c [[
-import importlib.metadata, sys
-print(next(f.locate() for f in importlib.metadata.files(sys.argv[1]) if f.name == sys.argv[2]))
+import importlib.metadata, os, sys
+path = [*filter(None, [os.environ.get("TENURE_RELEASE_CROSS_PACKAGES")]), *sys.path]
+found = next(iter(importlib.metadata.distributions(name=sys.argv[1], path=path)))
+print(next(f.locate() for f in found.files if f.name == sys.argv[2]))
 ]] ${distribution} ${filename}
     OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE RESULT_VARIABLE failed ERROR_QUIET)
   if(failed)

@@ -4,22 +4,24 @@ find_in_distribution(cblas scipy-openblas64 cblas.h)
 find_in_distribution(licence scipy-openblas64 LICENSE.txt)
 find_program(PATCHELF patchelf REQUIRED)
 
+set(renames "${CMAKE_CURRENT_BINARY_DIR}/renames.txt")
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" "${CMAKE_CURRENT_SOURCE_DIR}/openblas/renames.py" "${openblas}"
+  OUTPUT_FILE "${renames}" COMMAND_ERROR_IS_FATAL ANY)
+
 # The loader takes any library of the right name that is already loaded, so the copy is named
 # after its content. The prefix stays: threadpoolctl goes by it.
 file(SHA256 "${openblas}" digest)
-file(SHA256 "${CMAKE_CURRENT_SOURCE_DIR}/unprefixed.txt" renaming)
+file(SHA256 "${renames}" renaming)
 string(SHA256 digest "${digest}${renaming}")
 string(SUBSTRING ${digest} 0 8 digest)
 set(soname libscipy_openblas64_-${digest}.so)
 set(vendored "${CMAKE_CURRENT_BINARY_DIR}/${soname}")
-file(STRINGS unprefixed.txt symbols REGEX "^[^#]")
-list(TRANSFORM symbols REPLACE "^.+$" "\\0 tenure_\\0\n")
-file(WRITE "${CMAKE_CURRENT_BINARY_DIR}/renamed.txt" ${symbols})
 execute_process(
   COMMAND "${PATCHELF}" --set-soname ${soname} --output "${vendored}" "${openblas}"
   COMMAND_ERROR_IS_FATAL ANY)
 execute_process(
-  COMMAND "${PATCHELF}" --rename-dynamic-symbols "${CMAKE_CURRENT_BINARY_DIR}/renamed.txt" "${vendored}"
+  COMMAND "${PATCHELF}" --rename-dynamic-symbols "${renames}" "${vendored}"
   COMMAND_ERROR_IS_FATAL ANY)
 install(PROGRAMS "${vendored}" DESTINATION tenure.libs)
 install(FILES "${licence}" DESTINATION "${SKBUILD_METADATA_DIR}/licenses" RENAME OpenBLAS.txt)

@@ -7,6 +7,7 @@ NVRTC and nvFatbin stand in for nvcc, which the CUDA 12 wheels lack and which ne
 
 import ctypes
 import sys
+import sysconfig
 import tomllib
 from ctypes import byref, c_char_p, c_size_t, c_void_p
 from pathlib import Path
@@ -79,7 +80,10 @@ def as_c(fatbin: bytes, architectures: list[int]) -> str:
 
 def main() -> None:
     kernels, settings, nvrtc, nvfatbin, out = sys.argv[1:]
-    architectures = tomllib.loads(Path(settings).read_text("utf-8-sig"))["gpu-architectures"]
+    variant = tomllib.loads(Path(settings).read_text("utf-8-sig"))
+    machine = sysconfig.get_platform().removeprefix("linux-")  # in a cross-build, the wheel's
+    extra = variant.get("extra-gpu-architectures", {}).get(machine, [])
+    architectures = sorted([*variant["gpu-architectures"], *extra])
     fatbin = make_fatbin(
         Library(nvrtc, "nvrtc"),
         Library(nvfatbin, "nvFatbin"),

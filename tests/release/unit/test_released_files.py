@@ -134,7 +134,9 @@ def test_settings_keep_their_meaning(tmp_path):
     shutil.copytree(Path(__file__).parents[1] / "demo/checks", root / "checks")
     project = load_project(root)
     assert (project.name, project.version) == ("tenure-demo", "1.0")
-    assert project.packaging.platform == "manylinux_2_28_x86_64"
+    assert [str(tag) for tag in project.packaging.tags_of(project.packaging.main)] == [
+        "manylinux_2_28_x86_64"
+    ]
     assert dict(project.packaging.environment)["CFLAGS"] == "-idirafter /usr/include"
     assert {each.name: each.extends for each in project.variants} == {"cpu": None, "gpu": "cpu"}
     matrix = load_matrix(project)

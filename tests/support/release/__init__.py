@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -63,9 +64,9 @@ def copy_checkout(root):
 def copy_demo(root):
     """The demo project, on Tenure's own toolchain so that the two share a cache."""
     shutil.copytree(ROOT / "tests/release/demo", root)
-    for name in ("packaging/build.toml", "packaging/toolchain.txt", "ci/constraints.txt"):
+    for name in ("packaging/toolchain.txt", "ci/constraints.txt"):
         shutil.copyfile(ROOT / name, root / name)
-    edit(root / "packaging/build.toml", '["release", "src/leaks"]', "[]")
+    edit(root / "packaging/build.toml", "MACHINE", platform.machine())
     return root
 
 

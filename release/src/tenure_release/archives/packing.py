@@ -51,8 +51,13 @@ def pack_sdist(
     return out / f"{stem}.tar.gz"
 
 
-def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Path:
-    """Repack the wheel with `metadata` added to its .dist-info folder, and with a new RECORD."""
+def repack_wheel(
+    wheel: Path, out: Path, *, metadata: Mapping[str, bytes], platform: str | None = None
+) -> Path:
+    """Repack the wheel with `metadata` added to its .dist-info folder, and with a new RECORD.
+
+    `platform` replaces the wheel's platform tags.
+    """
     with open_wheel(wheel) as archive:
         members = [each for each in archive.infolist() if not each.is_dir()]
         files = {each.filename: archive.read(each) for each in members}
@@ -61,11 +66,20 @@ def repack_wheel(wheel: Path, out: Path, *, metadata: Mapping[str, bytes]) -> Pa
     info = record.removesuffix("RECORD")
     del files[record]
     files |= {info + name: content for name, content in metadata.items()}
+    name = wheel.name
+    if platform:
+        name = f"{name.rpartition('-')[0]}-{platform}.whl"
+        files[info + "WHEEL"] = _retagged(files[info + "WHEEL"], platform)
     files = dict(sorted(files.items(), key=lambda item: (item[0].startswith(info), item[0])))
     if len(files) >= _MAX_MEMBERS or sum(map(len, files.values())) > _MAX_BYTES - 2**26:
         raise CheckFailed(f"{wheel.name} is past the limit for a build: 3.9 GiB or 65,000 files")
-    write_atomic(out / wheel.name, _zip(files | {record: _record(files, record)}, executables))
-    return out / wheel.name
+    write_atomic(out / name, _zip(files | {record: _record(files, record)}, executables))
+    return out / name
+
+
+def _retagged(fields: bytes, platform: str) -> bytes:
+    text = re.sub(rb"(?m)^(Tag: \w+-\w+-)\w+", rb"\g<1>" + platform.encode(), fields)
+    return b"".join(dict.fromkeys(text.splitlines(keepends=True)))  # without repeated tags
 
 
 def _record(files: Mapping[str, bytes], own_name: str) -> bytes:

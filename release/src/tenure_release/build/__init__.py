@@ -8,7 +8,7 @@ its own backend and its own cibuildwheel settings.
 from tenure_release.build.delivery import deliver, require_own
 from tenure_release.build.engines import ENGINES, Engine, choose_engine
 from tenure_release.build.images import PULL_SECONDS
-from tenure_release.build.rebuild import can_rebuild, rebuild_differences
+from tenure_release.build.rebuild import can_rebuild, rebuild_differences, rebuild_obstacle
 from tenure_release.build.sdist import make_sdist
 from tenure_release.build.wheels import build_wheels, rebuild_wheel
 
@@ -22,6 +22,7 @@ __all__ = [
     "deliver",
     "make_sdist",
     "rebuild_differences",
+    "rebuild_obstacle",
     "rebuild_wheel",
     "require_own",
 ]

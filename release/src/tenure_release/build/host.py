@@ -1,15 +1,21 @@
 """The host engine: pypa/build and auditwheel on this machine."""
 
-import platform
 import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tenure_release.environments.toolchain import Toolchain, system_toolchain, toolchain_for
+from tenure_release.environments.interpreters import Interpreter, this_python
+from tenure_release.environments.toolchain import (
+    Toolchain,
+    python_for,
+    system_toolchain,
+    toolchain_for,
+)
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.settings.packaging import Packaging, Target
+from tenure_release.settings.platforms import WheelTag
 from tenure_release.system import process
 
 # What pip and uv print when they cannot get a build's requirements.
@@ -27,10 +33,16 @@ class Built:
     image: str | None = None
 
 
-def repair_command(packaging: Packaging | None) -> list[str]:
-    """Return both engines' auditwheel command. The caller adds the output folder and the wheel."""
-    tag = ["--plat", packaging.platform, "--only-plat"] if packaging else []
-    return ["auditwheel", "repair", *tag, "--wheel-dir"]
+def repair_command(tag: WheelTag | None) -> list[str]:
+    """Return both engines' auditwheel command. The caller adds the output folder and the wheel.
+
+    auditwheel can be asked only for this machine's tags, so it chooses one for a cross-build. The
+    wheel gets its own tag when it is repacked, and the audit checks that it has earned it.
+    """
+    options = []
+    if tag:
+        options = ["--plat", tag.platform.tag if tag.platform.is_native else "auto", "--only-plat"]
+    return ["auditwheel", "repair", *options, "--wheel-dir"]
 
 
 def run_backend(
@@ -43,25 +55,35 @@ def run_backend(
 
 
 class HostBuilder:
-    """Builds one wheel, for the Python that runs tenure-release."""
+    """Builds one wheel. With no tag, that is for the Python that runs tenure-release."""
 
     engine, image, image_id = "host", None, None
 
-    def __init__(self, packaging: Packaging | None, target: Target) -> None:
-        self._packaging, self._target = packaging, target
+    def __init__(
+        self,
+        packaging: Packaging | None,
+        target: Target,
+        tag: WheelTag | None = None,
+        python: Interpreter | None = None,
+    ) -> None:
+        self._target, self.tag = target, tag
+        python = python or (python_for(tag) if tag else this_python())
         self._toolchain = (
-            toolchain_for(packaging, target) if packaging else system_toolchain(repair=True)
+            toolchain_for(packaging, target, tag, python)
+            if packaging
+            else system_toolchain(repair=True)
         )
+        self.python = python.release
         self.versions = self._toolchain.versions
 
     def build(self, root: Path, work: Path) -> list[Built]:
         name, source = self._target.name, root / self._target.source
         wheel = run_backend(self._toolchain, source, "wheel", work, to=f"build {name}")
         if sys.platform == "linux" and not wheel.name.endswith("-any.whl"):
-            command = [*repair_command(self._packaging), str(work / "repaired"), str(wheel)]
+            command = [*repair_command(self.tag), str(work / "repaired"), str(wheel)]
             _run(self._toolchain, command, work, f"repair {name}")
             wheel = next((work / "repaired").iterdir())
-        return [Built(wheel, platform.python_version())]
+        return [Built(wheel, self.python)]
 
 
 def _run(toolchain: Toolchain, command: list[str], work: Path, to: str) -> None:

@@ -9,14 +9,13 @@ import threading
 import time
 import zipfile
 from dataclasses import dataclass
-from platform import machine
 from typing import IO
 
-from tenure_release.archives.manylinux import architecture_of
 from tenure_release.environments.venvs import cached_downloads
 from tenure_release.errors import BadInput, suggest
 from tenure_release.output.console import duration_text, progress
 from tenure_release.settings.packaging import Packaging
+from tenure_release.settings.platforms import native_architecture
 from tenure_release.system import process
 
 PULL_SECONDS = 15 * 60
@@ -94,8 +93,12 @@ class Image:
 
 
 def image_name(packaging: Packaging, chosen: str | None) -> str:
-    """Return the user's choice, or the project's, or the alias of the image for its platform."""
-    policy = packaging.platform.removesuffix(f"_{architecture_of(packaging.platform)}")
+    """Return the user's choice, or the project's, or the alias of the image for its platform.
+
+    A cross-build runs in this machine's image too, so no container is emulated.
+    """
+    platform = packaging.require_native_platform()
+    policy = platform.tag.removesuffix(f"_{platform.architecture}")
     return _require_name(chosen or packaging.image or policy)
 
 
@@ -108,7 +111,7 @@ def _require_name(name: str) -> str:
 
 
 def find_image(packaging: Packaging, name: str) -> Image:
-    architecture = architecture_of(packaging.platform)
+    architecture = native_architecture()
     if _ALIAS.fullmatch(name):
         pinned = _pinned_images(packaging, architecture)
         if name not in pinned:
@@ -118,11 +121,6 @@ def find_image(packaging: Packaging, name: str) -> Image:
             )
         name = pinned[name]
     return Image(name, _oci_platform(architecture))
-
-
-def native_architecture() -> str:
-    """Return this machine's architecture, by the name that Linux gives it."""
-    return {"AMD64": "x86_64", "ARM64": "aarch64"}.get(machine().upper(), machine())
 
 
 def _oci_platform(architecture: str) -> str:

@@ -23,7 +23,15 @@ from tenure_release.settings.policy import POLICY_FILE, Policy
 from tenure_release.settings.project import Project
 
 
-def check_policy(project: Project, policy: Policy) -> None:
+def check_policy(project: Project, policy: Policy, *, matrix: bool = True) -> None:
+    """Check, before any long work, that the policy can be met with or without the `matrix`."""
+    if not matrix:
+        if policy.required_cells:
+            raise BadInput(
+                f"{POLICY_FILE} has required-cells, so the matrix cannot be left out",
+                tip="Leave out --no-matrix.",
+            )
+        return
     if (known := policy.tests.known_leaks) and not (project.root / known).is_file():
         raise BadInput(
             f"{POLICY_FILE} names {known} as known-leaks, and there is no such file",
@@ -90,8 +98,6 @@ def require_evidence(
         if found := list(_matrix_problems(build, policy, tested)):
             problems += found
             tip = _tip(results, profile)
-    elif policy.required_cells:
-        problems.append(f"{POLICY_FILE} has required-cells, so the matrix cannot be left out")
     if problems:
         raise CheckFailed("\n".join(["these files cannot become a candidate", *problems]), tip=tip)
     return evidence

@@ -3,6 +3,7 @@
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from tenure_release.build import ENGINES, PULL_SECONDS, Engine, choose_engine
@@ -39,6 +40,15 @@ def add_variants(parser: ArgumentParser, verb: str) -> None:
         metavar="VARIANT",
         help=f"the variants to {verb} (default: all that are released)",
     )
+
+
+def add_tags(parser: ArgumentParser, *, several: bool) -> None:
+    """Add the options that choose among a variant's wheels."""
+    more = ", or all; may be repeated" if several else ""
+    add = partial(parser.add_argument, action="append", default=[], metavar="NAME")
+    add("--platform", help=f"an architecture such as aarch64{more} (default: this machine's)")
+    default = "this Python's" + ", or all with --platform all" * several
+    add("--abi", help=f"a Python ABI such as abi3 or cp314t{more} (default: {default})")
 
 
 def add_engine(parser: ArgumentParser) -> None:

@@ -77,12 +77,26 @@ class Environment:
         )
 
 
-def cached_environment(name: str, requirements: Iterable[str], pins: Path | None) -> Environment:
+def cached_environment(
+    name: str, requirements: Iterable[str], pins: Path | None, python: Path = _PYTHON
+) -> Environment:
     def fill(folder: Path, wanted: list[str]) -> None:
-        python = Environment.create(folder).python
-        _fetch(name, ["--python", python, "install", "--no-user"], wanted, pins)
+        own = Environment.create(folder, python).python
+        _fetch(name, ["--python", own, "install", "--no-user"], wanted, pins)
 
-    return Environment(_cached(name, requirements, pins, fill, _PYTHON))
+    return Environment(_cached(name, requirements, pins, fill, python))
+
+
+def cached_packages(
+    name: str, requirements: Iterable[str], python: Path, platforms: Sequence[str]
+) -> Path:
+    """Return a folder like site-packages, with just these packages, for other platform tags."""
+    options = ["--no-deps", "--no-compile", "--no-user", *(f"--platform={p}" for p in platforms)]
+
+    def fill(folder: Path, wanted: list[str]) -> None:
+        _fetch(name, ["--python", python, "install", *options, "--target", folder], wanted, None)
+
+    return _cached(name, requirements, None, fill, python, ("packages", *platforms))
 
 
 def cached_downloads(

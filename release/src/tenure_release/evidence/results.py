@@ -42,6 +42,7 @@ class BuildEvidence(Evidence):
     python: str
     toolchain: dict[str, str]
     image: str | None = None  # the container image, if there was one
+    machine: str | None = None  # the architecture that it was built on; in older files, its own
 
     @property
     def python_minor(self) -> str:

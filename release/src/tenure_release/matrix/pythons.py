@@ -1,23 +1,22 @@
 """Finds the Pythons on this machine, and the wheels that each can install. None is downloaded."""
 
 import json
-import os
 import platform
 import re
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from tenure_release.environments.interpreters import python_programs
 from tenure_release.evidence.artifacts import read_metadata, wheel_platforms, wheel_tags
 from tenure_release.matrix.tags import platform_of, supported_tags, system_name
 from tenure_release.system import process
 
-_PROGRAM = re.compile(r"(python|pypy)(3(\.\d+t?)?)?" + (r"\.exe" if os.name == "nt" else ""))
 _QUERY = """
 import json, platform, sys, sysconfig
 assert sys.version_info >= (3, 8) and sys.implementation.name in ("cpython", "pypy")
@@ -111,18 +110,5 @@ def inspect_python(program: Path) -> Python | None:
 
 def installed_pythons() -> list[Python]:
     """Return the Pythons on PATH, then pyenv's and uv's, then those of Windows's launcher."""
-    programs = {each.resolve(): each for each in _programs()}
+    programs = {each.resolve(): each for each in python_programs()}
     return [python for each in programs.values() if (python := inspect_python(each))]
-
-
-def _programs() -> Iterator[Path]:
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    uv = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or Path.home() / ".local/share/uv/python")
-    # pyenv's shims are slow, and most of them have no Python behind them.
-    folders = [Path(each) for each in os.get_exec_path() if Path(each) != pyenv / "shims"]
-    folders += sorted([*pyenv.glob("versions/*/bin"), *uv.glob("*/bin")], reverse=True)
-    for folder in folders:
-        yield from (each for each in sorted(folder.glob("py*")) if _PROGRAM.fullmatch(each.name))
-    if sys.platform == "win32" and shutil.which("py"):
-        listing = process.attempt(["py", "--list-paths"], timeout=60).stdout
-        yield from map(Path, re.findall(r"[A-Za-z]:\\.*\.exe", listing))

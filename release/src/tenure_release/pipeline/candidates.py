@@ -11,6 +11,7 @@ from tenure_release.build import (
     deliver,
     make_sdist,
     rebuild_differences,
+    rebuild_obstacle,
     require_own,
 )
 from tenure_release.candidate import readiness, staging
@@ -19,7 +20,7 @@ from tenure_release.candidate.manifest import Manifest
 from tenure_release.candidate.numbering import require_new_number, require_unreleased
 from tenure_release.candidate.prebuilt import import_wheelhouse, read_wheelhouse
 from tenure_release.candidate.requirements import check_policy, has_matrix_result
-from tenure_release.errors import BadInput, CheckFailed
+from tenure_release.errors import CheckFailed
 from tenure_release.evidence.artifacts import find_sdist, released_wheels
 from tenure_release.evidence.results import (
     BuildEvidence,
@@ -32,7 +33,7 @@ from tenure_release.matrix import run_matrix
 from tenure_release.network.urls import checked_base_url
 from tenure_release.output.console import listed, progress
 from tenure_release.pipeline.wheels import require_audit
-from tenure_release.settings.packaging import Packaging
+from tenure_release.settings.packaging import ALL, Packaging
 from tenure_release.settings.policy import POLICY_FILE
 from tenure_release.settings.project import KEYS_FILE, Project, declared_identity, load_project
 from tenure_release.settings.roster import ROSTER_FILE
@@ -77,7 +78,7 @@ def make_candidate(root: Path, out: Path, options: CandidateOptions) -> Path:
         if not house and declared_identity(clone):
             require_unreleased(root, project.version)
         require_new_number(root, out / "rc", project.version, options.number)
-        _check_test_policy(project, options.matrix)
+        check_policy(project, project.policy, matrix=options.matrix)
 
         if house:
             sdist = import_wheelhouse(house, project, commit, out)
@@ -87,7 +88,10 @@ def make_candidate(root: Path, out: Path, options: CandidateOptions) -> Path:
             require_own(sdist, out)
             _require_same_source(project, sdist, commit)
             engine = options.engine(project.packaging)
-            wheels = build_wheels(project, project.released, sdist, sdist.parent, engine=engine)
+            tags = project.packaging.select_tags([ALL], []) if project.packaging else []
+            wheels = build_wheels(
+                project, project.released, sdist, sdist.parent, engine=engine, tags=tags
+            )
             require_audit(project, wheels, sdist)
             deliver(sdist.parent, out)
         built = sdist.parent if house else out
@@ -114,11 +118,14 @@ def find_reproducible(project: Project, built: Path) -> frozenset[str]:
 
     This uses the host, as most voters will, even if the first build used a container.
     """
-    wheels = [
-        wheel
-        for wheel in released_wheels(project, built)
-        if can_rebuild(project, load_evidence(wheel, BuildEvidence))
-    ]
+    wheels = []
+    for wheel in released_wheels(project, built):
+        if not can_rebuild(project, evidence := load_evidence(wheel, BuildEvidence)):
+            continue
+        if obstacle := rebuild_obstacle(project, evidence):
+            progress("rebuild", f"no rebuild of {wheel.name} will be claimed: {obstacle}")
+        else:
+            wheels.append(wheel)
     if not wheels:
         return frozenset()
     progress("rebuild", "building the wheels again, to see whether their bytes are the same")
@@ -129,16 +136,6 @@ def find_reproducible(project: Project, built: Path) -> frozenset[str]:
         if lines:
             progress("rebuild", "\n".join([f"no rebuild of {name} will be claimed:", *lines]))
     return frozenset(name for name, lines in differences.items() if not lines)
-
-
-def _check_test_policy(project: Project, matrix: bool) -> None:
-    if matrix:
-        check_policy(project, project.policy)
-    elif project.policy.required_cells:
-        raise BadInput(
-            f"{POLICY_FILE} has required-cells, so the matrix cannot be left out",
-            tip="Leave out --no-matrix.",
-        )
 
 
 def _require_same_source(project: Project, sdist: Path, commit: str) -> None:

@@ -12,6 +12,7 @@ from tenure_release.errors import CheckFailed
 from tenure_release.evidence.records import read_record, write_record
 from tenure_release.evidence.results import AuditEvidence, save_evidence, wheels_by_finding
 from tenure_release.output.console import listed, progress
+from tenure_release.settings.platforms import WheelTag
 from tenure_release.settings.project import Project, load_project, select
 from tenure_release.system.files import digest, scratch
 
@@ -28,6 +29,7 @@ def build_audited(
     engine: Engine,
     cache: Cache,
     variants: Sequence[str] = (),
+    tags: Sequence[WheelTag] = (),
     for_release: bool = False,
 ) -> list[Path]:
     """Build the sdist and the wheels. Nothing reaches `out` until every audit has passed."""
@@ -36,7 +38,7 @@ def build_audited(
         require_own(sdist, out)
         project = load_project(root, sdist)
         targets = select(project.targets, list(variants))
-        wheels = build_wheels(project, targets, sdist, work, engine=engine, cache=cache)
+        wheels = build_wheels(project, targets, sdist, work, engine=engine, cache=cache, tags=tags)
         require_audit(project, wheels, sdist, cache, for_release=for_release)
         return deliver(work, out)
 

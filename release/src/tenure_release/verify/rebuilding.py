@@ -1,39 +1,27 @@
 """Decides which of a candidate's wheels the voter's machine can rebuild to the same bytes."""
 
-import sys
 from collections import defaultdict
+from dataclasses import replace
 
-from packaging import tags
-
-from tenure_release.build import can_rebuild
+from tenure_release.build import can_rebuild, rebuild_obstacle
 from tenure_release.candidate.manifest import Distribution
-from tenure_release.evidence.artifacts import wheel_tags
 from tenure_release.evidence.results import BuildEvidence
 from tenure_release.settings.project import Project
 from tenure_release.verify.claims import Claims
 
 
 def obstacles(claims: Claims, project: Project) -> dict[str, list[str]]:
-    """Group the wheels by the reason why they cannot be rebuilt here. It is "" for those that can.
-
-    A wheel was shown to rebuild only on the kind of machine that built it. On any other, different
-    bytes would say nothing about the candidate.
-    """
-    wheels, supported = claims.manifest.wheels, set(tags.sys_tags())
-    python = "{}.{}".format(*sys.version_info)
-    foreign = {each.file for each in wheels if supported.isdisjoint(wheel_tags(each.file))}
-    native = {each.file for each in wheels if not each.file.endswith("-any.whl")}
+    """Group the wheels by why they cannot be rebuilt here. The reason is "" if they can."""
+    wheels = claims.manifest.wheels
+    tags = (project.packaging.tag_of(each.file) for each in wheels if project.packaging)
+    # Older evidence names no machine. Such a candidate has one platform, and was built on it.
+    machine = next((tag.platform.architecture for tag in tags if tag), None)
 
     def obstacle(wheel: Distribution) -> str:
         build = claims.evidence(wheel, BuildEvidence)
         if not (wheel.reproducible and can_rebuild(project, build)):
             return "the candidate does not claim that a rebuild gives the same bytes"
-        if build.python_minor != python:  # its headers are an input
-            return f"that needs Python {build.python_minor}, and this is {python}"
-        # A pure wheel installs anywhere, but was built on the same machine as the others.
-        if wheel.file in foreign or native <= foreign:
-            return "that needs the kind of machine that built the candidate"
-        return ""
+        return rebuild_obstacle(project, replace(build, machine=build.machine or machine))
 
     found = defaultdict(list)
     for wheel in wheels:

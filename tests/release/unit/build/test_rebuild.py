@@ -63,7 +63,7 @@ def test_path_of_this_machine_in_a_wheel_is_a_difference(demo, tmp_path, cmake, 
 def test_rebuild_asks_for_the_recorded_tools_and_no_compiler_of_the_systems(
     demo, tmp_path, monkeypatch
 ):
-    def builder_for(project, target, engine):
+    def builder_for(project, target, engine, tag, python):
         packaging = project.packaging
         asked.append((packaging.pins.read_text(), dict(packaging.environment).get("CXX")))
         return SimpleNamespace(versions={"ziglang": "1", "unpinned": "3"})

@@ -29,7 +29,7 @@ def test_tenures_own_settings_require_a_cell_of_each_variant():
     ("file", "old", "new", "expected"),
     [
         (BUILD, "platform =", "platfrom =", "Did you mean 'platform'?"),
-        (BUILD, '"manylinux_2_28_x86_64"', '"linux"', "must be a tag"),
+        (BUILD, '"manylinux_2_28', '"linux', "must be a tag"),
         (BUILD, "schema = 1", "schema = 2", "Upgrade tenure-release"),
         (BUILD, "schema = 1", 'schema = "1"', "must be a whole number"),
         (BUILD, "CFLAGS = ", "CFLAGS = 1 #", "CFLAGS must be text"),

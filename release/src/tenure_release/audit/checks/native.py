@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from tenure_release.archives.manylinux import architecture_of
 from tenure_release.audit.inputs import Inputs
 from tenure_release.audit.native.binary import MACOS, Binary
 from tenure_release.audit.problems import Problem, per_file
@@ -135,8 +136,14 @@ def _plain_blas_symbols(binary: Binary) -> list[str]:
 
 
 def check_gpu_architectures(inputs: Inputs) -> Iterator[Problem]:
-    declared = inputs.own.target.gpu_architectures if inputs.own else ()
+    if not inputs.own:
+        return
+    on_each = (
+        inputs.own.target.gpu_architectures_on(architecture_of(tag))
+        for tag in inputs.wheel.platforms
+    )
+    declared = {each for numbers in on_each for each in numbers}
     built = {each for binary in inputs.wheel.binaries for each in binary.gpu_architectures}
-    if missing := sorted(set(declared) - built):
+    if missing := sorted(declared - built):
         names = ", ".join(f"sm_{each}" for each in missing)
         yield Problem("gpu-architectures", f"it has no cubin for the declared {names}")

@@ -17,8 +17,10 @@ _OLDEST_MACOS_IN_USE = (10, 13)
 def check_project_platform(inputs: Inputs) -> Iterator[Problem]:
     own = inputs.own
     packaging = own.project.packaging if own and own.target.native else None
-    if packaging and packaging.platform not in inputs.wheel.platforms:
-        yield Problem(_CHECK, f"the project's wheels must be {packaging.platform}")
+    if own and packaging:
+        tags = packaging.tags_of(own.target)
+        if packaging.tag_of(inputs.wheel.path.name) not in tags:
+            yield Problem(_CHECK, f"the project's wheels must be {' or '.join(map(str, tags))}")
 
 
 def check_tags(inputs: Inputs) -> Iterator[Problem]:
