@@ -11,8 +11,12 @@ const tn_malloc_backend *_Atomic tn_backend;
 _Thread_local int tn_depth;
 
 /* A leaf is obtained before the core is called, since a block that has moved cannot be put back if
- * there is then no memory to record it. An unused leaf waits here for the next request. */
-static tn_word *_Atomic spare_leaf;
+ * there is then no memory to record it. Unused leaves wait here, one for each concurrent request.
+ */
+#define SPARE_LEAVES 64
+static tn_word *_Atomic spare_leaves[SPARE_LEAVES];
+
+atomic_size_t tn_large_total;
 
 /* A block that was freed while this thread could not call the core. */
 typedef struct deferred {
@@ -51,7 +55,10 @@ void tn_leave_core(void)
 static tn_word *begin_request(void)
 {
     tn_enter_core();
-    tn_word *leaf = atomic_exchange(&spare_leaf, NULL);
+    tn_word *leaf = NULL;
+    for (int each = 0; each < SPARE_LEAVES && !leaf; each++) {
+        leaf = atomic_exchange(&spare_leaves[each], NULL);
+    }
     return leaf ? leaf : tn_next.calloc(TN_LEVEL_SIZE, sizeof *leaf);
 }
 
@@ -65,8 +72,12 @@ static void *end_request(tn_word *spare, void *data, size_t size, uint64_t flags
             spare = NULL;
         }
         *tn_word_in(leaf, data) = size << TN_SPAN_BITS | (uintptr_t)data % TN_LARGE_SIZE | flags;
+        tn_large_total += size;
     }
-    tn_next.free(atomic_exchange(&spare_leaf, spare));
+    for (int each = 0; each < SPARE_LEAVES && spare; each++) {
+        spare = atomic_exchange(&spare_leaves[each], spare);
+    }
+    tn_next.free(spare);
     tn_leave_core();
     errno = data ? errno : ENOMEM;
     return data;
@@ -75,6 +86,14 @@ static void *end_request(tn_word *spare, void *data, size_t size, uint64_t flags
 static tn_word *word_of(const void *data)
 {
     return tn_word_in(*tn_leaf_for(data), data);
+}
+
+/* Removes a block from the table, and returns its word. */
+static uint64_t forget(const void *data)
+{
+    uint64_t word = atomic_exchange(word_of(data), 0);
+    tn_large_total -= word >> TN_SPAN_BITS;
+    return word;
 }
 
 void *tn_large_allocate(size_t size, size_t alignment, bool zeroed)
@@ -102,17 +121,18 @@ void *tn_large_reallocate(void *data, size_t size)
     }
     tn_word *spare = begin_request();
     /* Another thread may get the old address as soon as the block has moved. */
-    uint64_t word = atomic_exchange(word_of(data), 0);
+    uint64_t word = forget(data);
     void *resized = spare ? tn_backend->reallocate(data, size) : NULL;
     if (!resized) {
         *word_of(data) = word;
+        tn_large_total += word >> TN_SPAN_BITS;
     }
     return end_request(spare, resized, size, 0);
 }
 
 void tn_large_free(void *data)
 {
-    void *block = atomic_exchange(word_of(data), 0) & TN_SHIFTED ? ((void **)data)[-1] : data;
+    void *block = forget(data) & TN_SHIFTED ? ((void **)data)[-1] : data;
     tn_enter_core();
     if (tn_depth == 1) {
         tn_backend->free(block);

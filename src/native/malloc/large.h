@@ -42,6 +42,9 @@ static inline size_t tn_large_size(const void *data)
     return (word ^ (uintptr_t)data) % TN_LARGE_SIZE <= TN_SHIFTED ? word >> TN_SPAN_BITS : 0;
 }
 
+/* The bytes in all the large blocks. */
+extern atomic_size_t tn_large_total;
+
 /* NULL until the core is ready, and for good in a process that is not Python. */
 extern const tn_malloc_backend *_Atomic tn_backend;
 

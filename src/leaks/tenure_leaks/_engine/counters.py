@@ -132,8 +132,8 @@ def sees_malloc(read: Callable[[], int]) -> bool:
     malloc, free = (_c_function(name, ctypes.c_void_p) for name in ("malloc", "free"))
     if not (malloc and free):
         return False
-    before, probe = read(), ctypes.c_void_p(malloc(ctypes.c_size_t(2**16)))
-    grew = read() - before >= 2**15
+    before, probe = read(), ctypes.c_void_p(malloc(ctypes.c_size_t(2**15)))
+    grew = read() - before >= 2**14
     free(probe)
     return grew
 

@@ -3,15 +3,6 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-/* The structs of mallinfo and mallinfo2. They are declared here because <malloc.h> has only the
- * first before glibc 2.33, and deprecates it from then on. */
-#define MALLINFO(type)                                                                             \
-    struct {                                                                                       \
-        type arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keep;    \
-    }
-typedef MALLINFO(uint32_t) narrow_info;
-typedef MALLINFO(size_t) wide_info;
-
 #define CACHED_SIZES 64
 #define MORE_THAN_CACHED 32
 
@@ -33,8 +24,8 @@ static void fill_thread_cache(void)
 int64_t tn_malloc_in_use(void)
 {
     static size_t (*sanitizer)(void);
-    static wide_info (*wide)(void);
-    static narrow_info (*narrow)(void);
+    static tn_wide_info (*wide)(void);
+    static tn_narrow_info (*narrow)(void);
     static int64_t total;
     if (!narrow) {
         *(void **)&sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_current_allocated_bytes");
@@ -46,10 +37,10 @@ int64_t tn_malloc_in_use(void)
     }
     fill_thread_cache();
     if (wide) {
-        wide_info info = wide();
+        tn_wide_info info = wide();
         total = (int64_t)(info.uordblks + info.hblkhd);
     } else if (narrow) { /* its count wraps around, so only the changes are added up */
-        narrow_info info = narrow();
+        tn_narrow_info info = narrow();
         total += (int32_t)(info.uordblks + info.hblkhd - (uint32_t)total);
     }
     return total;

@@ -9,15 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define EXPORT __attribute__((visibility("default")))
-
 static void *no_memory(void)
 {
     errno = ENOMEM;
     return NULL;
 }
 
-EXPORT void *malloc(size_t size)
+TN_EXPORT void *malloc(size_t size)
 {
     if (tn_is_for_core(size)) {
         return tn_large_allocate(size, 0, false);
@@ -25,7 +23,7 @@ EXPORT void *malloc(size_t size)
     return tn_next_is_ready() ? tn_next.malloc(size) : no_memory();
 }
 
-EXPORT void *calloc(size_t count, size_t width)
+TN_EXPORT void *calloc(size_t count, size_t width)
 {
     size_t size;
     if (!__builtin_mul_overflow(count, width, &size) && tn_is_for_core(size)) {
@@ -34,7 +32,7 @@ EXPORT void *calloc(size_t count, size_t width)
     return tn_next_is_ready() ? tn_next.calloc(count, width) : no_memory();
 }
 
-EXPORT void free(void *data)
+TN_EXPORT void free(void *data)
 {
     if (__builtin_expect(tn_large_size(data) != 0, 0)) {
         tn_large_free(data);
@@ -45,19 +43,19 @@ EXPORT void free(void *data)
 
 /* C23's. Another allocator's own versions would not know the large blocks. */
 
-EXPORT void free_sized(void *data, size_t size)
+TN_EXPORT void free_sized(void *data, size_t size)
 {
     (void)size;
     free(data);
 }
 
-EXPORT void free_aligned_sized(void *data, size_t alignment, size_t size)
+TN_EXPORT void free_aligned_sized(void *data, size_t alignment, size_t size)
 {
     (void)alignment, (void)size;
     free(data);
 }
 
-EXPORT size_t malloc_usable_size(void *data)
+TN_EXPORT size_t malloc_usable_size(void *data)
 {
     size_t size = tn_large_size(data);
     return size || !data || !tn_next_is_ready() ? size : tn_next.malloc_usable_size(data);
@@ -76,7 +74,7 @@ static void *cross_over(void *data, size_t size)
     return moved;
 }
 
-EXPORT void *realloc(void *data, size_t size)
+TN_EXPORT void *realloc(void *data, size_t size)
 {
     bool from_core = tn_large_size(data) != 0, to_core = tn_is_for_core(size);
     if (from_core || to_core) {
@@ -85,7 +83,7 @@ EXPORT void *realloc(void *data, size_t size)
     return tn_next_is_ready() ? tn_next.realloc(data, size) : no_memory();
 }
 
-EXPORT void *reallocarray(void *data, size_t count, size_t width)
+TN_EXPORT void *reallocarray(void *data, size_t count, size_t width)
 {
     size_t size;
     return __builtin_mul_overflow(count, width, &size) ? no_memory() : realloc(data, size);
@@ -96,7 +94,7 @@ static bool is_aligned_for_core(size_t alignment, size_t size)
     return tn_is_for_core(size) && alignment >= sizeof(void *) && !(alignment & (alignment - 1));
 }
 
-EXPORT void *memalign(size_t alignment, size_t size)
+TN_EXPORT void *memalign(size_t alignment, size_t size)
 {
     if (is_aligned_for_core(alignment, size)) {
         return tn_large_allocate(size, alignment, false);
@@ -104,7 +102,7 @@ EXPORT void *memalign(size_t alignment, size_t size)
     return tn_next_is_ready() ? tn_next.memalign(alignment, size) : no_memory();
 }
 
-EXPORT void *aligned_alloc(size_t alignment, size_t size)
+TN_EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
     if (is_aligned_for_core(alignment, size)) {
         return tn_large_allocate(size, alignment, false);
@@ -112,7 +110,7 @@ EXPORT void *aligned_alloc(size_t alignment, size_t size)
     return tn_next_is_ready() ? tn_next.aligned_alloc(alignment, size) : no_memory();
 }
 
-EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
+TN_EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
 {
     if (!is_aligned_for_core(alignment, size)) {
         return tn_next_is_ready() ? tn_next.posix_memalign(result, alignment, size) : ENOMEM;
@@ -124,18 +122,18 @@ EXPORT int posix_memalign(void **result, size_t alignment, size_t size)
     return data ? 0 : ENOMEM;
 }
 
-EXPORT void *valloc(size_t size)
+TN_EXPORT void *valloc(size_t size)
 {
     return memalign(tn_page_size(), size);
 }
 
-EXPORT void *pvalloc(size_t size)
+TN_EXPORT void *pvalloc(size_t size)
 {
     size_t rounded = tn_round_up(size, tn_page_size());
     return rounded < size ? no_memory() : valloc(rounded);
 }
 
-EXPORT int malloc_trim(size_t keep)
+TN_EXPORT int malloc_trim(size_t keep)
 {
     tn_large_trim();
     return tn_next_is_ready() && tn_next.malloc_trim ? tn_next.malloc_trim(keep) : 0;

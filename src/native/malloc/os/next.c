@@ -21,5 +21,9 @@ bool tn_find_next(void)
     FIND(posix_memalign);
     FIND(malloc_usable_size);
     FIND(malloc_trim);
+    FIND(mallinfo);
+    if (!FIND(mallinfo2)) {
+        (void)dlerror(); /* so that the program does not find this error */
+    }
     return FIND(malloc) != NULL;
 }

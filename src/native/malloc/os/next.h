@@ -3,6 +3,10 @@
 #define TN_NEXT_H
 
 #include "common/base.h"
+#include "os/malloc_meter.h"
+
+/* Marks a function that takes the place of that allocator's. */
+#define TN_EXPORT __attribute__((visibility("default")))
 
 /* `malloc` is NULL until they have all been found. */
 typedef struct {
@@ -15,6 +19,8 @@ typedef struct {
     int (*posix_memalign)(void **data, size_t alignment, size_t size);
     size_t (*malloc_usable_size)(void *data);
     int (*malloc_trim)(size_t keep);
+    tn_narrow_info (*mallinfo)(void);
+    tn_wide_info (*mallinfo2)(void); /* NULL before glibc 2.33 */
 } tn_next_allocator;
 
 extern tn_next_allocator tn_next;

@@ -17,7 +17,7 @@
 __attribute__((weak, visibility("default"))) extern int Py_IsInitialized(void);
 
 /* AddressSanitizer calls this, and would otherwise refuse to run behind another library. */
-__attribute__((visibility("default"))) const char *__asan_default_options(void)
+TN_EXPORT const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
 }
