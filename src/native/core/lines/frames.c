@@ -232,12 +232,6 @@ static int32_t line_offset(line_table *table, uint32_t instruction)
     return (int32_t)line;
 }
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t hash_of(line_table *table, uint32_t instruction)
 {
     uint64_t lanes[4] = {instruction, table->left, 0, 0};
@@ -245,14 +239,14 @@ static uint64_t hash_of(line_table *table, uint32_t instruction)
         size_t index = 0;
         for (; index + sizeof lanes <= table->size; index += sizeof lanes) {
             for (size_t lane = 0; lane < 4; lane++) {
-                lanes[lane] = mix(lanes[lane], word_in(table->chunk, index + 8 * lane));
+                lanes[lane] = tn_mix(lanes[lane], word_in(table->chunk, index + 8 * lane));
             }
         }
         for (; index < table->size; index++) {
-            lanes[index % 4] = mix(lanes[index % 4], table->chunk[index]);
+            lanes[index % 4] = tn_mix(lanes[index % 4], table->chunk[index]);
         }
     }
-    return mix(mix(mix(mix(1, lanes[0]), lanes[1]), lanes[2]), lanes[3]);
+    return tn_mix(tn_mix(tn_mix(tn_mix(1, lanes[0]), lanes[1]), lanes[2]), lanes[3]);
 }
 
 /* Hashing a table is many times quicker than decoding it. Its address would not do as a key,

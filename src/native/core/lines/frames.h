@@ -43,4 +43,11 @@ bool tn_read_file_name(const tn_reader *reader, uintptr_t file, char name[TN_FIL
 /* Returns 0 on failure. */
 int tn_read_line_number(const tn_reader *reader, const tn_position *position);
 
+/* Adds a word to a hash. */
+static inline uint64_t tn_mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+    return hash ^ hash >> 32;
+}
+
 #endif

@@ -18,7 +18,8 @@
 /* What one thread's stack says, from its innermost frame up to the user's code. A position that was
  * not found has no file. */
 typedef struct {
-    tn_position user;
+    tn_position top, user;
+    uintptr_t user_frame;
     tn_position via;     /* the innermost line of a library other than NumPy */
     tn_position telling; /* the innermost line of the most telling kind of library */
     tn_file_kind innermost;
@@ -38,9 +39,11 @@ static bool try_to_summarize(const tn_reader *reader, uintptr_t thread_state, su
     for (int depth = 0; frame && depth < MAX_FRAMES && !stack->user.file; depth++) {
         tn_position position;
         char name[TN_FILE_NAME_SIZE];
+        uintptr_t address = frame;
         if (!tn_read_frame(reader, &frame, &position)) {
             return false;
         }
+        stack->top = depth ? stack->top : position;
         if (!position.file || position.file == file) {
             continue;
         }
@@ -51,6 +54,7 @@ static bool try_to_summarize(const tn_reader *reader, uintptr_t thread_state, su
         stack->importing |= kind == TN_FILE_IMPORTER;
         if (kind == TN_FILE_USER) {
             stack->user = position;
+            stack->user_frame = address;
         } else if (kind > TN_FILE_IMPORTER) {
             stack->via = stack->via.file || kind == TN_FILE_ARRAYS ? stack->via : position;
             stack->telling = kind > best ? position : stack->telling;
@@ -102,31 +106,6 @@ static choice choose_thread(const tn_reader *reader, bool needs_user)
     return best;
 }
 
-/* Reading every thread for every block would be slow. So a choice stands for a short while, unless
- * the chosen thread moves on to something less likely. A race here costs only another choice. */
-#define CHOICE_NS 10000000
-
-static summary recent_choice(const tn_reader *reader, bool needs_user)
-{
-    static struct {
-        _Atomic int64_t made_at;
-        _Atomic uintptr_t thread_state;
-        _Atomic unsigned likelihood;
-    } recent[2];
-    int64_t now = tn_monotonic_ns();
-    if (now - recent[needs_user].made_at < CHOICE_NS) {
-        summary stack = summarize(reader, recent[needs_user].thread_state);
-        if (likelihood(&stack) >= recent[needs_user].likelihood) {
-            return stack;
-        }
-    }
-    choice best = choose_thread(reader, needs_user);
-    recent[needs_user].thread_state = best.thread_state;
-    recent[needs_user].likelihood = best.likelihood;
-    recent[needs_user].made_at = now;
-    return best.stack;
-}
-
 /* Writes "file:line", and returns its length, or 0 on failure. */
 static int write_position(const tn_reader *reader, const tn_position *position, char *text)
 {
@@ -142,12 +121,12 @@ static int write_position(const tn_reader *reader, const tn_position *position, 
     return (int)length + snprintf(text + length, 16, ":%d", line);
 }
 
-/* `user` is the stack's own line of the user's code, or else that of the thread it works for. */
-static int write_line(const tn_reader *reader, const summary *stack, const tn_reader *user_reader,
-                      const tn_position *user, char text[TN_LINE_SIZE])
+/* If the stack has no code of the user's, `text` holds the line of the thread that it works for, or
+ * is empty. Returns the new length. */
+static int write_line(const tn_reader *reader, const summary *stack, char text[TN_LINE_SIZE])
 {
     static const char separator[] = " via ", import[] = "<import>";
-    int length = write_position(user_reader, user, text);
+    int length = stack->user.file ? write_position(reader, &stack->user, text) : (int)strlen(text);
     char *rest = length ? strcpy(text + length, separator) + strlen(separator) : text;
     int added = stack->importing
                     ? (int)strlen(strcpy(rest, import))
@@ -155,6 +134,85 @@ static int write_line(const tn_reader *reader, const summary *stack, const tn_re
     length = added ? (int)(rest - text) + added : length;
     text[length] = '\0';
     return length;
+}
+
+/* Reading other threads for every block would be slow. So a choice of thread stands for a short
+ * while, unless that thread moves on to something less likely, and so does its site, unless the
+ * thread moves at all. Threads that race to change this cause only some more reading. */
+#define CHOICE_NS 10000000
+#define SITE_BITS 16
+
+typedef struct {
+    _Atomic int64_t made_at;
+    _Atomic unsigned likelihood;
+    _Atomic uintptr_t thread_state, user_frame;
+    _Atomic uint64_t marked_site; /* a hash of the thread's positions, above the site */
+} recent_choice;
+
+/* The user's line counts by its text, since new code often has the address of freed code. */
+static uint64_t mark_of(const tn_reader *reader, tn_position top, tn_position user, char *scratch)
+{
+    uint64_t mark = tn_mix(tn_mix(0, top.line_table), top.instruction);
+    for (int index = write_position(reader, &user, scratch); index-- > 0;) {
+        mark = tn_mix(mark, (unsigned char)scratch[index]);
+    }
+    return mark << SITE_BITS;
+}
+
+static tn_position position_in(const tn_reader *reader, uintptr_t frame)
+{
+    tn_position position;
+    return tn_read_frame(reader, &frame, &position) ? position : (tn_position){0};
+}
+
+static summary read_chosen_thread(const tn_reader *reader, bool needs_user, recent_choice *recent,
+                                  bool stands)
+{
+    summary stack = summarize(reader, stands ? recent->thread_state : 0);
+    if (!stands || likelihood(&stack) < recent->likelihood) {
+        choice best = choose_thread(reader, needs_user);
+        recent->thread_state = best.thread_state;
+        recent->likelihood = best.likelihood;
+        recent->made_at = tn_monotonic_ns();
+        stack = best.stack;
+    }
+    recent->user_frame = stack.user_frame;
+    return needs_user ? (summary){.user = stack.user} : stack;
+}
+
+static uint16_t site_of(const tn_reader *reader, const summary *stack, bool may_borrow,
+                        char text[TN_LINE_SIZE]);
+
+/* The site of the thread that this one works for. With `needs_user`, only its user's line. */
+static uint16_t site_of_waiting_thread(const tn_python *python, bool needs_user,
+                                       char text[TN_LINE_SIZE])
+{
+    static recent_choice recents[2];
+    recent_choice *recent = &recents[needs_user];
+    tn_reader reader = {python, tn_own_thread_id()};
+    bool stands = tn_monotonic_ns() - recent->made_at < CHOICE_NS;
+    if (stands) {
+        uintptr_t top = needs_user ? 0 : tn_innermost_frame(&reader, recent->thread_state);
+        tn_position user = position_in(&reader, recent->user_frame);
+        uint64_t site =
+            recent->marked_site ^ mark_of(&reader, position_in(&reader, top), user, text);
+        if (site >> SITE_BITS == 0) {
+            return (uint16_t)site;
+        }
+    }
+    summary stack = read_chosen_thread(&reader, needs_user, recent, stands);
+    uint16_t site = site_of(&reader, &stack, !needs_user, text);
+    recent->marked_site = mark_of(&reader, stack.top, stack.user, text) | site;
+    return site;
+}
+
+static uint16_t site_of(const tn_reader *reader, const summary *stack, bool may_borrow,
+                        char text[TN_LINE_SIZE])
+{
+    uint16_t borrowed =
+        may_borrow && !stack->user.file ? site_of_waiting_thread(reader->python, true, text) : 0;
+    strcpy(text, borrowed ? tn_site_text(borrowed) : "");
+    return write_line(reader, stack, text) ? tn_site_add(text) : 0;
 }
 
 /* Only Python's exit frees a thread's frames under it. That cannot happen while the thread holds
@@ -168,34 +226,24 @@ static bool can_read_directly(uintptr_t own)
            (tn_holds_gil(own) || (tn_own_thread_id() == tn_process_id() && tn_python_is_running()));
 }
 
-static int write_own_line(const tn_python *python, char text[TN_LINE_SIZE])
+static uint16_t own_site(const tn_python *python)
 {
+    char text[TN_LINE_SIZE];
     uintptr_t own = tn_own_thread_state();
     tn_reader reader = {python, own && can_read_directly(own) ? 0 : tn_own_thread_id()};
     summary stack = summarize(&reader, own);
     if (reader.process && !is_empty(&stack)) {
         atomic_store_explicit(&layout_is_proved, true, memory_order_relaxed);
     }
-    if (stack.user.file) {
-        return write_line(&reader, &stack, &reader, &stack.user, text);
-    }
-    tn_reader others = {python, tn_own_thread_id()};
-    bool is_helper = others.process != tn_process_id();
-    if (is_helper && is_empty(&stack)) {
-        reader = others;
-        stack = recent_choice(&others, false);
-    }
-    tn_position user =
-        stack.user.file || !is_helper ? stack.user : recent_choice(&others, true).user;
-    return write_line(&reader, &stack, &others, &user, text);
+    bool is_helper = !stack.user.file && tn_own_thread_id() != tn_process_id();
+    return is_helper && is_empty(&stack) ? site_of_waiting_thread(python, false, text)
+                                         : site_of(&reader, &stack, is_helper, text);
 }
 
 uint16_t tn_running_site(void)
 {
-    const tn_python *python = tn_own_python();
-    char text[TN_LINE_SIZE];
     int code = errno;
-    uint16_t site = python && write_own_line(python, text) ? tn_site_add(text) : 0;
+    uint16_t site = tn_own_python() ? own_site(tn_own_python()) : 0;
     errno = code;
     return site;
 }
@@ -245,7 +293,8 @@ int tn_running_line_of(int process, uintptr_t address, char text[TN_LINE_SIZE])
     tn_reader reader = {&python, process};
     uintptr_t growing = growing_thread(&reader);
     summary stack = growing ? summarize(&reader, growing) : choose_thread(&reader, false).stack;
-    tn_position user =
-        stack.user.file || is_empty(&stack) ? stack.user : choose_thread(&reader, true).stack.user;
-    return write_line(&reader, &stack, &reader, &user, text);
+    if (!stack.user.file && !is_empty(&stack)) {
+        stack.user = choose_thread(&reader, true).stack.user;
+    }
+    return write_line(&reader, &stack, text);
 }
