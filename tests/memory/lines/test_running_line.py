@@ -11,6 +11,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -74,6 +75,8 @@ OWN_THREAD = ["with_the_gil", "without_the_gil"]
 
 @pytest.fixture(params=[*OWN_THREAD, "from_a_native_thread", "from_outside"])
 def ask(request):
+    if request.param == "from_a_native_thread":
+        time.sleep(0.011)  # for 10 ms, the reader would not look between the two ends of a stack
     return reader[request.param]
 
 

@@ -137,8 +137,8 @@ static int write_line(const tn_reader *reader, const summary *stack, char text[T
 }
 
 /* Reading other threads for every block would be slow. So a choice of thread stands for a short
- * while, unless that thread moves on to something less likely, and so does its site, unless the
- * thread moves at all. Threads that race to change this cause only some more reading. */
+ * while, unless that thread moves on to something less likely, and so does its site, unless its
+ * innermost frame or its user's line changes. A race here causes only some more reading. */
 #define CHOICE_NS 10000000
 #define SITE_BITS 16
 
