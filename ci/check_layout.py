@@ -14,7 +14,7 @@ NATIVE = Path("src/native")
 CORE = NATIVE / "core"
 
 # From the top. A file may include headers of its own layer and of those after it.
-LAYERS = ("python", "preload", "lines", "run", "allocator", "heap", "os", "common")
+LAYERS = ("python", "preload", "run", "lines", "allocator", "heap", "os", "common")
 
 # The other extensions are separate libraries, so they can use only the inline code of these
 # layers, and of python/os/.

@@ -13,8 +13,12 @@ from _tenure_run.program.start import start
 from _tenure_run.sizes import parse_size
 from _tenure_run.tree import Tree
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from _tenure_run.report.recorder import Recorder
+
 # It samples this often, unless that would take more than this share of a core.
-_INTERVAL, _TIME_SHARE = 0.01, 0.02
+_INTERVAL, _TIME_SHARE, _TIME_SHARE_TO_REPORT = 0.01, 0.02, 0.04
 _MAX_INTERVAL = 0.5
 
 _MIN_MEMORY = 2**20
@@ -68,38 +72,52 @@ def _limit(memory: str, spill: str | None) -> Limit:
     return Limit(size, folder)
 
 
-def _reap(pid: int) -> int | None:
-    """Wait for the children that have ended. Return the program's status if it is one of them."""
+def _recorder(options: argparse.Namespace, limit: Limit | None) -> "Recorder":
+    from _tenure_run.report.recorder import Recorder
+
+    return Recorder(options.report, options.program[0], limit.size if limit else None)
+
+
+def _reap(pid: int) -> tuple[int, int] | None:
+    """Wait for the children that have ended. If the program is one of them, return its status and
+    its peak resident size."""
     while True:
-        child, status = os.waitpid(-1, os.WNOHANG | os.WUNTRACED)
+        child, status, usage = os.wait4(-1, os.WNOHANG | os.WUNTRACED)
         if not child:
             return None
         if child == pid and not os.WIFSTOPPED(status):
-            return status
+            return status, usage.ru_maxrss * 1024
         if child == pid:
             signals.stop_like_program(os.WSTOPSIG(status))
 
 
-def _watch(pid: int, tree: Tree, limit: Limit | None) -> int:
+def _watch(
+    pid: int, tree: Tree, limit: Limit | None, recorder: "Recorder | None"
+) -> tuple[int, int]:
     relay = signals.Relay(pid)
     tree.add_helper(relay.witness)
     if limit:
         from _tenure_run import write_back
 
         write_back.start(limit.folder, lambda: tree.resident)
+    if recorder:
+        recorder.start(pid)
+    share = _TIME_SHARE_TO_REPORT if recorder else _TIME_SHARE
     next_sample = cost = 0.0
-    while (status := _reap(pid)) is None:
+    while (ending := _reap(pid)) is None:
         if time.monotonic() >= next_sample:
             before = time.thread_time()
             if limit:
                 limit.measure(tree)
             else:
                 tree.measure()
+            if recorder:
+                recorder.sample(tree)
             cost += (time.thread_time() - before - cost) / 16  # a running mean
-            next_sample = time.monotonic() + min(max(_INTERVAL, cost / _TIME_SHARE), _MAX_INTERVAL)
+            next_sample = time.monotonic() + min(max(_INTERVAL, cost / share), _MAX_INTERVAL)
         relay.wait(max(next_sample - time.monotonic(), 0))
     relay.close()
-    return status
+    return ending
 
 
 def supervise(options: argparse.Namespace) -> int:
@@ -110,15 +128,23 @@ def supervise(options: argparse.Namespace) -> int:
         command, variables = _command(options), environment.for_program()
         limit = None if options.memory is None else _limit(options.memory, options.spill)
         variables |= limit.environment if limit else {}
+        recorder = None if options.report is None else _recorder(options, limit)
+        variables |= recorder.environment if recorder else {}
         tree = Tree()
         pid = start(command, variables)
     except (OSError, ValueError) as error:
         has_name = not isinstance(error, OSError) or error.filename
         say(f"error: {error if has_name else error.strerror}")  # type: ignore[union-attr]
         return 2
-    status = _watch(pid, tree, limit)
+    status, high_water = _watch(pid, tree, limit, recorder)
     if limit:
         limit.lift()
+    if recorder:
+        summary, is_bad_news = recorder.finish(status, high_water)
+        # With --report alone, a script that captures the output gets only the program's own.
+        if limit or is_bad_news or os.isatty(2):
+            say(summary)
+    elif limit:
         say(limit.summary())
     if os.WIFSIGNALED(status):
         signals.die_like_program(os.WTERMSIG(status))

@@ -61,6 +61,8 @@ class Tree:
         """The anonymous bytes of each live process, shared ones included, oldest process first."""
         self.anonymous = 0
         """The anonymous bytes of all of them and of the supervisor."""
+        self.supervisor = 0
+        """The supervisor's part of that."""
         self._supervisor = [os.getpid()]
         self._strangers = _all_pids()
         self._members: list[int] = []
@@ -84,8 +86,8 @@ class Tree:
             if pid in resident
         }
         self.resident = resident
-        own = sum(map(_resident, self._supervisor))
-        self.anonymous = own + sum(resident.values()) - sum(self._inherited.values())
+        self.supervisor = sum(map(_resident, self._supervisor))
+        self.anonymous = self.supervisor + sum(resident.values()) - sum(self._inherited.values())
 
     def _search(self) -> None:
         last_id, now = _read("loadavg").rpartition(b" ")[2], time.monotonic()

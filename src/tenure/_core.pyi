@@ -118,14 +118,14 @@ class Tracer:
     """See allocator/tracer.h. It stops when this object dies."""
 
     def stop(self) -> None: ...
-    def read(self) -> tuple[float, float, list[Any], list[Any], int, bytes, int]:
-        """Return the elapsed seconds, the seconds in one interval, the places, the rows, the number
-        of intervals, their raw bytes, and the resident size.
+    def read(self) -> tuple[bytearray, list[str]]:
+        """Return a copy of the struct, and the line of each of its rows."""
 
-        A place is its root's id, its live, peak and cached bytes, and the peak of its address space
-        with the time of that peak. A row is its place's number, its line, its live bytes and
-        blocks, its bytes at that peak, and its own peak, total, count and spilled bytes.
-        """
+def start_record() -> bool:
+    """Start this process's record for `tenure run --report`. Return whether it has one."""
+
+def leave_trace(json: bytes, /) -> None:
+    """Put a trace in that record, for the supervisor to save."""
 
 def start_tracer() -> Tracer: ...
 

@@ -13,11 +13,17 @@ def _library_folders() -> list[str]:
     return list(spec.submodule_search_locations or ()) if spec else []
 
 
-def _preload_path() -> str:
-    paths = (os.path.abspath(os.path.join(folder, _LIBRARY)) for folder in _library_folders())
+def library(name: str) -> str:
+    """The path of one of the package's shared libraries."""
+    paths = (os.path.abspath(os.path.join(folder, name)) for folder in _library_folders())
     path = next(filter(os.path.exists, paths), None)
     if path is None:
-        raise ValueError(f"{_LIBRARY} is missing from the package: install Tenure again")
+        raise ValueError(f"{name} is missing from the package: install Tenure again")
+    return path
+
+
+def _preload_path() -> str:
+    path = library(_LIBRARY)
     if set(path) & set(" :$"):  # LD_PRELOAD has no way to quote these
         return f"/proc/{os.getpid()}/fd/{os.open(path, os.O_RDONLY)}"
     return path

@@ -6,7 +6,7 @@ find_in_distribution(numpy_header numpy arrayobject.h)
 # The allocator uses no Python, and is a library of its own so that it can be loaded before Python
 # starts. A process then has one heap and one ledger, whichever way its memory is requested.
 add_library(allocator OBJECT
-  preload/backend.c run/limit.c run/os/table.c
+  preload/backend.c run/limit.c run/record.c run/os/shared_file.c run/os/table.c
   allocator/allocator.c allocator/file_source.c allocator/fork.c allocator/guard.c
   allocator/inspect.c allocator/ledger.c allocator/place.c allocator/pool.c allocator/recent.c
   allocator/sites.c

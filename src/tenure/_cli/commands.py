@@ -2,6 +2,8 @@
 
 import argparse
 import atexit
+import contextlib
+import json
 import mmap
 import os
 import sys
@@ -9,39 +11,40 @@ from collections.abc import Sequence
 
 from _tenure_run.options import parse
 from _tenure_run.program import interpreter
+from tenure import _core
 from tenure._backends.config import show_config
 from tenure._cli.launch import Program
 from tenure._contexts import BudgetSettings, install_budget
 from tenure._errors import TenureError
-from tenure._tracing import Trace, saving
-from tenure._util.new_files import NewFile
+from tenure._tracing import Trace
+from tenure._tracing import report as _report  # noqa: F401 (now, before the program can shadow its imports)
 from tenure._util.sizes import parse_size
 
-# Memory that is set aside, so that the report can be written after the program has run out.
+# Memory that is set aside, so that the trace can be handed over after the program has run out.
 _RESERVE = 8 * 2**20
 
 
 class _Report:
-    """The trace behind --report. It is saved after the program's threads and exit handlers end."""
+    """The main process's own trace, for --report.
 
-    def __init__(self, path: str, title: str) -> None:
-        self._path = saving.checked_path(path)
-        with NewFile(self._path):  # fail now, not at exit, if the folder is unusable
-            self._pid = os.getpid()
+    It goes to the supervisor after the program's threads and exit handlers have ended.
+    """
+
+    def __init__(self, title: str) -> None:
+        self._pid = os.getpid()
         self._reserve = mmap.mmap(-1, _RESERVE, mmap.MAP_PRIVATE)
         self._trace = Trace(title)._start()
         self.error: BaseException | None = None
 
-    def write(self) -> None:
+    def hand_over(self) -> None:
         if os.getpid() != self._pid:  # a forked child
             return
         self._reserve.close()
-        try:
+        with contextlib.suppress(
+            MemoryError
+        ):  # the supervisor then has the record, as after a kill
             self._trace._end(self.error)
-            self._trace.save(self._path)
-        except (TenureError, MemoryError) as error:
-            cause = str(error) or "out of memory"
-            print(f"tenure: no report was written: {cause}", file=sys.stderr)
+            _core.leave_trace(json.dumps(self._trace.to_dict()).encode())
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -52,12 +55,13 @@ def _run(options: argparse.Namespace) -> int:
         install_budget(
             BudgetSettings(size, options.spill, origin="tenure run", spill_option="--spill DIR")
         )
-        report = None if options.report is None else _Report(options.report, command_line[0])
     except TenureError as error:
         print(f"tenure: error: {error}", file=sys.stderr)
         return 2
+    is_recorded = options.report is not None and _core.start_record()
+    report = _Report(command_line[0]) if is_recorded else None
     if report:
-        atexit.register(report.write)
+        atexit.register(report.hand_over)
     try:
         program.run()
     except MemoryError as error:

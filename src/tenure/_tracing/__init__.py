@@ -83,12 +83,12 @@ class Trace(MemoryContext):
         save(self.to_dict(), path)
 
     def __repr__(self) -> str:
-        from tenure._tracing.text import as_text
+        from _tenure_run.report.text import as_text
 
         return as_text(self.to_dict()) if self._tracer else "<trace, not started>"
 
     def _repr_html_(self) -> str | None:
-        from tenure._tracing.page import as_fragment
+        from _tenure_run.report.page import as_fragment
 
         return as_fragment(self.to_dict()) if self._tracer else None
 

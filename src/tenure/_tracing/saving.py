@@ -1,39 +1,31 @@
-"""Saves a report to a file."""
+"""Saves a report from inside a program, which may close any descriptor meanwhile."""
 
-import json
 from pathlib import Path
 
+from _tenure_run.report import PAGE_HEADER, saving
+from _tenure_run.report.trace import Report
 from tenure._errors import InvalidValue
-from tenure._tracing.page import HEADER, as_page
-from tenure._tracing.report import FORMAT, Report
 from tenure._util.new_files import NewFile, require_absent
 from tenure._util.paths import PathLike, absolute_path
 from tenure._util.user_files import open_regular, read_at
 
-_HEADERS = HEADER.encode(), f'{{"format": "{FORMAT}"'.encode()
-
-
-def checked_path(path: PathLike) -> str:
-    """Return `path` as an absolute path, or raise if a report must not be saved there.
-
-    Only an earlier report may be replaced, or an empty file such as `mkstemp` creates.
-    """
-    name = absolute_path("a report's name", path)
-    if Path(name).suffix.lower() not in (".html", ".htm", ".json"):
-        raise InvalidValue(f"a report's name must end with .html or .json, not {name}")
-    if Path(name).is_file() and not Path(name).is_symlink():
-        with open_regular(name) as file:
-            first = read_at(file, name, 0, len(HEADER))
-        if not first or first.startswith(_HEADERS):
-            return name
-    require_absent(name)
-    return name
-
 
 def save(report: Report, path: PathLike) -> None:
-    name = checked_path(path)
-    text = json.dumps(report) + "\n" if name.lower().endswith(".json") else as_page(report)
+    name = absolute_path("a report's name", path)
+    try:
+        saving.check_name(name)
+    except ValueError as error:
+        raise InvalidValue(str(error)) from None
+    if not _is_replaceable(name):
+        require_absent(name)
     with NewFile(name) as new:
-        new.write(text.encode(), 0)
+        new.write(saving.encode(report, name), 0)
         new.flush()
         new.replace()
+
+
+def _is_replaceable(name: str) -> bool:
+    if not Path(name).is_file() or Path(name).is_symlink():
+        return False
+    with open_regular(name) as file:
+        return saving.is_replaceable(read_at(file, name, 0, len(PAGE_HEADER)))

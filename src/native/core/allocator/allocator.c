@@ -57,14 +57,14 @@ static inline void charge(const tn_allocation *allocation, tn_account *account, 
     pool->live += size;
     pool->peak = pool->live > pool->peak ? pool->live : pool->peak;
     if (tn_tracing()) {
-        tn_trace(TN_CHARGED, pool->place, entry);
+        tn_trace(TN_CHARGED, allocation);
     }
 }
 
 static inline void credit(const tn_allocation *allocation)
 {
     if (tn_tracing()) {
-        tn_trace(TN_CREDITED, allocation->block->pool->place, *allocation->entry);
+        tn_trace(TN_CREDITED, allocation);
     }
     allocation->block->pool->blocks--;
     allocation->block->pool->live -= allocation->entry->size;
@@ -259,7 +259,7 @@ static inline bool serve(const tn_request *request, const tn_allocation *replace
         }
         charge(allocation, charged_account(account, pool), request->size, request->site);
         if (tn_tracing() && pool->place != account->place && !pool->is_workspace) {
-            tn_trace(TN_SPILLED, pool->place, *allocation->entry);
+            tn_trace(TN_SPILLED, allocation);
         }
         if (pool->place->guarded) {
             tn_guard_arm(allocation->block, request->zeroed);

@@ -3,6 +3,7 @@
 #include "allocator/pool.h"
 #include "allocator/recent.h"
 #include "allocator/snapshot.h"
+#include "allocator/tracer.h"
 #include "os/lock.h"
 #include "os/process.h"
 
@@ -34,6 +35,7 @@ static void in_parent(void)
 static void in_child(void)
 {
     tn_recent_after_fork(true);
+    tn_tracer_forget_shared();
     tn_pools_in_child();
     tn_snapshots_in_child();
     unlock_all();

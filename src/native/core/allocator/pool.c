@@ -1,6 +1,7 @@
 #include "allocator/pool.h"
 
 #include "allocator/guard.h"
+#include "allocator/tracer.h"
 #include "common/faults.h"
 #include "os/host_source.h"
 #include "os/lock.h"
@@ -165,6 +166,7 @@ static void purge_slabs(tn_pool *pool)
 /* Brings the cache down to `keep` bytes if it can, idle regions first. */
 static void shrink(tn_pool *pool, size_t keep)
 {
+    tn_trace_trimming(true);
     shrink_quarantine(pool, keep);
     if (pool->slabs.cached && pool->slabs.cached >= keep) {
         purge_slabs(pool);
@@ -178,6 +180,7 @@ static void shrink(tn_pool *pool, size_t keep)
     while (steps-- && (!keep || tn_pool_cached(pool) > keep) &&
            (release_idle_region(pool) || purge_cached_run(pool))) {
     }
+    tn_trace_trimming(false);
 }
 
 static void destroy(tn_pool *pool)

@@ -7,7 +7,8 @@
 
 #define TN_MAX_SITES 65536
 
-/* Takes the allocator's lock. Returns 0 once there are too many, or without memory. */
+/* Returns the same site for the same text, or 0 once there are too many or without memory. Takes
+ * the allocator's lock. */
 uint16_t tn_site_add(const char *text);
 
 /* Callers hold the lock, or got the site while they held it. The text is never freed. */

@@ -1,16 +1,20 @@
 #include "allocator/tracer.h"
 
 #include "allocator/inspect.h"
+#include "allocator/place.h"
 #include "os/pages.h"
 #include "os/process.h"
 
 #include <string.h>
 
 #define FIRST_WIDTH 0.004 /* seconds. A sample takes tens of microseconds */
-#define MAX_ROWS (TN_TRACE_ROWS * 3 / 4)
 
 atomic_bool tn_any_tracer;
 static tn_tracer *tracers;
+
+/* It is not in the list, so that a forked child can forget it without writing to it. */
+static tn_tracer *shared;
+static const tn_trace_observer *shared_observer;
 
 static double seconds(void)
 {
@@ -90,7 +94,8 @@ static int place_of(tn_tracer *tracer, const tn_place *place)
                 space++;
             }
             tracer->spaces[space].index = place->index;
-            tracer->places[number] = (tn_traced_place){.place = place, .space = space};
+            tracer->places[number] =
+                (tn_traced_place){.place = place, .id = place->root->id, .space = space};
         }
         if (tracer->places[number].place == place) {
             return number;
@@ -103,31 +108,29 @@ static int place_of(tn_tracer *tracer, const tn_place *place)
 static tn_trace_row *row_of(tn_tracer *tracer, int place, uint16_t site)
 {
     for (size_t at = site * 37u + (size_t)place * 1009u;; at++) {
-        tn_trace_row *row = &tracer->rows[at % TN_TRACE_ROWS];
-        if (!row->place && site && tracer->rows_used >= MAX_ROWS) {
+        uint16_t *slot = &tracer->rows_by_hash[at % (sizeof tracer->rows_by_hash / sizeof *slot)];
+        if (!*slot && site && tracer->rows_used >= TN_TRACED_LINES) {
             return row_of(tracer, place, 0);
         }
-        if (!row->place) {
-            *row = (tn_trace_row){.place = (uint8_t)(place + 1), .site = site};
-            tracer->rows_used++;
+        if (!*slot) {
+            tracer->rows[tracer->rows_used] =
+                (tn_trace_row){.place = (uint16_t)place, .site = site};
+            *slot = (uint16_t)++tracer->rows_used;
         }
-        if (row->place == place + 1 && row->site == site) {
+        tn_trace_row *row = &tracer->rows[*slot - 1];
+        if (row->place == place && row->site == site) {
             return row;
         }
     }
 }
 
-size_t tn_row_at_peak(const tn_tracer *tracer, const tn_trace_row *row)
-{
-    const tn_address_space *space = &tracer->spaces[tracer->places[row->place - 1].space];
-    return row->epoch == space->epoch ? row->at_peak : row->live;
-}
-
-static void record(tn_tracer *tracer, tn_trace_event event, const tn_place *where, tn_entry entry)
+/* Returns the row that changed, or NULL if none did. */
+static tn_trace_row *record(tn_tracer *tracer, tn_trace_event event, const tn_place *where,
+                            tn_entry entry)
 {
     int number = place_of(tracer, where);
     if (number < 0) {
-        return;
+        return NULL;
     }
     tn_trace_row *row = row_of(tracer, number, entry.site);
     tn_traced_place *place = &tracer->places[number];
@@ -135,11 +138,14 @@ static void record(tn_tracer *tracer, tn_trace_event event, const tn_place *wher
     size_t size = entry.size;
     if (event == TN_SPILLED) {
         row->spilled += size;
-        return;
+        return NULL;
+    }
+    if (event == TN_CREDITED && (size > row->live || !row->blocks)) {
+        return row; /* an allocation that is older than the shared tracer */
     }
     /* A new peak only increments the epoch. Each row then saves its share of that peak just before
      * it next changes. */
-    row->at_peak = tn_row_at_peak(tracer, row);
+    row->at_peak = row->epoch == space->epoch ? row->at_peak : row->live;
     row->epoch = space->epoch;
 
     bool more = event == TN_CHARGED, is_new = more && tracer->running;
@@ -158,29 +164,56 @@ static void record(tn_tracer *tracer, tn_trace_event event, const tn_place *wher
         space->peak_time = tracer->now;
         space->epoch++;
     }
+    return row;
 }
 
 static void count_live(const tn_block *block, tn_entry entry, void *tracer)
 {
     if (entry.account->place) {
-        record(tracer, TN_CHARGED, block->pool->place, entry);
+        (void)record(tracer, TN_CHARGED, block->pool->place, entry);
     }
+}
+
+static void add_places(tn_tracer *tracer)
+{
+    (void)place_of(tracer, tn_host_place);
+    (void)place_of(tracer, tn_file_place);
+    for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
+        (void)place_of(tracer, pool->place);
+    }
+}
+
+static void run(tn_tracer *tracer)
+{
+    tracer->start = seconds();
+    tracer->width = FIRST_WIDTH;
+    tracer->running = true;
+    tn_any_tracer = true;
+    tn_tracer_sample(tracer);
 }
 
 void tn_tracer_start(tn_tracer *tracer)
 {
-    for (const tn_pool *pool = tn_pools; pool; pool = pool->next) {
-        (void)place_of(tracer, pool->place);
-    }
+    add_places(tracer);
     for (int place = 0; place < TN_TRACED_PLACES && tracer->places[place].place; place++) {
         tn_each_entry(tracer->places[place].place, count_live, tracer);
     }
-    tracer->start = seconds();
-    tracer->width = FIRST_WIDTH;
-    tracer->running = true;
     LIST_PUSH(&tracers, tracer);
-    tn_any_tracer = true;
-    tn_tracer_sample(tracer);
+    run(tracer);
+}
+
+void tn_tracer_share(tn_tracer *tracer, const tn_trace_observer *observer)
+{
+    add_places(tracer);
+    shared = tracer;
+    shared_observer = observer;
+    run(tracer);
+}
+
+void tn_tracer_forget_shared(void)
+{
+    shared = NULL;
+    tn_any_tracer = tracers != NULL;
 }
 
 void tn_tracer_stop(tn_tracer *tracer)
@@ -189,7 +222,7 @@ void tn_tracer_stop(tn_tracer *tracer)
         tn_tracer_sample(tracer);
         tracer->running = false;
         LIST_REMOVE(&tracers, tracer);
-        tn_any_tracer = tracers != NULL;
+        tn_any_tracer = tracers || shared;
     }
 }
 
@@ -205,12 +238,30 @@ void tn_trace_tick(void)
     for (tn_tracer *tracer = tracers; tracer; tracer = tracer->next) {
         advance(tracer, false);
     }
+    if (shared) {
+        advance(shared, false);
+    }
 }
 
-void tn_trace(tn_trace_event event, const tn_place *place, tn_entry entry)
+void tn_trace(tn_trace_event event, const tn_allocation *allocation)
 {
-    /* An entry without a place is the old block of a reallocation, which was already credited. */
-    for (tn_tracer *tracer = tracers; tracer && entry.account->place; tracer = tracer->next) {
-        record(tracer, event, place, entry);
+    const tn_place *place = allocation->block->pool->place;
+    tn_entry entry = *allocation->entry;
+    if (!entry.account->place) {
+        return; /* the old block of a reallocation, which was already credited */
+    }
+    for (tn_tracer *tracer = tracers; tracer; tracer = tracer->next) {
+        (void)record(tracer, event, place, entry);
+    }
+    const tn_trace_row *row = shared ? record(shared, event, place, entry) : NULL;
+    if (row) {
+        shared_observer->changed(row, allocation, event == TN_CHARGED);
+    }
+}
+
+void tn_trace_trimming(bool begins)
+{
+    if (shared) {
+        shared_observer->trimming(begins);
     }
 }

@@ -7,6 +7,7 @@
 #include "lines/running.h"
 #include "os/lock.h"
 #include "run/limit.h"
+#include "run/record.h"
 
 static bool start(const tn_system_allocator *next)
 {
@@ -17,6 +18,7 @@ static bool start(const tn_system_allocator *next)
         return false;
     }
     tn_join_limit();
+    tn_record_start();
     tn_lock();
     tn_malloc_account = tn_ledger_open(tn_host_place, tn_host_place->root, SIZE_MAX);
     tn_unlock();

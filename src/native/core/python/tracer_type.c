@@ -5,8 +5,7 @@
 #include "allocator/tracer.h"
 #include "os/lock.h"
 #include "python/types.h"
-
-#include <string.h>
+#include "run/record.h"
 
 typedef struct {
     PyObject_HEAD
@@ -45,37 +44,14 @@ static void tracer_dealloc(PyObject *self)
     tn_free_object(self);
 }
 
-/* Steals the reference to `item`. On an error, it clears the list too. */
-static void append(PyObject **list, PyObject *item)
+static PyObject *lines_of(const tn_tracer *tracer)
 {
-    if (*list && (!item || PyList_Append(*list, item) != 0)) {
-        Py_CLEAR(*list);
-    }
-    Py_XDECREF(item);
-}
-
-static PyObject *places_of(const tn_tracer *tracer)
-{
-    PyObject *list = PyList_New(0);
-    for (int each = 0; list && each < TN_TRACED_PLACES && tracer->places[each].place; each++) {
-        const tn_traced_place *place = &tracer->places[each];
-        const tn_address_space *space = &tracer->spaces[place->space];
-        append(&list, Py_BuildValue("kkkkkd", place->place->root->id, place->live, place->peak,
-                                    tracer->last.cached[each], space->peak, space->peak_time));
-    }
-    return list;
-}
-
-static PyObject *rows_of(const tn_tracer *tracer)
-{
-    PyObject *list = PyList_New(0);
-    for (const tn_trace_row *row = tracer->rows; list && row < tracer->rows + TN_TRACE_ROWS;
-         row++) {
-        if (row->place) {
-            PyObject *line = PyUnicode_DecodeFSDefault(row->site ? tn_site_text(row->site) : "");
-            append(&list, Py_BuildValue("iNkkkkkkk", row->place - 1, line, row->live, row->blocks,
-                                        tn_row_at_peak(tracer, row), row->peak, row->total,
-                                        row->count, row->spilled));
+    PyObject *list = PyList_New((Py_ssize_t)tracer->rows_used);
+    for (size_t each = 0; list && each < tracer->rows_used; each++) {
+        uint16_t site = tracer->rows[each].site;
+        PyObject *line = PyUnicode_DecodeFSDefault(site ? tn_site_text(site) : "");
+        if (!line || PyList_SetItem(list, (Py_ssize_t)each, line) != 0) {
+            Py_CLEAR(list);
         }
     }
     return list;
@@ -84,24 +60,36 @@ static PyObject *rows_of(const tn_tracer *tracer)
 /* Reads from a copy, because no Python may run under the lock. */
 static PyObject *tracer_read(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    tn_tracer *copy = PyMem_Malloc(sizeof *copy);
-    if (!copy) {
-        return PyErr_NoMemory();
+    PyObject *bytes = PyByteArray_FromStringAndSize(NULL, sizeof(tn_tracer));
+    if (!bytes) {
+        return NULL;
     }
+    tn_tracer *copy = (tn_tracer *)PyByteArray_AsString(bytes);
     tn_lock();
     tn_tracer_sample(((Tracer *)self)->tracer);
-    memcpy(copy, ((Tracer *)self)->tracer, sizeof *copy);
+    *copy = *((Tracer *)self)->tracer;
     tn_unlock();
-    PyObject *places = places_of(copy), *rows = places ? rows_of(copy) : NULL;
-    Py_ssize_t size = (Py_ssize_t)((copy->interval + 1) * sizeof(tn_interval));
-    PyObject *intervals = rows ? PyBytes_FromStringAndSize((char *)copy->intervals, size) : NULL;
-    PyObject *result = intervals ? Py_BuildValue("ddOOkNk", copy->now, copy->width, places, rows,
-                                                 copy->interval + 1, intervals, copy->last.resident)
-                                 : NULL;
-    Py_XDECREF(places);
-    Py_XDECREF(rows);
-    PyMem_Free(copy);
+    PyObject *lines = lines_of(copy), *result = lines ? PyTuple_Pack(2, bytes, lines) : NULL;
+    Py_XDECREF(lines);
+    Py_DECREF(bytes);
     return result;
+}
+
+static PyObject *start_record(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    tn_record_start();
+    return PyBool_FromLong(tn_recording());
+}
+
+static PyObject *leave_trace(PyObject *Py_UNUSED(module), PyObject *json)
+{
+    char *text;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(json, &text, &size) != 0) {
+        return NULL;
+    }
+    tn_record_leave_trace(text, (size_t)size);
+    Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
@@ -114,6 +102,8 @@ static PyType_Slot slots[] = {{Py_tp_dealloc, tracer_dealloc}, {Py_tp_methods, m
 
 static PyMethodDef functions[] = {
     {"start_tracer", start_tracer, METH_NOARGS, NULL},
+    {"start_record", start_record, METH_NOARGS, NULL},
+    {"leave_trace", leave_trace, METH_O, NULL},
     {0},
 };
 

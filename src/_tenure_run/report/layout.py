@@ -5,14 +5,22 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from tenure._contexts import CPU, FILE
-from tenure._tracing.report import Report, peak_group
-from tenure._util.sizes import format_size
+from _tenure_run.report.trace import CPU, FILE, Report, peak_group
+from _tenure_run.sizes import format_size
 
 _PACKAGES = re.compile(r".*/(?:site-packages|dist-packages|python3\.\d+)/")
+
+# The name and the meaning of each kind of holder that is not a line.
+_HOLDERS = {
+    "imports": ("Imports", "modules, and what they set up"),
+    "interpreter": ("Python itself", "the interpreter as it starts"),
+    "cache": ("Tenure's cache", "freed, and kept for reuse"),
+    "program": ("Other programs", "processes in which Tenure sees no lines"),
+    "supervisor": ("Tenure's supervisor", "which measures the job"),
+    "unattributed": ("Unattributed", "such as pages that forked workers copied by writing to them"),
+}
 
 
 class Curve(NamedTuple):
@@ -28,6 +36,7 @@ class Row(NamedTuple):
     detail: str
     source: str = ""
     via: str = ""
+    parts: tuple[tuple[str, int], ...] = ()  # how its bar is divided, by CSS class
 
 
 class Table(NamedTuple):
@@ -77,6 +86,59 @@ def tables(report: Report) -> list[Table]:
     return [table for table in _tables(report) if table.rows]
 
 
+def short_size(count: int) -> str:
+    """A sampled size, without the digits that mean nothing."""
+    return format_size(count if not 10 << 20 <= count < 1 << 30 else round(count / 2**20) << 20)
+
+
+def holders(report: Report) -> Table:
+    """What held the memory of the whole tree at its peak."""
+    tree = report["tree"]
+    notable = max(tree["peak"]["bytes"] // 1000, 1)
+    rows = [row for row in tree["holders"] if row["bytes"] + row["untouched"] >= notable]
+    rest = tree["peak"]["bytes"] - sum(row["bytes"] for row in rows)
+    small = Row(rest, "Smaller holders", "", parts=(("other", rest),))
+    return Table("What held memory at the peak", [*map(_holder, rows), *[small] * (rest > 0)])
+
+
+def _holder(row: dict[str, Any]) -> Row:
+    size, spilled, estimated = row["bytes"], row["spilled"], row["estimated"]
+    facts = [f"in {row['processes']:,} processes"] * (row["processes"] > 1)
+    if row["kind"] != "line":
+        name, meaning = _HOLDERS[row["kind"]]
+        return Row(size, name, ", ".join([meaning, *facts]), parts=(("other", size),))
+    for part, word in (spilled, "spilled"), (estimated, "estimated"):
+        if part > size // 100:
+            facts.append(word if part > size * 0.99 else f"{short_size(part)} {word}")
+    if row["untouched"] > max(size // 10, 2**20):
+        facts.append(f"another {short_size(row['untouched'])} reserved but not touched")
+    estimated = min(estimated, size - spilled)
+    parts = ("ram", size - spilled - estimated), ("estimated", estimated), ("spilled", spilled)
+    where = short_path(row["line"]), ", ".join(facts), printable(row["source"]), _via(row["via"])
+    return Row(size, *where, parts)
+
+
+def top_line(report: Report) -> dict[str, Any] | None:
+    """The line that held the most at the peak, unless it held next to nothing."""
+    tree = report["tree"]
+    top = next((row for row in tree["holders"] if row["kind"] == "line"), None)
+    return top if top and top["bytes"] >= tree["peak"]["bytes"] // 20 else None
+
+
+def casualty(report: Report) -> dict[str, Any] | None:
+    """The process whose death the user must hear of. A pool kills its own workers, for example."""
+    main, *others = report["tree"]["processes"]
+    starved = (each for each in (main, *others) if "lack of memory" in each["ending"])
+    is_routine = main["ending"].endswith(("SIGINT", "SIGPIPE"))  # a shell does not mention these
+    return next(starved, main if "killed" in main["ending"] and not is_routine else None)
+
+
+def obituary(process: dict[str, Any]) -> str:
+    who = "the program" if process["role"] == "main" else f"a {process['role']}"
+    where = f", last seen at {short_path(process['line'])}" * bool(process["line"])
+    return f"{who} was {process['ending']}{where}"
+
+
 def _tables(report: Report) -> Iterator[Table]:
     lines = report["lines"]
     for group, peak in report["peaks"].items():
@@ -89,8 +151,8 @@ def _tables(report: Report) -> Iterator[Table]:
     escaped = [
         Row(
             row["bytes"],
-            _short_path(row["exported"]),
-            f"{row['count']:,} made at {_short_path(row['made'])}",
+            short_path(row["exported"]),
+            f"{row['count']:,} made at {short_path(row['made'])}",
         )
         for row in report["escaped"]
     ]
@@ -98,7 +160,7 @@ def _tables(report: Report) -> Iterator[Table]:
     transfers = [
         Row(
             row["bytes"],
-            _short_path(row["line"]),
+            short_path(row["line"]),
             f"{row['count']:,} from {row['from']} to {row['to']}",
         )
         for row in report["transfers"]
@@ -126,17 +188,16 @@ def _merged(rows: list[dict[str, Any]], figure: str, count: str | None) -> Row:
         arrays = sum(row[count] for row in rows)
         detail += f", {arrays:,} array{'s' * (arrays != 1)}"
     largest = max(rows, key=lambda row: row[figure])
-    via = largest["via"]
-    via = (
-        _short_path(via) if via and not via.startswith("<frozen ") else ""
-    )  # hide the import system
-    return Row(
-        places.total(), _short_path(largest["line"]), detail, printable(largest["source"]), via
-    )
+    line, source = short_path(largest["line"]), printable(largest["source"])
+    return Row(places.total(), line, detail, source, _via(largest["via"]))
 
 
-def _short_path(line: str) -> str:
+def _via(line: str) -> str:
+    return short_path(line) if line and not line.startswith("<frozen ") else ""  # importlib's
+
+
+def short_path(line: str) -> str:
     """Make the path relative to the working directory, or to the folder of installed packages."""
     with contextlib.suppress(OSError):  # if the folder is gone
-        line = line.removeprefix(f"{Path.cwd()}{os.sep}")
+        line = line.removeprefix(f"{os.getcwd()}{os.sep}")
     return printable(_PACKAGES.sub("", line, count=1)) or "unknown lines"

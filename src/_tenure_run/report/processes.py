@@ -1,0 +1,232 @@
+"""Samples one process of the tree, through /proc and through its record."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import re
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from _tenure_run.mounts import read
+from _tenure_run.program.environment import library
+from _tenure_run.report import holdings
+from _tenure_run.report.holdings import Accountant, Heap, Holdings, Site, Sizes
+from _tenure_run.report.records import read_blocks, read_names
+from _tenure_run.report.structs import FILES, HOST, Record
+from _tenure_run.report.touched import LargeBlocks
+
+_ROLES = {
+    "resource_tracker": "resource tracker",
+    "multiprocessing.forkserver": "fork server",
+    "multiprocessing.spawn": "spawned worker",
+    "popen_loky_posix": "loky worker",
+}
+_MAX_COMMAND_LENGTH = 200
+
+_STATUS = re.compile(
+    rb"Name:(.*?)\n.*?VmHWM:\s*(\d+).*?VmRSS:\s*(\d+).*?RssAnon:\s*(\d+)", re.DOTALL
+)
+_FORKED = 0x40  # in the flags of /proc/PID/stat: it has not called exec since it was forked
+_LINE_SIZE = 2304  # TN_LINE_SIZE
+
+# After this many samples during which blocks came and went, the next one is used anyway.
+_MAX_UNSETTLED = 4
+
+# How often to look at the line of a process whose memory does not change.
+_IDLE_SECONDS = 0.05
+
+
+class Status(NamedTuple):
+    name: bytes
+    high_water: int
+    resident: int
+    anonymous: int
+
+
+def _status(pid: int) -> Status | None:
+    """None once the process has ended, or is hidden from this user."""
+    try:
+        file = os.open(f"/proc/{pid}/status", os.O_RDONLY)
+        try:
+            found = _STATUS.match(os.read(file, 2**16))
+        finally:
+            os.close(file)
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return None
+    return found and Status(found[1], *(int(each) * 1024 for each in found.groups()[1:]))
+
+
+@functools.cache
+def _line_reader() -> Callable[[int, int, ctypes.Array[ctypes.c_char]], int]:
+    function = ctypes.CDLL(library("libtenure_core.so")).tn_running_line_of
+    function.argtypes = ctypes.c_int, ctypes.c_size_t, ctypes.c_char_p
+    return function
+
+
+def plain_line(text: str) -> str:
+    """Whatever an import takes is put down to the imports, and not to the line that began it."""
+    return holdings.IMPORTS if text.endswith(holdings.IMPORTS) else text
+
+
+class Process:
+    def __init__(self, pid: int, started: float) -> None:
+        self.pid, self.started = pid, started
+        self.ended: float | None = None
+        self.role, self.command, self.ending = "child process", "", "still running"
+        self.line = ""  # the last that was seen running
+        self.is_forked = False
+        self.peak = 0
+        self.pidfd: int | None = None
+        self.holdings = holdings.NOTHING
+        self.missed_peak: Holdings | None = None
+        """Its holdings at a peak between the last two samples, if there was one."""
+        self.begin(None)
+
+    def begin(self, record: Record | None) -> None:
+        """Start afresh, because the process has begun a record or has become another program."""
+        self.record = record
+        self.names: list[str] = []
+        self._names_size = 0
+        self._blocks = LargeBlocks(self.pid)
+        self._counts = (0, 0)
+        self._epoch = self._unsettled = 0
+        self._next_line = 0.0
+        self._stack = ""
+        inherited = record.inherited if record and record.forked else None
+        self._accountant, self._inherited = Accountant(inherited), 0
+        self._status = Status(b"", 0, inherited or 0, inherited or 0)
+        if record:
+            self.is_forked, self.holdings = record.forked, holdings.NOTHING
+            self.role = "forked worker" if record.forked else "child process"
+
+    def sample(self, *, may_share: bool) -> bool:
+        """Update the holdings. Returns False if the process has ended."""
+        self.missed_peak = None
+        if not (status := _status(self.pid)):
+            return False
+        if status.name != self._status.name:
+            self._identify(status)
+        record, last = self.record, self._status
+        if not record:
+            self._status = status
+            own = max(status.anonymous - self._inherited, 0)
+            self.holdings = holdings.NOTHING._replace(layers=((holdings.PROGRAM, own),))
+            return True
+        counts = record.large_allocated, record.large_freed
+        changed = status != last or counts != self._counts
+        if not (changed or self._blocks.unread or self._unsettled):
+            if time.monotonic() >= self._next_line:
+                self._running_line(record)
+            return True
+        line = self._running_line(record)
+        if counts != self._counts:
+            self._blocks.update(read_blocks(record))
+        self._blocks.measure(changed=changed, may_share=may_share)
+        # Growth since the blocks were read then looks unseen, and the next sample takes it back.
+        if not (status := _status(self.pid)):
+            return False
+        new = self._accountant.divide(status.anonymous, self._read_heap(record, counts), line)
+        if record.large_freed != self._counts[1]:
+            top = status.high_water if status.high_water > last.high_water else status.resident
+            self._look_back(record, top, status.resident - status.anonymous, new)
+        self._status, self._counts, self.holdings = status, counts, new
+        self._epoch = record.tracer.spaces[HOST].epoch
+        return True
+
+    def end(self, high_water: int = 0) -> None:
+        """Read what the record holds from after the last sample. `high_water` is the kernel's."""
+        self.missed_peak = None
+        if record := self.record:
+            top = max(high_water, record.tracer.high_water)
+            top = top if top > self._status.high_water else record.tracer.last.resident
+            self._look_back(record, top, record.tracer.last.resident_files, holdings.NOTHING)
+        self.holdings = holdings.NOTHING
+
+    def _identify(self, status: Status) -> None:
+        fields = read(f"/proc/{self.pid}/stat").rpartition(")")[2].split()
+        if not fields:
+            return
+        is_forked, stack = bool(int(fields[6]) & _FORKED), fields[25]
+        if is_forked < self.is_forked or self._stack not in ("", stack):  # it has called exec
+            self.begin(None)
+        if is_forked and not self._stack:
+            self._inherited = status.anonymous
+        self.is_forked, self._stack = is_forked, stack
+        command = read(f"/proc/{self.pid}/cmdline").replace("\0", " ").strip()
+        roles = [role for sign, role in _ROLES.items() if sign in command]
+        self.role = "forked worker" if is_forked else roles[0] if roles else "child process"
+        self.command = "" if is_forked or roles else command[:_MAX_COMMAND_LENGTH]
+
+    def open_pidfd(self) -> None:
+        with contextlib.suppress(OSError, AttributeError):  # an old kernel, or an old build
+            self.pidfd = os.pidfd_open(self.pid)
+
+    def close(self) -> None:
+        """Keep only what the report says about it."""
+        self.begin(None)
+        self.missed_peak = None
+        if self.pidfd is not None:
+            os.close(self.pidfd)
+
+    def _running_line(self, record: Record) -> str:
+        self._next_line = time.monotonic() + _IDLE_SECONDS
+        text = ctypes.create_string_buffer(_LINE_SIZE)
+        length = _line_reader()(self.pid, record.python, text) if record.python else -1
+        if length <= 0:
+            return holdings.UNKNOWN if length else holdings.INTERPRETER
+        self.line = os.fsdecode(text.value)
+        return plain_line(self.line)
+
+    def _sites(self, record: Record) -> list[Site | None]:
+        """What each row stands for. Rows of devices hold no memory of the host's heap."""
+        new = read_names(record, self._names_size)
+        self._names_size += len(new)
+        self.names += os.fsdecode(new).split("\0")[:-1]
+        return [
+            Site(plain_line(name), row.place == FILES) if row.place in (HOST, FILES) else None
+            for name, row in zip(self.names, record.tracer.rows, strict=False)
+        ]
+
+    def _read_heap(self, record: Record, counts: tuple[int, int]) -> Heap:
+        sites = self._sites(record)
+        large, touched = (_by_site(sites, each) for each in self._blocks.by_row())
+        small = _by_site(sites, dict(enumerate(record.small[: len(sites)])))
+        allocated = large | {site: size + large.get(site, 0) for site, size in small.items()}
+        is_still = counts == (record.large_allocated, record.large_freed) and not record.trimming
+        self._unsettled = 0 if is_still else self._unsettled + 1
+        return Heap(
+            allocated,
+            touched,
+            small if self._blocks.measurable else allocated,
+            record.cached,
+            has_changed=counts != self._counts or not is_still,
+            is_still=self._unsettled % (_MAX_UNSETTLED + 1) == 0,
+        )
+
+    def _look_back(self, record: Record, top: int, in_files: int, now: Holdings) -> None:
+        """Work out the peak before blocks were freed. `top` is the highest resident size since the
+        last sample, and `in_files` the part that is mapped from files now."""
+        old, last, tracer = self.holdings, self._status, record.tracer
+        other_files = in_files - now.spilled - (last.resident - last.anonymous - old.spilled)
+        growth = top - last.resident - max(other_files, 0)
+        if growth <= 0:
+            return
+        sites = self._sites(record)
+        rose = tracer.spaces[HOST].epoch != self._epoch
+        rows = enumerate(tracer.rows[: len(sites)])
+        most = _by_site(sites, {at: max(row.live, tracer.at_peak(row) * rose) for at, row in rows})
+        room = {}
+        for site in most.keys() | old.allocated.keys():
+            gone = max(most.get(site, 0), old.allocated.get(site, 0)) - now.allocated.get(site, 0)
+            room[site] = max(gone + now.touched.get(site, 0) - old.touched.get(site, 0), 0)
+        self.missed_peak = old.raised(growth, room)
+
+
+def _by_site(sites: list[Site | None], by_row: dict[int, int]) -> Sizes:
+    sizes: Sizes = {}
+    for number, size in by_row.items():
+        if size and number < len(sites) and (site := sites[number]):
+            sizes[site] = sizes.get(site, 0) + size
+    return sizes

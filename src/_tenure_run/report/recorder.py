@@ -1,0 +1,60 @@
+"""What the supervisor calls for `--report`.
+
+Whatever is imported before the program starts delays it, so most of the work is imported later.
+"""
+
+import os
+import time
+
+from _tenure_run.report import saving
+from _tenure_run.report.records import Records
+from _tenure_run.tree import Tree
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from _tenure_run.report.watch import Watch
+
+
+class Recorder:
+    def __init__(self, path: str, title: str, limit: int | None) -> None:
+        """Raise ValueError or OSError if no report could be saved at `path`."""
+        self._name, self._title, self._limit = path, title, limit
+        self._path = os.path.join(os.getcwd(), path) if path[:1] != "/" else path
+        saving.check(self._path)
+        self._records = Records()
+        self._start = time.monotonic()
+        self._watch: Watch
+        self._error: Exception | None = None
+        self.environment = {"TENURE_REPORT": self._records.link}
+
+    def start(self, program: int) -> None:
+        from _tenure_run.report.watch import Watch
+
+        self._watch = Watch(self._records, program, self._start)
+
+    def sample(self, tree: Tree) -> None:
+        """Call it just after the tree was measured."""
+        try:
+            if not self._error:
+                self._watch.sample(tree.resident, tree.anonymous, tree.supervisor)
+        except Exception as error:  # noqa: BLE001 (the program would die with the supervisor)
+            self._error = error
+
+    def finish(self, status: int, high_water: int) -> tuple[str, bool]:
+        """Save the report. Return a line that sums it up, and whether that line has bad news.
+
+        `status` and `high_water` are the program's wait status and its peak resident bytes.
+        """
+        from _tenure_run.report.layout import casualty, printable
+        from _tenure_run.report.text import summary
+
+        if self._error:
+            return f"no report was written: {self._error!r}", True
+        report = self._watch.finish(self._title, status, high_water)
+        report["tree"] = {"limit": self._limit} | report["tree"]
+        line = summary(report)
+        try:
+            saving.save(report, self._path)
+        except OSError as error:
+            return f"{line}; no report was written: {error}", True
+        return f"{line}; report in {printable(self._name)}", bool(casualty(report))

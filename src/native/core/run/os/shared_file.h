@@ -1,0 +1,14 @@
+/* The files in memory that the supervisor shares with the program's processes. */
+#ifndef TN_SHARED_FILE_H
+#define TN_SHARED_FILE_H
+
+#include "common/base.h"
+
+/* A link to such a file is the text "INODE:/proc/SUPERVISOR/fd/NUMBER". */
+#define TN_LINK_SIZE 72
+
+/* Maps a part of the file for reading and writing, and keeps no descriptor. Returns NULL if the
+ * supervisor is gone. */
+TN_MUST_CHECK void *tn_map_shared(const char *link, size_t offset, size_t size);
+
+#endif
