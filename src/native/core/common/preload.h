@@ -21,6 +21,8 @@ typedef struct {
     void *(*reallocate)(void *data, size_t size);
     void (*free)(void *data);
     void (*trim)(void);
+    /* Returns whether an address is in spilled memory. If so, it zeroes `size` bytes there. */
+    bool (*zero_if_spilled)(void *address, size_t size);
 } tn_malloc_backend;
 
 #define TN_MALLOC_ALIGNMENT ((size_t)64)

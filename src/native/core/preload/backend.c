@@ -1,5 +1,6 @@
 /* Serves the large requests that libtenure_malloc.so takes from malloc and its family. */
 #include "allocator/allocator.h"
+#include "allocator/file_source.h"
 #include "allocator/place.h"
 #include "allocator/tracer.h"
 #include "common/faults.h"
@@ -53,4 +54,16 @@ static void trim(void)
     tn_unlock();
 }
 
-const tn_malloc_backend tn_preload_backend = {start, allocate, reallocate, release, trim};
+static bool zero_if_spilled(void *data, size_t size)
+{
+    uintptr_t address = (uintptr_t)data;
+    tn_lock();
+    const tn_pool *spill = tn_host_place->root->spill;
+    const tn_region *region = spill ? tn_pool_region_at(spill, address) : NULL;
+    size = region ? tn_min(size, region->first.address + region->size - address) : 0;
+    tn_unlock();
+    tn_file_zero(address, size);
+    return region != NULL;
+}
+
+const tn_malloc_backend tn_preload_backend = {start, allocate, reallocate, release, trim, zero_if_spilled};
