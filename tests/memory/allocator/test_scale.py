@@ -3,12 +3,14 @@
 import contextlib
 import contextvars
 import gc
+import itertools
 import sys
 
+import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import measures_resident_memory, run_python
+from support.library import MiB, address, measures_resident_memory, run_python
 from tenure import _core
 from tenure._contexts.stack import MemoryContext
 
@@ -85,6 +87,17 @@ def test_many_spilled_arrays_reuse_their_files_gaps_and_are_each_found(tmp_path)
         arrays += [tn.empty(270_000, "u1") for _ in range(150)]
         assert {tn.locate(array).offset for array in arrays} == offsets
     assert (len(offsets), _core.files.check()) == (300, None)
+
+
+@pytest.mark.unguarded
+def test_spilled_arrays_that_grow_in_turn_are_seldom_moved(tmp_path):
+    with tn.budget(0, spill=tmp_path):
+        arrays, moves = [np.ones(1, "u1"), np.ones(1, "u1")], 0
+        for size, array in itertools.product(range(10_000, 12 * MiB, 10_000), arrays):
+            before = address(array)
+            array.resize(size, refcheck=False)
+            moves += address(array) != before
+    assert moves < 60
 
 
 @pytest.mark.thorough

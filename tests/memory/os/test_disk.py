@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import tenure as tn
-from support.library import ledger, run_python
+from support.library import disk_use, ledger, run_python
 
 
 @pytest.mark.parametrize("argument", ["dir", "path"])
@@ -67,6 +67,18 @@ def test_reservation_that_the_kernel_refuses_leaves_the_workspace_working(tmp_pa
         "cannot reserve 9 MiB for the workspace of 9 MiB []",
         "cannot reserve 8 MiB for the workspace 2097152",
     ]
+
+
+def test_array_beside_freed_ones_is_written_without_new_disk_space(tmp_path):
+    """A huge page would cover the gaps too, and on a full disk the write would be a SIGBUS."""
+    with tn.budget(0, spill=tmp_path):
+        arrays = [np.empty(300_000, "u1") for _ in range(30)]
+    del arrays[::2]
+    tn.trim()
+    reserved = disk_use(tmp_path)
+    for array in arrays:
+        array[:] = 1
+    assert disk_use(tmp_path) < reserved + 300_000
 
 
 @pytest.mark.parametrize("context", ["tn.Workspace(dir='.')", "tn.budget(0, spill='.')"])

@@ -179,6 +179,24 @@ def test_forks_in_a_row_share_one_copy_which_trim_returns(run):
     assert output == "True set() {0}\n"
 
 
+@pytest.mark.thorough
+def test_large_array_that_is_only_read_is_copied_once_however_others_change(run):
+    output = run("""
+        from pathlib import Path
+        from support.proc import open_files
+        with tn.budget(0, spill="."):
+            table, seen = np.ones(130 * MiB, "u1"), []
+            for step in range(3):
+                batch = np.full(MiB, step + table[0], "u1")
+                assert not fork(lambda: os._exit(int(batch[-1] != step + table[-1])))()
+                files = [link.stat() for link in open_files(Path.cwd())]
+                large = [file for file in files if file.st_size > 100 * MiB]
+                seen.append({(file.st_ino, file.st_mtime_ns) for file in large})
+        print(seen[0] == seen[1] == seen[2])
+    """)
+    assert output == "True\n"
+
+
 def test_named_file_that_cannot_be_copied_says_so_and_is_not_recycled(run):
     code = f"""
         with tn.Workspace(path="named"):

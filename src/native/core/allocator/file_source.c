@@ -55,6 +55,15 @@ void tn_file_drop_snapshot(tn_file *file)
     }
 }
 
+void tn_file_advise(const tn_mapping *mapping)
+{
+    if (mapping->file->has_small_holes) {
+        tn_prefer_single_pages(mapping->base, mapping->size);
+    } else if (mapping->huge) {
+        tn_prefer_huge_pages(mapping->base, mapping->size);
+    }
+}
+
 static void close_file(tn_file_source *source, tn_file *file)
 {
     while (file->mappings) {
@@ -162,9 +171,8 @@ static int add_mapping(tn_file *file, size_t size, bool to_grow, uintptr_t *base
         if (tn_tree_add(&mappings_by_address, new, compare)) {
             LIST_PUSH(&file->mappings, new);
             file->mapped += size;
-            if ((new->huge = !to_grow && (size | range->address) % TN_HUGE_PAGE == 0)) {
-                tn_advise_huge_pages(*base, size, true);
-            }
+            new->huge = !to_grow && (size | range->address) % TN_HUGE_PAGE == 0;
+            tn_file_advise(new);
             return 0;
         }
         tn_unmap(*base, size);
@@ -192,13 +200,39 @@ static int extend_mapping(tn_mapping *mapping, size_t size)
     return code;
 }
 
-/* Frees what backs whole pages of a mapping: disk space, or the RAM of a private copy. */
-static void discard(tn_file *file, uintptr_t address, size_t size)
+/* A write needs disk space for all of the folio that it touches, which may be a huge page. If part
+ * of that is a hole and the disk is full, the write is a SIGBUS. So this leaves the ends of the
+ * range that are not whole huge pages, unless single pages would be fast enough. Returns whether
+ * all of the range is now a hole. */
+static bool punch(const tn_file_source *source, const tn_mapping *mapping, uintptr_t address,
+                  size_t size)
 {
+    tn_file *file = mapping->file;
+    size_t offset = mapping->range->address + (address - mapping->base);
+    size_t head = tn_min(size, -offset % TN_HUGE_PAGE);
+    size_t middle = (size - head) / TN_HUGE_PAGE * TN_HUGE_PAGE;
+    if (middle < size && !file->has_small_holes) {
+        if (!source->holds_little) {
+            (void)tn_disk_punch(address + head, middle);
+            return false;
+        }
+        file->has_small_holes = true;
+        for (const tn_mapping *each = file->mappings; each; each = each->next) {
+            tn_file_advise(each);
+        }
+    }
+    return tn_disk_punch(address, size);
+}
+
+/* Frees what backs whole pages of a mapping: disk space, or the RAM of a private copy. */
+static void discard(const tn_file_source *source, const tn_mapping *mapping, uintptr_t address,
+                    size_t size)
+{
+    tn_file *file = mapping->file;
     tn_file_drop_snapshot(file);
     if (file->private) {
         tn_discard_pages(address, size);
-    } else if (!file->keeps_freed && !tn_disk_punch(address, size)) {
+    } else if (!file->keeps_freed && !punch(source, mapping, address, size)) {
         file->has_old_data = true;
     }
 }
@@ -244,7 +278,7 @@ static void file_release(tn_source *source, uintptr_t base, size_t size)
     tn_mutex_lock(&tn_files_mutex);
     tn_mapping *mapping = mapping_at(base);
     tn_file *file = mapping->file;
-    discard(file, base, mapping->size);
+    discard(self, mapping, base, mapping->size);
     if (!file->keeps_freed) {
         tn_heap_free(mapping->range, TN_CACHED);
     }
@@ -257,15 +291,9 @@ static void file_release(tn_source *source, uintptr_t base, size_t size)
 
 static void file_abandon(tn_source *source, uintptr_t address, size_t size)
 {
-    (void)source;
     if (tn_whole_pages(&address, &size)) {
         tn_mutex_lock(&tn_files_mutex);
-        tn_mapping *mapping = mapping_at(address);
-        if (mapping->huge && (address | size) % TN_HUGE_PAGE) {
-            mapping->huge = false;
-            tn_advise_huge_pages(mapping->base, mapping->size, false);
-        }
-        discard(mapping->file, address, size);
+        discard((tn_file_source *)source, mapping_at(address), address, size);
         tn_mutex_unlock(&tn_files_mutex);
     }
 }

@@ -1,5 +1,6 @@
 #include "allocator/pool.h"
 
+#include "allocator/file_source.h"
 #include "allocator/guard.h"
 #include "allocator/tracer.h"
 #include "common/faults.h"
@@ -206,10 +207,22 @@ static void destroy(tn_pool *pool)
     }
 }
 
+/* Once a closed pool holds little, its file can also give back the ends of each gap: see `punch` in
+ * file_source.c. */
+static void allow_small_holes(tn_pool *pool)
+{
+    if (pool->source->is_file && pool->live <= TN_LITTLE_DATA &&
+        !atomic_exchange(&((tn_file_source *)pool->source)->holds_little, true)) {
+        tn_heap_recache_clean(&pool->heaps[TN_LARGE]);
+        tn_heap_recache_clean(&pool->heaps[TN_SMALL]);
+    }
+}
+
 /* The last holder of a closed pool releases its memory. */
 void tn_pool_drop_hold(tn_pool *pool)
 {
     if (pool->closed && pool->holds == 1 && pool->source) {
+        allow_small_holes(pool);
         if (pool->blocks && tn_pool_cached(pool) > CLOSED_CACHE) {
             shrink(pool, 0);
         }

@@ -43,9 +43,7 @@ static bool remap(const tn_file *file, const tn_disk_file *disk, bool shared)
     bool all = true;
     for (const tn_mapping *each = file->mappings; each; each = each->next) {
         all &= tn_disk_map(disk, each->range->address, each->size, each->base, shared) == 0;
-        if (each->huge) {
-            tn_advise_huge_pages(each->base, each->size, true);
-        }
+        tn_file_advise(each);
     }
     return all;
 }
@@ -63,8 +61,13 @@ static int copy_mapping(const tn_pool *pool, const tn_mapping *mapping, tn_disk_
                 block = block->above;
             }
             size_t size = tn_round_up(block->address + block->size, tn_page_size()) - start;
-            code =
-                tn_disk_write(copy, mapping->range->address + (start - mapping->base), size, start);
+            size_t offset = mapping->range->address + (start - mapping->base);
+            if (!can_copy_on_write) { /* the child will write to the copy, a huge page at a time */
+                size_t before = offset % TN_HUGE_PAGE;
+                code = tn_disk_reserve(copy, offset - before,
+                                       tn_round_up(before + size, TN_HUGE_PAGE));
+            }
+            code = code ? code : tn_disk_write(copy, offset, size, start);
         }
     }
     return code;
@@ -154,9 +157,6 @@ static void detach(tn_pool *pool, tn_file *file)
     /* If copy-on-write would exceed its limits, the child has the copy to itself, and writes to
      * that. */
     bool owns_copy = file->snapshot && !can_copy_on_write;
-    for (tn_mapping *each = file->mappings; each && owns_copy; each = each->next) {
-        each->huge = false; /* the copy has holes */
-    }
     if (!file->private && !remap(file, file->snapshot ? file->snapshot : &file->disk, owns_copy)) {
         for (const tn_mapping *each = file->mappings; each; each = each->next) {
             tn_make_read_only(each->base, each->size); /* the last resort */

@@ -405,6 +405,14 @@ tn_block *tn_heap_alloc_cached_run(tn_heap *heap)
     return carve(heap, block, block->size);
 }
 
+void tn_heap_recache_clean(tn_heap *heap)
+{
+    for (tn_block *block; (block = find_largest(&heap->free[TN_CLEAN]));) {
+        bin_remove(heap, block);
+        tn_heap_free(carve(heap, block, block->size), TN_CACHED);
+    }
+}
+
 void tn_heap_relocate(tn_region *region, uintptr_t base, size_t size)
 {
     tn_heap *heap = region->heap;

@@ -101,6 +101,9 @@ TN_MUST_CHECK bool tn_heap_drop_idle(tn_heap *heap, uintptr_t *base, size_t *siz
  * caller to purge and then free. Returns NULL if nothing is cached. */
 TN_MUST_CHECK tn_block *tn_heap_alloc_cached_run(tn_heap *heap);
 
+/* Counts all the clean blocks as cached, so that they are purged again. */
+void tn_heap_recache_clean(tn_heap *heap);
+
 /* Removes one region, even if it has allocated blocks. Returns false once the heap is empty. */
 TN_MUST_CHECK bool tn_heap_drop_any(tn_heap *heap, uintptr_t *base, size_t *size);
 

@@ -39,7 +39,7 @@ size_t tn_host_ram(void)
 static void prefer_huge_pages(uintptr_t base, size_t size)
 {
     if (size >= HUGE_PAGE_THRESHOLD) {
-        tn_advise_huge_pages(base, size, true);
+        tn_prefer_huge_pages(base, size);
     }
 }
 

@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define SPACE_TO_GROW ((size_t)256 << 30)
@@ -124,9 +125,10 @@ void tn_unmap(uintptr_t address, size_t size)
     (void)munmap((void *)address, size);
 }
 
+/* This bypasses the preloaded madvise, which would write zeros to spilled memory. */
 void tn_discard_pages(uintptr_t address, size_t size)
 {
-    (void)madvise((void *)address, size, MADV_DONTNEED);
+    (void)syscall(SYS_madvise, address, size, MADV_DONTNEED);
 }
 
 void tn_make_read_only(uintptr_t address, size_t size)
@@ -134,9 +136,15 @@ void tn_make_read_only(uintptr_t address, size_t size)
     (void)mprotect((void *)address, size, PROT_READ);
 }
 
-void tn_advise_huge_pages(uintptr_t address, size_t size, bool wanted)
+void tn_prefer_huge_pages(uintptr_t address, size_t size)
 {
-    (void)madvise((void *)address, size, wanted ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+    (void)madvise((void *)address, size, MADV_HUGEPAGE);
+}
+
+void tn_prefer_single_pages(uintptr_t address, size_t size)
+{
+    (void)madvise((void *)address, size, MADV_NOHUGEPAGE);
+    (void)madvise((void *)address, size, MADV_RANDOM); /* reading ahead makes large folios too */
 }
 
 static bool can_map(size_t size, int access)

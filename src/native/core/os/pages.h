@@ -25,12 +25,13 @@ TN_MUST_CHECK int tn_reserve_addresses_at(uintptr_t base, size_t size);
 /* Narrows a range to the whole pages inside it. Returns false if there are none. */
 TN_MUST_CHECK bool tn_whole_pages(uintptr_t *address, size_t *size);
 
-/* These four take whole pages, and ignore a failure. Discarding returns the memory of a private
+/* These take whole pages, and ignore a failure. Discarding returns the memory of a private
  * mapping to the system, and keeps the addresses. */
 void tn_unmap(uintptr_t address, size_t size);
 void tn_discard_pages(uintptr_t address, size_t size);
 void tn_make_read_only(uintptr_t address, size_t size);
-void tn_advise_huge_pages(uintptr_t address, size_t size, bool wanted);
+void tn_prefer_huge_pages(uintptr_t address, size_t size);
+void tn_prefer_single_pages(uintptr_t address, size_t size);
 
 /* Whether `size` bytes of shared mappings can become copy-on-write within the process's limits. */
 TN_MUST_CHECK bool tn_copy_on_write_fits(size_t size);

@@ -66,4 +66,5 @@ static bool zero_if_spilled(void *data, size_t size)
     return region != NULL;
 }
 
-const tn_malloc_backend tn_preload_backend = {start, allocate, reallocate, release, trim, zero_if_spilled};
+const tn_malloc_backend tn_preload_backend = {start,   allocate, reallocate,
+                                              release, trim,     zero_if_spilled};

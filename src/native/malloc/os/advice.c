@@ -15,8 +15,8 @@ static int advise(void *address, size_t size, int advice)
 __attribute__((visibility("default"))) int madvise(void *address, size_t size, int advice)
 {
     int before = errno, result = advise(address, size, advice), after = errno;
-    /* Only anonymous memory accepts MADV_FREE. So other allocators, which call this with their locks
-     * held, never wait for a lock of the core. */
+    /* Only anonymous memory accepts MADV_FREE. So other allocators, which call this with their
+     * locks held, never wait for a lock of the core. */
     bool in_a_file = tn_is_for_core(TN_LARGE_SIZE) &&
                      (advice == MADV_FREE ? result && after == EINVAL
                                           : advice == MADV_DONTNEED && !result &&
