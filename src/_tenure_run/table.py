@@ -4,13 +4,15 @@ import fcntl
 import mmap
 import os
 
+from _tenure_run import cgroups
+
 VARIABLE = "TENURE_LIMIT"
 UNLIMITED = 2**64 - 1
 
 _VERSION, _SLOTS = 1, 4096
 
 # Positions, in words of 8 bytes.
-_ROOM, _SLOTS_USED, _SPILL_ERROR, _FOLDER = 1, 2, 3, 4
+_ROOM, _SLOTS_USED, _SPILL_ERROR, _RAM, _FOLDER = 1, 2, 3, 4, 5
 _FIRST_SLOT, _SLOT_WORDS = _FOLDER + 4096 // 8, 4
 
 
@@ -33,6 +35,7 @@ class Table:
         os.pwrite(self._file, os.fsencode(folder), 8 * _FOLDER)
         self._words = memoryview(mmap.mmap(self._file, size)).cast("Q")
         self._words[0] = _VERSION
+        self._words[_RAM] = cgroups.ram()
         self.set_room(room)
 
     @property

@@ -26,19 +26,27 @@ static bool start(const tn_system_allocator *next)
     return tn_malloc_account != NULL;
 }
 
+static void *result(uintptr_t address, const tn_failure *failure)
+{
+    if (!address) {
+        tn_explain_failure(failure);
+    }
+    return (void *)address;
+}
+
 static void *allocate(size_t size, bool zeroed)
 {
     tn_failure failure;
     tn_request request = {.account = tn_malloc_account, .size = size, .zeroed = zeroed};
     request.site = tn_tracing() ? tn_running_site() : 0;
-    return (void *)tn_allocate(&request, &failure);
+    return result(tn_allocate(&request, &failure), &failure);
 }
 
 static void *reallocate(void *data, size_t size)
 {
     tn_failure failure;
     tn_request request = {.account = tn_malloc_account, .size = size};
-    return (void *)tn_reallocate(&request, (uintptr_t)data, &failure);
+    return result(tn_reallocate(&request, (uintptr_t)data, &failure), &failure);
 }
 
 static void release(void *data)

@@ -196,9 +196,6 @@ static int end_growth(holdings *own, int code, uintptr_t base, size_t more)
         remember(own, base, forget(own, base) + more);
     }
     publish();
-    if (own == &in_files && code > 0 && !tn_injecting_faults()) {
-        members[tables - 1].table->spill_error = (uint64_t)code;
-    }
     tn_host_source.cache_limit = tn_min(tn_host_source.cache_limit, cache_limit);
     tn_unlock();
     return code;
@@ -289,6 +286,9 @@ void tn_join_limit(void)
     while (names && *names && tables < MAX_TABLES) {
         tables += tn_table_join(&members[tables], &names);
     }
+    if (tables) {
+        tn_host_set_ram(members[tables - 1].table->ram);
+    }
     tn_source *files =
         tables ? tn_file_source_create_lazily(members[tables - 1].table->folder) : NULL;
     tn_pool *spill = files ? tn_pool_create(tn_file_place, files) : NULL;
@@ -302,5 +302,12 @@ void tn_join_limit(void)
     tn_unlock();
     if (spill) {
         tn_at_fork(NULL, NULL, in_child);
+    }
+}
+
+void tn_explain_failure(const tn_failure *failure)
+{
+    if (tables && failure->place == tn_file_place && failure->code > 0 && !tn_injecting_faults()) {
+        members[tables - 1].table->spill_error = (uint64_t)failure->code;
     }
 }

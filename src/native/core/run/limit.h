@@ -7,8 +7,13 @@
 #ifndef TN_LIMIT_H
 #define TN_LIMIT_H
 
+#include "allocator/allocator.h"
+
 /* Does nothing unless TENURE_LIMIT names a table. Call it once, without the lock, when the host's
  * places exist and are still unused. */
 void tn_join_limit(void);
+
+/* malloc cannot say why it failed. If the disk was the cause, this has the supervisor say so. */
+void tn_explain_failure(const tn_failure *failure);
 
 #endif

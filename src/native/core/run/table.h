@@ -29,6 +29,7 @@ typedef struct {
     _Atomic uint64_t room;        /* for all the slots' `held`; the supervisor keeps it current */
     _Atomic uint64_t slots_used;  /* no slot from here on has ever been taken */
     _Atomic uint64_t spill_error; /* the errno value of the last spill that failed */
+    uint64_t ram;                 /* the machine's, or the cgroup's limit */
     char folder[4096];
     tn_slot slots[TN_TABLE_SLOTS];
 } tn_table;
