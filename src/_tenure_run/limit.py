@@ -30,7 +30,7 @@ class Limit:
         self.size, self.folder = size, folder
         self._table = Table(folder, room(size, _INITIAL_UNMOVABLE))
         self.environment = self._table.environment if folder else {}
-        self._peak = self._peak_spilled = self._unmovable = 0
+        self._peak = self._peak_spilled = self._samples_over = 0
         self._said: set[str] = set()
 
     def measure(self, tree: Tree) -> None:
@@ -47,14 +47,7 @@ class Limit:
         self._table.set_room(room(self.size, max(unmovable, 0)))
         self._peak = max(self._peak, tree.anonymous)
         self._peak_spilled = max(self._peak_spilled, sum(each.spilled for each in after.values()))
-        if min(unmovable, self._unmovable) > self.size:  # one sample alone can be a fluke
-            self._say_once(
-                "unmovable",
-                f"memory that cannot be moved to a file has passed the limit of "
-                f"{format_size(self.size)}: interpreters, small objects and private allocators "
-                f"take {format_size(unmovable)}. The program goes on.",
-            )
-        self._unmovable = unmovable
+        self._explain_excess(tree.anonymous, unmovable)
         self._explain_failed_spill()
 
     def lift(self) -> None:
@@ -68,6 +61,21 @@ class Limit:
             f"peak {format_size(self._peak)} of a limit of {format_size(self.size)}; "
             f"{spilled if self._peak_spilled else 'nothing spilled'}"
         )
+
+    def _explain_excess(self, anonymous: int, unmovable: int) -> None:
+        self._samples_over = self._samples_over + 1 if anonymous > self.size else 0
+        if self._samples_over < 2 or not self.folder:  # one sample alone can be a fluke
+            return
+        what = "interpreters, small objects and private allocators"
+        cause = (
+            f"{what} alone take {format_size(unmovable)}, and cannot be moved to a file"
+            if unmovable > self.size
+            else f"{what}, which cannot be moved to a file, have grown to {format_size(unmovable)} "
+            f"since large blocks took {format_size(anonymous - unmovable)}. A lower --memory would "
+            "spill more of those blocks"
+        )
+        limit = format_size(self.size)
+        self._say_once("excess", f"over the limit of {limit}: {cause}. The program goes on.")
 
     def _explain_failed_spill(self) -> None:
         """malloc cannot say why it failed."""

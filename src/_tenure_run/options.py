@@ -12,14 +12,24 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    """Without a width, argparse imports shutil to ask for one, which delays the program."""
+    return argparse.HelpFormatter(prog, width=80)
+
+
 def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="tenure", description="Memory-managed arrays under NumPy.", allow_abbrev=False
+        prog="tenure",
+        description="Memory-managed arrays under NumPy.",
+        allow_abbrev=False,
+        formatter_class=_formatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser(
-        "info", help="print the build, the back ends, and the GPUs or why none can be used"
+        "info",
+        help="print the build, the back ends, and the GPUs or why none can be used",
+        formatter_class=_formatter,
     )
     run = commands.add_parser(
         "run",
@@ -28,6 +38,7 @@ def parser() -> argparse.ArgumentParser:
         "The program's output and exit status are passed through.",
         usage="tenure run [OPTIONS] (SCRIPT | -m MODULE) [ARG ...]",
         allow_abbrev=False,
+        formatter_class=_formatter,
     )
     run.add_argument(
         "--memory",

@@ -6,6 +6,7 @@ to the supervisor alone must be passed on. The kernel does not tell the two apar
 process of the group, the witness, is asked whether it got the signal too.
 """
 
+import ctypes
 import os
 import select
 import signal
@@ -23,7 +24,15 @@ while number := posix.read(0, 1):
     posix.write(1, number if _signal.sigtimedwait(number, 0) else bytes(1))
 """
 _WITNESS_SECONDS = 2
-_FROM_KERNEL = 0x80
+
+# The terminal sends these to the whole group, with the code SI_KERNEL.
+_FROM_TERMINAL, _SI_KERNEL = {signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH, *_JOB_CONTROL}, 0x80
+
+
+def _is_readable(file: int, seconds: float) -> bool:
+    poll = select.poll()
+    poll.register(file, select.POLLIN)
+    return bool(poll.poll(1000 * seconds))
 
 
 class Relay:
@@ -31,47 +40,49 @@ class Relay:
 
     def __init__(self, program: int) -> None:
         self._program = program
+        # Python's sigtimedwait can return garbage if the process is stopped while it waits.
+        self._pending: int = ctypes.CDLL(None).signalfd(-1, b"\xff" * 128, os.O_CLOEXEC)
         (questions, self._questions), (self._answers, answers) = os.pipe(), os.pipe()
-        self.witness = os.posix_spawn(
-            sys.executable,
-            [sys.executable, "-I", "-S", "-c", _WITNESS],
-            {name: value for name, value in os.environ.items() if not name.startswith("TENURE_")},
-            file_actions=[(os.POSIX_SPAWN_DUP2, questions, 0), (os.POSIX_SPAWN_DUP2, answers, 1)],
-        )
+        pipes = [(os.POSIX_SPAWN_DUP2, questions, 0), (os.POSIX_SPAWN_DUP2, answers, 1)]
+        command = [sys.executable, "-I", "-S", "-c", _WITNESS]
+        variables = {key: text for key, text in os.environ.items() if not key.startswith("TENURE_")}
+        try:
+            self.witness = os.posix_spawn(command[0], command, variables, file_actions=pipes)
+        except OSError:  # at a limit on processes, the terminal's signals still arrive once
+            self.witness = 0
         os.close(questions)
         os.close(answers)
 
     def wait(self, seconds: float) -> None:
         """Sleep until a signal arrives or a child changes its state, for at most `seconds`."""
-        info = signal.sigtimedwait(CAUGHT, seconds)
-        # A process that is stopped past its timeout can be handed an empty answer.
-        if not info or info.si_signo not in CAUGHT or info.si_signo == signal.SIGCHLD:
+        if not _is_readable(self._pending, seconds) and self._pending >= 0:
             return
-        if info.si_pid == os.getpid():  # SIGPIPE or SIGXFSZ, from a write of our own
+        info = signal.sigtimedwait(CAUGHT, 0)
+        # A failed write of our own raises SIGPIPE or SIGXFSZ.
+        if not info or info.si_signo == signal.SIGCHLD or info.si_pid == os.getpid():
             return
-        to_group = self._witnessed(info.si_signo)
-        to_group = info.si_code == _FROM_KERNEL if to_group is None else to_group
+        number = info.si_signo
+        to_group = self._witnessed(number) or (
+            info.si_code == _SI_KERNEL and number in _FROM_TERMINAL
+        )
         try:
             if not (to_group and os.getpgid(self._program) == os.getpgrp()):
-                os.kill(self._program, info.si_signo)
+                os.kill(self._program, number)
         except PermissionError:  # it has become another user
             pass
 
-    def _witnessed(self, number: int) -> bool | None:
-        """Whether the witness got this signal too, or None if it does not answer."""
+    def _witnessed(self, number: int) -> bool:
         try:
             os.write(self._questions, bytes([number]))
         except OSError:
-            return None
-        poll = select.poll()
-        poll.register(self._answers)
-        answers = poll.poll(1000 * _WITNESS_SECONDS) and os.read(self._answers, 4096)
-        return answers[-1] == number if answers else None
+            return False
+        answered = _is_readable(self._answers, _WITNESS_SECONDS)
+        return answered and os.read(self._answers, 4096)[-1:] == bytes([number])
 
     def close(self) -> None:
         """End the witness, unless it has ended and been waited for."""
         try:
-            if not os.waitpid(self.witness, os.WNOHANG)[0]:
+            if self.witness and not os.waitpid(self.witness, os.WNOHANG)[0]:
                 os.kill(self.witness, signal.SIGKILL)
                 os.waitpid(self.witness, 0)
         except ChildProcessError:

@@ -55,6 +55,8 @@ def test_program_behaves_as_under_plain_python(program, ending, run, report):
     assert "a late thread\nat exit" in plain[1]
     assert run(*TENURE, "run", "--budget=1GiB", "--report", "r.json", *arguments) == plain
     assert report()["schema"] == 1
+    status, output, errors = run(*TENURE, "run", "--memory=8GiB", *arguments)
+    assert (status, output, errors.rpartition("tenure: peak ")[0]) == plain
 
 
 @pytest.mark.parametrize("program", [["app/__main__.py"], ["app"], ["-m", "app.__main__"]])
@@ -122,6 +124,12 @@ def test_report_is_written_on_out_of_memory(options, start, cause, run, report):
         (["missing.py"], "No such file"),
         (["--budget", "lots", "app"], "cannot read 'lots' as a size"),
         (["--spill", "missing", "app"], "No such file"),
+        (["--memory", "lots", "app"], "a size or `auto`: cannot read 'lots'"),
+        (["--memory", "512", "app"], "Give a unit"),
+        (["--memory", "1GiB"], "give a script"),
+        (["--memory", "1GiB", "missing.py"], "No such file"),
+        (["--memory", "1GiB", "--budget", "lots", "app"], "cannot read 'lots' as a size"),
+        (["--memory", "1GiB", "--spill", "missing", "app"], "No such file"),
         (["--report", "missing/r.html", "app"], "No such file"),
         (["--report", "app/__main__.py", "app"], ".html or .json"),
     ],
