@@ -310,7 +310,8 @@ def test_stacks_that_change_and_end_while_they_are_read_give_no_wrong_file(tmp_p
     assert [file for file in files if not Path(file).exists() and PACKAGES not in file] == []
 
 
-def test_python_can_exit_while_other_threads_read(tmp_path):
+def test_python_can_exit_while_other_threads_read(tmp_path, monkeypatch):
+    monkeypatch.setenv("TSAN_OPTIONS", f"{os.getenv('TSAN_OPTIONS', '')}:report_thread_leaks=0")
     source = f"""{CHURN}
 for work in read, read, read, restart: threading.Thread(target=work, daemon=True).start()
 libc.__cxa_atexit(core.tn_running_site, None, None)  # runs when Python is gone
