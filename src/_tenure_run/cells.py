@@ -7,18 +7,17 @@ A cell's file name says little. It is "<ipython-input-3-HASH>" in a terminal, an
 import linecache
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable
 
 _TERMINAL_CELL = re.compile(r"<ipython-input-(\d+)-\w+>")
+_MAX_EXPORTED = 250_000  # characters of source text; the newest cells come first
+
+Cells = dict[str, tuple[str, list[str]]]
+"""Each cell's name and source lines, by its file."""
 
 
-def cell_names(lines: Iterable[str]) -> dict[str, str]:
-    """Map the file of each "file:line" that is in a cell to that cell's name."""
-    files = sorted({line.rpartition(":")[0] for line in lines})
-    return {file: name for file in files if (name := _cell_name(file))}
-
-
-def _cell_name(file: str) -> str | None:
+def cell_name(file: str) -> str | None:
+    """The name of the cell that this file stands for, as far as this process can tell."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     ask = getattr(getattr(shell, "compile", None), "format_code_name", None)  # old shells lack it
     if ask and (words := ask(file)):
@@ -27,10 +26,10 @@ def _cell_name(file: str) -> str | None:
     return f"Cell In[{match[1]}]" if match else None
 
 
-def name_line(line: str, names: Mapping[str, str] | None = None) -> str:
-    """Return "file:line" as it is, unless it is in one of these cells, or of this process's."""
+def name_line(line: str, name_of: Callable[[str], str | None] = cell_name) -> str:
+    """Return "file:line" as it is, unless that file is a cell."""
     file, _, number = line.rpartition(":")
-    name = _cell_name(file) if names is None else names.get(file)
+    name = name_of(file)
     return f"{name}, line {number}" if name else line
 
 
@@ -43,3 +42,21 @@ def quote_line(site: str) -> str:
     source = linecache.getline(file, int(number)).strip()
     text = source if len(source) <= 80 else f"{source[:77]}..."
     return f"{name}{via}{library}: {text}" if text and text.isprintable() else name + via + library
+
+
+def export_cells() -> Cells:
+    """This process's cells, for the supervisor, which can neither name nor read them."""
+    cells, room = {}, _MAX_EXPORTED
+    for file in reversed(list(linecache.cache)):
+        if name := cell_name(file):
+            source = linecache.getlines(file)
+            size = sum(map(len, source))
+            cells[file] = name, source if size <= room else []
+            room -= size if size <= room else 0
+    return cells
+
+
+def import_cells(cells: Cells) -> dict[str, str]:
+    """Make the sources known to linecache, and return the names by file."""
+    linecache.cache.update({file: (0, None, source, file) for file, (_, source) in cells.items()})
+    return {file: name for file, (name, _) in cells.items()}

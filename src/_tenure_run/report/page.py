@@ -6,7 +6,7 @@ from typing import Any
 
 from _tenure_run.report import PAGE_HEADER, layout
 from _tenure_run.report.layout import Curve, Row, Table, curves, printable, short_size, tables
-from _tenure_run.report.trace import Report
+from _tenure_run.report.trace import Report, for_display
 from _tenure_run.sizes import format_size
 
 _MAX_ROWS = 20
@@ -14,16 +14,18 @@ _SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
 def as_page(report: Report) -> str:
+    title = for_display(report)["title"]
     return (
         f'{PAGE_HEADER}<meta http-equiv="Content-Security-Policy" content="{_SECURITY_POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         '<meta name="color-scheme" content="light dark">\n'
-        f"<title>Memory of {escape(printable(report['title']))}</title>\n{as_fragment(report)}\n"
+        f"<title>Memory of {escape(printable(title))}</title>\n{as_fragment(report)}\n"
     )
 
 
 def as_fragment(report: Report) -> str:
     """The body of the page. Its styles affect nothing else in a notebook."""
+    report = for_display(report)
     with open(os.path.join(os.path.dirname(__file__), "page.css")) as file:
         style = file.read()
     error = "\n".join(map(printable, report["error"].splitlines()))
@@ -58,6 +60,7 @@ def _tree(report: Report) -> list[str]:
     is_open = len(curves(report)) > 4 or report["escaped"] or report["transfers"]
     return [
         _obituary(process) if (process := layout.casualty(report)) else "",
+        *(f"<p>Some memory has no line, because {escape(why)}.</p>" for why in tree["no_lines"]),
         f'<div class="glance"><dl>{"".join(_headlines(report))}</dl>{_timeline(tree)}</div>',
         _table(holders, whole=tree["peak"]["bytes"], legend=_legend(holders)),
         _processes(tree),

@@ -30,6 +30,8 @@ _STATUS = re.compile(
 )
 _FORKED = 0x40  # in the flags of /proc/PID/stat: it has not called exec since it was forked
 _LINE_SIZE = 2304  # TN_LINE_SIZE
+_REFUSED = "the system did not let Tenure read a process's stack"
+_UNKNOWN_PYTHON = "this version of Tenure cannot read the stacks of that Python"
 
 # After this many samples during which blocks came and went, the next one is used anyway.
 _MAX_UNSETTLED = 4
@@ -76,6 +78,7 @@ class Process:
         self.ended: float | None = None
         self.role, self.command, self.ending = "child process", "", "still running"
         self.line = ""  # the last that was seen running
+        self.no_lines = ""  # why its lines cannot be read
         self.is_forked = False
         self.peak = 0
         self.pidfd: int | None = None
@@ -174,6 +177,8 @@ class Process:
         self._next_line = time.monotonic() + _IDLE_SECONDS
         text = ctypes.create_string_buffer(_LINE_SIZE)
         length = _line_reader()(self.pid, record.python, text) if record.python else -1
+        if length < 0:
+            self.no_lines = _REFUSED if record.python else _UNKNOWN_PYTHON
         if length <= 0:
             return holdings.UNKNOWN if length else holdings.INTERPRETER
         self.line = os.fsdecode(text.value)

@@ -2,7 +2,7 @@
 
 from _tenure_run.report import layout
 from _tenure_run.report.layout import Table, curves, printable, short_size, tables
-from _tenure_run.report.trace import Report
+from _tenure_run.report.trace import Report, for_display
 from _tenure_run.sizes import format_size
 
 _MAX_ROWS = 8
@@ -10,6 +10,7 @@ _MAX_ROWS = 8
 
 def summary(report: Report) -> str:
     """One line about a whole tree."""
+    report = for_display(report)
     tree, parts = report["tree"], []
     if process := layout.casualty(report):
         parts.append(layout.obituary(process))
@@ -24,10 +25,12 @@ def summary(report: Report) -> str:
     if top := layout.top_line(report):
         size = "about " * (top["estimated"] > top["bytes"] / 2) + short_size(top["bytes"])
         parts.append(f"{layout.short_path(top['line'])} held {size}")
+    parts += [f"some memory has no line, because {why}" for why in tree["no_lines"]]
     return "; ".join(parts)
 
 
 def as_text(report: Report) -> str:
+    report = for_display(report)
     lines = [f"Trace of {printable(report['title'])}: {report['seconds']:.2f} s", ""]
     lines.append(f"{'':16}{'Most':>12}{'At the end':>12}")
     for name, meaning, values, end in curves(report):

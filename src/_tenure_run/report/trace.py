@@ -3,9 +3,10 @@
 import linecache
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from _tenure_run.cells import cell_name, name_line
 from _tenure_run.report import FORMAT
 from _tenure_run.report.structs import FILES, HOST, Row, Tracer
 
@@ -16,6 +17,7 @@ SCHEMA = 1
 Report = dict[str, Any]
 
 _VIA = re.compile(r"(.*?:\d+) via (.*)", re.DOTALL)
+_LINE_KEYS = "title", "line", "made", "exported"
 _MAX_SOURCE_LENGTH = 200
 
 
@@ -76,6 +78,31 @@ def locate(site: str) -> dict[str, Any]:
     is_stream = os.path.exists(file) and not os.path.isfile(file)  # reading it could block
     source = linecache.getline(file, int(number)) if number.isdecimal() and not is_stream else ""
     return {"line": line, "via": via, "source": source.strip()[:_MAX_SOURCE_LENGTH]}
+
+
+def with_cells(report: Report, known: Mapping[str, str]) -> Report:
+    """Add the names of the IPython cells that the report mentions, if it mentions any."""
+    files: set[str] = set()
+    _change_lines(report, lambda line: files.add(line.rpartition(":")[0]))
+    names = {file: name for file in sorted(files) if (name := known.get(file) or cell_name(file))}
+    return report | {"cells": names} if names else report
+
+
+def for_display(report: Report) -> Report:
+    """The report with each line of a cell named as IPython names it."""
+    names = report.get("cells")
+    return _change_lines(report, lambda line: name_line(line, names.get)) if names else report
+
+
+def _change_lines(data: Any, change: Callable[[str], object]) -> Any:
+    if isinstance(data, list):
+        return [_change_lines(each, change) if isinstance(each, dict) else each for each in data]
+    if isinstance(data, dict):
+        return {
+            key: change(value) if key in _LINE_KEYS else _change_lines(value, change)
+            for key, value in data.items()
+        }
+    return data
 
 
 def _figures(tracer: Tracer, row: Row) -> dict[str, Any]:

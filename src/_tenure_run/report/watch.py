@@ -8,6 +8,7 @@ import time
 from collections.abc import Hashable, Iterable
 from typing import Any
 
+from _tenure_run.cells import import_cells
 from _tenure_run.report import trace
 from _tenure_run.report.endings import KILLED_FOR_MEMORY, Endings, status_of
 from _tenure_run.report.holdings import Holdings
@@ -31,6 +32,7 @@ class Watch:
         self._unlisted: dict[str, dict[str, Any]] = {}
         self._peaks, self._endings = Peaks(), Endings()
         self._supervisor = self._unheld = 0
+        self._no_lines: set[str] = set()
         # Each process takes two descriptors. The program has started, so it keeps its own limit.
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(
@@ -52,6 +54,7 @@ class Watch:
             self._close(process, status_of(process.pid, process.pidfd))
         for process in self._live.values():
             process.peak = max(process.peak, process.holdings.total)
+            self._no_lines.add(process.no_lines)
         self._unheld = self._peaks.add(self._now(), self._holdings(), supervisor, anonymous)
         self._endings.forget_old_kills()
 
@@ -73,13 +76,16 @@ class Watch:
         self._peaks.timeline.add(main.ended, 0, 0)
         main.role, main.command = "main", title
         listed = sorted([*self._live.values(), *self._ended], key=lambda each: each.started)
+        report = self._trace(title)
+        cells = import_cells(report.pop("cells", {}))
         tree = self._peaks.to_dict() | {
             "processes": [*map(self._describe, listed), *self._unlisted.values()],
             "seconds": main.ended,
             "ending": main.ending,
+            "no_lines": sorted(self._no_lines - {""}),
             "timeline": self._peaks.timeline.to_dict(),
         }
-        return self._trace(title) | {"tree": tree}
+        return trace.with_cells(report | {"tree": tree}, cells)
 
     def _now(self) -> float:
         return time.monotonic() - self._start

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from _tenure_run.cells import export_cells
 from _tenure_run.options import parse
 from _tenure_run.program import interpreter
 from tenure import _core
@@ -44,7 +45,8 @@ class _Report:
             MemoryError
         ):  # the supervisor then has the record, as after a kill
             self._trace._end(self.error)
-            _core.leave_trace(json.dumps(self._trace.to_dict()).encode())
+            trace = self._trace.to_dict() | {"cells": export_cells()}
+            _core.leave_trace(json.dumps(trace).encode())
 
 
 def _run(options: argparse.Namespace) -> int:

@@ -11,11 +11,12 @@ from tenure._util.events import EventCounter, Listener
 def build(title: str, tracer: _core.Tracer, listener: Listener, error: str) -> trace.Report:
     struct, sites = tracer.read()
     devices = {each.root.id: each.name for each in opened_places()}
-    return trace.build(title, structs.Tracer.from_buffer(struct), sites, devices) | {
+    report = trace.build(title, structs.Tracer.from_buffer(struct), sites, devices) | {
         "error": error,
         "escaped": _event_rows(listener.escapes, "made", "exported"),
         "transfers": _event_rows(listener.transfers, "line", "from", "to"),
     }
+    return trace.with_cells(report, {})
 
 
 def _event_rows(counter: EventCounter, *names: str) -> list[dict[str, Any]]:

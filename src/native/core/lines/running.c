@@ -36,6 +36,7 @@ static bool try_to_summarize(const tn_reader *reader, uintptr_t thread_state, su
     *stack = (summary){0};
     tn_file_kind kind = TN_FILE_HIDDEN, best = TN_FILE_IMPORTER;
     uintptr_t frame = tn_innermost_frame(reader, thread_state), file = 0;
+    bool in_launcher = false; /* which `python -c` starts from a string */
     for (int depth = 0; frame && depth < MAX_FRAMES && !stack->user.file; depth++) {
         tn_position position;
         char name[TN_FILE_NAME_SIZE];
@@ -52,10 +53,11 @@ static bool try_to_summarize(const tn_reader *reader, uintptr_t thread_state, su
                                                      : TN_FILE_HIDDEN;
         stack->innermost = stack->innermost ? stack->innermost : kind;
         stack->importing |= kind == TN_FILE_IMPORTER;
+        in_launcher |= kind == TN_FILE_HIDDEN;
         if (kind == TN_FILE_USER) {
             stack->user = position;
             stack->user_frame = address;
-        } else if (kind > TN_FILE_IMPORTER) {
+        } else if (kind > (in_launcher ? TN_FILE_GENERATED : TN_FILE_IMPORTER)) {
             stack->via = stack->via.file || kind == TN_FILE_ARRAYS ? stack->via : position;
             stack->telling = kind > best ? position : stack->telling;
             best = kind > best ? kind : best;

@@ -3,6 +3,7 @@
 #include "allocator/inspect.h"
 #include "allocator/place.h"
 #include "allocator/sites.h"
+#include "lines/running.h"
 #include "os/lock.h"
 #include "os/process.h"
 #include "python/caller.h"
@@ -31,6 +32,14 @@ uint16_t tn_site_if_possible(void)
     uint16_t site = gil == PyGILState_LOCKED ? tn_calling_site() : 0;
     PyGILState_Release(gil);
     return site;
+}
+
+/* Asking Python is quicker, and works on any version. But it knows nothing of imports, of waiting
+ * threads, or of the launcher's "<string>". */
+uint16_t tn_site_for_report(size_t size)
+{
+    uint16_t site = size < (64 << 10) || !tn_own_python() ? tn_site_if_possible() : 0;
+    return (site && *tn_site_text(site) != '<') || !tn_own_python() ? site : tn_running_site();
 }
 
 /* Python skips a collection that is requested during another. A free-threaded one often has another

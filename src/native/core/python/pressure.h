@@ -8,6 +8,7 @@
 
 #include "allocator/allocator.h"
 #include "allocator/tracer.h"
+#include "run/record.h"
 
 #include <stdatomic.h>
 
@@ -15,6 +16,9 @@ typedef uintptr_t tn_allocator(const tn_request *request, tn_failure *failure);
 
 /* Returns the calling line's site if this thread holds the GIL, and otherwise 0. */
 uint16_t tn_site_if_possible(void);
+
+/* The same under `tenure run --report`, where it must agree with the lines that malloc gives. */
+uint16_t tn_site_for_report(size_t size);
 
 /* After a failure, collects garbage and tries again, if this thread holds the GIL. */
 TN_MUST_CHECK uintptr_t tn_collect_and_retry(tn_allocator *allocate, const tn_request *request,
@@ -28,7 +32,10 @@ extern atomic_size_t tn_failures;
 /* Returns the site to record for a request. */
 static inline uint16_t tn_site_for(const tn_account *account, size_t size)
 {
-    return size >= tn_site_threshold(account) || tn_tracing() ? tn_site_if_possible() : 0;
+    if (tn_tracing()) {
+        return tn_recording() ? tn_site_for_report(size) : tn_site_if_possible();
+    }
+    return size >= tn_site_threshold(account) ? tn_site_if_possible() : 0;
 }
 
 /* Allocates. On failure, collects garbage and tries again. */
