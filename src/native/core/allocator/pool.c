@@ -6,6 +6,7 @@
 #include "common/faults.h"
 #include "os/host_source.h"
 #include "os/lock.h"
+#include "os/malloc_trim.h"
 
 #include <stdlib.h>
 
@@ -371,7 +372,11 @@ bool tn_pool_remap(tn_block *block, size_t size)
                     !pool->place->gap && region->heap == &pool->heaps[TN_LARGE] &&
                     block == &region->first && region->allocated == 1 && size > region->size;
     size_t new_size = size_with_spare(pool, size);
-    uintptr_t base = possible ? tn_host_remap(block->address, region->size, new_size) : 0;
+    /* A copy into cached memory is much faster than faulting in new pages. */
+    bool can_reuse = size < TN_MALLOC_MMAP_THRESHOLD &&
+                     tn_heap_fits_cached(region->heap, size, size + slack_for(pool, size));
+    uintptr_t base =
+        possible && !can_reuse ? tn_host_remap(block->address, region->size, new_size) : 0;
     if (base) {
         tn_index_remove(pool->place->index, block);
         tn_heap_relocate(region, base, new_size);

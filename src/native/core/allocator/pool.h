@@ -112,8 +112,8 @@ void tn_pool_fit_cache(tn_pool *pool, size_t headroom);
 TN_MUST_CHECK int tn_pool_grow(tn_pool *pool, size_t size, bool to_grow);
 
 /* Grows a large block of the host's default pool to `size` bytes by having the kernel move its
- * region, as glibc's realloc does. Returns false if the block shares its region, or mremap
- * fails. */
+ * region, as glibc's realloc does. Returns false if the block shares its region, if the cache
+ * has room for it, or if mremap fails. */
 TN_MUST_CHECK bool tn_pool_remap(tn_block *block, size_t size);
 
 /* Adds a region to one of the heaps. Returns 0 or an error code. The caller holds the pool. */

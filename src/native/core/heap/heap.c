@@ -217,6 +217,11 @@ tn_block *tn_heap_alloc(tn_heap *heap, size_t size, size_t largest_region, size_
     return block;
 }
 
+bool tn_heap_fits_cached(const tn_heap *heap, size_t size, size_t largest_region)
+{
+    return find_fit(&heap->free[TN_CACHED], size, largest_region, FIT_PROBES) != NULL;
+}
+
 bool tn_heap_grow_block(tn_block *block, size_t size)
 {
     tn_heap *heap = block->region->heap;

@@ -70,6 +70,9 @@ typedef struct tn_heap {
 TN_MUST_CHECK tn_block *tn_heap_alloc(tn_heap *heap, size_t size, size_t largest_region,
                                       size_t *dirty);
 
+/* Whether tn_heap_alloc would find cached memory. */
+bool tn_heap_fits_cached(const tn_heap *heap, size_t size, size_t largest_region);
+
 /* These resize an allocated block in place. It may end up larger than asked. The first returns
  * false if the block cannot grow. */
 TN_MUST_CHECK bool tn_heap_grow_block(tn_block *block, size_t size);
