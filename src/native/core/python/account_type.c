@@ -41,13 +41,16 @@ static void release_pool(tn_pool **slot)
     }
 }
 
-/* Caller holds the lock. Unlocks. */
+/* A root stays as it is, since malloc needs the host's spill pool even after Python has ended.
+ * Caller holds the lock. Unlocks. */
 static void close_account(tn_account *account)
 {
     account->closed = account->parent != NULL;
     tn_reset_recent();
-    release_pool(&account->workspace);
-    release_pool(&account->spill);
+    if (account->closed) {
+        release_pool(&account->workspace);
+        release_pool(&account->spill);
+    }
 }
 
 static void end_account(tn_account *account)
