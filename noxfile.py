@@ -327,19 +327,22 @@ def gpu_check(session: nox.Session) -> None:
 def ecosystem(session: nox.Session) -> None:
     """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
     others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
-    install_library(session, *group("test"), *others, "ipython")
+    install_library(session, *group("test"), *others, "h5py", "ipython", "pyarrow")
     session.run("pytest", "tests/ecosystem", *session.posargs)
 
 
 @nox.session
-def numpy_suite(session: nox.Session) -> None:
-    """Run NumPy's own _core and linalg tests under tn.install(). `-- ARGS` go to pytest."""
+@nox.parametrize("spilling", [False, True], ids=["install", "memory"])
+def numpy_suite(session: nox.Session, spilling: bool) -> None:
+    """Run NumPy's own tests under tn.install(), and under --memory. `-- ARGS` go to pytest."""
     install_library(session, *group("test"), "cython", "meson", "ninja", "pytest-xdist")
     session.chdir(empty_folder(session))  # away from this project's pytest settings
+    pytest = ("pytest", "-q", "-p", "support.numpy_suite", "--numprocesses=auto")
+    if spilling:  # Python alone passes this limit, so every large block goes to a file
+        pytest = ("tenure", "run", "--memory=1MiB", "--spill=.", "-m", *pytest, "--spilling")
     suites = ("--pyargs", "numpy._core", "numpy.linalg", "-m", "not slow")
-    options = ("-q", "-p", "support.numpy_suite", "--rootdir=.", f"--config-file={os.devnull}")
-    env = {"PYTHONPATH": str(ROOT / "tests")}
-    session.run("pytest", *suites, *options, "--numprocesses=auto", *session.posargs, env=env)
+    options = ("--rootdir=.", f"--config-file={os.devnull}", *session.posargs)
+    session.run(*pytest, *suites, *options, env={"PYTHONPATH": str(ROOT / "tests")})
 
 
 @nox.session(python="3.11")  # which the oldest of those releases have wheels for
