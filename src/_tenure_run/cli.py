@@ -1,14 +1,16 @@
 """The `tenure` command."""
 
+import sys
+
 from _tenure_run import options
 
 
 def main() -> int:
-    given = options.parse(None)
-    if given.supervised:
+    given = options.parse(sys.argv[1:])
+    if given.need_supervisor:
         from _tenure_run.supervisor import supervise
 
-        return supervise(given)
+        supervise(given)
     from tenure._cli import main as run_in_this_process
 
     return run_in_this_process()

@@ -1,35 +1,45 @@
 """The command line of `tenure`."""
 
-import argparse
-from collections.abc import Sequence
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import argparse
 
 
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version
+class Options:
+    def __init__(self) -> None:
+        self.command = "run"
+        self.memory: str | None = None
+        self.budget: str | None = None
+        self.spill: str | None = None
+        self.report: str | None = None
+        self.is_module = False
+        self.program: list[str] = []
 
-        print(f"tenure {version('tenure')}")
-        parser.exit()
+    @property
+    def need_supervisor(self) -> bool:
+        return self.memory is not None or self.report is not None
 
 
-def _formatter(prog: str) -> argparse.HelpFormatter:
-    """Without a width, argparse imports shutil to ask for one, which delays the program."""
-    return argparse.HelpFormatter(prog, width=80)
+def parser() -> "argparse.ArgumentParser":
+    import argparse
 
+    class Version(argparse.Action):
+        def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+            from importlib.metadata import version
 
-def parser() -> argparse.ArgumentParser:
+            print(f"tenure {version('tenure')}")
+            parser.exit()
+
     parser = argparse.ArgumentParser(
         prog="tenure",
         description="Memory-managed arrays under NumPy.",
         allow_abbrev=False,
-        formatter_class=_formatter,
     )
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    parser.add_argument("--version", action=Version, nargs=0, help="print the version and exit")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser(
         "info",
         help="print the build, the back ends, and the GPUs or why none can be used",
-        formatter_class=_formatter,
     )
     run = commands.add_parser(
         "run",
@@ -38,7 +48,6 @@ def parser() -> argparse.ArgumentParser:
         "The program's output and exit status are passed through.",
         usage="tenure run [OPTIONS] (SCRIPT | -m MODULE) [ARG ...]",
         allow_abbrev=False,
-        formatter_class=_formatter,
     )
     run.add_argument(
         "--memory",
@@ -60,12 +69,25 @@ def parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse(arguments: Sequence[str] | None) -> argparse.Namespace:
-    """`supervised` says whether the command needs a supervisor."""
-    options = parser().parse_args(arguments)
-    options.supervised = (
-        options.command == "run" and (options.memory, options.report) != (None,) * 2
-    )
-    if options.command == "run":
-        options.program = options.program[options.program[:1] == ["--"] :]
+def _parse_plain(arguments: list[str]) -> Options | None:
+    """Read a well-formed `tenure run`, or return None. argparse would delay it by 15 ms."""
+    options, rest = Options(), iter(arguments)
+    for argument in rest if next(rest, "") == "run" else ():
+        name, equals, value = argument.partition("=")
+        if argument == "--" or not argument.startswith("-"):
+            options.program = [argument, *rest]
+            return options
+        if argument == "-m":
+            options.is_module = True
+            continue
+        value = value if equals else next(rest, "-")
+        if name not in ("--memory", "--budget", "--spill", "--report") or value.startswith("-"):
+            break
+        setattr(options, name[2:], value)
+    return None
+
+
+def parse(arguments: list[str]) -> Options:
+    options = _parse_plain(arguments) or parser().parse_args(arguments, Options())
+    options.program = options.program[options.program[:1] == ["--"] :]
     return options

@@ -1,12 +1,15 @@
 """Parses and formats sizes in bytes."""
 
-import re
-
 MAX_SIZE = 2**63 - 1
 EXAMPLES = 'a whole number of bytes, or text such as "512MiB" or "2 GB"'
 
 _PREFIXES = "KMGTPE"
-_SIZE = rf"(\d{{1,30}})(?:\.(\d{{1,30}}))?\s?(?:([{_PREFIXES}])(i?)B|B)?"
+_UNITS: dict[str, int] = {"": 1, "B": 1} | {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate(_PREFIXES, start=1)
+    for suffix, base in (("B", 1000), ("IB", 1024))
+}
+_MAX_DIGITS = 30
 
 
 def parse_size(size: int | str) -> int:
@@ -18,11 +21,15 @@ def parse_size(size: int | str) -> int:
 
 
 def _parse_text(text: str) -> int:
-    match = re.fullmatch(_SIZE, text.strip(), re.IGNORECASE)
-    if not match or (match[2] and not match[3]):
+    """`tenure run` calls this before it starts the program, and `re` is slow to import."""
+    given = text.strip().upper()
+    number = given.rstrip(f"{_PREFIXES}IB")
+    unit = _UNITS.get(given[len(number) :])
+    whole, point, fraction = (number[:-1] if number[-1:].isspace() else number).partition(".")
+    parts = [whole, fraction] if point else [whole]
+    are_digits = all(part.isdecimal() and len(part) <= _MAX_DIGITS for part in parts)
+    if not unit or not are_digits or (point and unit == 1):
         raise ValueError(f"cannot read {text!r} as a size: give {EXAMPLES}")
-    whole, fraction, prefix, binary = match.groups("")
-    unit: int = (1024 if binary else 1000) ** (_PREFIXES.index(prefix.upper()) + 1 if prefix else 0)
     scale: int = 10 ** len(fraction)
     return int(whole + fraction) * unit // scale
 

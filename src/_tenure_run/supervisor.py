@@ -1,6 +1,5 @@
 """Runs a program as a child, and watches all its processes until it ends."""
 
-import argparse
 import errno
 import os
 import time
@@ -8,6 +7,7 @@ import time
 from _tenure_run import cgroups, spill_folder
 from _tenure_run.limit import Limit
 from _tenure_run.messages import say
+from _tenure_run.options import Options
 from _tenure_run.program import environment, interpreter, signals
 from _tenure_run.program.start import start
 from _tenure_run.sizes import parse_size
@@ -15,10 +15,12 @@ from _tenure_run.tree import Tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import NoReturn
+
     from _tenure_run.report.recorder import Recorder
 
 # It samples this often, unless that would take more than this share of a core.
-_INTERVAL, _TIME_SHARE, _TIME_SHARE_TO_REPORT = 0.01, 0.02, 0.04
+_INTERVAL, _TIME_SHARE, _TIME_SHARE_TO_REPORT = 0.01, 0.01, 0.04
 _MAX_INTERVAL = 0.5
 
 _MIN_MEMORY = 2**20
@@ -35,7 +37,7 @@ def _check_script(name: str) -> None:
         raise OSError(code, f"cannot read this script: {os.strerror(code)}", name)
 
 
-def _command(options: argparse.Namespace) -> list[str]:
+def _command(options: Options) -> list[str]:
     if not options.program:
         raise ValueError("give a script to run, or -m and a module")
     if not options.is_module:
@@ -72,10 +74,10 @@ def _limit(memory: str, spill: str | None) -> Limit:
     return Limit(size, folder)
 
 
-def _recorder(options: argparse.Namespace, limit: Limit | None) -> "Recorder":
+def _recorder(path: str, title: str, limit: Limit | None) -> "Recorder":
     from _tenure_run.report.recorder import Recorder
 
-    return Recorder(options.report, options.program[0], limit.size if limit else None)
+    return Recorder(path, title, limit.size if limit else None)
 
 
 def _reap(pid: int) -> tuple[int, int] | None:
@@ -91,6 +93,18 @@ def _reap(pid: int) -> tuple[int, int] | None:
             signals.stop_like_program(os.WSTOPSIG(status))
 
 
+def _sample(tree: Tree, limit: Limit | None, recorder: "Recorder | None") -> None:
+    try:
+        if limit:
+            limit.measure(tree)
+        else:
+            tree.measure()
+    except (OSError, MemoryError):  # the program would die with the supervisor
+        return
+    if recorder:
+        recorder.sample(tree)
+
+
 def _watch(
     pid: int, tree: Tree, limit: Limit | None, recorder: "Recorder | None"
 ) -> tuple[int, int]:
@@ -103,38 +117,34 @@ def _watch(
     if recorder:
         recorder.start(pid)
     share = _TIME_SHARE_TO_REPORT if recorder else _TIME_SHARE
-    next_sample = cost = 0.0
+    next_sample, cost, spent = 0.0, 0.0, time.thread_time()
     while (ending := _reap(pid)) is None:
         if time.monotonic() >= next_sample:
-            before = time.thread_time()
-            if limit:
-                limit.measure(tree)
-            else:
-                tree.measure()
-            if recorder:
-                recorder.sample(tree)
-            cost += (time.thread_time() - before - cost) / 16  # a running mean
+            _sample(tree, limit, recorder)
+            before, spent = spent, time.thread_time()
+            cost += (spent - before - cost) / 16  # a running mean, with the cost of waking up
             next_sample = time.monotonic() + min(max(_INTERVAL, cost / share), _MAX_INTERVAL)
         relay.wait(max(next_sample - time.monotonic(), 0))
     relay.close()
     return ending
 
 
-def supervise(options: argparse.Namespace) -> int:
-    """Return the program's exit status, or die of the signal that killed it."""
+def _run(options: Options) -> int:
     try:
         if not os.path.exists(f"/proc/self/task/{os.getpid()}"):
             raise ValueError("--memory and --report need /proc, mounted for this process")
         command, variables = _command(options), environment.for_program()
         limit = None if options.memory is None else _limit(options.memory, options.spill)
         variables |= limit.environment if limit else {}
-        recorder = None if options.report is None else _recorder(options, limit)
+        recorder = (
+            None if options.report is None else _recorder(options.report, options.program[0], limit)
+        )
         variables |= recorder.environment if recorder else {}
         tree = Tree()
         pid = start(command, variables)
     except (OSError, ValueError) as error:
-        has_name = not isinstance(error, OSError) or error.filename
-        say(f"error: {error if has_name else error.strerror}")  # type: ignore[union-attr]
+        cause = error.strerror if isinstance(error, OSError) and not error.filename else error
+        say(f"error: {cause}")
         return 2
     status, high_water = _watch(pid, tree, limit, recorder)
     if limit:
@@ -150,3 +160,8 @@ def supervise(options: argparse.Namespace) -> int:
         signals.die_like_program(os.WTERMSIG(status))
         return 128 + os.WTERMSIG(status)
     return os.WEXITSTATUS(status)
+
+
+def supervise(options: Options) -> "NoReturn":
+    """Exit with the program's status, or die of the signal that killed it."""
+    os._exit(_run(options))  # nothing is buffered, and Python takes 10 ms to shut down

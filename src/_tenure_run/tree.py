@@ -10,6 +10,9 @@ _FORKED = 0x40
 # New processes are looked for when the kernel has handed out an id, and at least this often.
 _SEARCH_SECONDS = 0.25
 
+# The supervisor's own size changes little, and is measured this often.
+_OWN_SECONDS = 0.5
+
 # To find which pages are shared, the kernel walks the page tables. That may take this share of the
 # time, and may run this many seconds ahead of it.
 _SHARING_TIME_SHARE, _SHARING_ADVANCE = 0.01, 0.01
@@ -69,10 +72,10 @@ class Tree:
         self._inherited: dict[int, int] = {}  # a forked process's bytes that another one counts
         self._relatives: set[int] = set()  # they have forked, or were forked
         self._last_id = b""
-        self._next_search = self._next_sharing = 0.0
+        self._next_search = self._next_sharing = self._next_own = 0.0
 
     def add_helper(self, pid: int) -> None:
-        """Count a child as a part of the supervisor, and not of the program."""
+        """Count a forked child as a part of the supervisor, and not of the program."""
         self._supervisor.append(pid)
         self._strangers.add(pid)
 
@@ -86,8 +89,14 @@ class Tree:
             if pid in resident
         }
         self.resident = resident
-        self.supervisor = sum(map(_resident, self._supervisor))
+        self._measure_supervisor()
         self.anonymous = self.supervisor + sum(resident.values()) - sum(self._inherited.values())
+
+    def _measure_supervisor(self) -> None:
+        if (now := time.monotonic()) >= self._next_own:
+            self._next_own = now + _OWN_SECONDS
+            sizes = (_resident(pid) - (_excess(pid) or 0) for pid in self._supervisor)
+            self.supervisor = sum(sizes)
 
     def _search(self) -> None:
         last_id, now = _read("loadavg").rpartition(b" ")[2], time.monotonic()

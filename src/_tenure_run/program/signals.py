@@ -9,20 +9,21 @@ process of the group, the witness, is asked whether it got the signal too.
 import ctypes
 import os
 import select
-import signal
-import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same without `enum`, which is slow to import
+
+libc = ctypes.CDLL(None)
 
 _FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE}
 CAUGHT = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP} - _FAULTS
 _JOB_CONTROL = signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU
 
-# It has a command line of its own, so that a signal sent to `tenure` by name does not reach it.
-_WITNESS = """# tells which signals were sent to the whole process group
-import _signal, posix
-_signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
-while number := posix.read(0, 1):
-    posix.write(1, number if _signal.sigtimedwait(number, 0) else bytes(1))
-"""
+_PR_SET_NAME = 15
+_WITNESS_NAME = b"signal-witness"
 _WITNESS_SECONDS = 2
 
 # The terminal sends these to the whole group, with the code SI_KERNEL.
@@ -35,27 +36,41 @@ def _is_readable(file: int, seconds: float) -> bool:
     return bool(poll.poll(1000 * seconds))
 
 
+def _bear_witness(questions: int, answers: int) -> None:
+    """It renames itself first, so that a signal sent to `tenure` by name does not reach it."""
+    libc.prctl(_PR_SET_NAME, _WITNESS_NAME)
+    with open("/proc/self/stat", "rb") as file:
+        start, end = map(int, file.read().rpartition(b")")[2].split()[45:47] or (0, 0))
+    if end > start:  # where its command line is
+        ctypes.memmove(start, _WITNESS_NAME.ljust(end - start, b"\0"), end - start - 1)
+    while number := os.read(questions, 1):
+        os.write(answers, number if signal.sigtimedwait(number, 0) else b"\0")
+
+
 class Relay:
     """Create it while the signals in CAUGHT are blocked."""
 
     def __init__(self, program: int) -> None:
         self._program = program
         # Python's sigtimedwait can return garbage if the process is stopped while it waits.
-        self._pending: int = ctypes.CDLL(None).signalfd(-1, b"\xff" * 128, os.O_CLOEXEC)
+        self._pending: int = libc.signalfd(-1, b"\xff" * 128, os.O_CLOEXEC)
         (questions, self._questions), (self._answers, answers) = os.pipe(), os.pipe()
-        pipes = [(os.POSIX_SPAWN_DUP2, questions, 0), (os.POSIX_SPAWN_DUP2, answers, 1)]
-        command = [sys.executable, "-I", "-S", "-c", _WITNESS]
-        variables = {key: text for key, text in os.environ.items() if not key.startswith("TENURE_")}
         try:
-            self.witness = os.posix_spawn(command[0], command, variables, file_actions=pipes)
+            self.witness = os.fork()
         except OSError:  # at a limit on processes, the terminal's signals still arrive once
-            self.witness = 0
+            self.witness = -1
+        if not self.witness:
+            try:
+                os.close(self._questions)
+                _bear_witness(questions, answers)
+            finally:
+                os._exit(0)
         os.close(questions)
         os.close(answers)
 
     def wait(self, seconds: float) -> None:
         """Sleep until a signal arrives or a child changes its state, for at most `seconds`."""
-        if not _is_readable(self._pending, seconds) and self._pending >= 0:
+        if not _is_readable(self._pending, seconds):
             return
         info = signal.sigtimedwait(CAUGHT, 0)
         # A failed write of our own raises SIGPIPE or SIGXFSZ.
@@ -82,7 +97,7 @@ class Relay:
     def close(self) -> None:
         """End the witness, unless it has ended and been waited for."""
         try:
-            if self.witness and not os.waitpid(self.witness, os.WNOHANG)[0]:
+            if self.witness > 0 and not os.waitpid(self.witness, os.WNOHANG)[0]:
                 os.kill(self.witness, signal.SIGKILL)
                 os.waitpid(self.witness, 0)
         except ChildProcessError:

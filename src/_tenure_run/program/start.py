@@ -2,15 +2,20 @@
 
 import ctypes
 import os
-import signal
 import sys
 
 from _tenure_run.messages import say
 from _tenure_run.program import signals
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+else:
+    import _signal as signal  # the same without `enum`, which is slow to import
+
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
-_prctl = ctypes.CDLL(None).prctl
+_prctl = signals.libc["prctl"]
 _prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
 
 

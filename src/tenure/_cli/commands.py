@@ -1,6 +1,5 @@
 """Runs `tenure info`, and the part of `tenure run` that is in the program's own process."""
 
-import argparse
 import atexit
 import contextlib
 import json
@@ -10,7 +9,7 @@ import sys
 from collections.abc import Sequence
 
 from _tenure_run.cells import export_cells
-from _tenure_run.options import parse
+from _tenure_run.options import Options, parse
 from _tenure_run.program import interpreter
 from tenure import _core
 from tenure._backends.config import show_config
@@ -49,7 +48,7 @@ class _Report:
             _core.leave_trace(json.dumps(trace).encode())
 
 
-def _run(options: argparse.Namespace) -> int:
+def _run(options: Options) -> int:
     command_line = options.program
     try:
         program = Program(command_line, is_module=options.is_module)
@@ -75,14 +74,14 @@ def _run(options: argparse.Namespace) -> int:
 
 def launch() -> int:
     """What the supervisor starts for --budget and --report."""
-    return _run(parse(None))
+    return _run(parse(sys.argv[1:]))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = parse(arguments)
-    if options.supervised:
+    given = sys.argv[1:] if arguments is None else list(arguments)
+    options = parse(given)
+    if options.need_supervisor:
         # This process has NumPy and its threads, so a fresh one supervises.
-        given = sys.argv[1:] if arguments is None else list(arguments)
         command = interpreter.calling("_tenure_run.cli", "main", given)
         if arguments is None:
             os.execv(command[0], command)

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from _tenure_run.options import Options, parse, parser
 from _tenure_run.program.interpreter import options
 
 pytestmark = pytest.mark.slow
@@ -108,6 +109,18 @@ def test_ctrl_z_stops_the_job_and_it_can_be_resumed(send, start):
     assert heard_after(supervisor) == []
 
 
+def test_signal_sent_to_tenure_by_name_cannot_be_taken_for_one_to_the_group(start):
+    supervisor = start(LISTENER)
+    program = int(supervisor.stdout.readline())
+    for _ in range(2):  # after the first, the witness has surely started
+        family = psutil.Process(supervisor.pid).children()
+        supervisor.send_signal(signal.SIGHUP)
+        assert supervisor.stdout.readline() == "SIGHUP\n"
+    [witness] = [each for each in family if each.pid != program]
+    assert (witness.name(), witness.cmdline()[0]) == ("signal-witness",) * 2
+    assert heard_after(supervisor) == []
+
+
 def test_killing_the_supervisor_leaves_no_process(start):
     supervisor = start("import time; print(flush=True); time.sleep(600)")
     supervisor.stdout.readline()
@@ -173,6 +186,24 @@ def test_arrow_uses_malloc_unless_the_user_chose_a_pool(chosen, used, start, mon
     assert start(f"import os; print(os.environ[{name!r}])").stdout.read() == f"{used}\n"
 
 
+def test_quick_reading_of_the_command_line_agrees_with_argparse():
+    def outcome(read, arguments):
+        try:
+            given = read(["run", *arguments])
+        except SystemExit:
+            return None
+        return {name: getattr(given, name) for name in vars(Options())}
+
+    def slowly(arguments):
+        given = slow.parse_args(arguments, Options())
+        given.program = given.program[given.program[:1] == ["--"] :]
+        return given
+
+    slow, words = parser(), ["--memory", "--report=r", "--spill=", "-m", "--", "-x", "a"]
+    for arguments in itertools.product(words, repeat=3):
+        assert outcome(parse, arguments) == outcome(slowly, arguments), arguments
+
+
 def test_main_returns_the_status_to_a_caller(tmp_path):
     (tmp_path / "job.py").write_text("raise SystemExit(5)")
     code = "from tenure._cli import main; print(main(['run', '--memory=8GiB', 'job.py']))"
@@ -188,5 +219,5 @@ def test_supervisor_starts_the_program_before_it_imports_anything_slow(tmp_path)
     )
     command = [sys.executable, "-c", code, "run", "--memory=auto", "--report=r.html", "job.py"]
     imported = {*subprocess.check_output(command, cwd=tmp_path, text=True).split()}
-    slow = {"tenure", "numpy", "dataclasses", "json", "pathlib", "shutil", "subprocess", "typing"}
+    slow = {"tenure", "numpy", "argparse", "enum", "json", "pathlib", "re", "subprocess", "typing"}
     assert ("_tenure_run.supervisor" in imported, imported & slow) == (True, set())
