@@ -15,6 +15,8 @@ KILLED_FOR_MEMORY = "killed for lack of memory"
 # Linux 6.15 and later give the status of a process that its parent has already waited for.
 _PIDFD_GET_INFO, _PIDFD_INFO_EXIT, _PIDFD_INFO = 0xC040FF0B, 8, struct.Struct("Q52xi")
 
+_EXITING = 0x4  # in the flags of /proc/PID/stat
+
 # The kernel counts a kill at once, but a large process can take this long to die.
 _SECONDS_TO_DIE = 10
 
@@ -22,7 +24,7 @@ _SECONDS_TO_DIE = 10
 def status_of(pid: int, pidfd: int | None) -> int | None:
     """The wait status of a process that has ended, if the kernel still knows it."""
     fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    if len(fields) > 49 and (fields[0] == "Z" or fields[49] != "0"):
+    if len(fields) > 49 and int(fields[6]) & _EXITING:
         return int(fields[49])
     if pidfd is not None:
         with contextlib.suppress(OSError):

@@ -2,15 +2,12 @@
 
 import contextlib
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from _tenure_run.report.trace import CPU, FILE, Report, peak_group
+from _tenure_run.report.trace import CPU, FILE, MALLOC, PACKAGES, Report, peak_group
 from _tenure_run.sizes import format_size
-
-_PACKAGES = re.compile(r".*/(?:site-packages|dist-packages|python3\.\d+)/")
 
 # The name and the meaning of each kind of holder that is not a line.
 _HOLDERS = {
@@ -75,11 +72,19 @@ def curves(report: Report) -> list[Curve]:
             report["resident"],
         ),
     ]
-    for name in sorted(places.keys() - {CPU, FILE}):
+    if MALLOC in places:
+        meaning = "other libraries' large blocks"
+        found.append(Curve("Live, malloc", meaning, live[MALLOC], places[MALLOC]["live"]))
+    for name in sorted(places.keys() - {CPU, FILE, MALLOC}):
         if any(live[name]) or any(cached[name]):
             found.append(Curve(f"Live, {name}", "arrays", live[name], places[name]["live"]))
             found.append(Curve(f"Cached, {name}", "freed", cached[name], places[name]["cached"]))
     return found
+
+
+def host_curves(report: Report) -> int:
+    """How many of the curves are the host's. They come before those of the devices."""
+    return 4 + (MALLOC in report["places"])
 
 
 def tables(report: Report) -> list[Table]:
@@ -142,8 +147,8 @@ def obituary(process: dict[str, Any]) -> str:
 def _tables(report: Report) -> Iterator[Table]:
     lines = report["lines"]
     for group, peak in report["peaks"].items():
-        where = "the host" if group == CPU else group
-        title = f"Holders at the peak on {where}: {format_size(peak['bytes'])}"
+        where = {CPU: "on the host", MALLOC: "of malloc's large blocks"}.get(group, f"on {group}")
+        title = f"Holders at the peak {where}: {format_size(peak['bytes'])}"
         own = [row for row in lines if peak_group(row["place"]) == group]
         yield Table(f"{title} after {peak['seconds']:.2f} s", _by_line(own, "at_peak"))
     yield Table("Live at the end", _by_line(lines, "live", "blocks"))
@@ -186,7 +191,7 @@ def _merged(rows: list[dict[str, Any]], figure: str, count: str | None) -> Row:
     detail = " + ".join(shares if len(places) > 1 else places)
     if count:
         arrays = sum(row[count] for row in rows)
-        detail += f", {arrays:,} array{'s' * (arrays != 1)}"
+        detail += f", {arrays:,} {'block' if MALLOC in places else 'array'}{'s' * (arrays != 1)}"
     largest = max(rows, key=lambda row: row[figure])
     line, source = short_path(largest["line"]), printable(largest["source"])
     return Row(places.total(), line, detail, source, _via(largest["via"]))
@@ -200,4 +205,4 @@ def short_path(line: str) -> str:
     """Make the path relative to the working directory, or to the folder of installed packages."""
     with contextlib.suppress(OSError):  # if the folder is gone
         line = line.removeprefix(f"{os.getcwd()}{os.sep}")
-    return printable(_PACKAGES.sub("", line, count=1)) or "unknown lines"
+    return printable(PACKAGES.sub("", line, count=1)) or "unknown lines"

@@ -4,12 +4,14 @@ import os
 from html import escape
 from typing import Any
 
+from _tenure_run.mounts import read
 from _tenure_run.report import PAGE_HEADER, layout
 from _tenure_run.report.layout import Curve, Row, Table, curves, printable, short_size, tables
 from _tenure_run.report.trace import Report, for_display
 from _tenure_run.sizes import format_size
 
 _MAX_ROWS = 20
+_STYLE = read(os.path.join(os.path.dirname(__file__), "page.css"))
 _SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -26,11 +28,9 @@ def as_page(report: Report) -> str:
 def as_fragment(report: Report) -> str:
     """The body of the page. Its styles affect nothing else in a notebook."""
     report = for_display(report)
-    with open(os.path.join(os.path.dirname(__file__), "page.css")) as file:
-        style = file.read()
     error = "\n".join(map(printable, report["error"].splitlines()))
     parts = [
-        f'<div class="tenure-trace" lang="en"><style>{style}</style>',
+        f'<div class="tenure-trace" lang="en"><style>{_STYLE}</style>',
         f"<h1>Memory of <code>{escape(printable(report['title']))}</code></h1>",
         f'<pre class="error">{escape(error)}</pre>' * bool(error),
         *(_tree(report) if "tree" in report else _trace(report)),
@@ -40,15 +40,15 @@ def as_fragment(report: Report) -> str:
 
 
 def _trace(report: Report) -> list[str]:
-    found = curves(report)
-    # The first four curves are the host's, and share one scale. The devices' share another.
+    found, host = curves(report), layout.host_curves(report)
+    # The host's curves share one scale. The devices' share another.
     scales = [
-        max((max(each.values) for each in part), default=0) for part in (found[:4], found[4:])
+        max((max(each.values) for each in part), default=0) for part in (found[:host], found[host:])
     ]
     seconds = f"{report['seconds']:.2f} s"
     return [
         '<div class="curves">',
-        *(_figure(each, scales[number >= 4], seconds) for number, each in enumerate(found)),
+        *(_figure(each, scales[number >= host], seconds) for number, each in enumerate(found)),
         "</div>",
         *map(_table, tables(report)),
     ]
@@ -57,7 +57,8 @@ def _trace(report: Report) -> list[str]:
 def _tree(report: Report) -> list[str]:
     tree, holders = report["tree"], layout.holders(report)
     # These are not in the tree's own tables, so they must not be hidden.
-    is_open = len(curves(report)) > 4 or report["escaped"] or report["transfers"]
+    has_devices = len(curves(report)) > layout.host_curves(report)
+    is_open = has_devices or report["escaped"] or report["transfers"]
     return [
         _obituary(process) if (process := layout.casualty(report)) else "",
         *(f"<p>Some memory has no line, because {escape(why)}.</p>" for why in tree["no_lines"]),

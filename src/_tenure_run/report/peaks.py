@@ -21,7 +21,7 @@ _KINDS = {
 }
 
 # Memory stays at its peak when a freed block goes to the cache. So that the block's line keeps the
-# blame, a later moment takes the peak's place only if it is higher by more than this share.
+# blame, the report shows, of the moments this close to the peak, the one with the most in use.
 _MARGIN = 0.01
 
 _STEPS, _FIRST_STEP = 512, 0.01
@@ -58,7 +58,7 @@ class Peaks:
         self.timeline = Timeline()
         self.held: Mapping[Hashable, Holdings] = {}
         """What each process held at the peak."""
-        self._total = self._spilled = self._supervisor = self._explained = 0
+        self._total = self._spilled = self._supervisor = self._shown = self._in_use = 0
         self._seconds = 0.0
         self._anonymous = 0, 0.0
 
@@ -72,10 +72,12 @@ class Peaks:
         self.timeline.add(seconds, total, total - spilled)
         if total - spilled > self._anonymous[0]:
             self._anonymous = total - spilled, seconds
-        if total > self._explained * (1 + _MARGIN):
-            self.held, self._spilled, self._supervisor = held, spilled, supervisor
-            self._explained, self._seconds = total, seconds
         self._total = max(self._total, total)
+        in_use = known - sum(each.cache for each in held.values())
+        least = self._total * (1 - _MARGIN)
+        if total >= least and (self._shown < least or in_use > self._in_use):
+            self.held, self._spilled, self._supervisor = held, spilled, supervisor
+            self._shown, self._in_use, self._seconds = total, in_use, seconds
         return total - known
 
     def to_dict(self) -> dict[str, Any]:

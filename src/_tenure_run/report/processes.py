@@ -14,8 +14,9 @@ from _tenure_run.program.environment import library
 from _tenure_run.report import holdings
 from _tenure_run.report.holdings import Accountant, Heap, Holdings, Site, Sizes
 from _tenure_run.report.records import read_blocks, read_names
-from _tenure_run.report.structs import FILES, HOST, Record
+from _tenure_run.report.structs import FILES, PLACES, Record
 from _tenure_run.report.touched import LargeBlocks
+from _tenure_run.report.trace import PACKAGES, split_site
 
 _ROLES = {
     "resource_tracker": "resource tracker",
@@ -36,7 +37,7 @@ _UNKNOWN_PYTHON = "this version of Tenure cannot read the stacks of that Python"
 # After this many samples during which blocks came and went, the next one is used anyway.
 _MAX_UNSETTLED = 4
 
-# How often to look at the line of a process whose memory does not change.
+# How often to look at the line of a worker whose memory does not change.
 _IDLE_SECONDS = 0.05
 
 
@@ -67,14 +68,14 @@ def _line_reader() -> Callable[[int, int, ctypes.Array[ctypes.c_char]], int]:
     return function
 
 
-def plain_line(text: str) -> str:
+def _without_importer(text: str) -> str:
     """Whatever an import takes is put down to the imports, and not to the line that began it."""
     return holdings.IMPORTS if text.endswith(holdings.IMPORTS) else text
 
 
 class Process:
-    def __init__(self, pid: int, started: float) -> None:
-        self.pid, self.started = pid, started
+    def __init__(self, pid: int, started: float, main: "Process | None" = None) -> None:
+        self.pid, self.started, self._main = pid, started, main
         self.ended: float | None = None
         self.role, self.command, self.ending = "child process", "", "still running"
         self.line = ""  # the last that was seen running
@@ -92,9 +93,11 @@ class Process:
         self.record = record
         self.names: list[str] = []
         self._names_size = 0
+        self._rows: dict[int, tuple[int, Site | None]] = {}  # each one's allocations and site
         self._blocks = LargeBlocks(self.pid)
         self._counts = (0, 0)
-        self._epoch = self._unsettled = 0
+        self._epochs = [0] * PLACES
+        self._unsettled = 0
         self._next_line = 0.0
         self._stack = ""
         inherited = record.inherited if record and record.forked else None
@@ -120,7 +123,7 @@ class Process:
         counts = record.large_allocated, record.large_freed
         changed = status != last or counts != self._counts
         if not (changed or self._blocks.unread or self._unsettled):
-            if time.monotonic() >= self._next_line:
+            if not self._main or time.monotonic() >= self._next_line:
                 self._running_line(record)
             return True
         line = self._running_line(record)
@@ -135,7 +138,7 @@ class Process:
             top = status.high_water if status.high_water > last.high_water else status.resident
             self._look_back(record, top, status.resident - status.anonymous, new)
         self._status, self._counts, self.holdings = status, counts, new
-        self._epoch = record.tracer.spaces[HOST].epoch
+        self._epochs = [space.epoch for space in record.tracer.spaces]
         return True
 
     def end(self, high_water: int = 0) -> None:
@@ -181,18 +184,26 @@ class Process:
             self.no_lines = _REFUSED if record.python else _UNKNOWN_PYTHON
         if length <= 0:
             return holdings.UNKNOWN if length else holdings.INTERPRETER
-        self.line = os.fsdecode(text.value)
-        return plain_line(self.line)
+        self.line = self._for_user(os.fsdecode(text.value))
+        return _without_importer(self.line)
+
+    def _for_user(self, site: str) -> str:
+        """A worker that runs none of the user's code, as joblib's do, works for the main line."""
+        caller = split_site(self._main.line)[0] if self._main else ""
+        is_orphan = split_site(site)[0] == site and PACKAGES.match(site)
+        is_users = caller and caller != holdings.IMPORTS and not PACKAGES.match(caller)
+        return f"{caller} via {site}" if is_orphan and is_users else site
 
     def _sites(self, record: Record) -> list[Site | None]:
         """What each row stands for. Rows of devices hold no memory of the host's heap."""
         new = read_names(record, self._names_size)
         self._names_size += len(new)
         self.names += os.fsdecode(new).split("\0")[:-1]
-        return [
-            Site(plain_line(name), row.place == FILES) if row.place in (HOST, FILES) else None
-            for name, row in zip(self.names, record.tracer.rows, strict=False)
-        ]
+        for number, (name, row) in enumerate(zip(self.names, record.tracer.rows, strict=False)):
+            if number not in self._rows or self._rows[number][0] != row.count:
+                site = Site(_without_importer(self._for_user(name)), row.place == FILES)
+                self._rows[number] = row.count, site if record.tracer.is_on_host(row) else None
+        return [site for _, site in self._rows.values()]
 
     def _read_heap(self, record: Record, counts: tuple[int, int]) -> Heap:
         sites = self._sites(record)
@@ -219,12 +230,17 @@ class Process:
         if growth <= 0:
             return
         sites = self._sites(record)
-        rose = tracer.spaces[HOST].epoch != self._epoch
-        rows = enumerate(tracer.rows[: len(sites)])
-        most = _by_site(sites, {at: max(row.live, tracer.at_peak(row) * rose) for at, row in rows})
+        most = {}
+        for number, row in enumerate(tracer.rows[: len(sites)]):
+            space = tracer.places[row.place].space
+            has_peaked = tracer.spaces[space].epoch != self._epochs[space]
+            most[number] = max(row.live, tracer.at_peak(row) if has_peaked else 0)
+        allocated = _by_site(sites, most)
         room = {}
-        for site in most.keys() | old.allocated.keys():
-            gone = max(most.get(site, 0), old.allocated.get(site, 0)) - now.allocated.get(site, 0)
+        for site in allocated.keys() | old.allocated.keys():
+            gone = max(allocated.get(site, 0), old.allocated.get(site, 0)) - now.allocated.get(
+                site, 0
+            )
             room[site] = max(gone + now.touched.get(site, 0) - old.touched.get(site, 0), 0)
         self.missed_peak = old.raised(growth, room)
 

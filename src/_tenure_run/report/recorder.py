@@ -28,6 +28,8 @@ class Recorder:
         self.environment = {"TENURE_REPORT": self._records.link}
 
     def start(self, program: int) -> None:
+        # All of it now, so that an upgrade of Tenure during a long job cannot mix two versions.
+        from _tenure_run.report import page, text  # noqa: F401
         from _tenure_run.report.watch import Watch
 
         self._watch = Watch(self._records, program, self._start)

@@ -7,8 +7,8 @@ from ctypes import Structure, c_bool, c_double, c_uint8, c_uint16, c_uint64
 HOST, FILES = 0, 1
 
 PART_SIZE, MAX_RECORDS = 8 << 20, 1024
-_PLACES = 20
-_ROWS = 3072 + _PLACES
+PLACES = 20
+_ROWS = 3072 + PLACES
 
 
 def _words(names: str) -> list[tuple[str, type[c_uint64]]]:
@@ -24,18 +24,23 @@ class Row(Structure):
 
 
 class AddressSpace(Structure):
-    _fields_ = (*_words("index live peak epoch"), ("peak_time", c_double))
+    _fields_ = (*_words("key live peak epoch"), ("peak_time", c_double))
 
 
 class Place(Structure):
-    _fields_ = (*_words("place id"), ("space", c_uint8), *_words("live peak"))
+    _fields_ = (
+        *_words("place id"),
+        ("space", c_uint8),
+        ("is_malloc", c_bool),
+        *_words("live peak"),
+    )
 
 
 class Interval(Structure):
     _fields_ = (
         *_words("resident resident_files"),
-        ("live", c_uint64 * _PLACES),
-        ("cached", c_uint64 * _PLACES),
+        ("live", c_uint64 * PLACES),
+        ("cached", c_uint64 * PLACES),
     )
 
 
@@ -49,12 +54,15 @@ class Tracer(Structure):
         *_words("interval rows_used"),
         ("last", Interval),
         *_words("high_water"),
-        ("places", Place * _PLACES),
-        ("spaces", AddressSpace * _PLACES),
+        ("places", Place * PLACES),
+        ("spaces", AddressSpace * PLACES),
         ("rows", Row * _ROWS),
         ("rows_by_hash", c_uint16 * 4096),
         ("intervals", Interval * 512),
     )
+
+    def is_on_host(self, row: Row) -> bool:
+        return bool(row.place in (HOST, FILES) or self.places[row.place].is_malloc)
 
     def at_peak(self, row: Row) -> int:
         """What a row held when its address space was at its peak."""

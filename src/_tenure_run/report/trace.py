@@ -10,11 +10,13 @@ from _tenure_run.cells import cell_name, name_line
 from _tenure_run.report import FORMAT
 from _tenure_run.report.structs import FILES, HOST, Row, Tracer
 
-CPU, FILE = "cpu", "file"
+CPU, FILE, MALLOC = "cpu", "file", "malloc"
 
 SCHEMA = 1
 
 Report = dict[str, Any]
+
+PACKAGES = re.compile(r".*/(?:site-packages|dist-packages|python3\.\d+t?)/")
 
 _VIA = re.compile(r"(.*?:\d+) via (.*)", re.DOTALL)
 _LINE_KEYS = "title", "line", "made", "exported"
@@ -32,7 +34,9 @@ def build(title: str, tracer: Tracer, sites: Sequence[str], devices: Mapping[int
     The tracer knows nothing of errors, escapes and transfers, so those are left empty.
     """
     places = [place for at, place in enumerate(tracer.places) if place.place or at <= FILES]
-    names = [devices.get(place.id, f"device {at - FILES}") for at, place in enumerate(places)]
+    names = [
+        MALLOC if each.is_malloc else devices.get(each.id, f"device {each.id}") for each in places
+    ]
     names[HOST], names[FILES] = CPU, FILE
     figures, peaks = {}, {}
     for name, place, cached in zip(names, places, tracer.last.cached, strict=False):

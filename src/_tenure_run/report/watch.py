@@ -106,7 +106,7 @@ class Watch:
 
     def _process(self, pid: int) -> Process:
         if pid not in self._live:
-            self._live[pid] = Process(pid, self._now())
+            self._live[pid] = Process(pid, self._now(), self._main)
             self._live[pid].open_pidfd()
         return self._live[pid]
 

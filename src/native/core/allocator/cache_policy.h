@@ -8,6 +8,10 @@
 /* The cache that the host's pool, or a file's, starts with. glibc would keep no more than this. */
 #define TN_INITIAL_CACHE ((size_t)64 << 20)
 
+/* The most that the host's pool keeps while a report is being made. A larger cache would raise the
+ * peak that is reported well above the one that the program has without Tenure. */
+#define TN_MEASURED_CACHE ((size_t)32 << 20)
+
 /* The host's live and cached bytes may exceed its peak by this, plus an eighth of the peak. */
 #define TN_CACHE_OVER_PEAK ((size_t)16 << 20)
 
@@ -26,6 +30,7 @@ typedef struct {
 static inline size_t tn_cache_limit(const tn_cache_history *history, const tn_source *source)
 {
     size_t limit = source->cache_limit, earned = TN_INITIAL_CACHE + history->wanted_again / 2;
+    limit = source->measured ? tn_min(limit, TN_MEASURED_CACHE) : limit;
     return (source == &tn_host_source || source->is_file) && earned < limit ? earned : limit;
 }
 

@@ -16,6 +16,10 @@ static tn_tracer *tracers;
 static tn_tracer *shared;
 static const tn_trace_observer *shared_observer;
 
+/* What malloc takes of the host is traced as a place of its own, so that the host's figures stay
+ * those of arrays, which a budget limits. */
+static const tn_place from_malloc;
+
 static double seconds(void)
 {
     return (double)tn_monotonic_ns() / 1e9;
@@ -89,13 +93,16 @@ static int place_of(tn_tracer *tracer, const tn_place *place)
 {
     for (int number = 0; number < TN_TRACED_PLACES; number++) {
         if (!tracer->places[number].place) {
+            const void *key = place->index ? (const void *)place->index : place;
             uint8_t space = 0;
-            while (tracer->spaces[space].index && tracer->spaces[space].index != place->index) {
+            while (tracer->spaces[space].key && tracer->spaces[space].key != key) {
                 space++;
             }
-            tracer->spaces[space].index = place->index;
-            tracer->places[number] =
-                (tn_traced_place){.place = place, .id = place->root->id, .space = space};
+            tracer->spaces[space].key = key;
+            tracer->places[number] = (tn_traced_place){.place = place,
+                                                       .id = place->root ? place->root->id : 0,
+                                                       .space = space,
+                                                       .is_malloc = place == &from_malloc};
         }
         if (tracer->places[number].place == place) {
             return number;
@@ -128,7 +135,7 @@ static tn_trace_row *row_of(tn_tracer *tracer, int place, uint16_t site)
 static tn_trace_row *record(tn_tracer *tracer, tn_trace_event event, const tn_place *where,
                             tn_entry entry)
 {
-    int number = place_of(tracer, where);
+    int number = place_of(tracer, entry.account == tn_malloc_account ? &from_malloc : where);
     if (number < 0) {
         return NULL;
     }
@@ -196,7 +203,9 @@ void tn_tracer_start(tn_tracer *tracer)
 {
     add_places(tracer);
     for (int place = 0; place < TN_TRACED_PLACES && tracer->places[place].place; place++) {
-        tn_each_entry(tracer->places[place].place, count_live, tracer);
+        if (!tracer->places[place].is_malloc) {
+            tn_each_entry(tracer->places[place].place, count_live, tracer);
+        }
     }
     LIST_PUSH(&tracers, tracer);
     run(tracer);

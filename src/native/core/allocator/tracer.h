@@ -25,7 +25,7 @@ typedef struct {
 
 /* Places that share an address space, as the host and its files do, have one combined peak. */
 typedef struct {
-    const tn_index *index;
+    const void *key; /* their index */
     size_t live, peak;
     uint64_t epoch; /* how many times the peak has risen */
     double peak_time;
@@ -35,6 +35,7 @@ typedef struct {
     const tn_place *place;
     uint64_t id; /* of its root account */
     uint8_t space;
+    bool is_malloc;
     size_t live, peak;
 } tn_traced_place;
 

@@ -26,6 +26,7 @@ struct tn_source {
     bool on_host;     /* the host can write it, and new memory reads as zeros */
     bool is_file;     /* see allocator/file_source.h */
     bool persistent;  /* data must stay in place after it is freed */
+    bool measured;    /* a report is being made of its peak */
 
     /* These two follow the process's resource limits, and so can change. */
     atomic_size_t cache_limit; /* freed bytes that may be kept for reuse */

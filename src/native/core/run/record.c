@@ -7,6 +7,7 @@
 #include "allocator/sites.h"
 #include "allocator/tracer.h"
 #include "lines/interpreter.h"
+#include "os/host_source.h"
 #include "os/lock.h"
 #include "os/pages.h"
 #include "os/process.h"
@@ -154,6 +155,7 @@ static void begin(bool forked)
         record->forked = forked;
         record->python = tn_python_address();
         tn_lock();
+        tn_host_source.measured = true;
         tn_reset_recent(); /* the fast path is not traced */
         tn_tracer_share(&record->tracer, &observer);
         record->inherited = record->tracer.last.resident - record->tracer.last.resident_files;
