@@ -293,6 +293,15 @@ def container(session: nox.Session) -> None:
 
 
 @nox.session
+def memory_limit(session: nox.Session) -> None:
+    """Run `tenure run --memory` in Docker containers that have a memory limit."""
+    if not shutil.which("docker"):
+        session.error("docker is not on PATH")
+    install_library(session, *group("test"))
+    session.run("pytest", "tests/memory_limit", *session.posargs)
+
+
+@nox.session
 def leaks_installs(session: nox.Session) -> None:
     """Install tenure-leaks alone, with the oldest pytest and NumPy 1, and beside other plugins."""
     install(session, "pytest")

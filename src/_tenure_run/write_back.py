@@ -1,7 +1,7 @@
 """Sends spilled pages to the disk before they fill a cgroup.
 
-The kernel can drop a spilled page only once it is written. Left to itself, it may start writing
-when the cgroup is already full, and some kernels then kill the program and do not wait.
+The kernel can drop a spilled page only once it is written. Under cgroup v1 it starts writing only
+when the group is full, and some kernels then kill the program instead of waiting for the disk.
 """
 
 import _thread
@@ -11,8 +11,12 @@ from collections.abc import Callable, Iterable
 
 from _tenure_run import cgroups
 
+# Writing starts when unwritten pages fill this share of the room that a cgroup has for files. A
+# lower share would write pages again and again that could simply have stayed in RAM.
+DIRTY_SHARE = 0.75
+
 # In seconds. The wait between two looks is as long as a fast program needs to fill the room.
-MIN_WAIT, MAX_WAIT = 0.005, 1.0
+MIN_WAIT, MAX_WAIT = 0.01, 1.0
 FILL_RATE = 8 << 30  # bytes a second
 
 
@@ -39,7 +43,8 @@ def flush(folder: str, pid: int) -> None:
 
 def _watch(groups: list[cgroups.Cgroup], folder: str, pids: Callable[[], Iterable[int]]) -> None:
     while True:
-        spare = min(room // 2 - dirty for room, dirty in map(cgroups.Cgroup.room_and_dirty, groups))
+        uses = [group.room_and_dirty() for group in groups]
+        spare = min(room * DIRTY_SHARE - dirty for room, dirty in uses)
         if spare < 0:
             for pid in pids():
                 flush(folder, pid)

@@ -43,7 +43,8 @@ def run(command, *, memory="600m", cwd, scratch=None, env=None, mounts=(), optio
     `options` go to `docker create`.
     """
     checkout = Path(__file__).parents[2]  # for an editable install
-    python = (sys.prefix, sys.base_prefix, *filter(None, sys.path), checkout)
+    prefixes = (each.partition("/lib/python")[0] for each in sys.path if each)
+    python = (sys.prefix, sys.base_prefix, *prefixes, checkout)
     volumes = [f"{each}:{each}:ro" for each in _visible([*SYSTEM, *python, cwd, *mounts])]
     volumes += [f"{scratch}:/var/tmp"] if scratch else []
     variables = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", **(env or {})}
