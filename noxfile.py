@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import platform
 import shutil
 import signal
 from collections.abc import Sequence
@@ -163,7 +164,7 @@ def lint(session: nox.Session) -> None:
     ]
     session.log("clang-format --dry-run --Werror (%d files)", len(native))
     session.run("clang-format", "--dry-run", "--Werror", *native, log=False)
-    compile_everything(session, "mkl")
+    compile_everything(session, *(["mkl"] if platform.machine() == "x86_64" else []))
 
 
 @nox.session
@@ -174,9 +175,9 @@ def portability(session: nox.Session) -> None:
         cache = Path(session.create_tmp(), system)
         session.run("mypy", "--platform", system, "--cache-dir", cache, "release/src")
     resolve = ("uv", "pip", "compile", "--quiet", *WHEELS_ONLY, "release/pyproject.toml")
-    for platform in VOTERS_PLATFORMS:
+    for system in VOTERS_PLATFORMS:
         for python in ("3.11", "3.14"):
-            target = ("--python-platform", platform, "--python-version", python)
+            target = ("--python-platform", system, "--python-version", python)
             session.run(*resolve, *target, silent=True)
 
 
@@ -277,7 +278,7 @@ def adoption(session: nox.Session) -> None:
 
 @nox.session
 def wheels(session: nox.Session) -> None:
-    """Check that builds are reproducible, and that pip and uv install every variant."""
+    """Check that builds are reproducible, and that pip and uv choose and install the wheels."""
     install_release(session, "cyclonedx-python-lib[json-validation]", "pytest", "uv")
     session.run("pytest", "tests/release/wheels", *session.posargs)
 
@@ -289,7 +290,7 @@ def container(session: nox.Session) -> None:
         if not shutil.which(program):
             session.error(f"{program} is not on PATH")
     install_release(session, "pytest")
-    session.run("pytest", "tests/release/container", *session.posargs)
+    session.run("pytest", "tests/release/container", *(session.posargs or ["--quick"]))
 
 
 @nox.session
@@ -346,9 +347,9 @@ def numpy_suite(session: nox.Session, spilling: bool) -> None:
     """Run NumPy's own tests under tn.install(), and under --memory. `-- ARGS` go to pytest."""
     install_library(session, *group("test"), "cython", "meson", "ninja", "pytest-xdist")
     session.chdir(empty_folder(session))  # away from this project's pytest settings
-    pytest = ("pytest", "-q", "-p", "support.numpy_suite", "--numprocesses=auto")
+    pytest = ["pytest", "-q", "-p", "support.numpy_suite", "--numprocesses=auto"]
     if spilling:  # Python alone passes this limit, so every large block goes to a file
-        pytest = ("tenure", "run", "--memory=1MiB", "--spill=.", "-m", *pytest, "--spilling")
+        pytest = ["tenure", "run", "--memory=1MiB", "--spill=.", "-m", *pytest, "--spilling"]
     suites = ("--pyargs", "numpy._core", "numpy.linalg", "-m", "not slow")
     options = ("--rootdir=.", f"--config-file={os.devnull}", *session.posargs)
     session.run(*pytest, *suites, *options, env={"PYTHONPATH": str(ROOT / "tests")})
@@ -384,7 +385,7 @@ def install_from_git(session: nox.Session) -> None:
 
 @nox.session
 def build(session: nox.Session) -> None:
-    """Build audited wheels in dist/: all that are released, or `-- VARIANT...`."""
+    """Build audited wheels in dist/ for this machine and Python, or `-- --platform all`."""
     stage(session, "build")
 
 
@@ -414,7 +415,7 @@ def audit(session: nox.Session) -> None:
 
 @nox.session
 def diff(session: nox.Session) -> None:
-    """Say where two builds of a wheel differ: `-- FIRST SECOND`."""
+    """Say where two builds of a wheel, or two folders of them, differ: `-- FIRST SECOND`."""
     stage(session, "diff")
 
 

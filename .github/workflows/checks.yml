@@ -14,13 +14,23 @@ concurrency:
 
 jobs:
   nox:
-    name: ${{ matrix.session }}
-    runs-on: ubuntu-24.04
+    name: ${{ matrix.session }} on ${{ matrix.runner }}, Python ${{ matrix.python }}
+    runs-on: ${{ matrix.runner }}
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
         session: [lint, portability, workflows, docs, tests, voting, adoption, ecosystem, rehearse, install_from_git]
+        runner: [ubuntu-24.04]
+        python: ["3.11"]
+        # What the README tells a new user to run, on Arm and without the GIL.
+        include:
+          - { session: tests, runner: ubuntu-24.04-arm, python: "3.11" }
+          - { session: rehearse, runner: ubuntu-24.04-arm, python: "3.11" }
+          - { session: install_from_git, runner: ubuntu-24.04-arm, python: "3.11" }
+          - { session: install_from_git, runner: ubuntu-24.04-arm, python: "3.14t" }
+          - { session: rehearse, runner: ubuntu-24.04, python: "3.14t" }
+          - { session: install_from_git, runner: ubuntu-24.04, python: "3.14t" }
     env:
       SESSION: ${{ matrix.session }}
     steps:
@@ -29,7 +39,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
-          python-version: "3.11"
+          python-version: ${{ matrix.python }}
       - if: matrix.session == 'adoption'
         run: sudo apt-get update && sudo apt-get install --yes subversion
       - run: ci/nox -s "$SESSION"

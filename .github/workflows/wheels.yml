@@ -35,22 +35,24 @@ jobs:
     name: Build ${{ matrix.target }}
     needs: plan
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       matrix:
         target: ${{ fromJSON(needs.plan.outputs.targets) }}
     env:
       TARGET: ${{ matrix.target }}
+      PYTHON: python3.11
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
       - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
         with:
-          python-version: "3.11"
-      - run: ci/nox -s build -- "$TARGET" --engine cibuildwheel
-      - run: ci/nox -s build -- "$TARGET" --engine host --dist build/host
-      - run: ci/nox -s diff -- dist/*.whl build/host/*.whl
+          python-version: "${{ join(fromJSON(needs.plan.outputs.pythons), fromJSON('\"\\n\"')) }}"
+      # Arm's wheels are cross-built, as rc builds them, so that the evidence is about its bytes.
+      - run: ci/nox -s build -- "$TARGET" --platform all --engine cibuildwheel
+      - run: ci/nox -s build -- "$TARGET" --platform all --engine host --dist build/host
+      - run: ci/nox -s diff -- dist build/host
       # Every job makes the same sdist, so later jobs can merge the artifacts.
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -90,6 +92,40 @@ jobs:
           name: run-${{ strategy.job-index }}
           path: dist/matrix
 
+  # The shards run the Arm wheels under QEMU at most. A pass on a real processor replaces that.
+  arm:
+    name: Matrix on Arm
+    needs: [plan, build]
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 90
+    env:
+      PYTHON: python3.11
+      MATRIX_DEBIAN_MIRROR: ${{ vars.DEBIAN_MIRROR }} # for the kernel with 16 KiB pages
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@a309ff8b426b58ec0e2a45f0f869d46889d02405 # v6.2.0
+        with:
+          python-version: "${{ join(fromJSON(needs.plan.outputs.pythons), fromJSON('\"\\n\"')) }}"
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: dist-*
+          merge-multiple: true
+          path: dist
+      - run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
+      - run: >-
+          ci/nox -s matrix -- --profile release
+          --cell '*-aarch64*' --cell cpu-asan --cell cpu-tsan --cell cpu-guard
+      # The GPU job's report has the same name.
+      - if: ${{ !cancelled() }}
+        run: mv dist/matrix/release-part dist/matrix/release-arm
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: run-arm
+          path: dist/matrix
+
   # Optional: set the variable GPU_RUNNER to a runner's label. No pull request's code runs there.
   gpu:
     name: Matrix on a GPU
@@ -116,7 +152,7 @@ jobs:
   merge:
     name: Evidence
     if: ${{ !cancelled() && needs.build.result == 'success' }}
-    needs: [build, shard, gpu]
+    needs: [build, shard, arm, gpu]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     steps:

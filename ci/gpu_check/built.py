@@ -2,6 +2,9 @@
 
 import hashlib
 import json
+import platform
+import sys
+import sysconfig
 import tarfile
 from pathlib import Path
 
@@ -18,7 +21,8 @@ def _one(dist: Path, pattern: str) -> Path:
     if len(found) != 1:
         raise CannotRun(
             f"there must be one {pattern} among the built files, and {dist} has {len(found)}",
-            "Build them with: ci/nox -s build_cpu build_cuda",
+            "Build them with: ci/nox -s build_cpu build_cuda. For another kind of machine or "
+            "Python, give those sessions and gpu_pack the same --platform and --abi.",
         )
     return found[0]
 
@@ -32,7 +36,11 @@ def sdist(dist: Path) -> Path:
 
 
 def wheel(dist: Path, variant: str | None = None) -> Path:
-    return _one(dist, f"tenure_{variant}-*.whl" if variant else "tenure-*.whl")
+    """The wheel for this machine and this Python. A folder may hold those of others too."""
+    name = f"tenure_{variant}" if variant else "tenure"
+    free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")
+    abi = f"cp3{sys.version_info.minor}t" if free_threaded else "abi3"
+    return _one(dist, f"{name}-*-{abi}-*_{platform.machine()}.whl")
 
 
 def source_evidence(dist: Path) -> Path:

@@ -84,6 +84,8 @@ def _with_the_pipeline(command: str, words: list[str]) -> int:
         add("variant", nargs="?", choices=built.VARIANTS, help="default: each that is built")
         default = _ROOT / "dist/gpu-check.pyz"
         add("--output", type=_path, default=default, help="default: dist/gpu-check.pyz")
+        add("--platform", help="the GPU machine's, such as aarch64 (default: this machine's)")
+        add("--abi", help="its Python's, such as abi3 or cp314t (default: this Python's)")
     else:
         add("results", nargs="+", type=_path, metavar="RESULT", help="result.json, or its folder")
         add("--report", type=_path, help="if DIST is a candidate: the file for a voter to sign")
@@ -99,7 +101,7 @@ def _with_the_pipeline(command: str, words: list[str]) -> int:
 
     try:
         if command == "pack":
-            pack(args.dist, args.variant, args.output)
+            pack(args.dist, args.variant, args.output, args.platform, args.abi)
         else:
             import_results(args.results, args.dist, args.report, args.keys)
     except ReleaseError as error:

@@ -91,7 +91,9 @@ def _read_all(sources: Sequence[Path], build: BuildUnderTest) -> Result:
 def _read(path: Path, build: BuildUnderTest) -> Result:
     result = read_record(path, Result)
     theirs = result.subject.wheels | result.subject.sdist
-    ours = (*packed_wheels(build, result.subject.variant), build.sdist)
+    variant, packaging = result.subject.variant, build.project.require_packaging()
+    tested = (packaging.tag_of(each.name) for each in build.wheels(variant) if each.name in theirs)
+    ours = (*packed_wheels(build, variant, next(tested, None) or packaging.own_tag()), build.sdist)
     if other := [file.name for file in ours if theirs.get(file.name) != digest(file)]:
         raise CheckFailed(
             f"{path} is about other bytes of {', '.join(other)} than those in {ours[0].parent}",

@@ -1,13 +1,15 @@
 """Projects with packaging/: Tenure itself, and the demo."""
 
 import os
+import re
 import signal
 import subprocess
 import time
 
 import pytest
 
-from support.release import COMMAND, commit, copy_checkout, copy_demo, edit, release
+from support.release import COMMAND, commit, copy_checkout, copy_demo, edit, one, release
+from support.release.image import require_image
 from tenure_release.archives.differences import differences
 from tenure_release.evidence.results import BuildEvidence, load_evidence
 from tenure_release.settings.project import load_project
@@ -57,6 +59,19 @@ def test_every_variant_has_the_bytes_that_the_host_builds(image, in_docker, tmp_
         assert differences(host / wheel.name, wheel) == []
         evidence = load_evidence(wheel, BuildEvidence)
         assert (evidence.engine, evidence.image) == ("cibuildwheel", image)
+
+
+@pytest.mark.thorough
+def test_free_threaded_wheel_for_arm_has_the_bytes_that_the_host_builds(tmp_path):
+    root = copy_checkout(tmp_path / "tenure")
+    commit(root)
+    build = ("build", "cpu", "--platform=aarch64", "--abi=cp314t", "--dist")
+    release(*build, tmp_path / "host", "--engine=host", cwd=root).assert_ok()
+    options = ("--engine=docker", f"--image={require_image('3.14t')}", "--pull-timeout=0")
+    release(*build, tmp_path / "container", *options, "--no-cache", cwd=root).assert_ok()
+    release("diff", tmp_path / "host", tmp_path / "container").assert_ok()
+    evidence = load_evidence(one(tmp_path, "container/*.whl"), BuildEvidence)
+    assert re.fullmatch(r"3\.14\.\d+", evidence.python)
 
 
 def test_cache_tells_two_images_of_one_name_apart(image, broken_image, demo):

@@ -18,8 +18,16 @@ def targets():
 
 @pytest.fixture(scope="session")
 def dist(tmp_path_factory):
-    """Every wheel, from the host engine."""
+    """Every wheel for this machine and this Python, from the host engine."""
     root = copy_checkout(tmp_path_factory.mktemp("first"))
     commit(root)
     release("build", *TARGETS, cwd=root).assert_ok()
     return root / "dist"
+
+
+@pytest.fixture(scope="session")
+def every_wheel(dist):
+    """Those of the other platforms and ABIs too."""
+    folder = dist / "every"
+    release("build", *TARGETS, "--platform=all", "--dist", folder, cwd=dist.parent).assert_ok()
+    return folder

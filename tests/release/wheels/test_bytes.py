@@ -9,7 +9,7 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from support.release import COMMAND, commit, copy_checkout, one
+from support.release import COMMAND, commit, copy_checkout
 from tenure_release.archives.differences import differences
 
 LATER = "+800d"
@@ -22,7 +22,7 @@ def assert_same(files, dist, count):
     }
 
 
-def test_another_folder_date_and_umask(dist, targets, tmp_path):
+def test_another_folder_date_and_umask(every_wheel, targets, tmp_path):
     root = copy_checkout(tmp_path / "another, longer folder")
     commit(root)
     for path in root.rglob("*.*"):
@@ -31,13 +31,15 @@ def test_another_folder_date_and_umask(dist, targets, tmp_path):
     clock = subprocess.check_output(["faketime", "-f", LATER, "printenv", "LD_PRELOAD"], text=True)
     command = ["faketime", "-f", LATER, *COMMAND]
     subprocess.run([*command, "sdist"], cwd=root, umask=0o077, check=True)
-    assert_same(list(root.glob("dist/*.tar.gz")), dist, 1)
+    assert_same(list(root.glob("dist/*.tar.gz")), every_wheel, 1)
     with (root / "packaging/build.toml").open("a") as settings:
         settings.write(
             f'LD_PRELOAD = "{clock.strip()}"\nFAKETIME = "{LATER}"\nNO_FAKE_STAT = "1"\n'
         )
-    subprocess.run([*COMMAND, "build", *targets, "--no-cache"], cwd=root, umask=0o077, check=True)
-    assert_same(list(root.glob("dist/*.whl")), dist, len(targets))
+    build = [*COMMAND, "build", *targets, "--platform=all", "--no-cache"]
+    subprocess.run(build, cwd=root, umask=0o077, check=True)
+    # Four each of cpu, cu12 and cu13, two of mkl, and two that are pure Python.
+    assert_same(list(root.glob("dist/*.whl")), every_wheel, 16)
 
 
 @pytest.mark.parametrize(
@@ -50,9 +52,13 @@ def test_another_folder_date_and_umask(dist, targets, tmp_path):
         ("tenure_mkl", "MKL", "20"),
     ],
 )
-def test_sbom_fits_the_schema_and_names_what_was_built_with(dist, name, component, version):
-    with zipfile.ZipFile(one(dist, f"{name}-*.whl")) as wheel:
-        (text,) = (wheel.read(each) for each in wheel.namelist() if ".dist-info/sboms/" in each)
-    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text.decode()) is None
-    versions = {each["name"]: each["version"] for each in json.loads(text)["components"]}
-    assert versions[component].startswith(version)
+def test_sbom_fits_the_schema_and_names_what_was_built_with(every_wheel, name, component, version):
+    sboms = set()
+    for path in every_wheel.glob(f"{name}-*.whl"):
+        with zipfile.ZipFile(path) as wheel:
+            sboms |= {wheel.read(each) for each in wheel.namelist() if ".dist-info/sboms/" in each}
+    assert sboms
+    for text in sboms:
+        assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text.decode()) is None
+        versions = {each["name"]: each["version"] for each in json.loads(text)["components"]}
+        assert versions[component].startswith(version)

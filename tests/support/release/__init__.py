@@ -11,6 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 COMMAND = [sys.executable, "-P", "-m", "tenure_release"]
+MACHINE = platform.machine()
+OTHER_MACHINE = "aarch64" if MACHINE == "x86_64" else "x86_64"
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def copy_demo(root):
     shutil.copytree(ROOT / "tests/release/demo", root)
     for name in ("packaging/toolchain.txt", "ci/constraints.txt"):
         shutil.copyfile(ROOT / name, root / name)
-    edit(root / "packaging/build.toml", "MACHINE", platform.machine())
+    edit(root / "packaging/build.toml", "MACHINE", MACHINE)
     return root
 
 

@@ -6,7 +6,11 @@ tests/release/container does that, on Docker.
 
 import os
 
+from support.release import MACHINE, OTHER_MACHINE
+
 PROGRAMS = ("podman", "docker")
+_PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
+PLATFORM, OTHER_PLATFORM = _PLATFORMS.get(MACHINE), _PLATFORMS[OTHER_MACHINE]
 
 # PROGRAM.image holds the platform and id of whatever image is asked for, or is empty until a pull.
 STUB = r"""#!/bin/sh
@@ -46,7 +50,7 @@ class StubEngines:
         for variable in "TENURE_RELEASE_ENGINE", "TENURE_RELEASE_IMAGE":
             monkeypatch.delenv(variable, raising=False)
 
-    def give_image(self, program="podman", platform="linux/amd64"):
+    def give_image(self, program="podman", platform=PLATFORM):
         (self.state / f"{program}.image").write_text(f"{platform} sha256:1\n")
 
     def fail(self, fault):

@@ -23,9 +23,11 @@ def install(root, prefix, *packages):
 
 def assemble(root, pythons):
     for version in pythons:
-        tag = f"cp{version.replace('.', '')}"
-        install(root, f"opt/python/{tag}-{tag}", f"python={version}", "pip", "python-build")
-    (root / "opt/python/cp39-cp39").symlink_to(f"{tag}-{tag}")  # for cibuildwheel's own use
+        abi = f"cp{version.replace('.', '')}"
+        tag, python = f"{abi.rstrip('t')}-{abi}", f"python={version.rstrip('t')}.*"
+        build = f"=*_{abi}" if version.endswith("t") else ""
+        install(root, f"opt/python/{tag}", python + build, "pip", "python-build")
+    (root / "opt/python/cp39-cp39").symlink_to(tag)  # for cibuildwheel's own use
     install(root, "opt/tools", *SHELL, *TOOLS)
 
     tools = root / "opt/tools"
@@ -40,9 +42,9 @@ def assemble(root, pythons):
         (root / link).symlink_to("/opt/tools/bin")
 
 
-def require_image(python=PYTHONS[0]):
-    """Return the name of an image that also has this version of Python."""
-    pythons = sorted({*PYTHONS, python})
+def require_image(*more):
+    """Return the name of an image that also has these versions of Python."""
+    pythons = sorted({*PYTHONS, *more})
     recipe = hashlib.sha256(Path(__file__).read_bytes() + repr(pythons).encode()).hexdigest()
     name = f"localhost/tenure-test-image:{recipe[:12]}"
     if not subprocess.check_output(["docker", "images", "--quiet", name]):

@@ -26,10 +26,13 @@ def run(args: Namespace) -> int:
     # Without ci/matrix.toml the wheels decide the cells, and nothing is built yet.
     cells = load_matrix(project).profiles[args.profile].cells if has_matrix(project) else ()
     shards = math.ceil(len(cells) / _CELLS_PER_SHARD) or 1
+    abis = project.packaging.abis if project.packaging else ()
     lists = {
         "targets": [target.name for target in project.released],
         "shards": [f"{number}/{shards}" for number in range(1, shards + 1)],
-        "pythons": sorted({cell.python for cell in cells if cell.python}),
+        "pythons": sorted(
+            {cell.python for cell in cells if cell.python} | {a.python for a in abis}
+        ),
     }
     print("\n".join(f"{name}={json.dumps(values)}" for name, values in lists.items()))
     return 0

@@ -102,8 +102,8 @@ def _fetch(version: str, name: str) -> Interpreter:
     if not shutil.which("micromamba"):
         raise BadInput(missing, tip=f"{tip} Or install micromamba, which can then fetch it.")
     prefix = cache_folder() / "pythons" / version
-    packages = [f"python={version.removesuffix('t')}"]
-    packages += ["python-freethreading"] * version.endswith("t")
+    # The build string tells the two kinds of Python apart. The solver prefers the one with the GIL.
+    package = f"python={version.removesuffix('t')}.*" + "=*_cp3*t" * version.endswith("t")
     prefix.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
         if not (prefix / "complete").exists():
@@ -111,7 +111,7 @@ def _fetch(version: str, name: str) -> Interpreter:
             shutil.rmtree(prefix, ignore_errors=True)
             where = ("--root-prefix", prefix.parent / "downloads", "--prefix", prefix)
             channel = ("--override-channels", "--channel=conda-forge")
-            command = ["micromamba", "create", "-qy", *where, *channel, *packages]
+            command = ["micromamba", "create", "-qy", *where, *channel, package]
             if not (result := process.attempt([str(each) for each in command])).ok:
                 raise BadInput(
                     f"{missing}, and micromamba cannot fetch it\n{result.excerpt()}", tip=tip

@@ -103,7 +103,8 @@ class Packaging:
         machines = _named("platform", platforms, by_architecture)
         machines = machines or [self.require_native_platform()]
         names = abis or [ALL] * (ALL in platforms)
-        pythons = _named("ABI", names, {each.name: each for each in self.abis}) or [self._own_abi()]
+        named = _named("ABI", names, {each.name: each for each in self.abis})
+        pythons: Sequence[Abi | None] = [*named] or [self._own_abi()]
         return [WheelTag(abi, platform) for platform in machines for abi in pythons]
 
     def tags_of(self, target: Target) -> list[WheelTag]:

@@ -23,3 +23,10 @@ def test_difference_is_given_by_member_and_place(tmp_path, fresh_demo):
     assert text == """a.py: line 2 has "day = 'Mon'", then "day = 'Sun'\""""
     assert native.startswith(r"a.so: in section .rodata, byte 3 starts b'Monday\x00', then b'Sun")
     release("diff", first, first).assert_ok()
+
+    release("diff", first.parent, first.parent).assert_ok()
+    (first.parent / "zed.whl").touch()
+    run = release("diff", first.parent, second.parent)
+    lines = run.stdout.splitlines()
+    assert (run.status, lines[0]) == (1, f"{first.name}: {extra}")
+    assert lines[3:] == [f"zed.whl is not in {second.parent}"]

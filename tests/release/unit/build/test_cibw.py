@@ -8,6 +8,7 @@ import os
 
 import pytest
 
+from support.release import MACHINE
 from support.release.adopter import write_files
 from tenure_release.build import choose_engine
 from tenure_release.build.container import OwnSettingsBuilder
@@ -17,16 +18,20 @@ from tenure_release.settings.project import load_project
 pytestmark = pytest.mark.slow
 
 PYPROJECT = '[project]\nname = "kiln"\nversion = "1"\n'
-SETTINGS = """
+SETTINGS = f"""
 [tool.cibuildwheel]
 build = "cp31[12]-*"
-archs = "x86_64"
+archs = "{MACHINE}"
 
 [[tool.cibuildwheel.overrides]]
 select = "cp312-manylinux*"
-manylinux-x86_64-image = "example.org/own:1"
+manylinux-{MACHINE}-image = "example.org/own:1"
 """
-IMAGES = ("manylinux_2_28_x86_64@sha256:", "example.org/own:1", "musllinux_1_2_x86_64@sha256:")
+IMAGES = (
+    f"manylinux_2_28_{MACHINE}@sha256:",
+    "example.org/own:1",
+    f"musllinux_1_2_{MACHINE}@sha256:",
+)
 
 
 @pytest.fixture
@@ -85,7 +90,7 @@ def test_machine_without_an_engine_is_told_its_choices(refusal, tmp_path):
     [
         ('before-biuld = ""', "Perhaps you meant 'before-build'?"),
         ('build = "cp27-*"', "select no wheel to build"),
-        ('manylinux-x86_64-image = "--all-tags"', "is not the name of an image"),
+        (f'manylinux-{MACHINE}-image = "--all-tags"', "is not the name of an image"),
     ],
 )
 def test_wrong_setting_is_named_before_any_pull(containers, refusal, settings, cause):

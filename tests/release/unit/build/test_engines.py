@@ -6,13 +6,14 @@ import re
 import psutil
 import pytest
 
-from support.release import edit, one, read_json, release
+from support.release import MACHINE, edit, one, read_json, release
+from support.release.engines import OTHER_PLATFORM, PLATFORM
 from tenure_release.build import choose_engine, images
 from tenure_release.build.container import ContainerBuilder
 from tenure_release.errors import BadInput
 from tenure_release.settings.project import load_project
 
-PINNED = r"quay\.io/pypa/manylinux_2_28_x86_64@sha256:[0-9a-f]{64}"
+PINNED = rf"quay\.io/pypa/manylinux_2_28_{MACHINE}@sha256:[0-9a-f]{{64}}"
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ def test_default_downloads_nothing_to_find_that_there_is_no_image(
     assert choose_engine(None, project.packaging).program is None
     assert not (tmp_path / "cache").exists()
 
-    containers.give_image(platform="linux/arm64")  # of the kind, so its digest must be looked up
+    containers.give_image(platform=OTHER_PLATFORM)  # of the kind, so its digest is looked up
     assert choose_engine(None, project.packaging).program is None
     assert one(tmp_path, "cache/**/*.whl").name.startswith("cibuildwheel-")
     assert not list(tmp_path.glob("cache/**/pyvenv.cfg"))
@@ -118,7 +119,7 @@ def test_engine_that_is_asked_for_is_never_replaced(programs, project):
 @pytest.mark.parametrize(
     ("options", "variables", "expected"),
     [
-        ((), {}, "quay.io/pypa/manylinux_2_34_x86_64@sha256:"),
+        ((), {}, f"quay.io/pypa/manylinux_2_34_{MACHINE}@sha256:"),
         ((), {"TENURE_RELEASE_IMAGE": "example.org/variable"}, "example.org/variable"),
         (("--image", "option:1"), {"TENURE_RELEASE_IMAGE": "example.org/variable"}, "option:1"),
     ],
@@ -152,7 +153,7 @@ def test_variants_share_one_pull_whose_progress_is_shown(containers, demo, progr
     run = release("build", "cpu", "gpu", "--engine", program, cwd=demo)
     assert run.stderr.count("pull      Copying blob 1 of 2\n") == 1
     (pull,) = containers.calls("pull")
-    assert pull[:-1] == [program, "pull", "--platform", "linux/amd64"]
+    assert pull[:-1] == [program, "pull", "--platform", PLATFORM]
     assert re.fullmatch(PINNED, pull[-1])
     assert pull[-1] in containers.calls("create")[0]
 
@@ -174,7 +175,7 @@ def test_silent_pull_still_shows_progress(containers, monkeypatch, capsys):
     containers.fail("pull hangs")
     monkeypatch.setattr(images, "_QUIET_SECONDS", 0)
     with pytest.raises(BadInput, match="timed out"):
-        images.Image("example.org/image", "linux/amd64").require_in("podman", 1)
+        images.Image("example.org/image", PLATFORM).require_in("podman", 1)
     assert "still pulling, after" in capsys.readouterr().err
 
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support.release import edit, git, one, release
+from support.release import MACHINE, edit, git, one, release
 from support.release.adopter import make_adopter
 from tenure_release.build import Engine, build_wheels, can_rebuild, make_sdist, rebuild_differences
 from tenure_release.build import rebuild as rebuilding
@@ -71,7 +71,7 @@ def test_rebuild_asks_for_the_recorded_tools_and_no_compiler_of_the_systems(
     def build_target(*arguments):
         raise CheckFailed("cannot compile")
 
-    asked, wheel = [], tmp_path / "tenure_demo-1.0-py3-none-manylinux_2_28_x86_64.whl"
+    asked, wheel = [], tmp_path / f"tenure_demo-1.0-py3-none-manylinux_2_28_{MACHINE}.whl"
     wheel.touch()
     recorded = {"ziglang": "1", "unpinned": "2"}
     save_evidence(tmp_path, BuildEvidence(wheel.name, digest(wheel), "", "host", "", recorded))

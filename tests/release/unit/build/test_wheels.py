@@ -8,13 +8,13 @@ import time
 import psutil
 import pytest
 
-from support.release import COMMAND, edit, git, one, read_json, release
+from support.release import COMMAND, MACHINE, edit, git, one, read_json, release
 from tenure_release.system.files import digest
 
 
 def test_wheel_is_tagged_and_tied_to_the_sdist_and_the_commit(built):
     dist = built / "dist"
-    wheel, sdist = dist / "tenure_demo-1.0-py3-none-manylinux_2_28_x86_64.whl", one(dist, "*.gz")
+    wheel, sdist = one(dist, f"*demo-1.0-py3-none-manylinux_2_28_{MACHINE}.whl"), one(dist, "*.gz")
     evidence = read_json(dist / f"evidence/{digest(wheel)}.build.json")
     assert (evidence["schema"], evidence["engine"]) == (1, "host")
     assert evidence["sdist_sha256"] == digest(sdist)

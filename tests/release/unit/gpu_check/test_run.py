@@ -18,13 +18,16 @@ import pytest
 
 from gpu_check import pack, steps
 from gpu_check.jobs import Job, run_jobs
-from support.release import ROOT, one, read_json
+from support.release import MACHINE, ROOT, one, read_json
 from support.release.gpu_check import gpu_check
 from tenure_release.errors import CheckFailed
+from tenure_release.settings.platforms import is_free_threaded
 from tenure_release.system.files import digest
 
 pytestmark = pytest.mark.slow
 
+ABI = "cp314-cp314t" if is_free_threaded() else "cp311-abi3"
+TAG = f"{ABI}-manylinux_2_28_{MACHINE}"
 WHEEL = {
     "tenure/__init__.py": "show_config, TenureError = print, LookupError",
     "tenure/_backends/cuda/libraries.py": "import os\ndef require_library(name):\n"
@@ -104,7 +107,7 @@ class GpuMachine:
 
     def build(self, **tests):
         for name, files in {"tenure": WHEEL, "tenure_cu12": {}, "tenure_cu13": {}}.items():
-            with zipfile.ZipFile(self.dist / f"{name}-1-py3-none-any.whl", "w") as wheel:
+            with zipfile.ZipFile(self.dist / f"{name}-1-{TAG}.whl", "w") as wheel:
                 for path, text in files.items():
                     wheel.writestr(path, text)
         with tarfile.open(self.dist / "tenure-1.tar.gz", "w:gz") as sdist:
@@ -276,6 +279,7 @@ def test_unfit_machine_is_refused_before_any_step(options, variables, cause, mac
 
 
 def test_checkout_runs_its_dist_without_a_pack(machine):
+    (machine.dist / "tenure-1-cp399-cp399t-manylinux_2_28_riscv64.whl").touch()  # for others
     command = machine.python, ROOT / "ci/gpu-check", "cu13", "--dist", machine.dist
     run = gpu_check("--step=guard", command=command, env=machine.env | {"DEVICE": "simulated"})
     assert (run.status, "guard: passed" in run.stdout) == (1, True)

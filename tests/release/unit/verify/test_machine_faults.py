@@ -9,7 +9,7 @@ import sys
 import packaging.tags
 import pytest
 
-from support.release import add_cell, edit, read_json, release
+from support.release import OTHER_MACHINE, add_cell, edit, read_json, release
 from tenure_release.audit import inputs
 from tenure_release.build.container import ContainerBuilder
 from tenure_release.errors import BadInput, CheckFailed
@@ -97,7 +97,8 @@ def test_machine_on_which_no_cell_can_run_lists_the_tests(candidate, keys, monke
 
 
 @pytest.mark.parametrize(
-    "platform", ["macosx_14_0_arm64", "win_amd64", "manylinux_2_28_aarch64", "musllinux_1_2_x86_64"]
+    "platform",
+    ["macosx_14_0_arm64", "win_amd64", f"manylinux_2_28_{OTHER_MACHINE}", "musllinux_1_2_x86_64"],
 )
 def test_another_kind_of_machine_checks_what_it_can(candidate, keys, monkeypatch, platform):
     monkeypatch.setattr(packaging.tags, "platform_tags", lambda: [platform])
