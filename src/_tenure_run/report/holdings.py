@@ -39,6 +39,12 @@ class Layers:
         self.total = inherited or 0
         self._last_line, self._last_growth = INTERPRETER, _START if inherited is None else 0
 
+    @property
+    def growing(self) -> str | None:
+        """The line that made it grow in the last sample, if any did."""
+        is_line = self._last_line not in (INTERPRETER, IMPORTS)
+        return self._last_line if is_line and self._last_growth else None
+
     def resize(self, total: int, line: str) -> None:
         change, self.total = total - self.total, total
         if change < 0:
@@ -140,6 +146,18 @@ class Accountant:
     def __init__(self, inherited: int | None) -> None:
         self._layers = Layers(inherited)
         self._small = self._cache = 0
+
+    def rest(self) -> None:
+        """The process has not changed since the last sample."""
+        self._layers.resize(self._layers.total, UNKNOWN)
+
+    def at_end(self, held: Holdings, growth: int, new: Sizes) -> Holdings | None:
+        """If unseen memory was growing when the process ended, give it what `new` blocks cannot
+        hold of the last `growth`. It would otherwise go to some idle reservation."""
+        if not (line := self._layers.growing):
+            return None
+        raised = held.raised(growth, new)
+        return raised._replace(layers=(*held.layers, (line, growth - (raised.total - held.total))))
 
     def divide(self, anonymous: int, heap: Heap, line: str) -> Holdings:
         """`anonymous` is the process's memory in RAM, and `line` the one that is running."""

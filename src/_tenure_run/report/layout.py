@@ -16,8 +16,9 @@ _HOLDERS = {
     "cache": ("Tenure's cache", "freed, and kept for reuse"),
     "program": ("Other programs", "processes in which Tenure sees no lines"),
     "supervisor": ("Tenure's supervisor", "which measures the job"),
-    "unattributed": ("Unattributed", "such as pages that forked workers copied by writing to them"),
+    "unattributed": ("Unattributed", "the rest of the measured peak"),
 }
+_COPIES = "with the pages that forked workers copied by writing to them"
 
 
 class Curve(NamedTuple):
@@ -93,7 +94,8 @@ def tables(report: Report) -> list[Table]:
 
 def short_size(count: int) -> str:
     """A sampled size, without the digits that mean nothing."""
-    return format_size(count if not 10 << 20 <= count < 1 << 30 else round(count / 2**20) << 20)
+    number, unit = format_size(count).split()
+    return f"{float(number):.{3 if float(number) < 999 else 4}g} {unit}"
 
 
 def holders(report: Report) -> Table:
@@ -103,14 +105,17 @@ def holders(report: Report) -> Table:
     rows = [row for row in tree["holders"] if row["bytes"] + row["untouched"] >= notable]
     rest = tree["peak"]["bytes"] - sum(row["bytes"] for row in rows)
     small = Row(rest, "Smaller holders", "", parts=(("other", rest),))
-    return Table("What held memory at the peak", [*map(_holder, rows), *[small] * (rest > 0)])
+    has_forked = any(each["role"] == "forked worker" for each in tree["processes"])
+    shown = [_holder(row, has_forked) for row in rows]
+    return Table("What held memory at the peak", shown + [small] * (rest >= notable))
 
 
-def _holder(row: dict[str, Any]) -> Row:
+def _holder(row: dict[str, Any], has_forked: bool) -> Row:
     size, spilled, estimated = row["bytes"], row["spilled"], row["estimated"]
     facts = [f"in {row['processes']:,} processes"] * (row["processes"] > 1)
     if row["kind"] != "line":
         name, meaning = _HOLDERS[row["kind"]]
+        facts += [_COPIES] * (has_forked and row["kind"] == "unattributed")
         return Row(size, name, ", ".join([meaning, *facts]), parts=(("other", size),))
     for part, word in (spilled, "spilled"), (estimated, "estimated"):
         if part > size // 100:
@@ -128,6 +133,10 @@ def top_line(report: Report) -> dict[str, Any] | None:
     tree = report["tree"]
     top = next((row for row in tree["holders"] if row["kind"] == "line"), None)
     return top if top and top["bytes"] >= tree["peak"]["bytes"] // 20 else None
+
+
+def held(row: dict[str, Any]) -> str:
+    return "held " + "about " * (row["estimated"] > row["bytes"] / 2) + short_size(row["bytes"])
 
 
 def casualty(report: Report) -> dict[str, Any] | None:

@@ -82,16 +82,15 @@ def _headlines(report: Report) -> list[str]:
     tree = report["tree"]
     peak, limit = tree["peak"], tree["limit"]
     in_ram = tree["peak_anonymous"]["bytes"]
+    note = "anonymous memory, in all processes"
     if limit:
-        note = f"{'over' if in_ram > limit else 'under'} the limit of {format_size(limit)}"
-    else:
-        note = "with no limit"
-    found = [("Most in RAM", short_size(in_ram), f"anonymous memory of all processes, {note}")]
+        note += f"; {'over' if in_ram > limit else 'under'} the limit of {format_size(limit)}"
+    found = [("Most in RAM", short_size(in_ram), note)]
     if peak["spilled"]:
         note = f"{short_size(peak['anonymous'])} in RAM and {short_size(peak['spilled'])} spilled"
         found.insert(0, ("Most needed", short_size(peak["bytes"]), note))
     if top := layout.top_line(report):
-        note = f"held {short_size(top['bytes'])}, {top['bytes'] / peak['bytes']:.0%} of the peak"
+        note = f"{layout.held(top)}, {top['bytes'] / peak['bytes']:.0%} of the peak"
         found.append(("Top line", os.path.basename(layout.short_path(top["line"])), note))
     return [
         f"<div><dt>{name}</dt><dd><strong>{escape(value)}</strong> <span>{note}</span></dd></div>"
@@ -114,12 +113,16 @@ def _timeline(tree: dict[str, Any]) -> str:
     when = _duration(peak["seconds"])
     marks = [
         f'<div class="peak{" late" * (across >= 50)}" style="{side}">peak, after {when}</div>',
-        f'<div class="limit" style="bottom:{100 * limit / scale:.1f}%">limit</div>' * bool(limit),
     ]
-    keys = _keys({"ram": "in RAM"} | ({"spilled": "spilled"} if peak["spilled"] else {}))
+    if limit:
+        up, label = 100 * limit / scale, f"limit, {format_size(limit)}"
+        marks.append(f'<div class="limit" style="bottom:{up:.1f}%">{label}</div>')
+    has_spilled = timeline["bytes"] != timeline["anonymous"]
+    spilled = _area(timeline["bytes"], scale, "spilled") * has_spilled
+    keys = _keys({"ram": "in RAM"} | ({"spilled": "spilled"} if has_spilled else {}))
     return (
         f'<figure class="timeline"><div><svg viewBox="0 0 {count} 100" preserveAspectRatio="none" '
-        f'role="img" aria-label="Memory over time">{_area(timeline["bytes"], scale, "spilled")}'
+        f'role="img" aria-label="Memory over time">{spilled}'
         f"{_area(timeline['anonymous'], scale, 'ram')}</svg>{''.join(marks)}</div>"
         f"<footer><span>0 s</span>{keys}<span>{_duration(tree['seconds'])}</span></footer></figure>"
     )
@@ -161,7 +164,7 @@ def _process(process: dict[str, Any]) -> str:
     if process["pid"] is None:
         name, detail = f"{count:,} more: {process['role']}", "the largest of them"
     else:
-        name = f"{process['role']} {process['pid']}"
+        name = f"{process['role'].capitalize()}, pid {process['pid']}"
         ending += f" after {_duration(process['ended'])}" if process["ended"] is not None else ""
         if "killed" in ending and process["line"]:
             ending += f", last seen at {layout.short_path(process['line'])}"

@@ -123,6 +123,7 @@ class Process:
         counts = record.large_allocated, record.large_freed
         changed = status != last or counts != self._counts
         if not (changed or self._blocks.unread or self._unsettled):
+            self._accountant.rest()
             if not self._main or time.monotonic() >= self._next_line:
                 self._running_line(record)
             return True
@@ -243,6 +244,11 @@ class Process:
             )
             room[site] = max(gone + now.touched.get(site, 0) - old.touched.get(site, 0), 0)
         self.missed_peak = old.raised(growth, room)
+        if now is holdings.NOTHING:
+            new = {
+                site: max(size - old.allocated.get(site, 0), 0) for site, size in allocated.items()
+            }
+            self.missed_peak = self._accountant.at_end(old, growth, new) or self.missed_peak
 
 
 def _by_site(sites: list[Site | None], by_row: dict[int, int]) -> Sizes:

@@ -50,13 +50,15 @@ class Recorder:
         from _tenure_run.report.layout import casualty, printable
         from _tenure_run.report.text import summary
 
-        if self._error:
-            return f"no report was written: {self._error!r}", True
-        report = self._watch.finish(self._title, status, high_water)
-        report["tree"] = {"limit": self._limit} | report["tree"]
-        line = summary(report)
+        line = ""
         try:
+            if self._error:
+                raise self._error
+            report = self._watch.finish(self._title, status, high_water)
+            report["tree"] = {"limit": self._limit} | report["tree"]
+            line = f"{summary(report)}; "
             saving.save(report, self._path)
-        except OSError as error:
-            return f"{line}; no report was written: {error}", True
-        return f"{line}; report in {printable(self._name)}", bool(casualty(report))
+        except Exception as error:  # noqa: BLE001 (the program's exit status must be passed on)
+            cause = error if isinstance(error, OSError) else repr(error)
+            return f"{line}no report was written: {cause}", True
+        return f"{line}report in {printable(self._name)}", bool(casualty(report))

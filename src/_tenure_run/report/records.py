@@ -1,6 +1,7 @@
 """The supervisor's side of the processes' records: see core/run/record.c."""
 
 import ctypes
+import fcntl
 import mmap
 import os
 import resource
@@ -22,10 +23,12 @@ class Records:
         self._directory.record_size, self._directory.count = ctypes.sizeof(Record), count
         self._owners_seen = b""
         self._pages: dict[int, mmap.mmap] = {}
+        self._unwanted: set[int] = set()
         self.link = f"{os.fstat(self._file).st_ino}:/proc/{os.getpid()}/fd/{self._file}"
 
     def new(self) -> list[tuple[int, int, Record]]:
         """The number, the process id and the record of each one begun since the last call."""
+        self._unwanted = {number for number in self._unwanted if not self._clear(number)}
         owners = bytes(self._directory.owners).rstrip(b"\0")
         if owners == self._owners_seen:
             return []
@@ -46,10 +49,23 @@ class Records:
         return sorted(found, key=lambda each: each[2].tracer.start)
 
     def release(self, number: int) -> None:
-        """Free a record's memory, and let another process have it. Its owner must have ended."""
-        self._pages.pop(number).madvise(mmap.MADV_REMOVE)
+        """Let another process have this record, as soon as its owner no longer has it mapped."""
+        if not self._clear(number):
+            self._unwanted.add(number)
+
+    def _clear(self, number: int) -> bool:
+        offset = (number + 1) * PART_SIZE
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, offset)
+            self._pages[number].madvise(mmap.MADV_REMOVE)
+        except OSError:
+            return False
+        finally:
+            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, offset)
+        del self._pages[number]
         self._directory.owners[number] = 0
         self._owners_seen = b"to be read again"
+        return True
 
 
 def read_blocks(record: Record) -> list[Block]:

@@ -23,8 +23,7 @@ def summary(report: Report) -> str:
     elif limit:
         parts.append("nothing spilled")
     if top := layout.top_line(report):
-        size = "about " * (top["estimated"] > top["bytes"] / 2) + short_size(top["bytes"])
-        parts.append(f"{layout.short_path(top['line'])} held {size}")
+        parts.append(f"{layout.short_path(top['line'])} {layout.held(top)}")
     parts += [f"some memory has no line, because {why}" for why in tree["no_lines"]]
     return "; ".join(parts)
 

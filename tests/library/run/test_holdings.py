@@ -41,6 +41,13 @@ def test_end_of_a_growth_is_not_blamed_on_the_next_line():
     assert layers.layers == [("build", 70)]
 
 
+def test_line_that_has_stopped_growing_gets_none_of_later_growth():
+    accountant = Accountant(inherited=0)
+    accountant.divide(50, heap(), "a.py:1")
+    accountant.rest()
+    assert accountant.divide(80, heap(), "a.py:2").layers == (("a.py:1", 50), ("a.py:2", 30))
+
+
 def test_layers_are_bounded_and_keep_their_sum():
     found = layers_after(*((f"a.py:{each}", each) for each in range(1, 5000)))
     assert (len(found) <= 256, sum(size for _, size in found)) == (True, 4999)
@@ -62,6 +69,13 @@ def test_cache_counts_only_as_far_as_it_is_in_ram():
 
 def test_blocks_that_were_not_measured_count_only_as_far_as_the_process_has_grown():
     assert Accountant(inherited=0).divide(30, heap(small={A: 1000}), "a.py:2").touched == {A: 30}
+
+
+def test_growth_up_to_a_kill_goes_to_the_growing_line_and_not_to_an_idle_block():
+    accountant = Accountant(inherited=0)
+    held = accountant.divide(50, heap({A: 0}), "a.py:2")
+    last = accountant.at_end(held, 30, {B: 10})
+    assert (last.touched, last.layers) == ({A: 0, B: 10}, (("a.py:2", 50), ("a.py:2", 20)))
 
 
 def test_line_keeps_the_blame_when_its_block_goes_to_the_cache():

@@ -246,6 +246,25 @@ def test_more_workers_than_there_are_records_are_all_counted_in_a_short_report(t
     assert run.held("last")["bytes"] == about(50)
 
 
+def test_record_is_not_cleared_under_a_process_that_only_looks_dead(tmp_path):
+    """Once its first thread has exited, /proc shows a process as a zombie."""
+    run = Run(
+        tmp_path,
+        """
+        import ctypes, threading
+        def go_on():
+            settle(), settle(), settle()
+            os._exit(7 * int(filled(2)[0]))
+        if not os.fork():
+            threading.Thread(target=go_on).start()
+            settle()
+            ctypes.CDLL(None).syscall({"x86_64": 60, "aarch64": 93}[os.uname().machine], 0)
+        os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
+        """,
+    )
+    assert run.status == 7
+
+
 def test_page_shows_the_users_text_as_text(tmp_path):
     run = Run(
         tmp_path,

@@ -133,7 +133,7 @@ static const tn_trace_observer observer = {changed, trimming};
 /* Returns NULL if the supervisor is gone, is of another version, or has no record left. */
 static process_record *claim_record(void)
 {
-    directory *all = tn_map_shared(link_to_file, 0, sizeof *all);
+    directory *all = tn_map_shared(link_to_file, 0, sizeof *all, false);
     if (!all) {
         return NULL;
     }
@@ -144,7 +144,7 @@ static process_record *claim_record(void)
         at++;
     }
     tn_unmap((uintptr_t)all, sizeof *all);
-    return at < count ? tn_map_shared(link_to_file, (at + 1) * PART_SIZE, PART_SIZE) : NULL;
+    return at < count ? tn_map_shared(link_to_file, (at + 1) * PART_SIZE, PART_SIZE, true) : NULL;
 }
 
 static void begin(bool forked)

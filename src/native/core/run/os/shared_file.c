@@ -8,7 +8,7 @@
 
 /* The file is checked before it is opened, because the supervisor's process id may by now be
  * another program's. */
-void *tn_map_shared(const char *link, size_t offset, size_t size)
+void *tn_map_shared(const char *link, size_t offset, size_t size, bool to_own)
 {
     char *colon;
     unsigned long inode = strtoul(link, &colon, 10);
@@ -19,7 +19,10 @@ void *tn_map_shared(const char *link, size_t offset, size_t size)
     if (file < 0) {
         return NULL;
     }
-    void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
+    struct flock lock = {.l_type = F_WRLCK, .l_start = (off_t)offset, .l_len = 1};
+    void *pages = to_own && fcntl(file, F_OFD_SETLK, &lock) != 0
+                      ? MAP_FAILED
+                      : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, (off_t)offset);
     (void)close(file);
     if (pages == MAP_FAILED) {
         return NULL;

@@ -7,8 +7,9 @@
 /* A link to such a file is the text "INODE:/proc/SUPERVISOR/fd/NUMBER". */
 #define TN_LINK_SIZE 72
 
-/* Maps a part of the file for reading and writing, and keeps no descriptor. Returns NULL if the
- * supervisor is gone. */
-TN_MUST_CHECK void *tn_map_shared(const char *link, size_t offset, size_t size);
+/* Maps a part of the file for reading and writing, and keeps no descriptor. With `to_own`, it also
+ * locks the byte at `offset`, until the mapping ends with an unmap, an exec or the process. Returns
+ * NULL if the supervisor is gone, or the part has an owner. */
+TN_MUST_CHECK void *tn_map_shared(const char *link, size_t offset, size_t size, bool to_own);
 
 #endif
