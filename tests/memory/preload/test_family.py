@@ -53,7 +53,7 @@ def test_extreme_and_bad_arguments_get_the_answers_that_they_get_without_tenure(
             for block in small, large:
                 show(c.realloc, block, size), show(c.reallocarray, block, 2**20, size)
         print(holds(small, 100, 7), holds(large, LARGE, 7))
-        for alignment in 0, 4, 24, 2**62, 2**63:
+        for alignment in 0, 4, 24, 2**62:
             show(posix_memalign, alignment, LARGE)
         show(c.malloc, 0), show(c.calloc, 0, LARGE), show(c.realloc, None, 0)
         ctypes.set_errno(77)

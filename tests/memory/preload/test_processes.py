@@ -47,7 +47,7 @@ def test_fork_handlers_and_exit_handlers_may_use_large_blocks(run):
         import os
         from ctypes import c_void_p
         from support.malloc import LARGE, c
-        getattr(c, "__cxa_atexit")(c.free, c_void_p(c.malloc(LARGE)), None)
+        getattr(c, "__cxa_atexit")(c.free, c_void_p(c.malloc(LARGE)), c_void_p(1))
         blocks = []
         def resize():
             blocks.append(c.realloc(blocks.pop() if blocks else None, 9 * LARGE))
