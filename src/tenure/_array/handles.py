@@ -26,7 +26,7 @@ from tenure._contexts import (
     process_state,
     raise_allocation_failure,
 )
-from tenure._core import Handle, make_method, new_handle, set_method_hooks
+from tenure._core import Handle, make_immortal, make_method, new_handle, set_method_hooks
 from tenure._errors import DisposedError, InvalidType, InvalidValue
 from tenure._storage import (
     HOST,
@@ -517,4 +517,5 @@ def _out_or_wrapped(out: Any, result: Any) -> Any:
     return out[0] if len(out) == 1 else tuple(map(_out_or_wrapped, out, result))
 
 
+make_immortal(Array)
 set_method_hooks(current_context.get, process_state.handler, raise_allocation_failure, wrap)

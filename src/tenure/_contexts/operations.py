@@ -66,4 +66,6 @@ def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
             if handler:
                 _core.set_numpy_handler(previous_handler)
 
-    return run
+    for cell in run.__closure__ or ():
+        _core.make_immortal(cell)
+    return _core.make_immortal(run)

@@ -20,7 +20,8 @@ _Result = TypeVar("_Result")
 
 # NumPy keeps its allocator in a ContextVar too, so a task inherits the two together.
 current_context: ContextVar["MemoryContext | None"] = ContextVar("tenure.context", default=None)
-_set_current = current_context.set  # call it only through set_numpy_handler
+_core.make_immortal(current_context)
+_set_current = _core.make_immortal(current_context.set)  # call it only through set_numpy_handler
 
 
 class _ProcessState:
@@ -35,7 +36,7 @@ class _ProcessState:
         self.installed = False
 
 
-process_state = _ProcessState()
+process_state = _core.make_immortal(_ProcessState())
 _ROOT_HANDLER = _core.make_immortal(_core.host.numpy_handler())
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tenure._contexts import CPU
+from tenure._core import make_immortal
 from tenure._storage.protocol import Ints, Storage
 
 
@@ -45,4 +46,4 @@ class HostStorage(Storage[NDArray[Any]]):
         return np.full(shape, values, dtype)
 
 
-HOST = HostStorage()
+HOST = make_immortal(HostStorage())

@@ -81,18 +81,23 @@ static inline bin *try_own_bin(void)
     return holder ? NULL : own;
 }
 
-/* An address can be in either of two neighbouring records. Returns the first. */
-static inline record *pair_for(uintptr_t address)
+/* An address is in its first or its second choice of record. */
+static inline record *choice(uintptr_t address, unsigned which)
 {
-    return &table[(address * UINT64_C(0x9E3779B97F4A7C15) >> (65 - TABLE_BITS)) * 2];
+    return &table[(address * UINT64_C(0x9E3779B97F4A7C15) >> (64 - TABLE_BITS)) ^ which];
 }
 
 static inline record *find(uintptr_t address)
 {
-    record *pair = pair_for(address);
-    return LOAD(pair[0].address) == address   ? &pair[0]
-           : LOAD(pair[1].address) == address ? &pair[1]
+    record *first = choice(address, 0), *second = choice(address, 1);
+    return LOAD(first->address) == address    ? first
+           : LOAD(second->address) == address ? second
                                               : NULL;
+}
+
+static inline bool is_taken(record *each)
+{
+    return LOAD(each->address) && LOAD(each->generation) == LOAD(shared.generation);
 }
 
 static void open_own_bin(void)
@@ -108,14 +113,13 @@ static void open_own_bin(void)
 void tn_recent_add(const tn_allocation *allocation, const tn_account *requester)
 {
     static unsigned turn;
-    uint64_t generation = LOAD(shared.generation);
-    record *new = pair_for(allocation->address);
-    if (LOAD(new[0].address) && LOAD(new[0].generation) == generation) {
-        new += LOAD(new[1].address) && LOAD(new[1].generation) == generation ? turn++ % 2 : 1;
+    record *new = choice(allocation->address, 0), *second = choice(allocation->address, 1);
+    if (is_taken(new) && (!is_taken(second) || turn++ % 2)) {
+        new = second;
     }
     STORE(new->address, 0);
     STORE(new->requester, requester->id);
-    STORE(new->generation, generation);
+    STORE(new->generation, LOAD(shared.generation));
     STORE(new->place, requester->place);
     STORE(new->entry, allocation->entry);
     STORE(new->freed, 0);

@@ -2,6 +2,7 @@
 
 #include "allocator/sites.h"
 #include "allocator/tracer.h"
+#include "python/os/frame_code.h"
 #include "python/os/gil.h"
 
 #include <stdbool.h>
@@ -68,7 +69,7 @@ static void free_cache(PyObject *capsule)
         Py_XDECREF(cache[each].line);
         Py_XDECREF(cache[each].code);
     }
-    PyMem_Free(cache);
+    free(cache);
 }
 
 /* Returns NULL with an exception set. */
@@ -78,10 +79,10 @@ static position *own_cache(void)
         return TN_HAS_GIL ? shared_cache : thread_cache;
     }
     PyObject *state = PyThreadState_GetDict();
-    position *cache = state ? PyMem_Calloc(1 << CACHE_BITS, sizeof *cache) : NULL;
+    position *cache = state ? calloc(1 << CACHE_BITS, sizeof *cache) : NULL;
     PyObject *capsule = cache ? PyCapsule_New(cache, CACHE_CAPSULE, free_cache) : NULL;
     if (!capsule) {
-        PyMem_Free(cache);
+        free(cache);
         return (position *)PyErr_NoMemory();
     }
     thread_cache = PyDict_SetItemString(state, CACHE_CAPSULE, capsule) == 0 ? cache : NULL;
@@ -103,16 +104,14 @@ static position *position_of(PyFrameObject *frame)
     if (!number) {
         return NULL;
     }
-    position new = {.code = (PyObject *)PyFrame_GetCode(frame),
-                    .instruction = PyLong_AsLong(number)};
+    position new = {.code = tn_code_of(frame), .instruction = PyLong_AsLong(number)};
     Py_DECREF(number);
     position *slot = slot_of(cache, new.code, new.instruction);
     /* This loops because dropping the old code object can run a callback that calls this
      * function. */
     while (slot->code != new.code || slot->instruction != new.instruction) {
         if (!describe(frame, &new)) {
-            slot = NULL;
-            break;
+            return NULL;
         }
         position old = *slot;
         *slot = new;
@@ -120,7 +119,6 @@ static position *position_of(PyFrameObject *frame)
         Py_XDECREF(old.line);
         Py_XDECREF(old.code);
     }
-    Py_DECREF(new.code);
     return slot;
 }
 

@@ -4,6 +4,7 @@
 
 #include "python/handle_type.h"
 #include "python/numpy_hook.h"
+#include "python/os/gil.h"
 #include "python/pressure.h"
 #include "python/types.h"
 
@@ -77,6 +78,7 @@ static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
         self->plan = Py_NewRef(plan);
         self->operation = Py_NewRef(operation);
         self->order = order;
+        tn_make_immortal((PyObject *)self); /* its class lasts as long as the process */
     }
     return (PyObject *)self;
 }

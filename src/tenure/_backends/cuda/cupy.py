@@ -232,4 +232,4 @@ class Hooks:
         return spec
 
 
-hooks = Hooks()
+hooks = _core.make_immortal(Hooks())
