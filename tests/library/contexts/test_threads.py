@@ -1,6 +1,8 @@
 """Contexts across threads and tasks: `carry` and `unmanaged`."""
 
 import asyncio
+import contextvars
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,7 +11,7 @@ import pytest
 from numpy._core.multiarray import get_handler_name
 
 import tenure as tn
-from support.library import ledger
+from support.library import ledger, run_python
 
 
 @pytest.fixture
@@ -33,6 +35,42 @@ def test_worker_is_left_as_it_was():
         assert pool.submit(get_handler_name).result() == "default_allocator"
         array = pool.submit(tn.ones, 1).result()
     assert not array.disposed
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_new_thread_starts_outside_the_contexts_even_if_python_passes_them_on(installed):
+    output = run_python(
+        f"""
+        import contextvars, sys, threading
+        from concurrent.futures import ThreadPoolExecutor
+        variable = contextvars.ContextVar("the user's", default=False)
+        variable.set(True)
+        def work():
+            return tn.ones(1000), np._core.multiarray.get_handler_name(), variable.get()
+        if {installed}:
+            tn.install()
+        with ThreadPoolExecutor(1) as pool:
+            with tn.scope(), tn.budget(100):
+                array, handler, inherited = pool.submit(work).result()
+                own = tn.ones(1)
+        print(array.disposed, own.disposed, handler, inherited == (sys.version_info >= (3, 14)))
+        """,
+        PYTHON_THREAD_INHERIT_CONTEXT="1",
+    )
+    assert output == f"False True {'tenure' if installed else 'default_allocator'} True\n"
+
+
+def test_thread_that_is_given_a_context_runs_inside_it():
+    made = []
+    with tn.scope():
+        context = contextvars.copy_context()
+        if sys.version_info >= (3, 14):
+            thread = threading.Thread(target=lambda: made.append(tn.ones(1)), context=context)
+        else:
+            thread = threading.Thread(target=context.run, args=[lambda: made.append(tn.ones(1))])
+        thread.start()
+        thread.join()
+    assert made[0].disposed
 
 
 def test_allocation_failure_in_a_worker_is_explained(pool):

@@ -1,4 +1,4 @@
-/* AddressSanitizer's macros, which do nothing in a build without it. */
+/* Hints for the sanitizers, which do nothing in a build without them. */
 #ifndef TN_SANITIZER_H
 #define TN_SANITIZER_H
 
@@ -14,6 +14,20 @@
 #define ASAN_POISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
 #define ASAN_UNPOISON_MEMORY_REGION(address, size) ((void)(address), (void)(size))
 #define TN_UNDER_ASAN false
+#endif
+
+/* ThreadSanitizer cannot see how a free-threaded Python orders its threads, unless that Python was
+ * built with it. These mark where Python passes something from one thread to another. A function
+ * that is TN_CONSTRUCTOR writes only to an object that no other thread can have yet. */
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#include <sanitizer/tsan_interface.h>
+#define tn_hand_over(address) __tsan_release(address)
+#define tn_take_over(address) __tsan_acquire(address)
+#define TN_CONSTRUCTOR __attribute__((no_sanitize("thread")))
+#else
+#define tn_hand_over(address) (void)(address)
+#define tn_take_over(address) (void)(address)
+#define TN_CONSTRUCTOR
 #endif
 
 #endif

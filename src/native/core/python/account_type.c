@@ -61,7 +61,7 @@ static void end_account(tn_account *account)
     tn_unlock();
 }
 
-PyObject *tn_wrap_account(tn_account *account)
+TN_CONSTRUCTOR PyObject *tn_wrap_account(tn_account *account)
 {
     if (!account) {
         return PyErr_NoMemory();
@@ -156,7 +156,8 @@ static uintptr_t allocate_without_gil(const tn_request *request, tn_failure *fai
     return address;
 }
 
-tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool, unsigned stream)
+TN_CONSTRUCTOR tn_buffer *tn_new_buffer(tn_account *account, size_t size, tn_pool *pool,
+                                        unsigned stream)
 {
     tn_pool *served;
     tn_request request = {.account = account,

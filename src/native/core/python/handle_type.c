@@ -91,7 +91,7 @@ static int as_handle_list(PyObject *object, void *list)
     return 1;
 }
 
-static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *arguments)
+TN_CONSTRUCTOR static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     HandleList *outer;
     int barrier;
@@ -99,6 +99,7 @@ static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *argumen
                            ? (HandleList *)PyType_GenericAlloc(list_type, 0)
                            : NULL;
     if (self) {
+        tn_take_over(self);
         self->lock = outer ? outer->lock : lock_for(self);
         self->barrier = barrier;
         self->outer = (HandleList *)Py_XNewRef((PyObject *)outer);
@@ -122,12 +123,15 @@ static PyObject *list_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unuse
 
 /* Deeply nested lists would overflow the stack if each one freed the next. So a list that dies
  * inside the loop leaves its outer list to that loop. */
-static void list_dealloc(PyObject *self)
+static void list_dealloc(PyObject *object)
 {
     static _Thread_local HandleList *dropping, *next;
-    bool nested = dropping == (HandleList *)self;
-    next = ((HandleList *)self)->outer;
-    tn_free_object(self);
+    HandleList *self = (HandleList *)object;
+    bool nested = dropping == self;
+    tn_lock_unless_gil(self->lock);
+    next = self->outer;
+    tn_unlock_unless_gil(self->lock);
+    tn_free_object(object);
     while (!nested && (dropping = next)) {
         next = NULL;
         Py_DECREF((PyObject *)dropping);
@@ -159,9 +163,9 @@ static PyObject *list_members(PyObject *object, PyObject *Py_UNUSED(unused))
             break;
         }
         tn_unlock_unless_gil(self->lock);
-        PyMem_Free(found);
+        free(found);
         capacity = count + count / 8; /* other threads may add some meanwhile */
-        if (!(found = PyMem_Malloc(capacity * sizeof *found))) {
+        if (!(found = malloc(capacity * sizeof *found))) {
             return PyErr_NoMemory();
         }
     }
@@ -181,11 +185,12 @@ static PyObject *list_members(PyObject *object, PyObject *Py_UNUSED(unused))
             Py_DECREF(found[each]);
         }
     }
-    PyMem_Free(found);
+    free(found);
     return members;
 }
 
-PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments, Py_ssize_t count)
+TN_CONSTRUCTOR PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments,
+                                       Py_ssize_t count)
 {
     HandleList *list;
     PyTypeObject *type = count == 3 && PyType_Check(arguments[0]) ? (void *)arguments[0] : NULL;
@@ -199,6 +204,7 @@ PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *const *arguments,
         Py_XDECREF(made);
         return NULL;
     }
+    tn_take_over(self);
     self->data = Py_NewRef(arguments[1]);
     self->made = made;
     self->lock = list ? list->lock : NULL;
@@ -269,6 +275,7 @@ static void handle_dealloc(PyObject *self)
     Py_XDECREF(handle->made);
     Py_XDECREF((PyObject *)handle->leases);
     Py_XDECREF(handle->cancel_warning);
+    tn_hand_over(self); /* to the next object at this address */
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);
 }

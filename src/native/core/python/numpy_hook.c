@@ -2,6 +2,7 @@
 
 #include "allocator/recent.h"
 #include "os/lock.h"
+#include "os/sanitizer.h"
 #include "python/os/gil.h"
 #include "python/pressure.h"
 
@@ -13,16 +14,25 @@
 
 #define HANDLER_CAPSULE "mem_handler"
 
+static inline void *hand_over(void *data)
+{
+    if (data) {
+        tn_hand_over(data);
+    }
+    return data;
+}
+
 static inline void *allocate(tn_account *account, size_t size, bool zeroed)
 {
+    tn_take_over(account);
     uint16_t site = tn_site_for(account, size);
     void *reused = (void *)tn_allocate_recent(account, size, site);
     if (reused) {
-        return zeroed ? memset(reused, 0, size) : reused;
+        return hand_over(zeroed ? memset(reused, 0, size) : reused);
     }
     tn_request request = {
         .account = account, .size = size, .site = site, .zeroed = zeroed, .may_recur = true};
-    return (void *)tn_allocate_or_collect(tn_allocate, &request);
+    return hand_over((void *)tn_allocate_or_collect(tn_allocate, &request));
 }
 
 static void *hook_malloc(void *account, size_t size)
@@ -39,6 +49,7 @@ static void *hook_calloc(void *account, size_t count, size_t width)
 /* Never collects garbage: NumPy calls this without the GIL, and with an array half-changed. */
 static void *hook_realloc(void *account, void *data, size_t size)
 {
+    tn_take_over(data ? data : account);
     tn_failure failure;
     tn_request request = {.account = account, .size = size};
     uintptr_t address =
@@ -46,13 +57,14 @@ static void *hook_realloc(void *account, void *data, size_t size)
     if (!address) {
         tn_record_failure(&failure, 0);
     }
-    return (void *)address;
+    return hand_over((void *)address);
 }
 
 /* NumPy's size can be wrong; the block knows its own. */
 static void hook_free(void *account, void *data, size_t Py_UNUSED(size))
 {
     if (data) {
+        tn_take_over(data);
         tn_free(((tn_account *)account)->place, (uintptr_t)data);
     }
 }
@@ -71,7 +83,7 @@ int tn_import_numpy(void)
     return PyArray_ImportNumPyAPI();
 }
 
-PyObject *tn_new_numpy_handler(tn_account *account)
+TN_CONSTRUCTOR PyObject *tn_new_numpy_handler(tn_account *account)
 {
     PyDataMem_Handler *handler = PyMem_Malloc(sizeof *handler);
     if (!handler) {
@@ -90,6 +102,7 @@ PyObject *tn_new_numpy_handler(tn_account *account)
     tn_lock();
     account->references++;
     tn_unlock();
+    tn_hand_over(account);
     return capsule;
 }
 

@@ -55,7 +55,8 @@ static PyObject *fail_without_metadata(const tn_place *place)
     return PyErr_NoMemory();
 }
 
-PyObject *tn_new_pool(tn_place *place, int overflow, const char *folder, const char *path)
+TN_CONSTRUCTOR PyObject *tn_new_pool(tn_place *place, int overflow, const char *folder,
+                                     const char *path)
 {
     tn_source *source = folder ? NULL : place->pool->source;
     if (folder) {

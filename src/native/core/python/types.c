@@ -3,6 +3,7 @@
 void tn_free_object(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
+    tn_hand_over(self); /* to the next object at this address */
     PyObject_Free(self);
     Py_DECREF((PyObject *)type);
 }

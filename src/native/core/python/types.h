@@ -4,6 +4,8 @@
 
 #include <Python.h>
 
+#include "os/sanitizer.h"
+
 /* Returns a reference that is never dropped: arrays can outlive the module at shutdown. */
 PyTypeObject *tn_add_type(PyObject *module, const char *name, int size, PyType_Slot *slots);
 PyTypeObject *tn_add_type_with(PyObject *module, const char *name, int size, PyType_Slot *slots,
