@@ -140,6 +140,23 @@ def install_on_the_simulator(session: nox.Session, *tools: str) -> None:
     session.env["LD_LIBRARY_PATH"] = os.pathsep.join(folders)
 
 
+def install_without_the_gil(session: nox.Session) -> None:
+    """Give the benchmark of threads an environment of its own, if there is a Python for it."""
+    module = "tenure_release.environments.interpreters"
+    find = f"from {module} import require_python; print(require_python('3.14t').path)"
+    try:
+        base = str(session.run("python", "-c", find, silent=True)).splitlines()[-1]
+    except CommandFailed:
+        return
+    folder = empty_folder(session, "free-threaded")
+    release(session, "build", "cpu", "--abi", "cp314t", *ON_THE_HOST, "--dist", folder)
+    session.run(base, "-m", "venv", "--without-pip", folder / "venv", external=True)
+    python = session.env["FREE_THREADED_PYTHON"] = str(folder / "venv/bin/python")
+    # The pinned NumPy hardly scales, and so would set a lower target.
+    packages = ("numpy==2.5.5", "psutil", *folder.glob("*.whl"))
+    session.run("pip", "--python", python, "install", "-q", "--only-binary=:all:", *packages)
+
+
 def variant_for_this_driver() -> str | None:
     version = ctypes.c_int()
     with contextlib.suppress(OSError):
@@ -370,6 +387,8 @@ def bench(session: nox.Session) -> None:
     rivals = ("dask[array]", "gensim", "psleak", "pytest", "pytest-memray")
     jobs = ("pandas", "pillow", "polars", "pyarrow", "scikit-learn", "torch", "transformers")
     install_library(session, "psutil", *rivals, *jobs, *cupy, plugins=[variant or "cu13"])
+    if "threads" in session.posargs or not any(map(str.isalpha, session.posargs)):
+        install_without_the_gil(session)
     session.chdir("tests")
     session.run("python", "-m", "benchmarks", *session.posargs)
 

@@ -16,6 +16,7 @@ from benchmarks.harness.report import print_table, write_json
 PARTS = {
     "temporaries": "temporaries",
     "overhead": "overhead",
+    "threads": "threads",
     "footprint": "footprint",
     "growth": "growth",
     "linalg": "linalg",

@@ -24,12 +24,12 @@ for _ in sys.stdin:
 
 
 @contextlib.contextmanager
-def worker(function, *arguments, under=(), all_cores=False, **variables):
+def worker(function, *arguments, under=(), all_cores=False, python=sys.executable, **variables):
     """Gives a function that asks for the result, or for the next if `function` is a generator."""
     call = json.dumps([function.__module__, function.__name__, arguments, all_cores])
     threads = {} if all_cores else {"OPENBLAS_NUM_THREADS": "1"}
     env = os.environ | threads | {"TENURE_GUARD": "0"} | variables
-    command, pipe = [*under, sys.executable, "-c", _CALL, call], subprocess.PIPE
+    command, pipe = [*under, python, "-c", _CALL, call], subprocess.PIPE
 
     def ask():
         process.stdin.write(b"\n")
