@@ -1,7 +1,6 @@
 """Formats a report as self-contained HTML. All text from the program goes through `escape`."""
 
 import os
-from html import escape
 from typing import Any
 
 from _tenure_run.mounts import read
@@ -11,8 +10,14 @@ from _tenure_run.report.trace import Report, for_display
 from _tenure_run.sizes import format_size
 
 _MAX_ROWS = 20
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"})
 _STYLE = read(os.path.join(os.path.dirname(__file__), "page.css"))
 _SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+
+
+def escape(text: str) -> str:
+    """As `html.escape`, whose module takes long to import."""
+    return text.translate(_ENTITIES)
 
 
 def as_page(report: Report) -> str:

@@ -58,14 +58,15 @@ def check(path: str) -> None:
 
 
 def save(report: dict[str, object], path: str) -> None:
-    """The file appears whole or not at all. The program may have taken the name meanwhile."""
+    """The file appears whole or not at all. The program may have taken the name meanwhile.
+
+    It is not synced, because that can wait behind all that the program has written or spilled.
+    """
     data = encode(report, path)
     descriptor, name = _create_beside(path)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
-            file.flush()
-            os.fsync(descriptor)
         _check_file(path)
         os.replace(name, path)
     except BaseException:

@@ -48,6 +48,11 @@ class _Chunk:
         new = int.from_bytes(flags.translate(test), "little") & ~self.seen
         self.seen |= new
         self.block.touched += new.bit_count() * mmap.PAGESIZE
+        if new:  # blocks are mostly filled from their start, which need not be read again
+            left = len(self.seen.to_bytes(self.count, "little").lstrip(b"\1"))
+            done, self.count = self.count - left, left
+            self.first_page += done
+            self.seen >>= 8 * done
         return new != 0
 
 
@@ -95,7 +100,7 @@ class LargeBlocks:
             self.unread -= 1
             if not chunk.read(pagemap, _IS_PRESENT if may_share else _IS_OWN):
                 self._unfilled.append(chunk)
-            elif chunk.seen.bit_count() < chunk.count:
+            elif chunk.count:
                 filling.append(chunk)
         os.close(pagemap)
         self._unfilled.extendleft(filling)
