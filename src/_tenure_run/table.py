@@ -4,7 +4,7 @@ import fcntl
 import mmap
 import os
 
-from _tenure_run import cgroups
+from _tenure_run import cgroups, syscalls
 
 VARIABLE = "TENURE_LIMIT"
 UNLIMITED = 2**64 - 1
@@ -30,7 +30,7 @@ class Table:
 
     def __init__(self, folder: str, room: int) -> None:
         size = 8 * (_FIRST_SLOT + _SLOTS * _SLOT_WORDS)
-        self._file = os.memfd_create("tenure-limit")
+        self._file = syscalls.memfd_create("tenure-limit")
         os.ftruncate(self._file, size)
         os.pwrite(self._file, os.fsencode(folder), 8 * _FOLDER)
         self._words = memoryview(mmap.mmap(self._file, size)).cast("Q")

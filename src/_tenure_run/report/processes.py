@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+from _tenure_run import syscalls
 from _tenure_run.mounts import read
 from _tenure_run.program.environment import library
 from _tenure_run.report import holdings
@@ -167,8 +168,8 @@ class Process:
         self.command = "" if is_forked or roles else command[:_MAX_COMMAND_LENGTH]
 
     def open_pidfd(self) -> None:
-        with contextlib.suppress(OSError, AttributeError):  # an old kernel, or an old build
-            self.pidfd = os.pidfd_open(self.pid)
+        with contextlib.suppress(OSError):  # it has ended, or the kernel is old
+            self.pidfd = syscalls.pidfd_open(self.pid)
 
     def close(self) -> None:
         """Keep only what the report says about it."""

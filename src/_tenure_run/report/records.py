@@ -6,6 +6,7 @@ import mmap
 import os
 import resource
 
+from _tenure_run import syscalls
 from _tenure_run.report.structs import MAX_RECORDS, PART_SIZE, Block, Directory, Record
 
 
@@ -17,7 +18,7 @@ class Records:
         count = MAX_RECORDS if limit < 0 else min(MAX_RECORDS, limit // PART_SIZE - 1)
         if count < 1:
             raise ValueError("--report needs a limit on file sizes (ulimit -f) of 16 MiB or more")
-        self._file = os.memfd_create("tenure-report")
+        self._file = syscalls.memfd_create("tenure-report")
         os.ftruncate(self._file, (count + 1) * PART_SIZE)
         self._directory = Directory.from_buffer(mmap.mmap(self._file, ctypes.sizeof(Directory)))
         self._directory.record_size, self._directory.count = ctypes.sizeof(Record), count
