@@ -1,6 +1,7 @@
 """Checks that the built files have the evidence that a candidate requires."""
 
 import contextlib
+import fnmatch
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -144,8 +145,16 @@ def _matrix_problems(
         results = [cell for cell in cells if cell.name == name]
         # The names are those of the release profile. A rehearsal's quick one has only some of them.
         if (results or profile == "release") and all(each.status == "not run" for each in results):
-            why = results[0].detail if results else "no wheel has a result of that name"
+            best = max(results, key=lambda each: each.weight, default=None)
+            why = best.detail if best else "no wheel has a result of that name"
             yield f"{name}: not run: {why}"
+        passes = [each for each in results if each.status == "passed"]
+        allowed = any(fnmatch.fnmatchcase(name, pattern) for pattern in policy.may_be_emulated)
+        if passes and not allowed and all(each.emulated for each in passes):
+            yield (
+                f"{name} passed only on an emulated processor. Run it on a real one, or name it "
+                f"under may-be-emulated in {POLICY_FILE}"
+            )
 
 
 def _failures(matrix: MatrixEvidence) -> Iterator[str]:

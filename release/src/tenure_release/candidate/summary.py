@@ -6,6 +6,7 @@ from tenure_release.candidate.manifest import Distribution, Manifest
 from tenure_release.evidence.results import (
     AuditEvidence,
     BuildEvidence,
+    CellResult,
     MatrixEvidence,
     load_evidence,
 )
@@ -73,6 +74,10 @@ def _tests(candidate: Path, manifest: Manifest, each: Distribution) -> str:
         return "-"
     if not manifest.matrix:
         return "not run"
-    cells = load_evidence(candidate / each.file, MatrixEvidence).cells
-    verdicts = (f"{cell.status} ({cell.device} GPU)" if each.gpu else cell.status for cell in cells)
-    return ", ".join(dict.fromkeys(verdicts))
+    cells = load_evidence(candidate / each.file, MatrixEvidence).reported
+    return ", ".join(dict.fromkeys(_verdict(cell, each.gpu) for cell in cells))
+
+
+def _verdict(cell: CellResult, gpu: bool) -> str:
+    notes = ["emulated"] * cell.emulated + [f"{cell.device} GPU"] * gpu
+    return f"{cell.status} ({', '.join(notes)})" if notes else cell.status

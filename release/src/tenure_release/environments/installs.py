@@ -19,6 +19,7 @@ from tenure_release.errors import CheckFailed
 from tenure_release.evidence.artifacts import third_party_requirements
 from tenure_release.settings.matrix import Matrix
 from tenure_release.settings.packaging import Target
+from tenure_release.settings.platforms import WheelTag
 from tenure_release.settings.project import Project
 from tenure_release.settings.table import MAX_MIB
 from tenure_release.system import process
@@ -116,13 +117,15 @@ class Installation:
         )
 
 
-def build_simulator(project: Project, matrix: Matrix, variant: Target, folder: Path) -> Path:
+def build_simulator(
+    project: Project, matrix: Matrix, variant: Target, folder: Path, tag: WheelTag | None = None
+) -> Path:
     """Build the simulated driver with the variant's toolchain, and so with its CUDA headers."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     process.run(
         ["python", project.root / str(matrix.simulator), folder],
         cwd=folder.parent,
-        env=toolchain_for(project.require_packaging(), variant).variables
+        env=toolchain_for(project.require_packaging(), variant, tag).variables
         | process.network_settings(),
         to=f"build the simulated driver for {variant.name}",
     )

@@ -175,15 +175,31 @@ class CellResult:
     inputs_sha256: str = ""  # of all that chose the tests, apart from the sdist
     skipped: int = 0
     leaks: LeakCheck | None = None  # None if the cell was not meant to look for leaks
+    emulated: bool = False  # the processor was; `device` says whether a GPU was simulated
+    passed_over: bool = False  # it was not run because the cell chose another wheel
 
     @property
     def headline(self) -> str:
         return self.detail.partition("\n")[0]
 
+    @property
+    def hardware(self) -> str:
+        """One of real, simulated and emulated, or the last two together."""
+        if not self.emulated:
+            return self.device
+        return "emulated" if self.device == "real" else f"emulated, {self.device}"
+
+    @property
+    def weight(self) -> tuple[int, bool, bool]:
+        """Of several results of one cell on one wheel, the one with the most weight counts."""
+        status = ("not run", "passed", "failed").index(self.status)
+        return status, not self.emulated, not self.passed_over
+
 
 @dataclass(frozen=True)
 class MatrixEvidence(Evidence):
     STAGE = "matrix"
+    SCHEMA = 2  # a reader of schema 1 would take an emulated pass for a real one
     sdist_sha256: str
     installed: tuple[str, ...]  # SHA-256 of each base wheel that it can go with, and its own
     cells: tuple[CellResult, ...]  # the profile's, and unresolved failures from any profile
@@ -201,24 +217,43 @@ class MatrixEvidence(Evidence):
     @property
     def passed(self) -> bool:
         """Whether a cell passed on the wheel itself, no cell failed, and none is missing."""
-        ran = self.passed_on("real") or self.passed_on("simulated")
-        return ran and not self.failed and not self.missing
+        return bool(self._passes) and not self.failed and not self.missing
+
+    @property
+    def only_emulated(self) -> bool:
+        return {cell.emulated for cell in self._passes} == {True}
+
+    @property
+    def reported(self) -> list[CellResult]:
+        """The results that are worth showing. That a cell chose another wheel matters only if every
+        cell did, and one of them can say so."""
+        own = [cell for cell in self.cells if not cell.passed_over]
+        return own if own or self.missing else list(self.cells[:1])
 
     @property
     def tested_on(self) -> tuple[str, ...]:
         """Where the wheel itself passed, such as "CPython 3.12 on Linux x86_64"."""
-        passed = [cell for cell in self.cells if cell.status == "passed" and not cell.rebuilt]
+
+        def is_plain(cell: CellResult) -> bool:
+            """A mode that is named after the machine's architecture adds nothing to that."""
+            return cell.mode in (PLAIN, cell.machine.rpartition(" ")[2])
+
         places = (
             (cell.machine or f"Python {cell.python}".rstrip())
-            + ("" if cell.mode == PLAIN else f" in {cell.mode} mode")
+            + ("" if is_plain(cell) else f" in {cell.mode} mode")
+            + (", emulated" if cell.emulated else "")
             + ("" if cell.device == "real" else ", with a simulated GPU")
-            for cell in [each for each in passed if each.mode == PLAIN] or passed
+            for cell in list(filter(is_plain, self._passes)) or self._passes
         )
         return () if self.failed else tuple(sorted(set(places)))
 
     def passed_on(self, device: Device) -> bool:
-        cells = (cell for cell in self.cells if cell.device == device and not cell.rebuilt)
-        return any(cell.status == "passed" for cell in cells)
+        """Whether the wheel itself passed with that device, and with no emulator."""
+        return any(cell.hardware == device for cell in self._passes)
+
+    @property
+    def _passes(self) -> list[CellResult]:
+        return [cell for cell in self.cells if cell.status == "passed" and not cell.rebuilt]
 
 
 _Kind = TypeVar("_Kind", bound=Evidence)

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,8 +18,10 @@ from filelock import FileLock
 
 from tenure_release.build import rebuild_wheel
 from tenure_release.environments.installs import build_simulator
+from tenure_release.environments.interpreters import require_python
 from tenure_release.errors import CheckFailed, MachineFault
 from tenure_release.matrix.pythons import Python, inspect_python, installed_pythons
+from tenure_release.matrix.tags import platform_of
 from tenure_release.matrix.under_test import BuildUnderTest
 from tenure_release.settings.matrix import Cell, Matrix, Mode, has_matrix, load_matrix
 from tenure_release.settings.packaging import Target
@@ -38,6 +40,7 @@ class ModeSetup:
     prefix: tuple[str, ...] = ()  # a command that runs the first Python
     launcher: tuple[str, ...] = ()  # one that runs every Python, including those that tests start
     python: str = ""
+    emulated: bool = False  # the tests will run on an emulated processor
 
 
 class SharedFixtures:
@@ -61,35 +64,47 @@ class SharedFixtures:
             return self.own_python()
         return next((each for each in self.pythons() if each.name == f"CPython {version}"), None)
 
-    def simulator(self, matrix: Matrix, variant: Target) -> Path:
-        project, folder = self._build.project, self._folder / f"simulator-{variant.name}"
-        return self._once(folder, lambda: build_simulator(project, matrix, variant, folder))
+    def fetched_python(self, version: str) -> Python | None:
+        """Raises BadInput if it cannot be fetched."""
+        return self._once(("fetched", version), lambda: inspect_python(require_python(version)))
 
-    def mode_setup(self, mode: Mode) -> ModeSetup:
-        return self._once(("mode", mode.name), lambda: self._prepare(mode))
+    def simulator(self, matrix: Matrix, variant: Target, wheel: Path) -> Path:
+        """Return the folder of a simulated driver for the wheel's platform."""
+        project = self._build.project
+        folder = self._folder / f"simulator-{variant.name}-{platform_of(wheel)}"
+        tag = project.require_packaging().tag_of(wheel.name)
+        return self._once(folder, lambda: build_simulator(project, matrix, variant, folder, tag))
 
-    def rebuilt_wheels(self, cell: Cell) -> list[Path]:
+    def mode_setup(self, cell: Cell) -> ModeSetup:
+        key = "mode", cell.mode.name, cell.python
+        return self._once(key, lambda: self._prepare(cell.mode, cell.python))
+
+    def rebuilt_wheels(self, cell: Cell, wheels: Sequence[Path]) -> list[Path]:
+        """Build the cell's wheels again, for the same platform and Python, as its mode says."""
         project = self._build.project
         targets = project.installed_with(project.target(cell.variant))
-        return [self._rebuilt(target.name, cell.mode) for target in targets]
+        pairs = zip(targets, wheels, strict=True)
+        return [self._rebuilt(target, wheel, cell.mode) for target, wheel in pairs]
 
-    def _rebuilt(self, variant: str, mode: Mode) -> Path:
-        project, out = self._build.project, self._folder / mode.name / variant
-        target, sdist = project.target(variant), self._build.sdist
+    def _rebuilt(self, target: Target, wheel: Path, mode: Mode) -> Path:
+        project, sdist = self._build.project, self._build.sdist
+        out = self._folder / mode.name / wheel.stem
+        tag = project.packaging.tag_of(wheel.name) if project.packaging else None
         return self._once(
-            out, lambda: rebuild_wheel(project, target, sdist, out, mode.name, mode.rebuild)
+            out, lambda: rebuild_wheel(project, target, sdist, out, mode.name, mode.rebuild, tag)
         )
 
-    def _prepare(self, mode: Mode) -> ModeSetup:
+    def _prepare(self, mode: Mode, python: str | None) -> ModeSetup:
         if not mode.prepare:
             return ModeSetup()
         cache = cache_folder() / "modes" / mode.name
         cache.mkdir(parents=True, exist_ok=True)
-        conda = (name for name in os.environ if re.match("CONDA|MAMBA", name))
+        settings = (name for name in os.environ if re.match("CONDA|MAMBA|MATRIX_", name))
+        variables = process.plain_environment(*settings) | process.network_settings()
         with FileLock(cache.with_name(f"{mode.name}.lock")):
             output = process.run(
                 [sys.executable, "-I", self._build.project.root / mode.prepare, mode.name, cache],
-                env=process.plain_environment(*conda) | process.network_settings(),
+                env=variables | {"MATRIX_PYTHON": python or ""},
                 to=f"prepare the mode {mode.name}",
             )
         try:

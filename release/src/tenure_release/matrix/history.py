@@ -19,12 +19,15 @@ def add_run(old: MatrixEvidence, new: MatrixEvidence) -> MatrixEvidence:
     ]
     failures += [cell for cell in new.cells if cell.status == "failed"]
 
+    # A cell that had no wheel to test moves to its wheel once that is built.
+    planned = {cell.name for cell in new.cells} | {*new.missing}
+    kept = (c for c in old.cells if base is old or c.status != "not run" or c.name in planned)
     results: dict[str, CellResult] = {}
-    for cell in (*old.cells, *new.cells):
+    for cell in (*kept, *new.cells):
         if cell.profile == base.profile and cell.status != "failed":
             known = results.get(cell.name)
-            # "not run" does not replace a result from a machine that had the GPU or the tool.
-            results[cell.name] = known if known and cell.status == "not run" else cell
+            # Keep a result from a machine that had the GPU, the tool or the real processor.
+            results[cell.name] = known if known and known.weight > cell.weight else cell
 
     cells = (*results.values(), *failures)
     own = [cell.name for cell in base.cells if cell.profile == base.profile]
@@ -41,4 +44,6 @@ def _repeats(later: CellResult, failure: CellResult) -> bool:
     newer = later.name == failure.name and later.finished >= failure.finished
     if later.status == "not run":  # any other reason lies with the machine
         return newer and changed and later.detail == SKIPPED
+    if later.emulated and not failure.emulated:  # an emulator hides faults, as of memory order
+        return False
     return newer and (same or changed)

@@ -16,6 +16,7 @@ def junit(run: Run) -> bytes:
     for label, cell in run.labelled().items():
         properties = {"device": cell.device, "mode": cell.mode, "seed": str(cell.seed)}
         properties |= {"python": cell.python, "rebuilt": str(cell.rebuilt).lower()}
+        properties["emulated"] = str(cell.emulated).lower()
         _add_suite(root, label, [*run.cases.get(label, ()), _verdict(cell)], properties)
     for name in run.missing:
         outcome: CaseOutcome = "error" if run.merged else "skipped"

@@ -12,9 +12,6 @@ from tenure_release.matrix.report import Outcome, save_results
 from tenure_release.matrix.run import FILE, Case, Run, labels
 from tenure_release.matrix.under_test import open_build, with_results
 
-# If a cell has several results, the one that is later in this list wins.
-_PRECEDENCE = ("not run", "passed", "failed")
-
 
 def merge_matrix(sdist: Path, sources: Sequence[Path], request: Request) -> Outcome:
     """Merge report folders, or their run.json files. A cell that none of them has is missing.
@@ -36,12 +33,16 @@ def merge_matrix(sdist: Path, sources: Sequence[Path], request: Request) -> Outc
     for path, run in runs.items():
         if run.profile != profile:
             raise BadInput(f"{path} ran the {run.profile} profile, not {profile}")
+        tests = {
+            (file, cell.name): run.cases.get(label, ())
+            for label, file, cell in labels(run.evidence)
+        }
         for evidence in run.evidence:
             _require_same_files(path, evidence, empties, sdist.parent)
-        for label, file, cell in labels(run.evidence):
-            known = results[file].get(cell.name)
-            if not known or _PRECEDENCE.index(cell.status) > _PRECEDENCE.index(known.status):
-                results[file][cell.name], cases[file, cell.name] = cell, run.cases.get(label, ())
+            for cell in evidence.cells:
+                known, key = results[evidence.file].get(cell.name), (evidence.file, cell.name)
+                if not known or cell.weight > known.weight:
+                    results[evidence.file][cell.name], cases[key] = cell, tests.get(key, ())
     merged = tuple(with_results(empty, results[empty.file].values()) for empty in empties)
     combined = Run(
         project.name,

@@ -49,9 +49,8 @@ def page(run: Run) -> str:
 
 
 def _status(cell: CellResult) -> str:
-    return (
-        f'<span class="{cell.status.replace(" ", "-")}">{_MARKS[cell.status]} {cell.status}</span>'
-    )
+    style, note = cell.status.replace(" ", "-"), " <small>emulated</small>" * cell.emulated
+    return f'<span class="{style}">{_MARKS[cell.status]} {cell.status}</span>{note}'
 
 
 def grid(run: Run, details: str = "") -> str:
@@ -200,7 +199,7 @@ def _folded(title: str, words: str) -> str:
 
 def _facts(cell: CellResult) -> Iterator[str]:
     yield "rebuilt from the sdist, not the wheel" if cell.rebuilt else "the wheel"
-    yield f"{cell.device} device"
+    yield f"{cell.hardware} device"
     if cell.machine or cell.python:
         yield cell.machine or f"Python {cell.python}"
     yield f"tests from the {cell.source}"

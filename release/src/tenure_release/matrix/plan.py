@@ -11,7 +11,7 @@ from pathlib import Path
 from tenure_release.errors import BadInput, suggest
 from tenure_release.evidence.artifacts import find_wheels
 from tenure_release.evidence.results import CellResult, MatrixEvidence
-from tenure_release.matrix.tags import fits_version, short_tag
+from tenure_release.matrix.tags import architecture_of, fits_version, short_tag
 from tenure_release.settings.matrix import PLAIN, Cell, Mode, Profile, has_matrix, load_matrix
 from tenure_release.settings.policy import Policy
 from tenure_release.settings.project import Project, select
@@ -94,17 +94,18 @@ def planned_cells(profile: Profile, variant: str, wheels: Sequence[Path]) -> dic
     so that the evidence says why they were not run.
     """
     cells = [cell for cell in profile.all_cells if cell.variant == variant]
-    fitting = {
-        cell.name: [each for each in wheels if _fits(cell, each)] or wheels for cell in cells
-    }
+    fitting = {cell.name: [each for each in wheels if fits(cell, each)] or wheels for cell in cells}
     return {
         wheel: [cell for cell in cells if wheel in fitting[cell.name]] or cells for wheel in wheels
     }
 
 
-def _fits(cell: Cell, wheel: Path) -> bool:
+def fits(cell: Cell, wheel: Path) -> bool:
+    """Whether the cell could test the wheel on some machine."""
     if cell.wheel:
         return cell.wheel.name == wheel.name
+    if cell.mode.architecture and architecture_of(wheel) not in ("", cell.mode.architecture):
+        return False
     return not cell.python or fits_version(wheel, cell.python)
 
 

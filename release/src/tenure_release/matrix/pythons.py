@@ -1,4 +1,4 @@
-"""Finds the Pythons on this machine, and the wheels that each can install. None is downloaded."""
+"""Finds the Pythons on this machine, and the wheels that each can install."""
 
 import json
 import platform
@@ -14,7 +14,13 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tenure_release.environments.interpreters import python_programs
 from tenure_release.evidence.artifacts import read_metadata, wheel_platforms, wheel_tags
-from tenure_release.matrix.tags import platform_of, supported_tags, system_name
+from tenure_release.matrix.tags import (
+    linux_platforms,
+    platform_of,
+    split_platform,
+    supported_tags,
+    system_name,
+)
 from tenure_release.system import process
 
 _QUERY = """
@@ -28,6 +34,7 @@ print(json.dumps({
     "pypy_abi": "_".join(variable("SOABI").split("-")[:2]) if pypy else "",
     "processor": [platform.machine(), sys.maxsize],
     "platform": sysconfig.get_platform(),
+    "libc": " ".join(platform.libc_ver()) if sys.platform == "linux" else "",
 }))
 """
 
@@ -57,6 +64,10 @@ class Python:
     def platform(self) -> str:
         """Its best platform tag that names the C library too, as linux_x86_64 does not."""
         return min(self.platforms, key=lambda each: each.startswith("linux_"))
+
+    @property
+    def architecture(self) -> str:
+        return split_platform(self.platform)[1]
 
     @property
     def description(self) -> str:
@@ -96,9 +107,13 @@ def inspect_python(program: Path) -> Python | None:
         raise
     except (OSError, ValueError):  # it is for another processor, is too old, or is no Python
         return None
-    # One for another processor, such as a 32-bit Python on Windows, has its own platform tag.
-    native = facts["processor"] == [platform.machine(), sys.maxsize]
-    platforms = tags.platform_tags() if native else [re.sub(r"[-.]", "_", facts["platform"])]
+    machine, maxsize = facts["processor"]
+    if (machine, maxsize) == (platform.machine(), sys.maxsize):
+        platforms = list(tags.platform_tags())
+    elif facts["libc"] and machine != platform.machine():  # it runs under an emulator
+        platforms = linux_platforms(machine, facts["libc"])
+    else:  # such as a 32-bit Python on Windows
+        platforms = [re.sub(r"[-.]", "_", facts["platform"])]
     return Python(
         Path(facts["path"]),
         facts["release"],

@@ -141,7 +141,7 @@ def _row(label: str, cell: CellResult) -> tuple[str, ...]:
     runs = f", {cell.runs} times" if cell.runs > 1 and cell.status == "passed" else ""
     return (
         label,
-        cell.device,
+        cell.hardware,
         "-" if cell.status == "not run" else "a rebuild" if cell.rebuilt else "the wheel",
         cell.status,
         duration_text(cell.seconds) if ran else "-",

@@ -28,6 +28,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Run:
+    SCHEMA = MatrixEvidence.SCHEMA
     MAX_MIB = 256  # it lists every test of every cell
     project: str
     version: str
@@ -39,18 +40,20 @@ class Run:
 
     @property
     def cells(self) -> list[CellResult]:
-        return [cell for each in self.evidence for cell in each.cells]
+        return [cell for each in self.evidence for cell in each.reported]
 
     def labelled(self) -> dict[str, CellResult]:
         return {label: cell for label, _, cell in labels(self.evidence)}
 
     def gaps(self) -> list[str]:
-        """Say which cells were not checked for leaks, and then which did not run, by reason.
+        """Say which cells were emulated or not checked for leaks, and then which did not run.
 
-        There can be dozens of the second kind, and the call to vote shows only the first lines.
+        There can be dozens of the last kind, and the call to vote shows only the first lines.
         """
         groups = defaultdict(list)
         for label, cell in sorted(self.labelled().items(), key=lambda x: x[1].status == "not run"):
+            if cell.status == "passed" and cell.emulated:
+                groups["passed on an emulated processor, and not on a real one"].append(label)
             if cell.status == "not run":
                 groups[cell.headline].append(label)
             elif cell.leaks and cell.leaks.status == "not checked":
@@ -63,6 +66,8 @@ class Run:
     @property
     def summary(self) -> str:
         counts = [f"{self.count(each)} {each}" for each in ("passed", "failed", "not run")]
+        if emulated := sum(cell.status == "passed" and cell.emulated for cell in self.cells):
+            counts[0] += f" ({emulated} emulated)"
         if not self.missing:
             return f"The {self.profile} profile: {', '.join(counts)}."
         absent = f"{len(self.missing)} {'missing' if self.merged else 'not selected'}"
@@ -72,8 +77,8 @@ class Run:
 def labels(evidence: Sequence[MatrixEvidence]) -> Iterator[tuple[str, str, CellResult]]:
     """Yield each result with its label and its wheel's file name. The label is the cell's name,
     followed by the wheel's tag if several wheels have a result of that cell."""
-    wheels = Counter(name for each in evidence for name in {cell.name for cell in each.cells})
+    wheels = Counter(name for each in evidence for name in {cell.name for cell in each.reported})
     for each in evidence:
-        for cell in each.cells:
+        for cell in each.reported:
             tag = f"@{short_tag(each.file)}" if wheels[cell.name] > 1 else ""
             yield cell.name + tag, each.file, cell

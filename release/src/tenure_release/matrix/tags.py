@@ -28,6 +28,19 @@ def split_platform(platform: str) -> tuple[str, str]:
     return (match[1], match[2] or "x86") if match else (platform, "")
 
 
+def architecture_of(wheel: Path) -> str:
+    """Return the processor that a wheel needs, or "" if any will do."""
+    return split_platform(platform_of(wheel))[1]
+
+
+def linux_platforms(architecture: str, libc: str) -> list[str]:
+    """Return the platform tags of a Linux whose C library is such as "glibc 2.28", best first."""
+    newest = int(found[1]) if (found := re.match(r"glibc 2\.(\d+)", libc)) else 0
+    families = [f"manylinux_2_{minor}" for minor in range(newest, 16, -1)]
+    families += ["manylinux2014"] if families else []
+    return [f"{each}_{architecture}" for each in (*families, "linux")]
+
+
 def system_name(platform: str) -> str:
     family, architecture = split_platform(platform)
     return f"{_SYSTEMS.get(family, 'Linux')} {architecture}" if architecture else platform

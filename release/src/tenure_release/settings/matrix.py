@@ -30,9 +30,11 @@ _KEYS = {
     "command",
     "timeout-seconds",
     "memory-mib",
+    "fetch-pythons",
 }
 _TABLES = {"dependencies", "mode", "profile", "cell"}
-_CELL_KEYS = {"name", "variant", "device", "pytest", "requires", "python", "dependencies", "mode"}
+_AXES = {"mode", "python", "dependencies"}
+_CELL_KEYS = {"name", "variant", "device", "tests", "pytest", "requires", "environment", *_AXES}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Mode:
     rebuild: Mapping[str, str] = field(default_factory=dict)
     prepare: PurePosixPath | None = None
     pytest: tuple[str, ...] = ()
+    architecture: str | None = None  # of the wheels that it tests; None for the machine's own
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Cell:
     pytest: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
     wheel: Path | None = None  # without ci/matrix.toml, each wheel has a cell of its own
+    tests: tuple[str, ...] = ()  # replaces the profile's
+    environment: Mapping[str, str] = field(default_factory=dict)  # overrides the mode's
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,7 @@ class Profile:
     cells: tuple[Cell, ...]
     pytest: tuple[str, ...]
     on_request: tuple[Cell, ...] = ()  # cells of unreleased variants, which run only if named
+    tests: tuple[str, ...] = ()
 
     @property
     def all_cells(self) -> tuple[Cell, ...]:
@@ -83,6 +89,7 @@ class Matrix:
     memory_mib: int
     dependencies: Mapping[str, tuple[str, ...]]
     profiles: Mapping[str, Profile]
+    fetch_pythons: bool = False
 
 
 def has_matrix(project: Project) -> bool:
@@ -117,6 +124,7 @@ def load_matrix(project: Project) -> Matrix:
         memory_mib=settings.number("memory-mib", 8192, minimum=1, maximum=2**24),
         dependencies=dependencies,
         profiles={name: _profile(chosen, name, cells, project) for name in PROFILES},
+        fetch_pythons="fetch-pythons" in settings and settings.flag("fetch-pythons"),
     )
 
 
@@ -124,10 +132,11 @@ def _modes(tables: Table, root: Path) -> Iterator[tuple[str, Mode]]:
     for name in tables.names():
         if name == PLAIN:
             raise tables.error(f"{PLAIN} is the wheel as users run it, and takes no settings")
-        mode = tables.table(name, {"environment", "rebuild", "prepare", "pytest"})
+        mode = tables.table(name, {"environment", "rebuild", "prepare", "pytest", "architecture"})
         prepare = mode.path("prepare", root) if "prepare" in mode else None
         variables = mode.text_table("environment"), mode.text_table("rebuild")
-        yield name, Mode(name, *variables, prepare, mode.texts("pytest", ()))
+        architecture = mode.name("architecture") if "architecture" in mode else None
+        yield name, Mode(name, *variables, prepare, mode.texts("pytest", ()), architecture)
 
 
 def _expand(
@@ -165,6 +174,8 @@ def _expand(
             chosen,
             entry.texts("pytest"),
             entry.requirements("requires") if "requires" in entry else (),
+            tests=entry.texts("tests", ()),
+            environment=entry.text_table("environment"),
         )
 
 
@@ -172,7 +183,7 @@ def _profile(
     tables: Table, name: ProfileName, cells: Mapping[str, Cell], project: Project
 ) -> Profile:
     """Read a profile. Its cells start in the order of the patterns that select them."""
-    profile = tables.table(name, {"cells", "pytest"}, optional=True)
+    profile = tables.table(name, {"cells", "tests", "pytest"}, optional=True)
     chosen: dict[str, Cell] = {}
     for pattern in profile.texts("cells", ("*",)):
         matches = [each for each in cells if fnmatch.fnmatchcase(each, pattern)]
@@ -188,4 +199,4 @@ def _profile(
             )
     released = tuple(cell for cell in chosen.values() if project.target(cell.variant).released)
     others = tuple(cell for cell in chosen.values() if cell not in released)
-    return Profile(name, released, profile.texts("pytest", ()), others)
+    return Profile(name, released, profile.texts("pytest", ()), others, profile.texts("tests", ()))

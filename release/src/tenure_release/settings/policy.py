@@ -54,6 +54,7 @@ class Policy:
     git_url: str | None = None  # where voters clone the project
     tool_url: str | None = None  # where voters get tenure-release, if not from their index
     external_libraries: tuple[str, ...] = ()  # patterns for those that users install themselves
+    may_be_emulated: tuple[str, ...] = ()  # patterns for the required cells that need no real pass
 
 
 def policy_of(root: Path) -> Policy:
@@ -64,6 +65,7 @@ def policy_of(root: Path) -> Policy:
 def load_policy(path: Path) -> Policy:
     keys = {
         "required-cells",
+        "may-be-emulated",
         "max-file-mib",
         "licences",
         "experimental-variants",
@@ -81,6 +83,7 @@ def load_policy(path: Path) -> Policy:
     default_mib = Policy.max_file_bytes // 2**20
     return Policy(
         required_cells=policy.texts("required-cells", ()),
+        may_be_emulated=policy.texts("may-be-emulated", ()),
         max_file_bytes=policy.number("max-file-mib", default_mib, minimum=1, maximum=2**16) * 2**20,
         vote=VoteRules(
             quorum=vote.number("quorum", VoteRules.quorum, minimum=1, maximum=1000),

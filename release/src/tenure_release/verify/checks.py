@@ -212,6 +212,9 @@ class _Checker:
     @as_finding()
     def _evidence(self, claim: str) -> str:
         require(self._claims.contradictions())
+        if emulated := [each.file for each in self._claims.test_results() if each.only_emulated]:
+            gap = f"{listed(emulated)} on a real processor: the candidate's tests were emulated"
+            self._report.not_checked.append(gap)
         return claim
 
     def _rebuild(self, claim: str) -> str:

@@ -23,6 +23,7 @@ def _some(names: list[str]) -> str:
 
 @dataclass
 class Report:
+    SCHEMA = MatrixEvidence.SCHEMA
     candidate: str
     manifest_sha256: str
     signer: str

@@ -48,7 +48,7 @@ def run_tests(
 def _add_cells(run: Run, held: set[str], report: Report) -> None:
     report.matrix = run.evidence
     for label, wheel, cell in labels(run.evidence):
-        line = f"cell {label} ({cell.device} device): {cell.headline}"
+        line = f"cell {label} ({cell.hardware} device): {cell.headline}"
         if cell.status == "passed":
             report.checked.append(line)
         elif cell.status == "failed":

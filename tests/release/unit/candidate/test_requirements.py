@@ -102,7 +102,7 @@ def check_dist(root, **changes):
         ("matrix", '"installed": [', '"installed": ["0",', "with another wheel"),
         ("matrix", '"sha256": "', '"sha256": "0', "no matrix evidence"),
         ("matrix", '"passed"', '"fine"', "is damaged"),
-        ("matrix", '"schema": 1', '"schema": 2', "has schema 2"),
+        ("matrix", '"schema": 2', '"schema": 3', "has schema 3"),
         ("audit", "[]", '[{"wheel":"w","check":"c","severity":"error","message":"bad"}]', "bad"),
     ],
 )
@@ -134,3 +134,39 @@ def test_evidence_does_not_count_for_other_bytes(built):
 def test_file_too_large_for_the_index_is_stopped_before_the_vote(built):
     with pytest.raises(CheckFailed, match="over the limit"):
         check_dist(built, max_file_bytes=100)
+
+
+EMULATED = """
+[mode.slow]
+prepare = "checks/prepare.py"
+[mode.riscv64]
+architecture = "riscv64"
+[[cell]]
+name = "gpu"
+variant = "gpu"
+device = "simulated"
+mode = ["slow", "riscv64"]
+tests = ["checks/installed.py"]
+pytest = []
+"""
+
+
+def test_emulated_pass_counts_only_if_the_policy_allows_it_and_is_always_named(demo, manager):
+    (demo / "checks/prepare.py").write_text("print('{\"emulated\": true}')")
+    with (demo / "ci/matrix.toml").open("a") as settings:
+        settings.write(EMULATED)
+    edit(
+        demo / "release/policy.toml",
+        '"gpu-simulated"]',
+        '"gpu-slow"]\nmay-be-emulated = ["*-slow"]',
+    )
+    commit(demo)
+    options = ("--number", 1, "--base-url", "https://example.org/")
+    release("rc", *options, cwd=demo, GNUPGHOME=manager[0].home).assert_ok()
+    with pytest.raises(CheckFailed, match="gpu-slow passed only on an emulated processor"):
+        check_dist(demo, may_be_emulated=())
+    for name in "1.0-rc1/index.html", "1.0-rc1.record/vote.md":
+        text = (demo / "dist/rc" / name).read_text()
+        assert "gpu-slow: passed on an emulated processor" in text
+        assert "gpu-riscv64: no wheel for riscv64 was built" in text
+    assert "emulated, simulated device" in (demo / "dist/rc/1.0-rc1/matrix.html").read_text()

@@ -58,3 +58,16 @@ def test_unchecked_leaks_are_listed_before_the_many_cells_that_did_not_run():
     unchecked = dataclasses.replace(CELLS[0], leaks=LeakCheck("no pytest"))
     evidence = dataclasses.replace(RUN.evidence[0], cells=(CELLS[2], unchecked))
     assert [gap[0] for gap in dataclasses.replace(RUN, evidence=(evidence,)).gaps()] == ["a", "b"]
+
+
+def test_emulated_pass_with_a_real_gpu_is_no_real_pass():
+    emulated = dataclasses.replace(CELLS[0], emulated=True)
+    evidence = dataclasses.replace(RUN.evidence[0], cells=(emulated,))
+    assert (evidence.passed, evidence.passed_on("real")) == (True, False)
+
+
+def test_wheel_that_no_cell_chose_is_reported_once_and_a_tested_one_has_only_its_own_cells():
+    others = [CellResult(name, "real", "not run", "another", passed_over=True) for name in "xy"]
+    tested = MatrixEvidence("a-1-py3-none-one.whl", "0", "1", (), (*others, CELLS[0]))
+    untested = MatrixEvidence("a-1-py3-none-two.whl", "0", "1", (), tuple(others))
+    assert list(dataclasses.replace(RUN, evidence=(tested, untested)).labelled()) == ["a", "x"]

@@ -11,7 +11,7 @@ import sys
 import psutil
 import pytest
 
-from support.release import add_cell, edit, one, read_json, release
+from support.release import MACHINE, OTHER_MACHINE, add_cell, edit, one, read_json, release
 from support.release.wheels import add_member
 from tenure_release.candidate.requirements import has_matrix_result
 from tenure_release.evidence.results import (
@@ -254,21 +254,21 @@ def test_missing_file_says_what_to_build(built, pattern):
 
 def add_wheel(root, tag):
     """Give the cpu variant one more wheel, which is a copy of its own under other tags."""
-    wheel = one(root, "dist/tenure_demo-*-py3-none-*x86_64.whl")
+    wheel = one(root, f"dist/tenure_demo-*-py3-none-*{MACHINE}.whl")
     copy = add_member(shutil.copy(wheel, wheel.with_name(f"tenure_demo-1.0-{tag}.whl")), tag, "")
     build = load_evidence(wheel, BuildEvidence)
     save_evidence(wheel.parent, dataclasses.replace(build, file=copy.name, sha256=digest(copy)))
 
 
 def test_cell_tests_the_one_wheel_that_its_python_installs(built):
-    add_wheel(built, "py3-none-manylinux_2_28_aarch64")
-    add_wheel(built, "cp399-cp399t-manylinux_2_28_x86_64")
+    add_wheel(built, f"py3-none-manylinux_2_28_{OTHER_MACHINE}")
+    add_wheel(built, f"cp399-cp399t-manylinux_2_28_{MACHINE}")
     run = release("matrix", "--profile=release", cwd=built).assert_ok()
     assert "2 passed, 0 failed, 3 not run" in run.stdout
-    assert cells(built, "dist/tenure_demo-*-py3-none-*x86_64.whl")["cpu"][1] == "passed"
-    assert "is for Linux aarch64" in cells(built, "dist/*aarch64.whl")["cpu"][2]
+    assert cells(built, f"dist/tenure_demo-*-py3-none-*{MACHINE}.whl")["cpu"][1] == "passed"
+    assert f"is for Linux {OTHER_MACHINE}" in cells(built, f"dist/*{OTHER_MACHINE}.whl")["cpu"][2]
     assert "cannot install the wheel" in cells(built, "dist/*cp399t*.whl")["cpu"][2]
-    assert (built / "dist/matrix/release/logs/cpu@py3-none-manylinux_2_28_x86_64.log").exists()
+    assert (built / f"dist/matrix/release/logs/cpu@py3-none-manylinux_2_28_{MACHINE}.log").exists()
     release("matrix", "--merge", "dist/matrix/release", cwd=built).assert_ok()
     project = load_project(built)
     assert has_matrix_result(project, project.policy, built / "dist")

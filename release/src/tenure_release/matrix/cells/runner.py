@@ -14,7 +14,12 @@ from pathlib import Path
 from tenure_release.errors import BadInput, CheckFailed
 from tenure_release.evidence.results import CellResult
 from tenure_release.matrix.cells import leaks
-from tenure_release.matrix.cells.declared import DeclaredSuite, cell_python
+from tenure_release.matrix.cells.declared import (
+    DeclaredSuite,
+    cell_python,
+    is_emulated,
+    require_wheel,
+)
 from tenure_release.matrix.cells.default import DefaultSuite, wheel_python
 from tenure_release.matrix.cells.monitor import Monitor, last_test
 from tenure_release.matrix.cells.suite import CannotRun, Suite
@@ -66,6 +71,7 @@ class CellRunner:
         self._packages = functools.partial(request.packages, cell.name)
         self._is_voter = bool(request.claimed)
         self._passed_over: dict[str, str] = {}
+        self._emulated = False
         self._installed: tuple[Suite, Python] | None = None
 
     def run(self, seed: int) -> Attempt:
@@ -95,17 +101,25 @@ class CellRunner:
         except CheckFailed as error:
             detail = f"{error}\n{error.tip}".strip()
             attempt = Attempt(dataclasses.replace(empty, status="failed", detail=detail))
+        emulated = self._emulated and attempt.result.status != "not run"
         others = {
-            name: dataclasses.replace(empty, detail=why) for name, why in self._passed_over.items()
+            name: dataclasses.replace(empty, detail=why, passed_over=True)
+            for name, why in self._passed_over.items()
         }
-        return dataclasses.replace(attempt, passed_over=others)
+        result = dataclasses.replace(attempt.result, emulated=emulated)
+        return dataclasses.replace(attempt, result=result, passed_over=others)
 
     def remove(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _install(self) -> tuple[Suite, Python]:
         cell, build, fixtures = self.cell, self._build, self._fixtures
-        python = wheel_python(cell.wheel, fixtures) if cell.wheel else cell_python(cell, fixtures)
+        if cell.wheel:
+            python = wheel_python(cell.wheel, fixtures)
+        else:
+            require_wheel(cell, build)
+            python = cell_python(cell, fixtures)
+            self._emulated = is_emulated(cell, python, fixtures)
         wheels = self._choose_wheels(python)
         if self._lacks_checkout:
             raise CannotRun("the sdist lacks the tests, and no checkout was given")
