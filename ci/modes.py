@@ -1,7 +1,12 @@
-"""Says how this machine can run a mode of matrix.toml, in one line of JSON: modes.py MODE CACHE"""
+"""Says how this machine can run a mode of matrix.toml, in one line of JSON: modes.py MODE CACHE
+
+MATRIX_PYTHON holds the version of Python that the cell names, if it names one.
+"""
 
 import json
+import mmap
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -9,27 +14,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parent))  # the matrix runs this with -I
+
+from emulation import machine, user_mode
+from emulation.packages import conda_python
+from emulation.programs import Missing, need, run
+
 Answer = dict[str, object]
 
-OLD_SYSTEM = ("python=3.12", "libstdcxx", "sysroot_linux-64=2.28")
-
-
-class Missing(Exception):
-    pass
-
-
-def need(program: str, package: str) -> str:
-    if not (found := shutil.which(program)):
-        raise Missing(f"{program} is not on PATH: install {package}")
-    return found
-
-
-def run(action: str, *command: str | Path) -> str:
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        last_words = [f"status {done.returncode}", *done.stderr.strip().splitlines()][-1]
-        raise Missing(f"cannot {action}: {last_words}")
-    return done.stdout.strip()
+PYTHON = os.environ.get("MATRIX_PYTHON") or "3.12"  # for the modes that bring their own
+ON_ARM = platform.machine() == "aarch64"
+IN_MACHINE = "--in-machine"
 
 
 def sanitizer(flag: str, *libraries: str) -> Answer:
@@ -49,19 +44,43 @@ def sanitizer(flag: str, *libraries: str) -> Answer:
 
 def old_glibc(cache: Path) -> Answer:
     """conda-forge has a real glibc 2.28, and a Python that runs on it."""
-    prefix = cache / "-".join(OLD_SYSTEM).replace("=", "-")
-    if not (prefix / "complete").exists():
-        micromamba = need("micromamba", "micromamba, which fetches glibc 2.28 from conda-forge")
-        shutil.rmtree(prefix, ignore_errors=True)
-        where = ("--root-prefix", cache / "downloads", "--prefix", prefix)
-        channel = ("--override-channels", "--channel", "conda-forge")
-        run("fetch glibc 2.28", micromamba, "create", "-qy", *where, *channel, *OLD_SYSTEM)
-        (prefix / "complete").touch()
-    glibc = prefix / "x86_64-conda-linux-gnu/sysroot/lib64"
+    prefix = conda_python(cache, PYTHON, platform.machine())
+    glibc = prefix / "sysroot/lib64"
     folders = shlex.quote(os.pathsep.join([str(glibc), str(prefix / "lib")]))
-    loader = shlex.quote(str(glibc / "ld-linux-x86-64.so.2"))
+    loader = shlex.quote(str(next(glibc.glob("ld-linux-*"))))
     start = f'exec {loader} --library-path {folders}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}" "$@"'
     return {"python": str(prefix / "bin/python"), "launcher": ["sh", "-c", start, "old-glibc"]}
+
+
+def emulated(emulator: str, **answer: object) -> Answer:
+    """Tests read MATRIX_EMULATOR. OpenBLAS's idle threads would spin for seconds there."""
+    variables = {"MATRIX_EMULATOR": emulator, "OPENBLAS_THREAD_TIMEOUT": "4"}
+    return {"emulated": True, "environment": variables, **answer}
+
+
+def no_avx(cache: Path) -> Answer:
+    if platform.machine() != "x86_64":
+        raise Missing(f"it needs an x86_64 machine, and this one is {platform.machine()}")
+    qemu = shutil.which("qemu-x86_64") or user_mode.static_tools(cache) / "qemu-x86_64"
+    # qemu 7 keeps a record for each page of address space, so that is kept small.
+    limit = [need("prlimit", "util-linux"), f"--as={8 * 2**30}"]
+    return emulated("qemu-user", prefix=limit, launcher=[str(qemu), "-cpu", "Nehalem"])
+
+
+def arm(cache: Path) -> Answer:
+    if ON_ARM:
+        return {}
+    return emulated("qemu-user", python=str(user_mode.arm_python(cache, PYTHON)))
+
+
+def arm_with_large_pages(cache: Path) -> Answer:
+    """Only the tests run in the virtual machine. pip runs outside it, which is much quicker."""
+    if ON_ARM and mmap.PAGESIZE == 16384:
+        return {}
+    prefix, tools = conda_python(cache, PYTHON, "aarch64"), machine.fetch(cache)
+    python = prefix / "bin/python" if ON_ARM else user_mode.arm_python(cache, PYTHON)
+    start = [sys.executable, "-I", __file__, IN_MACHINE, str(tools), str(prefix)]
+    return emulated("qemu-system", python=str(python), prefix=start)
 
 
 def prepare(mode: str, cache: Path) -> Answer:
@@ -73,16 +92,19 @@ def prepare(mode: str, cache: Path) -> Answer:
         case "old-glibc":
             return old_glibc(cache)
         case "no-avx":
-            # qemu keeps a record for each page of address space, so that is kept small.
-            return {
-                "prefix": [need("prlimit", "util-linux"), f"--as={8 * 2**30}"],
-                "launcher": [need("qemu-x86_64", "qemu-user"), "-cpu", "Nehalem"],
-            }
+            return no_avx(cache)
+        case "aarch64":
+            return arm(cache)
+        case "aarch64-16k":
+            return arm_with_large_pages(cache)
     sys.exit(f"there is no mode {mode!r}")
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == IN_MACHINE:
+        sys.exit(machine.run_in_machine(Path(sys.argv[2]), Path(sys.argv[3]), sys.argv[4:]))
     try:
-        print(json.dumps(prepare(sys.argv[1], Path(sys.argv[2]))))
+        shared = Path(sys.argv[2]).with_name("systems")  # several modes use the same ones
+        print(json.dumps(prepare(sys.argv[1], shared)))
     except Missing as reason:
         print(json.dumps({"missing": str(reason)}))

@@ -88,6 +88,7 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     chosen, mode = places(config), os.environ.get("MATRIX_MODE")
     cell = {mode, os.environ.get("MATRIX_VARIANT")}
+    setting = {mode, os.environ.get("MATRIX_EMULATOR")}
     needs = {"real_gpu": lambda: is_real(config), "pytorch": has_pytorch}
 
     def applies(item):
@@ -102,7 +103,7 @@ def pytest_collection_modifyitems(config, items):
             return False
         if item.get_closest_marker("slow") and is_default_run(config):
             return False
-        if any(mode in mark.args for mark in item.iter_markers("not_in")):
+        if any(setting & {*mark.args} for mark in item.iter_markers("not_in")):
             return False
         if any(item.get_closest_marker(mark) and not met() for mark, met in needs.items()):
             return False

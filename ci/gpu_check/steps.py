@@ -80,7 +80,8 @@ class Check:
         cell = next((each for each in matrix["cell"] if each["name"] == f"{variant}-real"), None)
         if not cell:
             raise CannotRun(f"the sdist's matrix has no cell {variant}-real", "Add it.")
-        self._arguments = [*matrix["profile"]["release"]["pytest"], *cell["pytest"]]
+        profile = matrix["profile"]["release"]
+        self._arguments = [*profile.get("tests", ()), *profile["pytest"], *cell["pytest"]]
         self._variables = {"MATRIX_VARIANT": variant, "MATRIX_MODE": "plain"}
         self._variables |= {"MATRIX_SEED": seed, "PYTHONHASHSEED": seed}
 

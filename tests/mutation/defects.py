@@ -1,5 +1,6 @@
 """Each defect is one edit of the real source, with the cell that must fail and what it must say."""
 
+import re
 from typing import NamedTuple
 
 CORE = "src/native/core"
@@ -12,6 +13,15 @@ class Defect(NamedTuple):
     cell: str
     symptom: str  # a pattern for the cell's log or verdict, so that a chance failure does not count
     profile: str = "quick"
+
+    @property
+    def build_arguments(self):
+        """Build only the wheels that the cell installs."""
+        arguments = list({"cpu", self.cell.partition("-")[0]})
+        arguments += ["--platform=aarch64"] * ("-aarch64" in self.cell)
+        if free_threaded := re.search(r"-py3\.(\d+t)", self.cell):
+            arguments.append(f"--abi=cp3{free_threaded[1]}")
+        return arguments
 
     def plant(self, root):
         text = (root / self.file).read_text()
@@ -126,6 +136,14 @@ DEFECTS = {
         "mkostemp(name, O_CLOEXEC);",
         "cpu",
         r"tenure-\w{6}",
+    ),
+    "a fixed page size": Defect(
+        f"{CORE}/os/platform.h",
+        "return (size_t)getpagesize();",
+        "return 4096;",
+        "cpu-aarch64-16k",
+        r"FAILED \S+::test_trim_keeps_the_neighbours_of_freed_arrays",
+        "release",
     ),
     # A whole file that is built for one never gets past the audit.
     "one instruction for a newer CPU": Defect(

@@ -23,9 +23,9 @@ def run_matrix(defect, *options):
         root = copy_checkout(Path(folder))
         if defect:
             defect.plant(root)
-            edit(root / "ci/matrix.toml", 'library", "--maxfail=3', 'library", "--maxfail=1')
-        variants = {"cpu", defect.cell.split("-")[0]} if defect else ()
-        built = process.attempt([*COMMAND, "build", *variants, "--engine=host"], cwd=root)
+            edit(root / "ci/matrix.toml", '["--maxfail=3', '["--maxfail=1')
+        wheels = defect.build_arguments if defect else ()
+        built = process.attempt([*COMMAND, "build", *wheels, "--engine=host"], cwd=root)
         if not built.ok:
             return built, [], ""
         done = process.attempt([*COMMAND, "matrix", *options], cwd=root)
@@ -53,7 +53,7 @@ def verdict(defect):
 def check(name):
     start, defect = time.monotonic(), DEFECTS[name]
     result = verdict(defect)
-    where = f"{defect.profile:<8} {defect.cell:<15}"
+    where = f"{defect.profile:<8} {defect.cell:<16}"
     print(f"{name:<33} {where} {time.monotonic() - start:4.0f} s  {result}", flush=True)
     return result == REJECTED
 
