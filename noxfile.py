@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import os
-import platform
 import shutil
 import signal
 from collections.abc import Sequence
@@ -181,7 +180,7 @@ def lint(session: nox.Session) -> None:
     ]
     session.log("clang-format --dry-run --Werror (%d files)", len(native))
     session.run("clang-format", "--dry-run", "--Werror", *native, log=False)
-    compile_everything(session, *(["mkl"] if platform.machine() == "x86_64" else []))
+    compile_everything(session, "mkl")
 
 
 @nox.session

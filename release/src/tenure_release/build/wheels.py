@@ -48,6 +48,8 @@ def build_wheels(
         return build_target(project, target, builder, sdist, out, cache)
 
     jobs = [(target, tag) for target in targets for tag in _tags_for(project, target, tags)]
+    if not jobs:
+        raise BadInput("there is no wheel to build", tip="Choose another variant or --platform.")
     return [wheel for wheels in in_parallel(build, jobs) for wheel in wheels]
 
 
@@ -58,10 +60,7 @@ def _tags_for(
         return [None]
     tags = tags or [project.packaging.own_tag()]
     if not (own := [tag for tag in tags if target.is_for(tag.platform)]):
-        raise BadInput(
-            f"{target.name} has no wheel for {tags[0].platform.architecture}",
-            tip=f"Its platforms are: {', '.join(target.architectures)}.",
-        )
+        progress("build", f"{target.name} has no wheel for {tags[0].platform.architecture}")
     return own
 
 
