@@ -35,6 +35,7 @@ class Limit:
 
     def measure(self, tree: Tree) -> None:
         """Measure the tree, and bring the room up to date."""
+        self._table.sweep()
         before = self._table.shares()
         tree.measure()
         after = self._table.shares()
@@ -55,11 +56,11 @@ class Limit:
         self._explain_failed_spill()
         self._table.set_room(UNLIMITED)
 
-    def summary(self) -> str:
-        spilled = f"{format_size(self._peak_spilled)} of spill files in {self.folder}"
+    def summary(self, *, with_spills: bool) -> str:
+        peak = f"peak {format_size(self._peak)} of a limit of {format_size(self.size)}"
+        files = f"{format_size(self._peak_spilled)} of spill files in {self.folder}"
         return (
-            f"peak {format_size(self._peak)} of a limit of {format_size(self.size)}; "
-            f"{spilled if self._peak_spilled else 'nothing spilled'}"
+            f"{peak}; {files if self._peak_spilled else 'nothing spilled'}" if with_spills else peak
         )
 
     def _explain_excess(self, anonymous: int, unmovable: int) -> None:

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 
     from _tenure_run.report.recorder import Recorder
 
-# It samples this often, unless that would take more than this share of a core.
+# It samples this often, unless that would take more than this share of a core for each two
+# cores that the tree can use.
 _INTERVAL, _TIME_SHARE, _TIME_SHARE_TO_REPORT = 0.01, 0.01, 0.04
-_MAX_INTERVAL = 0.5
+_MAX_INTERVAL, _MAX_CORES = 0.5, 32
 
 _MIN_MEMORY = 2**20
 
@@ -117,13 +118,16 @@ def _watch(
     if recorder:
         recorder.start(pid)
     share = _TIME_SHARE_TO_REPORT if recorder else _TIME_SHARE
+    cores = min(len(os.sched_getaffinity(0)), _MAX_CORES)
     next_sample, cost, spent = 0.0, 0.0, time.thread_time()
     while (ending := _reap(pid)) is None:
         if time.monotonic() >= next_sample:
             _sample(tree, limit, recorder)
             before, spent = spent, time.thread_time()
             cost += (spent - before - cost) / 16  # a running mean, with the cost of waking up
-            next_sample = time.monotonic() + min(max(_INTERVAL, cost / share), _MAX_INTERVAL)
+            pairs = max(min(cores, len(tree.resident)) / 2, 1)
+            interval = min(max(_INTERVAL, cost / (share * pairs)), _MAX_INTERVAL)
+            next_sample = time.monotonic() + interval
         relay.wait(max(next_sample - time.monotonic(), 0))
     relay.close()
     return ending
@@ -155,7 +159,8 @@ def _run(options: Options) -> int:
         if limit or is_bad_news or os.isatty(2):
             say(summary)
     elif limit:
-        say(limit.summary())
+        # A budget spills to files of its own, which the limit does not see.
+        say(limit.summary(with_spills=None in (options.budget, options.spill)))
     if os.WIFSIGNALED(status):
         signals.die_like_program(os.WTERMSIG(status))
         return 128 + os.WTERMSIG(status)

@@ -52,21 +52,24 @@ class Table:
         self._words[_ROOM] = room
 
     def shares(self) -> dict[int, Share]:
-        """The share of each process, by its id. The slots of those that have ended are cleared."""
-        shares = {}
-        for index in range(self._words[_SLOTS_USED]):
-            start = _FIRST_SLOT + index * _SLOT_WORDS
-            slot = self._words[start : start + _SLOT_WORDS]
-            if slot[0] and not self._clear_if_abandoned(index, slot):
-                shares[slot[0]] = Share(*slot[1:])
-        return shares
+        """The share of each process, by its id."""
+        return {slot[0]: Share(*slot[1:]) for slot in self._slots().values()}
 
-    def _clear_if_abandoned(self, index: int, slot: memoryview) -> bool:
-        try:
-            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, index)
-        except OSError:
-            return False
-        for word in range(_SLOT_WORDS):
-            slot[word] = 0
-        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, index)
-        return True
+    def sweep(self) -> None:
+        """Clear the slots of processes that have ended."""
+        for index, slot in self._slots().items():
+            try:
+                fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, index)
+            except OSError:
+                continue
+            for word in range(_SLOT_WORDS):
+                slot[word] = 0
+            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, index)
+
+    def _slots(self) -> dict[int, memoryview]:
+        starts = range(_FIRST_SLOT, len(self._words), _SLOT_WORDS)[: self._words[_SLOTS_USED]]
+        return {
+            index: self._words[start : start + _SLOT_WORDS]
+            for index, start in enumerate(starts)
+            if self._words[start]
+        }

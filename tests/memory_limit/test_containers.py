@@ -80,3 +80,17 @@ def test_full_disk_is_a_memory_error_and_every_array_can_still_be_written(run):
     done = run(command, script, options=["--tmpfs=/small:size=40m"])
     assert (done.returncode, done.stdout) == (0, "True True\n")
     assert done.stderr.count("No space left on device") == done.stderr.count("on a tmpfs") == 1
+
+
+def test_supervisor_works_as_the_first_process(run):
+    script = """
+        import subprocess
+        orphan = int(subprocess.check_output("sleep 0 >&- & echo $!", shell=True))
+        while os.path.exists(f"/proc/{orphan}"):
+            time.sleep(0.01)
+        print(os.getppid(), flush=True)
+        os.kill(1, 15)
+        time.sleep(60)
+    """
+    done = run(AUTO, script)
+    assert (done.returncode, done.stdout) == (128 + 15, "1\n")

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from _tenure_run.options import Options, parse, parser
+from _tenure_run.program import environment
 from _tenure_run.program.interpreter import options
 
 pytestmark = pytest.mark.slow
@@ -184,6 +185,16 @@ def test_arrow_uses_malloc_unless_the_user_chose_a_pool(chosen, used, start, mon
     name = "ARROW_DEFAULT_MEMORY_POOL"
     monkeypatch.setenv(name, chosen) if chosen else monkeypatch.delenv(name, raising=False)
     assert start(f"import os; print(os.environ[{name!r}])").stdout.read() == f"{used}\n"
+
+
+def test_package_may_be_in_a_folder_whose_name_ld_preload_cannot_hold(tmp_path, monkeypatch):
+    folder = tmp_path / "my projects: $LIB"
+    folder.symlink_to(Path(environment.library("libtenure_malloc.so")).parent)
+    monkeypatch.setattr(environment, "library", lambda name: str(folder / name))
+    variables = environment.for_program()
+    command = [sys.executable, "-c", "print('libtenure_core' in open('/proc/self/maps').read())"]
+    assert subprocess.check_output(command, env=variables) == b"True\n"
+    os.close(int(Path(variables["LD_PRELOAD"].split()[0]).name))
 
 
 def test_quick_reading_of_the_command_line_agrees_with_argparse():

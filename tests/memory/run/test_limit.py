@@ -15,7 +15,6 @@ MIB = 2**20
 HEADER = "import os, signal, subprocess, sys, time\nfrom support.limited import *\n"
 
 real_sizes = pytest.mark.not_in("asan", "tsan", because="their shadow memory is anonymous too")
-pytestmark = pytest.mark.unguarded
 
 
 @pytest.fixture
@@ -250,7 +249,8 @@ def test_workers_killed_amid_allocating_threads_leave_nothing_held(run, seed):
                 libc.free(address)
         done, spare = False, libc.malloc(16 * MIB)
         threads = [threading.Thread(target=churn, args=[{seed} + each]) for each in range(2)]
-        while keep(8 * MIB) == "ram": pass
+        fillers = [libc.malloc(8 * MIB)]
+        while place(fillers[-1]) == "ram": fillers.append(libc.malloc(8 * MIB))
         libc.free(spare)
         for each in threads: each.start()
         for turn in range(6):
@@ -260,9 +260,14 @@ def test_workers_killed_amid_allocating_threads_leave_nothing_held(run, seed):
             assert os.wait()[1] == signal.SIGKILL
         done = True
         for each in threads: each.join()
-        print(probe(), settle("ram", MIB))
+        for address in fillers: libc.free(address)
+        print(settle("ram"), probe(2 * BLOCK))
+        table = os.open(os.environ["TENURE_LIMIT"].rpartition(":")[2], os.O_RDONLY)
+        size = 4096 * 32
+        slots = memoryview(os.pread(table, size, os.fstat(table).st_size - size)).cast("Q")
+        print(sum(slots[1::4]) < 8 * MIB)  # what all processes hold
     """
-    assert run(script)[0] == ["file", "ram"]
+    assert run(script)[0] == ["ram", "file", "True"]
 
 
 def test_nested_run_is_held_to_both_limits(run):

@@ -2,14 +2,15 @@
  * creates it (_tenure_run/table.py mirrors its layout), and each process maps it and takes a slot.
  *
  * No process ever waits for another. Each writes only its own slot, and adds up all of them. It
- * owns the slot through a file lock, which the kernel drops when the process exits, is killed or
- * calls exec. Whoever can take the lock of a slot that is in use may therefore clear that slot.
+ * owns the slot through a lock on byte N of the file, which the kernel drops when the process
+ * exits, is killed or calls exec. Whoever can take the lock of a slot that is in use may therefore
+ * clear that slot.
  *
  * Callers hold the allocator's lock. */
 #ifndef TN_TABLE_H
 #define TN_TABLE_H
 
-#include "common/base.h"
+#include "run/os/shared_file.h"
 
 #include <stdatomic.h>
 
@@ -39,12 +40,11 @@ typedef struct {
     tn_table *table;
     tn_slot *slot; /* NULL if it could not get one */
     void *pin;     /* a mapping that keeps the slot's lock, so that no descriptor has to */
-    uint64_t inode;
-    char path[48];
+    char link[TN_LINK_SIZE];
 } tn_member;
 
-/* Maps the table that `*text` names as "INODE:PATH", takes a slot if it can, and moves `*text` past
- * the name. Returns false if there is no such table, as when its supervisor has ended. */
+/* Maps the table that the first link in `*text` names, takes a slot if it can, and moves `*text`
+ * past the link. Returns false if there is no such table, as when its supervisor has ended. */
 TN_MUST_CHECK bool tn_table_join(tn_member *member, const char **text);
 
 /* Runs in a forked child: leaves the parent's slot to the parent, and takes another. */

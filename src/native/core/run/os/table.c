@@ -2,29 +2,10 @@
 
 #include "os/pages.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-/* The path is the supervisor's descriptor under /proc. It is checked before it is opened, because
- * the supervisor's process id may by now be another program's. Returns a descriptor, or -1. */
-static int open_table(const tn_member *member)
-{
-    struct stat status;
-    bool same = stat(member->path, &status) == 0 && status.st_ino == member->inode &&
-                status.st_size == sizeof(tn_table);
-    return same ? open(member->path, O_RDWR | O_CLOEXEC) : -1;
-}
-
-/* Byte `index` of the file stands for that slot. Never waits. */
-static bool set_lock(int file, size_t index, short type)
-{
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)index, .l_len = 1};
-    return fcntl(file, F_OFD_SETLK, &lock) == 0;
-}
 
 static void reset(tn_slot *slot, uint64_t pid)
 {
@@ -32,17 +13,16 @@ static void reset(tn_slot *slot, uint64_t pid)
     slot->pid = pid;
 }
 
-/* The lock belongs to the open file, and the pin keeps that file open after its descriptor is
- * closed. */
 static void take_slot(tn_member *member)
 {
     tn_table *table = member->table;
-    int file = open_table(member);
+    int file = tn_open_shared(member->link, sizeof(tn_table));
     if (file < 0) {
         return;
     }
     size_t index = 0;
-    while (index < TN_TABLE_SLOTS && (table->slots[index].pid || !set_lock(file, index, F_WRLCK))) {
+    while (index < TN_TABLE_SLOTS &&
+           (table->slots[index].pid || !tn_lock_byte(file, index, true))) {
         index++;
     }
     void *pin = index < TN_TABLE_SLOTS ? mmap(NULL, 1, PROT_NONE, MAP_SHARED, file, 0) : MAP_FAILED;
@@ -60,20 +40,12 @@ static void take_slot(tn_member *member)
 
 bool tn_table_join(tn_member *member, const char **text)
 {
-    int length = 0;
+    int length = (int)strcspn(*text, " ");
     *member = (tn_member){0};
-    if (sscanf(*text, "%" SCNu64 ":%47s %n", &member->inode, member->path, &length) != 2) {
-        *text = "";
-        return false;
-    }
-    *text += length;
-    int file = open_table(member);
-    if (file < 0) {
-        return false;
-    }
-    tn_table *table = mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    (void)close(file);
-    if (table == MAP_FAILED) {
+    (void)snprintf(member->link, sizeof member->link, "%.*s", length, *text);
+    *text += length + ((*text)[length] == ' ');
+    tn_table *table = tn_map_shared(member->link, 0, sizeof *table, false);
+    if (!table) {
         return false;
     }
     if (table->version != TN_TABLE_VERSION) {
@@ -96,16 +68,16 @@ void tn_table_in_child(tn_member *member)
 
 void tn_table_sweep(tn_member *member)
 {
-    int file = open_table(member);
+    int file = tn_open_shared(member->link, sizeof(tn_table));
     if (file < 0) {
         return;
     }
     for (size_t index = 0; index < member->table->slots_used; index++) {
         tn_slot *slot = &member->table->slots[index];
         bool in_the_way = member->slot ? slot->held : slot->pid;
-        if (in_the_way && slot != member->slot && set_lock(file, index, F_WRLCK)) {
+        if (in_the_way && slot != member->slot && tn_lock_byte(file, index, true)) {
             reset(slot, 0);
-            (void)set_lock(file, index, F_UNLCK);
+            (void)tn_lock_byte(file, index, false);
         }
     }
     (void)close(file);
