@@ -23,7 +23,7 @@ def test_error_in_a_cell_names_the_budget_once(cell, mode, tmp_path):
     assert run_python(code, IPYTHONDIR=str(tmp_path)).count("the budget of 1 MiB") == 1
 
 
-HOLD = "kept = b'x' * 200_000_000; time.sleep(0.2)"
+HOLD = "kept = b'x' * 200_000_000; time.sleep(0.5)"
 SHELLS = {
     "terminal": "",
     "Jupyter's names": "shell.compile.get_code_name = lambda *a: f'/tmp/ipykernel_1/{hash(a)}.py'",

@@ -36,7 +36,7 @@ static bool try_to_summarize(const tn_reader *reader, uintptr_t thread_state, su
     *stack = (summary){0};
     tn_file_kind kind = TN_FILE_HIDDEN, best = TN_FILE_IMPORTER;
     uintptr_t frame = tn_innermost_frame(reader, thread_state), file = 0;
-    bool in_launcher = false; /* which `python -c` starts from a string */
+    bool in_launcher = false; /* then the "<string>" of its `python -c` is hidden too */
     for (int depth = 0; frame && depth < MAX_FRAMES && !stack->user.file; depth++) {
         tn_position position;
         char name[TN_FILE_NAME_SIZE];
