@@ -109,7 +109,7 @@ static void host_purge(tn_source *source, uintptr_t address, size_t size)
     uintptr_t first = address;
     size_t length = size;
     /* madvise fails on locked pages. */
-    if (!tn_whole_pages(&first, &length) || madvise((void *)first, length, MADV_DONTNEED) != 0) {
+    if (!tn_whole_pages(&first, &length) || !tn_discard_pages(first, length)) {
         memset((void *)address, 0, size);
         return;
     }

@@ -125,10 +125,11 @@ void tn_unmap(uintptr_t address, size_t size)
     (void)munmap((void *)address, size);
 }
 
-/* This bypasses the preloaded madvise, which would write zeros to spilled memory. */
-void tn_discard_pages(uintptr_t address, size_t size)
+/* This bypasses the preloaded madvise, which would write zeros to spilled memory, and may take the
+ * allocator's lock. */
+bool tn_discard_pages(uintptr_t address, size_t size)
 {
-    (void)syscall(SYS_madvise, address, size, MADV_DONTNEED);
+    return syscall(SYS_madvise, address, size, MADV_DONTNEED) == 0;
 }
 
 void tn_make_read_only(uintptr_t address, size_t size)

@@ -25,10 +25,10 @@ TN_MUST_CHECK int tn_reserve_addresses_at(uintptr_t base, size_t size);
 /* Narrows a range to the whole pages inside it. Returns false if there are none. */
 TN_MUST_CHECK bool tn_whole_pages(uintptr_t *address, size_t *size);
 
-/* These take whole pages, and ignore a failure. Discarding returns the memory of a private
- * mapping to the system, and keeps the addresses. */
+/* These take whole pages. Discarding returns the memory of a private mapping to the system, and
+ * keeps the addresses. It returns false if that fails, and the others ignore a failure. */
 void tn_unmap(uintptr_t address, size_t size);
-void tn_discard_pages(uintptr_t address, size_t size);
+bool tn_discard_pages(uintptr_t address, size_t size);
 void tn_make_read_only(uintptr_t address, size_t size);
 void tn_prefer_huge_pages(uintptr_t address, size_t size);
 void tn_prefer_single_pages(uintptr_t address, size_t size);

@@ -1,6 +1,7 @@
 /* A library may use madvise to drop the pages of a block that it got from malloc. They then read as
  * zeros, and must do so too if the block has spilled, although a file would keep its contents. */
 #include "large.h"
+#include "os/next.h"
 #include "os/platform.h"
 
 #include <errno.h>
@@ -12,7 +13,7 @@ static int advise(void *address, size_t size, int advice)
     return (int)syscall(SYS_madvise, address, size, advice);
 }
 
-__attribute__((visibility("default"))) int madvise(void *address, size_t size, int advice)
+TN_EXPORT int madvise(void *address, size_t size, int advice)
 {
     int before = errno, result = advise(address, size, advice), after = errno;
     /* Only anonymous memory accepts MADV_FREE. So other allocators, which call this with their
