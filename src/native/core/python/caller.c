@@ -6,6 +6,7 @@
 #include "python/os/gil.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 
 /* Finding an instruction's line reads the function's whole line table, so the results are cached.
  * The cache holds a reference to the code object, so that no other object can take its address. */
