@@ -1,5 +1,6 @@
 """`tenure run --memory` under a real cgroup, with no swap: `nox -s memory_limit`."""
 
+import json
 import re
 import textwrap
 
@@ -94,3 +95,15 @@ def test_supervisor_works_as_the_first_process(run):
     """
     done = run(AUTO, script)
     assert (done.returncode, done.stdout) == (128 + 15, "1\n")
+
+
+def test_report_survives_a_kill_for_memory_and_names_the_line(run, tmp_path):
+    script = """
+        idle, rows = np.empty(500 * MiB, "u1"), []
+        while True: rows.append(str(len(rows)) * 20)
+    """
+    done = run(["tenure", "run", "--report", "/var/tmp/r.json"], script)
+    assert done.returncode == container.KILLED
+    assert "the program was killed for lack of memory, last seen at job.py:6;" in done.stderr
+    top = json.loads((tmp_path / "scratch/r.json").read_text())["tree"]["holders"][0]
+    assert (top["source"][:10], top["estimated"] > 100 * 2**20) == ("while True", True)

@@ -136,7 +136,8 @@ def top_line(report: Report) -> dict[str, Any] | None:
 
 
 def held(row: dict[str, Any]) -> str:
-    return "held " + "about " * (row["estimated"] > row["bytes"] / 2) + short_size(row["bytes"])
+    about = "about " if row["estimated"] > row["bytes"] / 2 else ""
+    return f"held {about}{short_size(row['bytes'])}"
 
 
 def casualty(report: Report) -> dict[str, Any] | None:
