@@ -10,6 +10,7 @@
 #include "python/os/gil.h"
 #include "python/types.h"
 
+#include <stdlib.h>
 #include <structmember.h>
 
 #define LOCK_BITS 8
