@@ -101,9 +101,9 @@ DEFECTS = {
         r"FAILED \S+::test_view_keeps_its_values_after_scope_exit",
     ),
     "a missing lock": Defect(
-        f"{CORE}/allocator/recent.c",
-        "    bin *own = try_own_bin();\n",
-        "    bin *own = own_bin();\n",
+        f"{CORE}/allocator/recent.h",
+        "    tn_recent_bin *own = tn_recent_try_bin();\n",
+        "    tn_recent_bin *own = tn_recent_own_bin();\n",
         "cpu-tsan",
         r"(?s)ThreadSanitizer: data race.*tn_allocate_recent",
         "release",

@@ -36,6 +36,7 @@ add_extension(_core tenure
   python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
   python/pressure.c python/tracer_type.c python/types.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
+target_compile_options(_core PRIVATE -fno-plt) # a small operation makes dozens of calls
 target_link_libraries(_core PRIVATE twin Threads::Threads)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN")
 target_compile_definitions(_core PRIVATE

@@ -421,12 +421,9 @@ uintptr_t tn_reallocate(const tn_request *request, uintptr_t address, tn_failure
 
 void tn_free(const tn_place *place, uintptr_t address)
 {
-    tn_deferral deferral = tn_recent_defer_free(place, address);
-    if (deferral == TN_DEFERRED) {
-        return;
-    }
     tn_lock();
-    while ((deferral == TN_MUST_FLUSH || !tn_recent_is_spread()) && flush_one(tn_recent_pop)) {
+    bool flush = !tn_recent_is_spread() || tn_recent_must_flush(address);
+    while (flush && flush_one(tn_recent_pop)) {
     }
     begin_request();
     size_t size = release(place, address);

@@ -10,7 +10,7 @@ typedef struct {
     size_t size;
     uint16_t site;
     bool zeroed;      /* only for memory that the host can write */
-    bool may_recur;   /* the caller tries tn_allocate_recent first: see recent.h */
+    bool may_recur;   /* the caller uses the fast path: see recent.h */
     tn_pool *pool;    /* in place of the default pool, or NULL */
     tn_pool **served; /* if not NULL, receives the pool that served the request */
 } tn_request;

@@ -214,11 +214,15 @@ TN_CONSTRUCTOR PyObject *tn_new_handle(PyObject *Py_UNUSED(module), PyObject *co
     return (PyObject *)self;
 }
 
-/* Only Python's own getter is safe against another thread that revokes the handle. */
+/* Without the GIL, only Python's own getter is safe against another thread that revokes the handle.
+ */
 PyObject *tn_data_of(PyObject *object)
 {
     if (!PyObject_TypeCheck(object, handle_type)) {
         return NULL;
+    }
+    if (TN_HAS_GIL) {
+        return Py_XNewRef(((Handle *)object)->data);
     }
     PyObject *data = PyMember_GetOne((const char *)object, &handle_fields[0]);
     if (!data) {

@@ -22,17 +22,24 @@ static inline void *hand_over(void *data)
     return data;
 }
 
-static inline void *allocate(tn_account *account, size_t size, bool zeroed)
+static __attribute__((noinline)) void *allocate_anew(tn_account *account, size_t size,
+                                                     uint16_t site, bool zeroed)
+{
+    tn_request request = {
+        .account = account, .size = size, .site = site, .zeroed = zeroed, .may_recur = true};
+    return (void *)tn_allocate_or_collect(tn_allocate, &request);
+}
+
+static inline __attribute__((always_inline)) void *allocate(tn_account *account, size_t size,
+                                                            bool zeroed)
 {
     tn_take_over(account);
     uint16_t site = tn_site_for(account, size);
     void *reused = (void *)tn_allocate_recent(account, size, site);
-    if (reused) {
-        return hand_over(zeroed ? memset(reused, 0, size) : reused);
+    if (!reused) {
+        return hand_over(allocate_anew(account, size, site, zeroed));
     }
-    tn_request request = {
-        .account = account, .size = size, .site = site, .zeroed = zeroed, .may_recur = true};
-    return hand_over((void *)tn_allocate_or_collect(tn_allocate, &request));
+    return hand_over(zeroed ? memset(reused, 0, size) : reused);
 }
 
 static void *hook_malloc(void *account, size_t size)
@@ -65,7 +72,9 @@ static void hook_free(void *account, void *data, size_t Py_UNUSED(size))
 {
     if (data) {
         tn_take_over(data);
-        tn_free(((tn_account *)account)->place, (uintptr_t)data);
+        if (!tn_recent_defer_free((uintptr_t)data)) {
+            tn_free(((tn_account *)account)->place, (uintptr_t)data);
+        }
     }
 }
 
