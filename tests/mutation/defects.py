@@ -108,6 +108,14 @@ DEFECTS = {
         r"(?s)ThreadSanitizer: data race.*tn_allocate_recent",
         "release",
     ),
+    "a missing lock on the member list": Defect(
+        f"{CORE}/python/handle_type.c",
+        "    tn_lock_unless_gil(handle->lock);\n",
+        "",
+        "cpu-tsan-py3.14t",
+        r"(?s)ThreadSanitizer: data race.* move \S*handle_type\.c",
+        "release",
+    ),
     "a missing stream wait": Defect(
         "src/tenure/_storage/cuda/device_memory.py",
         "self._pool_stream.wait_for(stream)",
