@@ -173,9 +173,10 @@ def test_untouched_blocks_do_not_hide_the_memory_that_cannot_be_moved(run):
 def test_tree_stays_under_the_limit_when_objects_come_after_the_arrays(run):
     script = """
         from support.proc import anonymous
-        arrays = [bytearray(b"a") * (8 * MIB) for _ in range(20)]
+        arrays = [libc.malloc(8 * MIB) for _ in range(20)]
+        for each in arrays: ctypes.memset(each, 97, 8 * MIB)
         objects = [bytearray(4000) for _ in range(8000)]
-        print(anonymous() < 120 * MIB, all(each[0] == each[-1] == 97 for each in arrays))
+        print(anonymous() < 120 * MIB, all(ctypes.string_at(each, 1) == b"a" for each in arrays))
     """
     printed, [line] = run(script, memory="128MiB")
     peak = re.match(r"tenure: peak ([\d.]+) MiB of a limit of 128 MiB; ", line)
