@@ -66,7 +66,8 @@ class SharedFixtures:
 
     def fetched_python(self, version: str) -> Python | None:
         """Raises BadInput if it cannot be fetched."""
-        return self._once(("fetched", version), lambda: inspect_python(require_python(version)))
+        key = "fetched", version
+        return self._once(key, lambda: inspect_python(require_python(version).path))
 
     def simulator(self, matrix: Matrix, variant: Target, wheel: Path) -> Path:
         """Return the folder of a simulated driver for the wheel's platform."""
