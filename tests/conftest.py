@@ -6,6 +6,7 @@ A test that does not apply is deselected, never skipped: the matrix fails a cell
 import gc
 import importlib.util
 import os
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -89,6 +90,7 @@ def pytest_collection_modifyitems(config, items):
     chosen, mode = places(config), os.environ.get("MATRIX_MODE")
     cell = {mode, os.environ.get("MATRIX_VARIANT")}
     setting = {mode, os.environ.get("MATRIX_EMULATOR")}
+    setting |= {"free-threaded"} if sysconfig.get_config_var("Py_GIL_DISABLED") else set()
     needs = {"real_gpu": lambda: is_real(config), "pytorch": has_pytorch}
 
     def applies(item):

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-from support.leak_gate import expected_verdicts, run_leaks, run_suite
+from support.leak_gate import CONSTANTS_CAN_LEAK, expected_verdicts, run_leaks, run_suite
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +40,7 @@ def test_each_test_gets_the_verdict_in_its_name(suite, run):
         ("of_a_thread", "1 thread"),
         ("of_a_type", "1 reference to the type ctypes.c_int"),
         ("of_the_same_type", "1 reference to the type ctypes.c_int"),
-        ("of_a_constant", "1 reference to the constant 'a literal'"),
+        *[("of_a_constant", "1 reference to the constant 'a literal'")] * CONSTANTS_CAN_LEAK,
         ("of_a_modules_constant", "1 reference to settings.EMPTY"),
         ("of_a_parameter", "1 reference to the parameter value"),
         ("of_a_module_fixture", "1 reference to the fixture database"),

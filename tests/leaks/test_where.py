@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.leak_gate import names_leaked_types
 from tenure_leaks._engine import Counter, Kind, process_counters
 from tenure_leaks._where import Locator
 
@@ -59,6 +60,7 @@ def references_to(name, value):
         (Plain, f"{__name__}.Plain"),
     ],
 )
+@names_leaked_types
 def test_leaked_type_is_named_whether_or_not_the_collector_tracks_it(make, name):
     def leak():
         others = [int("8" * 30), float("2.5"), "b".ljust(20), bytes(100)]
@@ -68,6 +70,7 @@ def test_leaked_type_is_named_whether_or_not_the_collector_tracks_it(make, name)
     assert f"Leaked objects: {name}" in locate(leak, {OBJECTS: 1}).lines
 
 
+@names_leaked_types
 def test_raw_memory_is_not_taken_for_an_object_of_its_size():
     def leak():
         ctypes.memset(allocate(31), ord("7"), 31)
@@ -76,6 +79,7 @@ def test_raw_memory_is_not_taken_for_an_object_of_its_size():
     assert lines[0] == "Leaked: raw memory from Python's allocator, with no object in it"
 
 
+@names_leaked_types
 def test_objects_that_each_run_replaces_are_not_named():
     latest = {}
 

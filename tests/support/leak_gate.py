@@ -6,7 +6,15 @@ import os
 import re
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
+
+import pytest
+
+# A free-threaded Python makes the constants in code immortal.
+CONSTANTS_CAN_LEAK = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
+names_leaked_types = pytest.mark.not_in("free-threaded", because="it lays its heap out otherwise")
 
 SUITES = Path(__file__).parents[1] / "leaks/suites"
 
@@ -61,4 +69,7 @@ def expected_verdicts(suite):
     """In these suites, a test's name gives its verdict."""
     source = (SUITES / f"{suite}.py").read_text()
     found = re.findall(r"def ((?:test_)?(clean|leak|unchecked)_\w+)", source)
-    return {name: verdict.replace("unchecked", "not checked") for name, verdict in found}
+    verdicts = {name: verdict.replace("unchecked", "not checked") for name, verdict in found}
+    if not CONSTANTS_CAN_LEAK and "test_leak_of_a_constant" in verdicts:
+        verdicts["test_leak_of_a_constant"] = "clean"
+    return verdicts

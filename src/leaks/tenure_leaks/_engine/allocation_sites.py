@@ -21,7 +21,9 @@ _STDLIB = sysconfig.get_path("stdlib"), "<frozen "
 _ENGINE = f"{Path(__file__).parent}{os.sep}"
 
 # Python gets larger objects from malloc. With PYTHONMALLOC=malloc, it gets all of them there.
-LARGEST_SMALL_OBJECT = 512 if sys.getallocatedblocks() else 0
+# A free-threaded Python gets none there.
+_OWN_LIMIT = sys.maxsize if sysconfig.get_config_var("Py_GIL_DISABLED") else 512
+LARGEST_SMALL_OBJECT = _OWN_LIMIT if sys.getallocatedblocks() else 0
 
 # Keyed by source line, and by a field of Traced or else a size, whose blocks are then counted.
 _Totals = collections.Counter[tuple[str, Union[str, int]]]
