@@ -22,7 +22,7 @@ CONTENDERS = {
     "Plain, in a scope": (np, tn.scope),
     "Arrays, in a scope": (tn, tn.scope),
 }
-TURNS = 5
+TURNS = 12
 TURN_SECONDS = 0.02
 LIVE = 20
 
