@@ -18,7 +18,7 @@ def measure(job, *options):
     def held_by(*kinds):
         return sum(row["bytes"] for row in tree["holders"] if row["kind"] in kinds)
 
-    growth = tree["peak"]["bytes"] - held_by("interpreter", "imports")
+    growth = tree["peak"]["bytes"] - held_by("supervisor", "interpreter", "imports")
     top = next(row["line"] for row in tree["holders"] if row["kind"] == "line")
     return tree["peak_anonymous"]["bytes"] / measured, held_by("line") / growth, Path(top).name
 
