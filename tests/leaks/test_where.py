@@ -26,6 +26,10 @@ class Plain:
     pass
 
 
+for _ in range(50):  # from Python 3.13, the first instances of a class all differ in size
+    Plain()
+
+
 @pytest.fixture(autouse=True)
 def _without_memray(monkeypatch):
     monkeypatch.setitem(sys.modules, "memray", None)

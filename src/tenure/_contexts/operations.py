@@ -66,6 +66,6 @@ def managed(operation: Callable[_Arguments, _Result]) -> Callable[_Arguments, _R
             if handler:
                 _core.set_numpy_handler(previous_handler)
 
-    for cell in run.__closure__ or ():
+    for cell in run.__closure__:  # type: ignore[attr-defined]  # each call takes references to them
         _core.make_immortal(cell)
     return _core.make_immortal(run)
