@@ -66,6 +66,20 @@ def test_array_that_grows_by_parts_of_a_page_keeps_its_contents(context):
         assert array.all()
 
 
+@pytest.mark.not_in("asan", "tsan", because="their shadow memory passes any limit on addresses")
+def test_array_fits_in_its_whole_pages_under_a_limit_on_addresses():
+    script = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_AS, (2**34, 2**34))
+        with tn.scope():
+            for size in range(2**18 + 1, 2**20, 20_000):
+                tn.trim()
+                np.empty(size, np.uint8)
+                np.empty(9000, np.uint8).resize(size, refcheck=False)
+    """
+    run_python(script, OPENBLAS_NUM_THREADS="1")
+
+
 def test_forked_child_gets_whole_arrays_from_a_file(tmp_path):
     script = """
         import os

@@ -160,6 +160,22 @@ def test_realloc_cannot_grow_past_the_limit_and_keeps_the_contents(run):
 
 
 @real_sizes
+@pytest.mark.unguarded
+def test_block_that_grows_by_steps_is_seldom_copied_when_the_room_barely_holds_two(run):
+    script = """
+        address, others = libc.malloc(20 * MIB), [libc.malloc(4 * MIB) for _ in range(6)]
+        while keep(2 * MIB) == "ram": pass
+        for each in others: libc.free(each)
+        moves = 0
+        for size in range(20 * MIB, 24 * MIB, 2**16):
+            old, address = address, libc.realloc(address, size)
+            moves += address != old
+        print(moves)
+    """
+    assert int(run(script, memory="512MiB")[0][0]) < 6
+
+
+@real_sizes
 def test_untouched_blocks_do_not_hide_the_memory_that_cannot_be_moved(run):
     script = """
         print(keep(90 * MIB), probe(20 * MIB))

@@ -333,10 +333,12 @@ static size_t largest_shared_region(const tn_pool *pool)
     return pool->source->is_file ? SHARED_FILE_REGION : TN_HUGE_PAGE;
 }
 
-/* How much longer than a large block its region may be. */
+/* How much longer than a large block its region may be. Half of that must cover the rounding to
+ * whole pages, or the block would not fit in the region that was added for it. */
 static size_t slack_for(const tn_pool *pool, size_t size)
 {
-    return pool->source->limited ? size / 8 : size;
+    size_t least = 2 * pool->source->granule;
+    return !pool->source->limited ? size : size / 8 > least ? size / 8 : least;
 }
 
 /* The size of a region for an array that is growing to `size` bytes. Without the spare bytes,
@@ -358,6 +360,10 @@ int tn_pool_grow(tn_pool *pool, size_t size, bool to_grow)
     pool->holds++;
     if (wanted > minimum) {
         code = tn_pool_add_region(pool, heap, wanted);
+    }
+    /* With no spare bytes, each step would copy the array while the room holds two of it. */
+    if (code == TN_OVER_LIMIT && heap == TN_LARGE) {
+        minimum = tn_round_up(padded + padded / 16, granule_of(pool));
     }
     code = code ? tn_pool_add_region(pool, heap, minimum) : 0;
     tn_pool_drop_hold(pool);
