@@ -9,8 +9,10 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import gc
 import itertools
 import sys
+import sysconfig
 import weakref
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -32,6 +34,8 @@ _MAX_NAME = 40
 # Free-threaded Python adds a still larger number to the counts of types, which are not immortal.
 _IMMORTAL = range(2**29, 2**40) if sys.version_info >= (3, 12) else range(0)
 
+_FREE_THREADED = sysconfig.get_config_var("Py_GIL_DISABLED")
+
 _CONTAINERS = (list, dict, set, bytearray, collections.deque)
 
 _Named = Iterator[tuple[str, Any]]
@@ -48,6 +52,8 @@ class References:
         return sum(map(sys.getrefcount, self._objects)) % 2**59  # so that it fits in 64 bits
 
     def counts(self) -> Sequence[int]:
+        if _FREE_THREADED:  # only a collection adds each thread's share to a type's count
+            gc.collect()
         # A kept array would be one more reference to its type, and a memoryview is not.
         return memoryview(array("q", map(sys.getrefcount, self._objects)).tobytes()).cast("q")
 
