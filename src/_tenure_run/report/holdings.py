@@ -57,6 +57,14 @@ class Layers:
         self._last_growth = max(own, _START if line in (INTERPRETER, IMPORTS) else 0)
         self._last_line = line
 
+    def within(self, most: int) -> tuple[tuple[str, int], ...]:
+        """The layers as they would be after a fall to `most`, if they are larger."""
+        fallen = Layers(inherited=0)
+        fallen.layers = self.layers.copy()
+        if self.total > most:
+            fallen._shrink(self.total - most)
+        return tuple(fallen.layers)
+
     def _grow(self, line: str, size: int) -> None:
         if size <= 0:
             return
@@ -170,13 +178,14 @@ class Accountant:
         self._small = min(max(self._small, growth), sum(small_in_ram.values()), rest)
         may_be_cache = max(growth - self._small, 0) if heap.has_changed else self._cache
         self._cache = min(may_be_cache, heap.cached, rest - self._small)
+        unseen = rest - self._small - self._cache
         if heap.is_still:
-            self._layers.resize(rest - self._small - self._cache, line)
+            self._layers.resize(unseen, line)
 
         touched = heap.touched | large_in_ram
         for site, size in (heap.small | _scaled(small_in_ram, self._small)).items():
             touched[site] = touched.get(site, 0) + size
-        return Holdings(heap.allocated, touched, {}, self._cache, tuple(self._layers.layers))
+        return Holdings(heap.allocated, touched, {}, self._cache, self._layers.within(unseen))
 
 
 def _scaled(sizes: Sizes, most: int) -> Sizes:

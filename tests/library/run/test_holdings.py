@@ -59,6 +59,15 @@ def test_memory_that_is_being_given_back_is_not_growth():
     assert not accountant.divide(90, heap(still=False), "a.py:2").layers
 
 
+def test_estimate_that_was_freed_is_not_added_to_blocks_that_keep_changing():
+    accountant = Accountant(inherited=0)
+    accountant.divide(180, heap(), "a.py:5")
+    held = accountant.divide(200, heap({A: 190}, still=False), "a.py:7")
+    assert (held.total, held.layers) == (200, (("a.py:5", 10),))
+    # It may only have been a block that was freed while it was being measured.
+    assert accountant.divide(180, heap(), "a.py:8").layers == (("a.py:5", 180),)
+
+
 def test_cache_counts_only_as_far_as_it_is_in_ram():
     accountant = Accountant(inherited=0)
     accountant.divide(10, heap({A: 10}), "a.py:1")
@@ -98,6 +107,7 @@ def test_holders_add_up_to_the_peak_through_any_history(seed):
         for accountant, size in zip(accountants, anonymous, strict=True):
             reading = heap(sizes(), sizes(), rng.randrange(MiB), still=rng.random() < 0.8)
             own = accountant.divide(size, reading, rng.choice(["a.py:1", "<import>", ""]))
+            assert own.total - own.spilled <= size
             held[accountant] = own.raised(MiB, sizes()) if step % 7 == 0 else own
         peaks.add(step, held, MiB, sum(anonymous))
         most = max(most, sum(anonymous))
