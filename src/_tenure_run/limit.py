@@ -3,7 +3,7 @@
 import errno
 import os
 
-from _tenure_run.messages import say
+from _tenure_run.messages import say_once
 from _tenure_run.sizes import format_size
 from _tenure_run.table import UNLIMITED, Table
 from _tenure_run.tree import Tree
@@ -31,7 +31,6 @@ class Limit:
         self._table = Table(folder, room(size, _INITIAL_UNMOVABLE))
         self.environment = self._table.environment if folder else {}
         self._peak = self._peak_spilled = self._samples_over = 0
-        self._said: set[str] = set()
 
     def measure(self, tree: Tree) -> None:
         """Measure the tree, and bring the room up to date."""
@@ -76,21 +75,16 @@ class Limit:
             "spill more of those blocks"
         )
         limit = format_size(self.size)
-        self._say_once("excess", f"over the limit of {limit}: {cause}. The program goes on.")
+        say_once("excess", f"over the limit of {limit}: {cause}. The program goes on.")
 
     def _explain_failed_spill(self) -> None:
         """malloc cannot say why it failed."""
         if code := self._table.spill_error:
             is_full = code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            self._say_once(
+            say_once(
                 "spill",
                 f"an allocation failed: it does not fit in --memory, and cannot spill to "
                 f"{self.folder} ({os.strerror(code)})."
                 + " Free some space there, or give --spill another folder."
                 * is_full,
             )
-
-    def _say_once(self, topic: str, message: str) -> None:
-        if topic not in self._said:
-            self._said.add(topic)
-            say(message)

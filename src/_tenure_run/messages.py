@@ -3,6 +3,8 @@
 import os
 import sys
 
+_said: set[str] = set()
+
 
 def say(message: str) -> None:
     """Write one line in one piece. The program's fate must not depend on whether that works."""
@@ -11,3 +13,9 @@ def say(message: str) -> None:
             os.write(2, os.fsencode(f"tenure: {message}\n"))
         except OSError:
             pass
+
+
+def say_once(topic: str, message: str) -> None:
+    if topic not in _said:
+        _said.add(topic)
+        say(message)

@@ -6,7 +6,7 @@ import time
 
 from _tenure_run import cgroups, spill_folder
 from _tenure_run.limit import Limit
-from _tenure_run.messages import say
+from _tenure_run.messages import say, say_once
 from _tenure_run.options import Options
 from _tenure_run.program import environment, interpreter, signals
 from _tenure_run.program.start import start
@@ -100,7 +100,8 @@ def _sample(tree: Tree, limit: Limit | None, recorder: "Recorder | None") -> Non
             limit.measure(tree)
         else:
             tree.measure()
-    except (OSError, MemoryError):  # the program would die with the supervisor
+    except Exception as error:  # noqa: BLE001 (the program would die with the supervisor)
+        say_once("sample", f"cannot measure the program's memory: {error!r}. The program goes on.")
         return
     if recorder:
         recorder.sample(tree)

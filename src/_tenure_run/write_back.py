@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from _tenure_run import cgroups
+from _tenure_run.messages import say
 
 # Writing starts when unwritten pages fill this share of the room that a cgroup has for files. A
 # lower share would write pages again and again that could simply have stayed in RAM.
@@ -58,4 +59,7 @@ def start(folder: str, pids: Callable[[], Iterable[int]]) -> None:
     """
     groups = cgroups.limited()
     if groups and folder:
-        _thread.start_new_thread(_watch, (groups, folder, pids))
+        try:
+            _thread.start_new_thread(_watch, (groups, folder, pids))
+        except RuntimeError:  # at a limit on processes
+            say("cannot start a thread, so only the kernel will write spilled pages to the disk.")

@@ -28,11 +28,14 @@ class Recorder:
         self.environment = {"TENURE_REPORT": self._records.link}
 
     def start(self, program: int) -> None:
-        # All of it now, so that an upgrade of Tenure during a long job cannot mix two versions.
-        from _tenure_run.report import page, text  # noqa: F401
-        from _tenure_run.report.watch import Watch
+        try:
+            # All of it now, so that an upgrade of Tenure during a long job cannot mix two versions.
+            from _tenure_run.report import page, text  # noqa: F401
+            from _tenure_run.report.watch import Watch
 
-        self._watch = Watch(self._records, program, self._start)
+            self._watch = Watch(self._records, program, self._start)
+        except Exception as error:  # noqa: BLE001 (the program would die with the supervisor)
+            self._error = error
 
     def sample(self, tree: Tree) -> None:
         """Call it just after the tree was measured."""
@@ -47,13 +50,13 @@ class Recorder:
 
         `status` and `high_water` are the program's wait status and its peak resident bytes.
         """
-        from _tenure_run.report.layout import casualty, printable
-        from _tenure_run.report.text import summary
-
         line = ""
         try:
             if self._error:
                 raise self._error
+            from _tenure_run.report.layout import casualty, printable
+            from _tenure_run.report.text import summary
+
             report = self._watch.finish(self._title, status, high_water)
             report["tree"] = {"limit": self._limit} | report["tree"]
             line = f"{summary(report)}; "

@@ -144,6 +144,29 @@ def test_command_ends_as_the_program_did_and_sums_it_up(ending, status, start):
     assert (supervisor.returncode, "of a limit of 8 GiB" in last) == (status, True)
 
 
+@pytest.mark.parametrize(
+    ("part", "error", "complaint"),
+    [
+        ("_thread.start_new_thread", "RuntimeError", "spilled pages"),
+        ("_tenure_run.tree.Tree.measure", "ValueError", "cannot measure"),
+        ("_tenure_run.report.watch.Watch", "MemoryError", "no report was written"),
+    ],
+)
+def test_program_goes_on_when_a_part_of_the_supervisor_fails(part, error, complaint, tmp_path):
+    (tmp_path / "job.py").write_text("import time; time.sleep(0.1); raise SystemExit(5)")
+    code = (
+        "from unittest.mock import Mock, patch\n"
+        "patch('_tenure_run.write_back.cgroups', Mock()).start()\n"
+        "patch('_thread.start_new_thread').start()\n"
+        f"patch({part!r}, side_effect={error}).start()\n"
+        "from _tenure_run.cli import main; main()"
+    )
+    arguments = ["run", "--memory=8GiB", "--spill=.", "--report=r.json", "job.py"]
+    command = [sys.executable, "-c", code, *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr.count(complaint)) == (5, 1)
+
+
 def test_reader_sees_the_end_when_the_program_closes_its_output(start):
     supervisor = start("import os; os.close(1); os.read(0, 1)")
     assert (supervisor.stdout.read(), supervisor.poll()) == ("", None)
