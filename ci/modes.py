@@ -84,6 +84,8 @@ def arm_with_large_pages(cache: Path) -> Answer:
 
 
 def prepare(mode: str, cache: Path) -> Answer:
+    if platform.libc_ver()[0] != "glibc" or platform.machine() not in ("x86_64", "aarch64"):
+        raise Missing("it needs Linux with glibc, on x86-64 or 64-bit Arm")
     match mode:
         case "asan":
             return sanitizer("-fsanitize=address,undefined", "libasan.so", "libstdc++.so.6")

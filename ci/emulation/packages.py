@@ -1,6 +1,5 @@
 """Unpacks packages of Debian and conda-forge. apt and micromamba check what they download."""
 
-import fcntl
 import os
 import platform
 import shutil
@@ -39,6 +38,8 @@ Dir::Etc::PreferencesParts "{work}/empty";
 
 def cached(folder: Path, fill: Callable[[Path], object]) -> Path:
     """Fill the folder once. What an interrupted run left there is thrown away."""
+    import fcntl  # Windows lacks it, and must still be told why a mode cannot run
+
     folder.parent.mkdir(parents=True, exist_ok=True)
     with Path(f"{folder}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -55,6 +55,8 @@ def this_python() -> Interpreter:
 
 def require_python(version: str) -> Interpreter:
     """Return a CPython that has its headers, for a version such as 3.11, 3.14t or 3.14.2t."""
+    if not re.fullmatch(r"3\.\d+[\w.+]*", version):  # it may come from a candidate's evidence
+        raise BadInput(f"{version!r} is not a version of Python")
     name = "python" + re.sub(r"^(\d+\.\d+)\.\w+?(t?)$", r"\1\2", version)
     fetched = sorted(cache_folder().glob("pythons/*/complete"))
     programs = [

@@ -44,6 +44,7 @@ def _repeats(later: CellResult, failure: CellResult) -> bool:
     newer = later.name == failure.name and later.finished >= failure.finished
     if later.status == "not run":  # any other reason lies with the machine
         return newer and changed and later.detail == SKIPPED
-    if later.emulated and not failure.emulated:  # an emulator hides faults, as of memory order
+    # An emulator hides faults, as of memory order. A failure with no machine never got a Python.
+    if later.emulated and failure.machine and not failure.emulated:
         return False
     return newer and (same or changed)

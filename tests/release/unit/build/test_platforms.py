@@ -139,6 +139,11 @@ def test_python_must_be_for_this_machine_and_have_its_headers(pythons):
     assert interpreters.require_python("3.99t").path == good
 
 
+def test_version_from_evidence_cannot_name_a_folder_to_fetch_into(tmp_path):
+    with pytest.raises(BadInput, match="not a version of Python"):
+        interpreters.require_python(str(tmp_path))
+
+
 def test_free_threaded_wheel_is_rebuilt_only_with_its_own_release_of_python(demo, pythons):
     edit(demo / BUILD, "tools =", ABIS)
     name = f"tenure_demo-1.0-cp399-cp399t-manylinux_2_28_{OTHER_MACHINE}.whl"

@@ -21,7 +21,7 @@ def test_only_new_settings_that_skip_a_wheel_clear_its_failure_untested(reason, 
 
 
 def run(status, *, emulated=False, name="a"):
-    cell = CellResult(name, "real", status, "", profile="release", emulated=emulated)
+    cell = CellResult(name, "real", status, "", "release", machine="Linux", emulated=emulated)
     return MatrixEvidence("a.whl", "0", "1", ("0",), (cell,), "release")
 
 

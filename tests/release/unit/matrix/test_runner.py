@@ -181,6 +181,20 @@ def test_each_axis_reaches_its_cell_and_its_evidence(demo):
     assert re.search(r"modes-absent .* not run .* no such tool", table)
 
 
+def test_failure_to_start_an_emulator_is_cleared_by_an_emulated_pass(demo, tmp_path):
+    with (demo / "ci/matrix.toml").open("a") as settings:
+        settings.write(AXES.format(python="3.98"))
+    answer = tmp_path / "answer"
+    (demo / "checks/prepare.py").write_text(f"print(open({str(answer)!r}).read())")
+    (demo / "checks/modes.py").write_text("def test_it(): pass")
+    options = ("--cell=modes-launched", "--seed=1")
+    answer.write_text("cut short")
+    matrix(demo, *options).assert_refused(1, "did not end with its line of JSON")
+    answer.write_text('{"emulated": true}')
+    release("matrix", *options, cwd=demo).assert_ok()
+    assert results(demo)["modes-launched"].status == "passed"
+
+
 def test_soak_goes_on_with_new_seeds_until_one_fails(demo):
     add_cell(demo, "third", "import os\ndef test_it(): assert os.environ['MATRIX_SEED'] != '12'")
     run = matrix(demo, "--profile=soak", "--duration=1h", "--seed=10")

@@ -71,7 +71,7 @@ class CellRunner:
         self._packages = functools.partial(request.packages, cell.name)
         self._is_voter = bool(request.claimed)
         self._passed_over: dict[str, str] = {}
-        self._emulated = False
+        self._machine, self._emulated = "", False
         self._installed: tuple[Suite, Python] | None = None
 
     def run(self, seed: int) -> Attempt:
@@ -100,7 +100,8 @@ class CellRunner:
             attempt = Attempt(dataclasses.replace(empty, detail=str(reason)))
         except CheckFailed as error:
             detail = f"{error}\n{error.tip}".strip()
-            attempt = Attempt(dataclasses.replace(empty, status="failed", detail=detail))
+            failed = dataclasses.replace(empty, status="failed", machine=self._machine)
+            attempt = Attempt(dataclasses.replace(failed, detail=detail))
         emulated = self._emulated and attempt.result.status != "not run"
         others = {
             name: dataclasses.replace(empty, detail=why, passed_over=True)
@@ -120,6 +121,7 @@ class CellRunner:
             require_wheel(cell, build)
             python = cell_python(cell, fixtures)
             self._emulated = is_emulated(cell, python, fixtures)
+        self._machine = python.description
         wheels = self._choose_wheels(python)
         if self._lacks_checkout:
             raise CannotRun("the sdist lacks the tests, and no checkout was given")
