@@ -147,9 +147,10 @@ TN_MUST_CHECK static inline bool tn_recent_defer_free(uintptr_t address)
     }
     uint64_t requester = TN_LOAD(found->requester);
     tn_entry *entry = TN_LOAD(found->entry);
-    /* The address is live, so once another has taken its record, it cannot come back. */
-    bool deferred = tn_recent_is_current(found) && TN_LOAD(found->address) == address &&
-                    TN_LOAD(own->open) && tn_recent_has_room(own, entry->size);
+    /* The address is live, so once another has taken its record, it cannot come back. `open` is
+     * read first, because voiding the records waits only for the bins that are open. */
+    bool deferred = TN_LOAD(own->open) && tn_recent_is_current(found) &&
+                    TN_LOAD(found->address) == address && tn_recent_has_room(own, entry->size);
     if (__builtin_expect(deferred, 1)) {
         size_t count = TN_LOAD(own->count), size = entry->size;
         own->frees[count] = (tn_deferred_free){requester, size, address, entry, found};

@@ -153,9 +153,13 @@ PyObject *tn_calling_line(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unuse
 
 static uint16_t site_of(PyObject *line)
 {
-    PyObject *known = PyDict_GetItem(sites_by_line, line);
+    /* A borrowed reference would not do: another thread may be storing the same line. */
+    PyObject *known =
+        PyDict_Contains(sites_by_line, line) == 1 ? PyObject_GetItem(sites_by_line, line) : NULL;
     if (known) {
-        return (uint16_t)PyLong_AsLong(known);
+        uint16_t site = (uint16_t)PyLong_AsLong(known);
+        Py_DECREF(known);
+        return site;
     }
     PyObject *text = PyUnicode_EncodeFSDefault(line);
     uint16_t site = text ? tn_site_add(PyBytes_AsString(text)) : 0;
