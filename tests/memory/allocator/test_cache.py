@@ -142,6 +142,7 @@ def test_loop_of_large_arrays_gets_a_larger_cache():
 
 
 @measures_resident_memory
+@pytest.mark.not_in("free-threaded", because="its bytes objects do not come from malloc")
 def test_no_more_stays_resident_than_without_tenure():
     """Unpickled arrays are malloc's, and a small object pins them there once they are freed."""
     program = """
