@@ -33,8 +33,8 @@ def sites(report, folder):
 
 def test_numpy_and_malloc_agree_on_imports_and_on_helper_threads(tmp_path):
     package = """
-        import numpy as np
-        def both(size): return np.empty(size, "u1"), bytearray(size)
+        import ctypes, numpy as np
+        def both(size): return np.empty(size, "u1"), ctypes.CDLL(None).malloc(size)
         at_import = both(3_000_000)
     """
     script = """

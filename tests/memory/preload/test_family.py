@@ -153,8 +153,10 @@ def test_core_can_grow_its_own_tables_under_its_lock():
 
 def test_budget_counts_only_arrays_and_locate_finds_any_large_block():
     code = """
+        import ctypes
+        from support.malloc import c
         with tn.budget("1MiB") as budget:
-            outside = np.frombuffer(bytearray(2**22), "u1")
+            outside = np.frombuffer((ctypes.c_char * 2**22).from_address(c.malloc(2**22)), "u1")
             print(tn.locate(outside).place, budget.peak)
     """
     assert run_python(code, **preload()) == "cpu 0\n"

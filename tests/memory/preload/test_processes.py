@@ -10,7 +10,7 @@ import pytest
 from support.library import python, run_python
 from support.malloc import LIBRARY, preload
 
-IS_SERVED = "print(tn.locate(np.frombuffer(bytearray(2**20))) is not None)"
+IS_SERVED = "print(tn.locate(np.empty(2**17)) is not None)"
 
 
 @pytest.mark.not_in("asan", "tsan", because="their own malloc can be left locked by a fork")

@@ -83,8 +83,10 @@ def test_line_that_holds_most_ranks_first_whichever_library_allocated(tmp_path):
     run = Run(
         tmp_path,
         """
+        import ctypes
+        malloc = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_size_t)(("malloc", ctypes.pythonapi))
         small = filled(8)  # array
-        text = b"x" * (90 * MiB)  # malloc
+        ctypes.memset(malloc(90 * MiB), 1, 90 * MiB)  # malloc
         settle()
         """,
         *("--budget", "32MiB"),

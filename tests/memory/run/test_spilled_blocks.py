@@ -99,7 +99,8 @@ def test_recycled_block_reads_as_zeros_from_calloc(run):
 
 def test_nothing_is_left_in_the_folder_after_kill_9(tmp_path):
     (folder := tmp_path / "spill").mkdir()
-    (tmp_path / "job.py").write_text("held = bytearray(2**24); print(flush=True); input()")
+    job = "import ctypes; ctypes.CDLL(None).malloc(2**24); print(flush=True); input()"
+    (tmp_path / "job.py").write_text(job)
     command = calling(
         "_tenure_run.cli", "main", ["run", "--memory=1MiB", "--spill=spill", "job.py"]
     )
