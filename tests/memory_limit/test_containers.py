@@ -107,3 +107,18 @@ def test_report_survives_a_kill_for_memory_and_names_the_line(run, tmp_path):
     assert "the program was killed for lack of memory, last seen at job.py:6;" in done.stderr
     top = json.loads((tmp_path / "scratch/r.json").read_text())["tree"]["holders"][0]
     assert (top["source"][:10], top["estimated"] > 100 * 2**20) == ("while True", True)
+
+
+def test_report_survives_a_kill_of_the_whole_container(run, tmp_path):
+    script = """
+        large = np.ones(110 * MiB, "u1")
+        while not os.path.exists("/var/tmp/r.html"):
+            time.sleep(0.01)
+        os.kill(os.getppid(), 9)
+        time.sleep(60)
+    """
+    done = run(["tenure", "run", "--report", "/var/tmp/r.html"], script, options=["--init"])
+    page = (tmp_path / "scratch/r.html").read_text()
+    assert done.returncode == container.KILLED
+    assert "was still running" in page
+    assert "large = np.ones" in page

@@ -145,7 +145,9 @@ def casualty(report: Report) -> dict[str, Any] | None:
     main, *others = report["tree"]["processes"]
     starved = (each for each in (main, *others) if "lack of memory" in each["ending"])
     is_routine = main["ending"].endswith(("SIGINT", "SIGPIPE"))  # a shell does not mention these
-    return next(starved, main if "killed" in main["ending"] and not is_routine else None)
+    # A report of a program that is still running is the last only if the supervisor died with it.
+    is_abrupt = "killed" in main["ending"] or main["ended"] is None
+    return next(starved, main if is_abrupt and not is_routine else None)
 
 
 def obituary(process: dict[str, Any]) -> str:

@@ -74,13 +74,18 @@ class Watch:
         for process in gone:
             self._close(process, status_of(process.pid, process.pidfd))
         self._peaks.timeline.add(main.ended, 0, 0)
+        return self.report(title)
+
+    def report(self, title: str) -> trace.Report:
+        """The report so far."""
+        main = self._main
         main.role, main.command = "main", title
         listed = sorted([*self._live.values(), *self._ended], key=lambda each: each.started)
         report = self._trace(title)
         cells = import_cells(report.pop("cells", {}))
         tree = self._peaks.to_dict() | {
             "processes": [*map(self._describe, listed), *self._unlisted.values()],
-            "seconds": main.ended,
+            "seconds": self._now() if main.ended is None else main.ended,
             "ending": main.ending,
             "no_lines": sorted(self._no_lines - {""}),
             "timeline": self._peaks.timeline.to_dict(),
