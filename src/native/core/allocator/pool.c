@@ -379,7 +379,7 @@ bool tn_pool_remap(tn_block *block, size_t size)
                     block == &region->first && region->allocated == 1 && size > region->size;
     size_t new_size = size_with_spare(pool, size);
     /* A copy into cached memory is much faster than faulting in new pages. */
-    bool can_reuse = size < TN_MALLOC_MMAP_THRESHOLD &&
+    bool can_reuse = possible && size < TN_MALLOC_MMAP_THRESHOLD &&
                      tn_heap_fits_cached(region->heap, size, size + slack_for(pool, size));
     uintptr_t base =
         possible && !can_reuse ? tn_host_remap(block->address, region->size, new_size) : 0;
