@@ -71,6 +71,7 @@ def test_file_that_takes_the_number_of_a_spill_file_is_not_touched(run, tmp_path
 @pytest.mark.not_in("qemu-user", because="qemu ignores the advice")
 def test_pages_that_a_library_drops_read_as_zeros_and_other_files_keep_theirs(run):
     output = run("""
+        MADV_FREE = 8  # which a Python that was built for an old system lacks
         def advise(address, size, advice):
             return c.madvise(ctypes.c_void_p(address), ctypes.c_size_t(size), advice)
         def check():
@@ -79,7 +80,7 @@ def test_pages_that_a_library_drops_read_as_zeros_and_other_files_keep_theirs(ru
         block = filled(3 * MIB, 1)
         if not os.fork():
             os._exit(not all(check()))
-        print(os.wait()[1], all(check()), advise(block, MIB, mmap.MADV_FREE))
+        print(os.wait()[1], all(check()), advise(block, MIB, MADV_FREE))
         shared = mmap.mmap(-1, MIB)
         shared[0] = 1
         shared.madvise(mmap.MADV_DONTNEED)
