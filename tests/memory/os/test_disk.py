@@ -69,10 +69,11 @@ def test_reservation_that_the_kernel_refuses_leaves_the_workspace_working(tmp_pa
     ]
 
 
-def test_array_beside_freed_ones_is_written_without_new_disk_space(tmp_path):
+@pytest.mark.parametrize("make", [np.empty, np.ones])
+def test_array_beside_freed_ones_is_written_without_new_disk_space(make, tmp_path):
     """A huge page would cover the gaps too, and on a full disk the write would be a SIGBUS."""
     with tn.budget(0, spill=tmp_path):
-        arrays = [np.empty(300_000, "u1") for _ in range(30)]
+        arrays = [make(300_000, "u1") for _ in range(30)]
     del arrays[::2]
     tn.trim()
     reserved = disk_use(tmp_path)

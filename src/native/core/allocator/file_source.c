@@ -200,6 +200,20 @@ static int extend_mapping(tn_mapping *mapping, size_t size)
     return code;
 }
 
+/* Drops the huge page's worth of the file around `offset` from the page cache. */
+static void evict_around(const tn_file *file, size_t offset)
+{
+    size_t start = offset / TN_HUGE_PAGE * TN_HUGE_PAGE, end = start + TN_HUGE_PAGE;
+    for (const tn_mapping *each = file->mappings; each; each = each->next) {
+        size_t own = each->range->address, first = own > start ? own : start;
+        size_t last = tn_min(own + each->size, end);
+        if (first < last) {
+            tn_discard_pages(each->base + (first - own), last - first);
+        }
+    }
+    tn_disk_evict(&file->disk, start, TN_HUGE_PAGE);
+}
+
 /* A write needs disk space for all of the folio that it touches, which may be a huge page. If part
  * of that is a hole and the disk is full, the write is a SIGBUS. So this leaves the ends of the
  * range that are not whole huge pages, unless single pages would be fast enough. Returns whether
@@ -220,6 +234,13 @@ static bool punch(const tn_file_source *source, const tn_mapping *mapping, uintp
         for (const tn_mapping *each = file->mappings; each; each = each->next) {
             tn_file_advise(each);
         }
+    }
+    /* The kernel cannot split a folio that is dirty, and would fill the hole at the next write. */
+    if (offset % TN_HUGE_PAGE) {
+        evict_around(file, offset);
+    }
+    if ((offset + size) % TN_HUGE_PAGE) {
+        evict_around(file, offset + size);
     }
     return tn_disk_punch(address, size);
 }

@@ -217,6 +217,14 @@ static bool punching_works(void)
     return seen_to_work;
 }
 
+void tn_disk_evict(const tn_disk_file *file, size_t offset, size_t size)
+{
+    unsigned wait =
+        SYNC_FILE_RANGE_WAIT_BEFORE | SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
+    (void)sync_file_range(checked(file), (off_t)offset, (off_t)size, wait);
+    (void)posix_fadvise(checked(file), (off_t)offset, (off_t)size, POSIX_FADV_DONTNEED);
+}
+
 bool tn_disk_punch(uintptr_t address, size_t size)
 {
     return punching_works() && madvise((void *)address, size, MADV_REMOVE) == 0;

@@ -44,6 +44,9 @@ TN_MUST_CHECK int tn_disk_map(const tn_disk_file *file, size_t offset, size_t si
 TN_MUST_CHECK int tn_disk_write(const tn_disk_file *file, size_t offset, size_t size,
                                 uintptr_t address);
 
+/* Writes a range to the disk, and drops those of its pages that nothing maps from the cache. */
+void tn_disk_evict(const tn_disk_file *file, size_t offset, size_t size);
+
 /* Frees the disk space behind whole pages of a shared mapping, which then read as zeros. It needs
  * no descriptor. Returns false if the file system cannot do that. */
 bool tn_disk_punch(uintptr_t address, size_t size);
