@@ -7,7 +7,6 @@
 #include "os/lock.h"
 #include "os/process.h"
 #include "python/caller.h"
-#include "python/os/gil.h"
 
 /* The wait for another collection is limited to a second, because that collection may be running a
  * finalizer that waits for this thread. */
@@ -42,14 +41,14 @@ uint16_t tn_site_for_report(size_t size)
     return (site && *tn_site_text(site) != '<') || !tn_own_python() ? site : tn_running_site();
 }
 
-/* Python skips a collection that is requested during another. A free-threaded one often has another
- * running, which may have missed this thread's garbage. So this waits for its turn. It knows that
+/* Python skips a collection that is requested during another, even one in another thread,
+ * which may have missed this thread's garbage. So this waits for its turn. It knows that
  * it had one when the collector finds something: a cycle that it made for the purpose. */
 static PyObject *collect_garbage(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     static _Thread_local bool collecting; /* a finalizer has called this function */
     for (int waits = 0; !collecting; waits++) {
-        PyObject *cycle = TN_HAS_GIL ? NULL : PyList_New(0);
+        PyObject *cycle = PyList_New(0);
         bool baited = cycle && PyList_Append(cycle, cycle) == 0;
         Py_XDECREF(cycle);
         PyErr_Clear();
