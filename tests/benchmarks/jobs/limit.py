@@ -3,6 +3,7 @@
 import functools
 import statistics
 import subprocess
+import sys
 
 from benchmarks.harness.measure import seconds
 from benchmarks.harness.report import Target, at_most, print_table
@@ -51,6 +52,7 @@ def run(rounds):
             ]
             peaks = (f"{each / MiB:,.0f}" for each in (plain_peak, peak))
             rows.append([job.name, *peaks, f"{plain:.1f} s", *(f"{each:.2f}" for each in ratios)])
+            print(*rows[-1], sep="  ", file=sys.stderr)
     header = ["Job", "Plain peak", "Peak", "Plain time", *WAYS]
     print_table("Peak anonymous MiB, and time over plain Python's", header, rows)
     return targets

@@ -1,6 +1,7 @@
 """Whether each job's report tells the truth, by witnesses from outside."""
 
 import json
+import sys
 from pathlib import Path
 
 from benchmarks.harness.report import Target, at_least, at_most, print_table
@@ -19,8 +20,9 @@ def measure(job, *options):
         return sum(row["bytes"] for row in tree["holders"] if row["kind"] in kinds)
 
     growth = tree["peak"]["bytes"] - held_by("supervisor", "interpreter", "imports")
-    top = next(row["line"] for row in tree["holders"] if row["kind"] == "line")
-    return tree["peak_anonymous"]["bytes"] / measured, held_by("line") / growth, Path(top).name
+    top = next(row for row in tree["holders"] if row["kind"] == "line")
+    lines = Path(top["line"]).name, Path(top["via"]).name
+    return tree["peak_anonymous"]["bytes"] / measured, held_by("line") / growth, lines
 
 
 def run(_rounds):
@@ -29,18 +31,23 @@ def run(_rounds):
         for job in JOBS:
             held = memray_lines(job.in_memray or job.name)
             most, script = max(held.values()), job.name.split()[0]
-            right = [f"{script}:{line}" for line, size in held.most_common() if size >= TIE * most]
+            right = [line for line, size in held.most_common() if size >= TIE * most]
             row = [job.name, ", ".join(each.removeprefix(f"{script}:") for each in right)]
             for way, options in ("no limit", ()), ("512 MiB", ("--memory", "512MiB")):
-                ratio, share, top = measure(job, *options)
+                ratio, share, (top, via) = measure(job, *options)
                 name = f"{job.name}, {way}"
                 targets += [
                     at_most(f"{name}: error of the report's peak", 100 * abs(ratio - 1), 10, "%"),
                     at_least(f"{name}: share of growth that has a line", share, 0.85),
-                    Target(f"{name}: top line is memray's, {right[0]}", top, top in right),
+                    Target(
+                        f"{name}: top line is memray's, {right[0]}",
+                        top,
+                        bool({top, via} & {*right}),
+                    ),
                 ]
                 row += [f"{ratio:.2f}", f"{share:.0%}", top.removeprefix(f"{script}:")]
             rows.append(row)
+            print(*row, sep="  ", file=sys.stderr)
     header = ["Job", "memray's line", *["Peak", "In lines", "Top line"] * 2]
     print_table("Reports with no limit, and under 512 MiB", header, rows)
     return targets

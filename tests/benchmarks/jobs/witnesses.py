@@ -39,18 +39,20 @@ def output_and_peak(command):
 
 
 def memray_lines(name):
-    """Return the bytes that each line of a job's own file holds when its process is at its peak."""
+    """Return the bytes that each line holds at the peak: the job's own, if one is on the stack."""
     script, held = name.split()[0], Counter()
     with tempfile.TemporaryDirectory() as folder:
-        options = ("--quiet", "--follow-fork", "--output", Path(folder, "capture"))
+        # A summary is quicker, but a pool kills its workers before they can write one.
+        detail = "--follow-fork" if script == "pool.py" else "--aggregate"
+        options = ("--quiet", detail, "--output", Path(folder, "capture"))
         command = [sys.executable, "-m", "memray", "run", *options, *name.split()]
         # In Arrow's own pool, memray would see only the address space that the pool reserves.
         env = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
         subprocess.run(command, env=env, capture_output=True, check=True)
         for capture in Path(folder).iterdir():
             for record in memray.FileReader(capture).get_high_watermark_allocation_records():
-                stack = record.stack_trace()
-                own = (line for _, file, line in stack if Path(file).name == script)
-                held[next(own, None)] += record.size
+                stack = [f"{Path(file).name}:{line}" for _, file, line in record.stack_trace()]
+                own = [line for line in stack if line.startswith(f"{script}:")]
+                held[next(iter(own + stack), None)] += record.size
     del held[None]
     return held
