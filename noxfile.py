@@ -152,7 +152,7 @@ def install_without_the_gil(session: nox.Session) -> None:
     session.run(base, "-m", "venv", "--without-pip", folder / "venv", external=True)
     python = session.env["FREE_THREADED_PYTHON"] = str(folder / "venv/bin/python")
     # The pinned NumPy hardly scales, and so would set a lower target.
-    packages = ("numpy==2.5.5", "psutil", *map(str, folder.glob("*.whl")))
+    packages = ["numpy==2.5.5", "psutil", *map(str, folder.glob("*.whl"))]
     session.run("pip", "--python", python, "install", "-q", "--only-binary=:all:", *packages)
 
 
