@@ -331,8 +331,12 @@ def test_jobs_share_the_cores_except_one_that_must_be_alone(tmp_path):
 def test_steps_name_the_files_that_they_mean():
     def files_with(pattern):
         files = (*ROOT.glob("tests/library/**/*.py"), *ROOT.glob("tests/memory/**/*.py"))
+        texts = {str(each.relative_to(ROOT)): each.read_text() for each in files}
+        on_a_gpu = r"def test_\w+\([^)]*\b(place|gpu)\b"
         return {
-            str(each.relative_to(ROOT)) for each in files if re.search(pattern, each.read_text())
+            name
+            for name, text in texts.items()
+            if re.search(pattern, text) and re.search(on_a_gpu, text)
         }
 
     # The leak checks in tests/support read no outside counter in guard mode.
