@@ -132,10 +132,13 @@ def sees_malloc(read: Callable[[], int]) -> bool:
     malloc, free = (_c_function(name, ctypes.c_void_p) for name in ("malloc", "free"))
     if not (malloc and free):
         return False
-    before, probe = read(), ctypes.c_void_p(malloc(ctypes.c_size_t(2**15)))
-    grew = read() - before >= 2**14
-    free(probe)
-    return grew
+    for _ in range(3):  # a free between the readings, as by the collector, can hide the probe
+        before, probe = read(), ctypes.c_void_p(malloc(ctypes.c_size_t(2**15)))
+        grew = read() - before >= 2**14
+        free(probe)
+        if grew:
+            return True
+    return False
 
 
 def empty_python_caches() -> None:
