@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.harness.report import Target, at_least, at_most, print_table
 from benchmarks.jobs.catalogue import JOBS, working_folder
-from benchmarks.jobs.witnesses import memray_lines, output_and_peak
+from benchmarks.jobs.witnesses import NO_STACK, memray_lines, output_and_peak
 
 TIE = 0.9  # a line that holds this share of the top line's memory is as good an answer
 
@@ -36,14 +36,11 @@ def run(_rounds):
             for way, options in ("no limit", ()), ("512 MiB", ("--memory", "512MiB")):
                 ratio, share, (top, via) = measure(job, *options)
                 name = f"{job.name}, {way}"
+                agrees = None if right == [NO_STACK] else bool({top, via} & {*right})
                 targets += [
                     at_most(f"{name}: error of the report's peak", 100 * abs(ratio - 1), 10, "%"),
                     at_least(f"{name}: share of growth that has a line", share, 0.85),
-                    Target(
-                        f"{name}: top line is memray's, {right[0]}",
-                        top,
-                        bool({top, via} & {*right}),
-                    ),
+                    Target(f"{name}: top line is memray's, {right[0]}", top, agrees),
                 ]
                 row += [f"{ratio:.2f}", f"{share:.0%}", top.removeprefix(f"{script}:")]
             rows.append(row)

@@ -13,6 +13,8 @@ from pathlib import Path
 import memray
 import psutil
 
+NO_STACK = "a thread with no Python stack"
+
 
 def _anonymous(process):
     """Each page counts once in a sum of these, however many forked processes share it."""
@@ -53,6 +55,5 @@ def memray_lines(name):
             for record in memray.FileReader(capture).get_high_watermark_allocation_records():
                 stack = [f"{Path(file).name}:{line}" for _, file, line in record.stack_trace()]
                 own = [line for line in stack if line.startswith(f"{script}:")]
-                held[next(iter(own + stack), None)] += record.size
-    del held[None]
+                held[next(iter(own + stack), NO_STACK)] += record.size
     return held
