@@ -132,10 +132,12 @@ def sees_malloc(read: Callable[[], int]) -> bool:
     malloc, free = (_c_function(name, ctypes.c_void_p) for name in ("malloc", "free"))
     if not (malloc and free):
         return False
-    for _ in range(3):  # a free between the readings, as by the collector, can hide the probe
-        before, probe = read(), ctypes.c_void_p(malloc(ctypes.c_size_t(2**15)))
-        grew = read() - before >= 2**14
-        free(probe)
+    for count in 1, 8, 64, 512:  # what other threads free meanwhile can hide a small probe
+        before = read()
+        probes = [ctypes.c_void_p(malloc(ctypes.c_size_t(2**15))) for _ in range(count)]
+        grew = read() - before >= count * 2**14
+        for probe in probes:
+            free(probe)
         if grew:
             return True
     return False
