@@ -54,9 +54,9 @@ class Program:
         else:
             file = str(self._path)
             _add_program_folder(self._path.resolve().parent)
-            namespace.update(
-                __file__=file, __cached__=None, __loader__=SourceFileLoader("__main__", file)
-            )
+            namespace.update(__file__=file, __loader__=SourceFileLoader("__main__", file))
+            if sys.version_info < (3, 15):
+                namespace["__cached__"] = None
             exec(compile(self._source, file, "exec", dont_inherit=True), namespace)
 
 
