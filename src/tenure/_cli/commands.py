@@ -34,7 +34,11 @@ class _Report:
         self._pid = os.getpid()
         self._reserve = mmap.mmap(-1, _RESERVE, mmap.MAP_PRIVATE)
         self._trace = Trace(title)._start()
-        self.error: BaseException | None = None
+        self._error: BaseException | None = None
+
+    def ran_out(self, error: MemoryError) -> None:
+        self._reserve.close()  # Python needs memory to print the error, too
+        self._error = error
 
     def hand_over(self) -> None:
         if os.getpid() != self._pid:  # a forked child
@@ -43,7 +47,7 @@ class _Report:
         with contextlib.suppress(
             MemoryError
         ):  # the supervisor then has the record, as after a kill
-            self._trace._end(self.error)
+            self._trace._end(self._error)
             trace = self._trace.to_dict() | {"cells": export_cells()}
             _core.leave_trace(json.dumps(trace).encode())
 
@@ -67,7 +71,7 @@ def _run(options: Options) -> int:
         program.run()
     except MemoryError as error:
         if report:
-            report.error = error
+            report.ran_out(error)
         raise
     return 0
 
