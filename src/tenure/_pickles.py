@@ -49,7 +49,11 @@ _PRIVATE = {
         "_apply": "_operations._apply",
         "_factor": "_operations._factor",
     },
-    "tenure.vectors": {"Cache": "_cache.Cache", "Header": "_cache.Header"},
+    "tenure.vectors": {
+        "Cache": "_cache.Cache",
+        "Header": "_cache.Header",
+        "reopen": "_load._reopen",
+    },
 }
 
 # An object's attributes are stored by name too. These are the released names that have changed.

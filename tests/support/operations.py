@@ -133,6 +133,8 @@ def word_vectors(folder):
         assert vectors.most_similar("a")[0][0] == "b"
         assert vectors.index("b") == 1
         fails(KeyError, vectors.index, "c")
+        for each in vectors, vectors.copy():
+            assert "b" in pickle.loads(pickle.dumps(each))
         (folder / "words").write_bytes(b"a 1 0\nb 1\n")
         fails(ValueError, tn.vectors.load, folder / "words", cache=folder)
     finally:

@@ -44,6 +44,7 @@ class Header:
     checksum: int = 0
     stamp: str = ""  # the cache's mtime and the boot ID when the checksum was last verified
     checks: int = 1  # the CHECKS_VERSION that the source has passed
+    digest: int | None = None  # of the contents, so it is the same after every conversion
 
     def sections(self) -> list[tuple[int, int]]:
         """Return the start and end offsets of the matrix, entries, words and slots."""
@@ -72,16 +73,39 @@ class Cache:
         self.entries, self.slots = entries.view(ENTRY)[: header.words], slots.view(np.uint32)
         self.path, self.header = path, header
 
-    def checksum(self, matrix_checksum: int | None = None) -> int:
-        """Return the checksum of all sections. Pass the matrix's own if it is already known."""
-        crc = matrix_checksum
-        if crc is None:
-            crc, step = 0, max(_CHUNK_SIZE // (4 * self.header.dimensions), 1)
-            for start in range(0, len(self.matrix), step):
-                crc = checksum_rows(crc, self.matrix[start : start + step])
+    @functools.cached_property
+    def matrix_checksum(self) -> int:
+        crc, step = 0, max(_CHUNK_SIZE // (4 * self.header.dimensions), 1)
+        for start in range(0, len(self.matrix), step):
+            crc = checksum_rows(crc, self.matrix[start : start + step])
+        return crc
+
+    def checksum(self) -> int:
+        """Return the checksum of all sections."""
+        crc = self.matrix_checksum
         for section in self.entries, self.words, self.slots:
             crc = zlib.crc32(section.data, crc)
         return crc
+
+    def digest(self) -> int:
+        """Return a checksum that depends neither on the seed nor on how this CPU rounds norms.
+
+        The rows' sums miss a change of sign or of column order. The source's two ends show that.
+        """
+        if self.header.digest is not None:
+            return self.header.digest
+        size, _, _, *ends = self.header.source
+        crc = zlib.crc32(self.words.data, self.matrix_checksum)
+        return zlib.crc32(repr([size, *ends]).encode(), crc)
+
+    def copy(self) -> "Cache":
+        """Return the same sections in memory."""
+        copy = object.__new__(Cache)
+        copy.path, copy.header = "memory", self.header
+        for name in "matrix", "entries", "words", "slots":
+            setattr(copy, name, section := getattr(self, name).copy())
+            section.flags.writeable = False
+        return copy
 
 
 def checksum_rows(checksum: int, rows: NDArray[np.float32]) -> int:
@@ -101,22 +125,24 @@ def write_header(file: File, header: Header) -> None:
         file.set_time(modified)
 
 
-def open_cache(path: str, source: list[Any], revalidate: Callable[[Cache], bool]) -> Cache | None:
-    """Return the cache at `path`, or None if it is missing, stale or damaged.
+def open_cache(
+    path: str, is_wanted: Callable[[Header], bool], revalidate: Callable[[Cache], bool] | None
+) -> Cache | None:
+    """Return the cache at `path`, or None if it is missing, not wanted or damaged.
 
-    A cache that was made under an older CHECKS_VERSION is returned only if `revalidate` accepts it.
+    A cache that was made under an older CHECKS_VERSION must also pass `revalidate`, if given.
     """
     with contextlib.suppress(TenureError, OSError), open_regular(path) as file:
         header, status = _read_header(read_at(file, path, 0, HEADER_SIZE)), status_of(file, path)
-        if not (header and header.source == source and header.size == status.size):
+        if not (header and is_wanted(header) and header.size == status.size):
             return None
         cache = Cache(file, path, header)
         unmodified = header.stamp == _stamp(status.modified)
-        current = header.checks >= CHECKS_VERSION
+        recheck = revalidate if header.checks < CHECKS_VERSION else None
         trusted = unmodified and header.size > _ALWAYS_VERIFIED_SIZE
-        if (trusted or cache.checksum() == header.checksum) and (current or revalidate(cache)):
-            if not (unmodified and current):
-                checks = max(header.checks, CHECKS_VERSION)
+        if (trusted or cache.checksum() == header.checksum) and (not recheck or recheck(cache)):
+            if recheck or not unmodified:
+                checks = CHECKS_VERSION if recheck else header.checks
                 _refresh_header(path, status, replace(header, checks=checks))
             return cache
     return None

@@ -1,4 +1,4 @@
-"""`load`, which finds the cache of a file or builds it."""
+"""Finds the cache of a file or builds it, for `load` and for a pickle that names the cache."""
 
 import codecs
 import contextlib
@@ -11,7 +11,7 @@ import warnings
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
@@ -37,6 +37,7 @@ from tenure.vectors._vectors import Vectors
 
 _FINGERPRINT_SIZE = 64 * 2**10  # bytes at each end of the source
 _SPOOL_SIZE = 128 * 2**10
+_PICKLE_VERSION = 1  # of the arguments of `_reopen`
 _WORD_WITH_SPACE = re.compile(rb"^[^ \t\n]*[ \t].*", re.M)  # matches in a cache's words section
 
 
@@ -86,23 +87,77 @@ def load(path: PathLike, *, cache: PathLike | None = None, errors: str = "strict
         raise InvalidValue(
             f'errors must be a name such as "strict" or "replace", not {errors!r}'
         ) from None
-    found = untracked(_open_or_convert, name, cache, errors)
+    folder = None if cache is None else absolute_path("cache", cache)
+    found = untracked(_open_or_convert, name, folder, errors)
     if dropped := found.header.rows - found.header.words:
         warnings.warn(
             f"{name} has duplicate words, such as {found.header.repeated!r}. "
             f"The first row of each is kept ({dropped:,} dropped).",
             stacklevel=2,
         )
-    return Vectors(found)
+    return Vectors(_NamedCache(found, name, folder, errors))
+
+
+class _NamedCache(Cache):
+    """A cache that is pickled as its path, with the arguments that `load` needs to rebuild it."""
+
+    def __init__(self, cache: Cache, *arguments: str | None) -> None:
+        vars(self).update(vars(cache))
+        self._unnamed, self._arguments = cache, arguments
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # it is read-only
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        name = self.path, self.header.source, untracked(self.digest)
+        if untracked(_open_named, *name) is None:  # this mapping may be the last copy
+            return self._unnamed.__reduce_ex__(protocol)
+        return _reopen, (_PICKLE_VERSION, *name, *self._arguments)
+
+
+def _reopen(version: int, *stored: Any) -> Cache:
+    """Return the very vectors that were pickled, from their cache or else from their source."""
+    if version != _PICKLE_VERSION:
+        raise InvalidValue("a later version of Tenure pickled these Vectors: upgrade to load them")
+    target, source, digest, path, folder, errors = stored
+    found = untracked(_open_named, target, source, digest)
+    if found is None:
+        problem = (
+            f"cannot unpickle Vectors: their cache {target} is missing or has changed, "
+            f"and their source {path}"
+        )
+        advice = (
+            "The pickle only names these two files. Put one of them back, or call tn.vectors.load "
+            "for the vectors that are here. To store or send the vectors themselves, pickle "
+            "vectors.copy()."
+        )
+        try:
+            found = untracked(_open_or_convert, path, folder, errors)
+        except OSError as error:
+            message = f"{problem} cannot be loaded ({error.strerror}).\n{advice}"
+            raise type(error)(error.errno, message) from None
+        except ValueError as error:
+            raise InvalidValue(f"{problem} cannot be loaded ({error}).\n{advice}") from None
+        if untracked(found.digest) != digest:
+            raise InvalidValue(f"{problem} has changed.\n{advice}")
+    return _NamedCache(found, path, folder, errors)
+
+
+def _open_named(target: str, source: list[Any], digest: int) -> Cache | None:
+    """A cache that was rebuilt from the same contents will do. An old one stores no digest."""
+
+    def is_wanted(header: Header) -> bool:
+        return header.source == source if header.digest is None else header.digest == digest
+
+    return open_cache(target, is_wanted, None)
 
 
 def _open_or_convert(path: str, folder: PathLike | None, errors: str) -> Cache:
     with open_regular(path) as file:
         target, source = _cache_path(path, folder, errors), _fingerprint(file, path)
         revalidate = functools.partial(_passes_current_checks, file, path, errors)
-        return open_cache(target, source, revalidate) or _convert(
-            file, path, target, source, errors
-        )
+        found = open_cache(target, lambda header: header.source == source, revalidate)
+        return found or _convert(file, path, target, source, errors)
 
 
 def _passes_current_checks(file: File, path: str, errors: str, cache: Cache) -> bool:
@@ -208,5 +263,7 @@ def _build_index(new: NewFile, header: Header, matrix_checksum: int) -> Header:
     )
     repeated = decode_word(bytes(cache.words[at : at + size]))[:60]
     header = replace(header, words=kept, repeated=repeated, checks=CHECKS_VERSION)
-    unchanged = matrix_checksum if kept == header.rows else None
-    return replace(header, checksum=Cache(new.file, new.path, header).checksum(unchanged))
+    cache = Cache(new.file, new.path, header)
+    if kept == header.rows:
+        cache.matrix_checksum = matrix_checksum
+    return replace(header, checksum=cache.checksum(), digest=cache.digest())

@@ -26,6 +26,9 @@ class Vectors:
     work on the words, which are in the file's order. NumPy and pandas therefore see `v` as a
     sequence of words: give them `matrix` for the numbers.
 
+    A pickle names the cache file and does not hold the vectors, so processes that unpickle it share
+    one mapping. To store the vectors themselves, pickle a `copy`.
+
     Examples
     --------
     >>> with open("words.txt", "w") as file:
@@ -45,6 +48,22 @@ class Vectors:
         The array maps the cache file, and stays valid after this object is gone.
         """
         return self._cache.matrix.view()
+
+    def copy(self) -> "Vectors":
+        r"""Return a copy in memory, which needs no file. Its pickle holds all the vectors.
+
+        Returns
+        -------
+        Vectors
+
+        Examples
+        --------
+        >>> with open("words.txt", "w") as file:
+        ...     print("king 1 1", "queen 1 -1", sep="\n", file=file)
+        >>> tn.vectors.load("words.txt", cache=".").copy()
+        <Vectors of 2 words and 2 dimensions in memory>
+        """
+        return Vectors(self._cache.copy())
 
     def index(self, word: str) -> int:
         r"""Return the row of `matrix` that holds a word's vector.
