@@ -80,7 +80,7 @@ class UninterruptibleExit:
 @final
 class Method:
     """A method of a Handle that calls NumPy with no frame of Tenure's in between, so that NumPy's
-    warnings name the user's line."""
+    warnings name the user's line. It has a `__dict__`, as a function has."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
@@ -89,6 +89,7 @@ class Handle:
 
     _data: Any
     _cancel_warning: Any  # None at first
+    _origin: Any  # for a view, a weak reference to the handle that it was first taken from
     @property
     def _made(self) -> str: ...
     @property

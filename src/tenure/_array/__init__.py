@@ -1,7 +1,16 @@
 """`Array`, the revocable handle, and the functions that create and locate one."""
 
-from tenure._array.creation import Shape, checked_layout, empty, from_dlpack, full, ones, zeros
-from tenure._array.handles import Array, array, new_array, unwrap, wrap
+from tenure._array.creation import (
+    Shape,
+    array,
+    checked_layout,
+    empty,
+    from_dlpack,
+    full,
+    ones,
+    zeros,
+)
+from tenure._array.handles import Array, new_array, unwrap, wrap
 from tenure._array.locations import locate
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Creates Arrays from a shape, or over another library's memory."""
+"""Creates Arrays from values, from a shape, or over another library's memory."""
 
 import math
 import operator
@@ -8,15 +8,59 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from tenure._array.handles import Array, check_dtype, new_array
+from tenure._array.handles import Array, new_array
+from tenure._backends.cuda.cupy import is_cupy_array
 from tenure._contexts import managed, untracked
 from tenure._errors import InvalidType, InvalidValue
-from tenure._storage import HOST, Storage, copy_to, import_dlpack, open_storage, storage_of
+from tenure._storage import HOST, Storage, copy_to, import_dlpack, on_host, open_storage, storage_of
 from tenure._util.sizes import MAX_SIZE
 
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
 _MAX_DIMENSIONS = 64  # NumPy's limit
+
+
+@managed
+def array(data: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """Copy `data` into a new Array.
+
+    Parameters
+    ----------
+    data : array_like
+        An Array, a NumPy or CuPy array, or anything else that `numpy.array` accepts.
+    dtype : data-type, optional
+        The type of the items. By default it is inferred from `data`.
+    device : str, optional
+        ``"cpu"``, ``"pinned"`` or ``"cuda:N"``. The default is the device that holds `data`.
+
+    Returns
+    -------
+    Array
+        A new handle in the current scope. It never shares memory with `data`.
+
+    Raises
+    ------
+    ValueError
+        If there is no such device, or the items would point to other memory, as those of
+        ``object`` and ``StringDType`` do.
+    OutOfMemory
+        If the array does not fit.
+
+    Examples
+    --------
+    >>> tn.array([1, 2, 3], "float32")
+    Array([1., 2., 3.], dtype=float32)
+    """
+    source: Any = data._live() if isinstance(data, Array) else data
+    if is_cupy_array(source):
+        source = import_dlpack(source)
+    origin = storage_of(source)
+    target = origin if device is None else open_storage(device)
+    if origin is not HOST and (dtype is None or dtype == source.dtype):
+        return new_array(copy_to(source, target))
+    host = np.array(on_host(source), dtype, copy=True if target is HOST else None)
+    check_dtype(host.dtype)
+    return new_array(host if target is HOST else copy_to(host, target))
 
 
 @managed
@@ -227,6 +271,14 @@ def from_dlpack(x: Any, /, *, device: str | None = None) -> Array:
 
 def _storage(device: str | None) -> Storage[Any]:
     return HOST if device is None else open_storage(device)
+
+
+def check_dtype(dtype: np.dtype[Any]) -> None:
+    if dtype.hasobject:
+        raise InvalidValue(
+            f"an Array cannot have dtype {dtype}: its items point to memory elsewhere.\n"
+            "Use numbers, fixed-width strings, or a plain NumPy array."
+        )
 
 
 def checked_layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:

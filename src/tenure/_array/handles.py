@@ -7,17 +7,20 @@ memory is freed exactly when its last user is gone.
 
 import functools
 import operator
+import sys
+import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
 from numpy import ndarray
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from _tenure_run.cells import name_line
+from tenure._array.attributes import Attributes
 from tenure._array.leases import Leases
+from tenure._array.methods import REFUSED, Methods
 from tenure._array.operators import Operators
-from tenure._backends.cuda.cupy import is_cupy_array
 from tenure._contexts import (
     Escape,
     current_context,
@@ -28,16 +31,7 @@ from tenure._contexts import (
 )
 from tenure._core import Handle, make_immortal, make_method, new_handle, set_method_hooks
 from tenure._errors import DisposedError, InvalidType, InvalidValue
-from tenure._storage import (
-    HOST,
-    Data,
-    copy_to,
-    data_behind,
-    import_dlpack,
-    on_host,
-    open_storage,
-    storage_of,
-)
+from tenure._storage import Data, copy_to, data_behind, on_host, open_storage, storage_of
 from tenure._util.frames import calling_line
 from tenure._util.nested_values import map_arguments, map_results
 
@@ -45,20 +39,21 @@ _Call = Callable[..., Any]
 Plan = tuple[_Call, tuple[Any, ...], dict[str, Any], Callable[[Any], Any]]  # see make_method
 
 
-class Array(Handle, Operators):
+class Array(Handle, Attributes, Methods, Operators):
     """A handle to an array, which is revoked when its scope ends.
 
-    Make one with `array`, `empty`, `zeros`, `ones`, `full` or `from_dlpack`. Indexing, operators,
-    ufuncs and NumPy's functions work on it, and each array that they return, views included, is a
-    new handle in the current scope. In-place operators and ``out=`` return the Array that they were
-    given. It has none of ndarray's methods, so write ``np.sum(a)`` instead of ``a.sum()``.
+    Make one with `array`, `empty`, `zeros`, `ones`, `full` or `from_dlpack`. It has the methods
+    and attributes of `numpy.ndarray`, except ``ctypes``, ``data`` and ``resize``. Indexing,
+    operators, ufuncs and NumPy's functions work on it too. Each array that any of these returns,
+    views included, is a new handle in the current scope. In-place operators and ``out=`` return the
+    Array that they were given.
 
     An Array can be pickled and copied. The copy joins the scope in which it is made.
 
     Raises
     ------
     DisposedError
-        From any use after the handle is revoked, except `disposed`, `dispose` and ``repr``.
+        From any use after the handle is revoked, except `disposed`, `dispose` and printing.
 
     Examples
     --------
@@ -82,34 +77,16 @@ class Array(Handle, Operators):
         raise InvalidType("make an Array with tn.array, tn.empty, tn.zeros, tn.ones or tn.full")
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        """The length of each axis."""
-        return self._live().shape
+    def base(self) -> Any:
+        """The Array whose memory this one views, or None if this one is not a view.
 
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        """The NumPy dtype of the items."""
-        return self._live().dtype
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        """The number of items."""
-        return self._live().size
-
-    @property
-    def nbytes(self) -> int:
-        """The size of the items in bytes. A view counts only its own items."""
-        return self._live().nbytes
-
-    @property
-    def device(self) -> str:
-        """``"cpu"``, ``"pinned"`` or ``"cuda:N"``. Spilling does not change it: see `locate`."""
-        return storage_of(self._live()).name
+        If that Array has been revoked or collected, this is a new handle in the current scope.
+        """
+        data, origin = self._live(), self._origin and self._origin()
+        owned = origin._data if origin is not None else None
+        if type(data) is ndarray:
+            return origin if owned is not None and owned is data.base else wrap(data.base)
+        return origin if owned is not None else self._origin and new_array(data)
 
     @property
     def disposed(self) -> bool:
@@ -201,6 +178,23 @@ class Array(Handle, Operators):
         """
         return self._get_leases().export(self._host(), self)
 
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> NDArray[Any]:
+        """Return a NumPy array. This is the name that Matplotlib and other libraries look for.
+
+        Parameters
+        ----------
+        dtype : data-type, optional
+            The type of the result's items. The default is this array's.
+        copy : bool, optional
+            Whether to copy even if the dtype is the same.
+
+        Returns
+        -------
+        numpy.ndarray
+            An export, as from `numpy`, or else a copy.
+        """
+        return self.__array__(dtype, copy or None)
+
     @managed
     def cupy(self) -> Any:
         """Return a CuPy view of an array on a GPU, without a copy.
@@ -265,7 +259,25 @@ class Array(Handle, Operators):
         'cuda:0'
         """
         target, data = open_storage(device), self._live()
-        return new_array(data if storage_of(data).name == device else copy_to(data, target))
+        if storage_of(data).name != device:
+            return new_array(copy_to(data, target))
+        view = new_array(data.view() if isinstance(data, ndarray) else data)
+        view._origin = self._origin or weakref.ref(self)
+        return view
+
+    def to_device(self, device: str, /, *, stream: None = None) -> "Array":
+        """Do as `to` does, under the name that NumPy and the array API use.
+
+        Parameters
+        ----------
+        device : str
+            ``"cpu"``, ``"pinned"`` or ``"cuda:N"``.
+        stream : None
+            To choose the stream, make the call inside a `tenure.cuda.Stream` instead.
+        """
+        if stream is not None:
+            raise InvalidValue("to_device takes no stream: call it inside `with tn.cuda.Stream()`")
+        return self.to(device)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.numpy(), dtype, copy=copy)
@@ -298,6 +310,16 @@ class Array(Handle, Operators):
         given = (*args, *kwargs.values())
         if unwrap(given) is given:
             function = getattr(function, "_implementation", function)
+        return self._plan_with_outs(function, args, kwargs)
+
+    def _plan_with_outs(
+        self, function: _Call, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+    ) -> Plan:
+        """Plan a call in which any argument after the first may be an `out`."""
+        if type(self._data) is not ndarray and not storage_of(self._data).host_accessible:
+            later = (*args[1:], *kwargs.values())
+            writes = None if any(isinstance(each, Handle) for each in later) else False
+            return self._plan(function, args, kwargs, writes=writes)
         function, operands, options, finish = self._plan(function, args, kwargs)
 
         def finish_or_out(result: Any) -> Any:
@@ -321,17 +343,17 @@ class Array(Handle, Operators):
     __array_ufunc__ = make_method(_plan_ufunc, ..., 0)
     __array_function__ = make_method(_plan_function, None, 0)
     __getitem__: Callable[..., Any] = make_method(_plan_indexing, operator.getitem, 0)
+    __delitem__ = make_method(lambda *args: args[0]._plan(operator.delitem, args), None, 0)
     __setitem__: Callable[[Any, Any], None] = make_method(_plan_assignment, None, 0)
 
     if not TYPE_CHECKING:  # a type checker would then accept any attribute
 
         def __getattr__(self, name: str) -> NoReturn:
             message = f"an Array has no {name!r}"
-            if not name.startswith("_") and hasattr(ndarray, name):
-                function = f"np.{name}(a), or " if hasattr(np, name) else ""
-                export = "cupy" if storage_of(self._data).is_cuda else "numpy"
-                message += f": it is only a handle. Use {function}a.{export}().{name}"
-            raise AttributeError(message, name=name)
+            if advice := REFUSED.get(name):
+                export = "cupy" if name == "data" and storage_of(self._data).is_cuda else "numpy"
+                message += f": {advice.format(export=export, name=name)}"
+            raise AttributeError(message, name=name, obj=self)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -345,14 +367,19 @@ class Array(Handle, Operators):
         text: str = self._format(specification) if specification else str(self)
         return text
 
+    def __str__(self) -> str:
+        data = self._data
+        is_readable = data is not None and storage_of(data).host_accessible
+        return str(on_host(data)) if is_readable else repr(self)
+
     _format = make_method(lambda *operands: operands[0]._plan(format, operands), None, 0)
 
     def __deepcopy__(self, memo: object) -> "Array":
-        return array(self)
+        return _array_function()(self)
 
     @managed
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(array, device=self.device), (on_host(self._live()),)
+        return functools.partial(_array_function(), device=self.device), (on_host(self._live()),)
 
     def __repr__(self) -> str:
         data = self._data
@@ -379,9 +406,10 @@ class Array(Handle, Operators):
                 call = function, args, kwargs or {}, new_array, writes, in_place
                 return storage.run, call, {}, _unchanged
         operands = unwrap(args)
+        options = {name: unwrap(value) for name, value in kwargs.items()} if kwargs else {}
         if in_place:
-            return function, operands, {}, lambda new: self if new is operands[0] else wrap(new)
-        options = {name: unwrap(value) for name, value in (kwargs or {}).items()}
+            target = operands[0]
+            return function, operands, options, lambda new: self if new is target else wrap(new)
         finish = functools.partial(_out_or_wrapped, kwargs.get("out")) if kwargs else wrap
         return function, operands, options, finish
 
@@ -410,6 +438,13 @@ class Array(Handle, Operators):
             return storage.to_host(data)
         del data  # or a stored traceback would keep the memory alive
         raise storage.not_on_host()
+
+    def _become(self, view: "Array") -> None:
+        """Take over a new view's data. Changing the old data would disturb its other users."""
+        self._data = view._live()
+        view.dispose()
+        if hasattr(self, "_freed"):  # another thread has revoked this handle meanwhile
+            self._data = None
 
     def _revoke(self, line: str) -> None:
         """The handle stays in its scope, which will still ask for its exports."""
@@ -454,63 +489,17 @@ def _handle_if_plain(result: Any) -> Any:
     return result if result.dtype.hasobject else new_array(result)
 
 
+def _array_function() -> Callable[..., Array]:
+    """Find `tn.array` by the path that pickles store. Its module imports this one."""
+    return cast(Callable[..., Array], sys.modules["tenure"].array)
+
+
 def _unchanged(result: Any) -> Any:
     return result
 
 
-def check_dtype(dtype: np.dtype[Any]) -> None:
-    if dtype.hasobject:
-        raise InvalidValue(
-            f"an Array cannot have dtype {dtype}: its items point to memory elsewhere.\n"
-            "Use numbers, fixed-width strings, or a plain NumPy array."
-        )
-
-
-@managed
-def array(data: ArrayLike, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
-    """Copy `data` into a new Array.
-
-    Parameters
-    ----------
-    data : array_like
-        An Array, a NumPy or CuPy array, or anything else that `numpy.array` accepts.
-    dtype : data-type, optional
-        The type of the items. By default it is inferred from `data`.
-    device : str, optional
-        ``"cpu"``, ``"pinned"`` or ``"cuda:N"``. The default is the device that holds `data`.
-
-    Returns
-    -------
-    Array
-        A new handle in the current scope. It never shares memory with `data`.
-
-    Raises
-    ------
-    ValueError
-        If there is no such device, or the items would point to other memory, as those of
-        ``object`` and ``StringDType`` do.
-    OutOfMemory
-        If the array does not fit.
-
-    Examples
-    --------
-    >>> tn.array([1, 2, 3], "float32")
-    Array([1., 2., 3.], dtype=float32)
-    """
-    source: Any = data._live() if isinstance(data, Array) else data
-    if is_cupy_array(source):
-        source = import_dlpack(source)
-    origin = storage_of(source)
-    target = origin if device is None else open_storage(device)
-    if origin is not HOST and (dtype is None or dtype == source.dtype):
-        return new_array(copy_to(source, target))
-    host = np.array(on_host(source), dtype, copy=True if target is HOST else None)
-    check_dtype(host.dtype)
-    return new_array(host if target is HOST else copy_to(host, target))
-
-
 def _out_or_wrapped(out: Any, result: Any) -> Any:
-    if out is None:
+    if out is None or out is ...:
         return wrap(result)
     if not isinstance(out, tuple):
         return out

@@ -88,6 +88,7 @@ class Operators:
     __index__ = _method(operator.index)
 
     __bool__ = _method(bool)
+    __bytes__ = _method(bytes)
     __int__ = _method(int)
     __float__ = _method(float)
     __complex__ = _method(complex)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
@@ -44,6 +45,13 @@ class StridedData(Generic[_Memory]):
         self.address = memory.address if address is None else address
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
+
+    @property
+    def flags(self) -> Any:
+        """The flags of an ndarray with this layout. They give no access to its address."""
+        layout = {"shape": self.shape, "strides": self.strides, "typestr": self.dtype.str}
+        interface = layout | {"data": (self.address or self.dtype.alignment, False), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface)).flags
 
     def is_contiguous(self) -> bool:
         """Whether the items fill `nbytes` from `address` with no gap, in any order of the axes."""

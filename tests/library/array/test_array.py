@@ -172,8 +172,3 @@ def test_numpys_warning_names_the_users_line(divide):
     with pytest.warns(RuntimeWarning, match="divide by zero") as caught:
         divide(tn.ones(1))
     assert (caught[0].filename, caught[0].lineno) == (__file__, divide.__code__.co_firstlineno)
-
-
-def test_missing_ndarray_method_says_what_to_use():
-    with pytest.raises(AttributeError, match=r"np\.sum\(a\), or a\.numpy\(\)\.sum"):
-        tn.ones(1).sum()

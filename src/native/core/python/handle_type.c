@@ -28,6 +28,7 @@ typedef struct HandleList {
 struct Handle {
     PyObject_HEAD
     PyObject *data, *made, *cancel_warning;
+    PyObject *origin;         /* set only while the handle is new */
     PyObject *_Atomic leases; /* set once */
     tn_spin_lock *lock;       /* NULL if it was created outside every list */
     HandleList *list;
@@ -40,6 +41,7 @@ static PyMemberDef handle_fields[] = {
     {"_data", T_OBJECT_EX, offsetof(Handle, data), 0, NULL},
     {"_made", T_OBJECT_EX, offsetof(Handle, made), READONLY, NULL},
     {"_cancel_warning", T_OBJECT, offsetof(Handle, cancel_warning), 0, NULL},
+    {"_origin", T_OBJECT, offsetof(Handle, origin), 0, NULL},
     {0},
 };
 
@@ -231,6 +233,16 @@ PyObject *tn_data_of(PyObject *object)
     return data;
 }
 
+bool tn_set_origin(PyObject *view, PyObject *source)
+{
+    PyObject *inherited = ((Handle *)source)->origin;
+    PyObject *origin = inherited ? Py_NewRef(inherited) : PyWeakref_NewRef(source, NULL);
+    PyObject *old = ((Handle *)view)->origin;
+    ((Handle *)view)->origin = origin;
+    Py_XDECREF(old);
+    return origin != NULL;
+}
+
 static PyObject *handle_move_out(PyObject *self, PyObject *Py_UNUSED(unused))
 {
     move((Handle *)self, NULL, true);
@@ -280,6 +292,7 @@ static void handle_dealloc(PyObject *self)
     Py_XDECREF(handle->made);
     Py_XDECREF((PyObject *)handle->leases);
     Py_XDECREF(handle->cancel_warning);
+    Py_XDECREF(handle->origin);
     tn_hand_over(self); /* to the next object at this address */
     ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
     Py_DECREF((PyObject *)type);

@@ -12,6 +12,10 @@ PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t
 /* Returns a new reference to a Handle's data, or NULL for any other object. Sets no exception. */
 PyObject *tn_data_of(PyObject *object);
 
+/* Records that a new handle, which no other thread has seen, is a view of `source`. Returns false
+ * with an exception set. */
+TN_MUST_CHECK bool tn_set_origin(PyObject *view, PyObject *source);
+
 TN_MUST_CHECK bool tn_register_handles(PyObject *module);
 
 #endif

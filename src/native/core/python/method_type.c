@@ -8,17 +8,20 @@
 #include "python/pressure.h"
 #include "python/types.h"
 
+#include <structmember.h>
+
 typedef enum { FORWARD, REFLECTED, IN_PLACE } order;
 
 typedef struct {
     PyObject_HEAD
     PyObject *plan, *operation;
+    PyObject *dict; /* for a name, a docstring and a signature */
     order order;
 } Method;
 
 static PyTypeObject *method_type;
 static PyObject *current_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
-    *handle_list;
+    *handle_list, *memory;
 static atomic_bool always_wrap;
 
 static PyObject *set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -77,6 +80,7 @@ static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (self) {
         self->plan = Py_NewRef(plan);
         self->operation = Py_NewRef(operation);
+        self->dict = NULL;
         self->order = order;
         tn_make_immortal((PyObject *)self); /* its class lasts as long as the process */
     }
@@ -142,6 +146,48 @@ static PyObject *call_by_plan(const Method *self, PyObject *arguments, PyObject 
     return result;
 }
 
+/* Returns a new reference to what identifies the memory of a handle's data, or NULL. */
+static PyObject *owner_of(PyObject *data)
+{
+    if (tn_is_plain_array(data)) {
+        PyObject *base = tn_base_of(data);
+        return Py_NewRef(base && tn_is_plain_array(base) ? base : data);
+    }
+    PyObject *owner = PyObject_GetAttr(data, memory); /* see StridedData */
+    if (!owner) {
+        PyErr_Clear();
+    }
+    return owner;
+}
+
+/* Tells each new view in a result where it came from, for `Array.base`. Returns false with an
+ * exception set. */
+static bool link_views(PyObject *result, PyObject *source)
+{
+    if (!Py_IS_TYPE(result, Py_TYPE(source))) {
+        bool is_list = PyList_CheckExact(result), linked = true;
+        Py_ssize_t count = is_list || PyTuple_CheckExact(result) ? PyObject_Size(result) : 0;
+        for (Py_ssize_t each = 0; linked && Py_REFCNT(result) == 1 && each < count; each++) {
+            PyObject *item = (is_list ? PyList_GetItem : PyTuple_GetItem)(result, each);
+            linked = !Py_IS_TYPE(item, Py_TYPE(source)) || link_views(item, source);
+        }
+        return linked;
+    }
+    PyObject *data = Py_REFCNT(result) == 1 ? tn_data_of(result) : NULL;
+    if (!data || (tn_is_plain_array(data) && !tn_base_of(data) && Py_REFCNT(data) == 2)) {
+        Py_XDECREF(data); /* the usual case: nothing else uses this memory */
+        return true;
+    }
+    PyObject *source_data = tn_data_of(source), *owner = owner_of(data);
+    PyObject *source_owner = source_data ? owner_of(source_data) : NULL;
+    bool linked = !owner || owner != source_owner || tn_set_origin(result, source);
+    Py_XDECREF(source_owner);
+    Py_XDECREF(owner);
+    Py_XDECREF(source_data);
+    Py_DECREF(data);
+    return linked;
+}
+
 /* Calls the `failed` hook. The pending exception stays set, unless the hook raises another. */
 static void report_failure(size_t failures)
 {
@@ -183,6 +229,9 @@ static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *ke
     if ((keywords && PyDict_Size(keywords)) || !call_directly(self, context, arguments, &result)) {
         result = call_by_plan(self, arguments, keywords);
     }
+    if (result && PyTuple_Size(arguments) && !link_views(result, PyTuple_GetItem(arguments, 0))) {
+        Py_CLEAR(result);
+    }
     if (previous != Py_None) {
         restore_handler(previous);
     }
@@ -203,13 +252,38 @@ static void method_dealloc(PyObject *self)
 {
     Py_DECREF(((Method *)self)->plan);
     Py_DECREF(((Method *)self)->operation);
+    Py_XDECREF(((Method *)self)->dict);
     tn_free_object(self);
 }
+
+/* A method of the table is pickled by its name, as a function is. */
+static PyObject *method_reduce(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    return PyObject_GetAttrString(self, "__qualname__");
+}
+
+static PyMethodDef methods[] = {
+    {"__reduce__", method_reduce, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef fields[] = {
+    {"__dictoffset__", T_PYSSIZET, offsetof(Method, dict), READONLY, NULL},
+    {0},
+};
+
+static PyGetSetDef properties[] = {
+    {.name = "__dict__", .get = PyObject_GenericGetDict},
+    {0},
+};
 
 static PyType_Slot type_slots[] = {
     {Py_tp_dealloc, method_dealloc},
     {Py_tp_call, method_call},
     {Py_tp_descr_get, method_get},
+    {Py_tp_methods, methods},
+    {Py_tp_members, fields},
+    {Py_tp_getset, properties},
     {0},
 };
 
@@ -229,6 +303,7 @@ bool tn_register_methods(PyObject *module)
     return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
            (handler_of = PyUnicode_InternFromString("_handler")) &&
            (handle_list = PyUnicode_InternFromString("_handle_list")) &&
+           (memory = PyUnicode_InternFromString("memory")) &&
            (method_type = tn_add_type_with(module, "tenure._core.Method", sizeof(Method),
                                            type_slots, flags)) &&
            PyModule_AddFunctions(module, functions) == 0;

@@ -160,6 +160,11 @@ bool tn_is_array_of_values(PyObject *object)
     return PyArray_CheckExact(object) && !PyDataType_REFCHK(PyArray_DESCR((PyArrayObject *)object));
 }
 
+PyObject *tn_base_of(PyObject *array)
+{
+    return PyArray_BASE((PyArrayObject *)array);
+}
+
 static PyObject *leased_array(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyArrayObject *array;

@@ -19,6 +19,9 @@ bool tn_is_plain_array(PyObject *object);
 /* The same, and its items hold no references. */
 bool tn_is_array_of_values(PyObject *object);
 
+/* A borrowed reference to an ndarray's base, or NULL. */
+PyObject *tn_base_of(PyObject *array);
+
 /* See set_numpy_handler in _core.pyi. */
 PyObject *tn_set_numpy_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 

@@ -1,5 +1,6 @@
 """Runs an operation on GPU Arrays as the same operation on CuPy's, on Tenure's stream."""
 
+import functools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -109,7 +110,7 @@ def basic_view(data: DeviceData, key: Any) -> DeviceData | None:
     return view
 
 
-# Operators that NumPy's arrays have and CuPy's lack.
+# What NumPy's arrays can do and CuPy's cannot.
 
 
 def _index(array: Any) -> int:
@@ -130,7 +131,25 @@ def _multiply_in_place(array: Any, other: Any) -> Any:
     return array
 
 
+def _item(array: Any, *args: Any) -> Any:
+    key = args[0] if len(args) == 1 and isinstance(args[0], tuple) else args
+    if len(key) == 1:
+        key = np.unravel_index(range(array.size)[key[0]], array.shape)
+    chosen = array[tuple(map(operator.index, key))]
+    if chosen.size != 1:
+        raise InvalidValue(f"item() needs one item, and its arguments select {chosen.size}")
+    return chosen.get().item()
+
+
+def _call_method(name: str, array: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not hasattr(array, name):
+        raise InvalidType(f'CuPy has no {name}(): copy the Array to the host with .to("cpu")')
+    return getattr(array, name)(*args, **kwargs)
+
+
 _REPLACEMENTS: dict[object, Callable[..., Any]] = {
+    bytes: lambda array: bytes(array.get()),
+    np.ndarray.item: _item,
     operator.index: _index,
     operator.contains: _contains,
     operator.imatmul: _multiply_in_place,
@@ -145,4 +164,8 @@ def _for_cupy(function: Callable[..., Any], options: Mapping[str, Any]) -> Calla
             if cupy_ufunc := getattr(module, ufunc.__name__, None):
                 function = getattr(cupy_ufunc, function.__name__)
                 break
-    return _REPLACEMENTS.get(function, function)
+    if function in _REPLACEMENTS:
+        return _REPLACEMENTS[function]
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return functools.partial(_call_method, function.__name__)
+    return function
