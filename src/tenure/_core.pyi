@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, Final, TypeVar, final
+from typing import Any, Final, NoReturn, Self, TypeVar, final
 
 from numpy.typing import NDArray
 
@@ -50,7 +50,6 @@ class Account:
     @property
     def id(self) -> int: ...
     def open(self, limit: int = ..., spill: Pool | None = None, /) -> Account: ...
-    def open_cycle(self, workspace: Pool, /) -> Account: ...
     def close(self) -> None:
         """Pass requests on to the parent. What was allocated stays on the ledger until freed."""
     def redirect(self, parent: Account, /) -> None:
@@ -76,6 +75,62 @@ class UninterruptibleExit:
     def _leave(self, error: BaseException | None) -> BaseException | None:
         """A subclass defines this. It returns an error to raise, or None. If it raises, as on
         Ctrl-C, it is called again."""
+
+class Context:
+    """One entry of the stack of memory contexts: see python/contexts/stack.h."""
+
+    _entry: tuple[bool, bool, object, Account | None]
+    """Assign to this to enter the context: whether it revokes, whether it suspends, its place and
+    its account. It is no method, because Python looks for signals after a call. A Ctrl-C there
+    would leave the context open, with no `with` statement to exit it."""
+
+    @property
+    def _entered(self) -> bool: ...
+    @property
+    def _open(self) -> bool: ...
+    @property
+    def _account(self) -> Account | None: ...
+    @property
+    def _handle_list(self) -> HandleList | None: ...
+    @property
+    def _handler(self) -> object: ...
+    @property
+    def _original_handler(self) -> object: ...
+    @property
+    def _outer_ledger(self) -> Self | None: ...
+    @property
+    def _failures_before(self) -> int: ...
+    def _activate(self) -> None:
+        """Make this the current context of the running thread or task."""
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object, /) -> None: ...
+    def _leave(self, error: BaseException | None, in_order: bool, /) -> BaseException | None:
+        """As in UninterruptibleExit, once the context is closed. It is skipped for a context that
+        revokes, if it has no handles and nothing went wrong."""
+    def _refuse(self, verb: str, /) -> NoReturn:
+        """A subclass defines this. It raises the error for a second entry."""
+
+class ReusableContext:
+    """What enters and leaves the cycles of a workspace, one at a time."""
+
+    _entry: tuple[Context, object, Pool]
+    """As in Context: a new context for the cycle, the workspace's place and its pool."""
+    _settled: bool
+    """Whether to skip `_leave` for a cycle that has no handles, if nothing went wrong."""
+
+    @property
+    def _cycle_count(self) -> int:
+        """How many cycles have been entered."""
+    @property
+    def _closed(self) -> bool: ...
+    def _close(self) -> None:
+        """Refuse any more cycles."""
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object, /) -> None: ...
+    def _leave(
+        self, error: BaseException | None, in_order: bool, cycle: Any, /
+    ) -> BaseException | None:
+        """As in Context. No other cycle can begin until it has returned."""
+    def _refuse(self, verb: str, /) -> NoReturn:
+        """A subclass defines this. It raises the error for "entered", "left" or "closed"."""
 
 @final
 class Method:
@@ -109,10 +164,6 @@ class HandleList:
 
     def members(self) -> list[Any]:
         """The handles, in the order that they were added."""
-    def close(self) -> None:
-        """Send new handles to the outer list from now on."""
-    def link_past_closed(self) -> None:
-        """Unlink every closed list outside this one."""
 
 @final
 class Tracer:
@@ -147,8 +198,29 @@ def open_pool(
     """Create a pool. With `overflow` (0 or more), it is a workspace's pool. With `folder`, an
     absolute path, its memory is a new file there: `path`, or else a scratch file."""
 
-def open_handle_list(outer: HandleList | None, barrier: bool, /) -> HandleList:
-    """Create a list inside `outer`. A handle that reaches an open barrier joins no list."""
+def set_stack_hooks(
+    get_current: Callable[[], object],
+    set_current: Callable[[Any], object],
+    process_state: object,
+    process_account: Account,
+    process_handler: object,
+    installed_handler: object,
+    host_root: Account,
+    root_handler: object,
+    /,
+) -> None:
+    """Set what every Context uses: the methods of the ContextVar that holds the top of the stack,
+    and the accounts and NumPy handlers that apply outside every context, under `install`, and in a
+    context that suspends the others. `process_state.installed` says whether `install` applies."""
+
+def first_open(context: Context | None, /) -> Context | None:
+    """The first open one of `context` and its ancestors. A task can outlive its contexts."""
+
+def current_account(place: object, /) -> Account:
+    """The account to charge for a new allocation on a CudaPlace, or for None on the host."""
+
+def is_managed() -> bool:
+    """Whether Tenure serves other libraries' allocations in the running thread or task."""
 
 def new_handle(kind: type[_Handle], data: object, handles: HandleList | None, /) -> _Handle:
     """Create a handle at the calling line, on the first open list from `handles` outwards."""
@@ -174,8 +246,6 @@ def make_method(plan: Callable[..., object], operator: object, order: int, /) ->
     `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0."""
 
 def make_cupy_hook(
-    current_context: Callable[[], object],
-    process_state: object,
     cuda: dict[str, Any],
     runtime: dict[str, Any],
     gpus: dict[int, Any],

@@ -32,7 +32,9 @@ target_link_libraries(twin PRIVATE allocator)
 install(TARGETS tenure_core DESTINATION tenure)
 
 add_extension(_core tenure
-  python/account_type.c python/caller.c python/cupy_hook.c python/exit_type.c python/file_type.c
+  python/contexts/context_type.c python/contexts/exit_type.c python/contexts/reusable_type.c
+  python/contexts/stack.c
+  python/account_type.c python/caller.c python/cupy_hook.c python/file_type.c
   python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
   python/pressure.c python/tracer_type.c python/types.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")

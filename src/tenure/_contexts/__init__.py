@@ -11,15 +11,14 @@ from tenure._contexts.scopes import Escape, scope
 from tenure._contexts.stack import (
     MemoryContext,
     carry,
-    current_account,
     current_context,
     is_generator_function,
-    is_managed,
     process_state,
     set_installed_handler,
     unmanaged,
 )
 from tenure._contexts.workspaces import Workspace
+from tenure._core import current_account, is_managed
 
 __all__ = [
     "CPU",

@@ -6,7 +6,7 @@ from tenure._backends.cuda import PINNED, CudaPlace, Gpu, open_pinned
 from tenure._contexts.failures import SPILL_OPTION, owners_by_id
 from tenure._contexts.file_pools import file_pool
 from tenure._contexts.places import cuda_place
-from tenure._contexts.stack import MemoryContext, current_account
+from tenure._contexts.stack import MemoryContext
 from tenure._errors import InvalidValue
 from tenure._util.frames import calling_line
 from tenure._util.paths import PathLike, absolute_path
@@ -79,7 +79,7 @@ class Budget(MemoryContext):
         return self._account.stats()[1] if self._account else 0
 
     def _open_account(self) -> _core.Account:
-        return self._settings.open(current_account(self._place))
+        return self._settings.open(_core.current_account(self._place))
 
     def _end(self, error: BaseException | None) -> None:
         self._settings.close()

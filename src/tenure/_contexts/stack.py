@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import ClassVar, ParamSpec, Self, TypeVar
+from typing import Any, ClassVar, NoReturn, ParamSpec, Self, TypeVar
 
 from _tenure_run.cells import name_line
 from tenure import _core
@@ -37,124 +37,58 @@ class _ProcessState:
 
 
 process_state = _core.make_immortal(_ProcessState())
-_ROOT_HANDLER = _core.make_immortal(_core.host.numpy_handler())
+_core.set_stack_hooks(
+    _core.make_immortal(current_context.get),
+    _set_current,
+    process_state,
+    process_state.account,
+    process_state.handler,
+    process_state.installed_handler,
+    _core.host,
+    _core.make_immortal(_core.host.numpy_handler()),
+)
 
 
-class MemoryContext(_core.UninterruptibleExit):
+class MemoryContext(_core.Context):
     """A context manager inside which NumPy allocates from Tenure. It can be entered once."""
 
     _kind: ClassVar[str]
     _revokes: ClassVar[bool] = False  # has its own list of handles
     _suspends: ClassVar[bool] = False  # hides the contexts around it
+    _place: CudaPlace | None = None  # of its account, or None for the host
 
-    # A workspace enters a context in every cycle, with cold CPU caches, so entry and exit must be
-    # cheap: these class defaults save assignments in `__init__`. The C core reads some by name.
-    _entered = False
-    _open = False
-    _parent: "MemoryContext | None" = None
-    _outer_ledger: "MemoryContext | None" = None  # nearest ancestor with an account or `_suspends`
-    _depth_before_prune = 2  # how many more contexts can be nested before `_prune` runs
-    _handle_list: _core.HandleList | None = None  # where a new handle goes
-    _place: CudaPlace | None = None
-    _account: _core.Account | None = None  # its own, on `_place` or else on the host
-    _handler = process_state.handler  # NumPy's handler for the current host account
-    _original_handler: object = None  # NumPy's handler before Tenure replaced it
-    _failures_before = 0
+    def __init_subclass__(cls) -> None:
+        _core.make_immortal(cls)  # each instance holds a reference to it
 
     def __init__(self) -> None:
         self._line = calling_line()
 
     def __enter__(self) -> Self:
         if self._entered:
-            raise TenureError(
-                f"the {self._kind} at {name_line(self._line)} was entered before: create a new one"
-            )
-        self._entered = True
+            self._refuse("entered")
         hooks.attach()
-        if outer := current_context.get():
-            self._inherit(outer)
-        if self._revokes or self._suspends:
-            self._handle_list = _core.open_handle_list(self._handle_list, self._suspends)
-        self._account = self._open_account()
-        if self._account and not self._place:
-            self._handler = self._account.numpy_handler()
-        elif self._suspends:
-            self._handler = _ROOT_HANDLER
-        self._failures_before = _core.failure_count()
-        if (
-            not outer
-            and (found := _core.get_numpy_handler()) is not process_state.installed_handler
-        ):
-            self._original_handler = found
-        handler = self._original_handler if self._suspends else self._handler
-
-        try:
-            self._open = True
-            _core.set_numpy_handler(handler, _set_current, self)
-        except BaseException:  # such as Ctrl-C: `with` calls no `__exit__` if `__enter__` raises
-            self._leave(None)
-            raise
+        self._entry = self._revokes, self._suspends, self._place, self._open_account()
         return self
 
-    def _leave(self, error: BaseException | None) -> BaseException | None:
-        innermost = current_context.get()
-        while innermost and innermost is not self and not innermost._open:
-            innermost = innermost._parent
-        self._open = False
-        if innermost is self:  # otherwise it stays on the stack, closed, and is skipped
-            self._activate_parent()
-        if self._handle_list and (self._revokes or self._suspends):
-            self._handle_list.close()
-        if self._account:
-            self._account.close()
+    def __getstate__(self) -> dict[str, Any]:
+        if self._entered:
+            raise InvalidType(f"cannot pickle or copy {self._name()}, since it has been entered")
+        return vars(self)
+
+    def _name(self) -> str:
+        return f"the {self._kind} at {name_line(self._line)}"
+
+    def _refuse(self, verb: str, /) -> NoReturn:
+        raise TenureError(f"{self._name()} was {verb} before: create a new one")
+
+    def _leave(self, error: BaseException | None, in_order: bool, /) -> BaseException | None:
         exit_error = self._end(error)
-        if innermost is not self:
+        if not in_order:
             return TenureError(
-                f"the {self._kind} at {name_line(self._line)} was left out of order, or in "
-                "another thread or task.\nA context must not span a generator's yield."
+                f"{self._name()} was left out of order, or in another thread or task.\n"
+                "A context must not span a generator's yield."
             )
         return exit_error if error is None else note_or_replace(error, since=self._failures_before)
-
-    def _inherit(self, outer: "MemoryContext") -> None:
-        self._original_handler = outer._original_handler
-        if parent := first_open(outer):
-            self._handle_list, self._handler = parent._handle_list, parent._handler
-            self._link(parent)
-            self._depth_before_prune = parent._depth_before_prune - 1
-            if self._depth_before_prune < 0:
-                self._prune()
-
-    def _link(self, parent: "MemoryContext | None") -> None:
-        self._parent = parent
-        is_transparent = parent and not (parent._account or parent._suspends)
-        self._outer_ledger = parent._outer_ledger if parent and is_transparent else parent
-
-    def _prune(self) -> None:
-        """Unlink closed ancestors. Otherwise tasks that each start the next grow an endless chain.
-
-        It runs only when the chain may have doubled, so that deep nesting takes linear time.
-        """
-        chain = [self]
-        while parent := first_open(chain[-1]._parent):
-            chain.append(parent)
-        for depth, context in enumerate(reversed(chain)):
-            context._link(parent)
-            context._depth_before_prune = 2 * len(chain) - depth - 1
-            parent = context
-        if self._handle_list:
-            self._handle_list.link_past_closed()
-
-    def _activate(self) -> None:
-        """Make this the current context of the running thread or task."""
-        handler = self._original_handler if self._suspends else self._handler
-        _core.set_numpy_handler(handler, _set_current, self)
-
-    def _activate_parent(self) -> None:
-        if self._parent and (outer := first_open(self._parent)):
-            outer._activate()
-        else:
-            installed = process_state.installed and process_state.installed_handler
-            _core.set_numpy_handler(installed or self._original_handler, _set_current, None)
 
     def _open_account(self) -> _core.Account | None:
         """Called on entry, before the context is on the stack. The account is closed on exit."""
@@ -163,31 +97,6 @@ class MemoryContext(_core.UninterruptibleExit):
     def _end(self, error: BaseException | None) -> TenureError | None:
         """Called after the context closes, again if Ctrl-C cut it short. Returns any error."""
         return None
-
-
-def first_open(context: MemoryContext | None) -> MemoryContext | None:
-    """The first open one of `context` and its ancestors. A task can outlive its contexts."""
-    while context and not context._open:
-        context = context._parent
-    return context
-
-
-def current_account(place: CudaPlace | None) -> _core.Account:
-    """The account to charge for a new allocation on `place`, which is None for the host."""
-    context = current_context.get()
-    while context:
-        if context._open and context._suspends:
-            return place.root if place else _core.host
-        if context._open and context._account and context._place is place:
-            return context._account
-        context = context._outer_ledger
-    return place.root if place else process_state.account
-
-
-def is_managed() -> bool:
-    """Whether Tenure serves other libraries' allocations in the running thread or task."""
-    context = first_open(current_context.get())
-    return not context._suspends if context else process_state.installed
 
 
 def set_installed_handler() -> object:
@@ -270,7 +179,7 @@ def carry(fn: Callable[_Arguments, _Result], /) -> Callable[_Arguments, _Result]
 
     @functools.wraps(fn, updated=())
     def run(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        context = first_open(carried)
+        context = _core.first_open(carried)
         if not context:
             return fn(*args, **kwargs)
         failures = _core.failure_count()

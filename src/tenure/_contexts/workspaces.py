@@ -3,16 +3,17 @@
 import operator
 from collections import deque
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Literal, NoReturn, Self, get_args
 
 from _tenure_run.cells import name_line
 from tenure import _core
 from tenure._backends.cuda import CudaPlace
+from tenure._backends.cuda.cupy import hooks
 from tenure._contexts.failures import AllocationFailure, Cause, failure_error, owners_by_id
 from tenure._contexts.file_pools import file_pool
 from tenure._contexts.places import Stats, cuda_place
 from tenure._contexts.scopes import record_escapes, revoke_all
-from tenure._contexts.stack import MemoryContext, current_account
+from tenure._contexts.stack import MemoryContext
 from tenure._errors import InvalidType, InvalidValue, TenureError
 from tenure._util.frames import calling_line
 from tenure._util.paths import PathLike, absolute_path
@@ -27,20 +28,10 @@ class _Cycle(MemoryContext):
     """One `with` statement on a workspace. The workspace decides when to revoke its Arrays."""
 
     _kind = "workspace"
-    _revokes = True
-
-    def __init__(self, pool: _core.Pool, place: CudaPlace | None, line: str) -> None:
-        self._pool = pool
-        self._place = place
-        self._line = line
-
-    def _open_account(self) -> _core.Account:
-        pool = self._pool
-        del self._pool  # a task that outlives the cycle must not keep the memory
-        return current_account(self._place).open_cycle(pool)
+    __init__ = object.__init__  # it gets the workspace's line, and only if it needs one
 
 
-class Workspace(_core.UninterruptibleExit):
+class Workspace(_core.ReusableContext):
     """A reusable scope that serves every cycle from the same memory.
 
     Each ``with`` statement on it is one cycle. Inside, every allocation on `device` comes from the
@@ -105,13 +96,10 @@ class Workspace(_core.UninterruptibleExit):
         self._folder, file = _checked_backing(dir, path, self._place)
         self._line = calling_line()
 
-        # A dictionary with the single key None, so that `setdefault` can claim it atomically.
-        self._open_cycle: dict[None, _Cycle] = {}
-        # The handles of ended cycles whose Arrays are still valid, oldest first.
-        self._valid_cycles: deque[_core.HandleList | None] = deque()
+        # The number and the handles of each ended cycle that has valid Arrays, oldest first.
+        self._valid_cycles: deque[tuple[int, _core.HandleList]] = deque()
         self._cycles_to_learn = self._cycles if count is None else 0
         self._may_extend_learning = True
-        self._closed = False
 
         if self._folder:
             self._pool = file_pool(self._folder, file, overflow=policy)
@@ -123,31 +111,25 @@ class Workspace(_core.UninterruptibleExit):
             self._reserve(count, file)
 
     def __enter__(self) -> Self:
-        cycle = _Cycle(self._pool, self._place, self._line)
-        try:
-            self._claim(cycle, "entered")
-            if self._closed:
-                raise TenureError(f"{self._describe()} is closed: create a new one")
-            cycle.__enter__()
-        except BaseException:
-            if self._open_cycle.get(None) is cycle:
-                del self._open_cycle[None]
-                cycle._leave(None)
-            raise
+        hooks.attach()
+        self._entry = _Cycle(), self._place, self._pool
         return self
 
-    def _leave(self, error: BaseException | None) -> BaseException | None:
-        cycle = self._open_cycle.get(None)
-        if cycle is None:
-            return TenureError(f"{self._describe()} was left, but is not open")
-        exit_error = cycle._leave(error)
-        if not self._valid_cycles or self._valid_cycles[-1] is not cycle._handle_list:
-            self._valid_cycles.append(cycle._handle_list)
-        self._revoke_all_but(self._cycles - 1)
+    def _leave(
+        self, error: BaseException | None, in_order: bool, cycle: _Cycle, /
+    ) -> BaseException | None:
+        valid, number, handles = self._valid_cycles, self._cycle_count, cycle._handle_list
+        self._settled = False
+        if handles and handles.members() and not (valid and valid[-1][0] == number):
+            valid.append((number, handles))
+        while valid and valid[0][0] + self._cycles - 1 <= number:
+            record_escapes(revoke_all(valid[0][1]))
+            valid.popleft()
         if self._cycles_to_learn and error is None:  # a failed cycle's peak may be too low
             self._learn()
-        del self._open_cycle[None]
-        return exit_error
+        self._settled = not (valid or self._cycles_to_learn)
+        cycle._line = self._line
+        return cycle._leave(error, in_order)
 
     def stats(self) -> Stats:
         """Return how much memory this workspace holds.
@@ -185,25 +167,24 @@ class Workspace(_core.UninterruptibleExit):
         >>> array.disposed
         True
         """
-        claim = _Cycle(self._pool, self._place, self._line)
-        try:
-            self._claim(claim, "closed")
-            self._closed = True
-            self._revoke_all_but(0)
-            self._pool.close()
-        finally:
-            if self._open_cycle.get(None) is claim:
-                del self._open_cycle[None]
+        self._close()
+        for _, handles in self._valid_cycles.copy():  # another thread may be closing it too
+            record_escapes(revoke_all(handles))
+        self._valid_cycles.clear()
+        self._pool.close()
 
     def __repr__(self) -> str:
         return f"<{'closed ' * self._closed}{self._describe().removeprefix('the ')}>"
 
-    def _claim(self, cycle: _Cycle, verb: str) -> None:
-        if self._open_cycle.setdefault(None, cycle) is not cycle:
-            raise TenureError(
-                f"{self._describe()} cannot be {verb} while it is open.\n"
-                "Give each thread or task its own, or share one cycle with tn.carry."
-            )
+    def _refuse(self, verb: str, /) -> NoReturn:
+        if verb == "left":
+            raise TenureError(f"{self._describe()} was left, but is not open")
+        if self._closed:
+            raise TenureError(f"{self._describe()} is closed: create a new one")
+        raise TenureError(
+            f"{self._describe()} cannot be {verb} while it is open.\n"
+            "Give each thread or task its own, or share one cycle with tn.carry."
+        )
 
     def _reserve(self, size: int, file: str | None) -> None:
         if code := self._pool.set_size(size):
@@ -213,12 +194,6 @@ class Workspace(_core.UninterruptibleExit):
             live = (self._place.root if self._place else _core.host).stats()[0]
             failure = AllocationFailure(size, Cause.SOURCE_FAILED, self._pool.id, code, live, [])
             raise failure_error(failure, self._place)
-
-    def _revoke_all_but(self, cycles: int) -> None:
-        while len(self._valid_cycles) > cycles:
-            if members := revoke_all(self._valid_cycles[0]):
-                record_escapes(members)
-            self._valid_cycles.popleft()
 
     def _learn(self) -> None:
         if self._cycles_to_learn > 1:

@@ -18,7 +18,8 @@
 
 /* ThreadSanitizer cannot see how a free-threaded Python orders its threads, unless that Python was
  * built with it. These mark where Python passes something from one thread to another. A function
- * that is TN_CONSTRUCTOR writes only to an object that no other thread can have yet. */
+ * that is TN_CONSTRUCTOR writes only to an object that no other thread can have yet. One that
+ * is TN_WORLD_STOPPED is called by the garbage collector, which has stopped the other threads. */
 #if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
 #include <sanitizer/tsan_interface.h>
 #define tn_hand_over(address) __tsan_release(address)
@@ -29,5 +30,6 @@
 #define tn_take_over(address) (void)(address)
 #define TN_CONSTRUCTOR
 #endif
+#define TN_WORLD_STOPPED TN_CONSTRUCTOR
 
 #endif

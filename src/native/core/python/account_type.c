@@ -95,9 +95,8 @@ static tn_pool *add_owner(tn_pool *pool)
     return pool;
 }
 
-static PyObject *open_child(PyObject *self, size_t limit, tn_pool *spill, tn_pool *workspace)
+static PyObject *open_child(tn_account *parent, size_t limit, tn_pool *spill, tn_pool *workspace)
 {
-    tn_account *parent = tn_account_of(self);
     tn_lock();
     tn_account *account = tn_ledger_open(parent->place, parent, limit);
     if (account) {
@@ -116,21 +115,25 @@ static PyObject *account_open(PyObject *self, PyObject *arguments)
     Py_ssize_t limit = -1; /* SIZE_MAX */
     tn_pool *spill = NULL;
     return PyArg_ParseTuple(arguments, "|nO&", &limit, tn_as_pool, &spill)
-               ? open_child(self, (size_t)limit, spill, NULL)
+               ? open_child(tn_account_of(self), (size_t)limit, spill, NULL)
                : NULL;
 }
 
-static PyObject *account_open_cycle(PyObject *self, PyObject *argument)
+PyObject *tn_open_cycle_account(tn_account *parent, tn_pool *workspace)
 {
-    tn_pool *workspace;
-    return tn_as_pool(argument, &workspace) ? open_child(self, SIZE_MAX, NULL, workspace) : NULL;
+    return open_child(parent, SIZE_MAX, NULL, workspace);
+}
+
+void tn_close_account(tn_account *account)
+{
+    tn_lock();
+    close_account(account);
+    tn_unlock();
 }
 
 static PyObject *account_close(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    tn_lock();
-    close_account(tn_account_of(self));
-    tn_unlock();
+    tn_close_account(tn_account_of(self));
     Py_RETURN_NONE;
 }
 
@@ -271,7 +274,6 @@ static PyGetSetDef account_fields[] = {{.name = "id", .get = account_id}, {0}};
 
 static PyMethodDef account_methods[] = {
     {"open", account_open, METH_VARARGS, NULL},
-    {"open_cycle", account_open_cycle, METH_O, NULL},
     {"close", account_close, METH_NOARGS, NULL},
     {"redirect", account_redirect, METH_VARARGS, NULL},
     {"allocate", account_allocate, METH_VARARGS, NULL},

@@ -31,6 +31,12 @@ static inline tn_account *tn_account_of(PyObject *object)
 /* Takes over the caller's reference to `account`. If `account` is NULL, raises MemoryError. */
 PyObject *tn_wrap_account(tn_account *account);
 
+/* Returns a new Account whose requests go to a workspace. */
+PyObject *tn_open_cycle_account(tn_account *parent, tn_pool *workspace);
+
+/* See Account.close in _core.pyi. */
+void tn_close_account(tn_account *account);
+
 TN_MUST_CHECK bool tn_register_accounts(PyObject *module);
 
 #endif

@@ -3,20 +3,13 @@
 #include "python/cupy_hook.h"
 
 #include "python/account_type.h"
+#include "python/contexts/stack.h"
 
 /* The arguments of make_cupy_hook. */
-enum { CURRENT_CONTEXT, PROCESS_STATE, CUDA, RUNTIME, GPUS, SLOW_PATH, FINISH, PARTS };
+enum { CUDA, RUNTIME, GPUS, SLOW_PATH, FINISH, PARTS };
 #define PART(index) PyTuple_GetItem(parts, index)
 
 #define NAMES(X)                                                                                   \
-    X(_open);                                                                                      \
-    X(_suspends);                                                                                  \
-    X(_place);                                                                                     \
-    X(_account);                                                                                   \
-    X(_parent);                                                                                    \
-    X(_outer_ledger);                                                                              \
-    X(installed);                                                                                  \
-    X(root);                                                                                       \
     X(_lost);                                                                                      \
     X(deferred_frees);                                                                             \
     X(getDevice);                                                                                  \
@@ -64,34 +57,6 @@ static bool is_true(PyObject *object, PyObject *attribute)
     return found;
 }
 
-/* Mirrors `is_managed` and `current_account` in _contexts/stack.py. Returns NULL if Tenure does not
- * manage the request. */
-static PyObject *account_for(PyObject *parts, PyObject *gpu)
-{
-    PyObject *context = PyObject_CallNoArgs(PART(CURRENT_CONTEXT)), *account = NULL;
-    bool inside = false, suspended = false;
-    while (context && context != Py_None && !account && !suspended) {
-        if (is_true(context, name._open) && !(suspended = is_true(context, name._suspends))) {
-            inside = true;
-            PyObject *place = get(context, name._place);
-            account = place == gpu ? get(context, name._account) : NULL;
-            Py_XDECREF(place);
-            if (account == Py_None) {
-                Py_CLEAR(account);
-            }
-        }
-        PyObject *parent = get(context, inside ? name._outer_ledger : name._parent);
-        Py_DECREF(context);
-        context = parent;
-    }
-    Py_XDECREF(context);
-    if (account) {
-        return account;
-    }
-    bool managed = inside || (!suspended && is_true(PART(PROCESS_STATE), name.installed));
-    return managed ? get(gpu, name.root) : NULL;
-}
-
 static bool is_on_default_stream(PyObject *parts, PyObject *ordinal)
 {
     PyObject *function, *stream = CALL(CUDA, get_current_stream, ordinal, NULL);
@@ -136,9 +101,9 @@ static PyObject *allocate(PyObject *parts, PyObject *number)
     }
     PyObject *ordinal = PyDict_Size(PART(GPUS)) ? CALL(RUNTIME, getDevice, NULL) : NULL;
     PyObject *gpu = ordinal ? Py_XNewRef(PyDict_GetItemWithError(PART(GPUS), ordinal)) : NULL;
-    PyObject *account = gpu ? account_for(parts, gpu) : NULL;
-    if (account && Py_IS_TYPE(account, tn_account_type) && !is_true(gpu, name._lost) &&
-        !is_true(gpu, name.deferred_frees) && is_on_default_stream(parts, ordinal)) {
+    PyObject *account = gpu && tn_is_managed() > 0 ? tn_current_account(NULL, gpu) : NULL;
+    if (account && !is_true(gpu, name._lost) && !is_true(gpu, name.deferred_frees) &&
+        is_on_default_stream(parts, ordinal)) {
         pointer = serve(parts, gpu, ordinal, account, size);
     } else if (!PyErr_Occurred()) {
         pointer = PyObject_CallFunctionObjArgs(PART(SLOW_PATH), size, NULL);

@@ -94,13 +94,10 @@ static int as_handle_list(PyObject *object, void *list)
     return 1;
 }
 
-TN_CONSTRUCTOR static PyObject *open_handle_list(PyObject *Py_UNUSED(module), PyObject *arguments)
+TN_CONSTRUCTOR PyObject *tn_open_handle_list(PyObject *outer_list, bool barrier)
 {
-    HandleList *outer;
-    int barrier;
-    HandleList *self = PyArg_ParseTuple(arguments, "O&p", as_handle_list, &outer, &barrier)
-                           ? (HandleList *)PyType_GenericAlloc(list_type, 0)
-                           : NULL;
+    HandleList *outer = (HandleList *)outer_list;
+    HandleList *self = (HandleList *)PyType_GenericAlloc(list_type, 0);
     if (self) {
         tn_take_over(self);
         self->lock = outer ? outer->lock : lock_for(self);
@@ -110,9 +107,9 @@ TN_CONSTRUCTOR static PyObject *open_handle_list(PyObject *Py_UNUSED(module), Py
     return (PyObject *)self;
 }
 
-static PyObject *list_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unused))
+void tn_link_past_closed_lists(PyObject *list)
 {
-    for (HandleList *each = (HandleList *)Py_NewRef(self), *next; each; each = next) {
+    for (HandleList *each = (HandleList *)Py_XNewRef(list), *next; each; each = next) {
         tn_lock_unless_gil(each->lock);
         PyObject *old = (PyObject *)each->outer;
         each->outer = (HandleList *)Py_XNewRef((PyObject *)first_open(each->outer));
@@ -121,7 +118,6 @@ static PyObject *list_link_past_closed(PyObject *self, PyObject *Py_UNUSED(unuse
         Py_XDECREF(old);
         Py_DECREF((PyObject *)each);
     }
-    Py_RETURN_NONE;
 }
 
 /* Deeply nested lists would overflow the stack if each one freed the next. So a list that dies
@@ -141,13 +137,14 @@ static void list_dealloc(PyObject *object)
     }
 }
 
-static PyObject *list_close(PyObject *object, PyObject *Py_UNUSED(unused))
+bool tn_close_handle_list(PyObject *list)
 {
-    HandleList *self = (HandleList *)object;
+    HandleList *self = (HandleList *)list;
     tn_lock_unless_gil(self->lock);
     self->closed = true;
+    bool empty = !self->members;
     tn_unlock_unless_gil(self->lock);
-    Py_RETURN_NONE;
+    return empty;
 }
 
 /* Collects the members in plain memory first, since no Python may run under the lock. */
@@ -299,8 +296,6 @@ static void handle_dealloc(PyObject *self)
 }
 
 static PyMethodDef list_methods[] = {
-    {"close", list_close, METH_NOARGS, NULL},
-    {"link_past_closed", list_link_past_closed, METH_NOARGS, NULL},
     {"members", list_members, METH_NOARGS, NULL},
     {0},
 };
@@ -333,7 +328,6 @@ static PyType_Slot handle_slots[] = {
 };
 
 static PyMethodDef functions[] = {
-    {"open_handle_list", open_handle_list, METH_VARARGS, NULL},
     {"new_handle", (PyCFunction)(void (*)(void))tn_new_handle, METH_FASTCALL, NULL},
     {0},
 };

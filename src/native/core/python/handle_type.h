@@ -6,6 +6,16 @@
 
 #include "common/base.h"
 
+/* Returns a new list inside `outer`, which may be NULL. A handle that reaches an open barrier joins
+ * no list. */
+PyObject *tn_open_handle_list(PyObject *outer, bool barrier);
+
+/* Sends new handles to the outer list from now on. Returns whether the list is empty. */
+bool tn_close_handle_list(PyObject *list);
+
+/* Unlinks every closed list outside `list`, which may be NULL. */
+void tn_link_past_closed_lists(PyObject *list);
+
 /* See new_handle in _core.pyi. */
 PyObject *tn_new_handle(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
 

@@ -10,8 +10,11 @@
 #include "os/malloc_trim.h"
 #include "python/account_type.h"
 #include "python/caller.h"
+#include "python/contexts/context_type.h"
+#include "python/contexts/exit_type.h"
+#include "python/contexts/reusable_type.h"
+#include "python/contexts/stack.h"
 #include "python/cupy_hook.h"
-#include "python/exit_type.h"
 #include "python/file_type.h"
 #include "python/handle_type.h"
 #include "python/method_type.h"
@@ -135,9 +138,13 @@ static bool add_place(PyObject *module, const char *name, const tn_place *place)
 
 /* Each adds its own types and functions to the module, or returns false with an exception set. */
 static bool (*const parts[])(PyObject *module) = {
-    tn_register_accounts, tn_register_caller,   tn_register_cupy_hook, tn_register_exit,
-    tn_register_files,    tn_register_handles,  tn_register_methods,   tn_register_numpy_hook,
-    tn_register_pools,    tn_register_pressure, tn_register_tracers,
+    tn_register_accounts,  tn_register_caller,
+    tn_register_cupy_hook, tn_register_exit,
+    tn_register_files,     tn_register_handles,
+    tn_register_methods,   tn_register_numpy_hook,
+    tn_register_pools,     tn_register_pressure,
+    tn_register_tracers,   tn_register_stack,
+    tn_register_contexts,  tn_register_reusable_contexts,
 };
 
 static bool fill_module(PyObject *module)

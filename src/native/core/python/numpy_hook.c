@@ -115,7 +115,7 @@ TN_CONSTRUCTOR PyObject *tn_new_numpy_handler(tn_account *account)
     return capsule;
 }
 
-static PyObject *get_numpy_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+PyObject *tn_get_numpy_handler(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
     return PyDataMem_GetHandler();
 }
@@ -132,7 +132,11 @@ PyObject *tn_set_numpy_handler(PyObject *Py_UNUSED(module), PyObject *const *arg
     bool paused = tn_pause_collector();
     PyObject *token = count == 3 ? PyObject_CallFunctionObjArgs(arguments[1], arguments[2], NULL)
                                  : Py_NewRef(Py_None);
-    PyObject *previous = token ? PyDataMem_SetHandler(handler == Py_None ? NULL : handler) : NULL;
+    PyObject *previous = token ? PyDataMem_GetHandler() : NULL;
+    if (previous && previous != handler) {
+        Py_DECREF(previous);
+        previous = PyDataMem_SetHandler(handler == Py_None ? NULL : handler);
+    }
     tn_resume_collector(paused);
     Py_XDECREF(token);
     return previous;
@@ -185,7 +189,7 @@ static PyObject *leased_array(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyMethodDef functions[] = {
-    {"get_numpy_handler", get_numpy_handler, METH_NOARGS, NULL},
+    {"get_numpy_handler", tn_get_numpy_handler, METH_NOARGS, NULL},
     {"set_numpy_handler", (PyCFunction)(void (*)(void))tn_set_numpy_handler, METH_FASTCALL, NULL},
     {"set_variable", set_variable, METH_VARARGS, NULL},
     {"leased_array", leased_array, METH_VARARGS, NULL},

@@ -26,9 +26,7 @@ from tenure._backends.cuda.cupy import (
 )
 from tenure._contexts import (
     current_account,
-    current_context,
     is_managed,
-    process_state,
     source_failed,
 )
 from tenure._errors import NoGpu, OutOfMemory
@@ -59,9 +57,7 @@ def _has_a_gpu() -> bool:
 
 def _with_fast_path(cupy: Any, slow_path: Allocator) -> Allocator:
     names = vars(cupy.cuda), vars(cupy.cuda.runtime)
-    return _core.make_cupy_hook(
-        current_context.get, process_state, *names, _fast_path_gpus, slow_path, _finish_allocation
-    )
+    return _core.make_cupy_hook(*names, _fast_path_gpus, slow_path, _finish_allocation)
 
 
 def _finish_allocation(gpu: Gpu, size: int, buffer: _core.Buffer | None) -> Any:

@@ -1,6 +1,6 @@
 /* Python runs signal handlers on entry to a function. So if __exit__ were written in Python, a
  * Ctrl-C during the last operation in a `with` would skip it. */
-#include "python/exit_type.h"
+#include "python/contexts/exit_type.h"
 
 #include "python/types.h"
 
@@ -8,14 +8,24 @@
 
 static PyObject *leave_name;
 
-static PyObject *exit_context(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
+bool tn_check_exit_arguments(Py_ssize_t count)
 {
-    if (count != 3) {
-        return PyErr_Format(PyExc_TypeError, "__exit__ takes 3 arguments, not %zd", count);
-    }
-    PyObject *error = NULL, *type = NULL, *value, *traceback;
+    return count == 3 ||
+           PyErr_Format(PyExc_TypeError, "__exit__ takes 3 arguments, not %zd", count);
+}
+
+int tn_refuse(PyObject *self, const char *verb)
+{
+    Py_XDECREF(PyObject_CallMethod(self, "_refuse", "s", verb));
+    return -1;
+}
+
+PyObject *tn_finish_exit(PyObject *self, PyObject *raised, PyObject *second, PyObject *third)
+{
+    PyObject *error = NULL, *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
     for (int tries = 0; !error && tries < MAX_TRIES; tries++) {
-        error = PyObject_CallMethodObjArgs(self, leave_name, arguments[1], NULL);
+        error = PyObject_CallMethodObjArgs(self, leave_name, raised, second, third, NULL);
         if (!error && !type) {
             PyErr_Fetch(&type, &value, &traceback);
         } else if (!error) {
@@ -32,6 +42,11 @@ static PyObject *exit_context(PyObject *self, PyObject *const *arguments, Py_ssi
     }
     Py_XDECREF(error);
     return NULL;
+}
+
+static PyObject *exit_context(PyObject *self, PyObject *const *arguments, Py_ssize_t count)
+{
+    return tn_check_exit_arguments(count) ? tn_finish_exit(self, arguments[1], NULL, NULL) : NULL;
 }
 
 static PyMethodDef methods[] = {
