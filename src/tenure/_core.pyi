@@ -226,15 +226,14 @@ def new_handle(kind: type[_Handle], data: object, handles: HandleList | None, /)
     """Create a handle at the calling line, on the first open list from `handles` outwards."""
 
 def set_method_hooks(
-    current_context: Callable[[], object],
     outside_handler: object,
     failed: Callable[[BaseException, int], None],
     wrap: Callable[[Any], Any],
     /,
 ) -> None:
-    """Set what every Method uses. `current_context` returns the innermost memory context, and
-    `outside_handler` is NumPy's allocator when there is none. `failed` gets an error and the
-    `failure_count` from before the call. `wrap` turns NumPy's result into the method's."""
+    """Set what every Method uses. `outside_handler` is NumPy's allocator outside every context.
+    `failed` gets an error and the `failure_count` from before the call. `wrap` turns NumPy's result
+    into the method's."""
 
 def set_always_wrap(always: bool, /) -> None:
     """Make every Method call `wrap` even for a plain array, and not create the handle itself."""

@@ -507,4 +507,4 @@ def _out_or_wrapped(out: Any, result: Any) -> Any:
 
 
 make_immortal(Array)
-set_method_hooks(current_context.get, process_state.handler, raise_allocation_failure, wrap)
+set_method_hooks(process_state.handler, raise_allocation_failure, wrap)

@@ -2,6 +2,7 @@
  * calls, because on a small array each call into Python costs as much as the arithmetic. */
 #include "python/method_type.h"
 
+#include "python/contexts/stack.h"
 #include "python/handle_type.h"
 #include "python/numpy_hook.h"
 #include "python/os/gil.h"
@@ -20,13 +21,12 @@ typedef struct {
 } Method;
 
 static PyTypeObject *method_type;
-static PyObject *current_context, *outside_handler, *failed, *wrap, *bind, *suspends, *handler_of,
-    *handle_list, *memory;
+static PyObject *outside_handler, *failed, *wrap, *bind, *memory;
 static atomic_bool always_wrap;
 
 static PyObject *set_method_hooks(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    if (!PyArg_ParseTuple(arguments, "OOOO", &current_context, &outside_handler, &failed, &wrap)) {
+    if (!PyArg_ParseTuple(arguments, "OOO", &outside_handler, &failed, &wrap)) {
         return NULL;
     }
     Py_INCREF(arguments); /* the tuple keeps them alive for ever */
@@ -40,34 +40,22 @@ static PyObject *set_always_wrap(PyObject *Py_UNUSED(module), PyObject *value)
 }
 
 /* Mirrors the `managed` decorator. Returns the NumPy handler to restore afterwards, or None. */
-static PyObject *use_ledger(PyObject *context)
+static PyObject *use_ledger(const tn_context *context)
 {
-    if (context == Py_None) {
-        return tn_set_numpy_handler(NULL, &outside_handler, 1);
-    }
-    PyObject *suspended = PyObject_GetAttr(context, suspends);
-    Py_XDECREF(suspended);
-    if (suspended == Py_False) {
-        return Py_NewRef(Py_None);
-    }
-    PyObject *handler = suspended ? PyObject_GetAttr(context, handler_of) : NULL;
-    PyObject *previous = handler ? tn_set_numpy_handler(NULL, &handler, 1) : NULL;
-    Py_XDECREF(handler);
-    return previous;
+    return context && !context->suspends
+               ? Py_NewRef(Py_None)
+               : tn_set_numpy_handler(NULL, context ? &context->handler : &outside_handler, 1);
 }
 
 /* The fast path of the `wrap` hook. */
-static PyObject *wrap_like(PyObject *handle, PyObject *context, PyObject *raw)
+static PyObject *wrap_like(PyObject *handle, const tn_context *context, PyObject *raw)
 {
     if (always_wrap || !tn_is_array_of_values(raw)) {
         return PyObject_CallFunctionObjArgs(wrap, raw, NULL);
     }
-    PyObject *list =
-        context == Py_None ? Py_NewRef(Py_None) : PyObject_GetAttr(context, handle_list);
+    PyObject *list = context && context->handle_list ? context->handle_list : Py_None;
     PyObject *parts[] = {(PyObject *)Py_TYPE(handle), raw, list};
-    PyObject *result = list ? tn_new_handle(NULL, parts, 3) : NULL;
-    Py_XDECREF(list);
-    return result;
+    return tn_new_handle(NULL, parts, 3);
 }
 
 static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
@@ -102,7 +90,7 @@ static PyObject *plain(PyObject *operand)
 }
 
 /* The fast path. Returns false if the call must go through `plan`. */
-static bool call_directly(const Method *self, PyObject *context, PyObject *arguments,
+static bool call_directly(const Method *self, const tn_context *context, PyObject *arguments,
                           PyObject **result)
 {
     PyObject *function = self->operation;
@@ -220,10 +208,10 @@ static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *ke
 {
     const Method *self = (Method *)object;
     size_t failures = tn_failures;
-    PyObject *context = PyObject_CallNoArgs(current_context);
-    PyObject *previous = context ? use_ledger(context) : NULL, *result = NULL;
+    tn_context *context;
+    PyObject *previous = tn_current_context(&context) ? use_ledger(context) : NULL, *result = NULL;
     if (!previous) {
-        Py_XDECREF(context);
+        Py_XDECREF((PyObject *)context);
         return NULL;
     }
     if ((keywords && PyDict_Size(keywords)) || !call_directly(self, context, arguments, &result)) {
@@ -236,7 +224,7 @@ static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *ke
         restore_handler(previous);
     }
     Py_DECREF(previous);
-    Py_DECREF(context);
+    Py_XDECREF((PyObject *)context);
     if (!result) {
         report_failure(failures);
     }
@@ -300,10 +288,7 @@ bool tn_register_methods(PyObject *module)
     bind = types ? PyObject_GetAttrString(types, "MethodType") : NULL;
     Py_XDECREF(types);
     unsigned flags = Py_TPFLAGS_DISALLOW_INSTANTIATION | Py_TPFLAGS_METHOD_DESCRIPTOR;
-    return bind && (suspends = PyUnicode_InternFromString("_suspends")) &&
-           (handler_of = PyUnicode_InternFromString("_handler")) &&
-           (handle_list = PyUnicode_InternFromString("_handle_list")) &&
-           (memory = PyUnicode_InternFromString("memory")) &&
+    return bind && (memory = PyUnicode_InternFromString("memory")) &&
            (method_type = tn_add_type_with(module, "tenure._core.Method", sizeof(Method),
                                            type_slots, flags)) &&
            PyModule_AddFunctions(module, functions) == 0;
