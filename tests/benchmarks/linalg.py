@@ -10,7 +10,7 @@ import numpy as np
 
 import tenure as tn
 from benchmarks.harness.measure import in_fresh_process, seconds
-from benchmarks.harness.report import Target, at_most, print_table
+from benchmarks.harness.report import Target, at_least, at_most, print_table
 from support.proc import status
 
 NAMES = ["matmul", "solve", "cholesky", "inv", "lstsq", "qr", "eigh", "svd"]
@@ -30,6 +30,7 @@ def call(module, name, shape):
 def times(name, shape):
     """Seconds for two calls: both NumPy's, both Tenure's, and one of each."""
     theirs, ours = (call(module, name, shape) for module in (np.linalg, tn.linalg))
+    theirs(), ours()  # loading OpenBLAS would leave a small matrix very few repeats
     repeats = max(int(0.3 / max(seconds(theirs), seconds(ours))), 1)
 
     def pairs(first, second):
@@ -101,6 +102,7 @@ def run(rounds):
     ways = "alone", "in turns", f"in turns with OPENBLAS_THREAD_TIMEOUT={SHORT_TIMEOUT}"
     return [
         at_most("Linalg memory off the ledger", max(ours for _, ours in hidden.values()), 0.1, "x"),
+        at_least("One 4 x 4 solve's speed over NumPy's", small[4, 4], 0.8),
         *(
             Target(
                 f"Linalg's speed over NumPy's, {how}: at least 0.95", f"{least:.2f}", least >= 0.95

@@ -132,7 +132,8 @@ static bool take_scratch(job *work, PyObject *allocate)
     for (int kind = 0; kind < SCRATCH_KINDS; kind++) {
         blasint count = question.counts[kind] ? question.counts[kind] : answers[kind];
         if (count > 0) {
-            PyObject *buffer = PyObject_CallFunction(allocate, "n", count * widths[kind]);
+            Py_ssize_t doubles = count * widths[kind] / (Py_ssize_t)sizeof(double);
+            PyObject *buffer = PyObject_CallFunction(allocate, "n", doubles);
             bool held = hold(work, buffer, PyBUF_WRITABLE);
             Py_XDECREF(buffer);
             if (!held) {
@@ -182,12 +183,17 @@ static const tn_routine *find(const tn_routine *routine, const char *name)
     return routine->name ? routine : NULL;
 }
 
-static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args)
+/* The arguments are those of Blas.run, in src/tenure/_backends/blas/table.py. */
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count)
 {
-    const char *name, *option;
-    PyObject *operands, *allocate;
-    job work = {0};
-    if (!PyArg_ParseTuple(args, "sOsdO", &name, &operands, &option, &work.call.number, &allocate)) {
+    if (count != 5) {
+        return PyErr_Format(PyExc_TypeError, "run takes 5 arguments, not %zd", count);
+    }
+    PyObject *operands = args[1], *allocate = args[4];
+    const char *name = PyUnicode_AsUTF8AndSize(args[0], NULL);
+    const char *option = name ? PyUnicode_AsUTF8AndSize(args[2], NULL) : NULL;
+    job work = {.call.number = option ? PyFloat_AsDouble(args[3]) : 0};
+    if (PyErr_Occurred()) {
         return NULL;
     }
     work.call.option = option[0];
@@ -210,7 +216,7 @@ static PyObject *config(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)
 }
 
 static PyMethodDef functions[] = {
-    {"run", run, METH_VARARGS, NULL},
+    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL, NULL},
     {"config", config, METH_NOARGS, NULL},
     {0},
 };

@@ -2,7 +2,7 @@
 
 import contextlib
 import mmap
-import resource
+from resource import RLIM_INFINITY, RLIMIT_AS, RLIMIT_DATA, RLIMIT_STACK, getrlimit
 
 from _tenure_run.mounts import read
 from tenure import _core
@@ -12,15 +12,15 @@ _NO_OVERCOMMIT = read("/proc/sys/vm/overcommit_memory") == "2"
 
 def is_limited() -> bool:
     """Whether a small mapping can fail: under `ulimit -d` or `-v`, or with overcommit off."""
-    data = resource.getrlimit(resource.RLIMIT_DATA)[0]
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return _NO_OVERCOMMIT or not data == address_space == resource.RLIM_INFINITY
+    return (
+        _NO_OVERCOMMIT or not getrlimit(RLIMIT_DATA)[0] == getrlimit(RLIMIT_AS)[0] == RLIM_INFINITY
+    )
 
 
 def stack_size() -> int:
     """The size of a new thread's stack."""
-    limit = resource.getrlimit(resource.RLIMIT_STACK)[0]
-    return 2 * 2**20 if limit == resource.RLIM_INFINITY else limit
+    limit = getrlimit(RLIMIT_STACK)[0]
+    return 2 * 2**20 if limit == RLIM_INFINITY else limit
 
 
 def can_map(size: int, read_only: int = 0) -> bool:

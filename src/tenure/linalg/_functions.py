@@ -2,10 +2,12 @@
 
 import contextlib
 import numbers
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray, promote_types
 from numpy.typing import ArrayLike
 
 from tenure._array import Array, new_array, unwrap, wrap
@@ -17,6 +19,17 @@ from tenure._storage import storage_of
 from tenure.linalg import _gpu, _host
 
 _QR_MODES = ("reduced", "complete", "r", "raw")
+
+# The type of a result, by the character codes of the types of one operand or two.
+_LAPACK_TYPES: dict[str, np.dtype[Any]] = {
+    char: np.dtype(char if char in table.TYPES else np.float64)
+    for char in "?" + np.typecodes["AllInteger"] + table.TYPES
+}
+_LAPACK_TYPES |= {
+    a + b: promote_types(_LAPACK_TYPES[a], _LAPACK_TYPES[b])
+    for a in _LAPACK_TYPES
+    for b in _LAPACK_TYPES
+}
 
 
 class QRResult(NamedTuple):
@@ -70,15 +83,15 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Any:
     """
     backend, (left, right) = _operands(a, b)
     ranks = len(left.shape), len(right.shape)
-    if not all(ranks) or left.shape[-1] != right.shape[-min(ranks[1], 2)]:
+    if not all(ranks) or left.shape[-1] != right.shape[-1 if ranks[1] == 1 else -2]:
         raise InvalidValue(f"cannot multiply matrices of shapes {left.shape} and {right.shape}")
-    dtype = np.dtype(np.result_type(left.dtype, right.dtype).char)
-    if dtype.char not in table.TYPES:
+    char = promote_types(left.dtype, right.dtype).char
+    if char not in table.TYPES:
         return np.matmul(a, b) if backend is _gpu else wrap(np.matmul(left, right))
 
     left = backend.expand_dims(left, -2) if ranks[0] == 1 else left
     right = backend.expand_dims(right, -1) if ranks[1] == 1 else right
-    product = backend.matmul(left, right, dtype, _broadcast_stacks(left, right))
+    product = backend.matmul(left, right, _LAPACK_TYPES[char], _broadcast_stacks(left, right))
     product = backend.squeeze(product, -2) if ranks[0] == 1 else product
     product = backend.squeeze(product, -1) if ranks[1] == 1 else product
     return new_array(product) if product.shape or backend is _gpu else product[()]
@@ -113,14 +126,15 @@ def solve(a: ArrayLike, b: ArrayLike) -> Array:
     Array([1. , 0.5])
     """
     backend, (matrices, rhs) = _operands(a, b)
-    _check_square("solve", matrices.shape)
-    if not rhs.shape or rhs.shape[-min(len(rhs.shape), 2)] != matrices.shape[-1]:
-        raise InvalidValue(f"cannot solve matrices of shape {matrices.shape} for {rhs.shape}")
-    dtype = np.result_type(_lapack_type(matrices.dtype), _lapack_type(rhs.dtype))
+    shape, rhs_shape = matrices.shape, rhs.shape
+    vector = len(rhs_shape) == 1
+    _check_square("solve", shape)
+    if not rhs_shape or rhs_shape[-1 if vector else -2] != shape[-1]:
+        raise InvalidValue(f"cannot solve matrices of shape {shape} for {rhs_shape}")
+    dtype = _lapack_type(matrices.dtype, rhs.dtype)
 
-    vector = len(rhs.shape) == 1
     rhs = backend.expand_dims(rhs, -1) if vector else rhs
-    stack = _broadcast_stacks(matrices, rhs)
+    stack = _broadcast_stacks(matrices, rhs) if len(shape) > 2 or len(rhs_shape) > 2 else ()
     solution = _or_raise(backend.solve(matrices, rhs, dtype, stack), stack, "Singular matrix")
     return new_array(backend.squeeze(solution, -1) if vector else solution)
 
@@ -234,14 +248,14 @@ def lstsq(a: ArrayLike, b: ArrayLike, rcond: float | None = None) -> Any:
         raise LinAlgError(f"lstsq cannot fit a matrix of shape {matrix.shape} to {rhs.shape}")
     if not isinstance(rcond, numbers.Real | None):
         raise InvalidType(f"rcond must be a number, not {rcond!r}")
-    dtype = np.result_type(_lapack_type(matrix.dtype), _lapack_type(rhs.dtype))
+    dtype = _lapack_type(matrix.dtype, rhs.dtype)
     if backend is _gpu:
         return _in_cupy(np.linalg.lstsq, a, b, rcond)
 
-    cutoff = np.finfo(np.float64).eps * max(matrix.shape) if rcond is None else rcond
+    cutoff = sys.float_info.epsilon * max(matrix.shape) if rcond is None else rcond
     outcome = backend.lstsq(matrix, rhs[:, None] if rhs.ndim == 1 else rhs, dtype, cutoff)
-    x, *rest = _or_raise(outcome, (), "SVD did not converge in Linear Least Squares")
-    return wrap((x[:, 0] if rhs.ndim == 1 else x, *rest))
+    x, residuals, rank, s = _or_raise(outcome, (), "SVD did not converge in Linear Least Squares")
+    return new_array(x[:, 0] if rhs.ndim == 1 else x), new_array(residuals), rank, new_array(s)
 
 
 @managed
@@ -388,7 +402,7 @@ def svd(
 
 
 def _wrapped(parts: list[Any]) -> Any:
-    return wrap(parts[0] if len(parts) == 1 else parts)
+    return new_array(parts[0]) if len(parts) == 1 else map(new_array, parts)
 
 
 def _in_numpy(function: Callable[..., Any], *arguments: object) -> Any:
@@ -404,9 +418,17 @@ def _in_cupy(function: Callable[..., Any], *arguments: object) -> Any:
 
 def _operands(*given: ArrayLike) -> tuple[Any, list[Any]]:
     """Return the back end for these operands, and each operand in the form that it takes."""
+    found = []
+    for each in given:
+        data = each if type(each) is ndarray or not isinstance(each, Array) else each._live()
+        if type(data) is not ndarray:
+            return _converted_operands(given)
+        found.append(data)
+    return _host, found
+
+
+def _converted_operands(given: tuple[ArrayLike, ...]) -> tuple[Any, list[Any]]:
     found = [each._live() if isinstance(each, Array) else each for each in given]
-    if set(map(type, found)) == {np.ndarray}:  # the usual case, which needs none of the checks
-        return _host, found
     if any(map(is_cupy_array, found)):
         raise InvalidType("tn.linalg takes no CuPy array: make it an Array with tn.from_dlpack")
     storages = list(map(storage_of, found))
@@ -420,10 +442,11 @@ def _operands(*given: ArrayLike) -> tuple[Any, list[Any]]:
 
 
 def _broadcast_stacks(a: Any, b: Any) -> tuple[int, ...]:
-    if a.shape[:-2] == b.shape[:-2]:
-        return tuple(a.shape[:-2])
+    stack: tuple[int, ...] = a.shape[:-2]
+    if stack == b.shape[:-2]:
+        return stack
     with contextlib.suppress(ValueError):
-        return np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        return np.broadcast_shapes(stack, b.shape[:-2])
     raise InvalidValue(f"stacks of shapes {a.shape} and {b.shape} do not broadcast")
 
 
@@ -445,9 +468,8 @@ def _or_raise(outcome: tuple[Any, int | None], stack: tuple[int, ...], message: 
     raise LinAlgError(message + where)
 
 
-def _lapack_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    if dtype.kind in "biu":
-        return np.dtype(np.float64)
-    if dtype.char not in table.TYPES:
-        raise InvalidType(f"LAPACK cannot work in {dtype}: use float32, float64 or complex")
-    return np.dtype(dtype.char)
+def _lapack_type(a: np.dtype[Any], b: np.dtype[Any] | None = None) -> np.dtype[Any]:
+    if (found := _LAPACK_TYPES.get(a.char if b is None else a.char + b.char)) is None:
+        wrong = b if a.char in _LAPACK_TYPES else a
+        raise InvalidType(f"LAPACK cannot work in {wrong}: use float32, float64 or complex")
+    return found

@@ -4,6 +4,7 @@ The operands' shapes have been checked, and their stacks broadcast against each 
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,7 +17,6 @@ from tenure._errors import DeviceLost, InvalidValue, TenureError
 from tenure._storage.cuda import DeviceData, DeviceMemory, copy_in_c_order
 from tenure._storage.protocol import Ints
 from tenure._storage.strided import contiguous_strides
-from tenure.linalg._host import indices
 
 _MAX_ITEMS = 2**31 - 1  # along one axis: cuBLAS counts in ints
 
@@ -42,6 +42,10 @@ class _Matrices(NamedTuple):
 
 def cublas_workspace_size(operand_bytes: int) -> int:
     return min(max(operand_bytes, _MIN_WORKSPACE), _MAX_WORKSPACE)
+
+
+def _indices(stack: Ints) -> Iterator[Ints]:
+    return itertools.product(*map(range, stack))
 
 
 def _matrices(data: DeviceData, dtype: np.dtype[Any], stack: Ints, stream: CudaStream) -> _Matrices:
@@ -111,7 +115,7 @@ def matmul(a: DeviceData, b: DeviceData, dtype: np.dtype[Any], stack: Ints) -> D
         outer, batch, steps = axis, batch * stack[axis], here if batch == 1 else steps
 
     with using_libraries(stream, "cuBLAS"):
-        for number, index in enumerate(indices(stack[:outer])):
+        for number, index in enumerate(_indices(stack[:outer])):
             stream.enqueue(  # the transpose of the product, in column order, is the product by rows
                 "multiply matrices",
                 gpu.driver.gemm,
@@ -179,7 +183,7 @@ def solve(
     with using_libraries(stream, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(stream, square, count)
         with synchronize_on_error(factoring.host_work):
-            for number, index in enumerate(indices(stack)):
+            for number, index in enumerate(_indices(stack)):
                 _copy(stream, dtype.char, a.shape, matrices.at(index, transposed=False), square[3])
                 factoring.factor(number, square, pivots.address)
                 if rhs:
@@ -201,7 +205,7 @@ def cholesky(a: DeviceData, dtype: np.dtype[Any], upper: bool) -> tuple[DeviceDa
     with using_libraries(stream, "cuBLAS", "cuSOLVER"):
         factoring = _Factoring(stream, (*kind, factors.address), count)
         with synchronize_on_error(factoring.host_work):
-            for number, index in enumerate(indices(stack)):
+            for number, index in enumerate(_indices(stack)):
                 at = factors.address + number * n * n * dtype.itemsize
                 _copy(stream, dtype.char, a.shape, matrices.at(index, transposed=True), at)
                 factoring.factor(number, (*kind, at), 0)

@@ -5,15 +5,13 @@ the `dtype` of the result. A function that can fail also returns the index, in t
 stack, of the first matrix that failed, or None.
 """
 
-import itertools
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tenure._backends.blas import Failure, call, layout
+from tenure._backends.blas import TYPES, Failure, call, layout
 from tenure._util.fp_warnings import without_fp_warnings
 
 _Array = NDArray[Any]
@@ -21,18 +19,13 @@ _Type = np.dtype[Any]
 _Stack = tuple[int, ...]
 
 _BATCH_BYTES = 2**20  # the bytes of small matrices that are factored in one call
-
-
-def indices(stack: _Stack) -> Iterator[_Stack]:
-    return itertools.product(*map(range, stack))
-
-
-def _double(dtype: _Type) -> str:
-    return "D" if dtype.kind == "c" else "d"
+_DOUBLE: dict[_Type, _Type] = {np.dtype(char): np.promote_types(char, np.float64) for char in TYPES}
 
 
 def _narrowed(array: _Array, dtype: _Type) -> _Array:
     """Convert to the precision of `dtype`. A real array stays real."""
+    if _DOUBLE[dtype] is dtype:
+        return array
     return array.astype(dtype.char if array.dtype.kind == "c" else dtype.char.lower(), copy=False)
 
 
@@ -42,23 +35,29 @@ def _empty_column_major(shape: _Stack, dtype: DTypeLike) -> _Array:
 
 
 def _column_major_copy(matrices: _Array, dtype: _Type) -> _Array:
-    return np.array(matrices.mT, _double(dtype), order="C").mT
+    if matrices.ndim == 2:
+        return matrices.astype(_DOUBLE[dtype], "F")
+    return matrices.mT.astype(_DOUBLE[dtype], "C").mT
 
 
-def _failed_index(failure: Failure | None) -> int | None:
-    return failure.matrix if failure else None
+def _broadcast(matrices: _Array, stack: _Stack) -> _Array:
+    shape = matrices.shape
+    return matrices if shape[:-2] == stack else np.broadcast_to(matrices, stack + shape[-2:])
 
 
 def _for_blas(matrices: _Array, dtype: _Type) -> _Array:
     """Copy only if BLAS cannot read each matrix where it is."""
-    readable = matrices.dtype == dtype and matrices.flags.aligned
-    if readable and layout(matrices.shape, matrices.strides, dtype.itemsize):
+    flags = matrices.flags
+    readable = matrices.dtype == dtype and flags.aligned
+    if readable and (
+        flags.c_contiguous or layout(matrices.shape, matrices.strides, dtype.itemsize)
+    ):
         return matrices.view(dtype)  # drops an explicit byte order, which is the native one
     return np.array(matrices, dtype, order="C")
 
 
 def expand_dims(vector: _Array, axis: int) -> _Array:
-    return np.expand_dims(vector, axis)
+    return vector[:, None] if axis == -1 else vector[None]
 
 
 def squeeze(array: _Array, axis: int) -> _Array:
@@ -74,50 +73,40 @@ def matmul(a: _Array, b: _Array, dtype: _Type, stack: _Stack) -> _Array:
     return product
 
 
-def _batches(stack: _Stack, limit: int) -> Iterator[tuple[Any, ...]]:
-    """Indices that cover a stack in order, with up to `limit` matrices each."""
-    axis = next(axis for axis in range(len(stack) + 1) if math.prod(stack[axis:]) <= limit)
-    if axis == 0:
-        yield ()
-        return
-    step = limit // math.prod(stack[axis:])
-    for outer in indices(stack[: axis - 1]):
-        for start in range(0, stack[axis - 1], step):
-            yield *outer, slice(start, start + step)
-
-
-def _solve_in_place(a: _Array, rhs: _Array) -> int | None:
-    stack, n, done = rhs.shape[:-2], a.shape[-1], 0
-    if not (n and math.prod(stack)):
-        return None
-    matrices = a if a.shape[:-2] == stack else np.broadcast_to(a, (*stack, n, n))
-    for index in _batches(stack, max(_BATCH_BYTES // (n * n * rhs.itemsize), 1)):
-        if failure := call("gesv", _column_major_copy(matrices[index], rhs.dtype), rhs[index]):
-            return done + failure.matrix
-        done += matrices[index].size // (n * n)
+def _solve_in_batches(a: _Array, rhs: _Array) -> Failure | None:
+    """The stacks have the same shape. A large one is split, since LAPACK needs a copy of `a`."""
+    if a.ndim == 2 or a.size * rhs.itemsize <= _BATCH_BYTES:
+        return call("gesv", _column_major_copy(a, rhs.dtype), rhs) if a.size else None
+    step = max(_BATCH_BYTES // (a[0].size * rhs.itemsize), 1)
+    for start in range(0, len(a), step):
+        batch = start if step == 1 else slice(start, start + step)
+        if failure := _solve_in_batches(a[batch], rhs[batch]):
+            return failure._replace(matrix=start * math.prod(a.shape[1:-2]) + failure.matrix)
     return None
 
 
 def solve(a: _Array, b: _Array, dtype: _Type, stack: _Stack) -> tuple[_Array, int | None]:
-    solution = _empty_column_major(stack + b.shape[-2:], _double(dtype))
-    solution[...] = b
-    failed = _solve_in_place(a, solution)
-    return _narrowed(solution, dtype), failed
+    if stack:
+        a, b = _broadcast(a, stack), _broadcast(b, stack)
+    solution = _column_major_copy(b, dtype)
+    failure = _solve_in_batches(a, solution)
+    return _narrowed(solution, dtype), failure.matrix if failure else None
 
 
 def inv(a: _Array, dtype: _Type) -> tuple[_Array, int | None]:
-    inverse = np.zeros(a.shape, _double(dtype)).mT
-    np.einsum("...ii->...i", inverse)[...] = 1
-    failed = _solve_in_place(a, inverse)
-    return _narrowed(inverse, dtype), failed
+    n = a.shape[-1]
+    identities = np.zeros((*a.shape[:-2], n * n), _DOUBLE[dtype])
+    identities[..., :: n + 1] = 1
+    inverse = identities.reshape(a.shape).mT
+    failure = _solve_in_batches(a, inverse)
+    return _narrowed(inverse, dtype), failure.matrix if failure else None
 
 
 def cholesky(a: _Array, dtype: _Type, upper: bool) -> tuple[_Array, int | None]:
     factors = _column_major_copy(a if upper else a.mT, dtype)
-    failed = _failed_index(call("potrf", factors)) if a.size else None
-    if failed is None:  # what a failure leaves may not fit the type
-        factors = _narrowed(factors, dtype)
-    return factors if upper else factors.mT, failed
+    if a.size and (failure := call("potrf", factors)):
+        return factors, failure.matrix  # not narrowed: what a failure leaves may not fit the type
+    return _narrowed(factors if upper else factors.mT, dtype), None
 
 
 def qr(a: _Array, dtype: _Type, mode: str) -> list[_Array]:
@@ -152,7 +141,7 @@ def svd(a: _Array, dtype: _Type, full: bool, vectors: bool) -> tuple[list[_Array
     p = min(m, n)
     s = np.empty((*stack, p))
     shapes = [(m, m), (n, n)] if full else [(m, p), (p, n)]
-    bases = [_empty_column_major((*stack, *shape), _double(dtype)) for shape in shapes if vectors]
+    bases = [_empty_column_major((*stack, *shape), _DOUBLE[dtype]) for shape in shapes if vectors]
     routine = "gesdd_values" if not vectors else "gesdd_full" if full else "gesdd"
     if failure := call(routine, _column_major_copy(a, dtype), s[..., None], *bases):
         return [], failure.matrix
@@ -176,7 +165,7 @@ def hermitian_svd(a: _Array, dtype: _Type, vectors: bool) -> tuple[list[_Array],
 def lstsq(a: _Array, b: _Array, dtype: _Type, rcond: float) -> tuple[list[Any], int | None]:
     """Return the solution, the residuals, the rank and the singular values, for one matrix."""
     (m, n), k = a.shape, b.shape[1]
-    rhs = np.zeros((max(k, 1), max(m, n)), _double(dtype)).T  # LAPACK needs a column
+    rhs = np.zeros((max(k, 1), max(m, n)), _DOUBLE[dtype]).T  # LAPACK needs a column
     rhs[:m, :k] = b
     s, rank = np.empty(min(m, n)), np.zeros((1, 1), np.int64)
     if a.size and call("gelsd", _column_major_copy(a, dtype), rhs, s[:, None], rank, number=rcond):

@@ -165,13 +165,14 @@ def test_products_with_own_transpose_and_with_parts_of_matrices(dtype):
     assert_as_numpy("matmul", a[0].T, a[1, :, 3])
 
 
-def test_large_stack_is_solved_in_batches_and_its_fault_is_placed():
-    a, b = regular((2, 30, 50, 50)), sample((50,))
-    with tn.budget(a.nbytes):
+@pytest.mark.parametrize("shape", [(2, 30, 50, 50), (2, 70, 50, 50), (7, 20, 50, 50)])
+def test_large_stack_is_solved_in_batches_and_its_fault_is_placed(shape):
+    a, b = regular(shape), sample((50,))
+    with tn.budget(2**20 + a.nbytes // 25):
         tn.linalg.solve(a, b)
     assert_as_numpy("solve", a, b)
-    a[1, 27] = 0
-    with pytest.raises(np.linalg.LinAlgError, match=r"at \(1, 27\)"):
+    a[-1, -3] = 0
+    with pytest.raises(np.linalg.LinAlgError, match=rf"at \({shape[0] - 1}, {shape[1] - 3}\)"):
         tn.linalg.inv(a)
 
 
@@ -199,6 +200,8 @@ def test_matmul_shapes_are_numpys(a, b):
         ((4, 4), (4,)),
         ((1, 1), (1, 3)),
         ((3, 4, 4), (4,)),
+        ((4, 4), (3, 4, 2)),
+        ((0, 4, 4), (4, 2)),
         ((2, 1, 4, 4), (3, 4, 2)),
         ((0, 0), (0,)),
         ((4, 4), (4, 0)),
@@ -232,6 +235,8 @@ def test_nan_spreads_and_old_contents_do_not():
         ("solve", np.ones((2, 3)), np.ones(2), np.linalg.LinAlgError, "square"),
         ("solve", np.eye(2), np.ones(3), ValueError, "cannot solve"),
         ("solve", np.eye(2, dtype="e"), np.ones(2), TypeError, "float16"),
+        ("solve", np.eye(2), np.ones(2, "e"), TypeError, "float16"),
+        ("solve", np.eye(2), np.array(["a", "b"], "T"), TypeError, "StringDType"),
     ],
 )
 def test_bad_operands_are_named(name, a, b, error, message):

@@ -1,5 +1,5 @@
 """The BLAS and LAPACK library in use: the bundled OpenBLAS, or a plugin."""
 
-from tenure._backends.blas.table import Failure, call, get_blas, layout
+from tenure._backends.blas.table import TYPES, Failure, call, get_blas, layout
 
-__all__ = ["Failure", "call", "get_blas", "layout"]
+__all__ = ["TYPES", "Failure", "call", "get_blas", "layout"]

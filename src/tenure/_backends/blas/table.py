@@ -25,7 +25,7 @@ class Blas(Protocol):
         operands: tuple[NDArray[Any], ...],
         option: str,
         number: float,
-        allocate: Callable[[int], NDArray[Any]],
+        allocate: Callable[[int], NDArray[Any]],  # is given a number of float64 items
         /,
     ) -> tuple[int, int] | None: ...
 
@@ -73,18 +73,14 @@ def call(
     if memory_limits.is_limited():
         with _Callers.lock:
             openblas.require_memory_for_call()
-            failed = table.run(routine, operands, option, number, _allocate_scratch_under_limit)
+            failed = table.run(routine, operands, option, number, _allocate_under_limit)
     else:
-        failed = table.run(routine, operands, option, number, _allocate_scratch)
+        failed = table.run(routine, operands, option, number, np.empty)
     return Failure(*failed) if failed else None
 
 
-def _allocate_scratch(count: int) -> NDArray[Any]:
-    return np.empty(count, np.uint8)
-
-
-def _allocate_scratch_under_limit(count: int) -> NDArray[Any]:
-    scratch = _allocate_scratch(count)
+def _allocate_under_limit(count: int) -> NDArray[Any]:
+    scratch = np.empty(count)
     openblas.require_memory_for_call()
     return scratch
 
@@ -125,5 +121,5 @@ def _load_openblas() -> Blas:
     a, b, c = np.frombuffer(bytearray(3 * side * side * 4), np.float32).reshape(3, side, side).mT
     with _Callers.lock:
         table = cast(Blas, openblas.load())
-        table.run("gemm", (a, b, c), "", 0.0, _allocate_scratch)
+        table.run("gemm", (a, b, c), "", 0.0, np.empty)
     return table
