@@ -171,13 +171,11 @@ class Plan:
             staging = np.empty(spec.staging, np.uint8) if spec.staging else _NO_STAGING
             resident: dict[Tile, Any] = {}
             stack.callback(resident.clear)  # runs after the executor has stopped using the tiles
-            with (
-                self._executor(traffic) as executor,
-                transfer_queue(in_background=self._prefetches) as queue,
-            ):
+            with self._executor(traffic) as executor:
                 runner = Runner(executor, io, resident, spec.dtypes, staging, self._host, traffic)
                 order = steps(self._tasks, self._residencies, self._capacity)
-                runner.follow(order, queue, lambda done: report(done, total))
+                with transfer_queue(runner.write_back, in_background=self._prefetches) as queue:
+                    runner.follow(order, queue, lambda done: report(done, total))
             for matrix, area in spec.zeros:
                 io[matrix].clear(area)
             _publish([io[each] for each in reversed(matrices) if each in outputs])

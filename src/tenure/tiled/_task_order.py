@@ -31,11 +31,13 @@ def product(rows: int, columns: int, terms: int, capacity: int) -> Iterator[Trip
     height = min(filter(widest, range(1, min(rows, capacity - 2) + 1)), key=loads)
     for down in _split(0, rows, height):
         for across in _split(0, columns, widest(height)):
-            if len(across) <= len(down):
-                panel = [(i, j) for i in down for j in across]
-            else:
-                panel = [(i, j) for j in across for i in down]
-            yield from ((i, j, k) for k in range(terms) for i, j in panel)
+            by_rows = [(i, j) for i in down for j in across]
+            by_columns = [(i, j) for j in across for i in down]
+            panel = by_rows if len(across) <= len(down) else by_columns
+            yield from ((i, j, k) for k in range(terms - 1) for i, j in panel)
+            # Finishing row by row lets a file's first rows go to disk while the others are
+            # computed. It needs no more memory, since each finished tile makes room for one of b.
+            yield from ((i, j, terms - 1) for i, j in by_rows)
 
 
 def product_bound(rows: int, columns: int, terms: int, capacity: int) -> int:

@@ -20,7 +20,10 @@ from support.tiles import (
     sample,
     saved,
 )
+from tenure._util.new_files import NewFile
 from tenure.tiled import Job, Task, _plan
+from tenure.tiled._execution import transfer_queue
+from tenure.tiled._matrices import npy
 
 FORMS = {
     "c": lambda m: m,
@@ -209,6 +212,26 @@ def test_file_that_appears_meanwhile_is_kept_and_no_output_appears(
     (tmp_path / "b").unlink()
     plan.run()
     assert (names(tmp_path), np.load(tmp_path / "a")) == (["a", "b"], 0)
+
+
+def test_finished_rows_go_to_disk_in_pieces_before_the_product_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(_plan, "_MIN_PREFETCH_BYTES", 2**20)  # with no thread, the order is fixed
+    monkeypatch.setattr(npy, "_WRITE_BACK_SIZE", 100)
+    done, sent = [], []
+    monkeypatch.setattr(NewFile, "start_flush", lambda _, *piece: sent.append((len(done), *piece)))
+    plan = product_job(tmp_path, sample((4, 4)), sample((4, 8)), 2).plan(max_tiles=12)
+    plan.run(progress=lambda *_: done.append(None))
+    # Each row of tiles has 128 bytes, as has the header, and needs four of the last eight tasks.
+    assert sent == [(12, 128, 100), (12, 228, 28), (16, 256, 100), (16, 356, 28)]
+
+
+def test_transfers_do_not_wait_for_the_write_back_to_end():
+    moved = []
+    with transfer_queue(lambda: time.sleep(0.001) or True, in_background=True) as queue:
+        for count in 1, 2, 3:
+            queue.start(moved.append, count)
+            queue.finish(count)
+    assert moved == [1, 2, 3]
 
 
 def test_ctrl_c_at_any_call_of_a_run_is_raised_and_does_not_hang():

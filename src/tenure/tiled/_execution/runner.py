@@ -19,11 +19,14 @@ from tenure.tiled._scheduler import Fetch, Release, Residency, Step
 class TransferQueue:
     """Runs transfers in order: immediately, or in a background thread after `start_thread`.
 
+    It calls `idle` after each transfer, and again while that returns true and no transfer waits.
+
     Ctrl-C can leave a `threading.Condition` locked, with a thread waiting on it forever. This class
     therefore avoids everything that is built on one, such as futures and `Thread.start`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, idle: Callable[[], bool]) -> None:
+        self._idle = idle
         self._pending: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
         self._working = _thread.allocate_lock()
@@ -43,6 +46,7 @@ class TransferQueue:
         else:
             transfer(residency)
             self._finished += 1
+            self._use_idle_time()
 
     def finish(self, count: int) -> None:
         """Wait for the first `count` transfers. If a finished one failed, raise its error."""
@@ -63,20 +67,25 @@ class TransferQueue:
                 while not items.empty():
                     items.get()
 
+    def _use_idle_time(self) -> None:
+        while self._idle() and self._pending.empty():
+            pass
+
     def _work(self) -> None:
         with self._working:
             try:
                 while not self._stopped and (transfer := self._pending.get()):
                     transfer()
                     self._outcomes.put(None)
+                    self._use_idle_time()
             except BaseException as error:  # noqa: BLE001  # `finish` raises it
                 self._outcomes.put(error)
 
 
 @contextlib.contextmanager
-def transfer_queue(*, in_background: bool) -> Iterator[TransferQueue]:
+def transfer_queue(idle: Callable[[], bool], *, in_background: bool) -> Iterator[TransferQueue]:
     """Yield a queue. No transfer is in progress after the `with` statement ends."""
-    queue = TransferQueue()
+    queue = TransferQueue(idle)
     try:
         if in_background:
             queue.start_thread()
@@ -101,6 +110,7 @@ class Runner:
         self._executor, self._io, self._dtypes = executor, io, dtypes
         self._staging, self._host, self._traffic = staging, host, traffic
         self._resident = resident
+        self._written: dict[TileIO, None] = {}  # the outputs that may have data to write back
         self.loads = self.stores = self.peak_tiles = 0
 
     def follow(
@@ -122,6 +132,12 @@ class Runner:
                 done += 1
                 report(done)
         queue.finish(queue.started)
+
+    def write_back(self) -> bool:
+        """Do a little of the outputs' final flush ahead of time. Return whether there is more."""
+        if (output := next(iter(self._written), None)) and not output.write_back():
+            del self._written[output]
+        return bool(self._written)
 
     def _compute(self, task: Task, used_before: list[Tile]) -> None:
         read, written = set(task.reads), set(task.writes)
@@ -154,6 +170,8 @@ class Runner:
         self.loads += 1
 
     def _store(self, tile: Tile, values: NDArray[Any]) -> None:
-        nbytes = self._io[tile.matrix].write(tile.area, values)
+        output = self._io[tile.matrix]
+        nbytes = output.write(tile.area, values)
+        self._written[output] = None
         self._traffic[self._host, tile.matrix._place] += nbytes
         self.stores += 1

@@ -30,6 +30,9 @@ class TileIO(Protocol):
     def clear(self, area: Area) -> None:
         """Fill an area that no task has written with zeros."""
 
+    def write_back(self) -> bool:
+        """Send a little of the finished data to the disk. Return whether there is more to send."""
+
     def flush(self) -> None: ...
     def publish(self) -> None: ...
     def unpublish(self) -> None:

@@ -27,6 +27,9 @@ class _ArrayIO:
     def clear(self, area: Area) -> None:
         self._array[area].fill(0)
 
+    def write_back(self) -> bool:
+        return False
+
     def flush(self) -> None:
         """An array is written in place, so there is nothing to finish or to undo."""
 

@@ -6,7 +6,7 @@ raises an error, where a mapping would get SIGBUS.
 
 import io
 import math
-from collections import Counter
+from collections import Counter, deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from tenure.tiled._matrices.open_files import OpenFiles
 
 _MAX_HEADER_SIZE = 10_240  # NumPy's own limit, plus the magic string and the length field
 _STAGING_SIZE = 256 * 2**10
+_WRITE_BACK_SIZE = 4 * 2**20  # the kernel makes the sender wait for a busy disk, so send little
 
 
 class _Header(NamedTuple):
@@ -98,6 +99,7 @@ class _Writer(_Reader):
         super().__init__(files, matrix.path, matrix.header)
         self._matrix = matrix
         self._columns_written: Counter[int] = Counter()  # keyed by a tile's first row
+        self._finished: deque[range] = deque()  # offsets that the disk has not been sent yet
         self._output = files.output(matrix.path, matrix.header.end)
         self._output.write(_header_bytes(matrix.shape, matrix.dtype), 0)
 
@@ -107,8 +109,17 @@ class _Writer(_Reader):
         nbytes = self._output.write(tile, offset, stride)
         self._columns_written[rows.start] += columns.stop - columns.start
         if self._columns_written[rows.start] == self._header.shape[1]:
-            self._output.start_flush(self._header.start + rows.start * stride, len(tile) * stride)
+            start = self._header.start + rows.start * stride
+            self._finished.append(range(start, start + len(tile) * stride))
         return nbytes
+
+    def write_back(self) -> bool:
+        if self._finished:
+            offsets = self._finished.popleft()
+            self._output.start_flush(offsets.start, len(offsets[:_WRITE_BACK_SIZE]))
+            if rest := offsets[_WRITE_BACK_SIZE:]:
+                self._finished.appendleft(rest)
+        return bool(self._finished)
 
     def clear(self, area: Area) -> None:
         """A new file is all zeros."""
