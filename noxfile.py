@@ -353,7 +353,8 @@ def gpu_check(session: nox.Session) -> None:
 def ecosystem(session: nox.Session) -> None:
     """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
     others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
-    install_library(session, *group("test"), *others, "h5py", "ipython", "pyarrow")
+    interop = ("array-api-compat", "array-api-strict", "scikit-image", "xarray", "zarr")
+    install_library(session, *group("test"), *others, *interop, "h5py", "ipython", "pyarrow")
     session.run("pytest", "tests/ecosystem", *session.posargs)
 
 

@@ -1,12 +1,12 @@
 import pytest
 
-from support.examples import ON_A_GPU, WITH_DASK, check_examples, pages
+from support.examples import ON_A_GPU, WITH_DASK, WITH_SCIPY, check_examples, pages
 from support.gpu import is_simulated
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("page", [page for page in pages() if page not in ON_A_GPU + WITH_DASK])
+@pytest.mark.parametrize("page", sorted({*pages()} - {*ON_A_GPU, *WITH_DASK, *WITH_SCIPY}))
 def test_examples_print_what_the_page_says(page, tmp_path):
     check_examples(page, tmp_path)
 

@@ -15,6 +15,7 @@ from support.library import run_python
 ROOT = Path(__file__).parents[2]
 ON_A_GPU = ["docs/library/gpu.md", "docs/how-to/use-a-gpu.md"]
 WITH_DASK = ["docs/library/dask.md"]
+WITH_SCIPY = ["docs/library/other-libraries.md"]
 
 
 def blocks(page, language):

@@ -151,6 +151,17 @@ def traced(folder):
     fails(ValueError, trace.save, folder / "report")
 
 
+def array_api(place):
+    xp = tn.ones(1).__array_namespace__()
+    a = xp.asarray(xp.eye(8, device=place), copy=True)
+    xp.zeros_like(a), xp.from_dlpack(a, device="cpu"), xp.__array_namespace_info__().dtypes()
+    host = xp.astype(xp.asarray(a, device="cpu"), xp.float32)
+    xp.linalg.eig(host / (xp.sum(host) + 1)[()]), xp.fft.rfft(xp.sort(host, descending=True))
+    fails(ValueError, xp.asarray, a, dtype=xp.int8, copy=False)
+    fails(ValueError, xp.add, host, xp.arange(3))
+    fails(ValueError, a.__array_namespace__, api_version="1")
+
+
 def config():
     with contextlib.redirect_stdout(io.StringIO()):
         tn.show_config()
@@ -163,6 +174,7 @@ ANYWHERE = {
     "array": lambda place: tn.array(tn.array([1, 2], device=place), float),
     "to": lambda place: tn.ones(300).to(place).to("cpu"),
     "pickle": lambda place: pickle.loads(pickle.dumps(tn.ones(30, device=place))),
+    "array API": array_api,
     "stats": tn.stats,
     "pickled stats": lambda place: pickle.loads(pickle.dumps(tn.stats(place))),
     "trim": lambda place: (tn.empty(300, device=place).dispose(), tn.trim()),

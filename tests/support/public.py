@@ -13,6 +13,7 @@ PINNED = (Path(__file__).parents[1] / "library/public.txt").read_text().splitlin
 # Users get these from a function, so their constructors are not public.
 _MADE_BY_TENURE = ("Array", "Matrix", "Plan", "Result", "Vectors")
 _PROTOCOLS = ("__contains__", "__cuda_stream__", "__dlpack__", "__dlpack_device__", "__enter__")
+_PROTOCOLS += ("__array_namespace__",)
 _PROTOCOLS += ("__getitem__", "__iter__", "__len__", "__setitem__", "_repr_html_")
 
 

@@ -17,6 +17,7 @@ from numpy import ndarray
 from numpy.typing import DTypeLike, NDArray
 
 from _tenure_run.cells import name_line
+from tenure._array.array_api import ArrayNamespaceMethod, ZeroDimensional
 from tenure._array.attributes import Attributes
 from tenure._array.leases import Leases
 from tenure._array.methods import REFUSED, Methods
@@ -331,6 +332,8 @@ class Array(Handle, Attributes, Methods, Operators):
         return function, operands, options, finish_or_out
 
     def _plan_indexing(self, key: Any) -> Plan:
+        if type(key) is Array and type(key._data) is ZeroDimensional:
+            return self._plan(ZeroDimensional.select_from, (key, self))
         if type(data := self._data) is not ndarray:
             view = storage_of(data).basic_view(data, key)
             if view is not None:
@@ -340,6 +343,9 @@ class Array(Handle, Attributes, Methods, Operators):
     def _plan_assignment(self, key: Any, value: Any) -> Plan:
         return self._plan(operator.setitem, (self, key, value), writes=None)
 
+    # Or NumPy takes `dtype` for it, and `scipy.ndimage.label(x, output=a)` silently writes nothing.
+    __numpy_dtype__ = "An Array is not a dtype. Pass a.dtype, or a.numpy() as an output."
+    __array_namespace__ = ArrayNamespaceMethod()
     __array_ufunc__ = make_method(_plan_ufunc, ..., 0)
     __array_function__ = make_method(_plan_function, None, 0)
     __getitem__: Callable[..., Any] = make_method(_plan_indexing, operator.getitem, 0)
@@ -482,6 +488,10 @@ def wrap(result: Any) -> Any:
 
 
 def _handle_if_plain(result: Any) -> Any:
+    if type(result) is ZeroDimensional:
+        if not (result.ndim or result.dtype.hasobject):
+            return new_array(result)
+        result = result.view(ndarray)
     if type(result) is not ndarray:
         return result
     if result.base is not None and (data := data_behind(result)) is not None:

@@ -89,6 +89,14 @@ def operators():
         assert_holds(np.from_dlpack(np.concatenate([(a + a) / 2, a])), 2 * MATRIX.tobytes())
 
 
+def array_api():
+    with tn.scope(strict=True):
+        xp = tn.ones(1).__array_namespace__()
+        a = xp.astype(xp.eye(3, dtype=xp.int8), xp.float64)
+        scaled = a * (xp.sum(xp.sort(a, descending=True)) + 1)
+        assert_holds(xp.reshape(scaled, (9,), copy=True), MATRIX.tobytes())
+
+
 def installed(folder):
     try:
         tn.install(budget="1GiB", spill=folder)
@@ -145,6 +153,7 @@ def in_cupy(gpu):
 
 ON_THE_HOST = {
     "algebra": algebra,
+    "array API": array_api,
     "decompositions": decompositions,
     "operators": operators,
     "resize": lambda: resizing(tn.scope()),
