@@ -19,6 +19,10 @@ add_library(allocator OBJECT
 set_target_properties(allocator PROPERTIES C_VISIBILITY_PRESET default POSITION_INDEPENDENT_CODE ON)
 # Its calls to itself are direct, and can be inlined.
 target_compile_options(allocator PRIVATE -fno-semantic-interposition)
+# The files that every request passes through are compiled as one, for the same reason.
+set_target_properties(allocator PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(allocator/allocator.c allocator/pool.c allocator/recent.c heap/heap.c
+  heap/index.c PROPERTIES UNITY_GROUP request)
 target_link_options(allocator INTERFACE LINKER:-Bsymbolic)
 target_link_libraries(allocator PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 

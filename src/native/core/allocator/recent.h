@@ -48,6 +48,7 @@ typedef struct {
     _Alignas(TN_CACHE_LINE) tn_spin_lock lock;
     atomic_bool open;
     atomic_size_t count, bytes;
+    _Atomic uint64_t sizes; /* the tn_recent_size_bit of each free since the bin was last empty */
     tn_deferred_free frees[TN_RECENT_CAPACITY];
 } tn_recent_bin;
 
@@ -137,6 +138,17 @@ static inline bool tn_recent_has_room(tn_recent_bin *bin, size_t size)
            TN_LOAD(bin->bytes) + size <= TN_LOAD(tn_host_source.cache_limit) / TN_RECENT_SHARE;
 }
 
+static inline uint64_t tn_recent_size_bit(size_t size)
+{
+    return (uint64_t)1 << (size * UINT64_C(0x9E3779B97F4A7C15) >> 58);
+}
+
+/* Whether it is worth locking this thread's bin to look for a size. */
+static inline bool tn_recent_may_hold(size_t size)
+{
+    return TN_LOAD(tn_recent_own_bin()->sizes) & tn_recent_size_bit(size);
+}
+
 /* Defers the free of a host allocation. If it returns false, the caller must call tn_free. */
 TN_MUST_CHECK static inline bool tn_recent_defer_free(uintptr_t address)
 {
@@ -155,6 +167,7 @@ TN_MUST_CHECK static inline bool tn_recent_defer_free(uintptr_t address)
         size_t count = TN_LOAD(own->count), size = entry->size;
         own->frees[count] = (tn_deferred_free){requester, size, address, entry, found};
         TN_STORE(own->bytes, TN_LOAD(own->bytes) + size);
+        TN_STORE(own->sizes, (count ? TN_LOAD(own->sizes) : 0) | tn_recent_size_bit(size));
         TN_STORE(own->count, count + 1);
         TN_STORE(found->freed, address);
     }

@@ -35,7 +35,9 @@ static inline __attribute__((always_inline)) void *allocate(tn_account *account,
 {
     tn_take_over(account);
     uint16_t site = tn_site_for(account, size);
-    void *reused = (void *)tn_allocate_recent(account, size, site);
+    /* Without the GIL, threads must meet at the bin's lock, because that spreads them out. */
+    bool worth_trying = !TN_HAS_GIL || tn_recent_may_hold(size);
+    void *reused = worth_trying ? (void *)tn_allocate_recent(account, size, site) : NULL;
     if (!reused) {
         return hand_over(allocate_anew(account, size, site, zeroed));
     }
