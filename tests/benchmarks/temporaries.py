@@ -15,7 +15,7 @@ from benchmarks.harness.report import Target, at_most, print_table
 from benchmarks.workloads import WORKLOADS
 
 MiB = 2**20
-SIZES = {1: 12, 16: 6, 128: 3}  # in MiB, each with its turns in a round
+SIZES = {1: 12, 2: 12, 16: 6, 128: 3}  # in MiB, each with its turns in a round
 LIBRARIES = {"tcmalloc": "tcmalloc_minimal", "jemalloc": "jemalloc", "mimalloc": "mimalloc"}
 PACKAGES = "libtcmalloc-minimal4 libjemalloc2 libmimalloc2.0"
 
@@ -87,7 +87,7 @@ def run(rounds):
             ratios = {name: np.median(each / times["out="]) for name, each in times.items()}
             cells = [f"{ratio:.2f}" for ratio in ratios.values()]
             rows.append([case, f"{np.median(times['out=']) * 1e3:.3g} ms", *cells])
-            targets.append(at_most(f"{case}, over out=", ratios["workspace"], 1.1))
+            targets.append(at_most(f"{case}, over out=", ratios["workspace"], 1.05))
             targets.append(against_the_best(case, times))
     print_table("Time over out= code", ["Loop", "out= takes", *contenders], rows)
     return targets

@@ -142,6 +142,35 @@ def test_array_stays_valid_for_the_given_number_of_cycles(cycles, place):
     assert all(array.disposed for array in arrays)
 
 
+@pytest.mark.parametrize("cycles", [1, 3])
+def test_cycles_without_arrays_count_too(cycles):
+    workspace, arrays = tn.Workspace("1MiB", cycles=cycles), {}
+    for cycle in range(20):
+        with workspace:
+            if cycle in (2, 3, 9, 14):
+                arrays[cycle] = tn.ones(1)
+        valid = [made for made, array in arrays.items() if not array.disposed]
+        assert valid == [made for made in arrays if cycle + 1 - made < cycles]
+
+
+def test_workspace_can_be_entered_again_after_a_wrong_exit():
+    workspace = tn.Workspace("1MiB")
+    with pytest.raises(tn.TenureError, match="was left, but is not open"):
+        workspace.__exit__(None, None, None)
+    with workspace:
+        pass
+    contextvars.copy_context().run(workspace.__enter__)
+    with pytest.raises(tn.TenureError, match=f"workspace at {here(-6)} was left out of order"):
+        workspace.__exit__(None, None, None)
+    with workspace:
+        assert tn.locate(np.ones(1)).workspace is workspace
+
+
+def test_large_array_is_half_a_page_from_where_its_inputs_would_start():
+    with tn.Workspace():
+        assert 1024 < np.empty(MiB, "u1").ctypes.data % 4096 < 3072
+
+
 def test_array_can_be_kept_in_a_later_cycle():
     workspace = tn.Workspace(cycles=2)
     with tn.scope():

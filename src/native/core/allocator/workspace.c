@@ -16,6 +16,9 @@
 #define SMALL_AREA_SHARE 32
 #define MIN_SMALL_AREA ((size_t)256)
 
+/* A processor delays a load behind a recent store whose address is equal modulo this. */
+#define ALIASING_PERIOD ((size_t)4096)
+
 static size_t round_to_step(const tn_pool *pool, size_t size)
 {
     size_t step = pool->source->alignment;
@@ -64,14 +67,24 @@ static int add_space(tn_pool *pool, size_t padded)
                               padded > minimum ? round_to_step(pool, padded) : minimum);
 }
 
+/* The large arrays that a cycle reads from outside start at or just after the start of a page. So
+ * the small area ends half a page from there, which makes a simple ufunc a few percent faster. */
+static size_t small_area_for(size_t padded, size_t alignment)
+{
+    size_t size = padded / SMALL_AREA_SHARE;
+    if (size >= ALIASING_PERIOD) {
+        size = size - size % ALIASING_PERIOD + ALIASING_PERIOD / 2;
+    }
+    return tn_round_up(size, alignment);
+}
+
 /* A tiny array, such as the one that NumPy makes for the 2 in `a * 2`, must not take the start of a
  * gap that a large array would exactly fill. So the first large request sets aside a small area for
  * tiny arrays, with a fence that stops it from merging with the rest. */
 static int add_space_and_small_area(tn_pool *pool, size_t padded)
 {
     tn_heap *heap = &pool->heaps[TN_LARGE];
-    size_t fence = pool->source->alignment,
-           small_area = tn_round_up(padded / SMALL_AREA_SHARE, fence);
+    size_t fence = pool->source->alignment, small_area = small_area_for(padded, fence);
     bool wanted = !pool->workspace.sized && pool->source->extend && !pool->source->persistent &&
                   small_area >= MIN_SMALL_AREA && small_area > heap->size;
     int code = add_space(pool, wanted ? padded + small_area + fence : padded);
