@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from tenure._array.handles import Array, new_array
 from tenure._backends.cuda.cupy import is_cupy_array
 from tenure._contexts import managed, untracked
+from tenure._core import make_immortal
 from tenure._errors import InvalidType, InvalidValue
 from tenure._storage import HOST, Storage, copy_to, import_dlpack, on_host, open_storage, storage_of
 from tenure._util.sizes import MAX_SIZE
@@ -18,6 +19,8 @@ from tenure._util.sizes import MAX_SIZE
 Shape = SupportsIndex | Iterable[SupportsIndex]
 
 _MAX_DIMENSIONS = 64  # NumPy's limit
+_FLOAT = np.dtype(float)
+_MAX_FLOATS = make_immortal(MAX_SIZE // 8)
 
 
 @managed
@@ -284,6 +287,8 @@ def check_dtype(dtype: np.dtype[Any]) -> None:
 def checked_layout(shape: Any, dtype: DTypeLike | None) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """Check a shape and a dtype in the same way for every device, and normalize them as NumPy
     does."""
+    if dtype is None and type(shape) is int and 0 <= shape <= _MAX_FLOATS:  # the commonest call
+        return (shape,), _FLOAT
     try:
         lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
     except TypeError:

@@ -46,7 +46,7 @@ class Scope(MemoryContext):
     """The exports of this scope's Arrays that were still alive when it ended."""
 
     def __init__(self, *, strict: bool = False) -> None:
-        super().__init__()
+        self._line = calling_line()  # threads would take turns at the cell that `super` reads
         self.escaped = []
         self._strict = strict
 

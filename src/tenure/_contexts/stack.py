@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from typing import Any, ClassVar, NoReturn, ParamSpec, Self, TypeVar
 
 from _tenure_run.cells import name_line
@@ -47,6 +47,17 @@ _core.set_stack_hooks(
     _core.host,
     _core.make_immortal(_core.host.numpy_handler()),
 )
+
+
+def _make_numpys_variable_immortal() -> None:
+    """Setting any ContextVar takes a reference to each of the others that have a value."""
+    empty = Context()
+    empty.run(_core.set_numpy_handler, process_state.handler)
+    for variable in empty:
+        _core.make_immortal(variable)
+
+
+_make_numpys_variable_immortal()
 
 
 class MemoryContext(_core.Context):

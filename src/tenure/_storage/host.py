@@ -3,6 +3,7 @@
 from typing import Any, final
 
 import numpy as np
+from numpy import empty, zeros  # without the GIL, threads take turns at an attribute of `np`
 from numpy.typing import ArrayLike, NDArray
 
 from tenure._contexts import CPU
@@ -37,10 +38,10 @@ class HostStorage(Storage[NDArray[Any]]):
         return data
 
     def empty(self, shape: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.empty(shape, dtype)
+        return empty(shape, dtype)
 
     def zeros(self, shape: Ints, dtype: np.dtype[Any]) -> NDArray[Any]:
-        return np.zeros(shape, dtype)
+        return zeros(shape, dtype)
 
     def full(self, shape: Ints, values: ArrayLike, dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.full(shape, values, dtype)

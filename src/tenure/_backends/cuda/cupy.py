@@ -163,10 +163,11 @@ class Hooks:
     """Given `cupy` and the device allocator, returns a faster one that falls back on it."""
 
     def __init__(self) -> None:
-        self._unwatched = [True]  # only one thread can pop it
+        self._unwatched = _core.make_immortal([True])  # only one thread can pop it
         self._cuda: Any = None
         self._installed: Allocator | None = None
 
+    @_core.make_immortal
     def attach(self) -> None:
         if self._cuda:
             if self._cuda.get_allocator() is not self._installed:
