@@ -145,6 +145,43 @@ def test_scope_reports_every_export_that_threads_made_at_once(race):
     assert len(scope.escaped) == sum(map(len, exports))
 
 
+def test_threads_find_their_budget_while_the_contexts_around_them_end_and_are_unlinked():
+    def work():
+        started.set()
+        for _ in range(10):
+            with contextlib.ExitStack() as nested:
+                for _ in range(30):  # deep enough to unlink the ones that have ended
+                    nested.enter_context(tn.scope())
+                with tn.budget("1GiB"), pytest.raises(tn.OutOfMemory, match="budget of 1 MiB"):
+                    tn.empty(MiB + 1, "u1")
+
+    with ThreadPoolExecutor(THREADS) as pool, tn.budget("1MiB"):
+        for _ in range(5):
+            started = threading.Event()
+            with tn.scope(), tn.Workspace(), tn.budget("1GiB"), tn.scope():
+                running = [pool.submit(tn.carry(work)) for _ in range(THREADS)]
+                assert started.wait(60)
+            for each in running:
+                each.result()
+
+
+def test_workspace_admits_one_thread_at_a_time_until_all_close_it(race):
+    def work(_, number):
+        for _ in range(500):
+            with contextlib.suppress(tn.TenureError), workspace:
+                inside.append(number)
+                arrays.append(tn.empty(1))
+                assert inside == [number]
+                inside.pop()
+        finished.wait(60)
+        workspace.close()
+
+    workspace, inside, arrays = tn.Workspace(cycles=50), [], []
+    finished = threading.Barrier(THREADS)
+    race(work)
+    assert {array.disposed for array in arrays} == {True}
+
+
 def test_each_thread_names_its_own_lines(race):
     def work(_, number):
         code = compile("\n" * number + "[tn.empty(1) for _ in range(3)]", "made.py", "eval")

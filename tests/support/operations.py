@@ -1,6 +1,7 @@
 """Every public operation and its error path, as a function that leaves nothing behind."""
 
 import contextlib
+import contextvars
 import io
 import pickle
 import threading
@@ -28,6 +29,23 @@ def scopes(place):
             revoked = tn.ones(300, device=place)
         kept.dispose()
     fails(tn.DisposedError, revoked.to, "cpu")
+
+
+def outlived_contexts(place):
+    """A task nests enough scopes to unlink the ended ones, and then leaves one out of order."""
+
+    def task():
+        first = tn.scope().__enter__()
+        with contextlib.ExitStack() as nested:
+            for _ in range(6):
+                nested.enter_context(tn.scope())
+            tn.ones(30, device=place)
+            fails(tn.TenureError, first.__exit__, None, None, None)
+
+    with tn.scope():
+        with tn.budget("1MiB", device=place), tn.unmanaged():
+            context = contextvars.copy_context()
+        context.run(task)
 
 
 def raise_in_scope(place):
@@ -179,6 +197,7 @@ ANYWHERE = {
     "pickled stats": lambda place: pickle.loads(pickle.dumps(tn.stats(place))),
     "trim": lambda place: (tn.empty(300, device=place).dispose(), tn.trim()),
     "scopes": scopes,
+    "outlived contexts": outlived_contexts,
     "raise in a scope": raise_in_scope,
     "budgets": budgets,
     "workspace": cycles,

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import gc
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -62,6 +63,19 @@ def test_plain_arrays_are_counted_but_never_revoked():
 def test_context_can_be_entered_only_once():
     with tn.scope() as scope, pytest.raises(tn.TenureError, match="entered before"), scope:
         pass
+
+
+def test_context_cannot_be_pickled_once_it_is_entered():
+    with tn.scope() as scope, pytest.raises(TypeError, match="has been entered"):
+        pickle.dumps(scope)
+
+
+def test_contexts_that_refer_to_each_other_are_collected():
+    with tn.scope() as outer, tn.scope() as outer.inner:
+        alive = weakref.ref(outer)
+    del outer
+    gc.collect()
+    assert alive() is None
 
 
 def yield_inside_a_scope():

@@ -74,6 +74,22 @@ def test_interrupt_at_any_moment_leaves_no_context_open(context):
     assert output == "{'default_allocator'} True\n"
 
 
+@pytest.mark.parametrize("kind", ["workspace", "scope"])
+def test_interrupt_at_any_call_still_revokes_the_arrays(kind):
+    workspace, arrays = tn.Workspace(), []
+
+    def step():
+        with workspace if kind == "workspace" else tn.scope():
+            arrays.extend([tn.empty(1), tn.empty(1)])
+
+    for moment in itertools.count():
+        if not interrupted(step, moment):
+            break
+        assert all(array.disposed for array in arrays)
+        assert get_handler_name() == "default_allocator"
+    assert len(arrays) > 20  # so some of the moments were during the exit
+
+
 @pytest.mark.parametrize("context", [contextlib.nullcontext, tn.scope, tn.unmanaged])
 @pytest.mark.parametrize("name", ["operator", "full", "lstsq", "carry", "load", "most_similar"])
 def test_interrupt_at_any_call_leaves_numpys_allocator_and_warnings(name, context, tmp_path):
