@@ -24,8 +24,14 @@ static tn_account moving = {.references = 1};
 
 /* Callers of the static functions hold the lock. */
 
-static inline tn_allocation find(const tn_place *place, uintptr_t address)
+/* Finds an allocation that is to be freed or resized, and takes it off the fast path. Its record,
+ * if it has one, saves two searches of the index. */
+static inline tn_allocation take(const tn_place *place, uintptr_t address)
 {
+    tn_allocation recent = tn_recent_forget(address);
+    if (recent.block && recent.block->pool->place == place) {
+        return recent;
+    }
     tn_block *block = tn_index_find(place->index, address - place->gap);
     if (block && !block->slab) {
         return (tn_allocation){block, &block->entry, address};
@@ -74,11 +80,10 @@ static inline void credit(const tn_allocation *allocation)
 /* Returns the bytes that went back to the host's default pool. Unlocks. */
 static size_t release(const tn_place *place, uintptr_t address)
 {
-    tn_allocation allocation = find(place, address);
+    tn_allocation allocation = take(place, address);
     const tn_pool *pool = allocation.block->pool;
     size_t size =
         pool->source == &tn_host_source && !pool->is_workspace ? allocation.entry->size : 0;
-    tn_recent_forget(address);
     credit(&allocation);
     tn_pool_free(&allocation);
     return size;
@@ -397,8 +402,7 @@ uintptr_t tn_reallocate(const tn_request *request, uintptr_t address, tn_failure
     }
     tn_lock();
     begin_request();
-    tn_recent_forget(address);
-    tn_allocation old = find(request->account->place, address), new;
+    tn_allocation old = take(request->account->place, address), new;
     uintptr_t resized =
         resize_in_place(request, &old, false) ? address : grow_by_remapping(request, &old);
     if (resized) {

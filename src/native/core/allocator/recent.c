@@ -43,17 +43,20 @@ void tn_recent_add(const tn_allocation *allocation, const tn_account *requester)
     TN_STORE(new->generation, TN_LOAD(tn_recent.generation));
     TN_STORE(new->entry, allocation->entry);
     TN_STORE(new->freed, 0);
+    new->block = allocation->block;
     TN_STORE(new->address, allocation->address);
     open_own_bin();
 }
 
-void tn_recent_forget(uintptr_t address)
+tn_allocation tn_recent_forget(uintptr_t address)
 {
     tn_recent_record *found = tn_recent_find(address);
-    if (found) {
-        TN_STORE(found->address, 0);
-        open_own_bin(); /* for this thread's next free */
+    if (!found) {
+        return (tn_allocation){0};
     }
+    TN_STORE(found->address, 0);
+    open_own_bin(); /* for this thread's next free */
+    return (tn_allocation){found->block, TN_LOAD(found->entry), address};
 }
 
 void tn_recent_forget_all(void)

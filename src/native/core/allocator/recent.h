@@ -33,6 +33,7 @@ typedef struct {
     _Atomic uint64_t generation;
     _Atomic(tn_entry *) entry;
     atomic_uintptr_t freed; /* the address while its free is deferred, to catch a second free */
+    tn_block *block;        /* read only under the allocator's lock */
 } tn_recent_record;
 
 typedef struct {
@@ -61,9 +62,10 @@ extern struct tn_recent {
 
 /* The caller of these holds the allocator's lock. */
 
-/* Allows the free of a live allocation to be deferred, or forbids it again. */
+/* Allows the free of a live allocation to be deferred, or forbids it again. tn_recent_forget
+ * returns the allocation if it was recorded, and otherwise one with no block. */
 void tn_recent_add(const tn_allocation *allocation, const tn_account *requester);
-void tn_recent_forget(uintptr_t address);
+tn_allocation tn_recent_forget(uintptr_t address);
 void tn_recent_forget_all(void);
 
 /* Whether to carry out the deferred frees before freeing an address: this thread's bin is full, or
