@@ -134,26 +134,25 @@ PyObject *tn_set_numpy_handler(PyObject *Py_UNUSED(module), PyObject *const *arg
     bool paused = tn_pause_collector();
     PyObject *token = count == 3 ? PyObject_CallFunctionObjArgs(arguments[1], arguments[2], NULL)
                                  : Py_NewRef(Py_None);
-    PyObject *previous = token ? PyDataMem_GetHandler() : NULL;
-    if (previous && previous != handler) {
-        Py_DECREF(previous);
-        previous = PyDataMem_SetHandler(handler == Py_None ? NULL : handler);
-    }
+    PyObject *previous = token ? PyDataMem_SetHandler(handler == Py_None ? NULL : handler) : NULL;
     tn_resume_collector(paused);
     Py_XDECREF(token);
     return previous;
 }
 
-static PyObject *set_variable(PyObject *Py_UNUSED(module), PyObject *arguments)
+PyObject *tn_set_variable(PyObject *set, PyObject *value)
 {
-    PyObject *set, *value;
     bool paused = tn_pause_collector();
-    PyObject *token = PyArg_ParseTuple(arguments, "OO", &set, &value)
-                          ? PyObject_CallFunctionObjArgs(set, value, NULL)
-                          : NULL;
+    PyObject *token = PyObject_CallFunctionObjArgs(set, value, NULL);
     tn_resume_collector(paused);
     Py_XDECREF(token);
     return token ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *set_variable(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    PyObject *set, *value;
+    return PyArg_ParseTuple(arguments, "OO", &set, &value) ? tn_set_variable(set, value) : NULL;
 }
 
 bool tn_is_plain_array(PyObject *object)

@@ -22,9 +22,10 @@ bool tn_is_array_of_values(PyObject *object);
 /* A borrowed reference to an ndarray's base, or NULL. */
 PyObject *tn_base_of(PyObject *array);
 
-/* See get_numpy_handler and set_numpy_handler in _core.pyi. */
+/* See get_numpy_handler, set_numpy_handler and set_variable in _core.pyi. */
 PyObject *tn_get_numpy_handler(PyObject *module, PyObject *unused);
 PyObject *tn_set_numpy_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);
+PyObject *tn_set_variable(PyObject *set, PyObject *value);
 
 TN_MUST_CHECK bool tn_register_numpy_hook(PyObject *module);
 

@@ -126,12 +126,17 @@ static bool prune(tn_context *self)
     return true;
 }
 
+/* A scope inside another context keeps NumPy's handler, which is slow to set. */
 static bool set_top(PyObject *context, PyObject *handler)
 {
     PyObject *arguments[] = {handler ? handler : Py_None, set_current, context};
-    PyObject *previous = tn_set_numpy_handler(NULL, arguments, 3);
-    Py_XDECREF(previous);
-    return previous != NULL;
+    PyObject *current = tn_get_numpy_handler(NULL, NULL);
+    PyObject *result = !current             ? NULL
+                       : current == handler ? tn_set_variable(set_current, context)
+                                            : tn_set_numpy_handler(NULL, arguments, 3);
+    Py_XDECREF(current);
+    Py_XDECREF(result);
+    return result != NULL;
 }
 
 bool tn_activate_context(tn_context *context)
