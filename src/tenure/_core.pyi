@@ -238,11 +238,14 @@ def set_method_hooks(
 def set_always_wrap(always: bool, /) -> None:
     """Make every Method call `wrap` even for a plain array, and not create the handle itself."""
 
-def make_method(plan: Callable[..., object], operator: object, order: int, /) -> Method:
+def make_method(
+    plan: Callable[..., object], operator: object, order: int, reuse: object = ..., /
+) -> Method:
     """`plan` takes the method's arguments, and returns the function to call, its arguments, its
     keywords, and what to do with its result. If the operands are plain, `plan` is skipped and
     `operator` is called. An `operator` of Ellipsis means the ufunc of an `__array_ufunc__` call.
-    `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0."""
+    `order` is 1 for a reflected operator, 2 for one in place, and otherwise 0. `reuse` is asked
+    first if an operand may be a temporary: see `reusing_call` in _array/temporaries.py."""
 
 def make_cupy_hook(
     cuda: dict[str, Any],

@@ -18,6 +18,7 @@ PARTS = {
     "overhead": "overhead",
     "threads": "threads",
     "footprint": "footprint",
+    "array_memory": "array_memory",
     "growth": "growth",
     "linalg": "linalg",
     "tiles": "tiles",

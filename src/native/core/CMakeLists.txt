@@ -40,7 +40,7 @@ add_extension(_core tenure
   python/contexts/stack.c
   python/account_type.c python/caller.c python/cupy_hook.c python/file_type.c
   python/handle_type.c python/method_type.c python/module.c python/numpy_hook.c python/pool_type.c
-  python/pressure.c python/tracer_type.c python/types.c)
+  python/pressure.c python/temporaries.c python/tracer_type.c python/types.c)
 target_include_directories(_core SYSTEM PRIVATE "${numpy_header_folder}/..")
 target_compile_options(_core PRIVATE -fno-plt) # a small operation makes dozens of calls
 target_link_libraries(_core PRIVATE twin Threads::Threads)

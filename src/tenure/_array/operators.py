@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar, cast
 
+from tenure._array.temporaries import reusing_call
 from tenure._core import make_method
 
 _Operator = Callable[..., Any]
@@ -24,7 +25,10 @@ class _Binary(Protocol):
 
 
 def _method(function: _Operator) -> Callable[..., Any]:
-    return make_method(lambda *operands: operands[0]._plan(function, operands), function, 0)
+    def plan(*operands: Any) -> object:
+        return operands[0]._plan(function, operands)
+
+    return make_method(plan, function, 0, reusing_call)
 
 
 def _unary(function: _Operator) -> _Unary:
@@ -36,8 +40,10 @@ def _binary(function: _Operator) -> _Binary:
 
 
 def _reflected(function: _Operator) -> _Binary:
-    method = make_method(lambda self, other: self._plan(function, (other, self)), function, 1)
-    return cast(_Binary, method)
+    def plan(self: Any, other: Any) -> object:
+        return self._plan(function, (other, self))
+
+    return cast(_Binary, make_method(plan, function, 1, reusing_call))
 
 
 def _in_place(function: _Operator) -> _Binary:

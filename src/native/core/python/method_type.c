@@ -7,6 +7,7 @@
 #include "python/numpy_hook.h"
 #include "python/os/gil.h"
 #include "python/pressure.h"
+#include "python/temporaries.h"
 #include "python/types.h"
 
 #include <structmember.h>
@@ -16,7 +17,8 @@ typedef enum { FORWARD, REFLECTED, IN_PLACE } order;
 typedef struct {
     PyObject_HEAD
     PyObject *plan, *operation;
-    PyObject *dict; /* for a name, a docstring and a signature */
+    PyObject *reuse; /* NULL unless it can write over a temporary */
+    PyObject *dict;  /* for a name, a docstring and a signature */
     order order;
 } Method;
 
@@ -60,14 +62,15 @@ static PyObject *wrap_like(PyObject *handle, const tn_context *context, PyObject
 
 static PyObject *make_method(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    PyObject *plan, *operation;
+    PyObject *plan, *operation, *reuse = NULL;
     int order;
-    Method *self = PyArg_ParseTuple(arguments, "OOi", &plan, &operation, &order)
+    Method *self = PyArg_ParseTuple(arguments, "OOi|O", &plan, &operation, &order, &reuse)
                        ? PyObject_New(Method, method_type)
                        : NULL;
     if (self) {
         self->plan = Py_NewRef(plan);
         self->operation = Py_NewRef(operation);
+        self->reuse = Py_XNewRef(reuse);
         self->dict = NULL;
         self->order = order;
         tn_make_immortal((PyObject *)self); /* its class lasts as long as the process */
@@ -119,6 +122,42 @@ static bool call_directly(const Method *self, const tn_context *context, PyObjec
     Py_XDECREF(left);
     Py_XDECREF(right);
     return direct;
+}
+
+/* Returns false if no operand is a temporary that can hold the result. */
+static bool call_over_temporary(const Method *self, const tn_context *context, PyObject *arguments,
+                                PyObject **result)
+{
+    Py_ssize_t count = self->reuse ? PyTuple_Size(arguments) : 0;
+    if (count < 1 || count > 2) {
+        return false;
+    }
+    bool swap = self->order == REFLECTED && count == 2;
+    PyObject *operands[] = {PyTuple_GetItem(arguments, swap),
+                            count == 2 ? PyTuple_GetItem(arguments, !swap) : NULL};
+    for (int chosen = 0; chosen < count; chosen++) {
+        PyFrameObject *frame = tn_may_be_temporary(operands[chosen]) ? PyEval_GetFrame() : NULL;
+        unsigned long variables = frame ? tn_variables_of(frame) : 0;
+        if (!variables) {
+            continue;
+        }
+        PyObject *call =
+            PyObject_CallFunction(self->reuse, count == 2 ? "OOkiOO" : "OOkiO", self->operation,
+                                  frame, variables, chosen, operands[0], operands[1]);
+        if (call == Py_None) {
+            Py_DECREF(call);
+            continue;
+        }
+        PyObject *function, *values;
+        PyObject *raw = call && PyArg_ParseTuple(call, "OO!", &function, &PyTuple_Type, &values)
+                            ? PyObject_Call(function, values, NULL)
+                            : NULL;
+        *result = raw ? wrap_like(operands[chosen], context, raw) : NULL;
+        Py_XDECREF(raw);
+        Py_XDECREF(call);
+        return true;
+    }
+    return false;
 }
 
 static PyObject *call_by_plan(const Method *self, PyObject *arguments, PyObject *keywords)
@@ -214,10 +253,13 @@ static PyObject *method_call(PyObject *object, PyObject *arguments, PyObject *ke
         Py_XDECREF((PyObject *)context);
         return NULL;
     }
-    if ((keywords && PyDict_Size(keywords)) || !call_directly(self, context, arguments, &result)) {
+    bool positional = !keywords || !PyDict_Size(keywords);
+    bool reused = positional && call_over_temporary(self, context, arguments, &result);
+    if (!reused && !(positional && call_directly(self, context, arguments, &result))) {
         result = call_by_plan(self, arguments, keywords);
     }
-    if (result && PyTuple_Size(arguments) && !link_views(result, PyTuple_GetItem(arguments, 0))) {
+    if (result && !reused && PyTuple_Size(arguments) &&
+        !link_views(result, PyTuple_GetItem(arguments, 0))) {
         Py_CLEAR(result);
     }
     if (previous != Py_None) {
@@ -240,6 +282,7 @@ static void method_dealloc(PyObject *self)
 {
     Py_DECREF(((Method *)self)->plan);
     Py_DECREF(((Method *)self)->operation);
+    Py_XDECREF(((Method *)self)->reuse);
     Py_XDECREF(((Method *)self)->dict);
     tn_free_object(self);
 }

@@ -170,6 +170,21 @@ PyObject *tn_base_of(PyObject *array)
     return PyArray_BASE((PyArrayObject *)array);
 }
 
+bool tn_can_hold_a_result(PyObject *object, Py_ssize_t size)
+{
+    PyArrayObject *array = (PyArrayObject *)object;
+    if (!PyArray_CheckExact(object) || PyArray_NBYTES(array) < size || !PyArray_ISNUMBER(array) ||
+        PyArray_BASE(array) || !PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE)) {
+        return false;
+    }
+    PyObject *handler = PyDataMem_GetHandler();
+    if (!handler) {
+        PyErr_Clear();
+    }
+    Py_XDECREF(handler);
+    return handler && handler == PyArray_HANDLER(array);
+}
+
 static PyObject *leased_array(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     PyArrayObject *array;

@@ -22,6 +22,10 @@ bool tn_is_array_of_values(PyObject *object);
 /* A borrowed reference to an ndarray's base, or NULL. */
 PyObject *tn_base_of(PyObject *array);
 
+/* Whether an object is a writeable ndarray of numbers that owns at least `size` bytes, which came
+ * from the allocator that a new array would use now. Sets no exception. */
+bool tn_can_hold_a_result(PyObject *object, Py_ssize_t size);
+
 /* See get_numpy_handler, set_numpy_handler and set_variable in _core.pyi. */
 PyObject *tn_get_numpy_handler(PyObject *module, PyObject *unused);
 PyObject *tn_set_numpy_handler(PyObject *module, PyObject *const *arguments, Py_ssize_t count);

@@ -35,12 +35,19 @@ static inline void tn_make_immortal(PyObject *object)
 #define tn_allow_try_incref PyUnstable_EnableTryIncRef
 #define tn_try_incref PyUnstable_TryIncRef
 
+/* Only the thread that owns an object can read its count exactly. In any other, this is false. */
+static inline bool tn_has_references(PyObject *object, Py_ssize_t count)
+{
+    return _Py_IsOwnedByCurrentThread(object) && Py_REFCNT(object) == count;
+}
+
 #else
 
 #define TN_HAS_GIL true
 #define tn_create_module PyModule_Create
 #define tn_make_immortal(object) (void)(object)
 #define tn_allow_try_incref(object) (void)(object)
+#define tn_has_references(object, count) (Py_REFCNT(object) == (count))
 
 static inline bool tn_try_incref(PyObject *object)
 {
