@@ -353,7 +353,14 @@ def gpu_check(session: nox.Session) -> None:
 def ecosystem(session: nox.Session) -> None:
     """Run unchanged scientific code under Tenure, and a Dask cluster on loopback."""
     others = ("distributed", "gensim", "opencv-python-headless", "pandas", "scikit-learn", "scipy")
-    interop = ("array-api-compat", "array-api-strict", "scikit-image", "xarray", "zarr")
+    interop = (
+        "array-api-compat",
+        "array-api-strict",
+        "matplotlib",
+        "scikit-image",
+        "xarray",
+        "zarr",
+    )
     install_library(session, *group("test"), *others, *interop, "h5py", "ipython", "pyarrow")
     session.run("pytest", "tests/ecosystem", *session.posargs)
 

@@ -21,6 +21,7 @@ from support.gpu import RawStream
 FUNCTIONS = ["add", "multiply", "negative", "sqrt", "matmul", "sum", "concatenate", "copyto"]
 FUNCTIONS += ["any", "divmod", "frexp", "modf"]
 LINALG = ["inv", "lstsq", "qr", "eigh", "svd"]
+METHODS = ["argmax", "astype", "clip", "copy", "cumsum", "dot", "fill", "sum"]
 OPERATORS = ["add", "sub", "mul", "neg", "lt", "eq", "matmul", "iadd", "setitem"]
 
 
@@ -158,6 +159,8 @@ def install():
         setattr(cupy, name, kernel(getattr(np, name)))
     for name in LINALG:
         setattr(cupy.linalg, name, kernel(getattr(np.linalg, name)))
+    for name in METHODS:
+        setattr(cupy.ndarray, name, kernel(getattr(np.ndarray, name)))
     for name in OPERATORS:
         setattr(cupy.ndarray, f"__{name}__", kernel(getattr(operator, name)))
     cupy.ndarray.__rmul__ = cupy.ndarray.__mul__

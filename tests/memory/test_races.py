@@ -85,6 +85,11 @@ USES = [
     lambda array: array.numpy(),
     lambda array: array.keep().numpy(),
     lambda array: array.detach().numpy(),
+    lambda array: array.reshape(2, -1).T.numpy(),
+    lambda array: array.astype("i2").clip(max=255).numpy(),
+    lambda array: array.flat[::2].numpy(),
+    lambda array: array[1:].base.numpy(),
+    lambda array: setattr(array, "dtype", "u1") or array.numpy(),
     np.from_dlpack,
 ]
 
@@ -114,6 +119,21 @@ def test_array_can_be_revoked_while_other_threads_use_export_and_keep_it(run, ra
     slots = [(tn.zeros(64, "u1"), 0)] * 2
     with tn.scope():
         assert min(race(work)) > 100
+
+
+def test_array_that_another_thread_holds_is_never_reused_as_a_temporary(race):
+    def work(rng, number):
+        for _ in range(60):
+            slots[rng.randrange(2)] = tn.full(2**18, 1, "u1")
+            held = rng.choice(slots)
+            total = (
+                rng.choice(slots) + number + 1
+            )  # a temporary, if its slot has just been refilled
+            assert (held.max(), total.min(), total.max()) == (1, number + 2, number + 2)
+
+    with tn.scope():
+        slots = [tn.full(2**18, 1, "u1")] * 2
+        race(work)
 
 
 def test_scope_that_ends_while_threads_fill_it_misses_no_array():

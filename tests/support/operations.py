@@ -185,12 +185,33 @@ def config():
         tn.show_config()
 
 
+def methods():
+    with tn.scope():
+        a = tn.ones((10, 30))
+        a.T.reshape(-1).astype("f4").cumsum().sort(), a.sum(0, out=a[0]), a.nonzero(), a.tolist()
+        a.real, a.flat, a.dtype = 2, [1, 2], "i8"
+        a[1:].base, a.flat[3:9], next(a.flat), a.flags.owndata, a.view(np.ndarray), a.to_numpy()
+        a.setflags(write=False)
+        fails(ValueError, a.fill, 0)
+        fails(AttributeError, getattr, a, "ctypes")
+    fails(tn.DisposedError, a.sum)
+
+
+def reused_temporaries():
+    a = tn.ones(2**15)
+    -(1 - a * 2) + a, (a * 2) * 1j
+    with np.errstate(divide="raise"):
+        fails(FloatingPointError, lambda: a * 2 / 0)
+
+
 ANYWHERE = {
     "empty": lambda place: tn.empty((10, 30), device=place),
     "zeros": lambda place: tn.zeros(300, "S3", device=place),
     "full": lambda place: tn.full((100, 3), [1, 2, 3], device=place),
     "array": lambda place: tn.array(tn.array([1, 2], device=place), float),
     "to": lambda place: tn.ones(300).to(place).to("cpu"),
+    "tolist": lambda place: tn.ones(30).to_device(place).tolist(),
+    "flags": lambda place: tn.ones(30, device=place).flags.c_contiguous,
     "pickle": lambda place: pickle.loads(pickle.dumps(tn.ones(30, device=place))),
     "array API": array_api,
     "stats": tn.stats,
@@ -215,6 +236,8 @@ ANYWHERE = {
 ON_THE_HOST = {
     "operators": lambda: -(tn.ones(300) * 2 + np.ones(300))[::2],
     "functions": lambda: np.concatenate(np.split(tn.ones(300), 3)),
+    "methods": methods,
+    "reused temporaries": reused_temporaries,
     "export": lambda: memoryview(tn.ones(300).numpy()[5:]),
     "escape": escape,
     "dlpack": lambda: (tn.from_dlpack(tn.ones(300)), tn.ones(300).__dlpack__()),
@@ -275,7 +298,7 @@ def in_cupy(gpu):
     import cupy
 
     with tn.scope(), cupy.cuda.Stream(non_blocking=True):
-        (tn.ones(300, device=gpu)[1:] * 2).cupy()
+        (tn.ones(300, device=gpu)[1:] * 2).T.sum(axis=0).cupy()
         cupy.empty(300), cupy.cuda.alloc_pinned_memory(300)
 
 

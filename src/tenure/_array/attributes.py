@@ -134,9 +134,12 @@ class FlatIterator:
     __hash__ = None  # type: ignore[assignment]
 
 
-def _view_with_shape(array: Any, shape: Any) -> Any:
+@_operation
+def _view_with(array: Any, name: str, value: Any) -> Any:
+    if name == "dtype" and not isinstance(array, np.ndarray):
+        return array.view(np.dtype(value))  # CuPy's attribute would not adjust the shape
     view = array.view()
-    view.shape = shape
+    setattr(view, name, value)
     return view
 
 
@@ -163,9 +166,7 @@ class Attributes:
 
     @shape.setter
     def shape(self, shape: Any) -> None:
-        self._become(self._with_shape(shape))
-
-    _with_shape = _operation(_view_with_shape)
+        self._become(_view_with(self, "shape", shape))
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -174,7 +175,7 @@ class Attributes:
 
     @dtype.setter
     def dtype(self, dtype: DTypeLike) -> None:
-        self._become(self.view(np.dtype(dtype)))
+        self._become(_view_with(self, "dtype", dtype))
 
     @property
     def ndim(self) -> int:

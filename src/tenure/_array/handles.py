@@ -179,20 +179,20 @@ class Array(Handle, Attributes, Methods, Operators):
         """
         return self._get_leases().export(self._host(), self)
 
-    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = False) -> NDArray[Any]:
-        """Return a NumPy array. This is the name that Matplotlib and other libraries look for.
+    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = True) -> NDArray[Any]:
+        """Return a NumPy copy. Matplotlib and pandas look for a method of this name.
 
         Parameters
         ----------
         dtype : data-type, optional
             The type of the result's items. The default is this array's.
         copy : bool, optional
-            Whether to copy even if the dtype is the same.
+            If False, the result is an export, as from `numpy`, unless the dtype differs.
 
         Returns
         -------
         numpy.ndarray
-            An export, as from `numpy`, or else a copy.
+            A plain array, which no scope revokes.
         """
         return self.__array__(dtype, copy or None)
 
@@ -226,6 +226,15 @@ class Array(Handle, Attributes, Methods, Operators):
         if not storage_of(self._live()).is_cuda:
             raise AttributeError("__cupy_get_ndarray__")  # so that CuPy copies it from the host
         return self.cupy
+
+    @property
+    def _typ(self) -> str:
+        """pandas takes only a few types as masks, and would read any other as the positions 0 and
+        1. This is how it knows a wrapper of an ndarray, which it then opens with `to_numpy`."""
+        data = self._data
+        if data is None or data.dtype != bool or len(data.shape) != 1:
+            raise AttributeError("_typ")
+        return "npy_extension"
 
     @managed
     def to(self, device: str) -> "Array":

@@ -97,6 +97,20 @@ def array_api():
         assert_holds(xp.reshape(scaled, (9,), copy=True), MATRIX.tobytes())
 
 
+def methods():
+    with tn.scope(strict=True):
+        a = tn.array(MATRIX).T.astype("f4").clip(0, 2).repeat(2, axis=0)[::2].flat.copy()
+        assert_holds(a.take(range(9)).astype(float).reshape(3, 3), ROOT)
+
+
+def reused_temporaries():
+    a = tn.full(2**18, 7, "u1")
+    try:
+        assert_holds(20 - (a * 2 + 1), b"\5" * a.size)
+    finally:
+        assert_holds(a, b"\7" * a.size)
+
+
 def installed(folder):
     try:
         tn.install(budget="1GiB", spill=folder)
@@ -156,6 +170,8 @@ ON_THE_HOST = {
     "array API": array_api,
     "decompositions": decompositions,
     "operators": operators,
+    "methods": methods,
+    "reused temporaries": reused_temporaries,
     "resize": lambda: resizing(tn.scope()),
     "resize in a workspace": lambda: resizing(tn.Workspace()),
 }
