@@ -95,6 +95,7 @@ USES = [
 
 
 @pytest.mark.parametrize("run", RUNS)
+@pytest.mark.filterwarnings("ignore:Setting the dtype:DeprecationWarning")
 def test_array_can_be_revoked_while_other_threads_use_export_and_keep_it(run, race):
     """A use gives the right values or DisposedError, and an export keeps its values for good."""
 

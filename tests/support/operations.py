@@ -5,6 +5,7 @@ import contextvars
 import io
 import pickle
 import threading
+import warnings
 
 import numpy as np
 
@@ -189,7 +190,8 @@ def methods():
     with tn.scope():
         a = tn.ones((10, 30))
         a.T.reshape(-1).astype("f4").cumsum().sort(), a.sum(0, out=a[0]), a.nonzero(), a.tolist()
-        a.real, a.flat, a.dtype = 2, [1, 2], "i8"
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # NumPy 2.5's
+            a.real, a.flat, a.dtype = 2, [1, 2], "i8"
         a[1:].base, a.flat[3:9], next(a.flat), a.flags.owndata, a.view(np.ndarray), a.to_numpy()
         a.setflags(write=False)
         fails(ValueError, a.fill, 0)
