@@ -10,20 +10,20 @@ import operator
 import sys
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn, Self, cast
 
 import numpy as np
 from numpy import ndarray
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from _tenure_run.cells import name_line
 from tenure._array.array_api import ArrayNamespaceMethod, ZeroDimensional
 from tenure._array.attributes import Attributes
-from tenure._array.leases import Leases
+from tenure._array.exports import Exports
 from tenure._array.methods import REFUSED, Methods
 from tenure._array.operators import Operators
 from tenure._contexts import (
-    Escape,
     current_context,
     leak_warnings,
     managed,
@@ -40,7 +40,7 @@ _Call = Callable[..., Any]
 Plan = tuple[_Call, tuple[Any, ...], dict[str, Any], Callable[[Any], Any]]  # see make_method
 
 
-class Array(Handle, Attributes, Methods, Operators):
+class Array(Exports, Attributes, Methods, Operators):
     """A handle to an array, which is revoked when its scope ends.
 
     Make one with `array`, `empty`, `zeros`, `ones`, `full` or `from_dlpack`. It has the methods
@@ -67,7 +67,6 @@ class Array(Handle, Attributes, Methods, Operators):
     Array([2., 4., 6.])
     """
 
-    # No buffer protocol and no __array_interface__: their users can keep a bare pointer.
     __slots__ = ("__weakref__", "_freed")
 
     _data: Data | None  # None once revoked. The native core reads it too
@@ -156,86 +155,6 @@ class Array(Handle, Attributes, Methods, Operators):
         """
         self._revoke(calling_line())
 
-    def numpy(self) -> NDArray[Any]:
-        """Return a NumPy view of this array, without a copy.
-
-        Returns
-        -------
-        numpy.ndarray
-            An export, which cannot be revoked. It keeps the memory for as long as it or any view of
-            it lives, even after the scope ends.
-
-        Raises
-        ------
-        TypeError
-            If the array is on a GPU. Call ``to("cpu")`` first.
-
-        Examples
-        --------
-        >>> a = tn.zeros(3)
-        >>> a.numpy()[0] = 7
-        >>> a
-        Array([7., 0., 0.])
-        """
-        return self._get_leases().export(self._host(), self)
-
-    def to_numpy(self, dtype: DTypeLike | None = None, copy: bool = True) -> NDArray[Any]:
-        """Return a NumPy copy. Matplotlib and pandas look for a method of this name.
-
-        Parameters
-        ----------
-        dtype : data-type, optional
-            The type of the result's items. The default is this array's.
-        copy : bool, optional
-            If False, the result is an export, as from `numpy`, unless the dtype differs.
-
-        Returns
-        -------
-        numpy.ndarray
-            A plain array, which no scope revokes.
-        """
-        return self.__array__(dtype, copy or None)
-
-    @managed
-    def cupy(self) -> Any:
-        """Return a CuPy view of an array on a GPU, without a copy.
-
-        Returns
-        -------
-        cupy.ndarray
-            An export that is ready for use on CuPy's current stream. It keeps the memory for as
-            long as it or any view of it lives, even after the scope ends.
-
-        Raises
-        ------
-        TypeError
-            If the array is not on a GPU, or its items are not numbers in native byte order.
-        TenureError
-            If CuPy 14.1 or later is not installed.
-
-        Examples
-        --------
-        >>> tn.ones(3, device="cuda:0").cupy().get()  # doctest: +SKIP
-        array([1., 1., 1.])
-        """
-        data = self._live()
-        return storage_of(data).to_cupy(data, self._lease)
-
-    @property
-    def __cupy_get_ndarray__(self) -> Callable[[], Any]:
-        if not storage_of(self._live()).is_cuda:
-            raise AttributeError("__cupy_get_ndarray__")  # so that CuPy copies it from the host
-        return self.cupy
-
-    @property
-    def _typ(self) -> str:
-        """pandas takes only a few types as masks, and would read any other as the positions 0 and
-        1. This is how it knows a wrapper of an ndarray, which it then opens with `to_numpy`."""
-        data = self._data
-        if data is None or data.dtype != bool or len(data.shape) != 1:
-            raise AttributeError("_typ")
-        return "npy_extension"
-
     @managed
     def to(self, device: str) -> "Array":
         """Return this array's contents on another device.
@@ -288,19 +207,6 @@ class Array(Handle, Attributes, Methods, Operators):
         if stream is not None:
             raise InvalidValue("to_device takes no stream: call it inside `with tn.cuda.Stream()`")
         return self.to(device)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self.numpy(), dtype, copy=copy)
-
-    @managed
-    def __dlpack__(self, **options: Any) -> Any:
-        data = self._live()
-        if (storage := storage_of(data)).host_accessible:
-            return self.numpy().__dlpack__(**options)
-        return storage.to_dlpack(data, self._lease, **options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return storage_of(self._live()).dlpack_device()
 
     def _plan_ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Plan:
         writes = None if method == "at" or "out" in kwargs else False
@@ -428,12 +334,6 @@ class Array(Handle, Attributes, Methods, Operators):
         finish = functools.partial(_out_or_wrapped, kwargs.get("out")) if kwargs else wrap
         return function, operands, options, finish
 
-    def _get_leases(self) -> Leases:
-        return self._leases or self._set_leases_once(Leases())
-
-    def _lease(self, data: Data) -> object:
-        return self._get_leases().grant(data, self)
-
     def _live(self) -> Data:
         data = self._data
         if data is None:
@@ -468,10 +368,6 @@ class Array(Handle, Attributes, Methods, Operators):
             self._data = None
             if self._cancel_warning:
                 self._cancel_warning()
-
-    def _exports(self) -> list[Escape]:
-        leases = self._leases.alive() if self._leases else []
-        return [Escape(self._made, lease.line, lease.nbytes) for lease in leases]
 
 
 def new_array(data: Data) -> Array:
@@ -524,6 +420,11 @@ def _out_or_wrapped(out: Any, result: Any) -> Any:
         return out
     return out[0] if len(out) == 1 else tuple(map(_out_or_wrapped, out, result))
 
+
+for _mixin in Attributes, Exports:  # so that pickles and `help` name these by their public paths
+    for _name, _member in vars(_mixin).items():
+        if isinstance(_member, FunctionType):
+            _member.__module__, _member.__qualname__ = "tenure", f"Array.{_name}"
 
 make_immortal(Array)
 set_method_hooks(process_state.handler, raise_allocation_failure, wrap)

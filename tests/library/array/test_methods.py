@@ -38,6 +38,11 @@ def test_method_has_a_name_a_signature_and_help(name):
     assert pickle.loads(pickle.dumps(method)) is method
 
 
+@pytest.mark.parametrize("name", ["sum", "view", "numpy", "keep"])
+def test_pickle_of_a_method_names_its_public_path(name):
+    assert b"tenure._" not in pickle.dumps(getattr(tn.Array, name))
+
+
 @pytest.mark.parametrize("name", PROVIDED)
 def test_member_is_revoked_with_its_array_and_holds_no_memory(name, place):
     before = ledger(place)

@@ -175,15 +175,6 @@ def by_c_code(make):
     return held[0]
 
 
-def by_c_code_that_uses_it_twice(make):
-    class Twice:  # no frame of Python's runs between the instruction and the operator
-        __sub__ = staticmethod(functools.partial(max, key=operator.neg, default=None))
-
-    held = [make()]
-    Twice() - held
-    return held[0]
-
-
 def by_a_weak_reference(make):
     held, seen = [make()], []
     reference = weakref.ref(held[0])
