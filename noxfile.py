@@ -391,7 +391,7 @@ def bench(session: nox.Session) -> None:
     """Measure the speed and memory targets side by side: all, or `-- PART`."""
     variant = variant_for_this_driver()
     cupy = [f"cupy-cuda{variant.removeprefix('cu')}x[ctk]"] if variant else []
-    rivals = ("dask[array]", "gensim", "psleak", "pytest", "pytest-memray")
+    rivals = ("dask[array]", "gensim", "numba", "numexpr", "psleak", "pytest", "pytest-memray")
     jobs = ("pandas", "pillow", "polars", "pyarrow", "scikit-learn", "torch", "transformers")
     install_library(session, "psutil", *rivals, *jobs, *cupy, plugins=[variant or "cu13"])
     if "threads" in session.posargs or not any(map(str.isalpha, session.posargs)):

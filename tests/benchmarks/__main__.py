@@ -15,6 +15,7 @@ from benchmarks.harness.report import print_table, write_json
 # Each part's module, imported only to run it: some need a rival, or tenure-release.
 PARTS = {
     "temporaries": "temporaries",
+    "fusion": "fusion",
     "overhead": "overhead",
     "threads": "threads",
     "footprint": "footprint",

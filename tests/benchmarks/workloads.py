@@ -2,7 +2,10 @@
 as people write NumPy, and `by_hand` with `out=`, in place, on as few buffers as it can.
 
 A workload takes the bytes of one temporary, and returns those two functions. Both return an array.
+Where the work is all elementwise, `plain` is a `partial` of a function of the arrays.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +19,7 @@ def chain(size):
     a, b, c = _uniform(3, size // 8)
     x, y = np.empty_like(a), np.empty_like(a)
 
-    def plain():
+    def plain(a, b, c):
         return (a * b + c) * (a - b) / (c + 2.0)
 
     def by_hand():
@@ -24,7 +27,7 @@ def chain(size):
         np.multiply(x, np.subtract(a, b, out=y), out=x)
         return np.divide(x, np.add(c, 2.0, out=y), out=x)
 
-    return plain, by_hand
+    return partial(plain, a, b, c), by_hand
 
 
 def stencil(size):
@@ -35,7 +38,7 @@ def stencil(size):
     west, east = u[1:-1, :-2], u[1:-1, 2:]
     x, y = np.empty((side, side)), np.empty((side, side))
 
-    def plain():
+    def plain(centre, north, south, west, east):
         return (north + south + west + east - centre * 4.0) * 0.1 + centre
 
     def by_hand():
@@ -43,7 +46,7 @@ def stencil(size):
         np.subtract(x, np.multiply(centre, 4.0, out=y), out=x)
         return np.add(np.multiply(x, 0.1, out=x), centre, out=x)
 
-    return plain, by_hand
+    return partial(plain, centre, north, south, west, east), by_hand
 
 
 def black_scholes(size):
@@ -56,7 +59,7 @@ def black_scholes(size):
     def normal(z):
         return (np.tanh((z * z * 0.0357 + 0.7979) * z) + 1.0) * 0.5
 
-    def plain():
+    def plain(price, strike, years):
         spread = np.sqrt(years) * volatility
         d1 = (np.log(price / strike) + years * drift) / spread
         return normal(d1) * price - normal(d1 - spread) * (np.exp(years * -rate) * strike)
@@ -75,7 +78,43 @@ def black_scholes(size):
         np.multiply(np.exp(np.multiply(years, -rate, out=d), out=d), strike, out=d)
         return np.subtract(x, np.multiply(y, d, out=y), out=x)
 
-    return plain, by_hand
+    return partial(plain, price, strike, years), by_hand
+
+
+def tone_mapping(size):
+    """An image of float32 gets a gain for each column, a knee and a limit, and becomes bytes."""
+    (image,) = _uniform(1, (max(size // 4096, 1), min(size // 4, 1024)), 0, 1, np.float32)
+    (gain,) = _uniform(1, image.shape[1], dtype=np.float32)
+    x, y = np.empty_like(image), np.empty_like(image)
+    bright, pixels = np.empty(image.shape, bool), np.empty(image.shape, np.uint8)
+
+    def plain(image, gain):
+        level = image * gain
+        level = np.where(level > 0.8, level * 0.25 + 0.6, level)
+        return np.clip(level * 255, 0, 255).astype(np.uint8)
+
+    def by_hand():
+        np.greater(np.multiply(image, gain, out=x), 0.8, out=bright)
+        np.putmask(x, bright, np.add(np.multiply(x, 0.25, out=y), 0.6, out=y))
+        np.clip(np.multiply(x, 255, out=x), 0, 255, out=x)
+        np.copyto(pixels, x, casting="unsafe")
+        return pixels
+
+    return partial(plain, image, gain), by_hand
+
+
+def chi_squared(size):
+    measured, model, error = _uniform(3, size // 8)
+    x = np.empty_like(measured)
+
+    def plain(measured, model, error):
+        return np.sum(((measured - model) / error) ** 2)
+
+    def by_hand():
+        np.divide(np.subtract(measured, model, out=x), error, out=x)
+        return np.square(x, out=x).sum()
+
+    return partial(plain, measured, model, error), by_hand
 
 
 def mlp(size):
