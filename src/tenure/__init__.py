@@ -19,6 +19,7 @@ from tenure._contexts import (
     unmanaged,
 )
 from tenure._errors import DeviceLost, DisposedError, EscapeError, OutOfMemory, TenureError
+from tenure._fusion import fuse
 from tenure._pickles import reconstruct
 from tenure._tracing import trace
 
@@ -50,6 +51,7 @@ __all__ = [
     "empty",
     "from_dlpack",
     "full",
+    "fuse",
     "install",
     "linalg",
     "locate",

@@ -11,6 +11,7 @@ import numpy as np
 
 import tenure as tn
 from support.gpu import Producer
+from tenure._fusion import elementwise, kernel
 
 
 def fails(error, function, *args, **kwargs):
@@ -181,6 +182,38 @@ def array_api(place):
     fails(ValueError, a.__array_namespace__, api_version="1")
 
 
+def _to_fuse(a, kept):
+    b = np.where(a > 0, a * 2, 0.5)
+    kept.append(b.astype("f4") + 1)
+    return (b * b).sum(), (b + 1).max(axis=0), b[::2], np.asarray(b)
+
+
+FUSED = tn.fuse(_to_fuse, threads=2)
+
+
+@contextlib.contextmanager
+def fusing_small_arrays():
+    """Also on several threads, so that a scenario can be repeated quickly."""
+    before = elementwise.MIN_ITEMS, kernel.STRIP_ITEMS, kernel.WORK_PER_THREAD
+    elementwise.MIN_ITEMS, kernel.STRIP_ITEMS, kernel.WORK_PER_THREAD = 2, 64, 100
+    try:
+        yield
+    finally:
+        elementwise.MIN_ITEMS, kernel.STRIP_ITEMS, kernel.WORK_PER_THREAD = before
+
+
+def fused():
+    with fusing_small_arrays():
+        tn.fuse(_to_fuse, threads=2)(np.ones((20, 10)), [])
+        FUSED.explain(tn.ones((20, 10)), [])
+
+
+def fused_and_failing():
+    with fusing_small_arrays(), np.errstate(all="raise"):
+        fails(FloatingPointError, FUSED, np.full((20, 10), 1e308), [])
+        fails(ValueError, tn.fuse(lambda a: (a + 1) ** -a, threads=2), np.ones(200, int))
+
+
 def config():
     with contextlib.redirect_stdout(io.StringIO()):
         tn.show_config()
@@ -264,6 +297,8 @@ ON_THE_HOST = {
     "bad size": lambda: fails(ValueError, tn.install, budget="3 apples"),
     "bad function": lambda: (fails(TypeError, tn.carry, 3), fails(TypeError, tn.scoped, 3)),
     "bad place": lambda: fails(ValueError, tn.stats, "gpu"),
+    "fuse": fused,
+    "fuse that fails": fused_and_failing,
     "show_config": config,
 }
 

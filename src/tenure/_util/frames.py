@@ -20,11 +20,12 @@ _INSTALLED = (
     Path(sys.prefix, "bin"),
     *(each for each in sys.path if str(each).endswith(("site-packages", "dist-packages"))),
 )
+INSTALLED_FOLDERS = tuple(f"{folder}{os.sep}" for folder in _INSTALLED)
 
 # contextlib counts as a library, so that a context on an ExitStack is named by the user's line.
 _core.set_library_files(
     (*LIBRARY_FOLDERS, contextlib.contextmanager.__code__.co_filename),
-    ("<frozen ", *(f"{folder}{os.sep}" for folder in _INSTALLED)),
+    ("<frozen ", *INSTALLED_FOLDERS),
 )
 
 calling_line = _core.calling_line

@@ -11,13 +11,14 @@ import pytest
 import tenure as tn
 from support.leak_checks import assert_survives_failures
 from support.library import MiB, values
-from support.operations import word_vectors
+from support.operations import FUSED, fusing_small_arrays, word_vectors
 
 # One variant is enough: the CUDA plugins share all the code that cleans up after a failure.
 pytestmark = [pytest.mark.thorough("cu12"), pytest.mark.usefixtures("unflushed")]
 
 MATRIX = np.eye(3) * 4
 ROOT = (np.eye(3) * 2).tobytes()
+DOUBLED = (np.eye(3) * 7.5 + 0.5).tobytes()
 PATTERN = bytes(range(256)) * 40
 
 
@@ -111,6 +112,15 @@ def reused_temporaries():
         assert_holds(a, b"\7" * a.size)
 
 
+def fused():
+    a, kept = tn.array([MATRIX] * 20), []
+    with fusing_small_arrays():
+        total, largest, _, doubled = FUSED(a, kept)
+    assert total == 20 * (3 * 64 + 6 * 0.25)
+    assert_holds(doubled[0], DOUBLED)
+    assert largest.item(0) == kept[0].item(0) == 9
+
+
 def installed(folder):
     try:
         tn.install(budget="1GiB", spill=folder)
@@ -169,6 +179,7 @@ ON_THE_HOST = {
     "algebra": algebra,
     "array API": array_api,
     "decompositions": decompositions,
+    "fuse": fused,
     "operators": operators,
     "methods": methods,
     "reused temporaries": reused_temporaries,
