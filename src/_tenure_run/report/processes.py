@@ -98,7 +98,7 @@ class Process:
         self._blocks = LargeBlocks(self.pid)
         self._counts = (0, 0)
         self._epochs = [0] * PLACES
-        self._unsettled = 0
+        self._unsettled = self._resident_in_record = 0
         self._next_line = 0.0
         self._stack = ""
         inherited = record.inherited if record and record.forked else None
@@ -111,8 +111,10 @@ class Process:
     def sample(self, *, may_share: bool) -> bool:
         """Update the holdings. Returns False if the process has ended."""
         self.missed_peak = None
+        resident_in_record = self.record.tracer.last.resident if self.record else 0
         if not (status := _status(self.pid)):
             return False
+        self._resident_in_record = resident_in_record
         if status.name != self._status.name:
             self._identify(status)
         record, last = self.record, self._status
@@ -148,8 +150,10 @@ class Process:
         self.missed_peak = None
         if record := self.record:
             top = max(high_water, record.tracer.high_water)
-            top = top if top > self._status.high_water else record.tracer.last.resident
-            self._look_back(record, top, record.tracer.last.resident_files, holdings.NOTHING)
+            last = record.tracer.last
+            if top <= self._status.high_water:  # its own reading may be older than the last sample
+                top = last.resident if last.resident != self._resident_in_record else 0
+            self._look_back(record, top, last.resident_files, holdings.NOTHING)
         self.holdings = holdings.NOTHING
 
     def _identify(self, status: Status) -> None:

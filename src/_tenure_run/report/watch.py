@@ -47,6 +47,8 @@ class Watch:
         gone = [each for each in self._live.values() if not each.sample(may_share=may_share)]
         if self._main in gone:  # `finish` will come, and knows more
             gone.remove(self._main)
+        if gone:  # a record that one began just before it ended would count as another process
+            self._find_new(())
         for process in gone:
             process.end()
         self._add_missed_peak(before)

@@ -43,14 +43,14 @@ USES = {
     "a memoryview": lambda b: memoryview(b)[3],
     "dlpack": np.from_dlpack,
     "text": lambda b: f"{b} {b + 1!r}",
-    "a list": lambda b: b.tolist(),
+    "a list": lambda b: b.tolist()[:9],
     "iteration": lambda b: sum(b),  # noqa: PLW0108
     "unpacking": lambda b: [first + 1 for first in b.reshape(2, -1)],
     "item by item": lambda b: [b[index] for index in range(1000)],
     "pickle": lambda b: pickle.loads(pickle.dumps(b)),
     "copy": lambda b: copy.deepcopy([b, b + 1]),
     "a masked array": lambda b: (b + np.ma.masked_less(numbers(), 5)).filled(-1),
-    "a list operand": lambda b: b.reshape(-1, 2) + [1, 2],  # noqa: RUF005
+    "a list operand": lambda b: b.reshape(-1, 2) * [1, 2],
     "another dtype": lambda b: (b.astype("U4"), b.astype(">f8") + b, b.view("S8")),
     "a callback": lambda b: np.piecewise(b, [b > 5], [lambda each: each + 1, 0]),
     "a mask": lambda b: np.add(b, 1, where=b > 5, out=b * 0),
