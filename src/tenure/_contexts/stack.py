@@ -81,9 +81,16 @@ class MemoryContext(_core.Context):
         self._entry = self._revokes, self._suspends, self._place, self._open_account()
         return self
 
+    def __copy__(self) -> Self:
+        if self._entered:
+            return self  # a shallow copy would share all that it has recorded
+        copy = type(self).__new__(type(self))
+        vars(copy).update(vars(self))
+        return copy
+
     def __getstate__(self) -> dict[str, Any]:
         if self._entered:
-            raise InvalidType(f"cannot pickle or copy {self._name()}, since it has been entered")
+            raise InvalidType(f"cannot pickle this {self._kind}, since it has been entered")
         return vars(self)
 
     def _name(self) -> str:

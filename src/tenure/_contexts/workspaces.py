@@ -173,6 +173,9 @@ class Workspace(_core.ReusableContext):
         self._valid_cycles.clear()
         self._pool.close()
 
+    def __copy__(self) -> Self:
+        return self  # a shallow copy would share its memory, and be open whenever it is
+
     def __repr__(self) -> str:
         return f"<{'closed ' * self._closed}{self._describe().removeprefix('the ')}>"
 

@@ -1,5 +1,6 @@
 import asyncio
 import contextvars
+import copy
 import gc
 import pickle
 import weakref
@@ -65,9 +66,19 @@ def test_context_can_be_entered_only_once():
         pass
 
 
-def test_context_cannot_be_pickled_once_it_is_entered():
-    with tn.scope() as scope, pytest.raises(TypeError, match="has been entered"):
-        pickle.dumps(scope)
+@pytest.mark.parametrize("kind", [tn.scope, tn.Workspace])
+def test_context_cannot_be_pickled_once_it_is_entered(kind):
+    """cloudpickle finds it in the closure of a carried function."""
+    with kind(), pytest.raises(TypeError, match=f"{kind.__name__.lower()}.* has been entered"):
+        pickle.dumps([cell.cell_contents for cell in tn.carry(len).__closure__])
+
+
+def test_context_can_be_copied_before_and_after_it_is_entered():
+    template = tn.budget("1MiB")
+    for size in 100, 200:
+        with copy.copy(template) as budget:
+            np.empty(size, "u1")
+        assert (copy.copy(budget).peak, template.peak) == (size, 0)
 
 
 def test_contexts_that_refer_to_each_other_are_collected():

@@ -1,4 +1,5 @@
 import contextvars
+import copy
 import gc
 import threading
 
@@ -164,6 +165,15 @@ def test_workspace_can_be_entered_again_after_a_wrong_exit():
         workspace.__exit__(None, None, None)
     with workspace:
         assert tn.locate(np.ones(1)).workspace is workspace
+
+
+def test_shallow_copy_shares_the_memory_and_the_cycle():
+    workspace = tn.Workspace("1MiB")
+    with copy.copy(workspace):
+        array = np.empty(100)
+        with pytest.raises(tn.TenureError, match="while it is open"), workspace:
+            pass
+    assert workspace.stats().live == array.nbytes
 
 
 def test_large_array_is_half_a_page_from_where_its_inputs_would_start():
