@@ -105,7 +105,7 @@ DEFECTS = {
         "    tn_recent_bin *own = tn_recent_try_bin();\n",
         "    tn_recent_bin *own = tn_recent_own_bin();\n",
         "cpu-tsan",
-        r"(?s)ThreadSanitizer: data race.*tn_allocate_recent",
+        r"(?s)ThreadSanitizer: (data race|SEGV).*allocator/recent\.[ch]| was freed twice",
         "release",
     ),
     "a missing lock on the member list": Defect(

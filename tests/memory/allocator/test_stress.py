@@ -111,9 +111,19 @@ def test_threads_without_the_gil_churn_without_corruption(seed):
             assert ctypes.string_at(data, kept) == bytes([mark]) * kept
             hook.free(hook.context, data, second)
 
+    def repeat_sizes(mark):
+        """Only a size that was freed recently takes the fast path."""
+        sizes = range(mark, 64, THREADS)
+        for turn in range(800):
+            for data in [hook.malloc(hook.context, size) for size in sizes]:
+                hook.free(hook.context, data, 0)
+            if turn % 10 == 0:
+                tn.stats()  # brings the threads back to one bin
+
     before = ledger()
     with ThreadPoolExecutor(THREADS) as pool:
-        list(pool.map(work, range(1, THREADS + 1)))
+        for each in repeat_sizes, work:
+            list(pool.map(each, range(1, THREADS + 1)))
     assert (ledger(), broken_invariant("cpu")) == (before, None)
 
 
