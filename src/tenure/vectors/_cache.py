@@ -44,7 +44,6 @@ class Header:
     checksum: int = 0
     stamp: str = ""  # the cache's mtime and the boot ID when the checksum was last verified
     checks: int = 1  # the CHECKS_VERSION that the source has passed
-    digest: int | None = None  # of the contents, so it is the same after every conversion
 
     def sections(self) -> list[tuple[int, int]]:
         """Return the start and end offsets of the matrix, entries, words and slots."""
@@ -87,16 +86,13 @@ class Cache:
             crc = zlib.crc32(section.data, crc)
         return crc
 
+    @functools.cached_property
     def digest(self) -> int:
-        """Return a checksum that depends neither on the seed nor on how this CPU rounds norms.
+        """A CRC of every byte of the words and the vectors, which is the same after any conversion.
 
-        The rows' sums miss a change of sign or of column order. The source's two ends show that.
+        `checksum` would not do: it depends on the seed, and misses a change of order within a row.
         """
-        if self.header.digest is not None:
-            return self.header.digest
-        size, _, _, *ends = self.header.source
-        crc = zlib.crc32(self.words.data, self.matrix_checksum)
-        return zlib.crc32(repr([size, *ends]).encode(), crc)
+        return zlib.crc32(self.matrix.data, zlib.crc32(self.words.data))
 
     def copy(self) -> "Cache":
         """Return the same sections in memory."""

@@ -109,19 +109,21 @@ class _NamedCache(Cache):
         return self  # it is read-only
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        name = self.path, self.header.source, untracked(self.digest)
-        if untracked(_open_named, *name) is None:  # this mapping may be the last copy
-            return self._unnamed.__reduce_ex__(protocol)
-        return _reopen, (_PICKLE_VERSION, *name, *self._arguments)
+        seed = self.header.seed
+        if not untracked(open_cache, self.path, lambda header: header.seed == seed, None):
+            return self._unnamed.__reduce_ex__(protocol)  # this mapping may be the last copy
+        return _reopen, (_PICKLE_VERSION, self.path, seed, self.digest, *self._arguments)
 
 
 def _reopen(version: int, *stored: Any) -> Cache:
     """Return the very vectors that were pickled, from their cache or else from their source."""
     if version != _PICKLE_VERSION:
         raise InvalidValue("a later version of Tenure pickled these Vectors: upgrade to load them")
-    target, source, digest, path, folder, errors = stored
-    found = untracked(_open_named, target, source, digest)
-    if found is None:
+    target, seed, digest, path, folder, errors = stored
+    found = untracked(open_cache, target, lambda header: True, None)
+    if found and found.header.seed == seed:  # each conversion draws its own, so this is that file
+        found.digest = digest
+    if found is None or found.digest != digest:
         problem = (
             f"cannot unpickle Vectors: their cache {target} is missing or has changed, "
             f"and their source {path}"
@@ -138,18 +140,9 @@ def _reopen(version: int, *stored: Any) -> Cache:
             raise type(error)(error.errno, message) from None
         except ValueError as error:
             raise InvalidValue(f"{problem} cannot be loaded ({error}).\n{advice}") from None
-        if untracked(found.digest) != digest:
+        if found.digest != digest:
             raise InvalidValue(f"{problem} has changed.\n{advice}")
     return _NamedCache(found, path, folder, errors)
-
-
-def _open_named(target: str, source: list[Any], digest: int) -> Cache | None:
-    """A cache that was rebuilt from the same contents will do. An old one stores no digest."""
-
-    def is_wanted(header: Header) -> bool:
-        return header.source == source if header.digest is None else header.digest == digest
-
-    return open_cache(target, is_wanted, None)
 
 
 def _open_or_convert(path: str, folder: PathLike | None, errors: str) -> Cache:
@@ -266,4 +259,4 @@ def _build_index(new: NewFile, header: Header, matrix_checksum: int) -> Header:
     cache = Cache(new.file, new.path, header)
     if kept == header.rows:
         cache.matrix_checksum = matrix_checksum
-    return replace(header, checksum=cache.checksum(), digest=cache.digest())
+    return replace(header, checksum=cache.checksum())

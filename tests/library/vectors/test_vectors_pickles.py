@@ -1,7 +1,6 @@
 """A pickle of `Vectors` names its cache, and gives the same vectors or an error."""
 
 import copy
-import dataclasses
 import multiprocessing
 import operator
 import os
@@ -16,7 +15,7 @@ import pytest
 
 import tenure as tn
 from support.words import as_binary, vectors_for
-from tenure.vectors import _cache, _load
+from tenure.vectors import _load
 
 WORDS = [f"w{number}" for number in range(3000)]
 MATRIX = vectors_for(WORDS, 20)
@@ -90,6 +89,8 @@ def in_the_middle(items, new):
 CHANGES = {
     "a word": as_binary(in_the_middle(WORDS, "W1500"), MATRIX),
     "a row": as_binary(WORDS, np.array(in_the_middle(MATRIX, MATRIX[0]))),
+    "the signs of a row": as_binary(WORDS, np.array(in_the_middle(MATRIX, -MATRIX[1500]))),
+    "the order in a row": as_binary(WORDS, np.array(in_the_middle(MATRIX, MATRIX[1500, ::-1]))),
     "every sign": as_binary(WORDS, -MATRIX),
     "the order of the columns": as_binary(WORDS, MATRIX[:, ::-1]),
 }
@@ -136,19 +137,12 @@ def test_copy_module_shares_the_mapping_even_of_a_deleted_cache():
     assert not np.shares_memory(vectors.copy().matrix, vectors.matrix)
 
 
-def test_cache_that_stores_no_digest_is_named_too(monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(
-            _load,
-            "write_header",
-            lambda file, new: _cache.write_header(file, dataclasses.replace(new, digest=None)),
-        )
-        cache = cache_of(load())
-    assert b'"digest": null' in cache.read_bytes()
-    stored = pickle.dumps(load())
-    assert cache_of(pickle.loads(stored)) == cache
-    cache.unlink()
-    assert_whole(pickle.loads(stored))
+def test_matrix_is_read_only_for_the_first_pickle(monkeypatch):
+    vectors = load()
+    stored = pickle.dumps(vectors)
+    monkeypatch.delattr("tenure.vectors._cache.Cache.digest")
+    assert pickle.dumps(vectors) == stored
+    assert_whole(pickle.loads(pickle.dumps(pickle.loads(stored))))
 
 
 def test_pickle_of_a_later_format_is_refused(monkeypatch):
