@@ -1,4 +1,4 @@
-"""What `Array` itself needs for the array API. The namespace is in `tenure._namespace`."""
+"""What `Array` needs for the array API and its users. The namespace is in `tenure._namespace`."""
 
 import functools
 import importlib
@@ -55,10 +55,28 @@ class ArrayNamespaceMethod:
     def __get__(self, instance: object, owner: type | None = None) -> Callable[..., ModuleType]:
         if instance is None:
             return __array_namespace__
-        caller = sys._getframe().f_back
-        if caller and str(caller.f_globals.get("__name__")).startswith("xarray."):
+        if _is_asked_by("xarray."):
             raise AttributeError("__array_namespace__")
         return MethodType(__array_namespace__, instance)
+
+
+class DtypeRefusal:
+    """`__numpy_dtype__`, which only `scipy.ndimage` sees.
+
+    NumPy takes anything with a `dtype` for a dtype, so `np.finfo(a)` works. But for that reason
+    `ndimage.label(x, output=a)` would write nothing. From NumPy 2.4, it raises this text instead.
+    """
+
+    def __get__(self, instance: object, owner: type | None = None) -> str:
+        if not _is_asked_by("scipy.ndimage."):
+            raise AttributeError("__numpy_dtype__")
+        return "An Array is not a dtype. Pass a.dtype, or a.numpy() as an output."
+
+
+def _is_asked_by(package: str) -> bool:
+    """Whether the code that looks up the calling descriptor is in a package."""
+    asker = sys._getframe(1).f_back
+    return asker is not None and str(asker.f_globals.get("__name__")).startswith(package)
 
 
 class ZeroDimensional(np.ndarray[Any, Any]):

@@ -18,7 +18,7 @@ from numpy import ndarray
 from numpy.typing import NDArray
 
 from _tenure_run.cells import name_line
-from tenure._array.array_api import ArrayNamespaceMethod, ZeroDimensional
+from tenure._array.array_api import ArrayNamespaceMethod, DtypeRefusal, ZeroDimensional
 from tenure._array.attributes import Attributes
 from tenure._array.exports import Exports
 from tenure._array.methods import REFUSED, Methods
@@ -78,14 +78,16 @@ class Array(Exports, Attributes, Methods, Operators):
 
     @property
     def base(self) -> Any:
-        """The Array whose memory this one views, or None if this one is not a view.
+        """The Array whose memory this one views, or None if it views no array.
 
         If that Array has been revoked or collected, this is a new handle in the current scope.
         """
         data, origin = self._live(), self._origin and self._origin()
         owned = origin._data if origin is not None else None
         if type(data) is ndarray:
-            return origin if owned is not None and owned is data.base else wrap(data.base)
+            if type(data.base) is not ndarray or data.base.dtype.hasobject:
+                return None  # no scope could revoke such a base
+            return origin if owned is data.base else wrap(data.base)
         return origin if owned is not None else self._origin and new_array(data)
 
     @property
@@ -258,8 +260,7 @@ class Array(Exports, Attributes, Methods, Operators):
     def _plan_assignment(self, key: Any, value: Any) -> Plan:
         return self._plan(operator.setitem, (self, key, value), writes=None)
 
-    # Or NumPy takes `dtype` for it, and `scipy.ndimage.label(x, output=a)` silently writes nothing.
-    __numpy_dtype__ = "An Array is not a dtype. Pass a.dtype, or a.numpy() as an output."
+    __numpy_dtype__ = DtypeRefusal()
     __array_namespace__ = ArrayNamespaceMethod()
     __array_ufunc__ = make_method(_plan_ufunc, ..., 0)
     __array_function__ = make_method(_plan_function, None, 0)
@@ -289,9 +290,8 @@ class Array(Exports, Attributes, Methods, Operators):
         return text
 
     def __str__(self) -> str:
-        data = self._data
-        is_readable = data is not None and storage_of(data).host_accessible
-        return str(on_host(data)) if is_readable else repr(self)
+        data = self._data  # the namespace's results of no dimensions stand for numbers
+        return str(data) if type(data) is ZeroDimensional else repr(self)
 
     _format = make_method(lambda *operands: operands[0]._plan(format, operands), None, 0)
 

@@ -34,7 +34,7 @@ FUNCTIONS = """
     np.broadcast_to(a, shape) | np.expand_dims(a, i) | np.moveaxis(a, i, j) | np.atleast_2d(a)
     np.diff(a) | np.median(a, axis) | np.copyto(a, b) | np.zeros_like(a, dtype) | np.tril(a)
     -a | +a | ~a | abs(a) | divmod(a, b) | a[key] | a[b] | a[a > x] | a[..., b] | x in a | len(a)
-    bool(a) | int(a) | complex(a) | str(a) | f'{a:.1f}' | list(a) | list(a.flat) | bytes(a[None])
+    bool(a) | int(a) | complex(a) | f'{a:.1f}' | list(a) | list(a.flat) | bytes(a[None])
 """
 ASSIGNMENTS = """
     a[key] = x | a[key] = b | a[a < x] = i | a.real = b | a.imag = x | a.flat = b | a.flat[i:] = x

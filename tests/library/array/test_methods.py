@@ -94,6 +94,27 @@ def test_base_is_the_handle_that_owns_the_memory():
     assert base.disposed
 
 
+def test_base_gives_out_nothing_that_outlives_the_scope():
+    before = ledger()
+    with tn.scope():
+        array = tn.ones(300)
+        windows = np.lib.stride_tricks.sliding_window_view(array, 2)
+        bases = windows.base, windows[1:].base, tn.from_dlpack(array).base
+    assert ledger() == before, bases
+
+
+def test_array_stands_for_its_dtype():
+    array = tn.ones(2, "f4")
+    assert (np.finfo(array).bits, np.iinfo(tn.ones(2, "i2")).bits) == (32, 16)
+    assert np.dtype(array) == np.zeros(1, array).dtype == "f4"
+
+
+def test_text_says_array_unless_it_stands_for_a_number():
+    array = tn.ones(2)
+    total = array.__array_namespace__().sum(array)
+    assert (str(array), f"{array}", f"{total}") == ("Array([1., 1.])", "Array([1., 1.])", "2.0")
+
+
 def test_view_does_not_keep_its_source_handle_alive():
     before = ledger()
     view = tn.ones(3)[1:]

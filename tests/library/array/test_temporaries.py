@@ -5,6 +5,7 @@ import ctypes
 import functools
 import itertools
 import operator
+import sys
 import types
 import weakref
 
@@ -183,13 +184,58 @@ def by_a_weak_reference(make):
     return seen[0]
 
 
+def by_a_cell(make):
+    array = make()
+    (lambda: (array + 1, 1 - array))(), [-array for _ in range(1)], array * 2
+    return array
+
+
+def by_a_class_body(make):
+    class Holder:
+        array = make()
+        results = array + 1, [each * 2 for each in [array]], (named := make()) + 1
+
+    np.testing.assert_array_equal(Holder.named, Holder.array)
+    return Holder.array
+
+
+def by_a_suspended_generator(make):
+    def results():
+        array = make()
+        yield array + (yield)
+        yield array
+
+    running = results()
+    next(running), running.send(1)
+    return next(running)
+
+
+def by_an_augmented_assignment(make):
+    array, total, items = make(), 1, [1, make()]
+    total += array
+    items[0] -= items[1]
+    np.testing.assert_array_equal(items[1], array)
+    return array
+
+
 HOLDERS = [value for name, value in list(globals().items()) if name.startswith("by_")]
 
 
+def trace_everything(frame, event, argument):
+    frame.f_trace_opcodes = frame.f_code.co_filename == __file__
+    return trace_everything if frame.f_trace_opcodes else None
+
+
+@pytest.mark.parametrize("traced", [False, True])
 @pytest.mark.parametrize("holder", HOLDERS)
-def test_value_that_is_still_held_is_not_overwritten(holder):
-    for _ in range(20):
-        held = holder(lambda dtype="f8": tn.full(SIZE, -2, dtype) * 2 - 5)
+def test_value_that_is_still_held_is_not_overwritten(holder, traced):
+    previous = sys.gettrace()
+    for _ in range(2 if traced else 20):
+        sys.settrace(trace_everything if traced else previous)
+        try:
+            held = holder(lambda dtype="f8": tn.full(SIZE, -2, dtype) * 2 - 5)
+        finally:
+            sys.settrace(previous)
         assert (np.asarray(held) == -9).all()
 
 
