@@ -1,6 +1,7 @@
 """Random expressions do the same to an Array as to an ndarray."""
 
 import random
+import re
 import warnings
 
 import numpy as np
@@ -65,6 +66,7 @@ STATEMENTS = [
     *(f"{each}; result = a" for each in listed(ASSIGNMENTS)),
 ]
 COMPILED = {text: compile(text, text, "exec") for text in STATEMENTS}
+COMPARISON = re.compile(" (<|>|>=|==|in) ")
 
 ARGUMENTS = {
     "i": range(-1, 3),
@@ -125,6 +127,9 @@ def test_values_dtypes_errors_warnings_and_views_are_numpys(run, seed):
         handles, program = [tn.array(each) for each in plain], [repr(plain)]
         for statement in statements[start : start + 6]:
             arguments = {name: rng.choice(values) for name, values in ARGUMENTS.items()}
+            if COMPARISON.search(statement) and type(arguments["x"]) is int:
+                # NumPy 2.0 and 2.1 can crash if a Python integer is outside the dtype's range.
+                arguments["x"] %= 128
             chosen = rng.choices(range(len(plain)), k=2)
             program.append(f"{statement}  # a, b are {chosen}; {arguments}")
             expected = outcome(statement, arguments, plain, chosen)
