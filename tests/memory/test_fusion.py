@@ -111,7 +111,7 @@ def test_caller_does_the_work_of_threads_that_cannot_start():
         from support.proc import status
         function, a = tn.fuse(lambda a: (a * 2).sum(), threads=8), np.ones(2**21)
         tn.fuse(lambda a: (a * 2).sum(), threads=1)(a), tn.empty(2**18).dispose()
-        resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + 2**19, -1))
+        resource.setrlimit(resource.RLIMIT_DATA, (status("VmData") + 2**19, resource.RLIM_INFINITY))
         print(function(a))
     """)
     assert output == "4194304.0\n"

@@ -100,6 +100,11 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *arguments)
     for (int i = 0; is_read && i < kernel.step_count; i++) {
         is_read = read_step(&kernel.steps[i], PyList_GetItem(steps, i));
     }
+    for (int i = 0; is_read && i < kernel.value_count; i++) {
+        PyObject *value = PyList_GetItem(values, i);
+        is_read = PyArray_Check(value) || PyArray_DescrCheck(value) ||
+                  PyErr_Format(PyExc_SystemError, "a fused step would read %R", value);
+    }
     if (is_read) {
         read_values(&kernel, values, order, strides);
         tn_grid_join_axes(&kernel.grid, strides, value_count, axes);

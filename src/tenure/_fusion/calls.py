@@ -100,7 +100,9 @@ def _reduction(name: str, call: Call, **defaults: Any) -> Any:
     (node,) = call.operands(call.args[:1])
     if type(node) is not Node or node.value is not None:
         raise Unfusable("has nothing to fuse with")
-    if type(options.get("keepdims", False)) is not bool or not call.recording.may_run_alone(node):
+    if type(options.get("keepdims", False)) is not bool:
+        raise Unfusable("has a `keepdims` that is no bool")
+    if not call.recording.may_run_alone(node):
         raise Unfusable("is in a loop, where storing is cheaper than computing again")
     result = reductions.reduce(call.recording, call.site, name, node, **options)
     if type(result) is not np.ndarray:

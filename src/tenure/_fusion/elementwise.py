@@ -34,6 +34,10 @@ MAX_REPEATS = 4
 SMALL = "has too few items to gain from fusion"
 BOOL = np.dtype(bool)
 
+_ROUND_EXACTLY = frozenset(
+    {"add", "subtract", "multiply", "divide", "sqrt", "square", "negative", "absolute"}
+    | {"minimum", "maximum", "clip"}
+)
 _WEAK = (int, float, complex)  # Python's numbers, which take the dtype of the other operands
 _SCALARS = frozenset({bool, *(each.type for each in NUMERIC_DTYPES)})
 
@@ -114,9 +118,10 @@ class Operation:
     ) -> list[Node]:
         """`dtypes` are those of the loop's inputs, and then those of its outputs."""
         inputs = list(map(as_node, self.operands, dtypes))
-        for index, node in enumerate(inputs):
+        for node in inputs:  # before any cast is recorded, which has no name to survive a flush
             if node.value is None and node.size * MAX_REPEATS < self.size:
                 self._recording.store([node])
+        for index, node in enumerate(inputs):
             if node.dtype != dtypes[index]:
                 inputs[index] = cast(self._recording, self._site, node, dtypes[index], name)
         outputs = [
@@ -165,13 +170,22 @@ def cast(
 def ufunc_call(operation: Operation, ufunc: np.ufunc, dtype: Any = None) -> Loop:
     if dtype is not None and not is_numeric(dtype := np.dtype(dtype)):
         raise Unfusable(f"gives dtype {dtype}")
-    if ufunc.__name__ in ("power", "clip"):
-        # Their loops treat an operand without a stride in another way. Which operands NumPy passes
-        # like that depends on its buffering, unless they are scalars.
-        for each in operation.operands[1:]:
-            if type(each) is Node and each.shape and each.shape != operation.shape:
-                raise Unfusable("broadcasts an operand that NumPy would treat differently")
-    return find_loop(ufunc, operation.kinds(), None if dtype is None else dtype.char)
+    loop = find_loop(ufunc, operation.kinds(), None if dtype is None else dtype.char)
+    if loop.dtypes[-1].kind in "fc" and _depends_on_buffering(operation, ufunc, loop):
+        raise Unfusable("would round differently on these strides")
+    return loop
+
+
+def _depends_on_buffering(operation: Operation, ufunc: np.ufunc, loop: Loop) -> bool:
+    """Some loops have other code for a negative stride, and `power` has for an exponent with none.
+    Whether NumPy passes them such a stride, or a buffer, depends on its version."""
+    if ufunc is np.power and type(exponent := operation.operands[1]) is Node:
+        is_row = operation.layout is None and exponent.shape[-1:] == operation.shape[-1:] != (1,)
+        if exponent.shape not in ((), operation.shape) and not is_row:
+            return True
+    if ufunc.__name__ in _ROUND_EXACTLY and loop.dtypes[0].kind != "c":
+        return False
+    return any(each.value is not None and min(each.value.strides) < 0 for each in operation.arrays)
 
 
 def where(operation: Operation) -> list[Node]:

@@ -10,6 +10,7 @@ from tenure._fusion.sites import Site
 
 Shape: TypeAlias = tuple[int, ...]
 
+MAX_AXES = 31  # NumPy's iterators take 32, and a reduction adds one
 NUMERIC_DTYPES = frozenset(type(np.dtype(code)) for code in "?bBhHiIlLqQefdgFDG")
 
 
@@ -23,7 +24,9 @@ def is_numeric(dtype: np.dtype[Any]) -> bool:
 
 def is_fusable(value: object) -> bool:
     """Whether NumPy's loops can read this value where it is."""
-    return type(value) is np.ndarray and is_numeric(value.dtype) and value.flags.aligned
+    if type(value) is not np.ndarray:
+        return False
+    return is_numeric(value.dtype) and value.flags.aligned and value.ndim <= MAX_AXES
 
 
 class Node:
@@ -77,10 +80,10 @@ def leaf(value: NDArray[Any]) -> Node:
 
 
 def _corner(value: NDArray[Any]) -> NDArray[Any] | None:
-    steps = [
-        abs(step) for step, n in zip(value.strides, value.shape, strict=True) if step and n > 1
-    ]
-    return None if steps == sorted(steps, reverse=True) else value[(slice(2),) * value.ndim]
+    axes = zip(value.strides, value.shape, strict=True)
+    steps = [step for step, length in axes if step and length > 1]
+    is_c_order = steps == sorted(steps, reverse=True) and min(steps, default=0) >= 0
+    return None if is_c_order else value[(slice(2),) * value.ndim]
 
 
 def result_layout(inputs: Sequence[Node]) -> NDArray[Any] | None:

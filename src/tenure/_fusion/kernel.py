@@ -1,6 +1,7 @@
 """Turns recorded steps into one pass over memory, and runs it."""
 
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,11 +22,19 @@ def allocate(shape: Shape, dtype: np.dtype[Any], order: Shape) -> NDArray[Any]:
     """An array that owns its memory, and has its axes there in `order`."""
     if order == tuple(range(len(shape))):
         return np.empty(shape, dtype)
-    miniature = np.empty([2] * len(shape), bool).transpose(np.argsort(order))
+    miniature = np.empty([min(shape[axis], 2) for axis in order], bool).transpose(np.argsort(order))
     return np.empty_like(miniature, dtype, shape=shape)
 
 
 _run = managed(_strips.run)
+
+
+def _usable_threads(limit: int | None) -> int:
+    # Unlike NumPy's, SciPy's loops report their errors themselves, by each thread's own settings.
+    settings: dict[str, str] = getattr(sys.modules.get("scipy.special"), "geterr", dict)()
+    if any(action != "ignore" for name, action in settings.items() if name != "memory"):
+        return 1
+    return limit or len(os.sched_getaffinity(0))
 
 
 def steps_behind(nodes: Iterable[Node], recorded: Sequence[Step]) -> list[Step]:
@@ -64,6 +73,6 @@ class Kernel:
         like = self.like
         self.threads = max(like.size * len(self.steps) // WORK_PER_THREAD, 1)
         if self.threads > 1:
-            self.threads = min(self.threads, max_threads or len(os.sched_getaffinity(0)))
+            self.threads = min(self.threads, _usable_threads(max_threads))
         plan = self._values, self._program, STRIP_ITEMS, self.threads
         return _run(like.shape, like.order(), *plan)

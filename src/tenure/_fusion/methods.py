@@ -47,7 +47,7 @@ _WITHOUT_VARIANTS = {
     "invert": np.invert,
 }
 _SPECIAL_METHODS = {
-    *("__bool__", "__int__", "__float__", "__complex__", "__index__", "__str__", "__format__"),
+    *("__bool__", "__int__", "__float__", "__complex__", "__str__", "__format__"),
     *("__getitem__", "__setitem__", "__delitem__", "__contains__", "__copy__", "__deepcopy__"),
 }
 _EXPORTS = {
@@ -137,7 +137,8 @@ def _method(name: str, function: _Function) -> _Function:
 
     def method(*args: Any, **kwargs: Any) -> Any:
         call = Call(name.strip("_"), function, args, kwargs)
-        reads = only_reads or (record is not None and len(args) < 3 and "out" not in kwargs)
+        has_no_out = "out" not in kwargs and len(args) <= 1 + (not name.startswith("conj"))
+        reads = only_reads or (record is not None and has_no_out)
         return call.run(args[0], sys._getframe(1), record, only_reads=reads)
 
     return method
@@ -197,6 +198,9 @@ class _Protocols:
         reads = record is not None and "out" not in kwargs and len(args) < 3 + (name == "where")
         call = Call(name, function, args, kwargs)
         return call.run(self, frame, record, only_reads=reads or name in _VIEWS)
+
+    def __index__(self) -> int:
+        raise TypeError("only integer scalar arrays can be converted to a scalar index")
 
     def __len__(self) -> int:
         frame, variable = sys._getframe(1), variable_of(self)

@@ -7,16 +7,19 @@ So before a call, this follows the names in the function's code to the objects t
 
 import array
 import builtins
+import concurrent.futures
 import contextlib
 import dis
 import functools
 import gc
+import io
 import itertools
+import logging
 import mmap
 import sys
+import threading
 import types
 import warnings
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -27,21 +30,23 @@ from tenure._fusion.graph import Unfusable
 from tenure._util.frames import INSTALLED_FOLDERS, LIBRARY_FOLDERS
 
 MAX_OBJECTS = 4096
+MAX_ITEMS = 100_000  # in one container. Numbers and strings do not count as objects
 
 _INERT = frozenset(
     {bool, int, float, complex, str, bytes, slice, range, type(None), np.ufunc, type(np.where)}
 )
 _BUILTINS = vars(builtins)
 _BUFFERS = (np.ndarray, memoryview, bytearray, mmap.mmap, array.array)
-_HOLDERS = (
-    *(tuple, list, dict, set, frozenset, deque),
-    *(types.CellType, types.MethodType, functools.partial, property, staticmethod, classmethod),
-)
+# These lead to much of the process, and not to arrays.
+_OPAQUE = (logging.Logger, io.IOBase, threading.Thread, concurrent.futures.Executor)
+_PROPERTIES = {"shape", "dtype", "strides", "writeable"}
+_NEED_A_REAL_OUT = {"dot", "take", "choose", "compress", "cumsum", "cumprod", "round", "trace"}
+_NEED_A_REAL_OUT |= {"argmax", "argmin"}
 _CATCHES = "catches errors or warnings, which a fused operation would raise too late"
 _HIDES = "uses {}, which would tell a stand-in from an array, or hide what is used"
 _OBSTACLES = {
-    id(contextlib.suppress): _CATCHES,
-    id(warnings.catch_warnings): _CATCHES,
+    **{id(each): _CATCHES for each in (contextlib.suppress, warnings.catch_warnings)},
+    **{id(each): _CATCHES for each in (warnings.simplefilter, warnings.filterwarnings)},
     **{id(each): _HIDES.format(each.__name__) for each in (eval, exec, getattr, globals, vars)},
 }
 
@@ -72,11 +77,24 @@ def _names_in(top: types.CodeType, _identity: int) -> _Names:
     for first, second in itertools.pairwise(instructions):
         if first.opname == "PUSH_EXC_INFO" and second.opname != "WITH_EXCEPT_START":
             obstacle = _CATCHES
-    if "type" in loaded:
-        obstacle = _HIDES.format("type")
-    if "resize" in attributes or names("STORE_ATTR") & {"shape", "dtype", "strides"}:
-        obstacle = "may change an array's shape or dtype in place"
+    for at, load in enumerate(instructions):
+        if (load.opname, load.argval) == ("LOAD_GLOBAL", "type") and not _raises(instructions[at:]):
+            obstacle = _HIDES.format("type")
+    if "__dict__" in attributes:
+        obstacle = _HIDES.format("__dict__")
+    if attributes & {"resize", "setflags"} or names("STORE_ATTR") & _PROPERTIES:
+        obstacle = "may change an array's shape, dtype or flags in place"
+    has_out = any(type(names) is tuple and "out" in names for c in code for names in c.co_consts)
+    if has_out and (methods := attributes & _NEED_A_REAL_OUT):
+        obstacle = f"may give `out` to {min(methods)}, which needs a real array"
     return _Names(tuple(code), loaded, attributes, names("IMPORT_NAME"), obstacle)
+
+
+def _raises(instructions: Iterable[dis.Instruction]) -> bool:
+    """Whether the statement that these instructions are in is a `raise`."""
+    ends = ("RAISE", "RETURN", "STORE", "POP", "JUMP")
+    last = next((each.opname for each in instructions if each.opname.startswith(ends)), "")
+    return last.startswith("RAISE")
 
 
 class Reach:
@@ -90,7 +108,7 @@ class Reach:
         self.code: set[int] = set()
         self._arrays = arrays
         self._package = _package_of(function)
-        self._attributes = {"__call__", "__init__", "__enter__", "__exit__"}
+        self._attributes = {"__call__", "__init__"}
         self._namespaces: list[Mapping[str, Any]] = []
         self._queue = [function, *others]
         seen = set()
@@ -118,6 +136,8 @@ class Reach:
             self._check_origin(value, value)
             for each in value.__mro__:
                 if self._is_users(_package_of(each)):
+                    if "__exit__" in vars(each):
+                        raise Unfusable(_CATCHES)
                     self._search(vars(each), also=[name for name in vars(each) if "__" in name])
         else:
             self._visit_instance(value)
@@ -149,20 +169,27 @@ class Reach:
         kind = type(value)
         self._check_origin(kind, value)
         self._queue.append(kind)
-        if issubclass(kind, _HOLDERS) or (hasattr(kind, "__slots__") and kind.__dictoffset__ == 0):
-            if issubclass(kind, _HOLDERS[:6]) and len(value) > MAX_OBJECTS:  # type: ignore[arg-type]
-                self._queue += [None] * (MAX_OBJECTS + 1)
-            else:
-                self._queue += gc.get_referents(value)
-        elif kind.__dictoffset__:
-            self._search(object.__getattribute__(value, "__dict__"), also=["__wrapped__"])
+        if all(self._is_users(_package_of(each)) for each in kind.__mro__[:-1]):
+            state: Any = object.__getstate__(value)  # its dictionary, or that and its slots
+            for namespace in filter(None, state if type(state) is tuple else [state]):
+                self._search(namespace)
+        elif not issubclass(kind, _OPAQUE):  # its own methods can reach whatever it holds
+            self._add_items(gc.get_referents(value))
+
+    def _add_items(self, items: Sequence[object]) -> None:
+        if len(items) > MAX_ITEMS:
+            raise Unfusable(f"can reach a container of over {MAX_ITEMS:,} items, too many to check")
+        if not _INERT.issuperset(map(type, items)):
+            self._queue += [each for each in items if type(each) not in _INERT]
 
     def _search(self, namespace: Mapping[str, Any], also: Iterable[str] = ()) -> None:
         self._namespaces.append(namespace)
         self._queue += [namespace[name] for name in (*self._attributes, *also) if name in namespace]
 
     def _check_memory(self, value: object) -> None:
-        if issubclass(type(value), _BUFFERS):
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            self._add_items(value.flat[: MAX_ITEMS + 1].tolist())
+        elif issubclass(type(value), _BUFFERS):
             for each in self._arrays:
                 if np.may_share_memory(value, each):
                     raise Unfusable(

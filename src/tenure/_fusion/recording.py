@@ -48,10 +48,8 @@ class Recording:
         self.largest = 0
         """The most items that a value has had."""
         self.unfused_in_a_row = 0
-        self.has_failed = False
-        """Whether a step has raised."""
         self.dropped_error: BaseException | None = None
-        """An error that NumPy may have dropped, from the buffer protocol. `flush` raises it."""
+        """NumPy drops errors as it tries ways to convert a value, so `flush` raises this again."""
 
     def admits(self, frame: FrameType) -> bool:
         return id(frame.f_code) in self._code and threading.get_ident() == self._thread
@@ -179,8 +177,8 @@ class Recording:
         self._passes += 1
         try:
             flags = kernel.run(self._threads)
-        except BaseException:
-            self.has_failed = True
+        except BaseException as error:
+            self.dropped_error = error
             raise
         for step, own in zip(steps, flags, strict=True):
             if own and not step.runs:
@@ -197,8 +195,8 @@ class Recording:
             for step, flags in raised.items():
                 name = "reduce" if step.kind == _strips.REDUCE else step.name
                 step.site.context.run(step.site.call, _strips.report, name, flags)
-        except BaseException:
-            self.has_failed = True
+        except BaseException as error:
+            self.dropped_error = error
             raise
 
 

@@ -84,7 +84,7 @@ class Session:
                     **{name: _map_tuples(stand_in, each) for name, each in kwargs.items()},
                 )
             except Exception:
-                if not recording.has_failed:  # its values may be stored away, or have warnings
+                if not recording.dropped_error:  # values may be stored away, or have warnings
                     recording.flush()
                 raise
             recording.flush()

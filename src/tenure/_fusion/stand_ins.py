@@ -179,6 +179,8 @@ class Call:
 
         kwargs = {name: real(value) for name, value in self.kwargs.items()}
         result = self.site.call(self.function, *real(tuple(self.args)), **kwargs)
+        if self.name == "tolist":  # which has many items, and no array among them
+            return result
         given = {id(reals[key]): stand_in for key, (stand_in, _) in stand_ins.items()}
         return map_results(lambda each: self._received(each, given, foreign), result)
 

@@ -81,9 +81,10 @@ def test_errstate_applies_where_the_operation_is_written():
             reciprocal(ZEROS)
 
 
-def test_error_that_numpy_drops_while_converting_is_raised_all_the_same():
+@pytest.mark.parametrize("use", [np.asarray, np.ones(2**19).__getitem__])
+def test_error_that_numpy_drops_while_converting_is_raised_all_the_same(use):
     with np.errstate(all="raise"), pytest.raises(FloatingPointError):
-        tn.fuse(lambda a: np.asarray(1 / a))(ZEROS)
+        tn.fuse(lambda a: use(1 / a > 0))(ZEROS)
 
 
 @pytest.mark.parametrize("where", [0, -1])

@@ -170,3 +170,14 @@ def test_complex_product_rounds_as_it_does_when_numpy_reuses_a_temporary(express
     function = space["function"]
     for fused, plain in zip(tn.fuse(function)(a, b), function(a, b), strict=True):
         assert fused.tobytes() == plain.tobytes()
+
+
+@pytest.mark.parametrize("ufunc", [np.square, np.abs, np.exp])
+@pytest.mark.parametrize("dtype", "fdFD")
+def test_reversed_rows_round_the_same(ufunc, dtype):
+    parts = np.random.default_rng(0).random((2, 8, 600))
+    array = (parts[0] + 1j * parts[1] if dtype in "FD" else parts[0]).astype(dtype)[:, ::-1]
+    assert (
+        tn.fuse(lambda a: ufunc(a + a[0]) + ufunc(a))(array).tobytes()
+        == (ufunc(array + array[0]) + ufunc(array)).tobytes()
+    )

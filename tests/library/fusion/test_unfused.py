@@ -3,7 +3,10 @@
 import collections
 import copy
 import dataclasses
+import functools
 import hashlib
+import itertools
+import logging
 import pickle
 import threading
 import types
@@ -84,6 +87,7 @@ WRITES = {
     "out": lambda a: np.negative(a, a),
     "a method": lambda a: a.fill(7),
     "a method's out": lambda a: a.clip(1, 2, a),
+    "conj's out": lambda a: (a * 0).conj(a),
     "a function": lambda a: np.putmask(a, a > 5, 0),
     "at": lambda a: np.add.at(a, [1, 1], 5),
     "flat": lambda a: a.flat.__setitem__(3, -1),
@@ -171,6 +175,82 @@ class Result:
     values: object
 
 
+class Slots:
+    __slots__ = ("array",)
+
+
+class SlotsAndDictionary(Slots):
+    def __init__(self, array):
+        self.array = array
+
+
+def in_an_object_array(array):
+    holder = np.empty(1, object)
+    holder[0] = array
+    return lambda: holder[0]
+
+
+def remembered(array):
+    only_once = [array]
+    getter = functools.cache(only_once.pop)
+    getter()
+    return getter
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        remembered,
+        in_an_object_array,
+        lambda array: itertools.cycle([array]).__next__,
+        lambda array: functools.partial(collections.ChainMap({0: array}).get, 0),
+        lambda array: functools.partial(lambda each: each.array, SlotsAndDictionary(array)),
+        lambda array: functools.partial(lambda each: each.__dict__["values"], Result(array)),
+    ],
+)
+def test_other_name_is_found_wherever_it_is_kept(hide):
+    getter = hide(array := numbers())
+
+    @tn.fuse
+    def function(a):
+        before = a + 1
+        getter()[:] = 0
+        return before
+
+    assert function(array)[3] == 4
+
+
+def test_harmless_company_does_not_prevent_fusion():
+    history, logger = [0.5] * 10_000, logging.getLogger("fused")
+
+    @tn.fuse
+    def function(a, bounds):
+        if a.ndim != 2:
+            raise TypeError(f"not a matrix: {type(a)}")
+        logger.debug("step %d", len(history))
+        return (a + 1).clip(bounds, 9) ** bounds
+
+    assert "fused add, clip, power" in function.explain(numbers().reshape(-1, 4), np.ones(4))
+
+
+def test_cast_of_one_operand_survives_the_storing_of_another():
+    def function(frames, flat):
+        gain = flat + 1
+        totals = [gain.sum() for _ in range(5)]
+        return frames / (gain / totals[-1])
+
+    arguments = np.ones((5, ITEMS), "u2"), np.ones(ITEMS)
+    assert np.array_equal(tn.fuse(function)(*arguments), function(*arguments))
+
+
+@pytest.mark.parametrize("axes", [30, 40, 64])
+def test_array_can_have_any_number_of_axes(axes):
+    a = numbers().reshape(256, 256).T.reshape(256, 256, *[1] * (axes - 2))
+    with tn.budget("8MiB"):
+        result, largest = tn.fuse(lambda a, b: (a + b, (a * 2).max()))(a, np.ones(2))
+    assert (result.max(), largest) == (ITEMS, 2 * ITEMS - 2)
+
+
 @pytest.mark.parametrize("make", [np.array, tn.array], ids=["ndarray", "Array"])
 def test_value_that_is_stored_away_becomes_a_real_array(make):
     store = types.SimpleNamespace()
@@ -241,6 +321,20 @@ def silences(a):
         return (1 / a)[0]
 
 
+class Quiet:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *error):
+        return True
+
+
+def swallows(a):
+    with Quiet(), np.errstate(all="raise"):
+        return a / 0
+    return a
+
+
 def shuffles(a):
     b = (a * 2).reshape(-1, 2)
     np.random.default_rng(0).shuffle(b)
@@ -257,9 +351,11 @@ def reshapes(a):
     ("function", "reason"),
     [
         (catches, "catches errors"),
+        (swallows, "catches errors"),
+        (lambda a: numbers().take(np.arange(ITEMS)[::-1], out=a) + 1, "`out` to take"),
         (silences, "catches errors or warnings"),
         (shuffles, "numpy.random"),
-        (reshapes, "shape or dtype in place"),
+        (reshapes, "in place"),
         (lambda a: type(a + 1) is np.ndarray, "uses type"),
     ],
 )
