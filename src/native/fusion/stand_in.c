@@ -18,6 +18,7 @@
 
 /* It is never freed, so its instances need not hold references to it. */
 static PyTypeObject *stand_in_type;
+static PyObject *claimed_class_name, *expose_name;
 
 static PyObject *new_stand_in(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
@@ -71,7 +72,7 @@ static PyObject *get_variable(PyObject *self, void *Py_UNUSED(closure))
 
 static PyObject *get_class(PyObject *self, void *Py_UNUSED(closure))
 {
-    return PyObject_CallMethod(self, "_claimed_class", NULL);
+    return PyObject_CallMethodObjArgs(self, claimed_class_name, NULL);
 }
 
 /* NumPy asks for a buffer first, and drops any error, even Ctrl-C. The recording raises it again.
@@ -92,7 +93,7 @@ static void remember_error(PyObject *variable)
 static int get_buffer(PyObject *self, Py_buffer *view, int flags)
 {
     PyObject *variable = get_variable(self, NULL);
-    PyObject *array = PyObject_CallMethod(self, "_expose", NULL);
+    PyObject *array = PyObject_CallMethodObjArgs(self, expose_name, NULL);
     if (!array) {
         remember_error(variable);
     }
@@ -138,6 +139,8 @@ bool tn_register_stand_ins(PyObject *module)
     PyType_Spec spec = {"tenure._strips.StandIn", sizeof(PyArrayObject_fields), 0,
                         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     stand_in_type = (PyTypeObject *)PyType_FromSpec(&spec);
-    return stand_in_type && PyModule_AddType(module, stand_in_type) == 0 &&
+    return stand_in_type && (claimed_class_name = PyUnicode_InternFromString("_claimed_class")) &&
+           (expose_name = PyUnicode_InternFromString("_expose")) &&
+           PyModule_AddType(module, stand_in_type) == 0 &&
            PyModule_AddFunctions(module, functions) == 0;
 }

@@ -11,6 +11,7 @@ import numpy as np
 
 from tenure import _strips
 from tenure._array import new_array
+from tenure._contexts import untracked
 from tenure._fusion import elementwise, reductions
 from tenure._fusion.elementwise import Operation
 from tenure._fusion.graph import Node, Unfusable
@@ -173,7 +174,21 @@ def could_hold_complex_product(stand_in: Any, other: Any) -> bool:
         other = np.array(other)
     elif type(other) is not np.ndarray:
         return False
-    return other.shape in ((), node.shape) and np.can_cast(other.dtype, node.dtype)
+    fits = other.shape in ((), node.shape) and np.can_cast(other.dtype, node.dtype)
+    return fits and untracked(_numpy_reuses_temporaries)
+
+
+@functools.cache
+def _numpy_reuses_temporaries() -> bool:
+    """It does only if it can read the C stack, which a sanitizer, for example, prevents."""
+    addresses = []
+
+    def temporary() -> Any:
+        array = np.zeros(_MIN_REUSED_BYTES, "u1")
+        addresses.append(array.ctypes.data)
+        return array
+
+    return (~temporary()).ctypes.data in addresses
 
 
 _REDUCTION_NAMES = {ufunc: name for name, ufunc in reductions.UFUNCS.items() if name != "mean"}

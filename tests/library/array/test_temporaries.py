@@ -104,6 +104,7 @@ def test_result_is_the_same_as_with_a_named_operand(symbol, dtype):
             assert outcome(temporary, other) == outcome(named, other), (form, other)
 
 
+@pytest.mark.not_in("asan", "tsan", because="NumPy reuses no temporary there")
 def test_result_has_numpys_layout():
     plain = plain_values().reshape(128, -1)
     for first, second in itertools.product([plain, np.asfortranarray(plain)], repeat=2):
