@@ -26,6 +26,8 @@ static position shared_cache[TN_HAS_GIL ? 1 << CACHE_BITS : 1];
 static _Thread_local position *thread_cache;
 
 static PyObject *library_files, *installed_files, *sites_by_line, *f_lasti, *f_back;
+/* Interned, because Python's attribute cache would keep thousands of copies of a new name. */
+static PyObject *co_filename, *startswith;
 
 static PyObject *set_library_files(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
@@ -34,6 +36,8 @@ static PyObject *set_library_files(PyObject *Py_UNUSED(module), PyObject *argume
         return NULL;
     }
     if (!library_files && (f_lasti = PyUnicode_InternFromString("f_lasti")) &&
+        (co_filename = PyUnicode_InternFromString("co_filename")) &&
+        (startswith = PyUnicode_InternFromString("startswith")) &&
         (f_back = PyUnicode_InternFromString("f_back")) && (sites_by_line = PyDict_New())) {
         library_files = Py_NewRef(prefixes);
         installed_files = Py_NewRef(installed);
@@ -44,7 +48,7 @@ static PyObject *set_library_files(PyObject *Py_UNUSED(module), PyObject *argume
 /* Returns false with an exception set. */
 static bool starts_with(PyObject *file, PyObject *prefixes, bool *result)
 {
-    PyObject *match = PyObject_CallMethod(file, "startswith", "(O)", prefixes);
+    PyObject *match = PyObject_CallMethodObjArgs(file, startswith, prefixes, NULL);
     *result = match == Py_True;
     Py_XDECREF(match);
     return match != NULL;
@@ -52,7 +56,7 @@ static bool starts_with(PyObject *file, PyObject *prefixes, bool *result)
 
 static bool describe(PyFrameObject *frame, position *at)
 {
-    PyObject *file = PyObject_GetAttrString(at->code, "co_filename");
+    PyObject *file = PyObject_GetAttr(at->code, co_filename);
     bool known = file && starts_with(file, library_files, &at->in_library) &&
                  starts_with(file, installed_files, &at->installed);
     at->line = known ? PyUnicode_FromFormat("%U:%d", file, PyFrame_GetLineNumber(frame)) : NULL;
