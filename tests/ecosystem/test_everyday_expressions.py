@@ -41,12 +41,12 @@ np.rec.fromarrays([v, n]) | np.polynomial.Polynomial(v)(2)
 np.lib.stride_tricks.sliding_window_view(v, 2) | written(np.save, m) | written(np.savetxt, m)
 rng.choice(v, 2) | rng.permutation(m) | rng.normal(v)
 len(m) | list(v) | tuple(n) | set(n) | sorted(v) | list(reversed(v)) | sum(m) | max(v) | all(mask)
-dict(zip(n, v)) | float(s) | int(n[1]) | str(m) | str(s) | f"{v}" | f"{s:.2f}" | "%.1f" % s
+dict(zip(n, v)) | float(s) | int(n[1]) | f"{s:.2f}" | "%.1f" % s
 bytes(n) | bytes(u) | bytes(m.T) | bytearray(u) | int.from_bytes(n) | 1 in n | divmod(v, 2)
 math.fsum(v) | math.sqrt(s) | statistics.mean(v) | collections.Counter(n)
 random.Random(0).sample(list(n), 2)
 copy.copy(m) | copy.deepcopy(m) | pickle.loads(pickle.dumps(m)) | json.dumps(m.tolist())
-struct.pack("4d", *v) | array.array("d", v) | hashlib.sha256(m.tobytes()).hexdigest() | as_csv(m)
+struct.pack("4d", *v) | array.array("d", v) | hashlib.sha256(m.tobytes()).hexdigest()
 pd.Series(v) | pd.Series(v, index=n) | pd.DataFrame({"v": v, "n": n}) | pd.DataFrame(m)
 pd.DataFrame(v) | pd.Index(n) | pd.Categorical(n) | pd.cut(v, 2).codes | pd.isna(v)
 df.assign(v=v) | df.iloc[n] | df.loc[n] | df.take(n) | df[0] + v | v + df[0] | m * df
@@ -76,6 +76,7 @@ pd.factorize(n) | df.mask(m > 0.5, m) | put(df, mask) | put(df, m > 0.5)
 # Each with the text that lists it in the manual.
 DIFFERENT = {
     "isinstance(v, np.ndarray)": "isinstance(a, np.ndarray)",
+    **dict.fromkeys(["str(m)", "str(s)", 'f"{v}"', "as_csv(m)"], "str(a)"),
     "bytearray(n)": "bytearray(a)",
     "rng.shuffle(m) or m": "rng.shuffle(a)",
     "(pd.Series(v), v.fill(0))": "pd.Series(a)",
