@@ -90,7 +90,7 @@ def contenders(name, size):
     expected = by_hand().copy()
     for contender, step in steps.items():  # Numba computes the image in float64
         slack = 1 if expected.dtype == np.uint8 and "fused" not in contender else 0
-        np.testing.assert_allclose(step().astype(float), expected, 1e-9, slack, err_msg=contender)
+        np.testing.assert_allclose(np.float64(step()), expected, 1e-9, slack, err_msg=contender)
     return steps
 
 
