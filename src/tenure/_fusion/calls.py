@@ -11,16 +11,12 @@ import numpy as np
 
 from tenure import _strips
 from tenure._array import new_array
-from tenure._contexts import untracked
 from tenure._fusion import elementwise, reductions
 from tenure._fusion.elementwise import Operation
 from tenure._fusion.graph import Node, Unfusable
 from tenure._fusion.stand_ins import Call, variable_of
-from tenure._strips import StandIn
 
 Recorder = Callable[[Call], Any]
-
-_MIN_REUSED_BYTES = 256 * 1024  # of a temporary that NumPy writes a result over
 
 
 def _results(call: Call, operation: Operation, nodes: list[Node]) -> Any:
@@ -157,38 +153,6 @@ def _conjugate(call: Call) -> Any:
     _arguments(call, [])
     (node,) = call.operands(call.args)
     return _ufunc(call, np.conjugate, [node], None) if node.dtype.kind == "c" else call.args[0]
-
-
-def could_hold_complex_product(stand_in: Any, other: Any) -> bool:
-    """Whether NumPy would write a product over this operand, if it were a temporary."""
-    variable = stand_in._data if type(stand_in) is StandIn else None
-    if variable is None or (node := variable.node).dtype.kind != "c":
-        return False
-    if node.size * node.dtype.itemsize < _MIN_REUSED_BYTES or variable.original is not None:
-        return False
-    if node.value is not None and node.value.base is not None:
-        return False
-    if type(other) is StandIn:
-        other = other._data.node
-    elif type(other) is complex or isinstance(other, np.generic):
-        other = np.array(other)
-    elif type(other) is not np.ndarray:
-        return False
-    fits = other.shape in ((), node.shape) and np.can_cast(other.dtype, node.dtype)
-    return fits and untracked(_numpy_reuses_temporaries)
-
-
-@functools.cache
-def _numpy_reuses_temporaries() -> bool:
-    """It does only if it can read the C stack, which a sanitizer, for example, prevents."""
-    addresses = []
-
-    def temporary() -> Any:
-        array = np.zeros(_MIN_REUSED_BYTES, "u1")
-        addresses.append(array.ctypes.data)
-        return array
-
-    return (~temporary()).ctypes.data in addresses
 
 
 _REDUCTION_NAMES = {ufunc: name for name, ufunc in reductions.UFUNCS.items() if name != "mean"}

@@ -3,7 +3,6 @@
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from tenure._array import Array
 from tenure._fusion import calls
 from tenure._fusion.elementwise import unary_power
 from tenure._fusion.fast_path import record_quickly
+from tenure._fusion.products import multiplication
 from tenure._fusion.sites import Site
 from tenure._fusion.stand_ins import ArrayStandIn, Call, expose, variable_of
 from tenure._strips import StandIn
@@ -95,41 +95,6 @@ def _power(self: Any, exponent: Any) -> Any:
 def _operator_in_place(name: str, function: _Function, pure: _Function, ufunc: Any) -> _Function:
     record = calls.operator_recorder(pure, ufunc, in_place=True)
     return lambda *args: Call(name, function, args, {}).run(args[0], sys._getframe(1), record)
-
-
-def _is_temporary(references: int, value: object, frame: FrameType) -> bool:
-    """From Python 3.14, the interpreter's stack takes no reference to the value of a variable."""
-    named = sys.version_info >= (3, 14) and any(each is value for each in frame.f_locals.values())
-    return references == _REFERENCES_TO_A_TEMPORARY and not named
-
-
-class _Probe:
-    def __mul__(self, other: object) -> int:
-        return sys.getrefcount(other)
-
-
-_REFERENCES_TO_A_TEMPORARY = _Probe() * _Probe()
-
-
-def _multiplication(*, reflected: bool) -> _Function:
-    """NumPy writes a product over a temporary, and swaps the operands if that is on the right.
-    Complex products round differently when they are swapped, so this has to do the same."""
-    record = calls.operator_recorder(operator.mul, np.multiply)
-
-    def method(self: Any, other: Any) -> Any:
-        counts = sys.getrefcount(self), sys.getrefcount(other)
-        frame, pair = sys._getframe(1), (other, self) if reflected else (self, other)
-        if calls.could_hold_complex_product(pair[1], pair[0]):
-            left, right = counts[::-1] if reflected else counts
-            if _is_temporary(right, pair[1], frame) and not (
-                _is_temporary(left, pair[0], frame) and calls.could_hold_complex_product(*pair)
-            ):
-                pair = pair[::-1]
-        if (result := record_quickly(np.multiply, pair, frame)) is not None:
-            return result
-        return Call("multiply", operator.mul, pair, {}).run(self, frame, record, only_reads=True)
-
-    return method
 
 
 def _method(name: str, function: _Function) -> _Function:
@@ -276,8 +241,8 @@ def _members(real_type: type) -> dict[str, Any]:
 
 
 _FOR_NDARRAYS = {
-    "__mul__": _multiplication(reflected=False),
-    "__rmul__": _multiplication(reflected=True),
+    "__mul__": multiplication(reflected=False),
+    "__rmul__": multiplication(reflected=True),
     "_become_real": _become_view,
     "_expose": _buffer_source,
     "_claimed_class": _claimed_class,
