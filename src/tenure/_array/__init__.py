@@ -12,8 +12,10 @@ from tenure._array.creation import (
 )
 from tenure._array.handles import Array, new_array, unwrap, wrap
 from tenure._array.locations import locate
+from tenure._array.temporaries import ARITHMETIC_UFUNCS
 
 __all__ = [
+    "ARITHMETIC_UFUNCS",
     "Array",
     "Shape",
     "array",

@@ -21,7 +21,7 @@ import numpy as np
 from tenure._array.value_stack import running_operands
 from tenure._core import Handle
 
-_UFUNCS: dict[object, np.ufunc] = {
+ARITHMETIC_UFUNCS: dict[Callable[..., Any], np.ufunc] = {
     operator.add: np.add,
     operator.sub: np.subtract,
     operator.mul: np.multiply,
@@ -48,7 +48,7 @@ def reusing_call(
 ) -> tuple[Callable[..., Any], tuple[Any, ...]] | None:
     """Return a call that does `function(*operands)` in the memory of `operands[chosen]`, or None if
     that would be unsafe or would change the result."""
-    ufunc = _UFUNCS.get(function)
+    ufunc = ARITHMETIC_UFUNCS.get(function)
     if ufunc is None or operands[chosen].__weakref__ is not None:
         return None
     if not _are_on_the_stack(running_operands(frame, variables), function, operands, chosen):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tenure import _strips
-from tenure._array import Array
+from tenure._array import ARITHMETIC_UFUNCS, Array
 from tenure._fusion import calls
 from tenure._fusion.elementwise import unary_power
 from tenure._fusion.fast_path import record_quickly
@@ -19,32 +19,14 @@ from tenure._strips import StandIn
 
 _Function = Callable[..., Any]
 
-_BINARY = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.true_divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "pow": None,
-    "matmul": np.matmul,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-    "xor": np.bitwise_xor,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-}
-_WITHOUT_VARIANTS = {
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "neg": np.negative,
-    "pos": np.positive,
-    "abs": np.absolute,
-    "invert": np.invert,
+_UFUNCS = ARITHMETIC_UFUNCS | {
+    operator.matmul: np.matmul,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
 }
 _SPECIAL_METHODS = {
     *("__bool__", "__int__", "__float__", "__complex__", "__str__", "__format__"),
@@ -226,14 +208,13 @@ def _members(real_type: type) -> dict[str, Any]:
         members[name] = _method(name, getattr(real_type, name))
     for name in _EXPORTS & {*dir(real_type)}:
         members[name] = _on_the_real_array(name, real_type)
-    for name, ufunc in _WITHOUT_VARIANTS.items():
-        members[f"__{name}__"] = _operator(ufunc.__name__, getattr(operator, f"__{name}__"), ufunc)
-    for name, binary in _BINARY.items():
-        function, update = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
-        label = binary.__name__ if binary else "power"
-        members[f"__{name}__"] = _operator(label, function, binary)
-        members[f"__r{name}__"] = _operator(label, function, binary, reflected=True)
-        members[f"__i{name}__"] = _operator_in_place(label, update, function, binary)
+    for function, ufunc in _UFUNCS.items():
+        name, label = function.__name__.rstrip("_"), ufunc.__name__
+        known = None if ufunc is np.power else ufunc  # `**` has shortcuts, such as `square`
+        members[f"__{name}__"] = _operator(label, function, known)
+        if update := getattr(operator, f"__i{name}__", None):
+            members[f"__r{name}__"] = _operator(label, function, known, reflected=True)
+            members[f"__i{name}__"] = _operator_in_place(label, update, function, known)
     members["__pow__"] = _power
     members["__divmod__"] = _operator("divmod", divmod, np.divmod)
     members["__rdivmod__"] = _operator("divmod", divmod, np.divmod, reflected=True)
