@@ -18,6 +18,14 @@ from tenure._fusion.stand_ins import Call, variable_of
 
 Recorder = Callable[[Call], Any]
 
+# How many positional arguments, with the array, come before any `out`. For the other calls it is 2.
+_BEFORE_OUT = {"conj": 1, "conjugate": 1, "sum": 3, "mean": 3, "clip": 3, "where": 3}
+
+
+def may_have_out(call: Call) -> bool:
+    """For one of the `METHODS` or `FUNCTIONS`, which write nowhere else."""
+    return "out" in call.kwargs or len(call.args) > _BEFORE_OUT.get(call.name, 2)
+
 
 def _results(call: Call, operation: Operation, nodes: list[Node]) -> Any:
     stand_ins = [call.stand_in_for(node) for node in nodes]

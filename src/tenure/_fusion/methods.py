@@ -84,8 +84,7 @@ def _method(name: str, function: _Function) -> _Function:
 
     def method(*args: Any, **kwargs: Any) -> Any:
         call = Call(name.strip("_"), function, args, kwargs)
-        has_no_out = "out" not in kwargs and len(args) <= 1 + (not name.startswith("conj"))
-        reads = only_reads or (record is not None and has_no_out)
+        reads = only_reads or (record is not None and not calls.may_have_out(call))
         return call.run(args[0], sys._getframe(1), record, only_reads=reads)
 
     return method
@@ -142,9 +141,9 @@ class _Protocols:
         if name in ("shape", "ndim", "size") and variable and len(args) + len(kwargs) == 1:
             return _KNOWN[name](variable.node)
         record = calls.FUNCTIONS.get(function)
-        reads = record is not None and "out" not in kwargs and len(args) < 3 + (name == "where")
         call = Call(name, function, args, kwargs)
-        return call.run(self, frame, record, only_reads=reads or name in _VIEWS)
+        reads = name in _VIEWS or (record is not None and not calls.may_have_out(call))
+        return call.run(self, frame, record, only_reads=reads)
 
     def __index__(self) -> int:
         raise TypeError("only integer scalar arrays can be converted to a scalar index")
