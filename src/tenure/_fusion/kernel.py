@@ -12,7 +12,7 @@ from tenure import _strips
 from tenure._contexts import managed
 from tenure._fusion.graph import Node, Shape, Step
 
-STRIP_ITEMS = 2048
+STRIP_ITEMS = 1024  # so that a few strips of float64 fit in the first-level cache
 # Starting a thread costs about as much as a cheap step on half this many items.
 WORK_PER_THREAD = 2**19
 
