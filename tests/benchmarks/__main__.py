@@ -1,10 +1,12 @@
 """Runs the benchmarks, prints their tables, and exits with 1 if a target was missed."""
 
 import argparse
+import collections
 import importlib
 import os
 import platform
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -56,10 +58,15 @@ def main():
     print(f"Python {platform.python_version()}, {cores} cores, {arguments.rounds} rounds")
     targets = []
     for name in arguments.parts or PARTS:
-        targets += importlib.import_module(f"benchmarks.{PARTS[name]}").run(arguments.rounds)
-    if arguments.json:
-        write_json(arguments.json, targets)
-    print_table("Targets", ["Target", "Measured", "Verdict"], [each.row() for each in targets])
+        start = time.monotonic()
+        own = importlib.import_module(f"benchmarks.{PARTS[name]}").run(arguments.rounds)
+        title = f"Targets of the part {name}, which took {time.monotonic() - start:.0f} s"
+        print_table(title, ["Target", "Measured", "Verdict"], [each.row() for each in own])
+        targets += own
+        if arguments.json:
+            write_json(arguments.json, targets)
+    verdicts = collections.Counter(each.row()[-1] for each in targets)
+    print("\nIn all:", ", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()))
     return int(any(target.met is False for target in targets))
 
 

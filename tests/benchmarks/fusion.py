@@ -141,7 +141,7 @@ def run(rounds):
     ]
     large = {case: each for case, each in times.items() if case[1] in LARGE}
     rows = [
-        [f"{name}, {size // MiB} MiB", f"{each['seconds'] * 1e3:.3g} ms"]
+        [f"{name}, {size // MiB} MiB", f"{each['seconds'] * 1e3:,.1f} ms"]
         + [f"{1 / each[column]:.2f}" for column in columns]
         for (name, size), each in large.items()
     ]

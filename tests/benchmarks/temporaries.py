@@ -86,7 +86,7 @@ def run(rounds):
             times = race(workload, size, contenders, rounds)
             ratios = {name: np.median(each / times["out="]) for name, each in times.items()}
             cells = [f"{ratio:.2f}" for ratio in ratios.values()]
-            rows.append([case, f"{np.median(times['out=']) * 1e3:.3g} ms", *cells])
+            rows.append([case, f"{np.median(times['out=']) * 1e3:,.1f} ms", *cells])
             targets.append(at_most(f"{case}, over out=", ratios["workspace"], 1.05))
             targets.append(against_the_best(case, times))
     print_table("Time over out= code", ["Loop", "out= takes", *contenders], rows)

@@ -213,6 +213,6 @@ class TestOnTheSimulator:
             sys.argv[1:] = "gpu", "--json", {str(tmp_path / "rows.json")!r}
             runpy.run_module("benchmarks", run_name="__main__")
         """
-        assert run_python(code, **importing_support()).count("not run") == 5
+        assert run_python(code, **importing_support()).count("| not run |") == 5
         saved = json.loads((tmp_path / "rows.json").read_text())
         assert [(row["ratio"], row["met"]) for row in saved["targets"]] == [(None, None)] * 5
