@@ -38,7 +38,7 @@ def wheel(package, version):
     folder = CACHE / "wheels" / f"{package}-{version}"
     if not _is_complete(folder):
         with _filling(folder):
-            _pip(*_INSTALL, "--target", folder, f"{package}=={version}")
+            _pip(*_INSTALL, "--no-warn-conflicts", "--target", folder, f"{package}=={version}")
     return folder
 
 
