@@ -67,7 +67,6 @@ def suite(package, version, tests):
             shutil.copytree(top / tests, folder / Path(tests).name)
             for file in filter(Path.is_file, top.iterdir()):
                 shutil.copy(file, folder)
-            # pytest must not look for settings above this folder, which may be in our checkout.
-            if not (folder / "pyproject.toml").exists():
-                (folder / "pytest.ini").touch()
+    # For a suite with no settings of its own, pytest searches upwards. It must not reach ours.
+    (folder.parent / "pytest.ini").touch()
     return folder

@@ -31,11 +31,10 @@ class Pytest(NamedTuple):
         env = os.environ | variables
         env["PYTHONPATH"] = os.pathsep.join(map(str, [*self.first_on_the_path, *_PATH]))
         env.pop("PYTHONDONTWRITEBYTECODE", None)
-        command = [self.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *options]
+        command = [self.python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "--rootdir=."]
+        command += [*options, *self.arguments]
         wall, cpu = time.perf_counter(), _cpu_of_children()
-        done = subprocess.run(
-            [*command, *self.arguments], cwd=self.folder, env=env, capture_output=True, check=False
-        )
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, check=False)
         if done.returncode not in (0, 1):
             output = (done.stdout + done.stderr).decode()[-3000:]
             raise RuntimeError(f"pytest ended with {done.returncode}:\n{output}")
@@ -68,5 +67,5 @@ def reproducer(leak, version):
     """The one test of a published leak, on that release, away from this project's settings."""
     file = Path(importlib.util.find_spec(leak.module).origin)
     options = "--disable-plugin-autoload", "--noconftest", f"--config-file={os.devnull}"
-    arguments = (*options, "--rootdir=.", f"{file.name}::{leak.test}")
+    arguments = (*options, f"{file.name}::{leak.test}")
     return Pytest(sys.executable, file.parent, arguments, (releases.wheel(leak.package, version),))
