@@ -3,6 +3,7 @@
 tests/memory/leaks/test_leak_checks.py has the leaks that it must find.
 """
 
+import contextlib
 import ctypes
 import errno
 import functools
@@ -127,6 +128,32 @@ def test_counter_that_never_stops_falling_is_a_warning():
 
     with pytest.warns(RuntimeWarning, match="the count of tickets kept falling"):
         assert_no_leaks(count, watch={"tickets": lambda: -calls[0]}, warmup=0)
+
+
+@contextlib.contextmanager
+def fragmented_heap(size):
+    """Leave free chunks of `size` only in glibc's thread cache, and many of the next size up."""
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+    exact, larger = (ctypes.c_void_p * 20_000)(), (ctypes.c_void_p * 4000)()
+    for chunks, each in (exact, size), (larger, size + 16):
+        for at in range(len(chunks)):
+            chunks[at] = libc.malloc(each)
+    for hole in itertools.chain(larger[::2], exact[-7:]):
+        libc.free(hole)
+    try:
+        yield
+    finally:
+        for chunk in itertools.chain(larger[1::2], exact[:-7]):
+            libc.free(chunk)
+
+
+@pytest.mark.parametrize("size", [24, 72, 120, 504, 1000])
+def test_rare_leak_is_not_hidden_by_a_fragmented_heap(size):
+    malloc, turns = ctypes.CDLL(None).malloc, itertools.count(1)
+    with fragmented_heap(size):
+        error = leak_of(lambda: next(turns) % 100 or malloc(size))
+    assert "bytes from malloc" in str(error)
 
 
 def test_leaks_of_two_kinds_are_added_up():
