@@ -1,39 +1,37 @@
 #include "os/malloc_meter.h"
 
 #include <dlfcn.h>
-#include <malloc.h>
 #include <stdlib.h>
 
 #define CACHED_SIZES 64
 #define MORE_THAN_CACHED 32
-#define SMALLEST_CHUNK 32
+#define LARGER_THAN_CACHED 4096
 
-/* glibc hands out a whole free chunk if the rest would be too small to use. In a fragmented heap,
- * every request of one size can get such a chunk, which is then cached under the next size.
- * Shrinking a chunk by enough always splits it. */
-static void *malloc_exactly(size_t size)
+/* Frees more chunks of `size` than the cache holds, each cut from a request for `request` bytes. */
+static void offer_chunks(size_t size, size_t request)
 {
-    void *volatile chunk = malloc(size);
-    if (malloc_usable_size(chunk) <= size) {
-        return chunk;
+    void *volatile chunks[MORE_THAN_CACHED];
+    for (int each = 0; each < MORE_THAN_CACHED; each++) {
+        chunks[each] = malloc(request);
+        chunks[each] = realloc(chunks[each], size);
     }
-    free(chunk);
-    chunk = malloc(size + SMALLEST_CHUNK);
-    return realloc(chunk, size);
+    for (int each = 0; each < MORE_THAN_CACHED; each++) {
+        free(chunks[each]);
+    }
 }
 
 /* glibc counts the chunks in a thread's cache as in use, which could hide a leak of 240 KB. Filling
- * the cache makes its size the same at every reading. */
+ * the cache makes its size the same at every reading.
+ *
+ * In a fragmented heap, every plain request can get a chunk of the next size, whose rest is too
+ * small to split off. A chunk that realloc cuts from a large one is exact. But realloc need not
+ * shrink a chunk, so both kinds are offered. */
 static void fill_thread_cache(void)
 {
     for (size_t bin = 0; bin < CACHED_SIZES; bin++) {
-        void *volatile chunks[MORE_THAN_CACHED];
-        for (int each = 0; each < MORE_THAN_CACHED; each++) {
-            chunks[each] = malloc_exactly(24 + 16 * bin);
-        }
-        for (int each = 0; each < MORE_THAN_CACHED; each++) {
-            free(chunks[each]);
-        }
+        size_t size = 24 + 16 * bin;
+        offer_chunks(size, size);
+        offer_chunks(size, LARGER_THAN_CACHED);
     }
 }
 
