@@ -97,6 +97,7 @@ class Process:
         self._rows: dict[int, tuple[int, Site | None]] = {}  # each one's allocations and site
         self._blocks = LargeBlocks(self.pid)
         self._counts = (0, 0)
+        self._read_under: tuple[Status, bool] | None = None  # as it was when the blocks were read
         self._epochs = [0] * PLACES
         self._unsettled = self._resident_in_record = 0
         self._next_line = 0.0
@@ -125,6 +126,9 @@ class Process:
             return True
         counts = record.large_allocated, record.large_freed
         changed = status != last or counts != self._counts
+        # The last reading may have missed pages that were filled, or shared by a fork, during it.
+        changed |= (status, may_share) != self._read_under
+        self._read_under = status, may_share
         if not (changed or self._blocks.unread or self._unsettled):
             self._accountant.rest()
             if not self._main or time.monotonic() >= self._next_line:
