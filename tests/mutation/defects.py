@@ -98,7 +98,8 @@ DEFECTS = {
         "        self._data = data\n",
         "",
         "cpu",
-        r"FAILED \S+::test_view_keeps_its_values_after_scope_exit",
+        # With some seeds, the model's test comes first to such a view, whose pages are gone.
+        r"FAILED \S+::test_view_keeps_its_values_after_scope_exit|line \d+ in contents_agree",
     ),
     "a missing lock": Defect(
         f"{CORE}/allocator/recent.h",
