@@ -18,12 +18,15 @@ def allocator(request):
     return found
 
 
-@pytest.fixture(scope="module")
-def neighbour(tmp_path_factory):
-    library = tmp_path_factory.mktemp("neighbour") / "neighbour.so"
-    source = Path(__file__).parent / "programs/neighbour.c"
+def compiled(name, folder):
+    library, source = folder / f"{name}.so", Path(__file__).parent / f"programs/{name}.c"
     subprocess.run(["gcc", "-shared", "-fPIC", "-pthread", source, "-o", library], check=True)
     return str(library)
+
+
+@pytest.fixture(scope="module")
+def neighbour(tmp_path_factory):
+    return compiled("neighbour", tmp_path_factory.mktemp("neighbour"))
 
 
 def test_users_allocator_keeps_the_small_blocks_and_large_ones_spill(allocator, tmp_path):
@@ -44,6 +47,13 @@ def test_allocator_that_is_put_first_is_named_as_the_reason(allocator):
     done = python("print(tn.locate(np.ones(2**20)))", **preload(allocator))
     assert (done.returncode, done.stdout) == (0, "None\n")
     assert "another malloc comes before Tenure's" in done.stderr
+
+
+def test_leak_check_warns_under_a_malloc_that_has_only_the_required_functions(tmp_path):
+    code = "tn.testing.assert_no_leaks(lambda: None)"
+    done = python(code, LD_PRELOAD=compiled("bare_malloc", tmp_path))
+    assert done.returncode == 0, done.stderr
+    assert "another malloc has replaced glibc's" in done.stderr
 
 
 def test_earlier_librarys_handlers_may_resize_a_large_block_during_a_fork(neighbour):
