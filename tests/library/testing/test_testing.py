@@ -23,6 +23,7 @@ import tenure as tn
 from benchmarks.planted import LEAKS
 from support.leak_gate import CONSTANTS_CAN_LEAK, names_leaked_types
 from support.library import here, run_python
+from support.malloc import c
 from tenure.testing import LeakError, assert_no_leaks, sweep_failures
 
 
@@ -133,19 +134,17 @@ def test_counter_that_never_stops_falling_is_a_warning():
 @contextlib.contextmanager
 def fragmented_heap(size):
     """Leave free chunks of `size` only in glibc's thread cache, and many of the next size up."""
-    libc = ctypes.CDLL(None)
-    libc.malloc.restype, libc.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
     exact, larger = (ctypes.c_void_p * 20_000)(), (ctypes.c_void_p * 4000)()
     for chunks, each in (exact, size), (larger, size + 16):
         for at in range(len(chunks)):
-            chunks[at] = libc.malloc(each)
+            chunks[at] = c.malloc(each)
     for hole in itertools.chain(larger[::2], exact[-7:]):
-        libc.free(hole)
+        c.free(hole)
     try:
         yield
     finally:
         for chunk in itertools.chain(larger[1::2], exact[:-7]):
-            libc.free(chunk)
+            c.free(chunk)
 
 
 @pytest.mark.parametrize("size", [24, 72, 120, 504, 1000])
