@@ -96,19 +96,24 @@ def _find_where(fn: Callable[[], object], finding: Finding, traced: Traced) -> l
 def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) -> Traced:
     """Trace the leak, and return the trace only if it agrees with the counters.
 
-    To tracemalloc, a cache entry that replaces an older, untraced one looks like growth. So if the
-    first trace disagrees, this tries again after a warm-up.
+    To tracemalloc, a cache entry that replaces an older, untraced one looks like growth. So unless
+    the first trace shows just what the counters do, this traces again after a warm-up.
     """
     objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
-    if objects or counted:
-        for warmup in [0] if finding.aborted else [0, finding.schedule.warmup]:
-            traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=warmup)
-            # A small object may have come from malloc too.
-            plausible_count = traced.small_objects <= 1.2 * (objects + counted / Kind.MALLOC.step)
-            max_bytes = counted + LARGEST_SMALL_OBJECT * objects
-            if plausible_count and traced.small_bytes + traced.other_bytes <= 1.2 * max_bytes:
-                return traced
-    return NOTHING
+    if not (objects or counted):
+        return NOTHING
+    traced = trace(fn, trace_calls, LIBRARY_FOLDERS)
+    all_or_none = not traced.other_bytes or math.isclose(traced.other_bytes, counted, rel_tol=0.2)
+    if not (finding.aborted or (all_or_none and traced.small_objects <= 1.2 * objects)):
+        traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=finding.schedule.warmup)
+
+    max_objects = objects + counted / Kind.MALLOC.step  # a small one may have come from malloc too
+    max_bytes = counted + LARGEST_SMALL_OBJECT * objects
+    size = traced.small_bytes + traced.other_bytes
+    # Each snapshot empties Python's free lists, which makes a few reused objects look new.
+    is_noise = not objects and size < counted / 20
+    fits = traced.small_objects <= 1.2 * max_objects and size <= 1.2 * max_bytes
+    return traced if fits and not is_noise else NOTHING
 
 
 def cycle_error(fn: Callable[[], object], size: float, trace_calls: int) -> LeakError:

@@ -64,6 +64,21 @@ def test_cache_is_not_blamed_for_a_leak_behind_it():
     assert str(error).count("planted.py:") == 2  # the function, and the line that calls malloc
 
 
+@pytest.mark.parametrize("entry_size", [10, 1000])
+def test_cache_is_not_blamed_for_a_leak_that_is_larger_than_its_entries(entry_size):
+    cached, keys = functools.lru_cache(500)(lambda key: bytes(entry_size)), itertools.count(1000)
+    cache_line, malloc = here(-1), ctypes.CDLL(None).malloc
+
+    def leak():
+        cached(next(keys))
+        malloc(4000)
+
+    error = leak_of(leak, warmup=1000)
+    assert 4000 <= error.bytes_per_call < 4040
+    assert "Leaked objects" not in str(error)
+    assert f" at {cache_line}\n" not in str(error)
+
+
 def test_leak_is_not_hidden_by_a_store_that_empties():
     malloc, store = ctypes.CDLL(None).malloc, [bytearray(1000) for _ in range(2000)]
     error = leak_of(lambda: (malloc(64), store and store.pop()), warmup=5000)
