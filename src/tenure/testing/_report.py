@@ -96,16 +96,14 @@ def _find_where(fn: Callable[[], object], finding: Finding, traced: Traced) -> l
 def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) -> Traced:
     """Trace the leak, and return the trace only if it agrees with the counters.
 
-    To tracemalloc, a cache entry that replaces an older, untraced one looks like growth. So unless
-    the first trace shows just what the counters do, this traces again after a warm-up.
+    To tracemalloc, a cache entry that replaces an older, untraced one looks like growth. So the
+    trace has a warm-up of its own.
     """
     objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
     if not (objects or counted):
         return NOTHING
-    traced = trace(fn, trace_calls, LIBRARY_FOLDERS)
-    all_or_none = not traced.other_bytes or math.isclose(traced.other_bytes, counted, rel_tol=0.2)
-    if not (finding.aborted or (all_or_none and traced.small_objects <= 1.2 * objects)):
-        traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=finding.schedule.warmup)
+    warmup = 0 if finding.aborted else finding.schedule.warmup
+    traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=warmup)
 
     max_objects = objects + counted / Kind.MALLOC.step  # a small one may have come from malloc too
     max_bytes = counted + LARGEST_SMALL_OBJECT * objects

@@ -3,6 +3,7 @@
 tests/memory/leaks/test_leak_checks.py has the leaks that it must find.
 """
 
+import collections
 import contextlib
 import ctypes
 import errno
@@ -10,6 +11,7 @@ import functools
 import gc
 import itertools
 import logging
+import re
 import threading
 import tracemalloc
 import types
@@ -64,19 +66,19 @@ def test_cache_is_not_blamed_for_a_leak_behind_it():
     assert str(error).count("planted.py:") == 2  # the function, and the line that calls malloc
 
 
-@pytest.mark.parametrize("entry_size", [10, 1000])
-def test_cache_is_not_blamed_for_a_leak_that_is_larger_than_its_entries(entry_size):
-    cached, keys = functools.lru_cache(500)(lambda key: bytes(entry_size)), itertools.count(1000)
-    cache_line, malloc = here(-1), ctypes.CDLL(None).malloc
+@pytest.mark.parametrize("entry_size", [10, 400, 1000])
+@pytest.mark.parametrize("leaked", ["malloc", "object"])
+def test_only_the_leak_is_blamed_beside_a_cache_of_any_entry_size(leaked, entry_size):
+    recent = collections.deque((bytes(entry_size) for _ in range(500)), maxlen=500)
+    kept, malloc = [], ctypes.CDLL(None).malloc
 
     def leak():
-        cached(next(keys))
-        malloc(4000)
+        recent.append(bytes(entry_size))
+        kept.append(bytes(1000)) if leaked == "object" else malloc(1000)
 
-    error = leak_of(leak, warmup=1000)
-    assert 4000 <= error.bytes_per_call < 4040
-    assert "Leaked objects" not in str(error)
-    assert f" at {cache_line}\n" not in str(error)
+    leaking_line, error = here(-2), leak_of(leak, warmup=600)
+    assert 1000 <= error.bytes_per_call < 1100
+    assert re.findall(r" at (\S+:\d+)$", str(error), re.MULTILINE) == [leaking_line]
 
 
 def test_leak_is_not_hidden_by_a_store_that_empties():
