@@ -4,11 +4,13 @@ A block costs nothing until its pages are written, and `np.empty`, `calloc` and 
 reserve far more than they use.
 """
 
+import contextlib
 import mmap
 import os
 import sys
 from collections import deque
 
+from _tenure_run import syscalls
 from _tenure_run.report.structs import Block
 
 # A block is read in chunks of this many pages, and one sample reads at most this many chunks.
@@ -24,7 +26,8 @@ def _has(flags: int) -> bytes:
 
 
 # Reading a page that was never written maps the kernel's one page of zeros, which is not exclusive.
-# But neither are the pages that a process shares with its forked children.
+# But neither are the pages that a process shares with its forked children, so after a fork the
+# kernel has to be asked which is which.
 _IS_PRESENT, _IS_OWN = _has(_PRESENT), _has(_PRESENT | _EXCLUSIVE)
 
 
@@ -42,10 +45,13 @@ class _Chunk:
         # One byte for each page. It is never cleared, since a spilled page may leave RAM again.
         self.seen = 0
 
-    def read(self, pagemap: int, test: bytes) -> bool:
+    def read(self, pagemap: int, *, may_share: bool) -> bool:
         """Returns whether more of its pages have been touched."""
         flags = os.pread(pagemap, 8 * self.count, 8 * self.first_page)[_FLAGS_AT::8]
-        new = int.from_bytes(flags.translate(test), "little") & ~self.seen
+        new = int.from_bytes(flags.translate(_IS_PRESENT if may_share else _IS_OWN), "little")
+        new &= ~self.seen
+        if new and may_share:
+            new &= ~self._zero_pages(pagemap)
         self.seen |= new
         self.block.touched += new.bit_count() * mmap.PAGESIZE
         if new:  # blocks are mostly filled from their start, which need not be read again
@@ -54,6 +60,14 @@ class _Chunk:
             self.first_page += done
             self.seen >>= 8 * done
         return new != 0
+
+    def _zero_pages(self, pagemap: int) -> int:
+        """One byte for each page, as in `seen`. An old kernel cannot tell, and gives none."""
+        first, marks = self.first_page, bytearray(self.count)
+        with contextlib.suppress(OSError):
+            for run in syscalls.zero_pages(pagemap, range(first, first + self.count)):
+                marks[run.start - first : run.stop - first] = b"\1" * len(run)
+        return int.from_bytes(marks, "little")
 
 
 class LargeBlocks:
@@ -98,7 +112,7 @@ class LargeBlocks:
         for _ in range(min(self.unread, _MAX_CHUNKS)):
             chunk = self._unfilled.popleft()
             self.unread -= 1
-            if not chunk.read(pagemap, _IS_PRESENT if may_share else _IS_OWN):
+            if not chunk.read(pagemap, may_share=may_share):
                 self._unfilled.append(chunk)
             elif chunk.count:
                 filling.append(chunk)

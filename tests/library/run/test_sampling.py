@@ -1,8 +1,12 @@
-"""A sample that races with its process is put right, even if the process never changes again."""
+"""Which pages a sample gives to a line, also when it races with a process that then only waits."""
 
+import contextlib
 import ctypes
 import mmap
 import os
+import re
+import signal
+import warnings
 
 import pytest
 
@@ -13,15 +17,30 @@ from _tenure_run.report.structs import Block, Record
 
 SIZE = 4 * 2**20
 LINE = Site("job.py:1", is_spilled=False)
+KERNEL = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
 
 
 def holding(size):
     return Status(b"python", high_water=size, resident=size, anonymous=size)
 
 
+@contextlib.contextmanager
+def forked_child():
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # about threads
+        child = os.fork()
+    while not child:
+        signal.pause()
+    try:
+        yield
+    finally:
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)
+
+
 @pytest.fixture
 def pages():
     with mmap.mmap(-1, SIZE, mmap.MAP_PRIVATE) as pages:
+        pages.madvise(mmap.MADV_NOHUGEPAGE)
         yield pages
 
 
@@ -54,9 +73,22 @@ def test_block_that_is_filled_during_a_sample_goes_to_its_line(process, pages, m
 def test_block_that_is_shared_before_the_fork_is_known_goes_to_its_line(
     process, pages, monkeypatch
 ):
-    pages.read()  # which maps pages that are not this process's alone, as a fork would leave them
+    pages.write(b"x" * SIZE)
     monkeypatch.setattr(processes, "_status", lambda _: holding(SIZE))
-    process.sample(may_share=False)
-    assert LINE not in process.holdings.touched
-    process.sample(may_share=True)
+    with forked_child():
+        process.sample(may_share=False)
+        assert LINE not in process.holdings.touched
+        process.sample(may_share=True)
     assert (process.holdings.touched, process.holdings.total) == ({LINE: SIZE}, SIZE)
+
+
+@pytest.mark.parametrize("step", [2 * mmap.PAGESIZE, SIZE // 4])
+def test_pages_that_were_only_read_are_not_touched_after_a_fork(step, process, pages, monkeypatch):
+    pages.read()
+    for offset in range(0, SIZE, step):
+        pages[offset] = 1
+    monkeypatch.setattr(processes, "_status", lambda _: holding(SIZE))
+    with forked_child():
+        process.sample(may_share=True)
+    written = SIZE // step * mmap.PAGESIZE
+    assert process.holdings.touched == {LINE: written if KERNEL >= (6, 7) else SIZE}
