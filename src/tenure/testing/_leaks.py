@@ -31,7 +31,7 @@ def assert_no_leaks(
 
     The check watches Tenure's ledger, malloc, Python objects, references to types and to the
     objects and constants that `fn` uses, mappings, file descriptors, threads and GPU memory. With
-    the defaults, it calls code that does not leak about 400 times, and code that leaks about 17,000
+    the defaults, it calls code that does not leak about 400 times, and code that leaks about 29,000
     times. Any error from `fn` propagates.
 
     Parameters
