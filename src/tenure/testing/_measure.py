@@ -144,6 +144,8 @@ class _Measurement:
                 del rates[TYPES]
                 rates |= {each: gain / calls for each, gain in gains.items()}
         warm = any(history.is_warm for history in leaking.values())
-        finding = Finding(rates, calls=calls, aborted=not warm, schedule=self._schedule)
+        finding = Finding(
+            rates, calls=calls, aborted=not warm, schedule=self._schedule, stride=self._stride[0]
+        )
         trace_calls = min(self._lengths[batch] // 16 + 1, 2 * self._schedule.calls)
         return leak_error(self._fn, finding, trace_calls=trace_calls)

@@ -36,7 +36,7 @@ class LeakError(TenureError, AssertionError):
     """
 
     bytes_per_call: float = 0.0
-    """The bytes that each call leaks, or 0 if what leaks is not memory."""
+    """The bytes that each call leaks, or 0 if the check saw only something else grow."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,16 @@ class Finding:
     calls: int
     aborted: bool  # the growth was too large to finish the warm-up safely
     schedule: Schedule
+    stride: int  # the calls whose garbage can safely wait for one collection
 
     def total(self, *kinds: Kind) -> float:
         return sum(rate for counter, rate in self.leaks.items() if counter.kind in kinds)
+
+    @property
+    def safe_warmup(self) -> int:
+        """The calls of a second warm-up that keep every leaking counter within its limit."""
+        room = min(each.kind.abort_at / rate for each, rate in self.leaks.items()) - self.calls
+        return 0 if self.aborted else int(max(0, min(self.schedule.warmup, room)))
 
 
 def leak_error(fn: Callable[[], object], finding: Finding, *, trace_calls: int) -> LeakError:
@@ -102,8 +109,8 @@ def _trace_leak(fn: Callable[[], object], finding: Finding, trace_calls: int) ->
     objects, counted = finding.total(Kind.OBJECTS), finding.total(Kind.LEDGER, Kind.MALLOC)
     if not (objects or counted):
         return NOTHING
-    warmup = 0 if finding.aborted else finding.schedule.warmup
-    traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=warmup)
+    warmup = finding.safe_warmup
+    traced = trace(fn, trace_calls, LIBRARY_FOLDERS, warmup=warmup, stride=finding.stride)
 
     max_objects = objects + counted / Kind.MALLOC.step  # a small one may have come from malloc too
     max_bytes = counted + LARGEST_SMALL_OBJECT * objects

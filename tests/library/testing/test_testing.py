@@ -11,6 +11,7 @@ import functools
 import gc
 import itertools
 import logging
+import os
 import re
 import threading
 import tracemalloc
@@ -79,6 +80,51 @@ def test_only_the_leak_is_blamed_beside_a_cache_of_any_entry_size(leaked, entry_
     leaking_line, error = here(-2), leak_of(leak, warmup=600)
     assert 1000 <= error.bytes_per_call < 1100
     assert re.findall(r" at (\S+:\d+)$", str(error), re.MULTILINE) == [leaking_line]
+
+
+def test_cache_is_not_blamed_for_a_rare_leak_of_objects_beside_it():
+    recent = collections.deque((bytes(900) for _ in range(500)), maxlen=500)
+    kept, calls = [], itertools.count()
+
+    def leak():
+        recent.append(bytes(900))
+        if next(calls) % 50 == 0:
+            kept.append(bytes(1000))
+
+    leaking_line, error = here(-2), leak_of(leak, warmup=600)
+    assert re.findall(r" at (\S+:\d+)$", str(error), re.MULTILINE) == [leaking_line]
+
+
+def test_garbage_does_not_pile_up_while_a_leak_is_located():
+    kept, uncollected, most = [], weakref.WeakSet(), np.zeros(1, int)
+
+    class Cycle:
+        def __init__(self):
+            self.me = self
+
+    def leak():
+        uncollected.add(Cycle())
+        most[0] = max(most[0], len(uncollected))
+        kept.append(bytes(100))
+
+    leak_of(leak, calls=20, warmup=600)
+    assert most[0] <= 100
+
+
+def test_locating_a_leak_does_not_take_it_far_past_its_limit():
+    opened = []
+
+    def leak():
+        opened.append((os.open(os.devnull, os.O_RDONLY), bytes(1000)))
+
+    try:
+        error = leak_of(leak, calls=4, warmup=150)
+    finally:
+        for descriptor, _ in opened:
+            os.close(descriptor)
+    assert "too large to continue" not in str(error)
+    counted = int(re.search(r"after (\d+) calls", str(error))[1])
+    assert len(opened) < max(counted, 256) + 50  # a whole second warm-up would add 150
 
 
 def test_leak_is_not_hidden_by_a_store_that_empties():

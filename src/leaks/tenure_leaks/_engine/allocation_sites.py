@@ -49,19 +49,22 @@ def trace(
     *,
     warmup: int = 0,
     collect: bool = True,
+    stride: int = sys.maxsize,
 ) -> Traced:
     """Return the growth per call. This calls `fn` another `warmup + 3 * calls` times.
 
     What the code in the folders `libraries` allocates is put down to the line that called it.
+    With `collect`, garbage is collected after every `stride` calls and before each snapshot.
     """
 
     def held_after(times: int) -> _Totals:
         if collect:  # a leaked tuple could otherwise reuse one of the snapshot's, which is untraced
             gc.collect()
-        for _ in range(times):
-            fn()
-        if collect:
-            gc.collect()
+        for done in range(0, times, stride):
+            for _ in range(min(stride, times - done)):
+                fn()
+            if collect:
+                gc.collect()
         empty_python_caches()
         return _totals_by_line(tracemalloc.take_snapshot(), libraries)
 

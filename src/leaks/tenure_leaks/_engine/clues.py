@@ -76,9 +76,10 @@ def find_clues(
         except NoFrames as error:
             notes.append(str(error))
         else:
-            # For Python's objects, tracemalloc has the last word: it knows when one is reused.
+            # For what Python itself allocates, tracemalloc has the last word. To memray, a reused
+            # object or a cache's newest entry can look like a leak.
             line = stack and user_line(stack.python, libraries)
-            if stack and (line in lines or not lines or Kind.MALLOC in kinds):
+            if stack and (line in lines or (stack.native if Kind.MALLOC in kinds else not lines)):
                 frames = stack.native
                 lines = list(dict.fromkeys(filter(None, [line, *lines])))
 
